@@ -1,0 +1,1 @@
+"""Agents that walk the worlds: PPO and scripted."""

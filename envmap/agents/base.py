@@ -1,0 +1,33 @@
+"""The interface that trained and scripted agents share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from envmap.grid.cells import ENDS_WALK, kinds_of
+from envmap.grid.episodes import Policy, Walk, record_walks
+from envmap.grid.layouts import Layout
+from envmap.grid.sight import own_cell
+from envmap.grid.simulator import FORWARD, RIGHT, Batch, start_batch
+from envmap.grid.worlds import World
+
+
+class Agent(ABC):
+    name: str
+
+    @abstractmethod
+    def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
+        """A policy for one walk in each env of a fresh batch. All memory lives in the policy."""
+
+    def walk(
+        self, world: World, layouts: Sequence[Layout], rng: np.random.Generator, limit: int | None = None
+    ) -> list[Walk]:
+        batch = start_batch(world, layouts)
+        return record_walks(batch, layouts, self.start(batch, rng), limit)
+
+
+def keep_walking(actions: np.ndarray, views: np.ndarray) -> np.ndarray:
+    """Turn where an action would step onto lava or the goal: to an explorer both are obstacles."""
+    x, y = own_cell(views.shape[1])
+    return np.where((actions == FORWARD) & ENDS_WALK[kinds_of(views[:, x, y - 1])], RIGHT, actions)

@@ -1,0 +1,165 @@
+"""Every default, once. Runs store these records, so that loading never asks for a flag again."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, get_args
+
+from envmap.errors import require
+
+DEFAULT_ENV = "MiniGrid-SimpleCrossingS11N5-v0"
+
+Split = Literal["train", "valid", "test"]
+SplitRule = Literal["layout", "seed"]
+Role = Literal["optimal", "explorer"]
+EncoderName = Literal["placed", "appended"]
+Preset = Literal["paper"]
+
+
+def check_choice(name: str, value: object, choices: Any) -> None:
+    known = get_args(choices)
+    require(value in known, f"Unknown {name} '{value}'. Use one of: {', '.join(known)}.")
+
+
+def check_count(name: str, value: object, least: int = 1, most: int = 2**31 - 1) -> None:
+    whole = isinstance(value, int) and not isinstance(value, bool)
+    require(whole and least <= value <= most, f"{name} must be a whole number from {least} to {most}, not {value!r}.")  # type: ignore[operator]
+
+
+def override(config: Any, **changes: Any) -> Any:
+    """`config` with those of `changes` that are not None."""
+    return replace(config, **{name: value for name, value in changes.items() if value is not None})
+
+
+@dataclass(frozen=True)
+class AgentConfig:
+    """PPO's recipe. The defaults are the optimal agent's; see `for_role`."""
+
+    role: Role = "optimal"
+    seed: int = 0
+    steps: int = 1_500_000
+    layouts: int = 8192  # drawn into the bank beforehand
+    window: int = 9
+    hidden: int = 128
+    envs: int = 128
+    rollout_steps: int = 32
+    batch_size: int = 512
+    epochs: int = 3
+    learning_rate: float = 1e-3
+    gamma: float = 0.98
+    entropy_bonus: float = 0.01
+    reward_scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_choice("role", self.role, Role)
+        check_count("seed", self.seed, least=0)
+        check_count("steps", self.steps)
+        check_count("window", self.window, most=63)
+        check_count("hidden", self.hidden, most=4096)
+
+    @classmethod
+    def for_role(cls, role: Role) -> "AgentConfig":
+        return cls(role, steps=2_000_000, gamma=0.95, reward_scale=0.1) if role == "explorer" else cls(role)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The optimiser's recipe: AdamW with a warm-up and clipping."""
+
+    steps: int = 6000
+    learning_rate: float = 2e-3
+    warmup_steps: int = 100
+    decay: bool = True
+    weight_decay: float = 0.01
+    max_gradient_norm: float = 1.0
+    validations: int = 8
+
+    def __post_init__(self) -> None:
+        check_count("steps", self.steps)
+        require(0 < self.learning_rate < math.inf, f"The learning rate must be above 0, not {self.learning_rate}.")
+
+
+@dataclass(frozen=True)
+class NetworkConfig:
+    encoder: EncoderName = "placed"
+    preset: Preset | None = None
+    width: int = 256  # of the encoder's hidden layers; under the paper preset, its conv channels
+    local_channels: int = 2
+    global_channels: int = 64
+    cell_features: int = 3  # what the global part and the decoder's MLP read and write per cell
+    decoder_width: int = 384
+
+    def __post_init__(self) -> None:
+        check_choice("encoder", self.encoder, EncoderName)
+        if self.preset is not None:
+            check_choice("preset", self.preset, Preset)
+            require(self.encoder == "appended", "--preset paper uses the appended encoder. Leave --encoder out.")
+        for name in ("width", "local_channels", "global_channels", "cell_features", "decoder_width"):
+            check_count(name, getattr(self, name), most=4096)
+
+
+@dataclass(frozen=True)
+class TaskConfig:
+    """How training tasks are cut from episodes."""
+
+    ways: int = 16
+    queries_per_way: int = 10
+    stages: int = 4  # maps drawn per walk: the whole walk, and prefixes of it
+    swapped: float = 0.125  # the share of ways whose support is the start of the explorer's walk
+    longest_support: int = 80  # views
+    narrowed: float = 0.5  # the share of ways whose queries come from the start of the explorer's walk
+
+
+@dataclass(frozen=True)
+class StreamConfig:
+    """How agents fill the buffer while the learner trains."""
+
+    episodes_per_round: int = 256
+    steps_per_round: int = 100
+    first_rounds: int = 2
+    capacity_rounds: int = 32
+    longest_walk: int = 256  # steps; an explorer has little left to find after this
+    wander: float = 0.4  # the highest rate of random actions in a support walk
+
+
+@dataclass(frozen=True)
+class TrainConfig:
+    learner: str = "poem"
+    seed: int = 0
+    split: SplitRule = "layout"
+    map_weight: float = 20.0  # of the per-cell loss, against the recognition loss
+    validation_tasks: int = 40
+    threads: int = 1
+    network: NetworkConfig = field(default_factory=NetworkConfig)
+    schedule: Schedule = field(default_factory=Schedule)
+    tasks: TaskConfig = field(default_factory=TaskConfig)
+    stream: StreamConfig = field(default_factory=StreamConfig)
+
+    def __post_init__(self) -> None:
+        check_count("seed", self.seed, least=0)
+        check_count("threads", self.threads, most=1024)
+        check_choice("split", self.split, SplitRule)
+
+    @classmethod
+    def for_preset(cls, preset: Preset | None) -> "TrainConfig":
+        if preset is None:
+            return cls()
+        return cls(
+            network=NetworkConfig("appended", preset, width=128, global_channels=128, decoder_width=128),
+            schedule=Schedule(5000, 1e-3, warmup_steps=0, decay=False, weight_decay=0.0, max_gradient_norm=1e9),
+            tasks=TaskConfig(ways=10, stages=1, swapped=0.0, narrowed=0.0),
+            stream=StreamConfig(wander=0.0),
+        )
+
+
+@dataclass(frozen=True)
+class EvalConfig:
+    """The protocol's tasks."""
+
+    tasks: int = 200
+    ways: int = 10
+    queries: int = 100
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_count("episodes", self.tasks)
+        check_count("seed", self.seed, least=0)

@@ -1,0 +1,1 @@
+"""Gaussian products, placement, encoders and the task record. Knows nothing of MiniGrid."""

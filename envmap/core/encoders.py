@@ -1,0 +1,93 @@
+"""Encoders turn each view into a Gaussian expert. The track supplies the stem that reads its patches."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from envmap.core.gaussians import bounded_precision
+from envmap.core.layers import mlp
+from envmap.core.placement import Parts, Placement
+from envmap.core.tasks import Views
+
+LOG_PRECISION_BOUND = 6.0
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """One expert per view. Learners that want plain embeddings use `mean` and get precisions of 1."""
+
+    mean: Parts
+    precision: Parts
+    placement: Placement
+
+
+class Encoder(nn.Module):
+    """`forward(views)` gives an `Encoding`, with these numbers of channels in its two parts."""
+
+    placed: bool
+
+    def __init__(self, local_channels: int, global_channels: int, cells: int, precisions: bool) -> None:
+        super().__init__()
+        self.local_channels, self.global_channels, self.precisions = local_channels, global_channels, precisions
+        self.cells = cells  # of the local part's canvas
+
+    def _expert(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        if not self.precisions:
+            return outputs, torch.ones_like(outputs)
+        mean, raw = outputs.chunk(2, dim=-1)
+        return mean, bounded_precision(raw, LOG_PRECISION_BOUND)
+
+    def _encoding(self, local: Tensor, global_: Tensor, placement: Placement) -> Encoding:
+        means, precisions = zip(self._expert(local), self._expert(global_), strict=True)
+        return Encoding(Parts(*means), Parts(*precisions), placement)
+
+
+class PlacedEncoder(Encoder):
+    """A local expert for each covered cell, and a global one for what the view implies about the whole.
+
+    `stem(views)` gives a pair of [placed, ...] tensors: the local expert's outputs, and the features from
+    which `global_net(features, views)` makes the global expert's.
+    """
+
+    placed = True
+
+    def __init__(
+        self, stem: nn.Module, global_net: nn.Module, local_channels: int, global_channels: int, cells: int, precisions: bool
+    ) -> None:
+        super().__init__(local_channels, global_channels, cells, precisions)
+        self.stem, self.global_net = stem, global_net
+
+    def forward(self, views: Views) -> Encoding:
+        local, features = self.stem(views)
+        return self._encoding(local, self.global_net(features, views), views.placement)
+
+
+class CanvasMlp(nn.Module):
+    """The global part's MLP form: it reads the view where it lies on a canvas of one fixed size."""
+
+    def __init__(self, cells: int, features: int, pose_features: int, hidden: int, outputs: int) -> None:
+        super().__init__()
+        self.layers = mlp(cells * features + pose_features, hidden, hidden, outputs)
+
+    def forward(self, features: Tensor, views: Views) -> Tensor:
+        return self.layers(torch.cat([views.placement.paint(features).flatten(1), views.poses], dim=1))
+
+
+class AppendedEncoder(Encoder):
+    """The paper's scheme: the pose is appended to the backbone's features, and 3-layer heads follow.
+
+    Its local part has one channel on a canvas of no cells, so that learners need no special case.
+    """
+
+    placed = False
+
+    def __init__(self, backbone: nn.Module, inputs: int, hidden: int, global_channels: int, precisions: bool) -> None:
+        super().__init__(1, global_channels, 0, precisions)
+        self.backbone = backbone
+        self.heads = nn.ModuleList(mlp(inputs, hidden, hidden, global_channels) for _ in range(1 + precisions))
+
+    def forward(self, views: Views) -> Encoding:
+        features = torch.cat([self.backbone(views.patches), views.poses], dim=1)
+        outputs = torch.cat([head(features) for head in self.heads], dim=1)
+        return self._encoding(outputs.new_zeros(0, len(self.heads)), outputs, views.placement.nowhere())

@@ -1,0 +1,37 @@
+"""Random streams named by what they are for, which leave the user's global generators alone."""
+
+import random
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+
+def stream(*key: int | str) -> np.random.Generator:
+    """A generator that depends on `key` only, such as (seed, "tasks", step)."""
+    return np.random.default_rng([zlib.crc32(k.encode()) if isinstance(k, str) else int(k) for k in key])
+
+
+def seed_torch(device: torch.device, *key: int | str) -> None:
+    """Seed torch's global generators. Call it inside `borrowed_generators`."""
+    seed = int(stream(*key).integers(2**63))
+    if device.type == "cpu":
+        torch.default_generator.manual_seed(seed)  # far cheaper than seeding every backend
+    else:
+        torch.manual_seed(seed)
+
+
+@contextmanager
+def borrowed_generators() -> Iterator[None]:
+    """Put the global generators of Python, numpy and torch back as they were."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
+    backend = "mps" if torch.backends.mps.is_available() else "cuda"
+    devices = range(1 if backend == "mps" else torch.cuda.device_count())
+    try:
+        with torch.random.fork_rng(devices=devices, device_type=backend):
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)  # noqa: NPY002

@@ -1,0 +1,39 @@
+"""The record of a few-shot task, for either track."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from envmap.core.placement import Placement
+
+
+@dataclass(frozen=True)
+class Views:
+    patches: Tensor  # [views, ...], in whatever form the encoder's stem reads
+    poses: Tensor  # float [views, pose features]
+    placement: Placement
+
+    def __len__(self) -> int:
+        return len(self.patches)
+
+
+@dataclass(frozen=True)
+class Support:
+    """The views of all items, item after item, and each item's in the order they were seen.
+
+    Each item's views are cut into `stages` runs, some perhaps empty, so that one pass can also give the
+    beliefs part-way through.
+    """
+
+    views: Views
+    item: Tensor  # [views]
+    stage: Tensor  # [views]
+    ways: int
+    stages: int = 1
+
+
+@dataclass(frozen=True)
+class Task:
+    support: Support
+    queries: Views
+    labels: Tensor  # [queries]: the item that each query shows

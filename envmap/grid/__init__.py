@@ -1,0 +1,1 @@
+"""The map track: MiniGrid worlds, walks, tasks, mappers and pictures."""

@@ -1,0 +1,62 @@
+"""Every cell that MiniGrid can show, numbered.
+
+MiniGrid writes a cell as a *code*: (type, colour, state). Inside envmap a cell is one byte, its *kind*:
+its row in `CODES`. Files hold codes, never kinds, so this numbering is free to change.
+"""
+
+import numpy as np
+from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX, STATE_TO_IDX
+
+from envmap.errors import EnvmapError
+
+FIELD_SIZES = (11, 6, 3)  # types, colours and states of stock MiniGrid
+_COLOURS, _STATES = range(FIELD_SIZES[1]), range(FIELD_SIZES[2])
+
+UNSEEN, EMPTY, AGENT = 0, 1, 2
+CODES = np.array(
+    [(OBJECT_TO_IDX[name], 0, 0) for name in ("unseen", "empty", "agent", "lava")]
+    + [(OBJECT_TO_IDX[name], c, 0) for name in ("wall", "floor", "key", "ball", "box", "goal") for c in _COLOURS]
+    + [(OBJECT_TO_IDX["door"], colour, state) for colour in _COLOURS for state in _STATES],
+    dtype=np.uint8,
+)
+
+_UNKNOWN = 255
+_KIND_OF_CODE = np.full(FIELD_SIZES, _UNKNOWN, dtype=np.uint8)
+_KIND_OF_CODE[tuple(CODES.T)] = np.arange(len(CODES))
+_KIND_OF_CODE[tuple(CODES[AGENT])] = _UNKNOWN  # our own marker: no view or grid holds it
+
+
+def _of_type(*names: str) -> np.ndarray:
+    return np.isin(CODES[:, 0], [OBJECT_TO_IDX[name] for name in names])
+
+
+# Properties, indexed by kind.
+IS_GOAL = _of_type("goal")
+IS_LAVA = _of_type("lava")
+IS_DOOR = _of_type("door")
+_IS_OPEN_DOOR = IS_DOOR & (CODES[:, 2] == STATE_TO_IDX["open"])
+ENDS_WALK = IS_GOAL | IS_LAVA
+WALKABLE = _of_type("empty", "floor") | ENDS_WALK | _IS_OPEN_DOOR
+OPAQUE = _of_type("wall", "unseen") | (IS_DOOR & ~_IS_OPEN_DOOR)
+
+WALL = int(_KIND_OF_CODE[OBJECT_TO_IDX["wall"], COLOR_TO_IDX["grey"], 0])
+# What a cell must be now, given its last-seen kind, if the agent stands on it: doors are open, and where
+# nothing walkable was seen only the marker is known.
+STOOD_ON = np.where(WALKABLE, np.arange(len(CODES)), AGENT).astype(np.uint8)
+STOOD_ON[IS_DOOR] = _KIND_OF_CODE[CODES[IS_DOOR, 0], CODES[IS_DOOR, 1], STATE_TO_IDX["open"]]
+
+
+def kinds_of(codes: np.ndarray) -> np.ndarray:
+    """Integer codes [..., 3] as kinds [...]."""
+    try:
+        kinds = _KIND_OF_CODE.take(np.ravel_multi_index((codes[..., 0], codes[..., 1], codes[..., 2]), FIELD_SIZES))
+    except ValueError:
+        unknown = ((codes < 0) | (codes >= FIELD_SIZES)).any(axis=-1)
+    else:
+        unknown = kinds == _UNKNOWN
+        if not unknown.any():
+            return kinds
+    raise EnvmapError(
+        f"Unknown cell code {tuple(codes[unknown][0].tolist())}. Cells must be stock MiniGrid's "
+        "(type, colour, state) codes, as in obs['image'], not pixels or custom objects."
+    )

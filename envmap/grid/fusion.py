@@ -1,0 +1,58 @@
+"""The rules by which evidence enters a learner's state: it counts once, and newer evidence wins."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from envmap.core.placement import Parts
+from envmap.errors import EnvmapError
+from envmap.grid.cells import AGENT, UNSEEN
+from envmap.grid.network import MapNetwork
+from envmap.grid.sightings import News, Sightings
+from envmap.learners.base import PoolingLearner
+
+
+def absorb(network: MapNetwork, state: Parts, patches: np.ndarray, poses: np.ndarray, news: News) -> Parts:
+    """The states after one view each."""
+    learner, inputs = network.live_parts()[0], network.inputs
+    if news.changed.any():
+        # Many poses may have seen the old cell, so their evidence is taken out and not outvoted.
+        state = state._replace(local=_where_cell(network, news.changed, torch.zeros_like(state.local), state.local))
+    if not network.drops_repeats or news.new_pose.all():
+        return learner.update(state, inputs.views(patches, poses))
+    if not (news.new_pose.any() or news.fresh.any()):
+        return state
+
+    # From a pose already visited, only cells that look different are evidence, and only locally.
+    patches = np.where(news.new_pose[:, None, None] | news.fresh, patches, np.uint8(UNSEEN))
+    updated = learner.update(state, inputs.views(patches, poses))
+    return updated._replace(global_=torch.where(inputs.tensor(news.new_pose)[:, None], updated.global_, state.global_))
+
+
+def combine(network: MapNetwork, state: Parts, sightings: Sightings, other: Parts, others: Sightings) -> Parts:
+    """The state of two walks together. Where they disagree, `other` wins."""
+    learner, inputs, world = network.live_parts()[0], network.inputs, network.manifest.world
+    if not isinstance(learner, PoolingLearner):
+        raise EnvmapError(
+            f"{network.manifest.config.learner} cannot merge beliefs, as its state is not a sum over views. "
+            "Update one belief with both walks, or use poem."
+        )
+    if not network.drops_repeats:
+        return state.map(torch.add, other)
+
+    # Adding the two states would count shared poses twice, so the other's further views are redrawn.
+    items, *pose = np.nonzero(others.visited & ~sightings.visited)
+    if len(items):
+        poses = np.column_stack(pose)
+        views = inputs.views(others.redraw(items, poses, world.view_size, world.see_through), poses)
+        state = state.map(torch.add, learner.pool(views, inputs.tensor(items), len(state.global_)))
+    merged = sightings.merged(others).cells
+    # Having stood on a cell does not contradict what the other walk saw there.
+    overruled = (merged != sightings.cells) & (sightings.cells != AGENT)
+    return state._replace(local=_where_cell(network, overruled, other.local, state.local))
+
+
+def _where_cell(network: MapNetwork, mask: np.ndarray, chosen: Tensor, otherwise: Tensor) -> Tensor:
+    if not otherwise.shape[1]:  # the encoder has no local part
+        return otherwise
+    return torch.where(network.inputs.tensor(mask.reshape(len(mask), -1, 1)), chosen, otherwise)

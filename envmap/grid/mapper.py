@@ -1,0 +1,133 @@
+"""The mapper: views and poses in, beliefs and maps out."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import entr
+
+from envmap.config import check_count
+from envmap.errors import EnvmapError, require
+from envmap.grid.belief import Belief, read_belief
+from envmap.grid.cells import CODES
+from envmap.grid.checks import checked_views, whole_numbers
+from envmap.grid.estimate import Estimate
+from envmap.grid.fusion import absorb, combine
+from envmap.grid.network import MapNetwork
+from envmap.grid.sightings import Sightings
+from envmap.storage import PathLike
+from envmap.training.weights import fingerprint
+
+
+class Mapper:
+    """A trained learner with its decoder. Get one from `envmap.load`. It keeps no state between calls."""
+
+    def __init__(self, network: MapNetwork) -> None:
+        self._network, self._world = network, network.manifest.world
+        self._learner, self._decoder = network.live_parts()
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The (width, height) of the grids that it maps."""
+        return self._world.size
+
+    @property
+    def view_size(self) -> int:
+        """The side of the views that it takes."""
+        return self._world.view_size
+
+    def __repr__(self) -> str:
+        return f"Mapper({self._network.manifest.config.learner} for {self._world.env_id})"
+
+    def prior(self, size: tuple[int, int] | None = None, *, batch: int | None = None) -> Belief:
+        """The belief before any view, or a batch of them."""
+        require(
+            size is None or np.array_equal(size, self.size),
+            f"This mapper draws grids of size {self.size} only, not {size}. Train one for that size.",
+        )
+        items = 1 if batch is None else batch.item() if isinstance(batch, np.generic) else batch
+        check_count("batch", items)
+        return Belief(self._learner.prior(items), Sightings.none(items, self.size), batch is not None, self._fingerprint)
+
+    @torch.inference_mode()
+    def update(self, belief: Belief, view: Any, pose: Any) -> Belief:
+        """The belief after `view`, the symbolic `obs["image"]`, seen from `pose`, (x, y, direction)."""
+        patches, poses = checked_views(view, pose, self._leading_axes(belief), self._world)
+        sightings, news = belief._sightings.after(patches, poses)
+        state = absorb(self._network, belief._state, patches, poses, news)
+        return Belief(state, sightings, belief._batched, belief._mapper)
+
+    @torch.inference_mode()
+    def decode(self, belief: Belief, paste: bool = True) -> Estimate:
+        """The likeliest kind of each cell. Seen cells are as last seen, unless `paste` is False."""
+        shape = (*self._leading_axes(belief), *self.size)
+        probabilities = self._decoder.probabilities(self._network.draw(belief._state)).cpu().numpy()
+        kinds = self._network.palette[probabilities.argmax(axis=1)].reshape(shape)
+        confidence, entropy = probabilities.max(axis=1).reshape(shape), entr(probabilities).sum(axis=1).reshape(shape)
+        seen = belief._sightings.seen.reshape(shape)
+        if paste:
+            kinds = np.where(seen, belief._sightings.last_seen.reshape(shape), kinds)
+            confidence[seen], entropy[seen] = 1, 0
+        return Estimate(CODES.take(kinds, axis=0), confidence, seen, entropy)
+
+    @torch.inference_mode()
+    def merge(self, belief: Belief, other: Belief) -> Belief:
+        """What two agents in one world know together. Where they disagree, `other` wins."""
+        require(
+            self._leading_axes(belief) == self._leading_axes(other),
+            "These beliefs have different batch sizes. Merge two single beliefs, or two batches of one size.",
+        )
+        state = combine(self._network, belief._state, belief._sightings, other._state, other._sightings)
+        return Belief(state, belief._sightings.merged(other._sightings), belief._batched, belief._mapper)
+
+    @torch.inference_mode()
+    def score(self, belief: Belief, views: Any, poses: Any) -> np.ndarray:
+        """A score [n] for each of n views. Among beliefs, the highest is the view's likeliest source.
+
+        A batch of n beliefs takes one view each and gives [n], or m views each and gives [n, m].
+        """
+        batch, poses = self._leading_axes(belief), whole_numbers(poses, "pose")
+        leading = (*batch, *poses.shape[len(batch) : -1][:1])
+        patches, poses = checked_views(views, poses, leading, self._world)
+        if not len(poses):
+            return np.zeros(leading, np.float32)
+        items, scores = len(belief._sightings.cells), []
+        for item, own in enumerate(np.split(np.arange(len(poses)), items)):
+            state = belief._take(np.array([item]))._state
+            scores.append(self._learner.score(state, self._network.inputs.views(patches[own], poses[own])))
+        return torch.cat(scores).cpu().numpy().reshape(leading or 1)
+
+    @torch.inference_mode()
+    def reset(self, beliefs: Belief, done: Any) -> Belief:
+        """The beliefs, back at the prior where the mask `done` is true."""
+        leading, mask = self._leading_axes(beliefs), np.asarray(done.cpu() if isinstance(done, torch.Tensor) else done)
+        require(
+            mask.shape == leading and np.isin(mask, (0, 1)).all(),
+            f"Expected a true or false for each belief, in shape {leading}. Pass a mask such as `terminated | truncated`.",
+        )
+        keep, old = ~mask.astype(bool).reshape(-1, 1, 1), beliefs._sightings
+        kept = self._network.inputs.tensor(keep)
+        state = beliefs._state._make([beliefs._state.local * kept, beliefs._state.global_ * kept[:, 0]])
+        sightings = Sightings(old.cells * keep, old.visited & keep[..., None])
+        return Belief(state, sightings, beliefs._batched, beliefs._mapper)
+
+    def load_belief(self, path: PathLike) -> Belief:
+        """A belief that `Belief.save` wrote with this mapper."""
+        return read_belief(Path(path), like=self.prior())
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        return fingerprint(self._network)
+
+    def _leading_axes(self, belief: Belief) -> tuple[int, ...]:
+        """Checks that the belief is this mapper's."""
+        if not isinstance(belief, Belief):
+            raise EnvmapError(f"Expected a belief, not {type(belief).__name__}. Start from mapper.prior().")
+        require(belief._mapper == self._fingerprint, "This belief was made by another mapper. Use that one.")
+        require(
+            belief._state.global_.device.type == self._network.inputs.device.type,
+            "This belief is on another device. Move it with belief.save and mapper.load_belief.",
+        )
+        return (len(belief),) if belief._batched else ()

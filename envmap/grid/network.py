@@ -1,0 +1,106 @@
+"""A learner with its encoder and decoder, built for one world."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from envmap.config import NetworkConfig, TrainConfig
+from envmap.core.encoders import AppendedEncoder, CanvasMlp, Encoder, PlacedEncoder
+from envmap.core.placement import Parts
+from envmap.core.seeding import borrowed_generators, seed_torch
+from envmap.core.tasks import Task
+from envmap.errors import require
+from envmap.grid.cells import CODES, kinds_of
+from envmap.grid.decoders import NOT_IN_PALETTE, Decoder, MlpDecoder, PaperDecoder
+from envmap.grid.inputs import Inputs
+from envmap.grid.stems import CellStem, PixelBackbone, SymbolBackbone
+from envmap.grid.worlds import World
+from envmap.learners.base import Learner, LiveLearner
+from envmap.learners.registry import PAPER_FORMS
+
+PAPER_HEAD_WIDTH = 128
+
+
+@dataclass(frozen=True)
+class MapperManifest:
+    """Everything needed to rebuild a network, and to repeat its training."""
+
+    world: World
+    palette: list[tuple[int, int, int]]  # the codes that the decoder can draw
+    config: TrainConfig
+    support: str  # the agents that walked
+    query: str
+    data: str | None = None  # the episode folder, if walks did not stream in
+
+
+class MapNetwork(nn.Module):
+    palette_position: Tensor
+
+    def __init__(self, manifest: MapperManifest, learner_class: type[Learner], device: torch.device) -> None:
+        super().__init__()
+        config, world = manifest.config.network, manifest.world
+        self.manifest, self.paper = manifest, config.preset == "paper"
+        self.inputs = Inputs(world.size, device, raw_position=self.paper)
+        self.palette = kinds_of(np.array(manifest.palette).reshape(-1, 3))
+        position = np.full(len(CODES), NOT_IN_PALETTE)
+        position[self.palette] = np.arange(len(self.palette))
+        self.register_buffer("palette_position", torch.from_numpy(position), persistent=False)
+
+        if self.paper:
+            learner_class = PAPER_FORMS.get(learner_class, learner_class)
+        with borrowed_generators():
+            seed_torch(torch.device("cpu"), manifest.config.seed, "weights")
+            self.learner = learner_class(self._encoder(config, world, learner_class.uses_precisions))
+            self.decoder = self._decoder(config, world)
+        self.drops_repeats = self.learner.order_free and not self.paper
+        self.to(device)
+
+    def _encoder(self, config: NetworkConfig, world: World, precisions: bool) -> Encoder:
+        local, global_, pose_features = config.local_channels, config.global_channels, self.inputs.pose_features
+        if config.encoder == "placed":
+            cells, outputs = world.size[0] * world.size[1], 1 + precisions
+            stem = CellStem(outputs * local, config.cell_features)
+            global_net = CanvasMlp(cells, config.cell_features, pose_features, config.width, outputs * global_)
+            return PlacedEncoder(stem, global_net, local, global_, cells, precisions)
+        backbone: PixelBackbone | SymbolBackbone
+        if self.paper:
+            require(world.view_size >= 5, "--preset paper pools five times and needs a view size of 5 or more.")
+            backbone, hidden = PixelBackbone(world.view_size, config.width), PAPER_HEAD_WIDTH
+        else:
+            backbone, hidden = SymbolBackbone(world.view_size, max(1, config.width // 8)), config.width
+        return AppendedEncoder(backbone, backbone.features + pose_features, hidden, global_, precisions)
+
+    def _decoder(self, config: NetworkConfig, world: World) -> Decoder | None:
+        if not isinstance(self.learner, LiveLearner):
+            return None
+        summary, cells = self.learner.summary(self.learner.prior(1)), world.size[0] * world.size[1]
+        if self.paper:
+            return PaperDecoder(summary, cells, len(self.palette), config.decoder_width)
+        return MlpDecoder(summary, cells, len(self.palette), config.decoder_width, config.cell_features)
+
+    def live_parts(self) -> tuple[LiveLearner, Decoder]:
+        learner, name = self.learner, self.manifest.config.learner
+        require(self.decoder, f"{name} draws no map: {learner.why_no_map}. Score it with eval, or map with poem.")
+        assert isinstance(learner, LiveLearner) and self.decoder is not None
+        return learner, self.decoder
+
+    def draw(self, state: Parts) -> Tensor:
+        """The decoder's outputs [items, palette, cells]."""
+        learner, decoder = self.live_parts()
+        return decoder(learner.summary(state), state.local.any(dim=2))
+
+    def losses(self, task: Task, grids: Tensor, recognise: bool = True, draw: bool = True) -> dict[str, Tensor]:
+        """`grids` are the true kinds [ways, stages, cells]. Without `recognise` the learner is frozen."""
+        learner = self.learner
+        if not (draw and isinstance(learner, LiveLearner) and self.decoder):
+            return {"recognition": learner.loss(learner.infer(task.support), task)}
+        with torch.set_grad_enabled(recognise):
+            states = learner.unroll(task.support)
+        outputs = self.draw(states.map(lambda state: state.flatten(0, 1)))
+        map_loss = self.decoder.loss(outputs, self.palette_position[grids.flatten(0, 1)])
+        losses = {"map": self.manifest.config.map_weight * map_loss}
+        if recognise:
+            losses["recognition"] = learner.loss(states.map(lambda state: state[:, -1]), task)
+        return losses

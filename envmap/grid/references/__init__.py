@@ -1,0 +1,1 @@
+"""References that need no training: a floor and a ceiling for the learners."""

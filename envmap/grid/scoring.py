@@ -1,0 +1,81 @@
+"""Scoring a contestant on trials: the protocol's metrics, task by task."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from envmap.grid.answers import WHOLE_WALK, Contestant, Maps, views_by, walks_of
+from envmap.grid.cells import kinds_of
+from envmap.grid.sightings import Sightings
+from envmap.grid.trials import Trial
+from envmap.reports.calibration import bin_totals, pooled_calibration
+from envmap.reports.intervals import Metric, mean_of
+
+TRIALS_PER_BATCH = 20
+RATES = ("recognition", "cell_accuracy", "seen_accuracy", "unseen_accuracy", "exact_maps")
+# The horizons at which calibration is reported, with the metric's name.
+CALIBRATIONS = {
+    WHOLE_WALK: "calibration_error",
+    1: "calibration_error_1_view",
+    5: "calibration_error_5_views",
+}
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Arrays with a row per task, named `recognition` or `METRIC@HORIZON`. `bins` are calibration totals."""
+
+    arrays: dict[str, np.ndarray]
+
+    def per_task(self, name: str, horizon: int = WHOLE_WALK) -> np.ndarray | None:
+        return self.arrays.get(name if name == "recognition" else f"{name}@{horizon}")
+
+    def metrics(self) -> dict[str, Metric]:
+        rates = {name: mean_of(values, "tasks") for name in RATES if (values := self.per_task(name)) is not None}
+        return rates | {
+            name: pooled_calibration(totals, "tasks")
+            for horizon, name in CALIBRATIONS.items()
+            if (totals := self.per_task("bins", horizon)) is not None
+        }
+
+
+def recognition(scores: np.ndarray, labels: np.ndarray) -> float:
+    """The share of queries assigned to their layout. Ties count as a fair draw; a NaN row as wrong."""
+    # Equal beliefs may round differently in a batch, and rounding must not break their tie.
+    best = np.isclose(scores, scores.max(axis=1, keepdims=True), rtol=1e-6, atol=0)
+    return float(np.mean(best[np.arange(len(labels)), labels] / np.maximum(best.sum(axis=1), 1)))
+
+
+def score(
+    contestant: Contestant, trials: Sequence[Trial], horizons: Sequence[int] = tuple(CALIBRATIONS), paste: bool = False
+) -> Scores:
+    rows = defaultdict(list)
+    for first in range(0, len(trials), TRIALS_PER_BATCH):
+        batch = trials[first : first + TRIALS_PER_BATCH]
+        answers = contestant.answer(batch, horizons, paste)
+        rows["recognition"] += [recognition(s, trial.labels) for s, trial in zip(answers.scores, batch, strict=True)]
+        for horizon, maps in answers.maps.items():
+            for task in _map_scores(batch, maps, horizon):
+                for name, value in task.items():
+                    rows[f"{name}@{horizon}"].append(value)
+    return Scores({name: np.array(values, np.float64) for name, values in rows.items()})
+
+
+def _map_scores(trials: Sequence[Trial], maps: Maps, horizon: int) -> list[dict[str, float | np.ndarray]]:
+    walks = walks_of(trials)
+    views = views_by(walks, horizon)
+    truth = kinds_of(np.stack([walk.grid_at(count - 1) for walk, count in zip(walks, views, strict=True)]))
+    ends = np.cumsum([len(trial.walks) for trial in trials])[:-1]
+    by_task = (np.split(a, ends) for a in (maps.kinds == truth, Sightings.along(walks, views).seen, maps.confidence))
+    return [
+        {
+            "cell_accuracy": right.mean(),
+            "seen_accuracy": right[seen].mean(),
+            "unseen_accuracy": right[~seen].mean() if not seen.all() else np.nan,
+            "exact_maps": right.all(axis=(1, 2)).mean(),
+            "bins": bin_totals(confidence[~seen], right[~seen]),
+        }
+        for right, seen, confidence in zip(*by_task, strict=True)
+    ]

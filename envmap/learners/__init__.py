@@ -1,0 +1,1 @@
+"""Few-shot learners on one contract, a file per method."""

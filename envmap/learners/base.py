@@ -1,0 +1,106 @@
+"""The learner contract: infer a posterior from the support, then predict the queries from it.
+
+After Gordon, Bronskill, Bauer, Nowozin and Turner, "Consolidating the Meta-Learning Zoo" (ML-PIP), 2018.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from envmap.core.encoders import Encoder, Encoding
+from envmap.core.placement import Parts, sum_rows
+from envmap.core.tasks import Support, Task, Views
+
+
+class Learner(nn.Module, ABC):
+    """A few-shot method. It is handed its encoder and keeps no task state on itself."""
+
+    uses_precisions: ClassVar[bool] = False  # whether the encoder needs a precision head
+    order_free: ClassVar[bool] = True  # if so, views from a repeated pose are dropped
+    meta_trained: ClassVar[bool] = True
+    why_no_map: ClassVar[str] = "it keeps no fixed-size summary of a walk"
+
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__()
+        self.encoder = encoder
+
+    @abstractmethod
+    def infer(self, support: Support) -> Any:
+        """The posterior over all ways, in any form that `predict` reads."""
+
+    @abstractmethod
+    def predict(self, posterior: Any, queries: Views) -> Tensor:
+        """Logits [queries, ways]. A query's row must not depend on the other queries."""
+
+    def loss(self, posterior: Any, task: Task) -> Tensor:
+        """Minus the held-out log-likelihood: ML-PIP's equation 4, POEM's equation 7."""
+        return cross_entropy(self.predict(posterior, task.queries), task.labels)
+
+
+class LiveLearner(Learner):
+    """A learner that can map: each item has a state of fixed size, which takes one view at a time.
+
+    A state is `Parts` of [items, cells, ...] and [items, ...], all zeros before the first view. The
+    states of all ways are the posterior.
+    """
+
+    @abstractmethod
+    def state_channels(self) -> tuple[int, int]:
+        """Of the state's local and global part."""
+
+    @abstractmethod
+    def update(self, state: Parts, views: Views) -> Parts:
+        """The states after one more view each: view i belongs to item i."""
+
+    @abstractmethod
+    def unroll(self, support: Support) -> Parts:
+        """The states after each stage, [ways, stages, ...]: `update` over every walk, in one pass."""
+
+    def summary(self, state: Parts) -> Parts:
+        """What the map decoder reads."""
+        return state
+
+    def score(self, state: Parts, queries: Views) -> Tensor:
+        """[queries, items], comparable between calls. Override it if `predict` normalises over the ways."""
+        return self.predict(state, queries)
+
+    def prior(self, items: int) -> Parts:
+        (local, global_), like = self.state_channels(), next(self.parameters())
+        return Parts(like.new_zeros(items, self.encoder.cells, local), like.new_zeros(items, global_))
+
+    def infer(self, support: Support) -> Parts:
+        return self.unroll(support).map(lambda states: states[:, -1])
+
+
+class PoolingLearner(LiveLearner):
+    """A live learner whose state is a sum over views, so that order does not matter and states merge."""
+
+    def evidence(self, encoding: Encoding) -> Parts:
+        """What each view adds to the state. By default its embedding and a count of 1."""
+        return encoding.mean.map(lambda mean: torch.cat([mean, torch.ones_like(mean[:, :1])], dim=1))
+
+    def state_channels(self) -> tuple[int, int]:
+        return self.encoder.local_channels + 1, self.encoder.global_channels + 1
+
+    def summary(self, state: Parts) -> Parts:
+        """By default the mean embedding, and 1 where any view contributed to it."""
+        return state.map(lambda total: total / total[..., -1:].detach().clamp(min=1))
+
+    def pool(self, views: Views, item: Tensor, items: int) -> Parts:
+        """The states of `items` items that have seen only `views`, where view i belongs to `item[i]`."""
+        encoding = self.encoder(views)
+        local, global_ = self.evidence(encoding)
+        return Parts(encoding.placement.paint(local, item, items), sum_rows(global_, item, items))
+
+    def update(self, state: Parts, views: Views) -> Parts:
+        encoding = self.encoder(views)
+        local, global_ = self.evidence(encoding)
+        return Parts(state.local + encoding.placement.paint(local), state.global_ + global_)
+
+    def unroll(self, support: Support) -> Parts:
+        ways, stages = support.ways, support.stages
+        gains = self.pool(support.views, support.item * stages + support.stage, ways * stages)
+        return gains.map(lambda gain: gain.unflatten(0, (ways, stages)).cumsum(dim=1))

@@ -1,0 +1,106 @@
+"""A GRU over the views' embeddings, whose last hidden state is the prototype."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
+
+from envmap.core.encoders import Encoder
+from envmap.core.placement import Parts
+from envmap.core.tasks import Support, Views
+from envmap.learners.base import LiveLearner
+from envmap.learners.prototypes import PrototypeScore
+
+# A hidden state lies in (-1, 1), too narrow for a sharp distance, and a cell's few channels leave no room
+# to count. So each GRU is wider than its embedding where that is small, and is read out by a linear map.
+MIN_HIDDEN = 8
+
+
+class Recurrence(nn.Module):
+    """A GRU whose states [..., hidden + 1] end in a flag that is 1 once they have had an input."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.gru = nn.GRU(channels, max(channels, MIN_HIDDEN))
+        self.readout: nn.Module = nn.Linear(self.gru.hidden_size, channels, bias=False)
+
+    def step(self, states: Tensor, inputs: Tensor) -> Tensor:
+        """[n, hidden + 1] and [n, channels] -> [n, hidden + 1]."""
+        if not len(inputs):
+            return states
+        return _flagged(self.gru(inputs[None], states[None, :, :-1].contiguous())[0][0])
+
+    def scan(self, inputs: Tensor, sequence: Tensor, stage: Tensor, sequences: int, stages: int) -> Tensor:
+        """[sequences, stages, hidden + 1]: each sequence's state after each stage.
+
+        Row i of `inputs` [n, channels] is the next element of sequence `sequence[i]`, in stage `stage[i]`.
+        """
+        outputs = inputs.new_zeros(1, self.gru.hidden_size + 1)  # row 0 is the state before any input
+        if len(inputs):
+            order, batch_sizes = _packing(sequence, sequences)
+            packed = self.gru(PackedSequence(inputs[order], batch_sizes))[0].data
+            outputs = torch.cat([outputs, _flagged(packed)])
+            sequence, stage = sequence[order], stage[order]
+        rows = torch.arange(1, len(outputs), device=inputs.device)
+        last = rows.new_zeros(sequences * stages).scatter_reduce(0, sequence * stages + stage, rows, "amax")
+        last = last.view(sequences, stages).cummax(dim=1).values
+        return outputs.index_select(0, last.flatten()).view(sequences, stages, outputs.shape[1])
+
+    def prototype(self, states: Tensor) -> Tensor:
+        return torch.cat([self.readout(states[..., :-1]), states[..., -1:]], dim=-1)
+
+
+def _flagged(hidden: Tensor) -> Tensor:
+    return torch.cat([hidden, torch.ones_like(hidden[:, :1])], dim=1)
+
+
+def _packing(sequence: Tensor, sequences: int) -> tuple[Tensor, Tensor]:
+    """The row order and batch sizes of a PackedSequence: by time step, then longest sequence first."""
+    lengths = torch.bincount(sequence, minlength=sequences)
+    grouped = sequence.argsort(stable=True)
+    time = torch.empty_like(sequence)
+    time[grouped] = torch.arange(len(sequence), device=time.device) - (lengths.cumsum(0) - lengths)[sequence[grouped]]
+    rank = lengths.argsort(descending=True, stable=True).argsort()
+    return (time * sequences + rank[sequence]).argsort(), torch.bincount(time).cpu()
+
+
+class Gru(LiveLearner):
+    """One GRU runs over the global part; another, with weights shared among cells, over each covered cell."""
+
+    order_free = False
+
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__(encoder)
+        self.local, self.global_ = Recurrence(encoder.local_channels), Recurrence(encoder.global_channels)
+        self.local.requires_grad_(encoder.placed)
+        self.score = PrototypeScore(encoder.global_channels)
+
+    def state_channels(self) -> tuple[int, int]:
+        return self.local.gru.hidden_size + 1, self.global_.gru.hidden_size + 1
+
+    def update(self, state: Parts, views: Views) -> Parts:
+        encoding = self.encoder(views)
+        covered = (encoding.placement.view, encoding.placement.cell)
+        local = state.local.index_put(covered, self.local.step(state.local[covered], encoding.mean.local))
+        return Parts(local, self.global_.step(state.global_, encoding.mean.global_))
+
+    def unroll(self, support: Support) -> Parts:
+        encoding, ways, stages = self.encoder(support.views), support.ways, support.stages
+        view, cells = encoding.placement.view, encoding.placement.cells
+        cell_of_item = support.item[view] * cells + encoding.placement.cell
+        local = self.local.scan(encoding.mean.local, cell_of_item, support.stage[view], ways * cells, stages)
+        global_ = self.global_.scan(encoding.mean.global_, support.item, support.stage, ways, stages)
+        return Parts(local.unflatten(0, (ways, cells)).transpose(1, 2), global_)
+
+    def predict(self, posterior: Parts, queries: Views) -> Tensor:
+        prototypes = Parts(self.local.prototype(posterior.local), self.global_.prototype(posterior.global_))
+        return self.score(prototypes, self.encoder(queries))
+
+
+class PaperGru(Gru):
+    """As the paper's experiments: the plain squared distance to the last hidden state."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__(encoder)
+        self.score.fix_temperatures()
+        if self.global_.gru.hidden_size == encoder.global_channels:
+            self.global_.readout = nn.Identity()

@@ -1,0 +1,60 @@
+"""POEM: a belief is the product of the views' Gaussian experts."""
+
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from envmap.core.encoders import Encoding
+from envmap.core.gaussians import Gaussian, agreement, from_natural, log_predictive, natural
+from envmap.core.placement import Parts
+from envmap.core.tasks import Views
+from envmap.learners.base import PoolingLearner
+
+# Stands in for a flat prior, whose belief has no mean before the first view.
+_ALMOST_FLAT = 1e-8
+
+
+class Poem(PoolingLearner):
+    """The state is the sum of the experts' natural parameters; the prior joins when it is read."""
+
+    uses_precisions = True
+    prior_precision: ClassVar[float] = 1.0
+
+    def state_channels(self) -> tuple[int, int]:
+        return 2 * self.encoder.local_channels, 2 * self.encoder.global_channels
+
+    def evidence(self, encoding: Encoding) -> Parts:
+        return encoding.mean.map(lambda mean, precision: natural(Gaussian(mean, precision)), encoding.precision)
+
+    def summary(self, state: Parts) -> Parts:
+        def mean_and_log_precision(total: Tensor) -> Tensor:
+            belief = from_natural(total, self.prior_precision)
+            return torch.cat([belief.mean, belief.precision.log()], dim=-1)
+
+        return state.map(mean_and_log_precision)
+
+    def predict(self, posterior: Parts, queries: Views) -> Tensor:
+        query = self.encoder(queries)
+        placement = query.placement
+        per_cell = agreement(
+            Gaussian(*map(placement.read, from_natural(posterior.local, self.prior_precision))),
+            Gaussian(query.mean.local[..., None], query.precision.local[..., None]),
+        )  # [placed, channels, ways]
+        per_dimension = agreement(
+            from_natural(posterior.global_, self.prior_precision),
+            Gaussian(query.mean.global_[:, None], query.precision.global_[:, None]),
+        )  # [queries, ways, channels]
+        return placement.total(per_cell.sum(dim=1)) + per_dimension.sum(dim=2)
+
+
+class PaperPoem(Poem):
+    """As the paper's experiments: a global part only, no prior term, and a decoder that reads the mean."""
+
+    def summary(self, state: Parts) -> Parts:
+        return state.map(lambda total: from_natural(total, _ALMOST_FLAT).mean)
+
+    def predict(self, posterior: Parts, queries: Views) -> Tensor:
+        query = self.encoder(queries)
+        expert = Gaussian(query.mean.global_[:, None], query.precision.global_[:, None])
+        return log_predictive(from_natural(posterior.global_, _ALMOST_FLAT), expert).sum(dim=2)

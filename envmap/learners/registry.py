@@ -1,0 +1,58 @@
+"""Learners by name."""
+
+import importlib
+
+from envmap.errors import EnvmapError, did_you_mean, require
+from envmap.learners.base import Learner
+from envmap.learners.gru import Gru, PaperGru
+from envmap.learners.poem import PaperPoem, Poem
+from envmap.learners.protonet import PaperProtoNet, ProtoNet
+
+LEARNERS: dict[str, type[Learner]] = {
+    "poem": Poem,
+    "protonet": ProtoNet,
+    "gru": Gru,
+}
+
+# What `--preset paper` swaps in. Other learners have no form in that paper's map experiment.
+PAPER_FORMS: dict[type[Learner], type[Learner]] = {Poem: PaperPoem, ProtoNet: PaperProtoNet, Gru: PaperGru}
+
+LearnerName = str | type[Learner]
+
+
+def is_external(name: str) -> bool:
+    return ":" in name
+
+
+def name_of(learner: LearnerName) -> str:
+    """A registry name, or `module:Class`."""
+    if isinstance(learner, str):
+        return learner
+    checked = find_learner(learner)
+    registered = {found: name for name, found in LEARNERS.items()}
+    return registered.get(checked, f"{checked.__module__}:{checked.__qualname__}")
+
+
+def find_learner(learner: LearnerName) -> type[Learner]:
+    """The class for a registry name or `module:Class`. This imports code: never pass it a name from a file."""
+    if isinstance(learner, str) and not is_external(learner):
+        require(
+            learner in LEARNERS,
+            f"Unknown learner '{learner}'.{did_you_mean(learner, LEARNERS)} "
+            f"Use one of {', '.join(LEARNERS)}, or my_package.module:MyLearner.",
+        )
+        return LEARNERS[learner]
+    found = _import(learner) if isinstance(learner, str) else learner
+    if not (isinstance(found, type) and issubclass(found, Learner)):
+        raise EnvmapError(f"{learner} is not a subclass of envmap.Learner. Derive your learner from it.")
+    missing = ", ".join(sorted(found.__abstractmethods__))
+    require(not missing, f"{found.__name__} lacks {missing}. Define that to complete the learner.")
+    return found
+
+
+def _import(name: str) -> object:
+    module, _, attribute = name.partition(":")
+    try:
+        return getattr(importlib.import_module(module), attribute)
+    except (ImportError, AttributeError, SyntaxError, TypeError, ValueError) as error:
+        raise EnvmapError(f"Cannot import {name}: {error}. Install its package or put it on PYTHONPATH.") from error

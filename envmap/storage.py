@@ -1,0 +1,143 @@
+"""Files are tensors and JSON, carry a format version, and are written whole or not at all."""
+
+import json
+import os
+import tempfile
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from pydantic import TypeAdapter, ValidationError
+
+from envmap.errors import EnvmapError, require
+
+T = TypeVar("T")
+PathLike = str | os.PathLike[str]
+
+# The newest version of each format that this release reads and writes.
+VERSIONS = {
+    "agent": 1,
+    "belief": 1,
+    "checkpoint": 1,
+    "comparison": 1,
+    "episodes": 1,
+    "mapper": 1,
+    "result": 1,
+    "shard": 1,
+    "weights": 1,
+}
+
+
+def check_writable(path: Path) -> None:
+    """Fail now, and leave nothing behind, if the file `path` could not be written later."""
+    try:
+        require(not path.is_dir(), f"{path} is a folder. Give a file name.")
+        nearest = next(folder for folder in path.absolute().parents if folder.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise cannot_write(path, error) from error
+
+
+def cannot_write(path: Path, error: OSError) -> EnvmapError:
+    return EnvmapError(f"Cannot write {path}: {error.strerror or error}. Choose another place.")
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    """Replace `path` atomically: a reader, or a crash, finds the old file or the new one."""
+    partial = path.parent / f".{uuid.uuid4().hex}.partial"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise cannot_write(path, error) from error
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise EnvmapError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError as error:
+        raise EnvmapError(f"{path} is not UTF-8 text. Check the path, or save it as UTF-8.") from error
+
+
+def plain(record: Any) -> Any:
+    """A dataclass as JSON's dicts, lists and scalars."""
+    return TypeAdapter(type(record)).dump_python(record, mode="json")
+
+
+def parse(shape: type[T], content: object, source: object) -> T:
+    """JSON content as the dataclass `shape`, with every field checked."""
+    try:
+        return TypeAdapter(shape).validate_python(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"])) or "top level"
+        raise damaged(source, f"{field}: {first['msg']}") from error
+
+
+def damaged(source: object, detail: object) -> EnvmapError:
+    cause = " ".join(str(detail).split()).rstrip(".")
+    return EnvmapError(f"{source} is damaged or cut off ({cause}). Copy it or make it again.")
+
+
+def write_record(path: Path, kind: str, record: object) -> None:
+    write_bytes(path, (json.dumps(_stamp(kind) | plain(record), indent=2) + "\n").encode())
+
+
+def read_record(path: Path, kind: str, shape: type[T]) -> T:
+    return parse(shape, _open_header(read_text(path), kind, path), path)
+
+
+def write_tensors(path: Path, kind: str, arrays: Mapping[str, np.ndarray], **header: object) -> None:
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    write_bytes(path, safetensors.numpy.save(contiguous, {"envmap": json.dumps(_stamp(kind) | header)}))
+
+
+@contextmanager
+def open_tensors(path: Path, kind: str) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """A memory-mapped tensor file and its header."""
+    require(path.is_file(), f"Cannot read {path}: there is no such file. Check the path.")
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            yield file, _open_header((file.metadata() or {}).get("envmap", "{}"), kind, path)
+    except (safetensors.SafetensorError, OSError, TypeError) as error:
+        raise damaged(path, error) from error
+
+
+def read_tensors(path: Path, kind: str) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    with open_tensors(path, kind) as (file, header):
+        return {name: file.get_tensor(name) for name in file.keys()}, header  # noqa: SIM118
+
+
+def _stamp(kind: str) -> dict[str, object]:
+    return {"format": f"envmap.{kind}", "version": VERSIONS[kind]}
+
+
+def _open_header(text: str, kind: str, path: Path) -> dict[str, Any]:
+    try:
+        header = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise damaged(path, error) from error
+    if not isinstance(header, dict) or header.pop("format", None) != f"envmap.{kind}":
+        raise EnvmapError(f"{path} is not an envmap {kind} file. Check the path.")
+    version = header.pop("version", None)
+    if not isinstance(version, int) or version < 1:
+        raise damaged(path, "no format version")
+    require(
+        version <= VERSIONS[kind],
+        f"{path} has format version {version}, but this envmap reads up to {VERSIONS[kind]}. Upgrade envmap.",
+    )
+    return header

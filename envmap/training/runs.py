@@ -1,0 +1,118 @@
+"""Run folders: who may write to one, and when it counts as finished.
+
+A run writes its plan first, as `KIND.plan.json`, and renames it to `KIND.json` last of all.
+"""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from envmap import storage
+from envmap.errors import EnvmapError, require
+from envmap.training.checkpoints import CHECKPOINT
+from envmap.training.weights import WEIGHTS
+
+LOCK = ".lock"
+SUMMARY = "summary.json"
+# What --force may delete for each kind of run. Anything else in the folder is the user's.
+_OUTPUTS = {
+    "agent": (WEIGHTS, CHECKPOINT, SUMMARY, "tensorboard"),
+    "mapper": (WEIGHTS, CHECKPOINT, SUMMARY, "result.json", "tensorboard"),
+    "episodes": ("shard-*.safetensors",),
+    "comparison": ("results.json", "results.csv", "report.md", "figures", "learners"),
+}
+
+
+def manifest_path(folder: Path, kind: str, finished: bool = True) -> Path:
+    return folder / (f"{kind}.json" if finished else f"{kind}.plan.json")
+
+
+def is_finished(folder: Path, kind: str) -> bool:
+    return manifest_path(folder, kind).is_file()
+
+
+def finished_manifest(folder: Path, kind: str) -> Path:
+    if is_finished(folder, kind):
+        return manifest_path(folder, kind)
+    if manifest_path(folder, kind, finished=False).exists():
+        raise EnvmapError(f"The run in {folder} has not finished. Run its command again with --resume.")
+    raise EnvmapError(f"{folder} has no {kind}.json, so it is not an envmap {kind} folder. Check the path.")
+
+
+def check_output(folder: Path, kind: str, resume: bool, force: bool) -> None:
+    """Fail unless a run of this kind may start or go on in `folder`. Writes nothing."""
+    require(not (resume and force), "--resume and --force contradict each other. Give one of them.")
+    storage.check_writable(manifest_path(folder, kind))
+    if is_finished(folder, kind):
+        require(resume or force, f"{folder} holds a finished run. Choose another --out, or replace it with --force.")
+    elif manifest_path(folder, kind, finished=False).exists():
+        require(resume or force, f"{folder} holds an unfinished run. Add --resume to go on, or --force to start again.")
+    else:
+        taken = next((path for pattern in _OUTPUTS[kind] for path in folder.glob(pattern)), None)
+        require(taken is None, f"{taken} belongs to something else and would be overwritten. Choose another --out.")
+
+
+@contextmanager
+def claim(folder: Path, kind: str, plan: Any, resume: bool, force: bool) -> Iterator[bool]:
+    """Hold `folder` for the run that the dataclass `plan` describes. Yields whether any work is left.
+
+    The run is marked finished when the block ends without an exception.
+    """
+    check_output(folder, kind, resume, force)
+    planned, finished = manifest_path(folder, kind, finished=False), manifest_path(folder, kind)
+    with _locked(folder):
+        if force:
+            _clear(folder, kind)
+        if existing := next((path for path in (finished, planned) if path.exists()), None):
+            stored = storage.read_record(existing, kind, type(plan))
+            for name, was, now in _differences(storage.plain(stored), storage.plain(plan)):
+                raise EnvmapError(
+                    f"The run in {folder} has {name} {was}, not {now}. Repeat its settings, or start again with --force."
+                )
+        else:
+            storage.write_record(planned, kind, plan)
+        yield existing != finished
+        if existing != finished:
+            planned.replace(finished)
+            (folder / CHECKPOINT).unlink(missing_ok=True)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    lock = FileLock(folder / LOCK)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except Timeout as error:
+        raise EnvmapError(f"Another command is writing to {folder}. Wait for it, or choose another --out.") from error
+    except OSError as error:
+        raise storage.cannot_write(folder, error) from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _clear(folder: Path, kind: str) -> None:
+    # Marked unfinished first, so that a crash half-way leaves a run that --force can still clear.
+    planned = manifest_path(folder, kind, finished=False)
+    if is_finished(folder, kind):
+        manifest_path(folder, kind).replace(planned)
+    for path in [path for pattern in _OUTPUTS[kind] for path in folder.glob(pattern)]:
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+    planned.unlink(missing_ok=True)
+
+
+def _differences(stored: Any, wanted: Any, name: str = "") -> Iterator[tuple[str, Any, Any]]:
+    if isinstance(stored, dict) and isinstance(wanted, dict):
+        for key in stored | wanted:
+            yield from _differences(stored.get(key), wanted.get(key), key)
+    elif stored != wanted:
+        yield name, stored, wanted

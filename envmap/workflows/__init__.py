@@ -1,0 +1,1 @@
+"""Jobs that join the parts; one per command."""
