@@ -1,12 +1,19 @@
 """Every default, once. Runs store these records, so that loading never asks for a flag again."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from numbers import Integral
 from typing import Any, Literal, get_args
 
 from envmap.errors import require
 
 DEFAULT_ENV = "MiniGrid-SimpleCrossingS11N5-v0"
+DEFAULT_LEARNERS = "poem,protonet,gru"
+AGENT_EPISODES = 500  # scored by `agent eval`
+COLLECTED_EPISODES = 2048
+RENDERED_STEPS = 200  # a GIF stops here, if its walk has not ended
+COMPARED_SEEDS = 3
+COMPARED_STEPS = 2000
 
 Split = Literal["train", "valid", "test"]
 SplitRule = Literal["layout", "seed"]
@@ -21,13 +28,15 @@ def check_choice(name: str, value: object, choices: Any) -> None:
 
 
 def check_count(name: str, value: object, least: int = 1, most: int = 2**31 - 1) -> None:
-    whole = isinstance(value, int) and not isinstance(value, bool)
-    require(whole and least <= value <= most, f"{name} must be a whole number from {least} to {most}, not {value!r}.")  # type: ignore[operator]
+    fits = isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most
+    require(fits, f"{name} must be a whole number from {least} to {most}, not {value!r}.")
 
 
 def override(config: Any, **changes: Any) -> Any:
     """`config` with those of `changes` that are not None."""
-    return replace(config, **{name: value for name, value in changes.items() if value is not None})
+    given = {name: value for name, value in changes.items() if value is not None}
+    # A numpy scalar could not be written as JSON.
+    return replace(config, **{name: value.item() if hasattr(value, "item") else value for name, value in given.items()})
 
 
 @dataclass(frozen=True)
@@ -82,19 +91,22 @@ class Schedule:
 class NetworkConfig:
     encoder: EncoderName = "placed"
     preset: Preset | None = None
-    width: int = 256  # of the encoder's hidden layers; under the paper preset, its conv channels
-    local_channels: int = 2
+    width: int = 128  # of the encoder's hidden layers; under the paper preset, its conv channels
+    local_channels: int = 3
     global_channels: int = 64
     cell_features: int = 3  # what the global part and the decoder's MLP read and write per cell
-    decoder_width: int = 384
+    line_width: int = 32  # of the `placed` decoder's MLPs
+    line_context: int = 2  # the numbers that they share
+    decoder_width: int = 256  # of the `appended` decoder
 
     def __post_init__(self) -> None:
         check_choice("encoder", self.encoder, EncoderName)
         if self.preset is not None:
             check_choice("preset", self.preset, Preset)
             require(self.encoder == "appended", "--preset paper uses the appended encoder. Leave --encoder out.")
-        for name in ("width", "local_channels", "global_channels", "cell_features", "decoder_width"):
-            check_count(name, getattr(self, name), most=4096)
+        for size in fields(self):
+            if size.type is int:
+                check_count(size.name, getattr(self, size.name), most=1024)
 
 
 @dataclass(frozen=True)
@@ -139,10 +151,20 @@ class TrainConfig:
         check_count("threads", self.threads, most=1024)
         check_choice("split", self.split, SplitRule)
 
+    def changed(
+        self, encoder: EncoderName | None, width: int | None, steps: int | None, learning_rate: float | None
+    ) -> "TrainConfig":
+        """With those of the nested settings that are not None."""
+        network = override(self.network, encoder=encoder, width=width)
+        return replace(
+            self, network=network, schedule=override(self.schedule, steps=steps, learning_rate=learning_rate)
+        )
+
     @classmethod
     def for_preset(cls, preset: Preset | None) -> "TrainConfig":
         if preset is None:
             return cls()
+        check_choice("preset", preset, Preset)
         return cls(
             network=NetworkConfig("appended", preset, width=128, global_channels=128, decoder_width=128),
             schedule=Schedule(5000, 1e-3, warmup_steps=0, decay=False, weight_decay=0.0, max_gradient_norm=1e9),

@@ -17,12 +17,16 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[[int, str], None]]:
-    """Yields `report(done, note)`."""
+def progress(label: str | None, total: int, done: int = 0) -> Iterator[Callable[[int, str], None]]:
+    """Yields `report(done, note)`. Without a label it shows nothing."""
+    if label is None:
+        yield lambda done, note: None
+        return
+
     # Workers share their parent's terminal, where several bars would overwrite each other.
     if sys.stderr.isatty() and multiprocessing.parent_process() is None:
         columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TextColumn("{task.fields[note]}"))
-        with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+        with Progress(*columns, console=Console(stderr=True), redirect_stdout=False, transient=True) as bar:
             task = bar.add_task(label, total=total, completed=done, note="")
             yield lambda done, note: bar.update(task, completed=done, note=note)
         return

@@ -4,8 +4,8 @@ import json
 import os
 import tempfile
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,11 +24,11 @@ VERSIONS = {
     "agent": 1,
     "belief": 1,
     "checkpoint": 1,
-    "comparison": 1,
     "episodes": 1,
     "mapper": 1,
-    "result": 1,
+    "scores": 1,
     "shard": 1,
+    "summary": 1,
     "weights": 1,
 }
 
@@ -93,8 +93,12 @@ def damaged(source: object, detail: object) -> EnvmapError:
     return EnvmapError(f"{source} is damaged or cut off ({cause}). Copy it or make it again.")
 
 
+def write_json(path: Path, content: object) -> None:
+    write_bytes(path, (json.dumps(content, indent=2) + "\n").encode())
+
+
 def write_record(path: Path, kind: str, record: object) -> None:
-    write_bytes(path, (json.dumps(_stamp(kind) | plain(record), indent=2) + "\n").encode())
+    write_json(path, _stamp(kind) | plain(record))
 
 
 def read_record(path: Path, kind: str, shape: type[T]) -> T:
@@ -106,20 +110,22 @@ def write_tensors(path: Path, kind: str, arrays: Mapping[str, np.ndarray], **hea
     write_bytes(path, safetensors.numpy.save(contiguous, {"envmap": json.dumps(_stamp(kind) | header)}))
 
 
-@contextmanager
-def open_tensors(path: Path, kind: str) -> Iterator[tuple[Any, dict[str, Any]]]:
+def open_tensors(path: Path, kind: str) -> tuple[Any, dict[str, Any]]:
     """A memory-mapped tensor file and its header."""
     require(path.is_file(), f"Cannot read {path}: there is no such file. Check the path.")
     try:
-        with safetensors.safe_open(path, framework="numpy") as file:
-            yield file, _open_header((file.metadata() or {}).get("envmap", "{}"), kind, path)
-    except (safetensors.SafetensorError, OSError, TypeError) as error:
+        file = safetensors.safe_open(path, framework="numpy")
+    except (safetensors.SafetensorError, OSError) as error:
         raise damaged(path, error) from error
+    return file, _open_header((file.metadata() or {}).get("envmap", "{}"), kind, path)
 
 
 def read_tensors(path: Path, kind: str) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    with open_tensors(path, kind) as (file, header):
+    file, header = open_tensors(path, kind)
+    try:
         return {name: file.get_tensor(name) for name in file.keys()}, header  # noqa: SIM118
+    except (safetensors.SafetensorError, TypeError, AttributeError) as error:  # a dtype that numpy lacks
+        raise damaged(path, error) from error
 
 
 def _stamp(kind: str) -> dict[str, object]:

@@ -21,6 +21,16 @@ class Encoding:
     precision: Parts
     placement: Placement
 
+    def take(self, views: Tensor) -> "Encoding":
+        """Only these views, whose numbers must rise."""
+        old = self.placement
+        rows = torch.isin(old.view, views)
+        new = Placement(
+            torch.searchsorted(views, old.view[rows]), old.source[rows], old.cell[rows], len(views), old.cells
+        )
+        mean, precision = (Parts(parts.local[rows], parts.global_[views]) for parts in (self.mean, self.precision))
+        return Encoding(mean, precision, new)
+
 
 class Encoder(nn.Module):
     """`forward(views)` gives an `Encoding`, with these numbers of channels in its two parts."""
@@ -29,7 +39,11 @@ class Encoder(nn.Module):
 
     def __init__(self, local_channels: int, global_channels: int, cells: int, precisions: bool) -> None:
         super().__init__()
-        self.local_channels, self.global_channels, self.precisions = local_channels, global_channels, precisions
+        self.local_channels, self.global_channels, self.precisions = (
+            local_channels,
+            global_channels,
+            precisions,
+        )
         self.cells = cells  # of the local part's canvas
 
     def _expert(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
@@ -53,7 +67,13 @@ class PlacedEncoder(Encoder):
     placed = True
 
     def __init__(
-        self, stem: nn.Module, global_net: nn.Module, local_channels: int, global_channels: int, cells: int, precisions: bool
+        self,
+        stem: nn.Module,
+        global_net: nn.Module,
+        local_channels: int,
+        global_channels: int,
+        cells: int,
+        precisions: bool,
     ) -> None:
         super().__init__(local_channels, global_channels, cells, precisions)
         self.stem, self.global_net = stem, global_net

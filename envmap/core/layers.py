@@ -2,7 +2,8 @@
 
 from itertools import pairwise
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 
 def mlp(*widths: int) -> nn.Sequential:
@@ -10,4 +11,29 @@ def mlp(*widths: int) -> nn.Sequential:
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(widths[:-1]):
         layers += [nn.Linear(inputs, outputs), nn.LayerNorm(outputs), nn.SiLU()]
-    return nn.Sequential(*layers, nn.Linear(*widths[-2:]))
+    return nn.Sequential(*layers, nn.Linear(widths[-2], widths[-1]))
+
+
+class LineMlp(nn.Module):
+    """An MLP that reads one line of a canvas and the `reach` lines to each side, shared among the lines.
+
+    It learns what a line implies wherever the line lies, and has no room to memorise whole canvases.
+    """
+
+    def __init__(self, lines: int, inputs: int, hidden: int, outputs: int, reach: int) -> None:
+        super().__init__()
+        self.reach = reach
+        self.layers = mlp((2 * reach + 1) * inputs, hidden, outputs)
+        self.position = nn.Parameter(torch.zeros(lines, hidden))
+
+    def forward(self, lines: Tensor) -> Tensor:
+        """[n, lines, ...] -> [n, lines, outputs]."""
+        first, *rest = self.layers
+        flat, count = lines.flatten(2), lines.shape[1]
+        if self.reach:
+            padded = nn.functional.pad(flat, (0, 0, self.reach, self.reach))
+            flat = torch.cat([padded[:, shift : shift + count] for shift in range(2 * self.reach + 1)], dim=2)
+        hidden = first(flat) + self.position
+        for layer in rest:
+            hidden = layer(hidden)
+        return hidden

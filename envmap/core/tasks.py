@@ -9,6 +9,8 @@ from envmap.core.placement import Placement
 
 @dataclass(frozen=True)
 class Views:
+    """A batch of views, ready for the encoder."""
+
     patches: Tensor  # [views, ...], in whatever form the encoder's stem reads
     poses: Tensor  # float [views, pose features]
     placement: Placement
@@ -34,6 +36,8 @@ class Support:
 
 @dataclass(frozen=True)
 class Task:
+    """Items to tell apart, and queries with their answers."""
+
     support: Support
     queries: Views
     labels: Tensor  # [queries]: the item that each query shows

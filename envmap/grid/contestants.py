@@ -25,8 +25,9 @@ class Trained:
     @torch.no_grad()
     def answer(self, trials: Sequence[Trial], horizons: Sequence[int], paste: bool) -> Answers:
         learner = self.network.learner
+        maps: dict[int, Maps] = {}
         if self.network.decoder is None:
-            posteriors, maps = [self._infer(trial) for trial in trials], {}
+            posteriors = [self._infer(trial) for trial in trials]
         else:
             state, maps = self._walk(trials, horizons, paste)
             ways = [len(trial.walks) for trial in trials]

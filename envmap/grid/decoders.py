@@ -1,14 +1,18 @@
 """Decoders draw a map from a learner's summary: outputs [maps, palette, cells] over the kinds they know."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss
 
-from envmap.core.layers import mlp
+from envmap.config import NetworkConfig
+from envmap.core.layers import LineMlp, mlp
 from envmap.core.placement import Parts
 
 NOT_IN_PALETTE = -1
-CELL_HIDDEN = 12
+CELL_HIDDEN, LINE_FEATURES = 16, 8
+GAIN = 5.0  # on logits that must grow large, which Adam's small steps would take long to do
 
 
 class Decoder(nn.Module):
@@ -22,40 +26,58 @@ class Decoder(nn.Module):
         return cross_entropy(outputs, targets, ignore_index=NOT_IN_PALETTE)
 
 
-class MlpDecoder(Decoder):
-    """A covered cell is drawn from its own local part; the others by an MLP over the whole summary.
+class LineDecoder(Decoder):
+    """For `placed`. A covered cell is drawn from its own local part, the others by MLPs over rows and columns.
 
-    So a seen cell meets no bottleneck, and a changed one is not outvoted by an older global part.
+    So a seen cell meets no bottleneck, and a changed one is not outvoted by an older global part. The lines
+    share only a few numbers of context: one MLP over the whole map learns which layouts were held out of
+    training, and rules them out.
     """
 
-    def __init__(self, summary: Parts, cells: int, palette: int, width: int, features: int) -> None:
+    def __init__(self, summary: Parts, size: tuple[int, int], palette: int, config: NetworkConfig) -> None:
         super().__init__()
-        _, local_cells, local_channels = summary.local.shape
-        self.cells, self.splits = cells, (palette, features)
-        self.per_cell = nn.Sequential(
-            nn.Linear(local_channels, CELL_HIDDEN), nn.SiLU(), nn.Linear(CELL_HIDDEN, palette + features)
-        ).requires_grad_(local_cells > 0)
-        # A few numbers per cell, then one shared map to the palette: size stays flat as kinds are added.
-        self.whole = mlp(local_cells * features + summary.global_.shape[1], width, width, cells * features)
+        features, hidden, context = config.cell_features, config.line_width, config.line_context
+        self.size, self.splits = size, (palette, features)
+        self.per_cell = mlp(summary.local.shape[2], CELL_HIDDEN, palette + features)
+        axes = (size, size[::-1])  # columns, then rows: how many, and how long
+        self.readers = nn.ModuleList(LineMlp(n, cells * features, hidden, LINE_FEATURES, 1) for n, cells in axes)
+        self.context = nn.Linear(2 * LINE_FEATURES + summary.global_.shape[1], context)
+        self.writers = nn.ModuleList(
+            LineMlp(n, LINE_FEATURES + context, hidden, cells * features, 0) for n, cells in axes
+        )
         self.to_palette = nn.Parameter(torch.randn(palette, features))
+        self.usual_map = nn.Parameter(torch.zeros(palette, size[0] * size[1]))
 
     def forward(self, summary: Parts, covered: Tensor) -> Tensor:
         direct, features = self.per_cell(summary.local).split(self.splits, dim=2)
-        drawn = self.whole(torch.cat([features.flatten(1), summary.global_], dim=1))
-        logits = self.to_palette @ drawn.view(len(drawn), -1, self.cells)
-        return torch.where(covered[:, None], direct.transpose(1, 2), logits) if covered.shape[1] else logits
+        canvas = features.unflatten(1, self.size)
+        lines = [read(side) for read, side in zip(self.readers, (canvas, canvas.transpose(1, 2)), strict=True)]
+        context = self.context(torch.cat([*(line.mean(dim=1) for line in lines), summary.global_], dim=1))[:, None]
+        columns, rows = (
+            write(torch.cat([line, context.expand(-1, line.shape[1], -1)], dim=2)).unflatten(2, (-1, self.splits[1]))
+            for write, line in zip(self.writers, lines, strict=True)
+        )
+        # A soft maximum, since either a column or a row may put a wall in a cell.
+        drawn = self.to_palette @ torch.logaddexp(columns, rows.transpose(1, 2)).flatten(1, 2).transpose(1, 2)
+        return torch.where(
+            covered[:, None], GAIN * direct.transpose(1, 2), torch.add(drawn, self.usual_map, alpha=GAIN)
+        )
 
 
-class PaperDecoder(Decoder):
-    """The paper's: a 4-layer MLP on the global part, which regresses one-hot cells."""
+class GlobalDecoder(Decoder):
+    """For `appended`: a 4-layer MLP on the global part."""
 
-    def __init__(self, summary: Parts, cells: int, palette: int, width: int) -> None:
+    def __init__(self, summary: Parts, size: tuple[int, int], palette: int, config: NetworkConfig) -> None:
         super().__init__()
-        self.cells = cells
-        self.layers = mlp(summary.global_.shape[1], width, width, width, cells * palette)
+        self.shape = (palette, size[0] * size[1])
+        self.layers = mlp(summary.global_.shape[1], *[config.decoder_width] * 3, math.prod(self.shape))
 
     def forward(self, summary: Parts, covered: Tensor) -> Tensor:
-        return self.layers(summary.global_).unflatten(1, (-1, self.cells))
+        return self.layers(summary.global_).unflatten(1, self.shape)
+
+
+class PaperDecoder(GlobalDecoder):
+    """The paper's, which regresses one-hot cells."""
 
     def probabilities(self, outputs: Tensor) -> Tensor:
         return nn.functional.normalize(outputs.clamp(min=1e-6), p=1, dim=1)

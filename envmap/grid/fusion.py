@@ -19,13 +19,13 @@ def absorb(network: MapNetwork, state: Parts, patches: np.ndarray, poses: np.nda
         # Many poses may have seen the old cell, so their evidence is taken out and not outvoted.
         state = state._replace(local=_where_cell(network, news.changed, torch.zeros_like(state.local), state.local))
     if not network.drops_repeats or news.new_pose.all():
-        return learner.update(state, inputs.views(patches, poses))
+        return learner.update(state, learner.encoder(inputs.views(patches, poses)))
     if not (news.new_pose.any() or news.fresh.any()):
         return state
 
     # From a pose already visited, only cells that look different are evidence, and only locally.
     patches = np.where(news.new_pose[:, None, None] | news.fresh, patches, np.uint8(UNSEEN))
-    updated = learner.update(state, inputs.views(patches, poses))
+    updated = learner.update(state, learner.encoder(inputs.views(patches, poses)))
     return updated._replace(global_=torch.where(inputs.tensor(news.new_pose)[:, None], updated.global_, state.global_))
 
 

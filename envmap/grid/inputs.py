@@ -45,7 +45,9 @@ class Inputs:
         placement = Placement(view, source_cell, cell, len(poses), cells)
         return Views(self.tensor(patches.astype(np.int64)), self.tensor(self._poses(poses)), placement)
 
-    def support(self, walks: list[tuple[np.ndarray, np.ndarray]], stage: np.ndarray | None = None, stages: int = 1) -> Support:
+    def support(
+        self, walks: list[tuple[np.ndarray, np.ndarray]], stage: np.ndarray | None = None, stages: int = 1
+    ) -> Support:
         """`walks` holds each item's (views, poses)."""
         views, poses = (np.concatenate(arrays) for arrays in zip(*walks, strict=True))
         item = np.repeat(np.arange(len(walks)), [len(walk_poses) for _, walk_poses in walks])
@@ -53,7 +55,10 @@ class Inputs:
         return Support(self.views(patches_of(views), poses), self.tensor(item), self.tensor(stage), len(walks), stages)
 
     def _poses(self, poses: np.ndarray) -> np.ndarray:
-        features, rows = np.zeros((len(poses), self.pose_features), np.float32), np.arange(len(poses))[:, None]
+        features, rows = (
+            np.zeros((len(poses), self.pose_features), np.float32),
+            np.arange(len(poses))[:, None],
+        )
         if self.raw_position:
             features[:, :2], features[rows, 2 + poses[:, 2:]] = poses[:, :2], 1
         else:

@@ -3,18 +3,19 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
+from typing import get_args
 
 import numpy as np
 from minigrid.minigrid_env import MiniGridEnv
 
 from envmap.config import Split, SplitRule
-from envmap.errors import EnvmapError
 from envmap.grid.cells import kinds_of
 from envmap.grid.worlds import Pose, World, pose_of, reset
 
-# With a tenth of layouts in a split, this many misses in a row means that it has none worth waiting for.
-MAX_MISSES = 2000
+# A split that this many resets never hit is taken to be empty.
+PROBES = 500
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Layout:
     @property
     def id(self) -> str:
         return layout_id(self.grid)
+
+    @property
+    def split(self) -> Split:
+        return split_of(int(self.id, 16))
 
 
 @dataclass(frozen=True)
@@ -63,20 +68,41 @@ def layouts_at(world: World, seeds: Iterable[int]) -> list[Layout]:
     return [layout_at(env, seed) for seed in seeds]
 
 
+@cache
+def filled_splits(world: World) -> frozenset[Split]:
+    """The splits in which the world has layouts. Some worlds have a single layout."""
+    env, found = world.make(), set()
+    for seed in range(PROBES):
+        found.add(layout_at(env, seed).split)
+        if len(found) == len(get_args(Split)):
+            break
+    return frozenset(found)
+
+
+def split_note(world: World, split: Split) -> str | None:
+    """A warning if scores on this split would not be scores on new layouts."""
+    if {split, "train"} <= filled_splits(world):
+        return None
+    return (
+        f"{world.env_id} has too few layouts to keep {split} layouts apart from training. "
+        "Scores show how well known layouts are recalled, not how well new ones are mapped."
+    )
+
+
 def layout_stream(world: World, split: Split, rng: np.random.Generator, rule: SplitRule = "layout") -> Iterator[Layout]:
-    """Endless layouts of one split, each as often as the world's own generator makes it."""
-    env, misses = world.make(), 0
-    while misses < MAX_MISSES:
+    """Endless layouts of one split, each as often as the world's own generator makes it.
+
+    An empty split borrows the training layouts, or all of them if there are none; see `split_note`.
+    """
+    env, filled = world.make(), filled_splits(world)
+    wanted = {split} & filled or {"train"} & filled or filled
+    while True:
         seed = int(rng.integers(2**31))
         if rule == "seed" and split_of(seed) != split:
             continue
         layout = layout_at(env, seed)
-        if rule == "seed" or split_of(int(layout.id, 16)) == split:
-            misses = 0
+        if rule == "seed" or layout.split in wanted:
             yield layout
-        else:
-            misses += 1
-    raise EnvmapError(f"{world.env_id} has too few layouts: none is in the {split} split. Choose a more varied env.")
 
 
 def draw_layouts(

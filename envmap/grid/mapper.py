@@ -9,6 +9,7 @@ import torch
 from scipy.special import entr
 
 from envmap.config import check_count
+from envmap.core.placement import Parts
 from envmap.errors import EnvmapError, require
 from envmap.grid.belief import Belief, read_belief
 from envmap.grid.cells import CODES
@@ -47,9 +48,11 @@ class Mapper:
             size is None or np.array_equal(size, self.size),
             f"This mapper draws grids of size {self.size} only, not {size}. Train one for that size.",
         )
-        items = 1 if batch is None else batch.item() if isinstance(batch, np.generic) else batch
+        items = 1 if batch is None else batch
         check_count("batch", items)
-        return Belief(self._learner.prior(items), Sightings.none(items, self.size), batch is not None, self._fingerprint)
+        return Belief(
+            self._learner.prior(items), Sightings.none(items, self.size), batch is not None, self._fingerprint
+        )
 
     @torch.inference_mode()
     def update(self, belief: Belief, view: Any, pose: Any) -> Belief:
@@ -65,7 +68,10 @@ class Mapper:
         shape = (*self._leading_axes(belief), *self.size)
         probabilities = self._decoder.probabilities(self._network.draw(belief._state)).cpu().numpy()
         kinds = self._network.palette[probabilities.argmax(axis=1)].reshape(shape)
-        confidence, entropy = probabilities.max(axis=1).reshape(shape), entr(probabilities).sum(axis=1).reshape(shape)
+        confidence, entropy = (
+            probabilities.max(axis=1).reshape(shape),
+            entr(probabilities).sum(axis=1).reshape(shape),
+        )
         seen = belief._sightings.seen.reshape(shape)
         if paste:
             kinds = np.where(seen, belief._sightings.last_seen.reshape(shape), kinds)
@@ -102,14 +108,17 @@ class Mapper:
     @torch.inference_mode()
     def reset(self, beliefs: Belief, done: Any) -> Belief:
         """The beliefs, back at the prior where the mask `done` is true."""
-        leading, mask = self._leading_axes(beliefs), np.asarray(done.cpu() if isinstance(done, torch.Tensor) else done)
+        leading, mask = (
+            self._leading_axes(beliefs),
+            np.asarray(done.cpu() if isinstance(done, torch.Tensor) else done),
+        )
         require(
             mask.shape == leading and np.isin(mask, (0, 1)).all(),
-            f"Expected a true or false for each belief, in shape {leading}. Pass a mask such as `terminated | truncated`.",
+            f"Expected a true or false for each belief, in shape {leading}. Pass the envs' done flags.",
         )
         keep, old = ~mask.astype(bool).reshape(-1, 1, 1), beliefs._sightings
         kept = self._network.inputs.tensor(keep)
-        state = beliefs._state._make([beliefs._state.local * kept, beliefs._state.global_ * kept[:, 0]])
+        state = Parts(beliefs._state.local * kept, beliefs._state.global_ * kept[:, 0])
         sightings = Sightings(old.cells * keep, old.visited & keep[..., None])
         return Belief(state, sightings, beliefs._batched, beliefs._mapper)
 

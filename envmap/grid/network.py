@@ -13,7 +13,7 @@ from envmap.core.seeding import borrowed_generators, seed_torch
 from envmap.core.tasks import Task
 from envmap.errors import require
 from envmap.grid.cells import CODES, kinds_of
-from envmap.grid.decoders import NOT_IN_PALETTE, Decoder, MlpDecoder, PaperDecoder
+from envmap.grid.decoders import NOT_IN_PALETTE, Decoder, GlobalDecoder, LineDecoder, PaperDecoder
 from envmap.grid.inputs import Inputs
 from envmap.grid.stems import CellStem, PixelBackbone, SymbolBackbone
 from envmap.grid.worlds import World
@@ -33,6 +33,9 @@ class MapperManifest:
     support: str  # the agents that walked
     query: str
     data: str | None = None  # the episode folder, if walks did not stream in
+
+    def __post_init__(self) -> None:
+        require(self.palette, "The palette is empty.")
 
 
 class MapNetwork(nn.Module):
@@ -58,7 +61,11 @@ class MapNetwork(nn.Module):
         self.to(device)
 
     def _encoder(self, config: NetworkConfig, world: World, precisions: bool) -> Encoder:
-        local, global_, pose_features = config.local_channels, config.global_channels, self.inputs.pose_features
+        local, global_, pose_features = (
+            config.local_channels,
+            config.global_channels,
+            self.inputs.pose_features,
+        )
         if config.encoder == "placed":
             cells, outputs = world.size[0] * world.size[1], 1 + precisions
             stem = CellStem(outputs * local, config.cell_features)
@@ -75,10 +82,8 @@ class MapNetwork(nn.Module):
     def _decoder(self, config: NetworkConfig, world: World) -> Decoder | None:
         if not isinstance(self.learner, LiveLearner):
             return None
-        summary, cells = self.learner.summary(self.learner.prior(1)), world.size[0] * world.size[1]
-        if self.paper:
-            return PaperDecoder(summary, cells, len(self.palette), config.decoder_width)
-        return MlpDecoder(summary, cells, len(self.palette), config.decoder_width, config.cell_features)
+        decoder = PaperDecoder if self.paper else LineDecoder if config.encoder == "placed" else GlobalDecoder
+        return decoder(self.learner.summary(self.learner.prior(1)), world.size, len(self.palette), config)
 
     def live_parts(self) -> tuple[LiveLearner, Decoder]:
         learner, name = self.learner, self.manifest.config.learner

@@ -10,6 +10,7 @@ from envmap.grid.answers import WHOLE_WALK, Contestant, Maps, views_by, walks_of
 from envmap.grid.cells import kinds_of
 from envmap.grid.sightings import Sightings
 from envmap.grid.trials import Trial
+from envmap.progress import progress
 from envmap.reports.calibration import bin_totals, pooled_calibration
 from envmap.reports.intervals import Metric, mean_of
 
@@ -32,6 +33,11 @@ class Scores:
     def per_task(self, name: str, horizon: int = WHOLE_WALK) -> np.ndarray | None:
         return self.arrays.get(name if name == "recognition" else f"{name}@{horizon}")
 
+    def minus(self, other: "Scores") -> dict[str, Metric]:
+        """Paired differences, task by task, in the rates that both have."""
+        pairs = {name: (self.per_task(name), other.per_task(name)) for name in RATES}
+        return {name: mean_of(a - b, "tasks") for name, (a, b) in pairs.items() if a is not None and b is not None}
+
     def metrics(self) -> dict[str, Metric]:
         rates = {name: mean_of(values, "tasks") for name in RATES if (values := self.per_task(name)) is not None}
         return rates | {
@@ -49,17 +55,24 @@ def recognition(scores: np.ndarray, labels: np.ndarray) -> float:
 
 
 def score(
-    contestant: Contestant, trials: Sequence[Trial], horizons: Sequence[int] = tuple(CALIBRATIONS), paste: bool = False
+    contestant: Contestant,
+    trials: Sequence[Trial],
+    horizons: Sequence[int] = tuple(CALIBRATIONS),
+    paste: bool = False,
+    label: str | None = None,
 ) -> Scores:
-    rows = defaultdict(list)
-    for first in range(0, len(trials), TRIALS_PER_BATCH):
-        batch = trials[first : first + TRIALS_PER_BATCH]
-        answers = contestant.answer(batch, horizons, paste)
-        rows["recognition"] += [recognition(s, trial.labels) for s, trial in zip(answers.scores, batch, strict=True)]
-        for horizon, maps in answers.maps.items():
-            for task in _map_scores(batch, maps, horizon):
-                for name, value in task.items():
-                    rows[f"{name}@{horizon}"].append(value)
+    """Shows progress if given a `label`."""
+    rows: dict[str, list[float | np.ndarray]] = defaultdict(list)
+    with progress(label and f"scoring {label}", len(trials)) as report:
+        for first in range(0, len(trials), TRIALS_PER_BATCH):
+            batch = trials[first : first + TRIALS_PER_BATCH]
+            answers = contestant.answer(batch, horizons, paste)
+            rows["recognition"] += map(recognition, answers.scores, (trial.labels for trial in batch))
+            for horizon, maps in answers.maps.items():
+                for task in _map_scores(batch, maps, horizon):
+                    for name, value in task.items():
+                        rows[f"{name}@{horizon}"].append(value)
+            report(first + len(batch), "")
     return Scores({name: np.array(values, np.float64) for name, values in rows.items()})
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -11,8 +11,7 @@ from envmap.grid.episodes import Episode, Walk
 from envmap.grid.layouts import Layout
 from envmap.grid.sampling import unvisited
 
-# A split with fewer layouts than ways gives as many as this many draws per way can find.
-DRAWS_PER_WAY = 8
+PROBES_PER_WAY = 10
 
 
 @dataclass(frozen=True)
@@ -25,13 +24,16 @@ class Trial:
     labels: np.ndarray  # [queries]
 
 
-def distinct_layouts(layouts: Iterator[Layout], ways: int) -> list[Layout]:
-    found: dict[str, Layout] = {}
-    for layout in islice(layouts, DRAWS_PER_WAY * ways):
-        found.setdefault(layout.id, layout)
-        if len(found) == ways:
-            break
-    return list(found.values())
+def layout_groups(layouts: Iterator[Layout], ways: int) -> Iterator[list[Layout]]:
+    """Endless groups of `ways` distinct layouts, or of as many as there are."""
+    sample = list(islice(layouts, PROBES_PER_WAY * ways))
+    ways = min(ways, len({layout.id for layout in sample}))
+    group: dict[str, Layout] = {}
+    for layout in chain(sample, layouts):
+        group.setdefault(layout.id, layout)
+        if len(group) == ways:
+            yield list(group.values())
+            group = {}
 
 
 def trial_of(episodes: Sequence[Episode], queries: int, rng: np.random.Generator) -> Trial:

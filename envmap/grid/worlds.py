@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Mapping
 from contextlib import redirect_stdout
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import gymnasium as gym
@@ -18,7 +18,7 @@ Pose = tuple[int, int, int]
 @dataclass(frozen=True)
 class World:
     env_id: str
-    env_args: dict[str, Any]
+    env_args: dict[str, Any] = field(hash=False)
     size: tuple[int, int]
     view_size: int
     see_through: bool
@@ -26,7 +26,10 @@ class World:
 
     def __post_init__(self) -> None:
         require(min(self.size) >= 3, f"A grid is at least 3x3, not {self.size}.")
-        require(self.view_size >= 3 and self.view_size % 2, f"A view's side is odd and 3 or more, not {self.view_size}.")
+        require(
+            self.view_size >= 3 and self.view_size % 2,
+            f"A view's side is odd and 3 or more, not {self.view_size}.",
+        )
 
     @classmethod
     def named(cls, env_id: str, env_args: Mapping[str, Any] | None = None) -> "World":

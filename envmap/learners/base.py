@@ -52,12 +52,22 @@ class LiveLearner(Learner):
         """Of the state's local and global part."""
 
     @abstractmethod
-    def update(self, state: Parts, views: Views) -> Parts:
+    def update(self, state: Parts, encoding: Encoding) -> Parts:
         """The states after one more view each: view i belongs to item i."""
 
-    @abstractmethod
     def unroll(self, support: Support) -> Parts:
-        """The states after each stage, [ways, stages, ...]: `update` over every walk, in one pass."""
+        """The states after each stage, [ways, stages, ...]. Override it only to be faster."""
+        encoding, ways = self.encoder(support.views), support.ways
+        counts = torch.bincount(support.item * support.stages + support.stage, minlength=ways * support.stages)
+        cuts = counts.view(ways, -1).cumsum(dim=1)
+        lengths, history = cuts[:, -1], [self.prior(ways)]
+        for time in range(int(lengths.max())):
+            going = (lengths > time).nonzero(as_tuple=True)
+            views = encoding.take((lengths.cumsum(dim=0) - lengths)[going] + time)
+            updated = self.update(Parts(*(part[going] for part in history[-1])), views)
+            history.append(Parts(*(old.index_put(going, new) for old, new in zip(history[-1], updated, strict=True))))
+        each_way = torch.arange(ways, device=cuts.device)[:, None]
+        return Parts(*(torch.stack(states)[cuts, each_way] for states in zip(*history, strict=True)))
 
     def summary(self, state: Parts) -> Parts:
         """What the map decoder reads."""
@@ -95,8 +105,7 @@ class PoolingLearner(LiveLearner):
         local, global_ = self.evidence(encoding)
         return Parts(encoding.placement.paint(local, item, items), sum_rows(global_, item, items))
 
-    def update(self, state: Parts, views: Views) -> Parts:
-        encoding = self.encoder(views)
+    def update(self, state: Parts, encoding: Encoding) -> Parts:
         local, global_ = self.evidence(encoding)
         return Parts(state.local + encoding.placement.paint(local), state.global_ + global_)
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from envmap.core.encoders import Encoder
+from envmap.core.encoders import Encoder, Encoding
 from envmap.core.placement import Parts
 from envmap.core.tasks import Support, Views
 from envmap.learners.base import LiveLearner
@@ -72,13 +72,12 @@ class Gru(LiveLearner):
         super().__init__(encoder)
         self.local, self.global_ = Recurrence(encoder.local_channels), Recurrence(encoder.global_channels)
         self.local.requires_grad_(encoder.placed)
-        self.score = PrototypeScore(encoder.global_channels)
+        self.nearness = PrototypeScore(encoder.global_channels)
 
     def state_channels(self) -> tuple[int, int]:
         return self.local.gru.hidden_size + 1, self.global_.gru.hidden_size + 1
 
-    def update(self, state: Parts, views: Views) -> Parts:
-        encoding = self.encoder(views)
+    def update(self, state: Parts, encoding: Encoding) -> Parts:
         covered = (encoding.placement.view, encoding.placement.cell)
         local = state.local.index_put(covered, self.local.step(state.local[covered], encoding.mean.local))
         return Parts(local, self.global_.step(state.global_, encoding.mean.global_))
@@ -93,7 +92,7 @@ class Gru(LiveLearner):
 
     def predict(self, posterior: Parts, queries: Views) -> Tensor:
         prototypes = Parts(self.local.prototype(posterior.local), self.global_.prototype(posterior.global_))
-        return self.score(prototypes, self.encoder(queries))
+        return self.nearness(prototypes, self.encoder(queries))
 
 
 class PaperGru(Gru):
@@ -101,6 +100,6 @@ class PaperGru(Gru):
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__(encoder)
-        self.score.fix_temperatures()
+        self.nearness.fix_temperatures()
         if self.global_.gru.hidden_size == encoder.global_channels:
             self.global_.readout = nn.Identity()

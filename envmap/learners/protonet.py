@@ -14,10 +14,10 @@ class ProtoNet(PoolingLearner):
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__(encoder)
-        self.score = PrototypeScore(encoder.global_channels)
+        self.nearness = PrototypeScore(encoder.global_channels)
 
     def predict(self, posterior: Parts, queries: Views) -> Tensor:
-        return self.score(self.summary(posterior), self.encoder(queries))
+        return self.nearness(self.summary(posterior), self.encoder(queries))
 
 
 class PaperProtoNet(ProtoNet):
@@ -25,4 +25,4 @@ class PaperProtoNet(ProtoNet):
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__(encoder)
-        self.score.fix_temperatures()
+        self.nearness.fix_temperatures()

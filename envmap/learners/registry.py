@@ -1,17 +1,30 @@
 """Learners by name."""
 
 import importlib
+import sys
+from pathlib import Path
 
 from envmap.errors import EnvmapError, did_you_mean, require
 from envmap.learners.base import Learner
+from envmap.learners.cnp import Cnp
+from envmap.learners.finetune import Finetune
 from envmap.learners.gru import Gru, PaperGru
+from envmap.learners.maml import FirstOrderMaml, Maml
 from envmap.learners.poem import PaperPoem, Poem
 from envmap.learners.protonet import PaperProtoNet, ProtoNet
+from envmap.learners.versa import PointVersa, VariationalVersa, Versa
 
 LEARNERS: dict[str, type[Learner]] = {
     "poem": Poem,
     "protonet": ProtoNet,
     "gru": Gru,
+    "versa": Versa,
+    "versa-point": PointVersa,
+    "versa-variational": VariationalVersa,
+    "cnp": Cnp,
+    "maml": Maml,
+    "maml-first-order": FirstOrderMaml,
+    "finetune": Finetune,
 }
 
 # What `--preset paper` swaps in. Other learners have no form in that paper's map experiment.
@@ -52,7 +65,10 @@ def find_learner(learner: LearnerName) -> type[Learner]:
 
 def _import(name: str) -> object:
     module, _, attribute = name.partition(":")
+    # As `python -m` would, but last, so that a file in the working folder shadows no package.
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)
     try:
         return getattr(importlib.import_module(module), attribute)
     except (ImportError, AttributeError, SyntaxError, TypeError, ValueError) as error:
-        raise EnvmapError(f"Cannot import {name}: {error}. Install its package or put it on PYTHONPATH.") from error
+        raise EnvmapError(f"Cannot import {name}: {error}. Install it, or run from its folder.") from error

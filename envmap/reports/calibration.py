@@ -8,7 +8,7 @@ BINS = 10
 
 
 def bin_totals(confidence: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """[3, bins]: in each equal-width bin, the number of predictions, their total confidence, and how many were right."""
+    """[3, bins]: per equal-width bin, the predictions, their total confidence, and how many were right."""
     bins = np.minimum((confidence * BINS).astype(int), BINS - 1)
     return np.stack([np.bincount(bins, weights, BINS) for weights in (None, confidence, right)])
 

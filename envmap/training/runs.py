@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 
@@ -16,14 +16,16 @@ from envmap.errors import EnvmapError, require
 from envmap.training.checkpoints import CHECKPOINT
 from envmap.training.weights import WEIGHTS
 
+T = TypeVar("T")
+
 LOCK = ".lock"
 SUMMARY = "summary.json"
+SCORES = "scores.safetensors"
 # What --force may delete for each kind of run. Anything else in the folder is the user's.
 _OUTPUTS = {
     "agent": (WEIGHTS, CHECKPOINT, SUMMARY, "tensorboard"),
-    "mapper": (WEIGHTS, CHECKPOINT, SUMMARY, "result.json", "tensorboard"),
+    "mapper": (WEIGHTS, CHECKPOINT, SUMMARY, SCORES, "tensorboard"),
     "episodes": ("shard-*.safetensors",),
-    "comparison": ("results.json", "results.csv", "report.md", "figures", "learners"),
 }
 
 
@@ -48,12 +50,34 @@ def check_output(folder: Path, kind: str, resume: bool, force: bool) -> None:
     require(not (resume and force), "--resume and --force contradict each other. Give one of them.")
     storage.check_writable(manifest_path(folder, kind))
     if is_finished(folder, kind):
-        require(resume or force, f"{folder} holds a finished run. Choose another --out, or replace it with --force.")
+        require(
+            resume or force,
+            f"{folder} holds a finished run. Choose another --out, or replace it with --force.",
+        )
     elif manifest_path(folder, kind, finished=False).exists():
-        require(resume or force, f"{folder} holds an unfinished run. Add --resume to go on, or --force to start again.")
+        require(
+            resume or force,
+            f"{folder} holds an unfinished run. Add --resume to go on, or --force to start again.",
+        )
     else:
         taken = next((path for pattern in _OUTPUTS[kind] for path in folder.glob(pattern)), None)
-        require(taken is None, f"{taken} belongs to something else and would be overwritten. Choose another --out.")
+        require(
+            taken is None,
+            f"{taken} belongs to something else and would be overwritten. Choose another --out.",
+        )
+
+
+def stored_plan(folder: Path, kind: str, shape: type[T]) -> T | None:
+    """The plan of the run in `folder`, finished or not, if there is one."""
+    paths = (manifest_path(folder, kind, finished) for finished in (True, False))
+    return next((storage.read_record(path, kind, shape) for path in paths if path.is_file()), None)
+
+
+def check_plan(folder: Path, kind: str, plan: Any) -> None:
+    """Fail if `folder` holds a run with another plan."""
+    stored = stored_plan(folder, kind, type(plan)) or plan
+    for name, was, now in _differences(storage.plain(stored), storage.plain(plan)):
+        raise EnvmapError(f"The run in {folder} has {name} {was}, not {now}. Repeat its settings, or use --force.")
 
 
 @contextmanager
@@ -64,25 +88,21 @@ def claim(folder: Path, kind: str, plan: Any, resume: bool, force: bool) -> Iter
     """
     check_output(folder, kind, resume, force)
     planned, finished = manifest_path(folder, kind, finished=False), manifest_path(folder, kind)
-    with _locked(folder):
+    with locked(folder):
         if force:
             _clear(folder, kind)
-        if existing := next((path for path in (finished, planned) if path.exists()), None):
-            stored = storage.read_record(existing, kind, type(plan))
-            for name, was, now in _differences(storage.plain(stored), storage.plain(plan)):
-                raise EnvmapError(
-                    f"The run in {folder} has {name} {was}, not {now}. Repeat its settings, or start again with --force."
-                )
-        else:
-            storage.write_record(planned, kind, plan)
-        yield existing != finished
-        if existing != finished:
-            planned.replace(finished)
-            (folder / CHECKPOINT).unlink(missing_ok=True)
+        check_plan(folder, kind, plan)
+        if finished.exists():
+            yield False
+            return
+        storage.write_record(planned, kind, plan)
+        yield True
+        planned.replace(finished)
+        (folder / CHECKPOINT).unlink(missing_ok=True)
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path) -> Iterator[None]:
     lock = FileLock(folder / LOCK)
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,50 @@
+"""`envmap agent`."""
+
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from envmap.cli import options as o
+from envmap.cli.output import show
+from envmap.config import AGENT_EPISODES, Role
+
+app = Typer(help="Train and score the agents that walk the worlds.", rich_markup_mode=None)
+
+
+@app.command()
+def train(
+    out: o.OutFolder,
+    env: o.Env = None,
+    role: Annotated[Role | None, Option(help="Reach the goal (default), or visit every pose.")] = None,
+    steps: Annotated[int | None, Option(help="Env steps. Default: the role's recipe.")] = None,
+    seed: o.RunSeed = None,
+    env_args: o.EnvArgs = None,
+    device: o.Device = "auto",
+    resume: o.Resume = False,
+    force: o.Force = False,
+    as_json: o.Json = False,
+) -> None:
+    """Train a PPO agent, and score it on validation layouts."""
+    from envmap.workflows.agents import train_agent
+
+    show(
+        lambda: train_agent(env, role, out, steps, seed, o.env_args_of(env_args), device, resume, force),
+        as_json,
+    )
+
+
+@app.command("eval")
+def evaluate(
+    agent: Annotated[str, Argument(metavar="AGENT", help="A shipped or scripted agent, or a folder.")],
+    env: o.Env = None,
+    episodes: Annotated[int, Option(help="How many walks to score.")] = AGENT_EPISODES,
+    split: o.ScoredSplit = "test",
+    seed: o.Seed = 0,
+    env_args: o.EnvArgs = None,
+    device: o.Device = "auto",
+    as_json: o.Json = False,
+) -> None:
+    """Score an agent: success, path ratio and coverage."""
+    from envmap.workflows.agents import evaluate_agent
+
+    show(lambda: evaluate_agent(agent, env, episodes, seed, split, o.env_args_of(env_args), device), as_json)

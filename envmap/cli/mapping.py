@@ -1,0 +1,93 @@
+"""The commands that use a trained mapper."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from envmap.cli import options as o
+from envmap.cli.output import catalogue_lines, show
+from envmap.config import RENDERED_STEPS
+
+
+def demo(
+    env: o.Env = None,
+    seed: Annotated[int, Option(help="Picks the test maze.")] = 0,
+    out: Annotated[Path, Option(metavar="FILE", help="The GIF to write.")] = Path("map.gif"),
+    device: o.Device = "auto",
+    as_json: o.Json = False,
+) -> None:
+    """Map an unseen maze with the shipped models, as a GIF."""
+    from envmap.workflows import render
+
+    show(partial(render.demo, out, env, seed, device), as_json)
+
+
+def render(
+    model: o.Model,
+    out: Annotated[Path, Option(metavar="FILE", help="A .gif of one walk, or a .png gallery of ten maps.")],
+    env: o.Env = None,
+    agent: Annotated[str | None, Option("--agent", metavar="AGENT", help="Default: the world's optimal agent.")] = None,
+    seed: Annotated[int, Option(help="Picks the test mazes.")] = 0,
+    steps: Annotated[int, Option(help="Stop a walk after this many steps.")] = RENDERED_STEPS,
+    paste: Annotated[bool, Option(help="Show seen cells as last seen, or the decoder's map alone.")] = True,
+    learner: o.OwnLearner = None,
+    env_args: o.EnvArgs = None,
+    device: o.Device = "auto",
+    as_json: o.Json = False,
+) -> None:
+    """Draw a mapper at work on test layouts."""
+    from envmap.workflows.render import render
+
+    show(
+        partial(render, model, out, env, agent, seed, steps, paste, learner, o.env_args_of(env_args), device),
+        as_json,
+    )
+
+
+def evaluate(
+    model: Annotated[str, Argument(metavar="MODEL", help="A shipped mapper, a run folder or a reference.")],
+    env: o.Env = None,
+    tasks: o.Tasks = None,
+    episodes: o.Episodes = None,
+    split: o.ScoredSplit = "test",
+    seed: o.Seed = 0,
+    paste: o.Paste = False,
+    against: Annotated[
+        str, Option(metavar="MODELS", help="Also give paired differences from these, comma-separated.")
+    ] = "",
+    support: o.Support = None,
+    query: o.Query = None,
+    learner: o.OwnLearner = None,
+    env_args: o.EnvArgs = None,
+    device: o.Device = "auto",
+    as_json: o.Json = False,
+) -> None:
+    """Score recognition, maps and calibration."""
+    from envmap.workflows.evaluate import evaluate
+
+    job = partial(
+        evaluate,
+        model,
+        env,
+        tasks=tasks,
+        episodes=episodes,
+        split=split,
+        seed=seed,
+        paste=paste,
+        against=o.names_in(against),
+        support=support,
+        query=query,
+        learner=learner,
+        env_args=o.env_args_of(env_args),
+        device=device,
+    )
+    show(job, as_json)
+
+
+def catalogue(as_json: o.Json = False) -> None:
+    """List the shipped models, the learners and the references."""
+    from envmap.workflows.catalogue import catalogue
+
+    show(catalogue, as_json, catalogue_lines)

@@ -1,0 +1,57 @@
+"""The options that several commands share."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from envmap.config import DEFAULT_ENV, EncoderName, EvalConfig, Preset, Split, SplitRule
+from envmap.errors import EnvmapError, require
+
+
+def env_args_of(text: str | None) -> dict[str, Any] | None:
+    example = """Give a JSON object such as '{"agent_view_size": 5}'."""
+    if text is None:
+        return None
+    try:
+        arguments = json.loads(text)
+    except ValueError as error:
+        raise EnvmapError(f"--env-args is not JSON. {example}") from error
+    require(isinstance(arguments, dict), f"--env-args is not an object. {example}")
+    return arguments
+
+
+def names_in(text: str) -> list[str]:
+    """A comma-separated list, without blanks or repeats."""
+    return list(dict.fromkeys(name.strip() for name in text.split(",") if name.strip()))
+
+
+Model = Annotated[str, Argument(metavar="MODEL", help="A shipped mapper or a run folder.")]
+Env = Annotated[str | None, Option(metavar="ID", help=f"A MiniGrid id. Default: the model's own, else {DEFAULT_ENV}.")]
+EnvArgs = Annotated[str | None, Option(metavar="JSON", help="Arguments for gym.make, such as agent_view_size.")]
+OutFolder = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
+Seed = Annotated[int, Option(help="The same seed gives the same result.")]
+RunSeed = Annotated[int | None, Option(help="The same seed gives the same result. Default: 0.")]
+Device = Annotated[str, Option(metavar="auto|cpu|cuda|mps", help="Where torch runs.")]
+Resume = Annotated[bool, Option("--resume", help="Continue the run in --out.")]
+Force = Annotated[bool, Option("--force", help="Replace the run in --out.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
+Support = Annotated[
+    str | None, Option(metavar="AGENT", help="Walks to build beliefs. Default: the world's optimal agent.")
+]
+Query = Annotated[str | None, Option(metavar="AGENT", help="Walks to make queries. Default: the world's explorer.")]
+Encoder = Annotated[EncoderName | None, Option(help="Default: placed.")]
+PresetName = Annotated[Preset | None, Option(help="The POEM paper's inputs, network and training.")]
+Width = Annotated[int | None, Option(help="Of the encoder's hidden layers; with --preset paper, its conv channels.")]
+LearningRate = Annotated[float | None, Option(help="The peak learning rate.")]
+Rule = Annotated[SplitRule | None, Option(help="Keep test mazes apart by layout (default) or, as the paper, by seed.")]
+ScoredSplit = Annotated[Split, Option(help="The layouts to score on.")]
+Tasks = Annotated[Path | None, Option(metavar="FILE", help="Score the tasks in this file.")]
+Episodes = Annotated[
+    int | None, Option(help=f"How many tasks to score. Default: {EvalConfig.tasks}, or all of --tasks.")
+]
+Paste = Annotated[bool, Option("--paste", help="Paste seen cells over the decoder's map before scoring.")]
+OwnLearner = Annotated[
+    str | None, Option(metavar="MODULE:CLASS", help="Your own learner, if MODEL was trained with one.")
+]

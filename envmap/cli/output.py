@@ -1,0 +1,53 @@
+"""Printing results, for people or as JSON."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
+from typing import Any
+
+from envmap.progress import say
+from envmap.reports.tables import format_metric, is_metric
+
+STOPPED = 130
+
+
+def show(
+    job: Callable[[], dict[str, Any]],
+    as_json: bool,
+    lines: Callable[[dict[str, Any]], Iterator[str]] | None = None,
+) -> None:
+    """Run `job` and print its result. Whatever it prints itself goes to standard error."""
+    try:
+        with redirect_stdout(sys.stderr):
+            result = job()
+    except KeyboardInterrupt as stop:
+        say(str(stop) or "Stopped.")
+        sys.exit(STOPPED)
+    print(json.dumps(result, indent=2) if as_json else "\n".join((lines or outline)(result)))
+
+
+def outline(result: dict[str, Any], indent: str = "") -> Iterator[str]:
+    width = max(map(len, result), default=0)
+    for key, value in result.items():
+        if is_metric(value):
+            yield f"{indent}{key:<{width}}  {format_metric(key, value)}  ({value['n']} {value['over']})"
+        elif isinstance(value, dict):
+            yield f"{indent}{key}"
+            yield from outline(value, indent + "  ")
+        else:
+            yield f"{indent}{key:<{width}}  {', '.join(map(str, value)) if isinstance(value, list) else value}"
+
+
+def catalogue_lines(catalogue: dict[str, Any]) -> Iterator[str]:
+    def abilities(learner: dict[str, bool]) -> str:
+        return "maps live and merges" if learner["merges"] else "maps live" if learner["maps"] else "recognition only"
+
+    return outline(
+        {
+            "mappers": {name: f"{m['learner']} for {m['env']}" for name, m in catalogue["mappers"].items()},
+            "agents": {name: f"{a['role']} for {a['env'] or 'any env'}" for name, a in catalogue["agents"].items()},
+            "learners": {name: abilities(learner) for name, learner in catalogue["learners"].items()},
+            "references": catalogue["references"],
+        }
+    )

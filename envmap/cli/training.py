@@ -1,0 +1,179 @@
+"""The commands that make data and train on it."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from envmap.cli import options as o
+from envmap.cli.output import show
+from envmap.config import COLLECTED_EPISODES, COMPARED_SEEDS, COMPARED_STEPS, DEFAULT_LEARNERS, Schedule
+from envmap.errors import require
+
+Steps = Annotated[int | None, Option(help=f"The mapper's training steps. Default: {Schedule.steps}.")]
+
+
+def collect(
+    out: o.OutFolder,
+    env: o.Env = None,
+    episodes: Annotated[
+        int | None, Option(help=f"Resets, each walked by both agents. Default: {COLLECTED_EPISODES}.")
+    ] = None,
+    support: o.Support = None,
+    query: o.Query = None,
+    seed: o.RunSeed = None,
+    env_args: o.EnvArgs = None,
+    device: o.Device = "auto",
+    resume: o.Resume = False,
+    force: o.Force = False,
+    as_json: o.Json = False,
+) -> None:
+    """Store walks on training layouts, for `train --data`."""
+    from envmap.workflows.collect import collect
+
+    show(
+        partial(collect, env, out, episodes, support, query, seed, o.env_args_of(env_args), device, resume, force),
+        as_json,
+    )
+
+
+def train(
+    out: o.OutFolder,
+    env: o.Env = None,
+    data: Annotated[Path | None, Option(metavar="DIR", help="Train on episodes stored by collect.")] = None,
+    learner: Annotated[
+        str | None, Option(metavar="NAME", help="See list, or give MODULE:CLASS. Default: poem.")
+    ] = None,
+    encoder: o.Encoder = None,
+    preset: o.PresetName = None,
+    steps: Steps = None,
+    width: o.Width = None,
+    learning_rate: o.LearningRate = None,
+    split: o.Rule = None,
+    support: o.Support = None,
+    query: o.Query = None,
+    seed: o.RunSeed = None,
+    env_args: o.EnvArgs = None,
+    threads: Annotated[int | None, Option(help="CPU threads. Default: 1.")] = None,
+    device: o.Device = "auto",
+    resume: o.Resume = False,
+    force: o.Force = False,
+    as_json: o.Json = False,
+) -> None:
+    """Train a learner and its map decoder."""
+    from envmap.workflows.train import train
+
+    job = partial(
+        train,
+        env,
+        out,
+        data=data,
+        learner=learner,
+        encoder=encoder,
+        preset=preset,
+        steps=steps,
+        width=width,
+        learning_rate=learning_rate,
+        split=split,
+        support=support,
+        query=query,
+        seed=seed,
+        env_args=o.env_args_of(env_args),
+        threads=threads,
+        device=device,
+        resume=resume,
+        force=force,
+    )
+    show(job, as_json)
+
+
+def compare(
+    out: o.OutFolder,
+    env: o.Env = None,
+    learners: Annotated[
+        str, Option(metavar="NAMES", help="Comma-separated. References are always added.")
+    ] = DEFAULT_LEARNERS,
+    seeds: Annotated[int, Option(help="Runs per learner.")] = COMPARED_SEEDS,
+    seed: Annotated[int, Option(help="The first run's seed.")] = 0,
+    steps: Annotated[int, Option(help="Training steps of every run.")] = COMPARED_STEPS,
+    encoder: o.Encoder = None,
+    preset: o.PresetName = None,
+    width: o.Width = None,
+    learning_rate: o.LearningRate = None,
+    split: o.Rule = None,
+    tasks: o.Tasks = None,
+    episodes: o.Episodes = None,
+    paste: o.Paste = False,
+    support: o.Support = None,
+    query: o.Query = None,
+    env_args: o.EnvArgs = None,
+    jobs: Annotated[int | None, Option(help="Runs at once. Default: one per core.")] = None,
+    device: o.Device = "auto",
+    resume: Annotated[bool, Option("--resume", help="Implied: runs in --out are always kept or continued.")] = False,
+    force: Annotated[bool, Option("--force", help="Train these runs again.")] = False,
+    as_json: o.Json = False,
+) -> None:
+    """Train learners by seeds on the same tasks, and write a report."""
+    from envmap.workflows.comparison.compare import compare
+    from envmap.workflows.comparison.report import main_table
+
+    require(not (resume and force), "--resume and --force contradict each other. Give one of them.")
+    job = partial(
+        compare,
+        env,
+        out,
+        o.names_in(learners),
+        seeds,
+        seed=seed,
+        steps=steps,
+        encoder=encoder,
+        preset=preset,
+        width=width,
+        learning_rate=learning_rate,
+        split=split,
+        tasks=tasks,
+        episodes=episodes,
+        paste=paste,
+        support=support,
+        query=query,
+        env_args=o.env_args_of(env_args),
+        jobs=jobs,
+        device=device,
+        force=force,
+    )
+    show(job, as_json, lambda result: iter([main_table(result["learners"]), "", f"Report: {result['report']}"]))
+
+
+def pipeline(
+    out: o.OutFolder,
+    env: o.Env = None,
+    steps: Steps = None,
+    agent_steps: Annotated[int | None, Option(help="Each agent's env steps. Default: its role's recipe.")] = None,
+    episodes: Annotated[int | None, Option(help="How many test tasks to score.")] = None,
+    seed: o.Seed = 0,
+    env_args: o.EnvArgs = None,
+    device: o.Device = "auto",
+    resume: o.Resume = False,
+    force: o.Force = False,
+    as_json: o.Json = False,
+) -> None:
+    """Make agents, a mapper, scores and pictures from nothing."""
+    from envmap.workflows.pipeline import pipeline
+
+    show(
+        partial(
+            pipeline,
+            env,
+            out,
+            steps,
+            agent_steps,
+            episodes,
+            seed,
+            o.env_args_of(env_args),
+            device,
+            resume,
+            force,
+        ),
+        as_json,
+    )

@@ -1,0 +1,84 @@
+"""Whole pictures: the GIF of one mapper, the GIF of several, and the gallery."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import imageio.v3 as iio
+import numpy as np
+from PIL.Image import Image
+
+from envmap import storage
+from envmap.grid import panels
+from envmap.grid.episodes import Walk
+from envmap.grid.estimate import Estimate
+from envmap.grid.mapper import Mapper
+from envmap.grid.panels import labelled, map_panel, page, row, stack, world_panel, wrong_caption
+
+FRAME_MS, FIRST_FRAME_MS, LAST_FRAME_MS = 280, 900, 2500
+LONG_WALK, FAST_FRAME_MS = 60, 100  # an explorer's GIF would otherwise last minutes
+PANELS_PER_ROW = 5
+SMALL_PANEL = 187
+
+
+def live_estimates(mapper: Mapper, walk: Walk, paste: bool) -> list[Estimate]:
+    """The map after each view."""
+    belief, estimates = mapper.prior(), []
+    for view, pose in zip(walk.views, walk.poses, strict=True):
+        belief = mapper.update(belief, view, pose)
+        estimates.append(mapper.decode(belief, paste))
+    return estimates
+
+
+def mapping_frames(walk: Walk, estimates: Sequence[Estimate], heading: str) -> Iterator[Image]:
+    pixels = panels.tile_pixels(walk.layout.grid.shape[:2])
+    for step, estimate in enumerate(estimates):
+        truth, view = walk.grid_at(step), walk.views[step]
+        world = world_panel(truth, walk.poses[: step + 1], view, pixels)
+        body = [
+            labelled(world, "True world", "with the agent's trail"),
+            labelled(panels.view_panel(view, world.height), "Agent's view", "facing up; dark cells are hidden"),
+            labelled(
+                map_panel(estimate, truth, pixels),
+                "Predicted map",
+                f"{wrong_caption(estimate, truth)}; seen cells are lit",
+            ),
+            labelled(panels.uncertainty_panel(estimate, pixels), "Uncertainty", "black: sure; yellow: a coin toss"),
+        ]
+        yield page(heading, row(body), f"step {step} / {len(walk.actions)}")
+
+
+def side_by_side_frames(walk: Walk, estimates: Mapping[str, Sequence[Estimate]], heading: str) -> Iterator[Image]:
+    pixels = panels.tile_pixels(walk.layout.grid.shape[:2], SMALL_PANEL)
+    for step, view in enumerate(walk.views):
+        truth = walk.grid_at(step)
+        body = [labelled(world_panel(truth, walk.poses[: step + 1], view, pixels), "True world")]
+        for name, maps in estimates.items():
+            body.append(labelled(map_panel(maps[step], truth, pixels), name, wrong_caption(maps[step], truth)))
+        yield page(heading, _wrapped(body), f"step {step} / {len(walk.actions)}")
+
+
+def gallery(walks: Sequence[Walk], estimates: Sequence[Estimate], heading: str) -> Image:
+    """Each true map, with the map predicted after its walk beneath it."""
+    pixels, pairs = panels.tile_pixels(walks[0].layout.grid.shape[:2], SMALL_PANEL), []
+    for number, (walk, estimate) in enumerate(zip(walks, estimates, strict=True), start=1):
+        truth = walk.grid_at(len(walk.actions))
+        true = stack([panels.text(f"True {number}"), world_panel(truth, walk.poses, None, pixels)], gap=0)
+        predicted = labelled(map_panel(estimate, truth, pixels), f"Predicted {number}", wrong_caption(estimate, truth))
+        pairs.append(stack([true, predicted], gap=4))
+    return page(heading, _wrapped(pairs))
+
+
+def _wrapped(images: Sequence[Image]) -> Image:
+    return stack([row(images[first : first + PANELS_PER_ROW]) for first in range(0, len(images), PANELS_PER_ROW)])
+
+
+def write_gif(path: Path, frames: Iterator[Image]) -> None:
+    arrays = [np.asarray(frame) for frame in frames]
+    durations = [FRAME_MS if len(arrays) <= LONG_WALK else FAST_FRAME_MS] * len(arrays)
+    durations[0], durations[-1] = FIRST_FRAME_MS, LAST_FRAME_MS
+    timing = durations if len(arrays) > 1 else LAST_FRAME_MS
+    storage.write_bytes(path, iio.imwrite("<bytes>", arrays, extension=".gif", is_batch=True, duration=timing, loop=0))
+
+
+def write_png(path: Path, image: Image) -> None:
+    storage.write_bytes(path, iio.imwrite("<bytes>", np.asarray(image), extension=".png"))

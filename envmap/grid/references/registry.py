@@ -1,0 +1,19 @@
+"""References by name."""
+
+from collections.abc import Callable
+
+from envmap.grid.references.base import Reference
+from envmap.grid.references.bayes import Bayes
+from envmap.grid.references.crossing import is_crossing
+from envmap.grid.references.occupancy import Constant, Occupancy
+from envmap.grid.worlds import World
+
+REFERENCES: dict[str, Callable[[World], Reference]] = {
+    "constant": Constant,
+    "occupancy": Occupancy,
+    "bayes": Bayes,
+}
+
+
+def references_for(world: World) -> list[str]:
+    return [name for name in REFERENCES if name != "bayes" or is_crossing(world)]

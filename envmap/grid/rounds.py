@@ -1,0 +1,29 @@
+"""Which layouts a run trains on. They follow from its plan, so they can be listed again afterwards."""
+
+from collections.abc import Sequence
+
+from envmap.core.seeding import stream
+from envmap.grid.buffer import rounds_by
+from envmap.grid.layouts import Layout, draw_layouts
+from envmap.grid.network import MapNetwork, MapperManifest
+from envmap.reports.intervals import Metric, mean_of
+
+
+def round_layouts(plan: MapperManifest, number: int) -> list[Layout]:
+    config = plan.config
+    rng = stream(config.seed, "layouts", number)
+    return draw_layouts(plan.world, "train", config.stream.episodes_per_round, rng, config.split)
+
+
+def total_steps(network: MapNetwork) -> int:
+    """Under the paper preset, the decoder gets as many steps again after the learner's."""
+    steps = network.manifest.config.schedule.steps * network.learner.meta_trained
+    return 2 * steps if network.paper and network.decoder else steps
+
+
+def trained_on(network: MapNetwork, layouts: Sequence[Layout]) -> Metric:
+    """The share of `layouts` that entered the run's episode buffer."""
+    plan, steps = network.manifest, total_steps(network)
+    rounds = range(rounds_by(steps - 1, plan.config.stream) if steps else 0)
+    known = {layout.id for number in rounds for layout in round_layouts(plan, number)}
+    return mean_of([layout.id in known for layout in layouts], "layouts")

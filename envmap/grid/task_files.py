@@ -1,0 +1,86 @@
+"""Task files: one JSON object a line, replayed into trials. The format is in docs/files.md."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import StrictInt
+
+from envmap import storage
+from envmap.errors import EnvmapError, require
+from envmap.grid.cells import WALKABLE
+from envmap.grid.episodes import Walk, record_walks
+from envmap.grid.layouts import Bank, Layout, layouts_at
+from envmap.grid.sight import look
+from envmap.grid.simulator import NAVIGATION_ACTIONS, StockBatch, start_batch
+from envmap.grid.trials import Trial
+from envmap.grid.worlds import World
+
+
+@dataclass(frozen=True)
+class TaskLine:
+    seeds: list[StrictInt]
+    layout_ids: list[str]
+    actions: list[str]
+    queries: list[tuple[StrictInt, StrictInt, StrictInt, StrictInt]]  # layout index, x, y, direction
+
+
+def read_task_file(path: Path, world: World) -> list[Trial]:
+    trials = []
+    for number, line in enumerate(storage.read_text(path).split("\n"), start=1):
+        if not line.strip():
+            continue
+        where = f"Line {number} of {path}"
+        try:
+            content = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            raise storage.damaged(where, "it is not one JSON object") from error
+        trials.append(_replay(storage.parse(TaskLine, content, where), world, where))
+    require(trials, f"{path} holds no tasks. Give a file with one JSON task a line.")
+    return trials
+
+
+def _replay(task: TaskLine, world: World, where: str) -> Trial:
+    if fault := _fault(task, world):
+        raise EnvmapError(f"{where}: {fault}. Correct the line; docs/files.md has the format.")
+    layouts = layouts_at(world, task.seeds)
+    for layout, expected in zip(layouts, task.layout_ids, strict=True):
+        require(
+            layout.id == expected.lower(),
+            f"{where}: seed {layout.seed} of {world.env_id} makes layout {layout.id}, not {expected!r}. "
+            "Use the --env and the MiniGrid version that the file was made with.",
+        )
+    walks = _walks(world, layouts, task.actions)
+    late = next((n for n, walk in enumerate(walks) if len(walk.actions) < len(task.actions[n])), None)
+    require(late is None, f"{where}: walk {late} has actions after its episode ends. Remove them.")
+
+    queries, grids = np.array(task.queries), Bank.of(layouts).grids
+    labels, poses = queries[:, 0], queries[:, 1:]
+    require(
+        WALKABLE[grids[labels, poses[:, 0], poses[:, 1]]].all(),
+        f"{where}: a query stands in an obstacle. Correct it.",
+    )
+    return Trial(walks, look(grids, labels, poses, world.view_size, world.see_through), poses, labels)
+
+
+def _fault(task: TaskLine, world: World) -> str | None:
+    if not (task.seeds and task.queries and len(task.seeds) == len(task.layout_ids) == len(task.actions)):
+        return "it needs queries, and one layout id and one walk for each seed"
+    if min(task.seeds) < 0:
+        return "a seed is negative"
+    if set("".join(task.actions)) - set("0123456"):
+        return "actions must be the digits 0 to 6"
+    limits = (len(task.seeds), *world.size, 4)
+    for query in task.queries:
+        if not all(0 <= value < limit for value, limit in zip(query, limits, strict=True)):
+            return f"query {list(query)} is outside the task's layouts or the grid"
+    return None
+
+
+def _walks(world: World, layouts: list[Layout], scripts: list[str]) -> list[Walk]:
+    lengths = np.array([len(script) for script in scripts])
+    actions = np.array([list(map(int, script.ljust(lengths.max(), "0"))) for script in scripts])
+    batch = StockBatch(world, layouts) if (actions >= NAVIGATION_ACTIONS).any() else start_batch(world, layouts)
+    steps = iter(actions.T)
+    return record_walks(batch, layouts, lambda views, poses: next(steps), lengths)

@@ -1,0 +1,44 @@
+"""What MAML and Finetune share: a linear classifier on the encoder, fitted to the support by gradient steps."""
+
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+from torch.func import functional_call
+from torch.nn.functional import cross_entropy, normalize
+
+from envmap.core.tasks import Support, Views
+from envmap.learners.base import Learner
+
+HEAD = "classifier"  # its key among the encoder's weights
+LOGIT_SCALE = 10.0  # features have unit length, as in the POEM authors' baselines
+
+Weights = dict[str, Tensor]
+
+
+class AdaptingLearner(Learner):
+    """The posterior is a point estimate of the classifier's weights, and of the encoder's if they adapt."""
+
+    adapts_encoder: ClassVar[bool] = True
+    why_no_map = "its posterior is a classifier over several mazes, not a summary of one walk"
+
+    def initial_weights(self, ways: int) -> Weights:
+        encoder = self.encoder
+        features = encoder.cells * encoder.local_channels + encoder.global_channels
+        weights: Weights = dict(encoder.named_parameters()) if self.adapts_encoder else {}
+        return weights | {HEAD: next(encoder.parameters()).new_zeros(ways, features)}
+
+    def features(self, weights: Weights, views: Views) -> Tensor:
+        """[views, features]: the local part where it lies on the canvas, then the global part."""
+        encoding = functional_call(self.encoder, {k: w for k, w in weights.items() if k != HEAD}, (views,))
+        canvas = encoding.placement.paint(encoding.mean.local).flatten(1)
+        return LOGIT_SCALE * normalize(torch.cat([canvas, encoding.mean.global_], dim=1), dim=1)
+
+    def predict(self, posterior: Weights, queries: Views) -> Tensor:
+        return self.features(posterior, queries) @ posterior[HEAD].T
+
+
+def balanced_loss(logits: Tensor, support: Support) -> Tensor:
+    """Cross-entropy on the support, in which a long walk counts no more than a short one."""
+    views_of_way = logits.new_zeros(support.ways).index_add(0, support.item, torch.ones_like(logits[:, 0]))
+    return (cross_entropy(logits, support.item, reduction="none") / views_of_way[support.item]).sum() / support.ways

@@ -1,0 +1,54 @@
+"""Line plots with a band for the spread over seeds."""
+
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from envmap import storage
+
+REFERENCE_STYLES = ("--", ":", "-.")
+
+
+class Series(NamedTuple):
+    x: Sequence[float] | np.ndarray
+    runs: np.ndarray  # [seeds, len(x)]
+
+
+@dataclass(frozen=True)
+class Plot:
+    x_label: str
+    y_label: str
+    series: Mapping[str, Series]
+    log_x: bool = False
+    log_y: bool = False
+    diagonal: bool = False
+    y_limits: tuple[float | None, float | None] = field(default=(None, None))
+
+
+def write_plots(path: Path, plots: Sequence[Plot], learners: Sequence[str], references: Sequence[str]) -> None:
+    """Side by side, under one legend. A name keeps its colour from figure to figure; references are grey."""
+    styles = {name: {"color": f"C{n}", "marker": "os"[n // 10 % 2], "markersize": 3} for n, name in enumerate(learners)}
+    styles |= {name: {"color": "0.3", "linestyle": REFERENCE_STYLES[n % 3]} for n, name in enumerate(references)}
+    figure, handles = Figure(figsize=(4.8 * len(plots) + 1.8, 3.8), layout="constrained"), {}
+    for axes, plot in zip(figure.subplots(1, len(plots), squeeze=False)[0], plots, strict=True):
+        if plot.diagonal:
+            axes.axline((1, 1), slope=1, color="0.8", linewidth=1)
+        for name, (x, runs) in plot.series.items():
+            (handles[name],) = axes.plot(x, runs.mean(axis=0), **styles[name])
+            axes.fill_between(
+                x, runs.min(axis=0), runs.max(axis=0), color=styles[name]["color"], alpha=0.15, linewidth=0
+            )
+        axes.set(xlabel=plot.x_label, ylabel=plot.y_label)
+        axes.set(xscale="log" if plot.log_x else "linear", yscale="log" if plot.log_y else "linear")
+        axes.set_ylim(*plot.y_limits)
+        axes.grid(alpha=0.25)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(handles.values(), handles.keys(), loc="outside right upper", frameon=False)
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=110)
+    storage.write_bytes(path, picture.getvalue())

@@ -1,0 +1,36 @@
+"""Metrics as text. Imports nothing heavy, since the command line prints with it."""
+
+import csv
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+METRIC_FIELDS = ("mean", "ci95", "n", "over")
+
+
+def is_metric(value: object) -> bool:
+    return isinstance(value, dict) and value.keys() == set(METRIC_FIELDS)
+
+
+def format_metric(name: str, metric: Mapping[str, Any] | None, signed: bool = False) -> str:
+    """Rates as percentages; ratios and calibration errors as they are."""
+    if metric is None or metric["mean"] is None:
+        return "-"
+    scale, digits, unit = (1, 3, "") if name.startswith(("calibration", "path_ratio")) else (100, 2, "%")
+    mean = f"{scale * metric['mean']:{'+' if signed else ''}.{digits}f}{'' if signed else unit}"
+    return mean if metric["ci95"] is None else f"{mean} ± {scale * metric['ci95']:.{digits}f}"
+
+
+def markdown_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    cells = [[" ".join(str(cell).split()).replace("|", "\\|") for cell in row] for row in (header, *rows)]
+    widths = [max(len(row[column]) for row in cells) for column in range(len(header))]
+    cells.insert(1, ["-" * width for width in widths])
+    return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells)
+
+
+def csv_table(rows: Sequence[Mapping[str, object]]) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()

@@ -1,0 +1,119 @@
+"""Training and scoring agents."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from envmap.agents.base import Agent
+from envmap.agents.team import load_agent
+from envmap.agents.trained import AgentManifest, TrainedAgent
+from envmap.config import AGENT_EPISODES, AgentConfig, Role, Split, check_choice, check_count, override
+from envmap.core.devices import cpu_threads, resolve_device
+from envmap.core.seeding import stream
+from envmap.errors import require
+from envmap.grid.cells import ENDS_WALK, IS_GOAL
+from envmap.grid.layouts import Bank, Layout, draw_layouts, split_note
+from envmap.grid.paths import UNREACHABLE, actions_to_goal, reachable_cells
+from envmap.grid.simulator import can_simulate
+from envmap.grid.worlds import World
+from envmap.progress import say
+from envmap.reports.intervals import Metric, mean_of
+from envmap.training.runs import check_output, claim, stored_plan
+from envmap.workflows.loading import choose_world
+
+WALKS_PER_BATCH = 256
+
+
+def check_trainable(world: World) -> None:
+    require(
+        can_simulate(world),
+        f"{world.env_id} has rules of its own, which the batched simulator that feeds PPO lacks. "
+        "Use the shortest-path and random agents there.",
+    )
+
+
+def train_agent(
+    env: str | None,
+    role: Role | None,
+    out: Path,
+    steps: int | None = None,
+    seed: int | None = None,
+    env_args: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    resume: bool = False,
+    force: bool = False,
+) -> dict[str, Any]:
+    from envmap.agents.ppo import train_ppo  # stable-baselines3 takes a while to load
+
+    check_output(out, "agent", resume, force)
+    earlier = stored_plan(out, "agent", AgentManifest) if resume else None
+    world = choose_world(env, env_args, earlier.world if earlier else None)
+    check_trainable(world)
+    config = earlier.config if earlier else AgentConfig.for_role(role or AgentConfig.role)
+    config = override(config, role=role, steps=steps, seed=seed)
+    # A network this small is slower on a GPU, since every step would cross to it and back.
+    where = resolve_device("cpu" if device == "auto" else device)
+
+    with claim(out, "agent", AgentManifest(world, config), resume, force) as work_left:
+        if work_left:
+            count = min(config.layouts, 1 + config.steps // 32)  # a short run would never reach more
+            train_ppo(
+                world,
+                Bank.of(draw_layouts(world, "train", count, stream(config.seed, "bank"))),
+                config,
+                out,
+                where,
+            )
+    facts = {"out": str(out), "role": config.role, "steps": config.steps}
+    return facts | evaluate_agent(str(out.absolute()), split="valid") | {"agent": str(out)}
+
+
+def evaluate_agent(
+    name: str,
+    env: str | None = None,
+    episodes: int = AGENT_EPISODES,
+    seed: int = 0,
+    split: Split = "test",
+    env_args: Mapping[str, Any] | None = None,
+    device: str = "auto",
+) -> dict[str, Any]:
+    resolve_device(device)  # only checked: agents always act on the CPU
+    check_count("episodes", episodes)
+    check_count("seed", seed, least=0)
+    check_choice("split", split, Split)
+    agent = load_agent(name)
+    world = choose_world(env, env_args, agent.world if isinstance(agent, TrainedAgent) else None)
+    if note := split_note(world, split):
+        say(note)
+    layouts = draw_layouts(world, split, episodes, stream(seed, split, "agent layouts"))
+    facts = {
+        "agent": name,
+        "env": world.env_id,
+        "split": split,
+        "layouts": len({layout.id for layout in layouts}),
+    }
+    with cpu_threads(1):
+        return facts | _metrics(agent, world, layouts, stream(seed, "agent walks"))
+
+
+def _metrics(agent: Agent, world: World, layouts: list[Layout], rng: np.random.Generator) -> dict[str, Metric]:
+    rows = []
+    for first in range(0, len(layouts), WALKS_PER_BATCH):
+        batch = layouts[first : first + WALKS_PER_BATCH]
+        bank = Bank.of(batch)
+        facts = (bank.grids, actions_to_goal(bank.grids), reachable_cells(bank.grids, bank.starts))
+        for walk, grid, distances, reachable in zip(agent.walk(world, batch, rng), *facts, strict=True):
+            arrived, fewest = IS_GOAL[grid[*walk.poses[-1, :2]]], distances[walk.layout.start]
+            x, y, _ = walk.poses[walk.first_visits].T
+            coverage = (reachable & ~ENDS_WALK[grid])[x, y].sum() / (4 * reachable.sum())
+            rows.append(
+                (
+                    arrived,
+                    len(walk.actions) / fewest if arrived and fewest < UNREACHABLE else np.nan,
+                    coverage,
+                )
+            )
+    names = ("success", "path_ratio", "coverage")
+    return {name: mean_of(values, "episodes") for name, values in zip(names, np.array(rows).T, strict=True)}

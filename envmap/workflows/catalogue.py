@@ -1,0 +1,29 @@
+"""What envmap comes with."""
+
+from typing import Any
+
+from envmap import storage
+from envmap.agents.team import SCRIPTED
+from envmap.agents.trained import AgentManifest
+from envmap.bundled import shipped
+from envmap.grid.references.registry import REFERENCES
+from envmap.learners.base import LiveLearner, PoolingLearner
+from envmap.learners.registry import LEARNERS
+from envmap.workflows.loading import read_manifest
+
+
+def catalogue() -> dict[str, Any]:
+    mappers = {name: read_manifest(folder) for name, folder in shipped("mapper").items()}
+    agents = {
+        n: storage.read_record(folder / "agent.json", "agent", AgentManifest) for n, folder in shipped("agent").items()
+    }
+    return {
+        "mappers": {name: {"env": m.world.env_id, "learner": m.config.learner} for name, m in mappers.items()},
+        "agents": {name: {"env": m.world.env_id, "role": m.config.role} for name, m in agents.items()}
+        | {name: {"env": None, "role": "scripted"} for name in SCRIPTED},
+        "learners": {
+            name: {"maps": issubclass(learner, LiveLearner), "merges": issubclass(learner, PoolingLearner)}
+            for name, learner in LEARNERS.items()
+        },
+        "references": list(REFERENCES),
+    }

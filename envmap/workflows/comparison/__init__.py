@@ -1,0 +1,1 @@
+"""`envmap compare`: learners by seeds on the same tasks, and the report."""

@@ -1,0 +1,98 @@
+"""Scoring a trained run, or a reference."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from envmap import storage
+from envmap.agents.team import Team
+from envmap.config import EvalConfig, Split, SplitRule, check_choice, override
+from envmap.core.devices import cpu_threads, resolve_device
+from envmap.errors import require
+from envmap.grid.answers import Contestant, walks_of
+from envmap.grid.checks import check_fits
+from envmap.grid.contestants import Trained
+from envmap.grid.layouts import split_note
+from envmap.grid.references.registry import REFERENCES
+from envmap.grid.rounds import trained_on
+from envmap.grid.scoring import score
+from envmap.grid.task_files import read_task_file
+from envmap.grid.trials import Trial
+from envmap.grid.worlds import World
+from envmap.learners.registry import LearnerName
+from envmap.progress import say
+from envmap.workflows.loading import choose_world, open_network
+
+
+@dataclass(frozen=True)
+class Exam:
+    """Trials, and the facts about them that a result states."""
+
+    trials: list[Trial]
+    facts: dict[str, Any]
+
+
+def set_exam(
+    team: Team, tasks: storage.PathLike | None, episodes: int | None, seed: int, split: Split, rule: SplitRule
+) -> Exam:
+    """The tasks of a file (its first `episodes`), or fresh ones from a split."""
+    check_choice("split", split, Split)
+    config = override(EvalConfig(seed=seed), tasks=episodes)
+    facts: dict[str, Any] = {"env": team.world.env_id}
+    if tasks is not None:
+        trials = read_task_file(Path(tasks), team.world)[:episodes]
+        facts["task_file"] = str(tasks)
+    else:
+        trials = team.trials(config, split, rule)
+        facts |= {"split": split, "seed": seed, "support": team.support.name, "query": team.query.name}
+        if note := split_note(team.world, split):
+            say(note)
+            facts["note"] = note
+    ways, layouts = max(len(trial.walks) for trial in trials), {walk.layout.id for walk in walks_of(trials)}
+    return Exam(trials, facts | {"tasks": len(trials), "ways": ways, "layouts": len(layouts)})
+
+
+def evaluate(
+    model: storage.PathLike,
+    env: str | None = None,
+    *,
+    tasks: storage.PathLike | None = None,
+    episodes: int | None = None,
+    seed: int = EvalConfig.seed,
+    split: Split = "test",
+    paste: bool = False,
+    against: Sequence[storage.PathLike] = (),
+    support: storage.PathLike | None = None,
+    query: storage.PathLike | None = None,
+    learner: LearnerName | None = None,
+    env_args: Mapping[str, Any] | None = None,
+    device: str = "auto",
+) -> dict[str, Any]:
+    """Do what `envmap eval` does, and return what it prints with `--json`."""
+    resolve_device(device)
+    require(not isinstance(against, str), "`against` is a list of names, such as ['occupancy'].")
+    network = None if model in REFERENCES else open_network(model, device, learner)
+    world = choose_world(env, env_args, network.manifest.world if network else None)
+    contestant = _contestant(model, world, device, learner)
+    rivals = {str(name): _contestant(name, world, device) for name in against}
+    rule = network.manifest.config.split if network else "layout"
+
+    with cpu_threads(1):
+        exam = set_exam(Team.named(world, support, query), tasks, episodes, seed, split, rule)
+        scores = score(contestant, exam.trials, paste=paste, label=str(model))
+        result = {"model": str(model), **exam.facts, "paste": paste, **scores.metrics()}
+        if network and rule == "seed":
+            result["test_layouts_trained_on"] = trained_on(network, [walk.layout for walk in walks_of(exam.trials)])
+        for name, rival in rivals.items():
+            theirs = score(rival, exam.trials, paste=paste, label=name)
+            result.setdefault("against", {})[name] = theirs.metrics() | {"difference": scores.minus(theirs)}
+    return result
+
+
+def _contestant(model: storage.PathLike, world: World, device: str, learner: LearnerName | None = None) -> Contestant:
+    if isinstance(model, str) and model in REFERENCES:
+        return REFERENCES[model](world)
+    network = open_network(model, device, learner)
+    check_fits(network.manifest.world, world)
+    return Trained(network)

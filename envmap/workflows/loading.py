@@ -1,0 +1,85 @@
+"""Opening trained runs."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from envmap import storage
+from envmap.bundled import locate, shipped
+from envmap.config import DEFAULT_ENV
+from envmap.core.devices import resolve_device
+from envmap.errors import EnvmapError, require
+from envmap.grid.mapper import Mapper
+from envmap.grid.network import MapNetwork, MapperManifest
+from envmap.grid.worlds import World
+from envmap.learners.base import Learner
+from envmap.learners.registry import LearnerName, find_learner, is_external, name_of
+from envmap.training.runs import finished_manifest
+from envmap.training.weights import load_weights
+
+
+def load(model: storage.PathLike, device: str | torch.device = "auto", learner: LearnerName | None = None) -> Mapper:
+    """Open a shipped mapper by name, or a run folder.
+
+    A run of a learner from outside envmap opens only if `learner` names it again, as a class or as
+    `my_package.module:MyLearner`: a folder alone never makes envmap import code.
+    """
+    return Mapper(open_network(model, device, learner))
+
+
+def read_manifest(folder: Path) -> MapperManifest:
+    return storage.read_record(finished_manifest(folder, "mapper"), "mapper", MapperManifest)
+
+
+def open_network(model: storage.PathLike, device: str | torch.device, learner: LearnerName | None = None) -> MapNetwork:
+    folder = locate("mapper", model)
+    manifest = read_manifest(folder)
+    network = MapNetwork(manifest, learner_of(manifest, learner, folder), resolve_device(device))
+    load_weights(network, folder)
+    return network.eval()
+
+
+def learner_of(manifest: MapperManifest, given: LearnerName | None, folder: Path) -> type[Learner]:
+    stored = manifest.config.learner
+    if given is None:
+        require(
+            not is_external(stored),
+            f"{folder} uses the learner {stored}, whose code envmap imports only when you name it. "
+            f"If you trust it, add --learner {stored} (in Python, learner=...).",
+        )
+        return find_learner(stored)
+    # An outside class may have moved since, so only its weights have to fit.
+    moved = is_external(stored) and is_external(name_of(given))
+    require(
+        moved or name_of(given) == stored,
+        f"{folder} was trained with {stored}, not {name_of(given)}. Name that.",
+    )
+    return find_learner(given)
+
+
+def choose_world(env: str | None, env_args: Mapping[str, Any] | None, own: World | None = None) -> World:
+    """The world that the user named, else the model's own, else the default."""
+    if own is not None and env in (None, own.env_id):
+        return World.named(own.env_id, own.env_args | dict(env_args or {}))
+    return World.named(env or DEFAULT_ENV, env_args)
+
+
+def shipped_mapper_for(world: World) -> str:
+    """The shipped POEM mapper for this world, else one for worlds of its shape."""
+    manifests = {name: read_manifest(folder) for name, folder in shipped("mapper").items()}
+    fitting = [
+        name
+        for name, manifest in manifests.items()
+        if (manifest.world.size, manifest.world.view_size) == (world.size, world.view_size)
+    ]
+    if not fitting:
+        raise EnvmapError(
+            f"No shipped mapper fits {world.env_id}. Train one with `envmap train --env {world.env_id} --out DIR`, "
+            "then use `envmap render DIR`."
+        )
+    return min(
+        fitting,
+        key=lambda n: (manifests[n].world.env_id != world.env_id, manifests[n].config.learner != "poem"),
+    )

@@ -1,0 +1,62 @@
+"""Running jobs in worker processes that stop with their parent, and save a checkpoint first."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from typing import TypeVar
+
+from envmap.errors import EnvmapError
+from envmap.training.checkpoints import Interrupted
+
+K = TypeVar("K")
+T = TypeVar("T")
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run_jobs(jobs: Mapping[K, Callable[[], T]], workers: int | None = None) -> dict[K, T]:
+    """Each job's result. Jobs start in order, and must be picklable."""
+    workers = min(workers or usable_cores(), len(jobs))
+    if workers <= 1:
+        return {key: job() for key, job in jobs.items()}
+
+    waiting, results = list(jobs), {}
+    running: dict[Future[T], K] = {}
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker) as pool:
+        try:
+            while waiting or running:
+                # Never queued ahead, or a stopped worker would start on its next job.
+                while waiting and len(running) < workers:
+                    running[pool.submit(jobs[waiting[0]])] = waiting[0]
+                    del waiting[0]
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    results[running.pop(future)] = future.result()
+        except BaseException as error:
+            for worker in multiprocessing.active_children():
+                worker.terminate()  # one that is training saves a checkpoint on this signal
+            if isinstance(error, KeyboardInterrupt):
+                raise Interrupted("Stopped. Run the same command with --resume to continue.") from None
+            if isinstance(error, BrokenProcessPool):
+                raise EnvmapError(
+                    "A worker was killed, perhaps for lack of memory. Add --resume to continue."
+                ) from error
+            raise
+    return {key: results[key] for key in jobs}
+
+
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent passes Ctrl-C on
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)

@@ -1,0 +1,64 @@
+import json
+
+import pytest
+import torch
+from helpers import CROSSING, SMALL
+
+import envmap
+from envmap.agents.team import Team
+from envmap.cli.main import main
+from envmap.core.seeding import stream
+from envmap.grid.layouts import draw_layouts
+from envmap.grid.worlds import World
+
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def mapper():
+    return envmap.load("crossing", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def crossing():
+    return World.named(CROSSING)
+
+
+@pytest.fixture(scope="session")
+def small_team():
+    return Team.named(World.named(SMALL))
+
+
+@pytest.fixture(scope="session")
+def small_episodes(small_team):
+    layouts = draw_layouts(small_team.world, "train", 300, stream(0))
+    return small_team.episodes(layouts, stream(1), limit=120)
+
+
+class Cli:
+    """Runs the command line in this process."""
+
+    def __init__(self, capsys):
+        self.capsys = capsys
+
+    def run(self, *arguments):
+        self.capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code or 0, *self.capsys.readouterr()
+
+    def json(self, *arguments):
+        code, out, err = self.run(*arguments, "--json")
+        assert code == 0, err
+        return json.loads(out)
+
+    def error(self, *arguments):
+        code, out, err = self.run(*arguments)
+        assert (code, out, err.count("\n")) == (2, "", 1), err
+        return err
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Cli(capsys)

@@ -1,0 +1,52 @@
+"""What several test files need. Stock MiniGrid is the independent answer throughout."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import torch
+
+import envmap
+from envmap.config import DEFAULT_ENV, NetworkConfig, TaskConfig, TrainConfig
+from envmap.grid.network import MapNetwork, MapperManifest
+from envmap.grid.palette import palette_of
+from envmap.grid.worlds import World
+from envmap.learners.registry import find_learner
+
+ROOT = Path(__file__).parent.parent
+REPLAY = ROOT.parent / "shared" / "data" / "crossing-replay.jsonl"
+CROSSING = DEFAULT_ENV
+SMALL = "MiniGrid-SimpleCrossingS9N2-v0"
+CPU = torch.device("cpu")
+SMALL_TASKS = TaskConfig(ways=6, queries_per_way=6, stages=2, longest_support=30)
+
+
+def stock_walk(env_id=CROSSING, seed=0, steps=60, actions=None, walk_seed=None, **env_args):
+    """Views, poses and true grids of a random (or given) walk in stock MiniGrid."""
+    env = gym.make(env_id, **env_args)
+    obs, _ = env.reset(seed=seed)
+    if actions is None:
+        rng = np.random.default_rng(seed if walk_seed is None else walk_seed)
+        actions = rng.choice(3, steps, p=[0.2, 0.2, 0.6])
+    rows = [(obs["image"], envmap.pose_of(env), env.unwrapped.grid.encode())]
+    for action in actions:
+        obs, _, terminated, truncated, _ = env.step(int(action))
+        rows.append((obs["image"], envmap.pose_of(env), env.unwrapped.grid.encode()))
+        if terminated or truncated:
+            break
+    return tuple(np.array(column) for column in zip(*rows, strict=True))
+
+
+def believe(mapper, views, poses, belief=None):
+    belief = mapper.prior() if belief is None else belief
+    for view, pose in zip(views, poses, strict=True):
+        belief = mapper.update(belief, view, pose)
+    return belief
+
+
+def untrained(learner="poem", env_id=SMALL, env_args=None, **network):
+    world = World.named(env_id, env_args)
+    config = TrainConfig.for_preset(network.pop("preset", None))
+    config = replace(config, learner=learner, network=NetworkConfig(**vars(config.network) | network))
+    return MapNetwork(MapperManifest(world, palette_of(world), config, "", ""), find_learner(learner), CPU)

@@ -1,0 +1,99 @@
+from collections import Counter, deque
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from helpers import CROSSING
+
+import envmap
+from envmap.agents.memory import Memory
+from envmap.agents.team import load_agent
+from envmap.agents.vec_env import MemoryVecEnv
+from envmap.config import AgentConfig
+from envmap.core.seeding import stream
+from envmap.grid.layouts import Bank, layouts_at
+from envmap.grid.worlds import World
+
+
+def fewest_actions(env_id, seed):
+    """Breadth-first search with stock MiniGrid's own step."""
+    env = gym.make(env_id, max_steps=10**6).unwrapped
+    env.reset(seed=seed)
+    depth, queue = {envmap.pose_of(env): 0}, deque([envmap.pose_of(env)])
+    while pose := queue.popleft():
+        for action in range(3):
+            env.agent_pos, env.agent_dir = pose[:2], pose[2]
+            _, reward, terminated, *_ = env.step(action)
+            if reward > 0:
+                return depth[pose] + 1
+            if not terminated and envmap.pose_of(env) not in depth:
+                depth[envmap.pose_of(env)] = depth[pose] + 1
+                queue.append(envmap.pose_of(env))
+    return None
+
+
+@pytest.mark.parametrize("env_id", [CROSSING, "MiniGrid-LavaCrossingS9N2-v0", "MiniGrid-DistShift2-v0"])
+def test_shortest_path_takes_the_fewest_actions(env_id):
+    world = World.named(env_id)
+    for walk in load_agent("shortest-path").walk(world, layouts_at(world, range(4)), stream(0)):
+        assert walk.rewards[-1] > 0 and len(walk.actions) == fewest_actions(env_id, walk.layout.seed)
+
+
+@pytest.mark.parametrize("name", ["random", "crossing-explorer"])
+def test_explorers_avoid_lava_and_the_goal(name):
+    world = World.named("MiniGrid-LavaGapS5-v0")
+    walks = load_agent(name).walk(world, layouts_at(world, range(20)), stream(0))
+    assert all(walk.truncated and not walk.terminated for walk in walks)
+
+
+def test_the_shipped_agents_meet_their_targets(cli):
+    optimal, explorer = (cli.json("agent", "eval", f"crossing-{r}", "--episodes", 200) for r in ("optimal", "explorer"))
+    assert optimal["success"]["mean"] >= 0.99 and 1 <= optimal["path_ratio"]["mean"] <= 1.03
+    assert optimal["coverage"]["mean"] < 0.5 < 0.95 <= explorer["coverage"]["mean"] <= 1
+    assert explorer["success"]["mean"] == 0 and explorer["path_ratio"]["n"] == 0
+
+
+def test_memory_turns_with_the_agent_and_holds_only_what_was_seen():
+    env = gym.make("MiniGrid-Empty-5x5-v0", agent_view_size=3)
+    view, one = env.reset(seed=0)[0]["image"], np.array([0])
+    memory = Memory(1, (5, 5), window=3, counts=False)
+    memory.observe(one, view[None], np.array([[1, 1, 0]]))
+    cells = memory.features(one, np.array([[1, 1, 0]]))[0, :36].reshape(3, 3, 4)
+    free, wall = cells[..., 0].T.tolist(), cells[..., 1].T.tolist()
+    # Facing east from the top-left corner: the wall is on the left, and nothing behind has been seen.
+    assert free == [[0, 1, 1], [0, 1, 1], [0, 0, 0]] and wall == [[1, 0, 0], [1, 0, 0], [0, 0, 0]]
+
+
+def vec_env(role):
+    world = World.named("MiniGrid-Empty-5x5-v0", {"max_steps": 12})
+    env = MemoryVecEnv(world, Bank.of(layouts_at(world, [0])), AgentConfig(role, envs=1), stream(0))
+    return env, env.reset()
+
+
+def test_the_optimal_reward_and_the_reset_after_it():
+    env, first = vec_env("optimal")
+    steps = [env.step(np.array([action])) for action in (2, 2, 1, 2, 2)]
+    assert [step[1].item() for step in steps] == pytest.approx([-0.01] * 4 + [1])
+    obs, _, done, (info,) = steps[-1]
+    assert done.all() and not info["TimeLimit.truncated"] and obs.dtype == np.float32
+    assert np.array_equal(obs, first) and not np.array_equal(info["terminal_observation"], first[0])
+
+
+def test_the_explorer_is_paid_one_over_n_counted_per_episode():
+    env, _ = vec_env("explorer")
+    for _ in range(2):
+        counts = Counter([0])
+        for turn in range(1, 13):
+            _, reward, done, (info,) = env.step(np.array([1]))
+            counts[turn % 4] += 1
+            assert reward.item() == pytest.approx(1 / counts[turn % 4])
+        assert done.all() and info["TimeLimit.truncated"]
+
+
+def test_ppo_learns(cli):
+    def train(steps):
+        return cli.json("agent", "train", "--env", "MiniGrid-LavaGapS6-v0", "--steps", steps, "--out", f"after-{steps}")
+
+    before, after = train(1), train(80_000)
+    assert before["success"]["mean"] < 0.8 < 0.95 < after["success"]["mean"]
+    assert after["path_ratio"]["mean"] < 1.4

@@ -1,0 +1,81 @@
+"""The promises to users: the wheel works alone, the API stays, and stored files still open."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+from helpers import ROOT, believe, stock_walk
+
+import envmap
+from envmap import storage
+from envmap.grid.shards import StoredEpisodes
+
+VERSION_1 = ROOT / "tests/fixtures/v1"
+FIXTURE_ENV = "MiniGrid-LavaGapS5-v0"
+
+
+def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path, ROOT], check=True, capture_output=True
+    )
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        assert {name.split("/")[0].split("-")[0] for name in wheel.namelist()} == {"envmap"}
+        sizes = [entry.file_size for entry in wheel.infolist() if entry.filename.endswith(".safetensors")]
+        wheel.extractall(tmp_path / "site")
+    assert max(sizes) <= 4e6 and sum(sizes) <= 30e6
+    environment = {k: v for k, v in os.environ.items() if "DISPLAY" not in k} | {"PYTHONPATH": str(tmp_path / "site")}
+    code = "import envmap.cli.main as m; print(m.__file__); m.main(['demo'])"
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.startswith(str(tmp_path / "site")) and (tmp_path / "map.gif").read_bytes()[:3] == b"GIF"
+
+
+def test_every_public_name_loads_and_is_documented():
+    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    for name in envmap.__all__:
+        assert getattr(envmap, name).__doc__ and re.search(rf"`(envmap\.)?{name}\b", manual), name
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_documented_python_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
+        exec(block, names)
+    assert names["estimate"].seen.any()
+
+
+def test_a_version_1_mapper_and_belief_mean_what_they_did():
+    mapper = envmap.load(VERSION_1 / "mapper", "cpu")
+    views, poses, _ = stock_walk(FIXTURE_ENV, actions="10")
+    for belief in (mapper.load_belief(VERSION_1 / "belief.safetensors"), believe(mapper, views, poses)):
+        np.testing.assert_allclose(
+            mapper.decode(belief, paste=False).confidence, np.load(VERSION_1 / "confidence.npy"), atol=1e-4
+        )
+
+
+def test_version_1_episodes_replay():
+    episodes = StoredEpisodes(VERSION_1 / "episodes")
+    walks = [episodes[0].support, episodes[1].query]
+    for walk in walks:
+        assert np.array_equal(stock_walk(FIXTURE_ENV, walk.layout.seed, actions=walk.actions)[0], walk.views)
+
+
+def test_a_version_1_agent_still_reaches_the_goal(cli):
+    assert cli.json("agent", "eval", VERSION_1 / "agent", "--episodes", 20)["success"]["mean"] > 0.9
+
+
+def test_a_version_1_checkpoint_resumes(cli, tmp_path):
+    shutil.copytree(VERSION_1 / "unfinished", tmp_path / "run")
+    cli.json("train", "--out", "run", "--resume")
+    resumed, whole = (
+        storage.read_tensors(run / "weights.safetensors", "weights")[0]
+        for run in (tmp_path / "run", VERSION_1 / "mapper")
+    )
+    for name, array in whole.items():
+        np.testing.assert_allclose(resumed[name], array, atol=1e-3)
