@@ -74,11 +74,11 @@ class AgentConfig:
 class Schedule:
     """The optimiser's recipe: AdamW with a warm-up and clipping."""
 
-    steps: int = 6000
-    learning_rate: float = 2e-3
+    steps: int = 4000
+    learning_rate: float = 3e-3
     warmup_steps: int = 100
     decay: bool = True
-    weight_decay: float = 0.01
+    weight_decay: float = 0.05
     max_gradient_norm: float = 1.0
     validations: int = 8
 
@@ -92,11 +92,12 @@ class NetworkConfig:
     encoder: EncoderName = "placed"
     preset: Preset | None = None
     width: int = 128  # of the encoder's hidden layers; under the paper preset, its conv channels
-    local_channels: int = 3
-    global_channels: int = 64
+    local_channels: int = 4
+    global_channels: int = 16
+    appended_channels: int = 64  # the global part is all that `appended` has
     cell_features: int = 3  # what the global part and the decoder's MLP read and write per cell
     line_width: int = 32  # of the `placed` decoder's MLPs
-    line_context: int = 2  # the numbers that they share
+    line_context: int = 1  # the numbers that they share
     decoder_width: int = 256  # of the `appended` decoder
 
     def __post_init__(self) -> None:
@@ -138,7 +139,7 @@ class TrainConfig:
     learner: str = "poem"
     seed: int = 0
     split: SplitRule = "layout"
-    map_weight: float = 20.0  # of the per-cell loss, against the recognition loss
+    map_weight: float = 10.0  # of the per-cell loss, against the recognition loss
     validation_tasks: int = 40
     threads: int = 1
     network: NetworkConfig = field(default_factory=NetworkConfig)
@@ -166,7 +167,7 @@ class TrainConfig:
             return cls()
         check_choice("preset", preset, Preset)
         return cls(
-            network=NetworkConfig("appended", preset, width=128, global_channels=128, decoder_width=128),
+            network=NetworkConfig("appended", preset, width=128, appended_channels=128, decoder_width=128),
             schedule=Schedule(5000, 1e-3, warmup_steps=0, decay=False, weight_decay=0.0, max_gradient_norm=1e9),
             tasks=TaskConfig(ways=10, stages=1, swapped=0.0, narrowed=0.0),
             stream=StreamConfig(wander=0.0),

@@ -19,7 +19,7 @@ REPLAY = ROOT.parent / "shared" / "data" / "crossing-replay.jsonl"
 CROSSING = DEFAULT_ENV
 SMALL = "MiniGrid-SimpleCrossingS9N2-v0"
 CPU = torch.device("cpu")
-SMALL_TASKS = TaskConfig(ways=6, queries_per_way=6, stages=2, longest_support=30)
+SMALL_TASKS = TaskConfig(ways=6, queries_per_way=6, stages=2, swapped=0.2, longest_support=30)
 
 
 def stock_walk(env_id=CROSSING, seed=0, steps=60, actions=None, walk_seed=None, **env_args):

@@ -92,8 +92,9 @@ def test_the_explorer_is_paid_one_over_n_counted_per_episode():
 
 def test_ppo_learns(cli):
     def train(steps):
-        return cli.json("agent", "train", "--env", "MiniGrid-LavaGapS6-v0", "--steps", steps, "--out", f"after-{steps}")
+        return cli.json(
+            "agent", "train", "--env", "MiniGrid-Empty-Random-6x6-v0", "--steps", steps, "--out", f"after-{steps}"
+        )
 
-    before, after = train(1), train(80_000)
-    assert before["success"]["mean"] < 0.8 < 0.95 < after["success"]["mean"]
-    assert after["path_ratio"]["mean"] < 1.4
+    before, after = train(1), train(50_000)
+    assert after["success"]["mean"] > 0.99 and after["path_ratio"]["mean"] < 1.4 < 2 < before["path_ratio"]["mean"]

@@ -135,6 +135,12 @@ def test_keys_doors_and_the_goal_stay_as_they_are_under_the_agent():
         assert np.array_equal(estimate.grid[estimate.seen], grid[estimate.seen])
 
 
+def test_a_mapper_in_use_can_be_sent_to_another_process(mapper):
+    views, poses, _ = stock_walk(steps=5)
+    estimate, sent = mapper.decode(believe(mapper, views, poses)), pickle.loads(pickle.dumps(mapper))
+    assert sent.decode(believe(sent, views, poses)) == estimate
+
+
 def test_the_gru_says_that_it_cannot_merge():
     gru = envmap.load("crossing-gru")
     with pytest.raises(EnvmapError, match="gru cannot merge"):

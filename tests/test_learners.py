@@ -119,7 +119,7 @@ def test_no_tensor_is_left_on_the_cpu(name, small_episodes):
 @pytest.fixture
 def prototypes(small_episodes):
     """The paper's ProtoNet in float64, a task, its queries' embeddings, and class means worked out here."""
-    network = untrained("protonet", preset="paper", width=4, global_channels=5)
+    network = untrained("protonet", preset="paper", width=4, appended_channels=5)
     task, protonet = task_for(network, small_episodes)[0], network.learner.double()
     support, queries = (protonet.encoder(views).mean.global_ for views in (task.support.views, task.queries))
     means = torch.stack([support[task.support.item == way].mean(dim=0) for way in range(task.support.ways)])

@@ -36,6 +36,7 @@ class Encoder(nn.Module):
     """`forward(views)` gives an `Encoding`, with these numbers of channels in its two parts."""
 
     placed: bool
+    global_bound = LOG_PRECISION_BOUND
 
     def __init__(self, local_channels: int, global_channels: int, cells: int, precisions: bool) -> None:
         super().__init__()
@@ -46,14 +47,15 @@ class Encoder(nn.Module):
         )
         self.cells = cells  # of the local part's canvas
 
-    def _expert(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+    def _expert(self, outputs: Tensor, bound: float) -> tuple[Tensor, Tensor]:
         if not self.precisions:
             return outputs, torch.ones_like(outputs)
         mean, raw = outputs.chunk(2, dim=-1)
-        return mean, bounded_precision(raw, LOG_PRECISION_BOUND)
+        return mean, bounded_precision(raw, bound)
 
     def _encoding(self, local: Tensor, global_: Tensor, placement: Placement) -> Encoding:
-        means, precisions = zip(self._expert(local), self._expert(global_), strict=True)
+        experts = self._expert(local, LOG_PRECISION_BOUND), self._expert(global_, self.global_bound)
+        means, precisions = zip(*experts, strict=True)
         return Encoding(Parts(*means), Parts(*precisions), placement)
 
 
@@ -65,6 +67,8 @@ class PlacedEncoder(Encoder):
     """
 
     placed = True
+    # The local part is useful first. Given room, training would silence the global part for good.
+    global_bound = 3.0
 
     def __init__(
         self,
@@ -86,9 +90,13 @@ class PlacedEncoder(Encoder):
 class CanvasMlp(nn.Module):
     """The global part's MLP form: it reads the view where it lies on a canvas of one fixed size."""
 
-    def __init__(self, cells: int, features: int, pose_features: int, hidden: int, outputs: int) -> None:
+    def __init__(
+        self, cells: int, features: int, pose_features: int, hidden: int, channels: int, precisions: bool
+    ) -> None:
         super().__init__()
-        self.layers = mlp(cells * features + pose_features, hidden, hidden, outputs)
+        self.layers = mlp(cells * features + pose_features, hidden, hidden, (1 + precisions) * channels)
+        if precisions:  # they fall early in training, and the means must start wide enough to be heard then
+            self.layers[-1].get_parameter("weight").data[:channels] *= 3
 
     def forward(self, features: Tensor, views: Views) -> Tensor:
         return self.layers(torch.cat([views.placement.paint(features).flatten(1), views.poses], dim=1))

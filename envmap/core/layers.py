@@ -22,17 +22,17 @@ class LineMlp(nn.Module):
 
     def __init__(self, lines: int, inputs: int, hidden: int, outputs: int, reach: int) -> None:
         super().__init__()
-        self.reach = reach
+        self.lines, self.reach = lines, reach
         self.layers = mlp((2 * reach + 1) * inputs, hidden, outputs)
         self.position = nn.Parameter(torch.zeros(lines, hidden))
 
     def forward(self, lines: Tensor) -> Tensor:
         """[n, lines, ...] -> [n, lines, outputs]."""
         first, *rest = self.layers
-        flat, count = lines.flatten(2), lines.shape[1]
+        flat = lines.flatten(2)
         if self.reach:
             padded = nn.functional.pad(flat, (0, 0, self.reach, self.reach))
-            flat = torch.cat([padded[:, shift : shift + count] for shift in range(2 * self.reach + 1)], dim=2)
+            flat = torch.cat([padded[:, shift : shift + self.lines] for shift in range(2 * self.reach + 1)], dim=2)
         hidden = first(flat) + self.position
         for layer in rest:
             hidden = layer(hidden)

@@ -54,7 +54,7 @@ class LineDecoder(Decoder):
         lines = [read(side) for read, side in zip(self.readers, (canvas, canvas.transpose(1, 2)), strict=True)]
         context = self.context(torch.cat([*(line.mean(dim=1) for line in lines), summary.global_], dim=1))[:, None]
         columns, rows = (
-            write(torch.cat([line, context.expand(-1, line.shape[1], -1)], dim=2)).unflatten(2, (-1, self.splits[1]))
+            write(torch.cat([line, context.expand(-1, write.lines, -1)], dim=2)).unflatten(2, (-1, self.splits[1]))
             for write, line in zip(self.writers, lines, strict=True)
         )
         # A soft maximum, since either a column or a row may put a wall in a cell.

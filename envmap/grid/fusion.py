@@ -8,25 +8,28 @@ from envmap.core.placement import Parts
 from envmap.errors import EnvmapError
 from envmap.grid.cells import AGENT, UNSEEN
 from envmap.grid.network import MapNetwork
+from envmap.grid.runner import Runner
 from envmap.grid.sightings import News, Sightings
 from envmap.learners.base import PoolingLearner
 
 
-def absorb(network: MapNetwork, state: Parts, patches: np.ndarray, poses: np.ndarray, news: News) -> Parts:
+def absorb(runner: Runner, state: Parts, patches: np.ndarray, poses: np.ndarray, news: News) -> Parts:
     """The states after one view each."""
-    learner, inputs = network.live_parts()[0], network.inputs
+    network = runner.network
     if news.changed.any():
         # Many poses may have seen the old cell, so their evidence is taken out and not outvoted.
         state = state._replace(local=_where_cell(network, news.changed, torch.zeros_like(state.local), state.local))
     if not network.drops_repeats or news.new_pose.all():
-        return learner.update(state, learner.encoder(inputs.views(patches, poses)))
+        return runner.advance(state, patches, poses)
     if not (news.new_pose.any() or news.fresh.any()):
         return state
 
     # From a pose already visited, only cells that look different are evidence, and only locally.
     patches = np.where(news.new_pose[:, None, None] | news.fresh, patches, np.uint8(UNSEEN))
-    updated = learner.update(state, learner.encoder(inputs.views(patches, poses)))
-    return updated._replace(global_=torch.where(inputs.tensor(news.new_pose)[:, None], updated.global_, state.global_))
+    updated = runner.advance(state, patches, poses)
+    return updated._replace(
+        global_=torch.where(network.inputs.tensor(news.new_pose)[:, None], updated.global_, state.global_)
+    )
 
 
 def combine(network: MapNetwork, state: Parts, sightings: Sightings, other: Parts, others: Sightings) -> Parts:

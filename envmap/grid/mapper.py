@@ -17,6 +17,7 @@ from envmap.grid.checks import checked_views, whole_numbers
 from envmap.grid.estimate import Estimate
 from envmap.grid.fusion import absorb, combine
 from envmap.grid.network import MapNetwork
+from envmap.grid.runner import Runner
 from envmap.grid.sightings import Sightings
 from envmap.storage import PathLike
 from envmap.training.weights import fingerprint
@@ -27,7 +28,8 @@ class Mapper:
 
     def __init__(self, network: MapNetwork) -> None:
         self._network, self._world = network, network.manifest.world
-        self._learner, self._decoder = network.live_parts()
+        self._learner, _ = network.live_parts()
+        self._runners = {batched: Runner(network, record=not batched) for batched in (False, True)}
 
     @property
     def size(self) -> tuple[int, int]:
@@ -59,14 +61,14 @@ class Mapper:
         """The belief after `view`, the symbolic `obs["image"]`, seen from `pose`, (x, y, direction)."""
         patches, poses = checked_views(view, pose, self._leading_axes(belief), self._world)
         sightings, news = belief._sightings.after(patches, poses)
-        state = absorb(self._network, belief._state, patches, poses, news)
+        state = absorb(self._runners[belief._batched], belief._state, patches, poses, news)
         return Belief(state, sightings, belief._batched, belief._mapper)
 
     @torch.inference_mode()
     def decode(self, belief: Belief, paste: bool = True) -> Estimate:
         """The likeliest kind of each cell. Seen cells are as last seen, unless `paste` is False."""
         shape = (*self._leading_axes(belief), *self.size)
-        probabilities = self._decoder.probabilities(self._network.draw(belief._state)).cpu().numpy()
+        probabilities = self._runners[belief._batched].probabilities(belief._state)
         kinds = self._network.palette[probabilities.argmax(axis=1)].reshape(shape)
         confidence, entropy = (
             probabilities.max(axis=1).reshape(shape),

@@ -67,9 +67,9 @@ class MapNetwork(nn.Module):
             self.inputs.pose_features,
         )
         if config.encoder == "placed":
-            cells, outputs = world.size[0] * world.size[1], 1 + precisions
-            stem = CellStem(outputs * local, config.cell_features)
-            global_net = CanvasMlp(cells, config.cell_features, pose_features, config.width, outputs * global_)
+            cells = world.size[0] * world.size[1]
+            stem = CellStem((1 + precisions) * local, config.cell_features, cells, world.view_size)
+            global_net = CanvasMlp(cells, config.cell_features, pose_features, config.width, global_, precisions)
             return PlacedEncoder(stem, global_net, local, global_, cells, precisions)
         backbone: PixelBackbone | SymbolBackbone
         if self.paper:
@@ -77,7 +77,9 @@ class MapNetwork(nn.Module):
             backbone, hidden = PixelBackbone(world.view_size, config.width), PAPER_HEAD_WIDTH
         else:
             backbone, hidden = SymbolBackbone(world.view_size, max(1, config.width // 8)), config.width
-        return AppendedEncoder(backbone, backbone.features + pose_features, hidden, global_, precisions)
+        return AppendedEncoder(
+            backbone, backbone.features + pose_features, hidden, config.appended_channels, precisions
+        )
 
     def _decoder(self, config: NetworkConfig, world: World) -> Decoder | None:
         if not isinstance(self.learner, LiveLearner):

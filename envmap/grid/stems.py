@@ -12,6 +12,8 @@ from envmap.grid.cells import CODES, FIELD_SIZES
 from envmap.grid.tiles import VIEW_TILE, view_tiles
 
 CELL_HIDDEN = 32
+HEADINGS = 4  # one-hot, at the end of the pose features
+PLACE_GAIN = 3.0  # each cell's weights get few gradients, so each must count for more
 
 
 def one_hot_codes() -> Tensor:
@@ -21,21 +23,30 @@ def one_hot_codes() -> Tensor:
 
 
 class CellStem(nn.Module):
-    """A 1x1 conv net over one-hot cells. It is run once per kind of cell and then looked up."""
+    """A 1x1 conv net over one-hot cells, run once per kind of cell and then looked up.
+
+    Two learned terms tell the local expert where it is. By place in the grid: a wall on the border says
+    nothing about which maze this is, and one in the middle says much. By place in the view, for each heading.
+    """
 
     codes: Tensor
 
-    def __init__(self, *outputs: int) -> None:
+    def __init__(self, local_outputs: int, features: int, cells: int, view_size: int) -> None:
         super().__init__()
-        self.outputs = outputs
+        self.splits = (local_outputs, features)
         self.register_buffer("codes", one_hot_codes(), persistent=False)
         first = nn.Linear(sum(FIELD_SIZES), CELL_HIDDEN)
         nn.init.normal_(first.weight)  # inputs are sparse, and kinds should start well apart
-        self.layers = nn.Sequential(first, nn.SiLU(), nn.Linear(CELL_HIDDEN, sum(outputs)))
+        self.layers = nn.Sequential(first, nn.SiLU(), nn.Linear(CELL_HIDDEN, sum(self.splits)))
+        self.by_place = nn.Parameter(torch.zeros(cells, local_outputs, features))
+        self.by_sight = nn.Parameter(torch.zeros(HEADINGS, view_size**2 * local_outputs))
 
-    def forward(self, views: Views) -> tuple[Tensor, ...]:
+    def forward(self, views: Views) -> tuple[Tensor, Tensor]:
         kinds = views.patches.take(views.placement.source)
-        return tuple(table.index_select(0, kinds) for table in self.layers(self.codes).split(self.outputs, dim=1))
+        local, features = self.layers(self.codes).index_select(0, kinds).split(self.splits, dim=1)
+        by_place = (self.by_place.index_select(0, views.placement.cell) * features[:, None]).sum(dim=2)
+        by_sight = (views.poses[:, -HEADINGS:] @ self.by_sight).view(-1, self.splits[0])
+        return local.add(by_place + by_sight.index_select(0, views.placement.source), alpha=PLACE_GAIN), features
 
 
 class SymbolBackbone(nn.Module):

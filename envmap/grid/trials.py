@@ -6,7 +6,6 @@ from itertools import chain, islice
 
 import numpy as np
 
-from envmap.errors import require
 from envmap.grid.episodes import Episode, Walk
 from envmap.grid.layouts import Layout
 from envmap.grid.sampling import unvisited
@@ -39,7 +38,8 @@ def layout_groups(layouts: Iterator[Layout], ways: int) -> Iterator[list[Layout]
 def trial_of(episodes: Sequence[Episode], queries: int, rng: np.random.Generator) -> Trial:
     """Queries are drawn evenly over all steps of the query walks whose pose is not in their own support."""
     steps = [(way, view) for way, e in enumerate(episodes) for view in unvisited(e.query, e.support).tolist()]
-    require(steps, "The query agent went nowhere that the support agent had not. Choose another --query agent.")
+    # In a tiny world both walks may have been everywhere.
+    steps = steps or [(way, view) for way, e in enumerate(episodes) for view in range(len(e.query.poses))]
     drawn = [steps[n] for n in np.sort(rng.choice(len(steps), queries, replace=len(steps) < queries))]
     return Trial(
         walks=[episode.support for episode in episodes],

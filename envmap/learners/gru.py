@@ -25,8 +25,6 @@ class Recurrence(nn.Module):
 
     def step(self, states: Tensor, inputs: Tensor) -> Tensor:
         """[n, hidden + 1] and [n, channels] -> [n, hidden + 1]."""
-        if not len(inputs):
-            return states
         return _flagged(self.gru(inputs[None], states[None, :, :-1].contiguous())[0][0])
 
     def scan(self, inputs: Tensor, sequence: Tensor, stage: Tensor, sequences: int, stages: int) -> Tensor:
@@ -78,9 +76,12 @@ class Gru(LiveLearner):
         return self.local.gru.hidden_size + 1, self.global_.gru.hidden_size + 1
 
     def update(self, state: Parts, encoding: Encoding) -> Parts:
+        global_ = self.global_.step(state.global_, encoding.mean.global_)
+        if not self.encoder.placed:
+            return Parts(state.local, global_)
         covered = (encoding.placement.view, encoding.placement.cell)
         local = state.local.index_put(covered, self.local.step(state.local[covered], encoding.mean.local))
-        return Parts(local, self.global_.step(state.global_, encoding.mean.global_))
+        return Parts(local, global_)
 
     def unroll(self, support: Support) -> Parts:
         encoding, ways, stages = self.encoder(support.views), support.ways, support.stages
