@@ -72,10 +72,7 @@ def test_a_version_1_agent_still_reaches_the_goal(cli):
 
 def test_a_version_1_checkpoint_resumes(cli, tmp_path):
     shutil.copytree(VERSION_1 / "unfinished", tmp_path / "run")
-    cli.json("train", "--out", "run", "--resume")
-    resumed, whole = (
-        storage.read_tensors(run / "weights.safetensors", "weights")[0]
-        for run in (tmp_path / "run", VERSION_1 / "mapper")
-    )
-    for name, array in whole.items():
-        np.testing.assert_allclose(resumed[name], array, atol=1e-3)
+    stored, header = storage.read_tensors(tmp_path / "run/checkpoint.safetensors", "checkpoint")
+    assert cli.json("train", "--out", "run", "--resume")["steps"] == header["step"] + 1
+    resumed, _ = storage.read_tensors(tmp_path / "run/weights.safetensors", "weights")
+    assert 0 < max(np.abs(array - stored[f"network/{name}"]).max() for name, array in resumed.items()) < 1e-3

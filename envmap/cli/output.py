@@ -31,7 +31,7 @@ def outline(result: dict[str, Any], indent: str = "") -> Iterator[str]:
     width = max(map(len, result), default=0)
     for key, value in result.items():
         if is_metric(value):
-            yield f"{indent}{key:<{width}}  {format_metric(key, value)}  ({value['n']} {value['over']})"
+            yield f"{indent}{key:<{width}}  {format_metric(key, value)}  ({value['over']}: {value['n']})"
         elif isinstance(value, dict):
             yield f"{indent}{key}"
             yield from outline(value, indent + "  ")

@@ -40,7 +40,8 @@ def world_panel(grid: np.ndarray, poses: np.ndarray, view: np.ndarray | None, pi
 
 
 def view_panel(view: np.ndarray, height: int) -> Image.Image:
-    return Image.fromarray(draw_view(view, max(min(height, PANEL_SIDE) // len(view), 6)))
+    side = min(height, PANEL_SIDE)
+    return Image.fromarray(draw_view(view, side // len(view) + 1)).resize((side, side), Image.Resampling.BOX)
 
 
 def map_panel(estimate: Estimate, truth: np.ndarray, pixels: int) -> Image.Image:

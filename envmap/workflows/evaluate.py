@@ -14,6 +14,8 @@ from envmap.grid.answers import Contestant, walks_of
 from envmap.grid.checks import check_fits
 from envmap.grid.contestants import Trained
 from envmap.grid.layouts import split_note
+from envmap.grid.mapper import Mapper
+from envmap.grid.network import MapNetwork
 from envmap.grid.references.registry import REFERENCES
 from envmap.grid.rounds import trained_on
 from envmap.grid.scoring import score
@@ -54,7 +56,7 @@ def set_exam(
 
 
 def evaluate(
-    model: storage.PathLike,
+    model: storage.PathLike | Mapper,
     env: str | None = None,
     *,
     tasks: storage.PathLike | None = None,
@@ -72,10 +74,10 @@ def evaluate(
     """Do what `envmap eval` does, and return what it prints with `--json`."""
     resolve_device(device)
     require(not isinstance(against, str), "`against` is a list of names, such as ['occupancy'].")
-    network = None if model in REFERENCES else open_network(model, device, learner)
+    network = _network(model, device, learner)
     world = choose_world(env, env_args, network.manifest.world if network else None)
-    contestant = _contestant(model, world, device, learner)
-    rivals = {str(name): _contestant(name, world, device) for name in against}
+    contestant = _contestant(model, network, world)
+    rivals = {str(name): _contestant(name, _network(name, device), world) for name in against}
     rule = network.manifest.config.split if network else "layout"
 
     with cpu_threads(1):
@@ -90,9 +92,15 @@ def evaluate(
     return result
 
 
-def _contestant(model: storage.PathLike, world: World, device: str, learner: LearnerName | None = None) -> Contestant:
-    if isinstance(model, str) and model in REFERENCES:
-        return REFERENCES[model](world)
-    network = open_network(model, device, learner)
+def _network(model: storage.PathLike | Mapper, device: str, learner: LearnerName | None = None) -> MapNetwork | None:
+    """None for a reference."""
+    if isinstance(model, Mapper):
+        return model._network
+    return None if model in REFERENCES else open_network(model, device, learner)
+
+
+def _contestant(model: object, network: MapNetwork | None, world: World) -> Contestant:
+    if network is None:
+        return REFERENCES[str(model)](world)
     check_fits(network.manifest.world, world)
     return Trained(network)
