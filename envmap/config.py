@@ -157,9 +157,8 @@ class TrainConfig:
     ) -> "TrainConfig":
         """With those of the nested settings that are not None."""
         network = override(self.network, encoder=encoder, width=width)
-        return replace(
-            self, network=network, schedule=override(self.schedule, steps=steps, learning_rate=learning_rate)
-        )
+        schedule = override(self.schedule, steps=steps, learning_rate=learning_rate)
+        return replace(self, network=network, schedule=schedule)
 
     @classmethod
     def for_preset(cls, preset: Preset | None) -> "TrainConfig":

@@ -25,7 +25,7 @@ ROLLOUTS_PER_LOG = 10
 
 def train_ppo(world: World, bank: Bank, config: AgentConfig, folder: Path, device: torch.device) -> Position:
     """Train from the folder's checkpoint, if it has one, and leave the actor's weights there."""
-    with borrowed_generators(), cpu_threads(1):
+    with borrowed_generators(accelerators=True), cpu_threads(1):
         model = _build(world, bank, config, device)
         with Checkpointer(folder, model.policy, model.policy.optimizer) as checkpoints:
             position = checkpoints.restore()

@@ -29,12 +29,7 @@ def build_actor(config: AgentConfig) -> nn.Sequential:
     """The same layers as SB3's MlpPolicy uses from features to action logits."""
     inputs = feature_count(config.window, counts=config.role == "explorer")
     with borrowed_generators():
-        hidden = [
-            nn.Linear(inputs, config.hidden),
-            nn.Tanh(),
-            nn.Linear(config.hidden, config.hidden),
-            nn.Tanh(),
-        ]
+        hidden = [nn.Linear(inputs, config.hidden), nn.Tanh(), nn.Linear(config.hidden, config.hidden), nn.Tanh()]
         return nn.Sequential(*hidden, nn.Linear(config.hidden, NAVIGATION_ACTIONS))
 
 

@@ -40,11 +40,7 @@ class Encoder(nn.Module):
 
     def __init__(self, local_channels: int, global_channels: int, cells: int, precisions: bool) -> None:
         super().__init__()
-        self.local_channels, self.global_channels, self.precisions = (
-            local_channels,
-            global_channels,
-            precisions,
-        )
+        self.local_channels, self.global_channels, self.precisions = (local_channels, global_channels, precisions)
         self.cells = cells  # of the local part's canvas
 
     def _expert(self, outputs: Tensor, bound: float) -> tuple[Tensor, Tensor]:

@@ -24,11 +24,14 @@ def seed_torch(device: torch.device, *key: int | str) -> None:
 
 
 @contextmanager
-def borrowed_generators() -> Iterator[None]:
-    """Put the global generators of Python, numpy and torch back as they were."""
+def borrowed_generators(accelerators: bool = False) -> Iterator[None]:
+    """Put the global generators of Python, numpy and torch back as they were.
+
+    Reading a GPU's generator starts that GPU, so ask for `accelerators` only if the block may seed them.
+    """
     python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
     backend = "mps" if torch.backends.mps.is_available() else "cuda"
-    devices = range(1 if backend == "mps" else torch.cuda.device_count())
+    devices = range(1 if backend == "mps" else torch.cuda.device_count()) if accelerators else ()
     try:
         with torch.random.fork_rng(devices=devices, device_type=backend):
             yield

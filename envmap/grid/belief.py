@@ -59,12 +59,7 @@ class Belief:
     def _arrays(self) -> dict[str, np.ndarray]:
         local, global_ = (part.cpu().numpy() for part in self._state)
         sightings = self._sightings
-        return {
-            "local": local,
-            "global": global_,
-            "cells": CODES[sightings.cells],
-            "visited": sightings.visited,
-        }
+        return {"local": local, "global": global_, "cells": CODES[sightings.cells], "visited": sightings.visited}
 
 
 def read_belief(path: Path, like: Belief) -> Belief:

@@ -59,9 +59,7 @@ class LineDecoder(Decoder):
         )
         # A soft maximum, since either a column or a row may put a wall in a cell.
         drawn = self.to_palette @ torch.logaddexp(columns, rows.transpose(1, 2)).flatten(1, 2).transpose(1, 2)
-        return torch.where(
-            covered[:, None], GAIN * direct.transpose(1, 2), torch.add(drawn, self.usual_map, alpha=GAIN)
-        )
+        return torch.where(covered[:, None], GAIN * direct.transpose(1, 2), drawn.add(self.usual_map, alpha=GAIN))
 
 
 class GlobalDecoder(Decoder):

@@ -52,9 +52,8 @@ class Mapper:
         )
         items = 1 if batch is None else batch
         check_count("batch", items)
-        return Belief(
-            self._learner.prior(items), Sightings.none(items, self.size), batch is not None, self._fingerprint
-        )
+        state, sightings = self._learner.prior(items), Sightings.none(items, self.size)
+        return Belief(state, sightings, batch is not None, self._fingerprint)
 
     @torch.inference_mode()
     def update(self, belief: Belief, view: Any, pose: Any) -> Belief:
@@ -70,10 +69,8 @@ class Mapper:
         shape = (*self._leading_axes(belief), *self.size)
         probabilities = self._runners[belief._batched].probabilities(belief._state)
         kinds = self._network.palette[probabilities.argmax(axis=1)].reshape(shape)
-        confidence, entropy = (
-            probabilities.max(axis=1).reshape(shape),
-            entr(probabilities).sum(axis=1).reshape(shape),
-        )
+        confidence = probabilities.max(axis=1).reshape(shape)
+        entropy = entr(probabilities).sum(axis=1).reshape(shape)
         seen = belief._sightings.seen.reshape(shape)
         if paste:
             kinds = np.where(seen, belief._sightings.last_seen.reshape(shape), kinds)
@@ -110,10 +107,8 @@ class Mapper:
     @torch.inference_mode()
     def reset(self, beliefs: Belief, done: Any) -> Belief:
         """The beliefs, back at the prior where the mask `done` is true."""
-        leading, mask = (
-            self._leading_axes(beliefs),
-            np.asarray(done.cpu() if isinstance(done, torch.Tensor) else done),
-        )
+        leading = self._leading_axes(beliefs)
+        mask = np.asarray(done.cpu() if isinstance(done, torch.Tensor) else done)
         require(
             mask.shape == leading and np.isin(mask, (0, 1)).all(),
             f"Expected a true or false for each belief, in shape {leading}. Pass the envs' done flags.",

@@ -61,11 +61,7 @@ class MapNetwork(nn.Module):
         self.to(device)
 
     def _encoder(self, config: NetworkConfig, world: World, precisions: bool) -> Encoder:
-        local, global_, pose_features = (
-            config.local_channels,
-            config.global_channels,
-            self.inputs.pose_features,
-        )
+        local, global_, pose_features = config.local_channels, config.global_channels, self.inputs.pose_features
         if config.encoder == "placed":
             cells = world.size[0] * world.size[1]
             stem = CellStem((1 + precisions) * local, config.cell_features, cells, world.view_size)
@@ -77,9 +73,8 @@ class MapNetwork(nn.Module):
             backbone, hidden = PixelBackbone(world.view_size, config.width), PAPER_HEAD_WIDTH
         else:
             backbone, hidden = SymbolBackbone(world.view_size, max(1, config.width // 8)), config.width
-        return AppendedEncoder(
-            backbone, backbone.features + pose_features, hidden, config.appended_channels, precisions
-        )
+        features = backbone.features + pose_features
+        return AppendedEncoder(backbone, features, hidden, config.appended_channels, precisions)
 
     def _decoder(self, config: NetworkConfig, world: World) -> Decoder | None:
         if not isinstance(self.learner, LiveLearner):

@@ -35,11 +35,7 @@ def _distances(passable: np.ndarray, targets: np.ndarray, headings: np.ndarray) 
         while head < len(queue):
             x, y, d = queue[head]
             head += 1
-            for i, j, k in (
-                (x, y, (d + 1) % 4),
-                (x, y, (d + 3) % 4),
-                (x - headings[d, 0], y - headings[d, 1], d),
-            ):
+            for i, j, k in ((x, y, (d + 1) % 4), (x, y, (d + 3) % 4), (x - headings[d, 0], y - headings[d, 1], d)):
                 if 0 <= i < width and 0 <= j < height and passable[n, i, j] and distances[n, i, j, k] == UNREACHABLE:
                     distances[n, i, j, k] = distances[n, x, y, d] + 1
                     queue.append((i, j, k))

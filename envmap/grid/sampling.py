@@ -24,11 +24,7 @@ class Way(NamedTuple):
 
 
 def sample_task(
-    episodes: Sequence[Episode],
-    config: TaskConfig,
-    inputs: Inputs,
-    drop_repeats: bool,
-    rng: np.random.Generator,
+    episodes: Sequence[Episode], config: TaskConfig, inputs: Inputs, drop_repeats: bool, rng: np.random.Generator
 ) -> tuple[Task, Tensor]:
     """A task, and the true kinds [ways, stages, cells] after each stage of each support walk.
 

@@ -17,11 +17,7 @@ from envmap.reports.intervals import Metric, mean_of
 TRIALS_PER_BATCH = 20
 RATES = ("recognition", "cell_accuracy", "seen_accuracy", "unseen_accuracy", "exact_maps")
 # The horizons at which calibration is reported, with the metric's name.
-CALIBRATIONS = {
-    WHOLE_WALK: "calibration_error",
-    1: "calibration_error_1_view",
-    5: "calibration_error_5_views",
-}
+CALIBRATIONS = {WHOLE_WALK: "calibration_error", 1: "calibration_error_1_view", 5: "calibration_error_5_views"}
 
 
 @dataclass(frozen=True)

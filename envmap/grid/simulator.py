@@ -113,9 +113,5 @@ class StockBatch:
         for n in np.flatnonzero(active):
             env = self.envs[n]
             obs, outcome.rewards[n], outcome.terminated[n], outcome.truncated[n], _ = env.step(int(actions[n]))
-            self.views[n], self.poses[n], self.grids[n] = (
-                obs["image"],
-                pose_of(env),
-                kinds_of(env.grid.encode()),
-            )
+            self.views[n], self.poses[n], self.grids[n] = (obs["image"], pose_of(env), kinds_of(env.grid.encode()))
         return outcome

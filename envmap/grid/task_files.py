@@ -58,8 +58,7 @@ def _replay(task: TaskLine, world: World, where: str) -> Trial:
     queries, grids = np.array(task.queries), Bank.of(layouts).grids
     labels, poses = queries[:, 0], queries[:, 1:]
     require(
-        WALKABLE[grids[labels, poses[:, 0], poses[:, 1]]].all(),
-        f"{where}: a query stands in an obstacle. Correct it.",
+        WALKABLE[grids[labels, poses[:, 0], poses[:, 1]]].all(), f"{where}: a query stands in an obstacle. Correct it."
     )
     return Trial(walks, look(grids, labels, poses, world.view_size, world.see_through), poses, labels)
 

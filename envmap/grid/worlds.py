@@ -27,8 +27,7 @@ class World:
     def __post_init__(self) -> None:
         require(min(self.size) >= 3, f"A grid is at least 3x3, not {self.size}.")
         require(
-            self.view_size >= 3 and self.view_size % 2,
-            f"A view's side is odd and 3 or more, not {self.view_size}.",
+            self.view_size >= 3 and self.view_size % 2, f"A view's side is odd and 3 or more, not {self.view_size}."
         )
 
     @classmethod

@@ -16,10 +16,7 @@ class PairMlp(nn.Module):
 
     def __init__(self, channels: int, hidden: int) -> None:
         super().__init__()
-        self.of_summary, self.of_query = (
-            nn.Linear(channels + 1, hidden),
-            nn.Linear(channels, hidden, bias=False),
-        )
+        self.of_summary, self.of_query = (nn.Linear(channels + 1, hidden), nn.Linear(channels, hidden, bias=False))
         self.output = nn.Linear(hidden, 1, bias=False)
 
     def forward(self, of_summary: Tensor, queries: Tensor) -> Tensor:

@@ -43,14 +43,15 @@ def fit(
     parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
     optimizer = torch.optim.AdamW(parameters, weight_decay=schedule.weight_decay, fused=True)
     validations = _validation_steps(schedule)
-    with borrowed_generators(), Checkpointer(folder, network, optimizer) as checkpoints:
+    device = parameters[0].device
+    with borrowed_generators(device.type != "cpu"), Checkpointer(folder, network, optimizer) as checkpoints:
         position = checkpoints.restore()
         with (
             SummaryWriter(str(folder / "tensorboard"), purge_step=position.step) as board,
             progress(label, schedule.steps, position.step) as report,
         ):
             while position.step < schedule.steps:
-                seed_torch(parameters[0].device, seed, "noise", position.step)
+                seed_torch(device, seed, "noise", position.step)
                 losses = objective(position.step)
                 optimizer.zero_grad()
                 torch.stack(list(losses.values())).sum().backward()

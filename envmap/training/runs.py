@@ -50,21 +50,12 @@ def check_output(folder: Path, kind: str, resume: bool, force: bool) -> None:
     require(not (resume and force), "--resume and --force contradict each other. Give one of them.")
     storage.check_writable(manifest_path(folder, kind))
     if is_finished(folder, kind):
-        require(
-            resume or force,
-            f"{folder} holds a finished run. Choose another --out, or replace it with --force.",
-        )
+        require(resume or force, f"{folder} holds a finished run. Choose another --out, or replace it with --force.")
     elif manifest_path(folder, kind, finished=False).exists():
-        require(
-            resume or force,
-            f"{folder} holds an unfinished run. Add --resume to go on, or --force to start again.",
-        )
+        require(resume or force, f"{folder} holds an unfinished run. Add --resume to go on, or --force to start again.")
     else:
         taken = next((path for pattern in _OUTPUTS[kind] for path in folder.glob(pattern)), None)
-        require(
-            taken is None,
-            f"{taken} belongs to something else and would be overwritten. Choose another --out.",
-        )
+        require(taken is None, f"{taken} belongs to something else and would be overwritten. Choose another --out.")
 
 
 def stored_plan(folder: Path, kind: str, shape: type[T]) -> T | None:

@@ -32,10 +32,7 @@ class Occupancy(Constant):
     """A query scores a point for each cell that agrees with the walk; one conflict outweighs them all."""
 
     def draw(self, walks: Sightings) -> Maps:
-        return Maps(
-            np.where(walks.seen, walks.last_seen, self.map.kinds),
-            np.where(walks.seen, 1, self.map.confidence),
-        )
+        return Maps(np.where(walks.seen, walks.last_seen, self.map.kinds), np.where(walks.seen, 1, self.map.confidence))
 
     def score(self, walks: Sightings, queries: Sightings) -> np.ndarray:
         asked, known = queries.cells[:, None], walks.last_seen

@@ -8,11 +8,7 @@ from envmap.grid.references.crossing import is_crossing
 from envmap.grid.references.occupancy import Constant, Occupancy
 from envmap.grid.worlds import World
 
-REFERENCES: dict[str, Callable[[World], Reference]] = {
-    "constant": Constant,
-    "occupancy": Occupancy,
-    "bayes": Bayes,
-}
+REFERENCES: dict[str, Callable[[World], Reference]] = {"constant": Constant, "occupancy": Occupancy, "bayes": Bayes}
 
 
 def references_for(world: World) -> list[str]:

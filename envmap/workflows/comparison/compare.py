@@ -35,24 +35,11 @@ from envmap.training.runs import SCORES, SUMMARY, check_plan, is_finished, locke
 from envmap.workflows.comparison.report import write_report
 from envmap.workflows.comparison.rows import Row, Run
 from envmap.workflows.evaluate import set_exam
+from envmap.workflows.fitting import Summary, plan_training, run_training
 from envmap.workflows.loading import choose_world, open_network
 from envmap.workflows.parallel import run_jobs
-from envmap.workflows.train import Summary, plan_training, run_training
 
-HORIZONS = (
-    1,
-    2,
-    3,
-    5,
-    8,
-    12,
-    16,
-    20,
-    25,
-    30,
-    40,
-    WHOLE_WALK,
-)  # views, for the plot of accuracy against steps
+HORIZONS = (1, 2, 3, 5, 8, 12, 16, 20, 25, 30, 40, WHOLE_WALK)  # views, for the plot of accuracy against steps
 
 
 def compare(
@@ -111,16 +98,14 @@ def compare(
                 rows[name].failures[run_seed] = outcome
             else:
                 rows[name].runs[run_seed] = outcome
-        settings = {
+        settings: dict[str, Any] = {
             "encoder": config.network.encoder,
             "preset": preset,
             "width": config.network.width,
             "steps": steps,
         }
-        facts = (
-            exam.facts | settings | {"seeds": list(range(seed, seed + seeds)), "split_by": config.split, "paste": paste}
-        )
-        return write_report(out, rows, facts, exam.trials, HORIZONS)
+        settings |= {"seeds": list(range(seed, seed + seeds)), "split_by": config.split, "paste": paste}
+        return write_report(out, rows, exam.facts | settings, exam.trials, HORIZONS)
 
 
 def _folder(out: Path, learner: str, seed: int) -> Path:

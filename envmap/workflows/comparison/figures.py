@@ -25,12 +25,7 @@ def write_figures(folder: Path, rows: Mapping[str, Row], horizons: Sequence[int]
             "Learning curves, on validation tasks.",
             [
                 Plot("training steps", "recognition (%)", _curves(rows, "recognition", 100), log_x=True),
-                Plot(
-                    "training steps",
-                    "unseen cells right (%)",
-                    _curves(rows, "unseen_accuracy", 100),
-                    log_x=True,
-                ),
+                Plot("training steps", "unseen cells right (%)", _curves(rows, "unseen_accuracy", 100), log_x=True),
             ],
         ),
         "walking.png": (
@@ -46,15 +41,7 @@ def write_figures(folder: Path, rows: Mapping[str, Row], horizons: Sequence[int]
         ),
         "precisions.png": (
             "The variance of the global experts' precisions over that of their means (the POEM paper's appendix A.6).",
-            [
-                Plot(
-                    "training steps",
-                    "variance ratio",
-                    _curves(rows, "precision_variance_ratio", 1),
-                    True,
-                    True,
-                )
-            ],
+            [Plot("training steps", "variance ratio", _curves(rows, "precision_variance_ratio", 1), True, True)],
         ),
     }
     learners, references = ([name for name, row in rows.items() if row.is_reference == kind] for kind in (False, True))

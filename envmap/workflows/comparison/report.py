@@ -28,11 +28,7 @@ Results = Mapping[str, Mapping[str, Any]]
 
 
 def write_report(
-    out: Path,
-    rows: Mapping[str, Row],
-    facts: dict[str, Any],
-    trials: Sequence[Trial],
-    horizons: Sequence[int],
+    out: Path, rows: Mapping[str, Row], facts: dict[str, Any], trials: Sequence[Trial], horizons: Sequence[int]
 ) -> dict[str, Any]:
     results = {name: row.result(rows.get(BASELINE)) for name, row in rows.items()}
     result = facts | {"report": str(out / "report.md"), "learners": results}

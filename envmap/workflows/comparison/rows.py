@@ -8,7 +8,7 @@ import numpy as np
 
 from envmap.grid.scoring import Scores
 from envmap.reports.intervals import Metric, mean_of
-from envmap.workflows.train import Summary
+from envmap.workflows.fitting import Summary
 
 BASELINE = "poem"
 

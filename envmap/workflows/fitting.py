@@ -1,0 +1,124 @@
+"""Carrying out a training plan: walks stream in, the loop runs, and a summary is left."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from envmap import storage
+from envmap.agents.team import Team
+from envmap.config import EvalConfig, TrainConfig
+from envmap.core.devices import cpu_threads, resolve_device
+from envmap.core.seeding import stream
+from envmap.grid.answers import WHOLE_WALK
+from envmap.grid.buffer import EpisodeBuffer
+from envmap.grid.contestants import Trained
+from envmap.grid.episodes import Episode
+from envmap.grid.layouts import draw_layouts
+from envmap.grid.network import MapNetwork, MapperManifest
+from envmap.grid.palette import palette_of
+from envmap.grid.rounds import round_layouts, total_steps, trained_on
+from envmap.grid.sampling import sample_task
+from envmap.grid.scoring import score
+from envmap.grid.trials import Trial
+from envmap.learners.base import Learner
+from envmap.reports.intervals import Metric
+from envmap.training.checkpoints import Position
+from envmap.training.loop import fit
+from envmap.training.runs import SUMMARY, claim
+from envmap.training.weights import save_weights
+
+TEST_LAYOUTS_CHECKED = 2000
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What a finished run leaves beside its weights."""
+
+    steps: int
+    seconds: float
+    parameters: int
+    curve: list[dict[str, float]]
+    metrics: dict[str, Any]  # of the last weights, on validation tasks
+
+
+def plan_training(config: TrainConfig, team: Team, data: str | None = None) -> MapperManifest:
+    return MapperManifest(team.world, palette_of(team.world), config, team.support.name, team.query.name, data)
+
+
+def run_training(
+    plan: MapperManifest,
+    learner: type[Learner],
+    team: Team,
+    folder: Path,
+    device: str,
+    resume: bool,
+    force: bool = False,
+    stored: Sequence[Episode] | None = None,
+) -> Summary:
+    network = MapNetwork(plan, learner, resolve_device(device))
+    with cpu_threads(plan.config.threads):
+        trials = team.trials(EvalConfig(plan.config.validation_tasks), "valid", plan.config.split)
+        with claim(folder, "mapper", plan, resume, force) as work_left:
+            if work_left:
+                episodes = (lambda step: stored) if stored else _buffer(plan, team).at
+                storage.write_record(folder / SUMMARY, "summary", _train(network, episodes, trials, folder))
+    return storage.read_record(folder / SUMMARY, "summary", Summary)
+
+
+def _buffer(plan: MapperManifest, team: Team) -> EpisodeBuffer:
+    config = plan.config
+    walkers = team.wandering(config.stream.wander)
+
+    def collect(number: int) -> list[Episode]:
+        rng = stream(config.seed, "walks", number)
+        return walkers.episodes(round_layouts(plan, number), rng, config.stream.longest_walk)
+
+    return EpisodeBuffer(collect, config.stream)
+
+
+def _train(
+    network: MapNetwork, episodes: Callable[[int], Sequence[Episode]], trials: list[Trial], folder: Path
+) -> Summary:
+    plan, config = network.manifest, network.manifest.config
+
+    def objective(step: int) -> dict[str, torch.Tensor]:
+        rng = stream(config.seed, "task", step)
+        task, grids = sample_task(episodes(step), config.tasks, network.inputs, network.drops_repeats, rng)
+        # The paper trains its decoder afterwards, on the frozen encoder.
+        recognise = step < config.schedule.steps
+        return network.losses(task, grids, recognise, draw=not (network.paper and recognise))
+
+    def validate() -> dict[str, float]:
+        metrics = score(Trained(network), trials, [WHOLE_WALK]).metrics()
+        means = {name: metric["mean"] for name, metric in metrics.items() if metric["mean"] is not None}
+        return means | _precision_spread(network, trials)
+
+    if network.learner.meta_trained:
+        schedule = replace(config.schedule, steps=total_steps(network))
+        label = f"{config.learner}, seed {config.seed}"
+        position = fit(network, objective, validate, schedule, config.seed, folder, label)
+    else:
+        position = Position()
+        save_weights(network, folder)
+
+    metrics: dict[str, Metric] = score(Trained(network.eval()), trials).metrics()
+    if config.split == "seed":
+        tests = draw_layouts(plan.world, "test", TEST_LAYOUTS_CHECKED, stream("test layouts"), "seed")
+        metrics["test_layouts_trained_on"] = trained_on(network, tests)
+    parameters = sum(parameter.numel() for parameter in network.parameters() if parameter.requires_grad)
+    return Summary(position.step, round(position.seconds, 1), parameters, position.curve, metrics)
+
+
+@torch.no_grad()
+def _precision_spread(network: MapNetwork, trials: list[Trial]) -> dict[str, float]:
+    """The POEM paper's appendix A.6: the variance of the global precisions over that of the means."""
+    if not network.learner.uses_precisions:
+        return {}
+    walks = [(walk.views, walk.poses) for trial in trials[:2] for walk in trial.walks]
+    experts = network.learner.encoder(network.inputs.support(walks).views)
+    ratio = (experts.precision.global_.var() / experts.mean.global_.var()).item()
+    return {"precision_variance_ratio": ratio} if np.isfinite(ratio) else {}
