@@ -55,7 +55,8 @@ class Inputs:
         return Support(self.views(patches_of(views), poses), self.tensor(item), self.tensor(stage), len(walks), stages)
 
     def _poses(self, poses: np.ndarray) -> np.ndarray:
-        features, rows = (np.zeros((len(poses), self.pose_features), np.float32), np.arange(len(poses))[:, None])
+        features = np.zeros((len(poses), self.pose_features), np.float32)
+        rows = np.arange(len(poses))[:, None]
         if self.raw_position:
             features[:, :2], features[rows, 2 + poses[:, 2:]] = poses[:, :2], 1
         else:
