@@ -8,18 +8,25 @@ from typing import Any, Literal, get_args
 from envmap.errors import require
 
 DEFAULT_ENV = "MiniGrid-SimpleCrossingS11N5-v0"
+GENERAL_MAPPER = "minigrid"
 DEFAULT_LEARNERS = "poem,protonet,gru"
 AGENT_EPISODES = 500  # scored by `agent eval`
 COLLECTED_EPISODES = 2048
 RENDERED_STEPS = 200  # a GIF stops here, if its walk has not ended
+WATCHED_STEPS_PER_SECOND = 4
+KEYBOARD = "keyboard"  # in place of an agent's name
 COMPARED_SEEDS = 3
 COMPARED_STEPS = 2000
+LARGEST_GRID = 128  # cells a side
+LARGEST_VIEW = 127
+MOST_MLP_CELLS = 400  # on a larger grid, the conv form is the default
 
 Split = Literal["train", "valid", "test"]
 SplitRule = Literal["layout", "seed"]
 Role = Literal["optimal", "explorer"]
 EncoderName = Literal["placed", "appended"]
 Preset = Literal["paper"]
+Form = Literal["mlp", "conv"]
 
 
 def check_choice(name: str, value: object, choices: Any) -> None:
@@ -57,6 +64,7 @@ class AgentConfig:
     gamma: float = 0.98
     entropy_bonus: float = 0.01
     reward_scale: float = 1.0
+    handles_objects: bool = False  # all seven actions, for worlds with doors or things to carry
 
     def __post_init__(self) -> None:
         check_choice("role", self.role, Role)
@@ -91,6 +99,7 @@ class Schedule:
 class NetworkConfig:
     encoder: EncoderName = "placed"
     preset: Preset | None = None
+    form: Form = "mlp"  # of the global part and the decoder: `mlp` fits one grid and view size, `conv` any
     width: int = 128  # of the encoder's hidden layers; under the paper preset, its conv channels
     local_channels: int = 4
     global_channels: int = 16
@@ -99,9 +108,12 @@ class NetworkConfig:
     line_width: int = 32  # of the `placed` decoder's MLPs
     line_context: int = 1  # the numbers that they share
     decoder_width: int = 256  # of the `appended` decoder
+    conv_width: int = 24  # of the `conv` decoder
 
     def __post_init__(self) -> None:
         check_choice("encoder", self.encoder, EncoderName)
+        check_choice("form", self.form, Form)
+        require(self.form == "mlp" or self.encoder == "placed", "--form conv needs the placed encoder. Use that one.")
         if self.preset is not None:
             check_choice("preset", self.preset, Preset)
             require(self.encoder == "appended", "--preset paper uses the appended encoder. Leave --encoder out.")
@@ -127,6 +139,7 @@ class StreamConfig:
     """How agents fill the buffer while the learner trains."""
 
     episodes_per_round: int = 256
+    stock_episodes_per_round: int = 64  # where stock MiniGrid must do the stepping, which is far slower
     steps_per_round: int = 100
     first_rounds: int = 2
     capacity_rounds: int = 32
@@ -153,12 +166,22 @@ class TrainConfig:
         check_choice("split", self.split, SplitRule)
 
     def changed(
-        self, encoder: EncoderName | None, width: int | None, steps: int | None, learning_rate: float | None
+        self,
+        encoder: EncoderName | None,
+        form: Form | None,
+        width: int | None,
+        steps: int | None,
+        learning_rate: float | None,
     ) -> "TrainConfig":
         """With those of the nested settings that are not None."""
-        network = override(self.network, encoder=encoder, width=width)
+        network = override(self.network, encoder=encoder, form=form, width=width)
         schedule = override(self.schedule, steps=steps, learning_rate=learning_rate)
         return replace(self, network=network, schedule=schedule)
+
+    def suited_to(self, sizes: list[tuple[int, int]]) -> "TrainConfig":
+        """With the default form for training on grids of these sizes."""
+        conv = len(sizes) > 1 or (math.prod(sizes[0]) > MOST_MLP_CELLS and self.network.encoder == "placed")
+        return replace(self, network=replace(self.network, form="conv")) if conv else self
 
     @classmethod
     def for_preset(cls, preset: Preset | None) -> "TrainConfig":

@@ -1,4 +1,4 @@
-"""Speed as ratios to stock MiniGrid, both measured in this run on one thread. Run it on a quiet machine.
+"""Speed as ratios, both sides measured in this run on one thread. Run it on a quiet machine.
 
 python3 scripts/run.py python scripts/benchmark.py [--json]
 """
@@ -15,13 +15,15 @@ import torch
 
 import envmap
 from envmap.agents.team import load_agent
-from envmap.config import DEFAULT_ENV
+from envmap.config import DEFAULT_ENV, GENERAL_MAPPER
 from envmap.core.seeding import stream
 from envmap.grid.layouts import Bank, layouts_at
+from envmap.grid.sight import look
 from envmap.grid.simulator import Simulator
 from envmap.grid.worlds import World
 
 ENVS, STEPS, ROUNDS = 256, 500, 15
+LONG_WALK, TIMED_VIEWS = 10_000, 30
 
 Job = Callable[[], int]
 """Does some work, and returns how many steps that was."""
@@ -70,6 +72,26 @@ def live_updates(world: World) -> Job:
     return job
 
 
+def general_updates(side: int, walked: int) -> Job:
+    """The general mapper in an empty room, after `walked` views. All poses differ, and come in random order."""
+    mapper, world = envmap.load(GENERAL_MAPPER, device="cpu"), World.named("MiniGrid-Empty-5x5-v0", {"size": side})
+    poses = stream(0).permutation(np.argwhere(np.ones((side - 2, side - 2, 4))))[: walked + TIMED_VIEWS]
+    poses[:, :2] += 1
+    views = look(Bank.of(layouts_at(world, [0])).grids, np.zeros(len(poses)), poses, world.view_size, world.see_through)
+    start = mapper.prior(world.size)
+    for view, pose in zip(views[:walked], poses[:walked], strict=True):
+        start = mapper.update(start, view, pose)
+
+    def job() -> int:
+        belief = start
+        for view, pose in zip(views[walked:], poses[walked:], strict=True):
+            belief = mapper.update(belief, view, pose)
+            mapper.decode(belief)
+        return TIMED_VIEWS
+
+    return job
+
+
 def seconds_per_step(job: Job) -> float:
     started = time.perf_counter()
     steps = job()
@@ -79,15 +101,22 @@ def seconds_per_step(job: Job) -> float:
 def main() -> None:
     torch.set_num_threads(1)
     world = World.named(DEFAULT_ENV)
-    jobs = (stock_steps(), simulator_steps(world), live_updates(world))
+    jobs = [stock_steps(), simulator_steps(world), live_updates(world)]
+    jobs += [general_updates(*case) for case in ((16, 0), (64, 0), (128, 0), (64, 1000), (64, LONG_WALK))]
     # The jobs take turns, so that a slow moment hits all alike. The first round is a warm-up.
-    stock, simulator, live = np.array([[seconds_per_step(job) for job in jobs] for _ in range(1 + ROUNDS)])[1:].T
+    times = np.array([[seconds_per_step(job) for job in jobs] for _ in range(1 + ROUNDS)])[1:].T
+    stock, simulator, live, small, large, largest, midway, late = times
     rows = {
         "stock_steps_per_second": 1 / stock,
         "simulator_steps_per_second": 1 / simulator,
         "simulator_times_stock": stock / simulator,
         "update_and_decode_microseconds": 1e6 * live,
         "update_and_decode_in_stock_steps": live / stock,
+        "general_16x16_microseconds": 1e6 * small,
+        "general_64x64_times_16x16": large / small,
+        "general_128x128_times_16x16": largest / small,
+        "general_step_1000_times_first": midway / large,
+        "general_step_10000_times_first": late / large,
     }
     if "--json" in sys.argv:
         print(
@@ -95,7 +124,7 @@ def main() -> None:
         )
         return
     for name, row in rows.items():
-        print("{:34}{:12,.1f}   (quartiles {:,.1f} to {:,.1f})".format(name, median(row), *quantiles(row)[::2]))
+        print("{:34}{:14,.2f}   (quartiles {:,.2f} to {:,.2f})".format(name, median(row), *quantiles(row)[::2]))
 
 
 if __name__ == "__main__":

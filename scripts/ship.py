@@ -1,6 +1,6 @@
-"""Remake the shipped models and the README's pictures, each with the default recipe and seed 0.
+"""Remake the shipped models and the docs' pictures, each with seed 0.
 
-    python3 scripts/run.py python scripts/ship.py [agents] [mappers] [pictures]
+    python3 scripts/run.py python scripts/ship.py [agents] [mappers | MAPPER...] [pictures]
 
 Mappers train on the shipped agents' walks, so the order matters. Work in runs/ship is resumed.
 """
@@ -9,10 +9,10 @@ import shutil
 import sys
 from functools import partial
 from pathlib import Path
-from typing import get_args
+from typing import Any, NamedTuple, get_args
 
 from envmap import storage
-from envmap.config import DEFAULT_ENV, Role
+from envmap.config import DEFAULT_ENV, GENERAL_MAPPER, Role
 from envmap.training.weights import WEIGHTS
 from envmap.workflows.agents import evaluate_agent, train_agent
 from envmap.workflows.evaluate import evaluate
@@ -22,8 +22,37 @@ from envmap.workflows.train import train
 
 ROOT = Path(__file__).resolve().parent.parent
 WORK = ROOT / "runs/ship"
-MAPPERS = {"crossing-gru": "gru", "crossing": "poem", "crossing-protonet": "protonet"}  # the slowest first
-TEST_TASKS = 1000
+FOUR_ROOMS, DOOR_KEY, MULTI_ROOM = "MiniGrid-FourRooms-v0", "MiniGrid-DoorKey-8x8-v0", "MiniGrid-MultiRoom-N4-S5-v1"
+MIX = [
+    DEFAULT_ENV,
+    "examples.clutter:Clutter-v0",  # for every kind of cell
+    "MiniGrid-LavaCrossingS9N2-v0",
+    FOUR_ROOMS,
+    DOOR_KEY,
+    MULTI_ROOM,
+    "MiniGrid-KeyCorridorS3R3-v0",
+    "MiniGrid-Dynamic-Obstacles-8x8-v0",
+]
+
+
+class Recipe(NamedTuple):
+    """What differs from the defaults of `train` and of `eval`."""
+
+    training: dict[str, Any]
+    scoring: dict[str, Any]
+
+
+CROSSING_EXAM = {"episodes": 1000, "against": ["occupancy", "bayes"]}
+QUARTER_WALK = {"walked": 0.25, "against": ["occupancy"]}
+MAPPERS = {  # the slowest first
+    "crossing-gru": Recipe({"learner": "gru"}, CROSSING_EXAM),
+    GENERAL_MAPPER: Recipe({"env": MIX, "steps": 6000}, {"against": ["occupancy"]}),
+    "four-rooms": Recipe({"env": FOUR_ROOMS}, QUARTER_WALK),
+    "crossing": Recipe({}, CROSSING_EXAM),
+    "crossing-protonet": Recipe({"learner": "protonet"}, CROSSING_EXAM),
+    "multi-room": Recipe({"env": MULTI_ROOM}, QUARTER_WALK),
+    "door-key": Recipe({"env": DOOR_KEY}, QUARTER_WALK),
+}
 
 
 def publish(name: str, manifest: str, destination: Path) -> None:
@@ -40,14 +69,15 @@ def ship_agent(role: Role) -> None:
 
 
 def ship_mapper(name: str) -> None:
-    train(DEFAULT_ENV, WORK / name, learner=MAPPERS[name], device="cpu", resume=True)
+    train(out=WORK / name, device="cpu", resume=True, **MAPPERS[name].training)
     publish(name, "mapper.json", ROOT / "assets/mappers" / name)
-    scores = evaluate(name, episodes=TEST_TASKS, against=["occupancy", "bayes"], device="cpu")
+    scores = evaluate(name, device="cpu", **MAPPERS[name].scoring)
     storage.write_json(ROOT / "assets/mappers" / name / "scores.json", scores)
 
 
 def ship_pictures() -> None:
     demo(ROOT / "assets/map.gif")
+    demo(ROOT / "assets/door.gif", DOOR_KEY)
     render("crossing", ROOT / "assets/gallery.png")
 
 
@@ -56,9 +86,10 @@ STAGES = {
     "mappers": lambda: run_jobs({name: partial(ship_mapper, name) for name in MAPPERS}),
     "pictures": ship_pictures,
 }
+CHOICES = STAGES | {name: partial(ship_mapper, name) for name in MAPPERS}
 
 if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - set(STAGES):
-        sys.exit(f"Unknown stage {min(unknown)}. Use any of: {', '.join(STAGES)}.")
+    if unknown := set(sys.argv[1:]) - set(CHOICES):
+        sys.exit(f"Unknown stage {min(unknown)}. Use any of: {', '.join(CHOICES)}.")
     for stage in sys.argv[1:] or STAGES:
-        STAGES[stage]()
+        CHOICES[stage]()

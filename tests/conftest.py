@@ -26,7 +26,7 @@ def crossing():
 
 @pytest.fixture(scope="session")
 def small_team():
-    return Team.named(World.named(SMALL))
+    return Team.named(World.named(SMALL), "shortest-path", "random")
 
 
 @pytest.fixture(scope="session")

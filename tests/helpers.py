@@ -18,6 +18,8 @@ ROOT = Path(__file__).parent.parent
 REPLAY = ROOT.parent / "shared" / "data" / "crossing-replay.jsonl"
 CROSSING = DEFAULT_ENV
 SMALL = "MiniGrid-SimpleCrossingS9N2-v0"
+DOOR_KEY = "MiniGrid-DoorKey-8x8-v0"
+CLUTTER = "examples.clutter:Clutter-v0"
 CPU = torch.device("cpu")
 SMALL_TASKS = TaskConfig(ways=6, queries_per_way=6, stages=2, swapped=0.2, longest_support=30)
 
@@ -38,8 +40,8 @@ def stock_walk(env_id=CROSSING, seed=0, steps=60, actions=None, walk_seed=None, 
     return tuple(np.array(column) for column in zip(*rows, strict=True))
 
 
-def believe(mapper, views, poses, belief=None):
-    belief = mapper.prior() if belief is None else belief
+def believe(mapper, views, poses, belief=None, size=None):
+    belief = mapper.prior(size) if belief is None else belief
     for view, pose in zip(views, poses, strict=True):
         belief = mapper.update(belief, view, pose)
     return belief

@@ -1,9 +1,11 @@
 from collections import Counter, deque
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import CROSSING
+from helpers import CROSSING, stock_walk
+from minigrid.core.constants import OBJECT_TO_IDX, STATE_TO_IDX
 
 import envmap
 from envmap.agents.memory import Memory
@@ -11,7 +13,12 @@ from envmap.agents.team import load_agent
 from envmap.agents.vec_env import MemoryVecEnv
 from envmap.config import AgentConfig
 from envmap.core.seeding import stream
+from envmap.grid.cells import kinds_of
+from envmap.grid.episodes import record_walks
 from envmap.grid.layouts import Bank, layouts_at
+from envmap.grid.paths import reachable_cells
+from envmap.grid.sightings import Sightings
+from envmap.grid.simulator import start_batch
 from envmap.grid.worlds import World
 
 
@@ -56,9 +63,9 @@ def test_the_shipped_agents_meet_their_targets(cli):
 def test_memory_turns_with_the_agent_and_holds_only_what_was_seen():
     env = gym.make("MiniGrid-Empty-5x5-v0", agent_view_size=3)
     view, one = env.reset(seed=0)[0]["image"], np.array([0])
-    memory = Memory(1, (5, 5), window=3, counts=False)
+    memory = Memory(1, (5, 5))
     memory.observe(one, view[None], np.array([[1, 1, 0]]))
-    cells = memory.features(one, np.array([[1, 1, 0]]))[0, :36].reshape(3, 3, 4)
+    cells = memory.features(one, np.array([[1, 1, 0]]), AgentConfig(window=3))[0, :36].reshape(3, 3, 4)
     free, wall = cells[..., 0].T.tolist(), cells[..., 1].T.tolist()
     # Facing east from the top-left corner: the wall is on the left, and nothing behind has been seen.
     assert free == [[0, 1, 1], [0, 1, 1], [0, 0, 0]] and wall == [[1, 0, 0], [1, 0, 0], [0, 0, 0]]
@@ -98,3 +105,33 @@ def test_ppo_learns(cli):
 
     before, after = train(1), train(50_000)
     assert after["success"]["mean"] > 0.99 and after["path_ratio"]["mean"] < 1.4 < 2 < before["path_ratio"]["mean"]
+
+
+@pytest.mark.parametrize(
+    "env_id",
+    [
+        "MiniGrid-LavaCrossingS9N2-v0",
+        "MiniGrid-DoorKey-8x8-v0",
+        "MiniGrid-KeyCorridorS3R3-v0",
+        "MiniGrid-MultiRoom-N4-S5-v1",
+        "MiniGrid-BlockedUnlockPickup-v0",  # a ball stands before the door
+        "MiniGrid-ObstructedMaze-1Dlhb-v0",  # and the key is in a box
+    ],
+)
+def test_frontier_opens_every_door_sees_every_floor_and_stops(env_id):
+    world = World.named(env_id, {"max_steps": 400})
+    layouts = layouts_at(world, range(6))
+    walks = load_agent("frontier").walk(world, layouts, stream(0))
+    seen = Sightings.along(walks, [len(walk.views) for walk in walks]).seen
+    for walk, cells in zip(walks, seen, strict=True):
+        views, _, grids = stock_walk(env_id, walk.layout.seed, actions=walk.actions, max_steps=400)
+        assert np.array_equal(views, walk.views) and not (walk.terminated or walk.truncated)
+        assert (grids[-1][grids[-1][..., 0] == OBJECT_TO_IDX["door"], 2] == STATE_TO_IDX["open"]).all()
+        assert cells[reachable_cells(kinds_of(grids[-1:]), walk.poses[-1:])[0]].all()
+
+
+def test_frontier_never_reads_the_true_grid(crossing):
+    layouts = layouts_at(crossing, range(4))
+    batch = start_batch(crossing, Bank.of(layouts))
+    policy = load_agent("frontier").start(SimpleNamespace(world=crossing, poses=batch.poses), stream(0))
+    assert min(len(walk.actions) for walk in record_walks(batch, layouts, policy)) > 5

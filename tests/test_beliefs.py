@@ -8,15 +8,11 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from gymnasium.utils.env_checker import check_env
-from helpers import CROSSING, believe, stock_walk, untrained
+from helpers import CROSSING, DOOR_KEY, believe, stock_walk
 from minigrid.core.world_object import Wall
-from minigrid.wrappers import RGBImgObsWrapper
 
 import envmap
 from envmap import EnvmapError
-
-DOOR_KEY = "MiniGrid-DoorKey-5x5-v0"
 
 
 def assert_same(belief, other):
@@ -120,21 +116,6 @@ def test_newer_evidence_wins(name, paste):
         assert shown(mapper.merge(new, old)) == grids[0][x, y].tolist()
 
 
-def test_keys_doors_and_the_goal_stay_as_they_are_under_the_agent():
-    mapper = envmap.Mapper(untrained(env_id=DOOR_KEY))
-    for walk_seed in range(200):
-        actions = np.random.default_rng(walk_seed).choice([0, 1, 2, 2, 3, 5], 249)
-        views, poses, grids = stock_walk(DOOR_KEY, seed=1, actions=actions)
-        if grids[-1][*poses[-1][:2], 0] == 8:  # took the key, opened the door, and stands on the goal
-            break
-    assert len(views) < 250
-    belief = mapper.prior()
-    for view, pose, grid in zip(views, poses, grids, strict=True):
-        belief = mapper.update(belief, view, pose)
-        estimate = mapper.decode(belief)
-        assert np.array_equal(estimate.grid[estimate.seen], grid[estimate.seen])
-
-
 def test_a_mapper_in_use_can_be_sent_to_another_process(mapper):
     views, poses, _ = stock_walk(steps=5)
     estimate, sent = mapper.decode(believe(mapper, views, poses)), pickle.loads(pickle.dumps(mapper))
@@ -164,17 +145,6 @@ def test_a_saved_belief_carries_on_and_never_grows(mapper, tmp_path):
     (tmp_path / "late").write_bytes((tmp_path / "late").read_bytes()[:-9])
     with pytest.raises(EnvmapError, match="cut off"):
         mapper.load_belief(tmp_path / "late")
-
-
-@pytest.mark.filterwarnings("ignore:.*different from the unwrapped")
-def test_the_wrapper_maps_each_episode_afresh_whatever_the_observation(mapper):
-    env = envmap.MapWrapper(RGBImgObsWrapper(gym.make(CROSSING)), mapper)
-    for seed in (0, 1):
-        _, info = env.reset(seed=seed)
-        for action in (1, 2, 2, 0):
-            *_, info = env.step(action)
-        assert info["map"] == mapper.decode(believe(mapper, *stock_walk(seed=seed, actions="1220")[:2]))
-    check_env(envmap.MapWrapper(gym.make(CROSSING), mapper), skip_render_check=True)
 
 
 VIEW = stock_walk(steps=0)[0][0]

@@ -51,8 +51,16 @@ def test_eval_prints_metrics_for_people_and_as_json(cli):
 
 def test_list_names_what_ships(cli):
     result = cli.json("list")
-    assert result["mappers"].keys() == {"crossing", "crossing-protonet", "crossing-gru"}
-    assert result["agents"].keys() == {"crossing-optimal", "crossing-explorer", "shortest-path", "random"}
+    assert result["mappers"].keys() == {
+        "crossing",
+        "crossing-protonet",
+        "crossing-gru",
+        "four-rooms",
+        "door-key",
+        "multi-room",
+        "minigrid",
+    }
+    assert result["agents"].keys() == {"crossing-optimal", "crossing-explorer", "shortest-path", "random", "frontier"}
     assert "recognition only" in cli.run("list")[1]
 
 
@@ -75,7 +83,10 @@ def test_the_pipeline_makes_everything_from_nothing(cli, tmp_path):
     [
         ("demo --env MiniGrid-SimpleCrosingS11N5-v0", f"Did you mean {CROSSING}?"),
         ("demo --env CartPole-v1", "not a MiniGrid env"),
-        ("demo --env MiniGrid-FourRooms-v0", "envmap train --env"),
+        ("demo --env no_such_package:Maze-v0", "Cannot import no_such_package"),
+        ("render crossing --out map.gif --env MiniGrid-FourRooms-v0", "envmap train --env"),
+        ('train --out run --env MiniGrid-Empty-5x5-v0 --env-args {"size":200}', "from 3 to 128"),
+        ("eval crossing --walked 1.5", "from 0 to 1"),
         ("demo --device tpu", "Unknown device"),
         ("demo --device cuda:99", "no 'cuda:99' device"),
         ("demo --out taken/map.gif", "Cannot write"),
@@ -91,13 +102,11 @@ def test_the_pipeline_makes_everything_from_nothing(cli, tmp_path):
         ("train --out run --encoder placd", "placed"),
         ("train --out run --preset paper --encoder placed", "appended"),
         ("train --out run --data absent", "episodes.json"),
-        (f"train --out run --data absent --env {SMALL}", "not both"),
         ("train --out run --support nobody", "no agent named"),
         ("train --out run --env-args [1]", "JSON object"),
         ('train --out run --env-args {"agent_view_size":4}', "Cannot make"),
         ("train", "--out"),
         ("collect --out data --episodes 0", "episodes must"),
-        ("agent train --out agent --env MiniGrid-Dynamic-Obstacles-5x5-v0", "rules of its own"),
         ("agent eval crossing", "Did you mean crossing-"),
         (f"eval crossing --env {SMALL}", "11x11"),
         ('eval crossing --env-args {"agent_view_size":5}', "view size 7"),
@@ -107,7 +116,6 @@ def test_the_pipeline_makes_everything_from_nothing(cli, tmp_path):
         ("compare --out table --learners poem,pome", "Use one of poem"),
         ("compare --out table --seeds 0", "seeds must"),
         ("pipeline --out all --steps -3", "steps must"),
-        ("pipeline --out all --env MiniGrid-Dynamic-Obstacles-5x5-v0", "rules of its own"),
     ],
 )
 def test_bad_input_gets_one_plain_line_and_writes_nothing(cli, tmp_path, arguments, message):

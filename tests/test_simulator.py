@@ -6,7 +6,7 @@ from itertools import product
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import CROSSING
+from helpers import CLUTTER, CROSSING
 from minigrid.wrappers import RGBImgPartialObsWrapper
 
 import envmap
@@ -17,6 +17,7 @@ from envmap.grid.sight import footprints, look
 from envmap.grid.simulator import Simulator, StockBatch, start_batch
 from envmap.grid.tiles import draw_grid, draw_view
 from envmap.grid.worlds import World
+from envmap.workflows.loading import choose_world
 
 WORLDS = {
     CROSSING: 6,
@@ -43,18 +44,22 @@ def test_views_equal_stock_at_every_pose(env_id, view_size):
             assert view.tobytes() == env.gen_obs()["image"].tobytes()
 
 
-@pytest.mark.parametrize("env_id", ["MiniGrid-LavaGapS5-v0", "MiniGrid-Empty-Random-5x5-v0", "MiniGrid-DoorKey-5x5-v0"])
-def test_steps_rewards_and_endings_equal_stock(env_id):
-    world = World.named(env_id, {"max_steps": 25})
-    layouts, rng = layouts_at(world, range(40)), np.random.default_rng(0)
-    ours, stock, active = start_batch(world, layouts), StockBatch(world, layouts), np.ones(40, bool)
+@pytest.mark.parametrize(
+    "env_id", ["MiniGrid-LavaGapS5-v0", "MiniGrid-Empty-Random-5x5-v0", "MiniGrid-DoorKey-5x5-v0", CLUTTER]
+)
+def test_all_seven_actions_rewards_and_endings_equal_stock(env_id):
+    world = choose_world(env_id, {"max_steps": 80})
+    bank, rng = Bank.of(layouts_at(world, range(40))), np.random.default_rng(0)
+    ours, stock, active = start_batch(world, bank), start_batch(world, bank, stock=True), np.ones(40, bool)
     assert isinstance(ours, Simulator)
     while active.any():
-        actions = rng.choice(3, 40, p=[0.2, 0.2, 0.6])
+        actions = rng.choice(7, 40, p=[0.15, 0.15, 0.3, 0.15, 0.05, 0.15, 0.05])
         outcome, expected = ours.step(actions, active), stock.step(actions, active)
         np.testing.assert_allclose(np.array(outcome)[:, active], np.array(expected)[:, active])
         assert np.array_equal(ours.views, stock.views) and np.array_equal(ours.poses, stock.poses)
+        assert np.array_equal(CODES[ours.grids[0]], stock.envs[0].grid.encode()) and (ours.grids == stock.grids).all()
         active = active & ~expected.terminated & ~expected.truncated
+    assert (ours.grids != bank.grids).any() == (env_id in ("MiniGrid-DoorKey-5x5-v0", CLUTTER))
 
 
 def test_a_reset_touches_only_its_own_envs(crossing):
@@ -66,9 +71,10 @@ def test_a_reset_touches_only_its_own_envs(crossing):
     assert np.array_equal(simulator.views[0], gym.make(CROSSING).reset(seed=2)[0]["image"])
 
 
-def test_worlds_with_their_own_rules_run_on_stock_minigrid():
-    world = World.named("MiniGrid-Dynamic-Obstacles-6x6-v0")
-    assert isinstance(start_batch(world, layouts_at(world, [0])), StockBatch)
+@pytest.mark.parametrize("env_id", ["MiniGrid-Dynamic-Obstacles-6x6-v0", "BabyAI-GoToObj-v0"])
+def test_worlds_with_their_own_rules_run_on_stock_minigrid(env_id):
+    world = World.named(env_id)
+    assert isinstance(start_batch(world, Bank.of(layouts_at(world, [0]))), StockBatch)
 
 
 def test_footprints_are_where_stock_says_the_view_lies():

@@ -7,7 +7,7 @@ import numpy as np
 
 from envmap.grid.cells import ENDS_WALK, kinds_of
 from envmap.grid.episodes import Policy, Walk, record_walks
-from envmap.grid.layouts import Layout
+from envmap.grid.layouts import Bank, Layout
 from envmap.grid.sight import own_cell
 from envmap.grid.simulator import FORWARD, RIGHT, Batch, start_batch
 from envmap.grid.worlds import World
@@ -15,6 +15,7 @@ from envmap.grid.worlds import World
 
 class Agent(ABC):
     name: str
+    needs_stock = False  # whether it reads stock envs, so that the batched simulator will not do
 
     @abstractmethod
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
@@ -23,7 +24,7 @@ class Agent(ABC):
     def walk(
         self, world: World, layouts: Sequence[Layout], rng: np.random.Generator, limit: int | None = None
     ) -> list[Walk]:
-        batch = start_batch(world, layouts)
+        batch = start_batch(world, Bank.of(layouts), stock=self.needs_stock)
         return record_walks(batch, layouts, self.start(batch, rng), limit)
 
 

@@ -45,6 +45,7 @@ class Wandering(Agent):
 
     def __init__(self, agent: Agent, most: float) -> None:
         self.name, self.agent, self.most = agent.name, agent, most
+        self.needs_stock = agent.needs_stock
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
         follow, roam = self.agent.start(batch, rng), RandomAgent().start(batch, rng)

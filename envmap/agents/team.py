@@ -3,16 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 
 from envmap import storage
 from envmap.agents.base import Agent
+from envmap.agents.foreign import python_agent, zip_agent
+from envmap.agents.frontier import FinishingFrontier, FrontierAgent
 from envmap.agents.scripted import RandomAgent, ShortestPathAgent, Wandering
 from envmap.agents.trained import AgentManifest, TrainedAgent
 from envmap.bundled import locate, shipped
 from envmap.config import EvalConfig, Role, Split, SplitRule
 from envmap.core.seeding import stream
+from envmap.errors import require
 from envmap.grid.episodes import Episode
 from envmap.grid.layouts import Layout, layout_stream
 from envmap.grid.trials import Trial, layout_groups, trial_of
@@ -21,24 +25,41 @@ from envmap.progress import progress
 
 TRIALS_PER_ROUND = 25
 
-SCRIPTED: dict[str, Agent] = {agent.name: agent for agent in (ShortestPathAgent(), RandomAgent())}
-_FALLBACKS: dict[Role, str] = {"optimal": ShortestPathAgent.name, "explorer": RandomAgent.name}
+SCRIPTED: dict[str, Agent] = {agent.name: agent for agent in (ShortestPathAgent(), RandomAgent(), FrontierAgent())}
 
 
-def load_agent(name: storage.PathLike) -> Agent:
-    """A scripted agent, a shipped one, or a folder made by `agent train`."""
+def load_agent(name: storage.PathLike, allow_pickle: bool = False) -> Agent:
+    """A scripted or shipped agent, a folder made by `agent train`, an SB3 zip, or `my_package.module:policy`."""
     if isinstance(name, str) and name in SCRIPTED:
         return SCRIPTED[name]
+    if Path(name).suffix.lower() == ".zip":
+        return zip_agent(Path(name), allow_pickle)
+    if _is_code(str(name)):
+        return python_agent(str(name))
     return TrainedAgent(str(name), locate("agent", name, also=tuple(SCRIPTED)))
 
 
+def _is_code(name: str) -> bool:
+    module, colon, attribute = name.partition(":")
+    return bool(colon) and all(part.isidentifier() for part in (*module.split("."), attribute))
+
+
+def resumed_agent(given: storage.PathLike | None, stored: str, flag: str) -> storage.PathLike:
+    """The agent that the user named, else the one that a run's plan names, unless that would import code."""
+    require(
+        given or not _is_code(stored),
+        f"This run uses the agent {stored}, whose code envmap imports only when you name it. Add {flag} {stored}.",
+    )
+    return given or stored
+
+
 def default_agent(world: World, role: Role) -> str:
-    """The shipped agent of this role for this world, else a scripted one."""
+    """The shipped agent of this role for this world, else `frontier`."""
     for name, folder in shipped("agent").items():
         manifest = storage.read_record(folder / "agent.json", "agent", AgentManifest)
         if manifest.world.env_id == world.env_id and manifest.config.role == role:
             return name
-    return _FALLBACKS[role]
+    return FrontierAgent.name
 
 
 @dataclass(frozen=True)
@@ -49,17 +70,22 @@ class Team:
 
     @classmethod
     def named(
-        cls, world: World, support: storage.PathLike | None = None, query: storage.PathLike | None = None
+        cls,
+        world: World,
+        support: storage.PathLike | None = None,
+        query: storage.PathLike | None = None,
+        allow_pickle: bool = False,
     ) -> "Team":
         return cls(
             world,
-            load_agent(support or default_agent(world, "optimal")),
-            load_agent(query or default_agent(world, "explorer")),
+            load_agent(support or default_agent(world, "optimal"), allow_pickle),
+            load_agent(query or default_agent(world, "explorer"), allow_pickle),
         )
 
     def wandering(self, most: float) -> "Team":
         """With a support agent that strays, so that a mapper trained on its walks suits other agents too."""
-        return replace(self, support=Wandering(self.support, most)) if most else self
+        support = FinishingFrontier() if isinstance(self.support, FrontierAgent) else self.support
+        return replace(self, support=Wandering(support, most)) if most else self
 
     def trials(self, config: EvalConfig, split: Split, rule: SplitRule = "layout") -> list[Trial]:
         """The protocol's tasks. They depend on nothing but the arguments, so every learner meets the same."""

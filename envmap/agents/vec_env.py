@@ -1,4 +1,4 @@
-"""The batched simulator as a stable-baselines3 VecEnv, paying the POEM paper's two rewards."""
+"""A batch of envs as a stable-baselines3 VecEnv, paying the POEM paper's two rewards."""
 
 from typing import Any
 
@@ -9,9 +9,10 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 
 from envmap.agents.base import keep_walking
 from envmap.agents.memory import Memory, feature_count
+from envmap.agents.trained import action_count
 from envmap.config import AgentConfig
 from envmap.grid.layouts import Bank
-from envmap.grid.simulator import NAVIGATION_ACTIONS, Simulator
+from envmap.grid.simulator import start_batch
 from envmap.grid.worlds import World
 
 GOAL_REWARD, STEP_REWARD = 1.0, -0.01
@@ -25,23 +26,23 @@ class MemoryVecEnv(VecEnv):
     def __init__(self, world: World, bank: Bank, config: AgentConfig, rng: np.random.Generator) -> None:
         self.config, self.rng, self.explores = config, rng, config.role == "explorer"
         self.all = np.arange(config.envs)
-        self.simulator = Simulator(world, bank, np.zeros_like(self.all))
-        self.memory = Memory(config.envs, world.size, config.window, counts=self.explores)
+        self.batch = start_batch(world, bank, np.zeros_like(self.all))
+        self.memory = Memory(config.envs, world.size)
         self.returns = np.zeros(config.envs)
-        features = spaces.Box(0, 1, (feature_count(config.window, self.explores),), np.float32)
-        super().__init__(config.envs, features, spaces.Discrete(NAVIGATION_ACTIONS))
+        features = spaces.Box(0, 1, (feature_count(config),), np.float32)
+        super().__init__(config.envs, features, spaces.Discrete(action_count(config)))
 
     def reset(self) -> np.ndarray:
         return self._restart(self.all)
 
     def step_async(self, actions: np.ndarray) -> None:
-        self.actions = keep_walking(actions, self.simulator.views) if self.explores else actions
+        self.actions = keep_walking(actions, self.batch.views) if self.explores else actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        simulator = self.simulator
-        outcome = simulator.step(self.actions)
-        visits = self.memory.observe(self.all, simulator.views, simulator.poses)
-        observations = self.memory.features(self.all, simulator.poses)
+        batch = self.batch
+        outcome = batch.step(self.actions)
+        visits = self.memory.observe(self.all, batch.views, batch.poses)
+        observations = self.memory.features(self.all, batch.poses, self.config)
         rewards = 1 / visits if self.explores else self._goal_rewards(outcome.rewards > 0, outcome.terminated)
         self.returns += rewards
 
@@ -52,24 +53,24 @@ class MemoryVecEnv(VecEnv):
             infos[n] = {
                 "terminal_observation": observations[n].copy(),
                 "TimeLimit.truncated": not outcome.terminated[n],
-                "episode": {"r": self.returns[n], "l": simulator.steps[n]},
+                "episode": {"r": self.returns[n], "l": batch.steps[n]},
             }
         if len(ended):
             observations[ended] = self._restart(ended)
         return observations, (rewards * self.config.reward_scale).astype(np.float32), done, infos
 
     def _goal_rewards(self, at_goal: np.ndarray, terminated: np.ndarray) -> np.ndarray:
-        # Lava costs what walking for ever would, or dying would be the cheapest way to stop paying.
+        # Failing costs what walking for ever would, or lava would be the cheapest way to stop paying.
         rewards = np.where(terminated, STEP_REWARD / (1 - self.config.gamma), STEP_REWARD)
         return np.where(at_goal, GOAL_REWARD, rewards)
 
     def _restart(self, envs: np.ndarray) -> np.ndarray:
-        simulator = self.simulator
-        simulator.reset(envs, self.rng.integers(len(simulator.bank.grids), size=len(envs)))
+        batch = self.batch
+        batch.reset(envs, self.rng.integers(len(batch.bank.grids), size=len(envs)))
         self.returns[envs] = 0
         self.memory.forget(envs)
-        self.memory.observe(envs, simulator.views[envs], simulator.poses[envs])
-        return self.memory.features(envs, simulator.poses[envs])
+        self.memory.observe(envs, batch.views[envs], batch.poses[envs])
+        return self.memory.features(envs, batch.poses[envs], self.config)
 
     def close(self) -> None:
         """There is nothing to release."""
@@ -78,10 +79,10 @@ class MemoryVecEnv(VecEnv):
         return [getattr(self, attr_name) for _ in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        raise NotImplementedError("The simulator's envs are rows of arrays and have no attributes of their own.")
+        raise NotImplementedError("These envs are rows of arrays and have no attributes of their own.")
 
     def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
-        raise NotImplementedError("The simulator's envs are rows of arrays and have no methods of their own.")
+        raise NotImplementedError("These envs are rows of arrays and have no methods of their own.")
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
         return [False for _ in self._get_indices(indices)]

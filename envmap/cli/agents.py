@@ -35,16 +35,20 @@ def train(
 
 @app.command("eval")
 def evaluate(
-    agent: Annotated[str, Argument(metavar="AGENT", help="A shipped or scripted agent, or a folder.")],
+    agent: Annotated[str, Argument(metavar="AGENT", help="A name, a folder, an SB3 zip or MODULE:POLICY.")],
     env: o.Env = None,
     episodes: Annotated[int, Option(help="How many walks to score.")] = AGENT_EPISODES,
     split: o.ScoredSplit = "test",
     seed: o.Seed = 0,
     env_args: o.EnvArgs = None,
     device: o.Device = "auto",
+    allow_pickle: o.AllowPickle = False,
     as_json: o.Json = False,
 ) -> None:
     """Score an agent: success, path ratio and coverage."""
     from envmap.workflows.agents import evaluate_agent
 
-    show(lambda: evaluate_agent(agent, env, episodes, seed, split, o.env_args_of(env_args), device), as_json)
+    show(
+        lambda: evaluate_agent(agent, env, episodes, seed, split, o.env_args_of(env_args), device, allow_pickle),
+        as_json,
+    )

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from envmap.cli import agents, mapping, training
+from envmap.cli import agents, mapping, minari, training
 from envmap.errors import EnvmapError
 from envmap.progress import say
 
@@ -20,6 +20,7 @@ app = typer.Typer(
 for command in (
     mapping.demo,
     mapping.render,
+    mapping.watch,
     training.collect,
     training.train,
     training.compare,
@@ -29,6 +30,7 @@ for command in (
 app.command("eval")(mapping.evaluate)
 app.command("list")(mapping.catalogue)
 app.add_typer(agents.app, name="agent")
+app.add_typer(minari.app, name="minari")
 
 
 def main(arguments: list[str] | None = None) -> None:

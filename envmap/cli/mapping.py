@@ -1,5 +1,6 @@
 """The commands that use a trained mapper."""
 
+import os
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +9,7 @@ from typer import Argument, Option
 
 from envmap.cli import options as o
 from envmap.cli.output import catalogue_lines, show
-from envmap.config import RENDERED_STEPS
+from envmap.config import KEYBOARD, RENDERED_STEPS, WATCHED_STEPS_PER_SECOND
 
 
 def demo(
@@ -28,10 +29,13 @@ def render(
     model: o.Model,
     out: Annotated[Path, Option(metavar="FILE", help="A .gif of one walk, or a .png gallery of ten maps.")],
     env: o.Env = None,
-    agent: Annotated[str | None, Option("--agent", metavar="AGENT", help="Default: the world's optimal agent.")] = None,
+    agent: Annotated[
+        str | None, Option("--agent", metavar="AGENT", help="Default: a shipped one, or frontier.")
+    ] = None,
     seed: Annotated[int, Option(help="Picks the test mazes.")] = 0,
     steps: Annotated[int, Option(help="Stop a walk after this many steps.")] = RENDERED_STEPS,
     paste: Annotated[bool, Option(help="Show seen cells as last seen, or the decoder's map alone.")] = True,
+    allow_pickle: o.AllowPickle = False,
     learner: o.OwnLearner = None,
     env_args: o.EnvArgs = None,
     device: o.Device = "auto",
@@ -41,8 +45,33 @@ def render(
     from envmap.workflows.render import render
 
     show(
-        partial(render, model, out, env, agent, seed, steps, paste, learner, o.env_args_of(env_args), device),
+        partial(
+            render, model, out, env, agent, seed, steps, paste, learner, o.env_args_of(env_args), device, allow_pickle
+        ),
         as_json,
+    )
+
+
+def watch(
+    model: o.Model,
+    env: o.Env = None,
+    agent: Annotated[
+        str | None, Option(metavar=f"AGENT|{KEYBOARD}", help="Default: a shipped one, or frontier.")
+    ] = None,
+    seed: Annotated[int, Option(help="Picks the test mazes.")] = 0,
+    speed: Annotated[int, Option(help="The agent's steps per second, at most.")] = WATCHED_STEPS_PER_SECOND,
+    allow_pickle: o.AllowPickle = False,
+    learner: o.OwnLearner = None,
+    env_args: o.EnvArgs = None,
+    device: o.Device = "auto",
+    as_json: o.Json = False,
+) -> None:
+    """Watch the map grow in a window, or walk the maze yourself."""
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    from envmap.workflows.watch import watch
+
+    show(
+        partial(watch, model, env, agent, seed, speed, learner, o.env_args_of(env_args), device, allow_pickle), as_json
     )
 
 
@@ -54,11 +83,13 @@ def evaluate(
     split: o.ScoredSplit = "test",
     seed: o.Seed = 0,
     paste: o.Paste = False,
+    walked: Annotated[float, Option(metavar="SHARE", help="Score after this share of each support walk.")] = 1.0,
     against: Annotated[
         str, Option(metavar="MODELS", help="Also give paired differences from these, comma-separated.")
     ] = "",
     support: o.Support = None,
     query: o.Query = None,
+    allow_pickle: o.AllowPickle = False,
     learner: o.OwnLearner = None,
     env_args: o.EnvArgs = None,
     device: o.Device = "auto",
@@ -76,9 +107,11 @@ def evaluate(
         split=split,
         seed=seed,
         paste=paste,
+        walked=walked,
         against=o.names_in(against),
         support=support,
         query=query,
+        allow_pickle=allow_pickle,
         learner=learner,
         env_args=o.env_args_of(env_args),
         device=device,

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from envmap.config import DEFAULT_ENV, EncoderName, EvalConfig, Preset, Split, SplitRule
+from envmap.config import DEFAULT_ENV, MOST_MLP_CELLS, EncoderName, EvalConfig, Form, Preset, Split, SplitRule
 from envmap.errors import EnvmapError, require
 
 
@@ -28,7 +28,10 @@ def names_in(text: str) -> list[str]:
 
 
 Model = Annotated[str, Argument(metavar="MODEL", help="A shipped mapper or a run folder.")]
-Env = Annotated[str | None, Option(metavar="ID", help=f"A MiniGrid id. Default: the model's own, else {DEFAULT_ENV}.")]
+Env = Annotated[
+    str | None,
+    Option(metavar="ID", help=f"A MiniGrid id, or PACKAGE:ID. Default: the model's own, else {DEFAULT_ENV}."),
+]
 EnvArgs = Annotated[str | None, Option(metavar="JSON", help="Arguments for gym.make, such as agent_view_size.")]
 OutFolder = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
 Seed = Annotated[int, Option(help="The same seed gives the same result.")]
@@ -38,10 +41,20 @@ Resume = Annotated[bool, Option("--resume", help="Continue the run in --out.")]
 Force = Annotated[bool, Option("--force", help="Replace the run in --out.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 Support = Annotated[
-    str | None, Option(metavar="AGENT", help="Walks to build beliefs. Default: the world's optimal agent.")
+    str | None,
+    Option(metavar="AGENT", help="Walks to build beliefs. Default: the world's shipped optimal agent, else frontier."),
 ]
-Query = Annotated[str | None, Option(metavar="AGENT", help="Walks to make queries. Default: the world's explorer.")]
+Query = Annotated[
+    str | None, Option(metavar="AGENT", help="Walks to make queries. Default: its shipped explorer, else frontier.")
+]
 Encoder = Annotated[EncoderName | None, Option(help="Default: placed.")]
+FormName = Annotated[
+    Form | None,
+    Option(help=f"mlp fits one grid and view size; conv takes any. Default: mlp up to {MOST_MLP_CELLS} cells."),
+]
+AllowPickle = Annotated[
+    bool, Option("--allow-pickle", help="Open an agent that is an SB3 zip. Its pickles can run any code.")
+]
 PresetName = Annotated[Preset | None, Option(help="The POEM paper's inputs, network and training.")]
 Width = Annotated[int | None, Option(help="Of the encoder's hidden layers; with --preset paper, its conv channels.")]
 LearningRate = Annotated[float | None, Option(help="The peak learning rate.")]

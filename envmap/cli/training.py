@@ -8,7 +8,7 @@ from typer import Option
 
 from envmap.cli import options as o
 from envmap.cli.output import show
-from envmap.config import COLLECTED_EPISODES, COMPARED_SEEDS, COMPARED_STEPS, DEFAULT_LEARNERS, Schedule
+from envmap.config import COLLECTED_EPISODES, COMPARED_SEEDS, COMPARED_STEPS, DEFAULT_ENV, DEFAULT_LEARNERS, Schedule
 from envmap.errors import require
 
 Steps = Annotated[int | None, Option(help=f"The mapper's training steps. Default: {Schedule.steps}.")]
@@ -22,6 +22,7 @@ def collect(
     ] = None,
     support: o.Support = None,
     query: o.Query = None,
+    allow_pickle: o.AllowPickle = False,
     seed: o.RunSeed = None,
     env_args: o.EnvArgs = None,
     device: o.Device = "auto",
@@ -32,20 +33,23 @@ def collect(
     """Store walks on training layouts, for `train --data`."""
     from envmap.workflows.collect import collect
 
-    show(
-        partial(collect, env, out, episodes, support, query, seed, o.env_args_of(env_args), device, resume, force),
-        as_json,
-    )
+    job = partial(collect, env, out, episodes, support, query, seed, o.env_args_of(env_args), device, resume, force)
+    show(partial(job, allow_pickle), as_json)
 
 
 def train(
     out: o.OutFolder,
-    env: o.Env = None,
-    data: Annotated[Path | None, Option(metavar="DIR", help="Train on episodes stored by collect.")] = None,
+    env: Annotated[
+        str | None, Option(metavar="IDS", help=f"An id or PACKAGE:ID, or several with commas. Default: {DEFAULT_ENV}.")
+    ] = None,
+    data: Annotated[
+        Path | None, Option(metavar="DIR", help="Train on episodes stored by collect or minari import.")
+    ] = None,
     learner: Annotated[
         str | None, Option(metavar="NAME", help="See list, or give MODULE:CLASS. Default: poem.")
     ] = None,
     encoder: o.Encoder = None,
+    form: o.FormName = None,
     preset: o.PresetName = None,
     steps: Steps = None,
     width: o.Width = None,
@@ -53,6 +57,7 @@ def train(
     split: o.Rule = None,
     support: o.Support = None,
     query: o.Query = None,
+    allow_pickle: o.AllowPickle = False,
     seed: o.RunSeed = None,
     env_args: o.EnvArgs = None,
     threads: Annotated[int | None, Option(help="CPU threads. Default: 1.")] = None,
@@ -66,11 +71,12 @@ def train(
 
     job = partial(
         train,
-        env,
+        o.names_in(env or ""),
         out,
         data=data,
         learner=learner,
         encoder=encoder,
+        form=form,
         preset=preset,
         steps=steps,
         width=width,
@@ -78,6 +84,7 @@ def train(
         split=split,
         support=support,
         query=query,
+        allow_pickle=allow_pickle,
         seed=seed,
         env_args=o.env_args_of(env_args),
         threads=threads,
@@ -98,6 +105,7 @@ def compare(
     seed: Annotated[int, Option(help="The first run's seed.")] = 0,
     steps: Annotated[int, Option(help="Training steps of every run.")] = COMPARED_STEPS,
     encoder: o.Encoder = None,
+    form: o.FormName = None,
     preset: o.PresetName = None,
     width: o.Width = None,
     learning_rate: o.LearningRate = None,
@@ -107,6 +115,7 @@ def compare(
     paste: o.Paste = False,
     support: o.Support = None,
     query: o.Query = None,
+    allow_pickle: o.AllowPickle = False,
     env_args: o.EnvArgs = None,
     jobs: Annotated[int | None, Option(help="Runs at once. Default: one per core.")] = None,
     device: o.Device = "auto",
@@ -128,6 +137,7 @@ def compare(
         seed=seed,
         steps=steps,
         encoder=encoder,
+        form=form,
         preset=preset,
         width=width,
         learning_rate=learning_rate,
@@ -137,6 +147,7 @@ def compare(
         paste=paste,
         support=support,
         query=query,
+        allow_pickle=allow_pickle,
         env_args=o.env_args_of(env_args),
         jobs=jobs,
         device=device,

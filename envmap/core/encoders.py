@@ -38,10 +38,13 @@ class Encoder(nn.Module):
     placed: bool
     global_bound = LOG_PRECISION_BOUND
 
-    def __init__(self, local_channels: int, global_channels: int, cells: int, precisions: bool) -> None:
+    def __init__(self, local_channels: int, global_channels: int, precisions: bool) -> None:
         super().__init__()
         self.local_channels, self.global_channels, self.precisions = (local_channels, global_channels, precisions)
-        self.cells = cells  # of the local part's canvas
+
+    def canvas_cells(self, cells: int) -> int:
+        """Of the local part, for views that lie on a canvas of `cells`."""
+        return cells if self.placed else 0
 
     def _expert(self, outputs: Tensor, bound: float) -> tuple[Tensor, Tensor]:
         if not self.precisions:
@@ -67,20 +70,17 @@ class PlacedEncoder(Encoder):
     global_bound = 3.0
 
     def __init__(
-        self,
-        stem: nn.Module,
-        global_net: nn.Module,
-        local_channels: int,
-        global_channels: int,
-        cells: int,
-        precisions: bool,
+        self, stem: nn.Module, global_net: nn.Module, local_channels: int, global_channels: int, precisions: bool
     ) -> None:
-        super().__init__(local_channels, global_channels, cells, precisions)
+        super().__init__(local_channels, global_channels, precisions)
         self.stem, self.global_net = stem, global_net
 
     def forward(self, views: Views) -> Encoding:
         local, features = self.stem(views)
-        return self._encoding(local, self.global_net(features, views), views.placement)
+        global_, placement = self.global_net(features, views), views.placement
+        if views.current is not None:
+            local, placement = local[views.current], placement.only(views.current)
+        return self._encoding(local, global_, placement)
 
 
 class CanvasMlp(nn.Module):
@@ -90,12 +90,34 @@ class CanvasMlp(nn.Module):
         self, cells: int, features: int, pose_features: int, hidden: int, channels: int, precisions: bool
     ) -> None:
         super().__init__()
-        self.layers = mlp(cells * features + pose_features, hidden, hidden, (1 + precisions) * channels)
-        if precisions:  # they fall early in training, and the means must start wide enough to be heard then
-            self.layers[-1].get_parameter("weight").data[:channels] *= 3
+        self.layers = _global_head(cells * features + pose_features, hidden, channels, precisions)
 
     def forward(self, features: Tensor, views: Views) -> Tensor:
         return self.layers(torch.cat([views.placement.paint(features).flatten(1), views.poses], dim=1))
+
+
+class PatchConv(nn.Module):
+    """The global part's convolutional form: it reads a square patch of any size, as the agent sees it."""
+
+    CHANNELS = 16
+
+    def __init__(self, features: int, pose_features: int, hidden: int, channels: int, precisions: bool) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(features, self.CHANNELS, 3, stride=2)
+        self.layers = _global_head(self.CHANNELS + pose_features, hidden, channels, precisions)
+
+    def forward(self, features: Tensor, views: Views) -> Tensor:
+        patches = features.new_zeros(views.patches.numel(), features.shape[1])
+        patches = patches.index_copy(0, views.placement.source, features).unflatten(0, views.patches.shape)
+        pooled = nn.functional.silu(self.conv(patches.permute(0, 3, 1, 2))).mean(dim=(2, 3))
+        return self.layers(torch.cat([pooled, views.poses], dim=1))
+
+
+def _global_head(inputs: int, hidden: int, channels: int, precisions: bool) -> nn.Sequential:
+    layers = mlp(inputs, hidden, hidden, (1 + precisions) * channels)
+    if precisions:  # they fall early in training, and the means must start wide enough to be heard then
+        layers[-1].get_parameter("weight").data[:channels] *= 3
+    return layers
 
 
 class AppendedEncoder(Encoder):
@@ -107,7 +129,7 @@ class AppendedEncoder(Encoder):
     placed = False
 
     def __init__(self, backbone: nn.Module, inputs: int, hidden: int, global_channels: int, precisions: bool) -> None:
-        super().__init__(1, global_channels, 0, precisions)
+        super().__init__(1, global_channels, precisions)
         self.backbone = backbone
         self.heads = nn.ModuleList(mlp(inputs, hidden, hidden, global_channels) for _ in range(1 + precisions))
 

@@ -36,6 +36,9 @@ class Placement:
         """The same views on a canvas of no cells, for encoders without a local part."""
         return Placement(self.view[:0], self.source[:0], self.cell[:0], self.views, 0)
 
+    def only(self, rows: Tensor) -> "Placement":
+        return Placement(self.view[rows], self.source[rows], self.cell[rows], self.views, self.cells)
+
     def paint(self, values: Tensor, canvas_of_view: Tensor | None = None, canvases: int | None = None) -> Tensor:
         """[placed, c] -> [canvases, cells, c], summed where views overlap. By default a canvas per view."""
         canvas = self.view if canvas_of_view is None else canvas_of_view[self.view]

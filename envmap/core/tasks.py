@@ -14,6 +14,7 @@ class Views:
     patches: Tensor  # [views, ...], in whatever form the encoder's stem reads
     poses: Tensor  # float [views, pose features]
     placement: Placement
+    current: Tensor | None = None  # which placed cells still count as local evidence, if not all
 
     def __len__(self) -> int:
         return len(self.patches)

@@ -1,6 +1,7 @@
 """A belief, and its file."""
 
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from envmap import storage
 from envmap.core.placement import Parts
 from envmap.errors import EnvmapError, require
 from envmap.grid.cells import AGENT, CODES, UNSEEN, kinds_of
-from envmap.grid.sightings import Sightings
+from envmap.grid.sightings import NOTHING_HIDDEN, Sightings
+from envmap.grid.worlds import is_view_size
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,19 +61,25 @@ class Belief:
     def _arrays(self) -> dict[str, np.ndarray]:
         local, global_ = (part.cpu().numpy() for part in self._state)
         sightings = self._sightings
-        return {"local": local, "global": global_, "cells": CODES[sightings.cells], "visited": sightings.visited}
+        return {"local": local, "global": global_, "cells": CODES[sightings.cells], "sights": sightings.sights}
 
 
-def read_belief(path: Path, like: Belief) -> Belief:
-    """The belief in `path`, which must come from the same mapper as the single belief `like`."""
+def read_belief(path: Path, mapper: str, prior: Callable[[tuple[int, int]], Belief]) -> Belief:
+    """The belief in `path`, which must come from the mapper with this fingerprint and this `prior(size)`."""
     arrays, header = storage.read_tensors(path, "belief")
-    require(header.get("mapper") == like._mapper, f"{path} was made by another mapper. Open it with that one.")
-    batched, items = header.get("batched") is True, arrays.get("visited", np.empty(0)).shape[:1]
+    require(header.get("mapper") == mapper, f"{path} was made by another mapper. Open it with that one.")
+    batched, shape = header.get("batched") is True, arrays.get("sights", np.empty(0)).shape
+    try:
+        items, like = shape[:1], prior((shape[1], shape[2]))
+    except (IndexError, EnvmapError) as error:
+        raise storage.damaged(path, "its grid does not fit the mapper") from error
     expected = {name: ((*items, *array.shape[1:]), array.dtype) for name, array in like._arrays().items()}
     if {name: (a.shape, a.dtype) for name, a in arrays.items()} != expected or not (batched or items == (1,)):
         raise storage.damaged(path, "its arrays do not fit the mapper")
     if not (np.isfinite(arrays["local"]).all() and np.isfinite(arrays["global"]).all()):
         raise storage.damaged(path, "its numbers are not finite")
+    if not all(is_view_size(sight % NOTHING_HIDDEN) for sight in np.unique(arrays["sights"]).tolist() if sight):
+        raise storage.damaged(path, "impossible view sizes")
 
     stood = (arrays["cells"] == CODES[AGENT]).all(axis=-1)
     try:
@@ -80,4 +88,4 @@ def read_belief(path: Path, like: Belief) -> Belief:
         raise storage.damaged(path, "unknown cell codes") from error
     cells[stood] = AGENT
     state = Parts(*(torch.from_numpy(arrays[name]).to(like._state.global_.device) for name in ("local", "global")))
-    return Belief(state, Sightings(cells, arrays["visited"]), batched, like._mapper)
+    return Belief(state, Sightings(cells, arrays["sights"]), batched, mapper)

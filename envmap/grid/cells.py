@@ -31,12 +31,18 @@ def _of_type(*names: str) -> np.ndarray:
 
 
 # Properties, indexed by kind.
+COLOUR = CODES[:, 1]
 IS_GOAL = _of_type("goal")
 IS_LAVA = _of_type("lava")
 IS_DOOR = _of_type("door")
+IS_KEY = _of_type("key")
+IS_BOX = _of_type("box")
+PORTABLE = _of_type("key", "ball", "box")
+IS_LOCKED = IS_DOOR & (CODES[:, 2] == STATE_TO_IDX["locked"])
 _IS_OPEN_DOOR = IS_DOOR & (CODES[:, 2] == STATE_TO_IDX["open"])
 ENDS_WALK = IS_GOAL | IS_LAVA
 WALKABLE = _of_type("empty", "floor") | ENDS_WALK | _IS_OPEN_DOOR
+SAFE = WALKABLE & ~ENDS_WALK
 OPAQUE = _of_type("wall", "unseen") | (IS_DOOR & ~_IS_OPEN_DOOR)
 
 WALL = int(_KIND_OF_CODE[OBJECT_TO_IDX["wall"], COLOR_TO_IDX["grey"], 0])
@@ -44,6 +50,14 @@ WALL = int(_KIND_OF_CODE[OBJECT_TO_IDX["wall"], COLOR_TO_IDX["grey"], 0])
 # nothing walkable was seen only the marker is known.
 STOOD_ON = np.where(WALKABLE, np.arange(len(CODES)), AGENT).astype(np.uint8)
 STOOD_ON[IS_DOOR] = _KIND_OF_CODE[CODES[IS_DOOR, 0], CODES[IS_DOOR, 1], STATE_TO_IDX["open"]]
+# What toggling makes of a cell, given the key to any lock and nothing in any box.
+TOGGLED = np.select([IS_BOX, IS_DOOR], [EMPTY, STOOD_ON], np.arange(len(CODES))).astype(np.uint8)
+TOGGLED[_IS_OPEN_DOOR] = _KIND_OF_CODE[OBJECT_TO_IDX["door"], COLOUR[_IS_OPEN_DOOR], STATE_TO_IDX["closed"]]
+
+
+def unlocks(held: np.ndarray, doors: np.ndarray) -> np.ndarray:
+    """Whether the kinds `held` are keys of the colours of `doors`."""
+    return IS_KEY[held] & (COLOUR[held] == COLOUR[doors])
 
 
 def kinds_of(codes: np.ndarray) -> np.ndarray:
@@ -57,6 +71,6 @@ def kinds_of(codes: np.ndarray) -> np.ndarray:
         if not unknown.any():
             return kinds
     raise EnvmapError(
-        f"Unknown cell code {tuple(codes[unknown][0].tolist())}. Cells must be stock MiniGrid's "
-        "(type, colour, state) codes, as in obs['image'], not pixels or custom objects."
+        f"Unknown cell code {tuple(codes[unknown][0].tolist())}. Pass the symbolic obs['image'], not pixels, "
+        "and give any custom object an encode() that returns one of stock MiniGrid's (type, colour, state) codes."
     )

@@ -13,6 +13,7 @@ from envmap.grid.cells import kinds_of
 from envmap.grid.inputs import patches_of
 from envmap.grid.mapper import Mapper
 from envmap.grid.network import MapNetwork
+from envmap.grid.supports import whole_support
 from envmap.grid.trials import Trial
 
 
@@ -36,17 +37,15 @@ class Trained:
         return Answers([logits.cpu().numpy() for logits in scores], maps)
 
     def _queries(self, trial: Trial) -> Views:
-        return self.network.inputs.views(patches_of(trial.views), trial.poses)
+        return self.network.inputs.sized(trial.walks[0].layout.size).views(patches_of(trial.views), trial.poses)
 
     def _infer(self, trial: Trial) -> object:
-        kept = [walk.first_visits if self.network.drops_repeats else slice(None) for walk in trial.walks]
-        walks = [(walk.views[views], walk.poses[views]) for walk, views in zip(trial.walks, kept, strict=True)]
-        return self.network.learner.infer(self.network.inputs.support(walks))
+        return self.network.learner.infer(whole_support(trial.walks, self.network.inputs, self.network.drops_repeats))
 
     def _walk(self, trials: Sequence[Trial], horizons: Sequence[int], paste: bool) -> tuple[Parts, dict[int, Maps]]:
         mapper, walks = Mapper(self.network), walks_of(trials)
         lengths = views_by(walks, WHOLE_WALK)
-        beliefs, maps, done = mapper.prior(batch=len(walks)), {}, 0
+        beliefs, maps, done = mapper.prior(walks[0].layout.size, batch=len(walks)), {}, 0
         for horizon in sorted({*horizons, WHOLE_WALK}):
             for view in range(done, min(horizon, lengths.max())):
                 going = np.flatnonzero(lengths > view)
@@ -65,4 +64,4 @@ def _put(beliefs: Belief, items: np.ndarray, update: Belief) -> None:
     for whole, part in zip(beliefs._state, update._state, strict=True):
         whole[index] = part
     beliefs._sightings.cells[items] = update._sightings.cells
-    beliefs._sightings.visited[items] = update._sightings.visited
+    beliefs._sightings.sights[items] = update._sightings.sights

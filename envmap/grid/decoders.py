@@ -16,7 +16,7 @@ GAIN = 5.0  # on logits that must grow large, which Adam's small steps would tak
 
 
 class Decoder(nn.Module):
-    """`forward(summary, covered)`, where `covered` [maps, cells] marks the cells with any local evidence."""
+    """`forward(summary, covered)`, where `covered` [maps, x, y] marks the cells with any local evidence."""
 
     def probabilities(self, outputs: Tensor) -> Tensor:
         return outputs.softmax(dim=1)
@@ -59,7 +59,9 @@ class LineDecoder(Decoder):
         )
         # A soft maximum, since either a column or a row may put a wall in a cell.
         drawn = self.to_palette @ torch.logaddexp(columns, rows.transpose(1, 2)).flatten(1, 2).transpose(1, 2)
-        return torch.where(covered[:, None], GAIN * direct.transpose(1, 2), drawn.add(self.usual_map, alpha=GAIN))
+        return torch.where(
+            covered.flatten(1)[:, None], GAIN * direct.transpose(1, 2), drawn.add(self.usual_map, alpha=GAIN)
+        )
 
 
 class GlobalDecoder(Decoder):

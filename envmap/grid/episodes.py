@@ -1,24 +1,26 @@
 """The records of walking: a walk, and an episode of two walks from one reset."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from envmap.grid.cells import CODES
-from envmap.grid.layouts import Layout
-from envmap.grid.simulator import Batch
+from envmap.grid.layouts import Bank, Layout
+from envmap.grid.simulator import Batch, start_batch
+from envmap.grid.worlds import World
 
 Policy = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""From each env's latest view [envs, side, side, 3] and pose [envs, 3] to its action [envs]."""
+"""From each env's latest view [envs, side, side, 3] and pose [envs, 3] to its action [envs], or `STOP`."""
+STOP = -1  # the policy has nothing left to do in this env
 
 
 @dataclass(frozen=True)
 class Walk:
     """`steps` actions, and the `steps + 1` views before, between and after them.
 
-    A walk that is neither terminated nor truncated was stopped by whoever recorded it.
+    A walk that is neither terminated nor truncated was stopped, by its agent or by whoever recorded it.
     """
 
     layout: Layout
@@ -38,6 +40,14 @@ class Walk:
         for _, x, y, *code in self.changes[self.changes[:, 0] <= view]:
             grid[x, y] = code
         return grid
+
+    def stopped_after(self, steps: int) -> "Walk":
+        if steps >= len(self.actions):
+            return self
+        taken = {name: getattr(self, name)[: steps + 1] for name in ("views", "poses")}
+        taken |= {name: getattr(self, name)[:steps] for name in ("actions", "rewards")}
+        changes = self.changes[self.changes[:, 0] <= steps]
+        return replace(self, **taken, changes=changes, terminated=False, truncated=False)
 
     @cached_property
     def pose_numbers(self) -> np.ndarray:
@@ -64,13 +74,15 @@ def record_walks(
     """Follow `policy` in a fresh batch until each env ends or has taken its limit of steps."""
     count = len(layouts)
     limit = np.inf if limits is None else limits
-    lengths, (terminated, truncated) = np.zeros(count, np.int64), np.zeros((2, count), bool)
+    lengths, (terminated, truncated, stopped) = np.zeros(count, np.int64), np.zeros((3, count), bool)
     views, poses = [batch.views], [batch.poses]
     actions, rewards = [np.zeros(count)], [np.zeros(count)]  # a row for the first view, dropped below
     changes = [np.empty((0, 7), np.int64)]
-    while (active := ~terminated & ~truncated & (lengths < limit)).any():
-        before = batch.grids if batch.changing else None
-        actions.append(policy(batch.views, batch.poses))
+    while (active := ~terminated & ~truncated & ~stopped & (lengths < limit)).any():
+        before, chosen = batch.grids, policy(batch.views, batch.poses)
+        stopped |= chosen == STOP
+        active &= ~stopped
+        actions.append(np.where(active, chosen, 0))
         outcome = batch.step(actions[-1], active)
         lengths += active
         terminated |= outcome.terminated & active
@@ -78,7 +90,7 @@ def record_walks(
         views.append(batch.views)
         poses.append(batch.poses)
         rewards.append(outcome.rewards)
-        if before is not None:
+        if batch.grids is not before:
             env, x, y = np.nonzero(batch.grids != before)
             changes.append(np.column_stack([env, lengths[env], x, y, CODES[batch.grids[env, x, y]]]))
 
@@ -97,3 +109,10 @@ def record_walks(
         )
         for n, end in enumerate(lengths + 1)
     ]
+
+
+def replay(world: World, layouts: Sequence[Layout], scripts: Sequence[Sequence[int]]) -> list[Walk]:
+    """The walks that take these actions. One whose episode ends early is shorter than its script."""
+    lengths = np.array([len(script) for script in scripts])
+    steps = iter(np.array([[*script, *[0] * (lengths.max() - len(script))] for script in scripts]).T)
+    return record_walks(start_batch(world, Bank.of(layouts)), layouts, lambda views, poses: next(steps), lengths)

@@ -1,8 +1,11 @@
 """A decoded map."""
 
 from dataclasses import dataclass, fields
+from itertools import islice
 
 import numpy as np
+
+SHOWN_OF_A_BATCH = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,3 +25,11 @@ class Estimate:
         if not isinstance(other, Estimate):
             return NotImplemented
         return all(np.array_equal(getattr(self, field.name), getattr(other, field.name)) for field in fields(self))
+
+    def _repr_png_(self) -> bytes:
+        """How a notebook shows it. Of a batch, the first few."""
+        from envmap.grid import panels  # which imports this module
+
+        rows = zip(*(getattr(self, field.name) for field in fields(self)), strict=True)
+        shown = [self] if self.seen.ndim == 2 else [Estimate(*row) for row in islice(rows, SHOWN_OF_A_BATCH)]
+        return panels.stack([panels.estimate_picture(estimate) for estimate in shown])._repr_png_() or b""

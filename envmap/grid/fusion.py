@@ -15,18 +15,19 @@ from envmap.learners.base import PoolingLearner
 
 def absorb(runner: Runner, state: Parts, patches: np.ndarray, poses: np.ndarray, news: News) -> Parts:
     """The states after one view each."""
-    network = runner.network
-    if news.changed.any():
+    network, changed = runner.network, news.changed_at >= 0
+    size = changed.shape[1], changed.shape[2]
+    if changed.any():
         # Many poses may have seen the old cell, so their evidence is taken out and not outvoted.
-        state = state._replace(local=_where_cell(network, news.changed, torch.zeros_like(state.local), state.local))
+        state = state._replace(local=_where_cell(network, changed, torch.zeros_like(state.local), state.local))
     if not network.drops_repeats or news.new_pose.all():
-        return runner.advance(state, patches, poses)
+        return runner.advance(state, patches, poses, size)
     if not (news.new_pose.any() or news.fresh.any()):
         return state
 
     # From a pose already visited, only cells that look different are evidence, and only locally.
     patches = np.where(news.new_pose[:, None, None] | news.fresh, patches, np.uint8(UNSEEN))
-    updated = runner.advance(state, patches, poses)
+    updated = runner.advance(state, patches, poses, size)
     return updated._replace(
         global_=torch.where(network.inputs.tensor(news.new_pose)[:, None], updated.global_, state.global_)
     )
@@ -34,7 +35,7 @@ def absorb(runner: Runner, state: Parts, patches: np.ndarray, poses: np.ndarray,
 
 def combine(network: MapNetwork, state: Parts, sightings: Sightings, other: Parts, others: Sightings) -> Parts:
     """The state of two walks together. Where they disagree, `other` wins."""
-    learner, inputs, world = network.live_parts()[0], network.inputs, network.manifest.world
+    learner, inputs = network.live_parts()[0], network.inputs.sized(sightings.size)
     if not isinstance(learner, PoolingLearner):
         raise EnvmapError(
             f"{network.manifest.config.learner} cannot merge beliefs, as its state is not a sum over views. "
@@ -44,10 +45,8 @@ def combine(network: MapNetwork, state: Parts, sightings: Sightings, other: Part
         return state.map(torch.add, other)
 
     # Adding the two states would count shared poses twice, so the other's further views are redrawn.
-    items, *pose = np.nonzero(others.visited & ~sightings.visited)
-    if len(items):
-        poses = np.column_stack(pose)
-        views = inputs.views(others.redraw(items, poses, world.view_size, world.see_through), poses)
+    for items, patches, poses in others.redraw(others.visited & ~sightings.visited):
+        views = inputs.views(patches, poses)
         state = state.map(torch.add, learner.pool(views, inputs.tensor(items), len(state.global_)))
     merged = sightings.merged(others).cells
     # Having stood on a cell does not contradict what the other walk saw there.

@@ -1,12 +1,13 @@
 """MiniGrid's views and poses as the core's `Views`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 import torch
 
 from envmap.core.placement import Placement
-from envmap.core.tasks import Support, Views
+from envmap.core.tasks import Views
 from envmap.grid.cells import AGENT, kinds_of
 from envmap.grid.sight import footprints, own_cell
 
@@ -28,37 +29,41 @@ class Inputs:
 
     size: tuple[int, int]
     device: torch.device
-    raw_position: bool = False  # the paper's form: x and y as they are, not one-hot
+    position: Literal["one-hot", "share", "raw"]  # how x and y are given; `share` is of the grid's sides
 
     @property
     def pose_features(self) -> int:
-        return (2 if self.raw_position else sum(self.size)) + 4
+        return (sum(self.size) if self.position == "one-hot" else 2) + 4
+
+    @property
+    def cells(self) -> int:
+        return self.size[0] * self.size[1]
+
+    def sized(self, size: tuple[int, int]) -> "Inputs":
+        return self if size == self.size else replace(self, size=size)
 
     def tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(array).to(self.device, non_blocking=self.device.type == "cuda")
 
-    def views(self, patches: np.ndarray, poses: np.ndarray) -> Views:
-        cells, covered = self.size[0] * self.size[1], footprints(patches, poses, self.size)
-        source = np.flatnonzero(covered < cells)
+    def views(self, patches: np.ndarray, poses: np.ndarray, current: np.ndarray | None = None) -> Views:
+        """`current`, shaped as `patches`, marks the cells that still count as local evidence."""
+        covered = footprints(patches, poses, self.size)
+        source = np.flatnonzero(covered < self.cells)
         indices = (source // covered.shape[1], source, covered.ravel()[source])
         view, source_cell, cell = map(self.tensor, indices)
-        placement = Placement(view, source_cell, cell, len(poses), cells)
-        return Views(self.tensor(patches.astype(np.int64)), self.tensor(self._poses(poses)), placement)
-
-    def support(
-        self, walks: list[tuple[np.ndarray, np.ndarray]], stage: np.ndarray | None = None, stages: int = 1
-    ) -> Support:
-        """`walks` holds each item's (views, poses)."""
-        views, poses = (np.concatenate(arrays) for arrays in zip(*walks, strict=True))
-        item = np.repeat(np.arange(len(walks)), [len(walk_poses) for _, walk_poses in walks])
-        stage = np.zeros_like(item) if stage is None else stage
-        return Support(self.views(patches_of(views), poses), self.tensor(item), self.tensor(stage), len(walks), stages)
+        return Views(
+            self.tensor(patches.astype(np.int64)),
+            self.tensor(self._poses(poses)),
+            Placement(view, source_cell, cell, len(poses), self.cells),
+            None if current is None else self.tensor(np.flatnonzero(current.ravel()[source])),
+        )
 
     def _poses(self, poses: np.ndarray) -> np.ndarray:
         features = np.zeros((len(poses), self.pose_features), np.float32)
         rows = np.arange(len(poses))[:, None]
-        if self.raw_position:
-            features[:, :2], features[rows, 2 + poses[:, 2:]] = poses[:, :2], 1
-        else:
+        if self.position == "one-hot":
             features[rows, poses + (0, self.size[0], sum(self.size))] = 1  # noqa: RUF005
+        else:
+            features[:, :2] = poses[:, :2] / (self.size if self.position == "share" else 1)
+            features[rows, 2 + poses[:, 2:]] = 1
         return features

@@ -1,18 +1,18 @@
 """Layouts drawn from stock MiniGrid, and the split that keeps test layouts out of training."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 from typing import get_args
 
 import numpy as np
-from minigrid.minigrid_env import MiniGridEnv
 
 from envmap.config import Split, SplitRule
+from envmap.errors import require
 from envmap.grid.cells import kinds_of
-from envmap.grid.worlds import Pose, World, pose_of, reset
+from envmap.grid.worlds import Pose, World, keeps_basic_rules, pose_of, reset
 
 # A split that this many resets never hit is taken to be empty.
 PROBES = 500
@@ -31,6 +31,10 @@ class Layout:
         return layout_id(self.grid)
 
     @property
+    def size(self) -> tuple[int, int]:
+        return self.grid.shape[0], self.grid.shape[1]
+
+    @property
     def split(self) -> Split:
         return split_of(int(self.id, 16))
 
@@ -41,11 +45,13 @@ class Bank:
 
     grids: np.ndarray  # kinds [layouts, x, y]
     starts: np.ndarray  # [layouts, 3]
+    seeds: list[int]
 
     @classmethod
     def of(cls, layouts: Sequence[Layout]) -> "Bank":
         grids = kinds_of(np.stack([layout.grid for layout in layouts]))
-        return cls(grids, np.array([layout.start for layout in layouts], dtype=np.int64))
+        starts = np.array([layout.start for layout in layouts], dtype=np.int64)
+        return cls(grids, starts, [layout.seed for layout in layouts])
 
 
 def layout_id(grid: np.ndarray) -> str:
@@ -58,22 +64,34 @@ def split_of(number: int) -> Split:
     return "test" if digit < 2 else "valid" if digit == 2 else "train"
 
 
-def layout_at(env: MiniGridEnv, seed: int) -> Layout:
-    reset(env, seed)
-    return Layout(int(seed), env.grid.encode(), pose_of(env))
+def layout_maker(world: World) -> Callable[[int], Layout]:
+    """From a seed to its layout."""
+    # Some BabyAI levels remember their last layout, so that only a new env makes a seed's own.
+    shared = world.make() if keeps_basic_rules(world) else None
+
+    def layout_at(seed: int) -> Layout:
+        env = shared or world.make()
+        reset(env, seed)
+        grid = env.grid.encode()
+        require(
+            grid.shape[:2] == world.size,
+            f"{world.env_id} changes size between resets. Fix its size, or use MapWrapper with the minigrid mapper.",
+        )
+        return Layout(int(seed), grid, pose_of(env))
+
+    return layout_at
 
 
 def layouts_at(world: World, seeds: Iterable[int]) -> list[Layout]:
-    env = world.make()
-    return [layout_at(env, seed) for seed in seeds]
+    return list(map(layout_maker(world), seeds))
 
 
 @cache
 def filled_splits(world: World) -> frozenset[Split]:
     """The splits in which the world has layouts. Some worlds have a single layout."""
-    env, found = world.make(), set()
+    layout_at, found = layout_maker(world), set()
     for seed in range(PROBES):
-        found.add(layout_at(env, seed).split)
+        found.add(layout_at(seed).split)
         if len(found) == len(get_args(Split)):
             break
     return frozenset(found)
@@ -89,18 +107,20 @@ def split_note(world: World, split: Split) -> str | None:
     )
 
 
-def layout_stream(world: World, split: Split, rng: np.random.Generator, rule: SplitRule = "layout") -> Iterator[Layout]:
-    """Endless layouts of one split, each as often as the world's own generator makes it.
+def splits_for(world: World, split: Split) -> frozenset[Split]:
+    """An empty split borrows the training layouts, or all of them if there are none; see `split_note`."""
+    filled = filled_splits(world)
+    return filled & {split} or filled & {"train"} or filled
 
-    An empty split borrows the training layouts, or all of them if there are none; see `split_note`.
-    """
-    env, filled = world.make(), filled_splits(world)
-    wanted = {split} & filled or {"train"} & filled or filled
+
+def layout_stream(world: World, split: Split, rng: np.random.Generator, rule: SplitRule = "layout") -> Iterator[Layout]:
+    """Endless layouts of one split, each as often as the world's own generator makes it."""
+    layout_at, wanted = layout_maker(world), splits_for(world, split)
     while True:
         seed = int(rng.integers(2**31))
         if rule == "seed" and split_of(seed) != split:
             continue
-        layout = layout_at(env, seed)
+        layout = layout_at(seed)
         if rule == "seed" or layout.split in wanted:
             yield layout
 

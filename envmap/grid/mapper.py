@@ -13,7 +13,7 @@ from envmap.core.placement import Parts
 from envmap.errors import EnvmapError, require
 from envmap.grid.belief import Belief, read_belief
 from envmap.grid.cells import CODES
-from envmap.grid.checks import checked_views, whole_numbers
+from envmap.grid.checks import checked_size, checked_views, whole_numbers
 from envmap.grid.estimate import Estimate
 from envmap.grid.fusion import absorb, combine
 from envmap.grid.network import MapNetwork
@@ -27,38 +27,34 @@ class Mapper:
     """A trained learner with its decoder. Get one from `envmap.load`. It keeps no state between calls."""
 
     def __init__(self, network: MapNetwork) -> None:
-        self._network, self._world = network, network.manifest.world
+        self._network, self._manifest = network, network.manifest
         self._learner, _ = network.live_parts()
-        self._runners = {batched: Runner(network, record=not batched) for batched in (False, True)}
+        self._runners = {False: Runner(network, record=not self._manifest.any_size), True: Runner(network, False)}
 
     @property
-    def size(self) -> tuple[int, int]:
-        """The (width, height) of the grids that it maps."""
-        return self._world.size
+    def size(self) -> tuple[int, int] | None:
+        """The (width, height) of the grids that it maps, or None if it takes any."""
+        return None if self._manifest.any_size else self._manifest.world.size
 
     @property
-    def view_size(self) -> int:
-        """The side of the views that it takes."""
-        return self._world.view_size
+    def view_size(self) -> int | None:
+        """The side of the views that it takes, or None if it takes any."""
+        return None if self._manifest.any_size else self._manifest.world.view_size
 
     def __repr__(self) -> str:
-        return f"Mapper({self._network.manifest.config.learner} for {self._world.env_id})"
+        return f"Mapper({self._manifest.config.learner} for {self._manifest.purpose})"
 
     def prior(self, size: tuple[int, int] | None = None, *, batch: int | None = None) -> Belief:
-        """The belief before any view, or a batch of them."""
-        require(
-            size is None or np.array_equal(size, self.size),
-            f"This mapper draws grids of size {self.size} only, not {size}. Train one for that size.",
-        )
-        items = 1 if batch is None else batch
+        """The belief before any view, or a batch of them. A mapper for any size needs `size`, (width, height)."""
+        (width, height), items = checked_size(size, self.size), 1 if batch is None else batch
         check_count("batch", items)
-        state, sightings = self._learner.prior(items), Sightings.none(items, self.size)
+        state, sightings = self._learner.prior(items, width * height), Sightings.none(items, (width, height))
         return Belief(state, sightings, batch is not None, self._fingerprint)
 
     @torch.inference_mode()
     def update(self, belief: Belief, view: Any, pose: Any) -> Belief:
         """The belief after `view`, the symbolic `obs["image"]`, seen from `pose`, (x, y, direction)."""
-        patches, poses = checked_views(view, pose, self._leading_axes(belief), self._world)
+        patches, poses = checked_views(view, pose, self._leading_axes(belief), belief._sightings.size, self.view_size)
         sightings, news = belief._sightings.after(patches, poses)
         state = absorb(self._runners[belief._batched], belief._state, patches, poses, news)
         return Belief(state, sightings, belief._batched, belief._mapper)
@@ -66,8 +62,8 @@ class Mapper:
     @torch.inference_mode()
     def decode(self, belief: Belief, paste: bool = True) -> Estimate:
         """The likeliest kind of each cell. Seen cells are as last seen, unless `paste` is False."""
-        shape = (*self._leading_axes(belief), *self.size)
-        probabilities = self._runners[belief._batched].probabilities(belief._state)
+        shape = (*self._leading_axes(belief), *belief._sightings.size)
+        probabilities = self._runners[belief._batched].probabilities(belief._state, belief._sightings.size)
         kinds = self._network.palette[probabilities.argmax(axis=1)].reshape(shape)
         confidence = probabilities.max(axis=1).reshape(shape)
         entropy = entr(probabilities).sum(axis=1).reshape(shape)
@@ -84,6 +80,9 @@ class Mapper:
             self._leading_axes(belief) == self._leading_axes(other),
             "These beliefs have different batch sizes. Merge two single beliefs, or two batches of one size.",
         )
+        require(
+            belief._sightings.size == other._sightings.size, "These beliefs' grids differ in size. Merge one world's."
+        )
         state = combine(self._network, belief._state, belief._sightings, other._state, other._sightings)
         return Belief(state, belief._sightings.merged(other._sightings), belief._batched, belief._mapper)
 
@@ -95,13 +94,13 @@ class Mapper:
         """
         batch, poses = self._leading_axes(belief), whole_numbers(poses, "pose")
         leading = (*batch, *poses.shape[len(batch) : -1][:1])
-        patches, poses = checked_views(views, poses, leading, self._world)
+        patches, poses = checked_views(views, poses, leading, belief._sightings.size, self.view_size)
         if not len(poses):
             return np.zeros(leading, np.float32)
-        items, scores = len(belief._sightings.cells), []
+        items, inputs, scores = len(belief._sightings.cells), self._network.inputs.sized(belief._sightings.size), []
         for item, own in enumerate(np.split(np.arange(len(poses)), items)):
             state = belief._take(np.array([item]))._state
-            scores.append(self._learner.score(state, self._network.inputs.views(patches[own], poses[own])))
+            scores.append(self._learner.score(state, inputs.views(patches[own], poses[own])))
         return torch.cat(scores).cpu().numpy().reshape(leading or 1)
 
     @torch.inference_mode()
@@ -116,12 +115,12 @@ class Mapper:
         keep, old = ~mask.astype(bool).reshape(-1, 1, 1), beliefs._sightings
         kept = self._network.inputs.tensor(keep)
         state = Parts(beliefs._state.local * kept, beliefs._state.global_ * kept[:, 0])
-        sightings = Sightings(old.cells * keep, old.visited & keep[..., None])
+        sightings = Sightings(old.cells * keep, old.sights * keep[..., None])
         return Belief(state, sightings, beliefs._batched, beliefs._mapper)
 
     def load_belief(self, path: PathLike) -> Belief:
         """A belief that `Belief.save` wrote with this mapper."""
-        return read_belief(Path(path), like=self.prior())
+        return read_belief(Path(path), self._fingerprint, self.prior)
 
     @cached_property
     def _fingerprint(self) -> str:

@@ -1,26 +1,28 @@
-"""A learner with its encoder and decoder, built for one world."""
+"""A learner with its encoder and decoder, built to a manifest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from envmap.config import NetworkConfig, TrainConfig
-from envmap.core.encoders import AppendedEncoder, CanvasMlp, Encoder, PlacedEncoder
+from envmap.core.encoders import AppendedEncoder, CanvasMlp, Encoder, PatchConv, PlacedEncoder
 from envmap.core.placement import Parts
 from envmap.core.seeding import borrowed_generators, seed_torch
 from envmap.core.tasks import Task
 from envmap.errors import require
 from envmap.grid.cells import CODES, kinds_of
+from envmap.grid.conv_decoder import ConvDecoder
 from envmap.grid.decoders import NOT_IN_PALETTE, Decoder, GlobalDecoder, LineDecoder, PaperDecoder
 from envmap.grid.inputs import Inputs
-from envmap.grid.stems import CellStem, PixelBackbone, SymbolBackbone
+from envmap.grid.stems import CellStem, KindStem, PixelBackbone, SymbolBackbone
 from envmap.grid.worlds import World
-from envmap.learners.base import Learner, LiveLearner
+from envmap.learners.base import Learner, LiveLearner, PoolingLearner
 from envmap.learners.registry import PAPER_FORMS
 
 PAPER_HEAD_WIDTH = 128
+MOST_REPEATS = 64.0
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,24 @@ class MapperManifest:
     support: str  # the agents that walked
     query: str
     data: str | None = None  # the episode folder, if walks did not stream in
+    more_worlds: list[World] = field(default_factory=list)  # that took turns with `world` in training
 
     def __post_init__(self) -> None:
         require(self.palette, "The palette is empty.")
+        require(self.any_size or not self.more_worlds, "A mix of worlds needs --form conv. Leave --form out.")
+
+    @property
+    def worlds(self) -> list[World]:
+        return [self.world, *self.more_worlds]
+
+    @property
+    def purpose(self) -> str:
+        return f"a mix of {len(self.worlds)} worlds" if self.more_worlds else self.world.env_id
+
+    @property
+    def any_size(self) -> bool:
+        """Whether it takes grids and views of other sizes than its world's."""
+        return self.config.network.form == "conv"
 
 
 class MapNetwork(nn.Module):
@@ -45,7 +62,7 @@ class MapNetwork(nn.Module):
         super().__init__()
         config, world = manifest.config.network, manifest.world
         self.manifest, self.paper = manifest, config.preset == "paper"
-        self.inputs = Inputs(world.size, device, raw_position=self.paper)
+        self.inputs = Inputs(world.size, device, "raw" if self.paper else "share" if manifest.any_size else "one-hot")
         self.palette = kinds_of(np.array(manifest.palette).reshape(-1, 3))
         position = np.full(len(CODES), NOT_IN_PALETTE)
         position[self.palette] = np.arange(len(self.palette))
@@ -62,11 +79,13 @@ class MapNetwork(nn.Module):
 
     def _encoder(self, config: NetworkConfig, world: World, precisions: bool) -> Encoder:
         local, global_, pose_features = config.local_channels, config.global_channels, self.inputs.pose_features
+        outputs, cells = ((1 + precisions) * local, config.cell_features), self.inputs.cells
+        head = (config.cell_features, pose_features, config.width, global_, precisions)
+        if config.form == "conv":
+            return PlacedEncoder(KindStem(*outputs), PatchConv(*head), local, global_, precisions)
         if config.encoder == "placed":
-            cells = world.size[0] * world.size[1]
-            stem = CellStem((1 + precisions) * local, config.cell_features, cells, world.view_size)
-            global_net = CanvasMlp(cells, config.cell_features, pose_features, config.width, global_, precisions)
-            return PlacedEncoder(stem, global_net, local, global_, cells, precisions)
+            stem = CellStem(*outputs, cells, world.view_size)
+            return PlacedEncoder(stem, CanvasMlp(cells, *head), local, global_, precisions)
         backbone: PixelBackbone | SymbolBackbone
         if self.paper:
             require(world.view_size >= 5, "--preset paper pools five times and needs a view size of 5 or more.")
@@ -79,8 +98,9 @@ class MapNetwork(nn.Module):
     def _decoder(self, config: NetworkConfig, world: World) -> Decoder | None:
         if not isinstance(self.learner, LiveLearner):
             return None
-        decoder = PaperDecoder if self.paper else LineDecoder if config.encoder == "placed" else GlobalDecoder
-        return decoder(self.learner.summary(self.learner.prior(1)), world.size, len(self.palette), config)
+        placed = ConvDecoder if config.form == "conv" else LineDecoder
+        decoder = PaperDecoder if self.paper else placed if config.encoder == "placed" else GlobalDecoder
+        return decoder(self.learner.summary(self.learner.prior(1, 1)), world.size, len(self.palette), config)
 
     def live_parts(self) -> tuple[LiveLearner, Decoder]:
         learner, name = self.learner, self.manifest.config.learner
@@ -88,21 +108,30 @@ class MapNetwork(nn.Module):
         assert isinstance(learner, LiveLearner) and self.decoder is not None
         return learner, self.decoder
 
-    def draw(self, state: Parts) -> Tensor:
+    def draw(self, state: Parts, size: tuple[int, int]) -> Tensor:
         """The decoder's outputs [items, palette, cells]."""
         learner, decoder = self.live_parts()
-        return decoder(learner.summary(state), state.local.any(dim=2))
+        covered = state.local.any(dim=2)
+        return decoder(learner.summary(state), covered.unflatten(1, size) if learner.encoder.placed else covered)
 
     def losses(self, task: Task, grids: Tensor, recognise: bool = True, draw: bool = True) -> dict[str, Tensor]:
-        """`grids` are the true kinds [ways, stages, cells]. Without `recognise` the learner is frozen."""
+        """`grids` are the true kinds [ways, stages, x, y]. Without `recognise` the learner is frozen."""
         learner = self.learner
         if not (draw and isinstance(learner, LiveLearner) and self.decoder):
             return {"recognition": learner.loss(learner.infer(task.support), task)}
         with torch.set_grad_enabled(recognise):
             states = learner.unroll(task.support)
-        outputs = self.draw(states.map(lambda state: state.flatten(0, 1)))
-        map_loss = self.decoder.loss(outputs, self.palette_position[grids.flatten(0, 1)])
+        drawn = states.map(lambda state: state.flatten(0, 1))
+        if self.manifest.any_size and isinstance(learner, PoolingLearner):
+            drawn = drawn._replace(local=_seen_more_often(drawn.local))
+        outputs = self.draw(drawn, (grids.shape[2], grids.shape[3]))
+        map_loss = self.decoder.loss(outputs, self.palette_position[grids.flatten(2).flatten(0, 1)])
         losses = {"map": self.manifest.config.map_weight * map_loss}
         if recognise:
             losses["recognition"] = learner.loss(states.map(lambda state: state[:, -1]), task)
         return losses
+
+
+def _seen_more_often(sums: Tensor) -> Tensor:
+    """Wider views and longer walks cover a cell more often than any in training, and it must still decode."""
+    return sums * MOST_REPEATS ** torch.rand_like(sums[..., :1]).square()

@@ -5,17 +5,21 @@ from functools import cache
 import numpy as np
 
 from envmap.core.seeding import stream
-from envmap.grid.cells import CODES, EMPTY, IS_DOOR
+from envmap.grid.cells import CODES, COLOUR, EMPTY, IS_BOX, IS_DOOR, PORTABLE
 from envmap.grid.layouts import Bank, draw_layouts
 from envmap.grid.worlds import World
 
 LAYOUTS_READ = 256
 
 
+def palette_of(*worlds: World) -> list[tuple[int, int, int]]:
+    return [tuple(code) for code in CODES[np.any([_kinds_in(world) for world in worlds], axis=0)].tolist()]
+
+
 @cache
-def palette_of(world: World) -> list[tuple[int, int, int]]:
-    """The codes in training layouts, with every state of their doors."""
+def _kinds_in(world: World) -> np.ndarray:
+    """Those in training layouts, with every state of their doors and whatever their boxes may hold."""
     present = np.zeros(len(CODES), bool)
     present[EMPTY] = present[Bank.of(draw_layouts(world, "train", LAYOUTS_READ, stream("palette"))).grids] = True
-    present |= IS_DOOR & np.isin(CODES[:, 1], CODES[present & IS_DOOR, 1])
-    return [tuple(code) for code in CODES[present].tolist()]
+    doors = IS_DOOR & np.isin(COLOUR, COLOUR[present & IS_DOOR])
+    return present | doors | (PORTABLE & (present & IS_BOX).any())

@@ -17,6 +17,7 @@ PAPER, INK, FAINT = (18, 18, 22), (240, 240, 240), (165, 165, 175)
 TRAIL, WRONG = (80, 190, 255), (255, 70, 200)
 GAP, LINE = 14, 24  # pixels between panels, and per line of text
 PANEL_SIDE = 242  # about; tiles are whole pixels
+HEAT_LEGEND = "black: sure; yellow: a coin toss"
 HEAT = (colormaps["inferno"](np.linspace(0, 0.9, 32))[:, :3] * 255).astype(np.uint8)
 
 
@@ -44,9 +45,11 @@ def view_panel(view: np.ndarray, height: int) -> Image.Image:
     return Image.fromarray(draw_view(view, side // len(view) + 1)).resize((side, side), Image.Resampling.BOX)
 
 
-def map_panel(estimate: Estimate, truth: np.ndarray, pixels: int) -> Image.Image:
-    """The predicted map. Seen cells are lit, and wrong ones crossed."""
+def map_panel(estimate: Estimate, truth: np.ndarray | None, pixels: int) -> Image.Image:
+    """The predicted map. Seen cells are lit, and wrong ones crossed if the truth is given."""
     image = Image.fromarray(draw_grid(kinds_of(estimate.grid), pixels, estimate.seen))
+    if truth is None:
+        return image
     draw, low, high = ImageDraw.Draw(image), 0.25 * pixels, 0.75 * pixels
     for left, top in np.argwhere(wrong_cells(estimate, truth)) * pixels:
         for start, end in ((low, high), (high, low)):
@@ -69,6 +72,13 @@ def uncertainty_panel(estimate: Estimate, pixels: int) -> Image.Image:
     picture = HEAT[levels].repeat(pixels, axis=0).repeat(pixels, axis=1)
     picture[::pixels] = picture[:, ::pixels] = 50
     return Image.fromarray(picture)
+
+
+def estimate_picture(estimate: Estimate) -> Image.Image:
+    """One estimate, where no truth is at hand."""
+    pixels = tile_pixels(estimate.seen.shape)
+    drawn = labelled(map_panel(estimate, None, pixels), "Predicted map", "seen cells are lit")
+    return row([drawn, labelled(uncertainty_panel(estimate, pixels), "Uncertainty", HEAT_LEGEND)])
 
 
 @cache
@@ -105,6 +115,10 @@ def page(heading: str, body: Image.Image, corner: str = "") -> Image.Image:
     image.paste(note, (GAP + width - note.width, GAP // 2 + 2))
     image.paste(body, (GAP, LINE + GAP + 4))
     return image
+
+
+def with_footer(picture: Image.Image, words: str) -> Image.Image:
+    return stack([picture, row([text(""), text(words, 13)], GAP - 1)], gap=0)
 
 
 def _join(images: Sequence[Image.Image], axis: int, gap: int) -> Image.Image:

@@ -3,23 +3,22 @@
 import numpy as np
 from numba import njit
 
-from envmap.grid.cells import ENDS_WALK, IS_GOAL, WALKABLE
+from envmap.grid.cells import IS_DOOR, IS_GOAL, PORTABLE, SAFE
 from envmap.grid.sight import HEADINGS
 
 UNREACHABLE = 2**30
-_SAFE = WALKABLE & ~ENDS_WALK
 
 
 def actions_to_goal(grids: np.ndarray) -> np.ndarray:
     """[n, x, y, direction]: the fewest actions, turns included, to a goal of `grids` (kinds [n, x, y])."""
-    return _distances(_SAFE[grids], IS_GOAL[grids], HEADINGS)
+    return _distances(SAFE[grids], IS_GOAL[grids], HEADINGS)
 
 
 def reachable_cells(grids: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """[n, x, y]: where an agent from `starts` [n, 3] can stand without ending its walk."""
+    """[n, x, y]: where an agent from `starts` [n, 3] can stand and walk on, once doors and objects give way."""
     origins = np.zeros(grids.shape, bool)
     origins[np.arange(len(grids)), starts[:, 0], starts[:, 1]] = True
-    return _distances(_SAFE[grids], origins, HEADINGS)[..., 0] < UNREACHABLE
+    return _distances((SAFE | IS_DOOR | PORTABLE)[grids], origins, HEADINGS)[..., 0] < UNREACHABLE
 
 
 @njit(cache=True)

@@ -13,6 +13,7 @@ from envmap.grid.episodes import Walk
 from envmap.grid.estimate import Estimate
 from envmap.grid.mapper import Mapper
 from envmap.grid.panels import labelled, map_panel, page, row, stack, world_panel, wrong_caption
+from envmap.grid.worlds import World
 
 FRAME_MS, FIRST_FRAME_MS, LAST_FRAME_MS = 280, 900, 2500
 LONG_WALK, FAST_FRAME_MS = 60, 100  # an explorer's GIF would otherwise last minutes
@@ -22,29 +23,35 @@ SMALL_PANEL = 187
 
 def live_estimates(mapper: Mapper, walk: Walk, paste: bool) -> list[Estimate]:
     """The map after each view."""
-    belief, estimates = mapper.prior(), []
+    belief, estimates = mapper.prior(walk.layout.size), []
     for view, pose in zip(walk.views, walk.poses, strict=True):
         belief = mapper.update(belief, view, pose)
         estimates.append(mapper.decode(belief, paste))
     return estimates
 
 
+def heading_of(world: World, model: str, agent: str) -> str:
+    return f"{world.env_id}   |   mapper: {Path(model).name}   |   agent: {Path(agent).name}"
+
+
+def mapping_frame(
+    truth: np.ndarray, trail: np.ndarray, view: np.ndarray, estimate: Estimate, heading: str, counter: str
+) -> Image:
+    pixels = panels.tile_pixels(truth.shape[:2])
+    world, verdict = world_panel(truth, trail, view, pixels), wrong_caption(estimate, truth)
+    body = [
+        labelled(world, "True world", "with the agent's trail"),
+        labelled(panels.view_panel(view, world.height), "Agent's view", "facing up; dark cells are hidden"),
+        labelled(map_panel(estimate, truth, pixels), "Predicted map", f"{verdict}; seen cells are lit"),
+        labelled(panels.uncertainty_panel(estimate, pixels), "Uncertainty", panels.HEAT_LEGEND),
+    ]
+    return page(heading, row(body), counter)
+
+
 def mapping_frames(walk: Walk, estimates: Sequence[Estimate], heading: str) -> Iterator[Image]:
-    pixels = panels.tile_pixels(walk.layout.grid.shape[:2])
     for step, estimate in enumerate(estimates):
-        truth, view = walk.grid_at(step), walk.views[step]
-        world = world_panel(truth, walk.poses[: step + 1], view, pixels)
-        body = [
-            labelled(world, "True world", "with the agent's trail"),
-            labelled(panels.view_panel(view, world.height), "Agent's view", "facing up; dark cells are hidden"),
-            labelled(
-                map_panel(estimate, truth, pixels),
-                "Predicted map",
-                f"{wrong_caption(estimate, truth)}; seen cells are lit",
-            ),
-            labelled(panels.uncertainty_panel(estimate, pixels), "Uncertainty", "black: sure; yellow: a coin toss"),
-        ]
-        yield page(heading, row(body), f"step {step} / {len(walk.actions)}")
+        counter = f"step {step} / {len(walk.actions)}"
+        yield mapping_frame(walk.grid_at(step), walk.poses[: step + 1], walk.views[step], estimate, heading, counter)
 
 
 def side_by_side_frames(walk: Walk, estimates: Mapping[str, Sequence[Estimate]], heading: str) -> Iterator[Image]:

@@ -1,18 +1,25 @@
 """Which layouts a run trains on. They follow from its plan, so they can be listed again afterwards."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from envmap.config import StreamConfig
 from envmap.core.seeding import stream
 from envmap.grid.buffer import rounds_by
 from envmap.grid.layouts import Layout, draw_layouts
 from envmap.grid.network import MapNetwork, MapperManifest
+from envmap.grid.worlds import World, keeps_basic_rules
 from envmap.reports.intervals import Metric, mean_of
 
 
-def round_layouts(plan: MapperManifest, number: int) -> list[Layout]:
-    config = plan.config
-    rng = stream(config.seed, "layouts", number)
-    return draw_layouts(plan.world, "train", config.stream.episodes_per_round, rng, config.split)
+def stream_of(plan: MapperManifest, world: World) -> StreamConfig:
+    config = plan.config.stream
+    return config if keeps_basic_rules(world) else replace(config, episodes_per_round=config.stock_episodes_per_round)
+
+
+def round_layouts(plan: MapperManifest, world: World, number: int) -> list[Layout]:
+    rng = stream(plan.config.seed, "layouts", number)
+    return draw_layouts(world, "train", stream_of(plan, world).episodes_per_round, rng, plan.config.split)
 
 
 def total_steps(network: MapNetwork) -> int:
@@ -24,6 +31,6 @@ def total_steps(network: MapNetwork) -> int:
 def trained_on(network: MapNetwork, layouts: Sequence[Layout]) -> Metric:
     """The share of `layouts` that entered the run's episode buffer."""
     plan, steps = network.manifest, total_steps(network)
-    rounds = range(rounds_by(steps - 1, plan.config.stream) if steps else 0)
-    known = {layout.id for number in rounds for layout in round_layouts(plan, number)}
+    rounds = range(rounds_by((steps - 1) // len(plan.worlds), plan.config.stream) if steps else 0)
+    known = {layout.id for world in plan.worlds for n in rounds for layout in round_layouts(plan, world, n)}
     return mean_of([layout.id in known for layout in layouts], "layouts")

@@ -13,7 +13,7 @@ from envmap.grid.network import MapNetwork
 
 
 class Runner:
-    """With `record`, each pass is traced on first use, which suits single beliefs and final weights."""
+    """With `record`, each pass is traced on first use, which holds for single beliefs of one size and final weights."""
 
     def __init__(self, network: MapNetwork, record: bool) -> None:
         self.network, self.record = network, record
@@ -23,19 +23,21 @@ class Runner:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"recordings": {}}  # they do not pickle, and vector envs pickle their mappers
 
-    def advance(self, state: Parts, patches: np.ndarray, poses: np.ndarray) -> Parts:
+    def advance(self, state: Parts, patches: np.ndarray, poses: np.ndarray, size: tuple[int, int]) -> Parts:
         """The states after one more view each."""
-        views = self.network.inputs.views(patches, poses)
-        at = views.placement
-        return Parts(*self._run(self._advance, *state, views.patches, views.poses, at.view, at.source, at.cell))
-
-    def probabilities(self, state: Parts) -> np.ndarray:
-        """[items, palette, cells]."""
-        return self._run(self._probabilities, *state).cpu().numpy()
-
-    def _run(self, function: Callable[..., Any], *tensors: Tensor) -> Any:
+        views = self.network.inputs.sized(size).views(patches, poses)
         if not self.record:
-            return function(*tensors)
+            return self.learner.update(state, self.learner.encoder(views))
+        at = views.placement
+        return Parts(*self._replay(self._advance, *state, views.patches, views.poses, at.view, at.source, at.cell))
+
+    def probabilities(self, state: Parts, size: tuple[int, int]) -> np.ndarray:
+        """[items, palette, cells]."""
+        if not self.record:
+            return self.decoder.probabilities(self.network.draw(state, size)).cpu().numpy()
+        return self._replay(self._probabilities, *state).cpu().numpy()
+
+    def _replay(self, function: Callable[..., Any], *tensors: Tensor) -> Any:
         if function.__name__ not in self.recordings:
             self.recordings[function.__name__] = traced(function, self.network, *tensors)
         return self.recordings[function.__name__](*tensors)
@@ -43,9 +45,8 @@ class Runner:
     def _advance(
         self, local: Tensor, global_: Tensor, patches: Tensor, poses: Tensor, view: Tensor, source: Tensor, cell: Tensor
     ) -> tuple[Tensor, ...]:
-        width, height = self.network.inputs.size
-        views = Views(patches, poses, Placement(view, source, cell, 1 if self.record else len(poses), width * height))
+        views = Views(patches, poses, Placement(view, source, cell, 1, self.network.inputs.cells))
         return tuple(self.learner.update(Parts(local, global_), self.learner.encoder(views)))
 
     def _probabilities(self, local: Tensor, global_: Tensor) -> Tensor:
-        return self.decoder.probabilities(self.network.draw(Parts(local, global_)))
+        return self.decoder.probabilities(self.network.draw(Parts(local, global_), self.network.inputs.size))

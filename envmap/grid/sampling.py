@@ -12,6 +12,7 @@ from envmap.grid.buffer import sample_distinct
 from envmap.grid.cells import kinds_of
 from envmap.grid.episodes import Episode, Walk
 from envmap.grid.inputs import Inputs, patches_of
+from envmap.grid.supports import support_of
 
 
 class Way(NamedTuple):
@@ -26,7 +27,7 @@ class Way(NamedTuple):
 def sample_task(
     episodes: Sequence[Episode], config: TaskConfig, inputs: Inputs, drop_repeats: bool, rng: np.random.Generator
 ) -> tuple[Task, Tensor]:
-    """A task, and the true kinds [ways, stages, cells] after each stage of each support walk.
+    """A task, and the true kinds [ways, stages, x, y] after each stage of each support walk.
 
     `drop_repeats` changes no random draw, so every learner meets the same tasks.
     """
@@ -34,18 +35,18 @@ def sample_task(
     swapped = int(config.swapped * len(chosen))
     ways = [_cut(episode, number < swapped, config, rng) for number, episode in enumerate(chosen)]
 
-    kept = [_kept(way.support, way.cuts[-1], drop_repeats) for way in ways]
-    stage = np.concatenate([way.cuts.searchsorted(views, side="right") for way, views in zip(ways, kept, strict=True)])
-    walks = [(way.support.views[views], way.support.poses[views]) for way, views in zip(ways, kept, strict=True)]
-    queries = inputs.views(
+    supports, cuts = [way.support for way in ways], np.array([way.cuts for way in ways])
+    if any(len(walk.changes) for walk in supports):  # evidence is taken out as well as added, so stages cannot add up
+        cuts = rng.permuted(cuts, axis=1)[:, :1]
+    queries = inputs.sized(supports[0].layout.size).views(
         patches_of(np.concatenate([way.query.views[way.asked] for way in ways])),
         np.concatenate([way.query.poses[way.asked] for way in ways]),
     )
     labels = np.repeat(np.arange(len(ways)), config.queries_per_way)
-    task = Task(inputs.support(walks, stage, config.stages), queries, inputs.tensor(labels))
+    task = Task(support_of(supports, cuts, inputs, drop_repeats), queries, inputs.tensor(labels))
 
-    grids = kinds_of(np.array([[way.support.grid_at(cut - 1) for cut in way.cuts.tolist()] for way in ways]))
-    return task, inputs.tensor(grids.reshape(len(ways), config.stages, -1).astype(np.int64))
+    grids = [[walk.grid_at(cut - 1) for cut in stages] for walk, stages in zip(supports, cuts.tolist(), strict=True)]
+    return task, inputs.tensor(kinds_of(np.array(grids)).astype(np.int64))
 
 
 def unvisited(query: Walk, support: Walk, support_views: int | None = None) -> np.ndarray:
@@ -70,7 +71,3 @@ def _cut(episode: Episode, swapped: bool, config: TaskConfig, rng: np.random.Gen
     if narrow < config.narrowed:
         candidates = candidates[: int(spread * len(candidates)) + 1]
     return Way(support, cuts, episode.query, candidates[rng.integers(len(candidates), size=config.queries_per_way)])
-
-
-def _kept(walk: Walk, length: int, drop_repeats: bool) -> np.ndarray:
-    return walk.first_visits[: walk.first_visits.searchsorted(length)] if drop_repeats else np.arange(length)

@@ -12,7 +12,7 @@ from envmap.config import check_count
 from envmap.errors import EnvmapError
 from envmap.grid.cells import kinds_of
 from envmap.grid.episodes import Episode, Walk
-from envmap.grid.layouts import Layout
+from envmap.grid.layouts import Layout, splits_for
 from envmap.grid.worlds import World
 from envmap.training.runs import finished_manifest
 
@@ -52,7 +52,7 @@ def write_shard(path: Path, episodes: Sequence[Episode]) -> None:
     arrays = {name: np.concatenate([getattr(walk, name) for walk in walks]) for name in _RAGGED} | {
         "counts": np.array([(len(w.views), len(w.actions), len(w.changes)) for w in walks], np.int64),
         "endings": np.array([(walk.terminated, walk.truncated) for walk in walks], bool),
-        "seeds": np.array([episode.support.layout.seed for episode in episodes], np.int64),
+        "seeds": np.array([episode.support.layout.seed for episode in episodes], np.uint64),
         "grids": np.stack([episode.support.layout.grid for episode in episodes]),
     }
     storage.write_tensors(path, "shard", arrays)
@@ -97,7 +97,7 @@ def _fault(arrays: dict[str, np.ndarray], world: World, episodes: int) -> str | 
         "changes": ((changes, 6), "int32"),
         "counts": (counts.shape, "int64"),
         "endings": ((2 * episodes, 2), "bool"),
-        "seeds": ((episodes,), "int64"),
+        "seeds": ((episodes,), "uint64"),
         "grids": ((episodes, *world.size, 3), "uint8"),
     }
     if {name: (a.shape, a.dtype.name) for name, a in arrays.items()} != expected or (
@@ -122,9 +122,26 @@ class StoredEpisodes(Sequence[Episode]):
         self.manifest = plan = storage.read_record(finished_manifest(folder, "episodes"), "episodes", EpisodeManifest)
         self.shards = [Shard(shard_path(folder, n), plan.world, plan.episodes_in(n)) for n in range(plan.shards)]
 
+    def for_training(self) -> Sequence[Episode]:
+        """Those on training layouts. An imported dataset may hold others."""
+        wanted = splits_for(self.manifest.world, "train")
+        return _Selection(self, [n for n, episode in enumerate(self) if episode.support.layout.split in wanted])
+
     def __len__(self) -> int:
         return self.manifest.episodes
 
     def __getitem__(self, index: int) -> Episode:  # type: ignore[override]
         shard, number = divmod(range(len(self))[index], self.manifest.episodes_per_shard)
         return self.shards[shard].episode(number)
+
+
+@dataclass(frozen=True)
+class _Selection(Sequence[Episode]):
+    episodes: StoredEpisodes
+    numbers: list[int]
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, index: int) -> Episode:  # type: ignore[override]
+        return self.episodes[self.numbers[index]]

@@ -1,20 +1,29 @@
 """Many worlds stepped at once: the batched simulator, and stock MiniGrid behind the same interface."""
 
-from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from minigrid.core.actions import Actions
-from minigrid.minigrid_env import MiniGridEnv
 
 from envmap.errors import require
-from envmap.grid.cells import ENDS_WALK, IS_GOAL, WALKABLE, kinds_of
-from envmap.grid.layouts import Bank, Layout
-from envmap.grid.sight import HEADINGS, look
-from envmap.grid.worlds import World, pose_of, reset
+from envmap.grid.cells import (
+    CODES,
+    EMPTY,
+    ENDS_WALK,
+    IS_GOAL,
+    IS_LOCKED,
+    PORTABLE,
+    TOGGLED,
+    WALKABLE,
+    kinds_of,
+    unlocks,
+)
+from envmap.grid.layouts import Bank
+from envmap.grid.sight import HEADINGS, look, own_cell
+from envmap.grid.worlds import World, keeps_basic_rules, pose_of, reset
 
-LEFT, RIGHT, FORWARD = int(Actions.left), int(Actions.right), int(Actions.forward)
-NAVIGATION_ACTIONS = 3
+LEFT, RIGHT, FORWARD, PICK_UP, DROP, TOGGLE, DONE = map(int, Actions)
+NAVIGATION_ACTIONS, ALL_ACTIONS = 3, len(Actions)
 
 
 class Outcome(NamedTuple):
@@ -26,92 +35,111 @@ class Outcome(NamedTuple):
 
 
 class Batch(Protocol):
-    """Envs of one world. `step` replaces `poses` and `views`, and never writes into them."""
+    """Envs of one world. `step` and `reset` replace `poses`, `views` and `grids`, and never write into them."""
 
     world: World
+    bank: Bank
     poses: np.ndarray  # [envs, 3]
     views: np.ndarray  # [envs, side, side, 3]
-    changing: bool  # whether a step may change a grid
+    grids: np.ndarray  # kinds [envs, x, y]: the truth as it is now
+    steps: np.ndarray  # [envs]: since the reset
 
-    @property
-    def grids(self) -> np.ndarray:
-        """The true grids as they are now: kinds [envs, x, y]."""
+    def reset(self, envs: np.ndarray, layouts: np.ndarray) -> None:
+        """Start these envs again, on these layouts of the bank."""
 
-    def step(self, actions: np.ndarray, active: np.ndarray) -> Outcome:
+    def step(self, actions: np.ndarray, active: np.ndarray | bool = True) -> Outcome:
         """Step the envs where `active` is true. The others' outcomes mean nothing."""
 
 
-def can_simulate(world: World) -> bool:
-    """Whether the world keeps MiniGrid's basic rules, under which walking changes no grid."""
-    env_class = type(world.make())
-    rules = ("step", "gen_obs", "gen_obs_grid", "_reward")
-    return all(getattr(env_class, rule) is getattr(MiniGridEnv, rule) for rule in rules)
-
-
-def start_batch(world: World, layouts: Sequence[Layout]) -> Batch:
-    """One env per layout, on the fastest engine that is exact for turning and moving in this world."""
-    if can_simulate(world):
-        return Simulator(world, Bank.of(layouts), np.arange(len(layouts)))
-    return StockBatch(world, layouts)
+def start_batch(world: World, bank: Bank, layouts: np.ndarray | None = None, stock: bool = False) -> Batch:
+    """An env for each of `layouts`, or of the whole bank, on the fastest engine that is exact for this world."""
+    engine = Simulator if keeps_basic_rules(world) and not stock else StockBatch
+    return engine(world, bank, np.arange(len(bank.seeds)) if layouts is None else layouts)
 
 
 class Simulator:
-    """Navigation in unchanging worlds, over a bank of layouts."""
-
-    changing = False
+    """MiniGrid's basic rules on arrays, over a bank of layouts."""
 
     def __init__(self, world: World, bank: Bank, layouts: np.ndarray) -> None:
-        self.world, self.bank = world, bank
-        self.layouts = np.array(layouts, dtype=np.int64)
-        self.poses = bank.starts[self.layouts]
-        self.steps = np.zeros(len(self.layouts), dtype=np.int64)
-        self.views = self._look(slice(None))
-
-    @property
-    def grids(self) -> np.ndarray:
-        return self.bank.grids[self.layouts]
+        self.world, self.bank, self.envs = world, bank, np.arange(len(layouts))
+        self.grids, self.poses = bank.grids[layouts], bank.starts[layouts]
+        self.steps, self.held = np.zeros(len(layouts), np.int64), np.full(len(layouts), EMPTY, np.uint8)
+        self.views = self._look(self.envs)
 
     def reset(self, envs: np.ndarray, layouts: np.ndarray) -> None:
-        self.poses, self.views = self.poses.copy(), self.views.copy()
-        self.layouts[envs], self.poses[envs], self.steps[envs] = layouts, self.bank.starts[layouts], 0
+        self.grids, self.poses, self.views = self.grids.copy(), self.poses.copy(), self.views.copy()
+        self.grids[envs], self.poses[envs] = self.bank.grids[layouts], self.bank.starts[layouts]
+        self.steps[envs], self.held[envs] = 0, EMPTY
         self.views[envs] = self._look(envs)
 
     def step(self, actions: np.ndarray, active: np.ndarray | bool = True) -> Outcome:
-        require(((actions >= 0) & (actions <= FORWARD)).all(), "The simulator takes only actions 0, 1 and 2.")
-        places, directions = self.poses[:, :2], self.poses[:, 2]
+        require(((actions >= 0) & (actions < ALL_ACTIONS)).all(), "MiniGrid's actions are 0 to 6.")
+        actions, places, directions = np.where(active, actions, DONE), self.poses[:, :2], self.poses[:, 2]
         ahead = (places + HEADINGS[directions]).clip(0, np.subtract(self.world.size, 1))
-        facing = self.bank.grids[self.layouts, ahead[:, 0], ahead[:, 1]]
-        moves = (actions == FORWARD) & WALKABLE[facing] & active
-        turns = ((actions == RIGHT).astype(np.int64) - (actions == LEFT)) * active
+        facing = self.grids[self.envs, ahead[:, 0], ahead[:, 1]]
+        moves = (actions == FORWARD) & WALKABLE[facing]
+        turns = (actions == RIGHT).astype(np.int64) - (actions == LEFT)
+        if (actions > FORWARD).any():
+            self._handle(actions, ahead, facing)
 
         self.poses = np.column_stack([np.where(moves[:, None], ahead, places), (directions + turns) % 4])
         self.steps += active
-        self.views = self._look(slice(None))
+        self.views = self._look(self.envs)
         rewards = (moves & IS_GOAL[facing]) * (1 - 0.9 * self.steps / self.world.max_steps)
         return Outcome(rewards, moves & ENDS_WALK[facing], self.steps >= self.world.max_steps)
 
-    def _look(self, envs: np.ndarray | slice) -> np.ndarray:
-        world = self.world
-        return look(self.bank.grids, self.layouts[envs], self.poses[envs], world.view_size, world.see_through)
+    def _handle(self, actions: np.ndarray, ahead: np.ndarray, facing: np.ndarray) -> None:
+        picks = (actions == PICK_UP) & PORTABLE[facing] & (self.held == EMPTY)
+        swaps = picks | ((actions == DROP) & (facing == EMPTY))
+        toggles = (actions == TOGGLE) & (~IS_LOCKED[facing] | unlocks(self.held, facing))
+        after = np.select([swaps, toggles], [self.held, TOGGLED[facing]], facing)
+        if (after != facing).any():
+            self.grids, self.held = self.grids.copy(), np.where(swaps, facing, self.held)
+            self.grids[self.envs, ahead[:, 0], ahead[:, 1]] = after
+
+    def _look(self, envs: np.ndarray) -> np.ndarray:
+        views = look(self.grids, envs, self.poses[envs], self.world.view_size, self.world.see_through)
+        views[:, *own_cell(self.world.view_size)] = CODES[self.held[envs]]
+        return views
 
 
 class StockBatch:
     """Stock MiniGrid envs stepped one by one, for worlds with rules of their own."""
 
-    changing = True
+    def __init__(self, world: World, bank: Bank, layouts: np.ndarray) -> None:
+        count, side = len(layouts), world.view_size
+        self.world, self.bank, self.envs = world, bank, [world.make()] * count
+        self.grids, self.poses, self.steps = bank.grids[layouts], bank.starts[layouts], np.zeros(count, np.int64)
+        self.views = np.zeros((count, side, side, 3), np.uint8)
+        self.ended = np.zeros(count, bool)
+        self.contents: list[list[object]] = [[]] * count
+        self.reset(np.arange(count), layouts)
 
-    def __init__(self, world: World, layouts: Sequence[Layout]) -> None:
-        self.world = world
-        self.envs = [world.make() for _ in layouts]
-        self.views = np.stack([reset(env, layout.seed) for env, layout in zip(self.envs, layouts, strict=True)])
-        self.poses = np.array([pose_of(env) for env in self.envs])
-        self.grids = Bank.of(layouts).grids
+    def reset(self, envs: np.ndarray, layouts: np.ndarray) -> None:
+        self.grids, self.poses, self.views = self.grids.copy(), self.poses.copy(), self.views.copy()
+        for n, layout in zip(envs, layouts, strict=True):
+            self.envs[n] = self.world.make()  # a used env may remember its last layout
+            self.ended[n], self.steps[n], self.contents[n] = False, 0, []
+            self._read(n, reset(self.envs[n], self.bank.seeds[layout]))
+            require(
+                np.array_equal(self.grids[n], self.bank.grids[layout]),
+                f"{self.world.env_id} made two layouts from one seed. Draw its random numbers from self.np_random.",
+            )
 
-    def step(self, actions: np.ndarray, active: np.ndarray) -> Outcome:
-        self.views, self.poses, self.grids = self.views.copy(), self.poses.copy(), self.grids.copy()
-        outcome = Outcome(np.zeros(len(active)), np.zeros_like(active), np.zeros_like(active))
-        for n in np.flatnonzero(active):
-            env = self.envs[n]
-            obs, outcome.rewards[n], outcome.terminated[n], outcome.truncated[n], _ = env.step(int(actions[n]))
-            self.views[n], self.poses[n], self.grids[n] = (obs["image"], pose_of(env), kinds_of(env.grid.encode()))
-        return outcome
+    def step(self, actions: np.ndarray, active: np.ndarray | bool = True) -> Outcome:
+        self.grids, self.poses, self.views = self.grids.copy(), self.poses.copy(), self.views.copy()
+        rewards, (terminated, truncated) = np.zeros(len(actions)), np.zeros((2, len(actions)), bool)
+        for n in np.flatnonzero(np.broadcast_to(active, len(actions))).tolist():
+            obs, rewards[n], terminated[n], truncated[n], _ = self.envs[n].step(int(actions[n]))
+            self._read(n, obs["image"])
+        self.steps += active
+        self.ended |= terminated | truncated
+        return Outcome(rewards, terminated, truncated)
+
+    def _read(self, n: int, view: np.ndarray) -> None:
+        env = self.envs[n]
+        self.views[n], self.poses[n] = view, pose_of(env)
+        # Encoding a whole grid costs several steps, and most steps change nothing.
+        contents = [thing and thing.encode() for thing in env.grid.grid]
+        if contents != self.contents[n]:
+            self.grids[n], self.contents[n] = kinds_of(env.grid.encode()), contents

@@ -22,28 +22,39 @@ def one_hot_codes() -> Tensor:
     return torch.from_numpy(np.concatenate(fields, axis=1))
 
 
-class CellStem(nn.Module):
-    """A 1x1 conv net over one-hot cells, run once per kind of cell and then looked up.
-
-    Two learned terms tell the local expert where it is. By place in the grid: a wall on the border says
-    nothing about which maze this is, and one in the middle says much. By place in the view, for each heading.
-    """
+class KindStem(nn.Module):
+    """A 1x1 conv net over one-hot cells, run once per kind of cell and then looked up."""
 
     codes: Tensor
 
-    def __init__(self, local_outputs: int, features: int, cells: int, view_size: int) -> None:
+    def __init__(self, local_outputs: int, features: int) -> None:
         super().__init__()
         self.splits = (local_outputs, features)
         self.register_buffer("codes", one_hot_codes(), persistent=False)
         first = nn.Linear(sum(FIELD_SIZES), CELL_HIDDEN)
         nn.init.normal_(first.weight)  # inputs are sparse, and kinds should start well apart
         self.layers = nn.Sequential(first, nn.SiLU(), nn.Linear(CELL_HIDDEN, sum(self.splits)))
-        self.by_place = nn.Parameter(torch.zeros(cells, local_outputs, features))
-        self.by_sight = nn.Parameter(torch.zeros(HEADINGS, view_size**2 * local_outputs))
 
     def forward(self, views: Views) -> tuple[Tensor, Tensor]:
         kinds = views.patches.take(views.placement.source)
         local, features = self.layers(self.codes).index_select(0, kinds).split(self.splits, dim=1)
+        return local, features
+
+
+class CellStem(KindStem):
+    """For one grid and view size. Two learned terms tell the local expert where it is.
+
+    By place in the grid: a wall on the border says nothing about which maze this is, and one in the middle
+    says much. By place in the view, for each heading.
+    """
+
+    def __init__(self, local_outputs: int, features: int, cells: int, view_size: int) -> None:
+        super().__init__(local_outputs, features)
+        self.by_place = nn.Parameter(torch.zeros(cells, local_outputs, features))
+        self.by_sight = nn.Parameter(torch.zeros(HEADINGS, view_size**2 * local_outputs))
+
+    def forward(self, views: Views) -> tuple[Tensor, Tensor]:
+        local, features = super().forward(views)
         by_place = (self.by_place.index_select(0, views.placement.cell) * features[:, None]).sum(dim=2)
         by_sight = (views.poses[:, -HEADINGS:] @ self.by_sight).view(-1, self.splits[0])
         return local.add(by_place + by_sight.index_select(0, views.placement.source), alpha=PLACE_GAIN), features

@@ -10,10 +10,9 @@ from pydantic import StrictInt
 from envmap import storage
 from envmap.errors import EnvmapError, require
 from envmap.grid.cells import WALKABLE
-from envmap.grid.episodes import Walk, record_walks
-from envmap.grid.layouts import Bank, Layout, layouts_at
+from envmap.grid.episodes import replay
+from envmap.grid.layouts import Bank, layouts_at
 from envmap.grid.sight import look
-from envmap.grid.simulator import NAVIGATION_ACTIONS, StockBatch, start_batch
 from envmap.grid.trials import Trial
 from envmap.grid.worlds import World
 
@@ -51,7 +50,7 @@ def _replay(task: TaskLine, world: World, where: str) -> Trial:
             f"{where}: seed {layout.seed} of {world.env_id} makes layout {layout.id}, not {expected!r}. "
             "Use the --env and the MiniGrid version that the file was made with.",
         )
-    walks = _walks(world, layouts, task.actions)
+    walks = replay(world, layouts, [list(map(int, script)) for script in task.actions])
     late = next((n for n, walk in enumerate(walks) if len(walk.actions) < len(task.actions[n])), None)
     require(late is None, f"{where}: walk {late} has actions after its episode ends. Remove them.")
 
@@ -75,11 +74,3 @@ def _fault(task: TaskLine, world: World) -> str | None:
         if not all(0 <= value < limit for value, limit in zip(query, limits, strict=True)):
             return f"query {list(query)} is outside the task's layouts or the grid"
     return None
-
-
-def _walks(world: World, layouts: list[Layout], scripts: list[str]) -> list[Walk]:
-    lengths = np.array([len(script) for script in scripts])
-    actions = np.array([list(map(int, script.ljust(lengths.max(), "0"))) for script in scripts])
-    batch = StockBatch(world, layouts) if (actions >= NAVIGATION_ACTIONS).any() else start_batch(world, layouts)
-    steps = iter(actions.T)
-    return record_walks(batch, layouts, lambda views, poses: next(steps), lengths)

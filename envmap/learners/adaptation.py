@@ -22,11 +22,13 @@ class AdaptingLearner(Learner):
     adapts_encoder: ClassVar[bool] = True
     why_no_map = "its posterior is a classifier over several mazes, not a summary of one walk"
 
-    def initial_weights(self, ways: int) -> Weights:
+    def initial_weights(self, support: Support) -> Weights:
         encoder = self.encoder
-        features = encoder.cells * encoder.local_channels + encoder.global_channels
+        features = (
+            encoder.canvas_cells(support.views.placement.cells) * encoder.local_channels + encoder.global_channels
+        )
         weights: Weights = dict(encoder.named_parameters()) if self.adapts_encoder else {}
-        return weights | {HEAD: next(encoder.parameters()).new_zeros(ways, features)}
+        return weights | {HEAD: next(encoder.parameters()).new_zeros(support.ways, features)}
 
     def features(self, weights: Weights, views: Views) -> Tensor:
         """[views, features]: the local part where it lies on the canvas, then the global part."""

@@ -60,7 +60,7 @@ class LiveLearner(Learner):
         encoding, ways = self.encoder(support.views), support.ways
         counts = torch.bincount(support.item * support.stages + support.stage, minlength=ways * support.stages)
         cuts = counts.view(ways, -1).cumsum(dim=1)
-        lengths, history = cuts[:, -1], [self.prior(ways)]
+        lengths, history = cuts[:, -1], [self.prior(ways, encoding.placement.cells)]
         for time in range(int(lengths.max())):
             going = (lengths > time).nonzero(as_tuple=True)
             views = encoding.take((lengths.cumsum(dim=0) - lengths)[going] + time)
@@ -77,9 +77,9 @@ class LiveLearner(Learner):
         """[queries, items], comparable between calls. Override it if `predict` normalises over the ways."""
         return self.predict(state, queries)
 
-    def prior(self, items: int) -> Parts:
+    def prior(self, items: int, cells: int) -> Parts:
         (local, global_), like = self.state_channels(), next(self.parameters())
-        return Parts(like.new_zeros(items, self.encoder.cells, local), like.new_zeros(items, global_))
+        return Parts(like.new_zeros(items, self.encoder.canvas_cells(cells), local), like.new_zeros(items, global_))
 
     def infer(self, support: Support) -> Parts:
         return self.unroll(support).map(lambda states: states[:, -1])

@@ -17,7 +17,7 @@ class Finetune(AdaptingLearner):
     inner_rate: ClassVar[float] = 0.03
 
     def infer(self, support: Support) -> Weights:
-        weights = self.initial_weights(support.ways)
+        weights = self.initial_weights(support)
         features, head = self.features(weights, support.views).detach(), weights[HEAD].requires_grad_()
         optimizer = torch.optim.Adam([head], lr=self.inner_rate)
         with torch.enable_grad():

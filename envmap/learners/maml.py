@@ -22,7 +22,7 @@ class Maml(AdaptingLearner):
         self.log_rates = nn.Parameter(torch.tensor([3.0, 0.01]).log())  # of the classifier, of the encoder
 
     def infer(self, support: Support) -> Weights:
-        weights, (head_rate, encoder_rate) = self.initial_weights(support.ways), self.log_rates.exp()
+        weights, (head_rate, encoder_rate) = self.initial_weights(support), self.log_rates.exp()
 
         # The first step moves the classifier alone, so it needs no pass back through the encoder.
         features = self.features(weights, support.views)

@@ -1,10 +1,7 @@
 """Learners by name."""
 
-import importlib
-import sys
-from pathlib import Path
-
 from envmap.errors import EnvmapError, did_you_mean, require
+from envmap.imports import import_object
 from envmap.learners.base import Learner
 from envmap.learners.cnp import Cnp
 from envmap.learners.finetune import Finetune
@@ -55,20 +52,9 @@ def find_learner(learner: LearnerName) -> type[Learner]:
             f"Use one of {', '.join(LEARNERS)}, or my_package.module:MyLearner.",
         )
         return LEARNERS[learner]
-    found = _import(learner) if isinstance(learner, str) else learner
+    found = import_object(learner) if isinstance(learner, str) else learner
     if not (isinstance(found, type) and issubclass(found, Learner)):
         raise EnvmapError(f"{learner} is not a subclass of envmap.Learner. Derive your learner from it.")
     missing = ", ".join(sorted(found.__abstractmethods__))
     require(not missing, f"{found.__name__} lacks {missing}. Define that to complete the learner.")
     return found
-
-
-def _import(name: str) -> object:
-    module, _, attribute = name.partition(":")
-    # As `python -m` would, but last, so that a file in the working folder shadows no package.
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)
-    try:
-        return getattr(importlib.import_module(module), attribute)
-    except (ImportError, AttributeError, SyntaxError, TypeError, ValueError) as error:
-        raise EnvmapError(f"Cannot import {name}: {error}. Install it, or run from its folder.") from error

@@ -12,11 +12,11 @@ from envmap.agents.trained import AgentManifest, TrainedAgent
 from envmap.config import AGENT_EPISODES, AgentConfig, Role, Split, check_choice, check_count, override
 from envmap.core.devices import cpu_threads, resolve_device
 from envmap.core.seeding import stream
-from envmap.errors import require
-from envmap.grid.cells import ENDS_WALK, IS_GOAL
+from envmap.grid.cells import ENDS_WALK, IS_DOOR, PORTABLE, kinds_of
 from envmap.grid.layouts import Bank, Layout, draw_layouts, split_note
+from envmap.grid.palette import palette_of
 from envmap.grid.paths import UNREACHABLE, actions_to_goal, reachable_cells
-from envmap.grid.simulator import can_simulate
+from envmap.grid.simulator import TOGGLE
 from envmap.grid.worlds import World
 from envmap.progress import say
 from envmap.reports.intervals import Metric, mean_of
@@ -26,12 +26,10 @@ from envmap.workflows.loading import choose_world
 WALKS_PER_BATCH = 256
 
 
-def check_trainable(world: World) -> None:
-    require(
-        can_simulate(world),
-        f"{world.env_id} has rules of its own, which the batched simulator that feeds PPO lacks. "
-        "Use the shortest-path and random agents there.",
-    )
+def has_objects(world: World) -> bool:
+    """Whether the world has doors or things to carry, and takes the actions that handle them."""
+    present = kinds_of(np.array(palette_of(world)))
+    return bool((IS_DOOR | PORTABLE)[present].any()) and world.make().action_space.contains(TOGGLE)
 
 
 def train_agent(
@@ -50,9 +48,8 @@ def train_agent(
     check_output(out, "agent", resume, force)
     earlier = stored_plan(out, "agent", AgentManifest) if resume else None
     world = choose_world(env, env_args, earlier.world if earlier else None)
-    check_trainable(world)
     config = earlier.config if earlier else AgentConfig.for_role(role or AgentConfig.role)
-    config = override(config, role=role, steps=steps, seed=seed)
+    config = override(config, role=role, steps=steps, seed=seed, handles_objects=has_objects(world))
     # A network this small is slower on a GPU, since every step would cross to it and back.
     where = resolve_device("cpu" if device == "auto" else device)
 
@@ -67,7 +64,7 @@ def train_agent(
                 where,
             )
     facts = {"out": str(out), "role": config.role, "steps": config.steps}
-    return facts | evaluate_agent(str(out.absolute()), split="valid") | {"agent": str(out)}
+    return facts | evaluate_agent(str(out.absolute()), env, split="valid") | {"agent": str(out)}
 
 
 def evaluate_agent(
@@ -78,12 +75,13 @@ def evaluate_agent(
     split: Split = "test",
     env_args: Mapping[str, Any] | None = None,
     device: str = "auto",
+    allow_pickle: bool = False,
 ) -> dict[str, Any]:
     resolve_device(device)  # only checked: agents always act on the CPU
     check_count("episodes", episodes)
     check_count("seed", seed, least=0)
     check_choice("split", split, Split)
-    agent = load_agent(name)
+    agent = load_agent(name, allow_pickle)
     world = choose_world(env, env_args, agent.world if isinstance(agent, TrainedAgent) else None)
     if note := split_note(world, split):
         say(note)
@@ -105,7 +103,7 @@ def _metrics(agent: Agent, world: World, layouts: list[Layout], rng: np.random.G
         bank = Bank.of(batch)
         facts = (bank.grids, actions_to_goal(bank.grids), reachable_cells(bank.grids, bank.starts))
         for walk, grid, distances, reachable in zip(agent.walk(world, batch, rng), *facts, strict=True):
-            arrived, fewest = IS_GOAL[grid[*walk.poses[-1, :2]]], distances[walk.layout.start]
+            arrived, fewest = walk.terminated and walk.rewards[-1] > 0, distances[walk.layout.start]
             x, y, _ = walk.poses[walk.first_visits].T
             coverage = (reachable & ~ENDS_WALK[grid])[x, y].sum() / (4 * reachable.sum())
             rows.append(

@@ -18,7 +18,10 @@ def catalogue() -> dict[str, Any]:
         n: storage.read_record(folder / "agent.json", "agent", AgentManifest) for n, folder in shipped("agent").items()
     }
     return {
-        "mappers": {name: {"env": m.world.env_id, "learner": m.config.learner} for name, m in mappers.items()},
+        "mappers": {
+            name: {"env": None if m.more_worlds else m.world.env_id, "learner": m.config.learner}
+            for name, m in mappers.items()
+        },
         "agents": {name: {"env": m.world.env_id, "role": m.config.role} for name, m in agents.items()}
         | {name: {"env": None, "role": "scripted"} for name in SCRIPTED},
         "learners": {

@@ -1,13 +1,15 @@
 """Collecting episodes to disk."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from envmap.agents.team import Team
+from envmap import storage
+from envmap.agents.team import Team, resumed_agent
 from envmap.config import COLLECTED_EPISODES, override
 from envmap.core.devices import cpu_threads, resolve_device
 from envmap.core.seeding import stream
+from envmap.grid.episodes import Episode
 from envmap.grid.layouts import draw_layouts
 from envmap.grid.shards import EpisodeManifest, shard_path, write_shard
 from envmap.progress import progress
@@ -20,13 +22,14 @@ def collect(
     env: str | None,
     out: Path,
     episodes: int | None = None,
-    support: str | None = None,
-    query: str | None = None,
+    support: storage.PathLike | None = None,
+    query: storage.PathLike | None = None,
     seed: int | None = None,
     env_args: Mapping[str, Any] | None = None,
     device: str = "auto",
     resume: bool = False,
     force: bool = False,
+    allow_pickle: bool = False,
 ) -> dict[str, Any]:
     """Each episode is a training layout, walked to its end by both agents."""
     resolve_device(device)  # only checked: agents are too small to gain from a GPU
@@ -34,28 +37,35 @@ def collect(
     earlier = stored_plan(out, "episodes", EpisodeManifest) if resume else None
     world = choose_world(env, env_args, earlier.world if earlier else None)
     if earlier:
-        support, query = support or earlier.support, query or earlier.query
-    team = Team.named(world, support, query)
+        support, query = (
+            resumed_agent(support, earlier.support, "--support"),
+            resumed_agent(query, earlier.query, "--query"),
+        )
+    team = Team.named(world, support, query, allow_pickle)
     plan = earlier or EpisodeManifest(world, COLLECTED_EPISODES, 0, team.support.name, team.query.name)
     plan = override(plan, world=world, episodes=episodes, seed=seed, support=team.support.name, query=team.query.name)
 
-    with (
-        claim(out, "episodes", plan, resume, force),
-        cpu_threads(1),
-        progress("shards", plan.shards) as report,
-    ):
+    def episodes_in(shard: int) -> list[Episode]:
+        rng = stream(plan.seed, "shard", shard)
+        return team.episodes(draw_layouts(world, "train", plan.episodes_in(shard), rng), rng)
+
+    return write_episodes(out, plan, episodes_in, resume, force)
+
+
+def write_episodes(
+    out: Path, plan: EpisodeManifest, episodes_in: Callable[[int], list[Episode]], resume: bool, force: bool
+) -> dict[str, Any]:
+    with claim(out, "episodes", plan, resume, force), cpu_threads(1), progress("shards", plan.shards) as report:
         for number in range(plan.shards):
             try:
                 if not shard_path(out, number).exists():
-                    rng = stream(plan.seed, "shard", number)
-                    layouts = draw_layouts(world, "train", plan.episodes_in(number), rng)
-                    write_shard(shard_path(out, number), team.episodes(layouts, rng))
+                    write_shard(shard_path(out, number), episodes_in(number))
             except KeyboardInterrupt:
                 raise Interrupted(f"Stopped after {number} shards. Add --resume to continue {out}.") from None
             report(number + 1, "")
     return {
         "out": str(out),
-        "env": world.env_id,
+        "env": plan.world.env_id,
         "episodes": plan.episodes,
         "support": plan.support,
         "query": plan.query,

@@ -1,7 +1,7 @@
 """Scoring a trained run, or a reference."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,14 @@ class Exam:
     trials: list[Trial]
     facts: dict[str, Any]
 
+    def cut_to(self, share: float) -> "Exam":
+        """With every support walk stopped after this share of its steps."""
+        trials = [
+            replace(trial, walks=[walk.stopped_after(int(share * len(walk.actions))) for walk in trial.walks])
+            for trial in self.trials
+        ]
+        return Exam(trials, self.facts | {"walked": share})
+
 
 def set_exam(
     team: Team, tasks: storage.PathLike | None, episodes: int | None, seed: int, split: Split, rule: SplitRule
@@ -64,9 +72,11 @@ def evaluate(
     seed: int = EvalConfig.seed,
     split: Split = "test",
     paste: bool = False,
+    walked: float = 1.0,
     against: Sequence[storage.PathLike] = (),
     support: storage.PathLike | None = None,
     query: storage.PathLike | None = None,
+    allow_pickle: bool = False,
     learner: LearnerName | None = None,
     env_args: Mapping[str, Any] | None = None,
     device: str = "auto",
@@ -74,6 +84,7 @@ def evaluate(
     """Do what `envmap eval` does, and return what it prints with `--json`."""
     resolve_device(device)
     require(not isinstance(against, str), "`against` is a list of names, such as ['occupancy'].")
+    require(0 <= walked <= 1, f"--walked is a share of the walk, from 0 to 1, not {walked}.")
     network = _network(model, device, learner)
     world = choose_world(env, env_args, network.manifest.world if network else None)
     contestant = _contestant(model, network, world)
@@ -81,7 +92,8 @@ def evaluate(
     rule = network.manifest.config.split if network else "layout"
 
     with cpu_threads(1):
-        exam = set_exam(Team.named(world, support, query), tasks, episodes, seed, split, rule)
+        exam = set_exam(Team.named(world, support, query, allow_pickle), tasks, episodes, seed, split, rule)
+        exam = exam.cut_to(walked)
         scores = score(contestant, exam.trials, paste=paste, label=str(model))
         result = {"model": str(model), **exam.facts, "paste": paste, **scores.metrics()}
         if network and rule == "seed":
@@ -102,5 +114,5 @@ def _network(model: storage.PathLike | Mapper, device: str, learner: LearnerName
 def _contestant(model: object, network: MapNetwork | None, world: World) -> Contestant:
     if network is None:
         return REFERENCES[str(model)](world)
-    check_fits(network.manifest.world, world)
+    check_fits(network.manifest, world)
     return Trained(network)

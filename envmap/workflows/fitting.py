@@ -20,10 +20,12 @@ from envmap.grid.episodes import Episode
 from envmap.grid.layouts import draw_layouts
 from envmap.grid.network import MapNetwork, MapperManifest
 from envmap.grid.palette import palette_of
-from envmap.grid.rounds import round_layouts, total_steps, trained_on
+from envmap.grid.rounds import round_layouts, stream_of, total_steps, trained_on
 from envmap.grid.sampling import sample_task
 from envmap.grid.scoring import score
+from envmap.grid.supports import whole_support
 from envmap.grid.trials import Trial
+from envmap.grid.worlds import World
 from envmap.learners.base import Learner
 from envmap.reports.intervals import Metric
 from envmap.training.checkpoints import Position
@@ -45,8 +47,11 @@ class Summary:
     metrics: dict[str, Any]  # of the last weights, on validation tasks
 
 
-def plan_training(config: TrainConfig, team: Team, data: str | None = None) -> MapperManifest:
-    return MapperManifest(team.world, palette_of(team.world), config, team.support.name, team.query.name, data)
+def plan_training(
+    config: TrainConfig, team: Team, data: str | None = None, more_worlds: Sequence[World] = ()
+) -> MapperManifest:
+    palette = palette_of(team.world, *more_worlds)
+    return MapperManifest(team.world, palette, config, team.support.name, team.query.name, data, list(more_worlds))
 
 
 def run_training(
@@ -61,12 +66,20 @@ def run_training(
 ) -> Summary:
     network = MapNetwork(plan, learner, resolve_device(device))
     with cpu_threads(plan.config.threads):
-        trials = team.trials(EvalConfig(plan.config.validation_tasks), "valid", plan.config.split)
+        teams = [replace(team, world=world) for world in plan.worlds]
+        exam = EvalConfig(max(1, plan.config.validation_tasks // len(teams)))
+        trials = [trial for each in teams for trial in each.trials(exam, "valid", plan.config.split)]
         with claim(folder, "mapper", plan, resume, force) as work_left:
             if work_left:
-                episodes = (lambda step: stored) if stored else _buffer(plan, team).at
+                episodes = (lambda step: stored) if stored else _streamed(plan, teams)
                 storage.write_record(folder / SUMMARY, "summary", _train(network, episodes, trials, folder))
     return storage.read_record(folder / SUMMARY, "summary", Summary)
+
+
+def _streamed(plan: MapperManifest, teams: list[Team]) -> Callable[[int], Sequence[Episode]]:
+    """The worlds take turns, a step each."""
+    buffers = [_buffer(plan, team) for team in teams]
+    return lambda step: buffers[step % len(buffers)].at(step // len(buffers))
 
 
 def _buffer(plan: MapperManifest, team: Team) -> EpisodeBuffer:
@@ -75,9 +88,9 @@ def _buffer(plan: MapperManifest, team: Team) -> EpisodeBuffer:
 
     def collect(number: int) -> list[Episode]:
         rng = stream(config.seed, "walks", number)
-        return walkers.episodes(round_layouts(plan, number), rng, config.stream.longest_walk)
+        return walkers.episodes(round_layouts(plan, team.world, number), rng, config.stream.longest_walk)
 
-    return EpisodeBuffer(collect, config.stream)
+    return EpisodeBuffer(collect, stream_of(plan, team.world))
 
 
 def _train(
@@ -118,7 +131,7 @@ def _precision_spread(network: MapNetwork, trials: list[Trial]) -> dict[str, flo
     """The POEM paper's appendix A.6: the variance of the global precisions over that of the means."""
     if not network.learner.uses_precisions:
         return {}
-    walks = [(walk.views, walk.poses) for trial in trials[:2] for walk in trial.walks]
-    experts = network.learner.encoder(network.inputs.support(walks).views)
-    ratio = (experts.precision.global_.var() / experts.mean.global_.var()).item()
+    experts = [network.learner.encoder(whole_support(trial.walks, network.inputs, False).views) for trial in trials[:2]]
+    precisions, means = torch.cat([e.precision.global_ for e in experts]), torch.cat([e.mean.global_ for e in experts])
+    ratio = (precisions.var() / means.var()).item()
     return {"precision_variance_ratio": ratio} if np.isfinite(ratio) else {}

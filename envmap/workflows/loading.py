@@ -8,12 +8,12 @@ import torch
 
 from envmap import storage
 from envmap.bundled import locate, shipped
-from envmap.config import DEFAULT_ENV
+from envmap.config import DEFAULT_ENV, GENERAL_MAPPER
 from envmap.core.devices import resolve_device
-from envmap.errors import EnvmapError, require
+from envmap.errors import require
 from envmap.grid.mapper import Mapper
 from envmap.grid.network import MapNetwork, MapperManifest
-from envmap.grid.worlds import World
+from envmap.grid.worlds import World, register
 from envmap.learners.base import Learner
 from envmap.learners.registry import LearnerName, find_learner, is_external, name_of
 from envmap.training.runs import finished_manifest
@@ -61,25 +61,16 @@ def learner_of(manifest: MapperManifest, given: LearnerName | None, folder: Path
 
 def choose_world(env: str | None, env_args: Mapping[str, Any] | None, own: World | None = None) -> World:
     """The world that the user named, else the model's own, else the default."""
+    register(env or "")
     if own is not None and env in (None, own.env_id):
         return World.named(own.env_id, own.env_args | dict(env_args or {}))
     return World.named(env or DEFAULT_ENV, env_args)
 
 
 def shipped_mapper_for(world: World) -> str:
-    """The shipped POEM mapper for this world, else one for worlds of its shape."""
-    manifests = {name: read_manifest(folder) for name, folder in shipped("mapper").items()}
-    fitting = [
-        name
-        for name, manifest in manifests.items()
-        if (manifest.world.size, manifest.world.view_size) == (world.size, world.view_size)
-    ]
-    if not fitting:
-        raise EnvmapError(
-            f"No shipped mapper fits {world.env_id}. Train one with `envmap train --env {world.env_id} --out DIR`, "
-            "then use `envmap render DIR`."
-        )
-    return min(
-        fitting,
-        key=lambda n: (manifests[n].world.env_id != world.env_id, manifests[n].config.learner != "poem"),
-    )
+    """The shipped POEM mapper that was made for this world, else the general one."""
+    for name, folder in shipped("mapper").items():
+        manifest = read_manifest(folder)
+        if manifest.config.learner == "poem" and manifest.worlds == [world]:
+            return name
+    return GENERAL_MAPPER

@@ -11,7 +11,7 @@ from envmap.config import AgentConfig, EvalConfig, Role, TrainConfig, override
 from envmap.core.devices import resolve_device
 from envmap.progress import say
 from envmap.training.runs import check_output, locked
-from envmap.workflows.agents import check_trainable, evaluate_agent, train_agent
+from envmap.workflows.agents import evaluate_agent, train_agent
 from envmap.workflows.evaluate import evaluate
 from envmap.workflows.loading import choose_world
 from envmap.workflows.parallel import run_jobs
@@ -35,7 +35,6 @@ def pipeline(
     agents, mapper = {role: out / role for role in get_args(Role)}, out / "mapper"
     # Whatever a later stage would refuse is refused now.
     resolve_device(device)
-    check_trainable(world)
     override(AgentConfig(seed=seed), steps=agent_steps)
     override(TrainConfig().schedule, steps=steps)
     override(EvalConfig(), tasks=episodes)

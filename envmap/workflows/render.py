@@ -35,6 +35,7 @@ def render(
     learner: LearnerName | None = None,
     env_args: Mapping[str, Any] | None = None,
     device: str = "auto",
+    allow_pickle: bool = False,
 ) -> dict[str, Any]:
     """A GIF of one walk, or a PNG gallery of the maps after ten."""
     animated = out.suffix.lower() == ".gif"
@@ -47,15 +48,15 @@ def render(
     check_count("steps", steps)
     network = open_network(model, device, learner)
     mapper, world = Mapper(network), choose_world(env, env_args, network.manifest.world)
-    check_fits(network.manifest.world, world)
-    walker = load_agent(agent or default_agent(world, "optimal"))
+    check_fits(network.manifest, world)
+    walker = load_agent(agent or default_agent(world, "optimal"), allow_pickle)
     if note := split_note(world, "test"):
         say(note)
 
     rng = stream(seed, "render")
     source = layout_stream(world, "test", rng, network.manifest.config.split)
     layouts = [next(source)] if animated else next(layout_groups(source, GALLERY_MAPS))
-    heading = f"{world.env_id}   |   mapper: {Path(model).name}   |   agent: {Path(walker.name).name}"
+    heading = pictures.heading_of(world, model, walker.name)
     with cpu_threads(1):
         walks = walker.walk(world, layouts, rng, steps)
         estimates = [pictures.live_estimates(mapper, walk, paste) for walk in walks]

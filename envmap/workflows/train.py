@@ -1,17 +1,21 @@
 """`envmap train`: from the user's settings, and those of any earlier run, to a plan."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from envmap import storage
-from envmap.agents.team import Team
-from envmap.config import EncoderName, Preset, SplitRule, TrainConfig, override
+from envmap.agents.frontier import FrontierAgent
+from envmap.agents.team import Team, resumed_agent
+from envmap.config import EncoderName, Form, Preset, SplitRule, TrainConfig, override
 from envmap.core.devices import resolve_device
 from envmap.errors import require
+from envmap.grid.episodes import Episode
 from envmap.grid.layouts import split_note
 from envmap.grid.network import MapperManifest
 from envmap.grid.shards import StoredEpisodes
+from envmap.grid.worlds import World
 from envmap.learners.registry import LearnerName, find_learner, name_of
 from envmap.progress import say
 from envmap.training.runs import check_output, stored_plan
@@ -20,12 +24,13 @@ from envmap.workflows.loading import choose_world, learner_of
 
 
 def train(
-    env: str | None = None,
+    env: str | Sequence[str] | None = None,
     out: storage.PathLike | None = None,
     *,
     data: storage.PathLike | None = None,
     learner: LearnerName | None = None,
     encoder: EncoderName | None = None,
+    form: Form | None = None,
     preset: Preset | None = None,
     steps: int | None = None,
     seed: int | None = None,
@@ -34,6 +39,7 @@ def train(
     split: SplitRule | None = None,
     support: storage.PathLike | None = None,
     query: storage.PathLike | None = None,
+    allow_pickle: bool = False,
     env_args: Mapping[str, Any] | None = None,
     threads: int | None = None,
     device: str = "auto",
@@ -42,7 +48,8 @@ def train(
 ) -> dict[str, Any]:
     """Do what `envmap train` does, and return what it prints with `--json`.
 
-    Settings left as None take their defaults, or with `resume` those of the run in `out`.
+    Settings left as None take their defaults, or with `resume` those of the run in `out`. Several envs take
+    turns.
     """
     require(out, "Training needs a folder to write to. Pass out=...")
     folder = Path(out or "")
@@ -52,30 +59,36 @@ def train(
     config = TrainConfig.for_preset(preset)
     if earlier and preset in (None, earlier.config.network.preset):
         config = earlier.config
-    config = config.changed(encoder=encoder, width=width, steps=steps, learning_rate=learning_rate)
+    ids = [env] if isinstance(env, str) else list(env or ())
+    config = config.changed(encoder, form, width, steps, learning_rate)
     config = override(config, learner=learner and name_of(learner), seed=seed, split=split, threads=threads)
     if earlier:
         learner_class = learner_of(earlier, learner, folder)
-        data, support, query = data or earlier.data, support or earlier.support, query or earlier.query
+        support = resumed_agent(support, earlier.support, "--support")
+        data, query = data or earlier.data, resumed_agent(query, earlier.query, "--query")
     else:
         learner_class = find_learner(learner or config.learner)
 
     if data:
-        require(env is None and not env_args, "Give --env or --data, not both: stored episodes name their own env.")
         require(config.split == "layout", "Stored episodes are split by layout. Use --env with --split seed.")
-        stored = StoredEpisodes(Path(data))
-        world = choose_world(None, None, stored.manifest.world)
+        world, stored = _stored(Path(data), ids, env_args)
+        more_worlds = []
     else:
-        stored, world = None, choose_world(env, env_args, earlier.world if earlier else None)
-    team = Team.named(world, support, query)
-    if note := split_note(world, "valid"):
-        say(note)
+        stored, (world, *more_worlds) = None, _worlds(ids, env_args, earlier.worlds if earlier else [])
+    if not (form or earlier):
+        config = config.suited_to([each.size for each in (world, *more_worlds)])
+    if more_worlds:  # shipped agents each serve one world
+        support, query = support or FrontierAgent.name, query or FrontierAgent.name
+    team = Team.named(world, support, query, allow_pickle)
+    for each in (world, *more_worlds):
+        if note := split_note(each, "valid"):
+            say(note)
 
-    plan = plan_training(config, team, str(data) if data else None)
+    plan = plan_training(config, team, str(data) if data else None, more_worlds)
     summary = run_training(plan, learner_class, team, folder, device, resume, force, stored)
     return {
         "out": str(folder),
-        "env": world.env_id,
+        "env": ",".join(each.env_id for each in plan.worlds),
         "learner": config.learner,
         "encoder": config.network.encoder,
         "steps": summary.steps,
@@ -84,3 +97,22 @@ def train(
         "split": "valid",
         **summary.metrics,
     }
+
+
+def _worlds(ids: list[str], env_args: Mapping[str, Any] | None, earlier: list[World]) -> list[World]:
+    pairs = zip_longest(ids, earlier[: len(ids) or None])
+    return [choose_world(env, env_args, own) for env, own in pairs] or [choose_world(None, env_args)]
+
+
+def _stored(folder: Path, ids: list[str], env_args: Mapping[str, Any] | None) -> tuple[World, Sequence[Episode]]:
+    stored = StoredEpisodes(folder)
+    own = stored.manifest.world
+    require(
+        ids in ([], [own.env_id]) and not env_args,
+        f"The episodes in {folder} are of {own.env_id}. Give --env or --data, not both.",
+    )
+    world, episodes = choose_world(ids[0] if ids else None, None, own), stored.for_training()
+    require(episodes, f"No episode in {folder} is on a training layout. Collect or import more.")
+    if len(episodes) < len(stored):
+        say(f"Leaving out {len(stored) - len(episodes)} of {len(stored)} episodes, which are on test or valid layouts.")
+    return world, episodes

@@ -26,5 +26,5 @@ class Reference(ABC):
 
     def _score_trial(self, trial: Trial) -> np.ndarray:
         walks = Sightings.along(trial.walks, views_by(trial.walks, WHOLE_WALK))
-        blank = Sightings.none(len(trial.poses), walks.cells.shape[1:])
+        blank = Sightings.none(len(trial.poses), walks.size)
         return self.score(walks, blank.after(patches_of(trial.views), trial.poses)[0])

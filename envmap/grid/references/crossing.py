@@ -14,7 +14,7 @@ from minigrid.envs.crossing import CrossingEnv
 
 from envmap.errors import require
 from envmap.grid.cells import EMPTY, IS_GOAL, WALL, kinds_of
-from envmap.grid.layouts import layout_at
+from envmap.grid.layouts import layouts_at
 from envmap.grid.worlds import World
 
 LARGEST_SIDE = 11  # 37,128 layouts at most; the next size has millions
@@ -31,7 +31,7 @@ def all_layouts(world: World) -> tuple[np.ndarray, np.ndarray]:
     require(is_crossing(world), f"bayes knows Crossing worlds up to side {LARGEST_SIDE} only. Use occupancy.")
     env, side = world.make(), world.size[0]
     obstacle = kinds_of(np.array([env.obstacle_type().encode()]))[0]
-    example = kinds_of(layout_at(env, 0).grid)
+    example = kinds_of(layouts_at(world, [0])[0].grid)
     bare = np.pad(np.where(IS_GOAL[example], example, EMPTY)[1:-1, 1:-1], 1, constant_values=WALL)
 
     rivers = list(product(("column", "row"), range(2, side - 2, 2)))

@@ -14,6 +14,7 @@ from envmap.config import (
     COMPARED_SEEDS,
     COMPARED_STEPS,
     EncoderName,
+    Form,
     Preset,
     SplitRule,
     TrainConfig,
@@ -28,7 +29,7 @@ from envmap.grid.network import MapperManifest
 from envmap.grid.references.registry import REFERENCES, references_for
 from envmap.grid.scoring import Scores, score
 from envmap.grid.trials import Trial
-from envmap.grid.worlds import World
+from envmap.grid.worlds import World, register
 from envmap.learners.registry import find_learner
 from envmap.progress import say
 from envmap.training.runs import SCORES, SUMMARY, check_plan, is_finished, locked
@@ -51,6 +52,7 @@ def compare(
     seed: int = 0,
     steps: int = COMPARED_STEPS,
     encoder: EncoderName | None = None,
+    form: Form | None = None,
     preset: Preset | None = None,
     width: int | None = None,
     learning_rate: float | None = None,
@@ -60,6 +62,7 @@ def compare(
     paste: bool = False,
     support: str | None = None,
     query: str | None = None,
+    allow_pickle: bool = False,
     env_args: Mapping[str, Any] | None = None,
     jobs: int | None = None,
     device: str = "auto",
@@ -71,11 +74,12 @@ def compare(
     require(learners, "--learners is empty. Name some, such as poem,protonet,gru.")
     resolve_device(device)
     storage.check_writable(out / "report.md")
-    team = Team.named(choose_world(env, env_args), support, query)
+    team = Team.named(choose_world(env, env_args), support, query, allow_pickle)
     references = list(dict.fromkeys(references_for(team.world) + [name for name in learners if name in REFERENCES]))
     require(references == references_for(team.world), f"bayes cannot score {team.world.env_id}. Leave it out.")
     learners = [name for name in learners if name not in REFERENCES]
-    config = override(TrainConfig.for_preset(preset).changed(encoder, width, steps, learning_rate), split=split)
+    config = override(TrainConfig.for_preset(preset).changed(encoder, form, width, steps, learning_rate), split=split)
+    config = config if form else config.suited_to([team.world.size])
 
     plans = {}
     for name in learners:
@@ -87,8 +91,11 @@ def compare(
     with cpu_threads(1):
         exam = set_exam(team, tasks, episodes, 0, "test", config.split)
 
+    # A recurrent learner is the slowest, and starting it last would leave the other cores idle.
+    plans = dict(sorted(plans.items(), key=lambda item: find_learner(item[0][0]).order_free))
     work: dict[tuple[str, int], Callable[[], Run | str]] = {
-        key: partial(_run, plan, _folder(out, *key), exam.trials, paste, device, force) for key, plan in plans.items()
+        key: partial(_run, plan, _folder(out, *key), exam.trials, paste, device, force, allow_pickle)
+        for key, plan in plans.items()
     }
     work |= {(name, 0): partial(_reference, name, team.world, exam.trials) for name in references}
     rows = {name: Row(is_reference=name in references) for name in (*learners, *references)}
@@ -100,6 +107,7 @@ def compare(
                 rows[name].runs[run_seed] = outcome
         settings: dict[str, Any] = {
             "encoder": config.network.encoder,
+            "form": config.network.form,
             "preset": preset,
             "width": config.network.width,
             "steps": steps,
@@ -113,17 +121,21 @@ def _folder(out: Path, learner: str, seed: int) -> Path:
 
 
 def _reference(name: str, world: World, trials: list[Trial]) -> Run:
+    register(world.env_id)
     return Run(score(REFERENCES[name](world), trials, HORIZONS))
 
 
-def _run(plan: MapperManifest, folder: Path, trials: list[Trial], paste: bool, device: str, force: bool) -> Run | str:
+def _run(
+    plan: MapperManifest, folder: Path, trials: list[Trial], paste: bool, device: str, force: bool, allow_pickle: bool
+) -> Run | str:
     """The run's scores, or why it failed."""
     learner, label = plan.config.learner, f"{plan.config.learner}, seed {plan.config.seed}"
     try:
         if is_finished(folder, "mapper") and not force:
             say(f"{label}: already trained")
         else:
-            team = Team.named(plan.world, plan.support, plan.query)
+            register(plan.world.env_id)  # in this worker too; the plan is the user's own, not a file's
+            team = Team.named(plan.world, plan.support, plan.query, allow_pickle)
             run_training(plan, find_learner(learner), team, folder, device, resume=not force, force=force)
             say(f"{label}: trained")
         summary = storage.read_record(folder / SUMMARY, "summary", Summary)

@@ -1,0 +1,75 @@
+"""`MapWrapper` among other wrappers and inside vector envs."""
+
+import io
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from helpers import CROSSING, believe, stock_walk
+from minigrid.wrappers import ImgObsWrapper, RGBImgObsWrapper
+from PIL import Image
+from stable_baselines3.common.vec_env import DummyVecEnv
+
+import envmap
+
+
+@pytest.mark.filterwarnings("ignore:.*different from the unwrapped")
+def test_the_wrapper_maps_each_episode_afresh_whatever_the_observation(mapper):
+    env = envmap.MapWrapper(RGBImgObsWrapper(gym.make(CROSSING)), mapper)
+    for seed in (0, 1):
+        _, info = env.reset(seed=seed)
+        for action in (1, 2, 2, 0):
+            *_, info = env.step(action)
+        assert info["map"] == mapper.decode(believe(mapper, *stock_walk(seed=seed, actions="1220")[:2]))
+    check_env(envmap.MapWrapper(gym.make(CROSSING), mapper), skip_render_check=True)
+
+
+def short_episodes(mapper):
+    """Two steps each, so that turning on the spot sees three of the four ways."""
+    return lambda: ImgObsWrapper(envmap.MapWrapper(gym.make(CROSSING, max_steps=2), mapper))
+
+
+def assert_maps_only_this_episode(estimate, env, mapper):
+    """Against a belief made from scratch of the right turns taken so far."""
+    env, views, poses = env.unwrapped, [], []
+    for direction in range(env.step_count + 1):
+        env.agent_dir = direction
+        views.append(env.gen_obs()["image"])
+        poses.append(envmap.pose_of(env))
+    assert estimate == mapper.decode(believe(mapper, views, poses))
+
+
+@pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
+def test_gymnasiums_vector_envs_never_mix_episodes(mapper, mode):
+    envs = SyncVectorEnv([short_episodes(mapper)] * 2, autoreset_mode=mode)
+    envs.reset(seed=0)
+    for _ in range(7):
+        for estimate, env in zip(envs.step([1, 1])[-1]["map"], envs.envs, strict=True):
+            assert_maps_only_this_episode(estimate, env, mapper)
+
+
+def test_sb3s_vector_env_never_mixes_episodes(mapper):
+    envs = DummyVecEnv([short_episodes(mapper)] * 2)
+    envs.seed(0)
+    envs.reset()
+    for step in range(1, 6):
+        *_, dones, infos = envs.step(np.array([1, 1]))
+        for n, env in enumerate(envs.envs):
+            assert_maps_only_this_episode((envs.reset_infos if dones[n] else infos)[n]["map"], env, mapper)
+        if step == 2:
+            assert infos[1]["map"] == mapper.decode(believe(mapper, *stock_walk(seed=1, actions="11")[:2]))
+
+
+def test_a_reset_beneath_the_wrapper_starts_a_new_map(mapper):
+    env = envmap.MapWrapper(gym.wrappers.Autoreset(gym.make(CROSSING, max_steps=2)), mapper)
+    env.reset(seed=0)
+    for _ in range(7):
+        assert_maps_only_this_episode(env.step(1)[-1]["map"], env, mapper)
+
+
+def test_a_notebook_shows_an_estimate_as_a_picture(mapper):
+    single, batch = (Image.open(io.BytesIO(mapper.decode(mapper.prior(batch=n))._repr_png_())) for n in (None, 2))
+    assert batch.width == single.width and batch.height > 2 * single.height
+    assert (np.asarray(single) == (0, 255, 0)).all(axis=2).any()  # the goal
