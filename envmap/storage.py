@@ -4,10 +4,10 @@ import json
 import os
 import tempfile
 import uuid
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 import safetensors
@@ -25,6 +25,7 @@ VERSIONS = {
     "belief": 1,
     "checkpoint": 1,
     "episodes": 1,
+    "fewshot": 1,
     "mapper": 1,
     "scores": 1,
     "shard": 1,
@@ -48,12 +49,18 @@ def cannot_write(path: Path, error: OSError) -> EnvmapError:
 
 
 def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
     """Replace `path` atomically: a reader, or a crash, finds the old file or the new one."""
     partial = path.parent / f".{uuid.uuid4().hex}.partial"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

@@ -1,21 +1,22 @@
 #!/usr/bin/env bash
-# Every run behind docs/results.md, into runs/results. Finished runs are kept.
+# Every run behind docs/results.md and docs/image-results.md, into runs/results. Finished runs are kept.
 #
 #   python3 scripts/run.py bash scripts/results.sh [SECTION...]
 #
-# The replay section needs REPLAY to name the task file; the other sections need nothing.
+# `replay` needs REPLAY to name the task file. The image sections need DATA to name the folder that
+# `envmap fewshot download` filled with Omniglot, Flowers, Textures and Birds.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 out=runs/results
 mkdir -p $out
 
 placed() {
-    time envmap compare --out $out/placed
+    python scripts/measure.py envmap compare --out $out/placed
 }
 
 others() {
-    envmap compare --out $out/placed --learners \
-        poem,protonet,gru,maml,maml-first-order,versa,versa-point,versa-variational,cnp,finetune
+    envmap compare --seeds 1 --out $out/others --learners \
+        poem,versa,versa-point,versa-variational,cnp,maml,maml-first-order,finetune
 }
 
 appended() {
@@ -27,7 +28,7 @@ paper() {
 }
 
 pipeline() {
-    time envmap pipeline --seed 1 --out $out/pipeline --resume
+    python scripts/measure.py envmap pipeline --seed 1 --out $out/pipeline --resume
 }
 
 # Seed 0 is shipped, and the pipeline trains seed 1.
@@ -48,7 +49,52 @@ replay() {
     done
 }
 
-for section in ${@:-placed others appended paper pipeline agents ${REPLAY:+replay}}; do
+# scripts/ship.py scores the other three worlds.
+worlds() {
+    for world in LavaCrossingS11N5:occupancy,bayes KeyCorridorS3R3:occupancy; do
+        envmap train --env MiniGrid-${world%:*}-v0 --steps 2000 --out $out/${world%:*} --resume
+        envmap eval $out/${world%:*} --walked 0.25 --against ${world#*:}
+    done
+    for world in BabyAI-GoTo MiniGrid-LockedRoom MiniGrid-ObstructedMaze-2Dlhb MiniGrid-Playground; do
+        envmap eval minigrid --env $world-v0 --episodes 20 --against occupancy
+    done
+    python scripts/every_env.py
+}
+
+world_agents() {
+    for world in FourRooms DoorKey-8x8; do
+        envmap agent train --env MiniGrid-$world-v0 --out $out/optimal-$world --resume
+        envmap agent eval $out/optimal-$world
+    done
+}
+
+# Takes the name of the output folder, the source, and further options.
+fewshot() {
+    local learners=poem,protonet
+    case $2 in omniglot | flowers) learners+=,finetune,maml-head ;; esac
+    envmap fewshot compare --out "$out/$1-$2" --source "$2" --data "$DATA" --learners $learners --seeds 1 "${@:3}"
+}
+
+partial() {
+    for source in omniglot flowers textures birds; do fewshot random $source; done
+    for source in flowers textures birds; do fewshot disjoint $source --crops disjoint; done
+    fewshot appended flowers --encoder appended --learners poem,protonet
+}
+
+standard() {
+    local dinov2=$out/vit_small_patch14_dinov2.safetensors
+    [ -f $dinov2 ] || python scripts/dinov2_weights.py $dinov2
+    fewshot standard omniglot --task standard
+    for source in flowers textures birds; do fewshot standard $source --task standard --backbone $dinov2 --frozen; done
+}
+
+image_paper() {
+    envmap fewshot train --source flowers --data "$DATA" --preset paper --input-size 32 --steps 60 \
+        --out $out/image-paper --resume
+}
+
+maps="placed others appended paper pipeline agents worlds world_agents"
+for section in ${@:-$maps ${REPLAY:+replay} ${DATA:+partial standard image_paper}}; do
     echo "== $section"
     $section
 done

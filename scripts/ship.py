@@ -46,11 +46,11 @@ CROSSING_EXAM = {"episodes": 1000, "against": ["occupancy", "bayes"]}
 QUARTER_WALK = {"walked": 0.25, "against": ["occupancy"]}
 MAPPERS = {  # the slowest first
     "crossing-gru": Recipe({"learner": "gru"}, CROSSING_EXAM),
-    GENERAL_MAPPER: Recipe({"env": MIX, "steps": 6000}, {"against": ["occupancy"]}),
+    GENERAL_MAPPER: Recipe({"env": MIX}, {"against": ["occupancy"]}),
     "four-rooms": Recipe({"env": FOUR_ROOMS}, QUARTER_WALK),
     "crossing": Recipe({}, CROSSING_EXAM),
     "crossing-protonet": Recipe({"learner": "protonet"}, CROSSING_EXAM),
-    "multi-room": Recipe({"env": MULTI_ROOM}, QUARTER_WALK),
+    "multi-room": Recipe({"env": MULTI_ROOM, "steps": 3000}, QUARTER_WALK),
     "door-key": Recipe({"env": DOOR_KEY}, QUARTER_WALK),
 }
 

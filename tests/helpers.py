@@ -1,5 +1,6 @@
 """What several test files need. Stock MiniGrid is the independent answer throughout."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 
 import envmap
+from envmap import storage
 from envmap.config import DEFAULT_ENV, NetworkConfig, TaskConfig, TrainConfig
 from envmap.grid.network import MapNetwork, MapperManifest
 from envmap.grid.palette import palette_of
@@ -16,6 +18,7 @@ from envmap.learners.registry import find_learner
 
 ROOT = Path(__file__).parent.parent
 REPLAY = ROOT.parent / "shared" / "data" / "crossing-replay.jsonl"
+SHARED_IMAGES = REPLAY.parent / "images"
 CROSSING = DEFAULT_ENV
 SMALL = "MiniGrid-SimpleCrossingS9N2-v0"
 DOOR_KEY = "MiniGrid-DoorKey-8x8-v0"
@@ -52,3 +55,23 @@ def untrained(learner="poem", env_id=SMALL, env_args=None, **network):
     config = TrainConfig.for_preset(network.pop("preset", None))
     config = replace(config, learner=learner, network=NetworkConfig(**vars(config.network) | network))
     return MapNetwork(MapperManifest(world, palette_of(world), config, "", ""), find_learner(learner), CPU)
+
+
+def weights(folder):
+    return storage.read_tensors(folder / "weights.safetensors", "weights")[0]
+
+
+def same_weights(a, b, prefix=""):
+    theirs = weights(b)
+    return all(np.array_equal(array, theirs[name]) for name, array in weights(a).items() if name.startswith(prefix))
+
+
+def signal_at_call(monkeypatch, owner, method, call, number):
+    original, calls = getattr(owner, method), iter(range(1, 10**6))
+
+    def counted(*args, **kwargs):
+        if next(calls) == call:
+            os.kill(os.getpid(), number)
+        return original(*args, **kwargs)
+
+    monkeypatch.setattr(owner, method, counted)

@@ -125,7 +125,10 @@ def test_frontier_opens_every_door_sees_every_floor_and_stops(env_id):
     seen = Sightings.along(walks, [len(walk.views) for walk in walks]).seen
     for walk, cells in zip(walks, seen, strict=True):
         views, _, grids = stock_walk(env_id, walk.layout.seed, actions=walk.actions, max_steps=400)
-        assert np.array_equal(views, walk.views) and not (walk.terminated or walk.truncated)
+        assert np.array_equal(views, walk.views) and not walk.truncated
+        if walk.terminated:  # the ball that was in its way was the mission's
+            assert "Obstructed" in env_id and walk.rewards[-1] > 0
+            continue
         assert (grids[-1][grids[-1][..., 0] == OBJECT_TO_IDX["door"], 2] == STATE_TO_IDX["open"]).all()
         assert cells[reachable_cells(kinds_of(grids[-1:]), walk.poses[-1:])[0]].all()
 

@@ -19,7 +19,7 @@ from scripts import every_env
 
 SAMPLE_IDS = [
     "BabyAI-BossLevel-v0",  # prints during reset
-    "BabyAI-PutNextS5N2Carrying-v0",  # starts with something in hand
+    "BabyAI-PutNextS5N2Carrying-v1",  # starts with something in hand
     "MiniGrid-DistShift1-v0",
     "MiniGrid-Dynamic-Obstacles-16x16-v0",
     "MiniGrid-GoToDoor-5x5-v0",

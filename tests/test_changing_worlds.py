@@ -10,7 +10,6 @@ from minigrid.core.constants import OBJECT_TO_IDX, STATE_TO_IDX
 import envmap
 from envmap.agents.team import load_agent
 from envmap.core.seeding import stream
-from envmap.grid.cells import kinds_of
 from envmap.grid.episodes import replay
 from envmap.grid.layouts import layouts_at
 from envmap.grid.scoring import seen_and_unchanged
@@ -98,5 +97,12 @@ def test_a_cell_that_changed_out_of_sight_is_seen_but_not_unchanged():
     world = World.named(BALLS)
     (walk,) = replay(world, layouts_at(world, [0]), [[0, 0, 6, 6, 6]])  # turns its back on the room
     (seen,), (unchanged,) = seen_and_unchanged([walk], np.array([6]))
-    moved = (np.diff(kinds_of(stock_walk(BALLS, actions=walk.actions)[2]), axis=0) != 0).any(axis=0)
-    assert (seen & moved).any() and np.array_equal(unchanged, seen & ~moved)
+    env, expected = gym.make(BALLS).unwrapped, np.zeros((8, 8), bool)
+    env.reset(seed=0)
+    for action in (None, *walk.actions):
+        before = env.grid.encode()
+        view = (env.gen_obs() if action is None else env.step(action)[0])["image"]
+        expected &= (before == env.grid.encode()).all(axis=2)
+        for cell in np.ndindex(8, 8):
+            expected[cell] |= bool((at := env.relative_coords(*cell)) and view[at][0])
+    assert (seen & ~unchanged).any() and np.array_equal(unchanged, expected)

@@ -126,5 +126,5 @@ def test_bad_input_gets_one_plain_line_and_writes_nothing(cli, tmp_path, argumen
 
 def test_import_and_help_do_not_load_torch():
     code = "import sys, envmap.cli.main as m; m.app(['train', '--help'], standalone_mode=False); print(*sys.modules)"
-    output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "--learner" in output and not {"torch", "numba", "minigrid"} & set(output)
+    output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert "--learner" in output and not {"torch", "numba", "minigrid"} & set(output.splitlines()[-1].split())

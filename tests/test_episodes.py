@@ -22,7 +22,8 @@ from envmap.grid.task_files import read_task_file
 
 @pytest.mark.parametrize("env_id", [CROSSING, "MiniGrid-LavaGapS6-v0", "MiniGrid-Dynamic-Obstacles-6x6-v0"])
 def test_stored_walks_replay_in_stock_minigrid(cli, tmp_path, env_id):
-    cli.json("collect", "--env", env_id, "--episodes", 4, "--out", "data", "--env-args", '{"max_steps": 60}')
+    team = () if env_id == CROSSING else ("--support", "shortest-path", "--query", "random")
+    cli.json("collect", "--env", env_id, *team, "--episodes", 4, "--out", "data", "--env-args", '{"max_steps": 60}')
     episodes = StoredEpisodes(tmp_path / "data")
     world = episodes.manifest.world
     env = gym.make(world.env_id, **world.env_args)

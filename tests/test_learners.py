@@ -150,6 +150,8 @@ def test_protonet_on_half_the_distance_is_a_linear_classifier(prototypes):
 def test_mamls_outer_gradient_matches_finite_differences(name, exact, small_episodes):
     network = untrained(name)
     task, maml = task_for(network, small_episodes)[0], network.learner.double()
+    support, queries = (replace(views, poses=views.poses.double()) for views in (task.support.views, task.queries))
+    task = replace(task, support=replace(task.support, views=support), queries=queries)
     parameters, generator = list(maml.parameters()), torch.Generator().manual_seed(0)
     start = torch.nn.utils.parameters_to_vector(parameters).detach()
     direction = torch.randn(start.shape, generator=generator, dtype=start.dtype)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import zipfile
 
+import made_up_images as made_up
 import numpy as np
 import pytest
 from helpers import ROOT, believe, stock_walk
@@ -14,6 +15,7 @@ from helpers import ROOT, believe, stock_walk
 import envmap
 from envmap import storage
 from envmap.grid.shards import StoredEpisodes
+from envmap.training.runs import Summary
 
 VERSION_1 = ROOT / "tests/fixtures/v1"
 FIXTURE_ENV = "MiniGrid-LavaGapS5-v0"
@@ -57,6 +59,19 @@ def test_a_version_1_mapper_and_belief_mean_what_they_did():
         np.testing.assert_allclose(
             mapper.decode(belief, paste=False).confidence, np.load(VERSION_1 / "confidence.npy"), atol=1e-4
         )
+
+
+def test_a_version_1_mapper_for_any_size_means_what_it_did():
+    mapper, (views, poses, _) = envmap.load(VERSION_1 / "conv-mapper", "cpu"), stock_walk(FIXTURE_ENV, actions="10")
+    confidence = mapper.decode(believe(mapper, views, poses, size=(6, 5)), paste=False).confidence
+    np.testing.assert_allclose(confidence, np.load(VERSION_1 / "conv-mapper/confidence.npy"), atol=1e-4)
+
+
+def test_a_version_1_image_run_scores_as_it_did(cli, tmp_path):
+    made_up.stripes(tmp_path / "stripes")
+    then = storage.read_record(VERSION_1 / "fewshot/summary.json", "summary", Summary).metrics["accuracy"]
+    now = cli.json("fewshot", "eval", VERSION_1 / "fewshot", "--split", "valid", "--episodes", then["n"])["accuracy"]
+    assert now["mean"] == pytest.approx(then["mean"], abs=0.01)
 
 
 def test_version_1_episodes_replay():

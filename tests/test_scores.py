@@ -15,10 +15,10 @@ from envmap.grid.answers import WHOLE_WALK
 from envmap.grid.cells import CODES, kinds_of
 from envmap.grid.references.bayes import Bayes
 from envmap.grid.references.crossing import all_layouts
-from envmap.grid.scoring import recognition
 from envmap.grid.worlds import World
 from envmap.reports.calibration import bin_totals, pooled_calibration
 from envmap.reports.intervals import jackknife, mean_of
+from envmap.reports.scores import share_right
 
 
 def test_intervals_are_students():
@@ -32,7 +32,7 @@ def test_intervals_are_students():
 
 def test_ties_count_as_a_fair_draw():
     scores = np.array([[2, 1, 0], [1, 1, 0], [0, 0, 0], [0, 1, 1], [np.nan] * 3])
-    assert recognition(scores, np.zeros(5, int)) == pytest.approx((1 + 1 / 2 + 1 / 3) / 5)
+    assert share_right(scores, np.zeros(5, int)) == pytest.approx((1 + 1 / 2 + 1 / 3) / 5)
 
 
 def test_calibration_error_on_paper():
@@ -66,7 +66,7 @@ def test_bayes_equals_brute_force_over_stock_minigrid():
     world, env = World.named(env_id), gym.make(env_id).unwrapped
     seeds = {stock_walk(env_id, seed, steps=0)[2].tobytes(): seed for seed in range(400)}.values()
     assert len(seeds) == 42
-    (trial,) = Team.named(world).trials(EvalConfig(tasks=1, ways=3, queries=20), "test")
+    (trial,) = Team.named(world, "shortest-path", "random").trials(EvalConfig(tasks=1, ways=3, queries=20), "test")
     answers = Bayes(world).answer([trial], [2, WHOLE_WALK], paste=False)
 
     for way, walk in enumerate(trial.walks):

@@ -9,7 +9,7 @@ import signal
 import numpy as np
 import pytest
 import torch
-from helpers import SMALL, believe, stock_walk
+from helpers import SMALL, believe, same_weights, signal_at_call, stock_walk
 
 import envmap
 from envmap import EnvmapError, storage
@@ -22,26 +22,6 @@ from envmap.training.loop import Diverged, fit
 from envmap.training.runs import locked
 
 TINY = "MiniGrid-LavaGapS6-v0"
-
-
-def weights(folder):
-    return storage.read_tensors(folder / "weights.safetensors", "weights")[0]
-
-
-def same_weights(a, b, prefix=""):
-    theirs = weights(b)
-    return all(np.array_equal(array, theirs[name]) for name, array in weights(a).items() if name.startswith(prefix))
-
-
-def signal_at_call(monkeypatch, owner, method, call, number):
-    original, calls = getattr(owner, method), iter(range(1, 10**6))
-
-    def counted(*args, **kwargs):
-        if next(calls) == call:
-            os.kill(os.getpid(), number)
-        return original(*args, **kwargs)
-
-    monkeypatch.setattr(owner, method, counted)
 
 
 def test_a_stopped_run_resumes_to_the_same_weights(cli, tmp_path, monkeypatch):

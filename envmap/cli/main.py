@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from envmap.cli import agents, mapping, minari, training
+from envmap.cli import agents, fewshot, mapping, minari, training
 from envmap.errors import EnvmapError
 from envmap.progress import say
 
@@ -30,6 +30,7 @@ for command in (
 app.command("eval")(mapping.evaluate)
 app.command("list")(mapping.catalogue)
 app.add_typer(agents.app, name="agent")
+app.add_typer(fewshot.app, name="fewshot")
 app.add_typer(minari.app, name="minari")
 
 

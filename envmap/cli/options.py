@@ -68,3 +68,11 @@ Paste = Annotated[bool, Option("--paste", help="Paste seen cells over the decode
 OwnLearner = Annotated[
     str | None, Option(metavar="MODULE:CLASS", help="Your own learner, if MODEL was trained with one.")
 ]
+LearnerName = Annotated[str | None, Option(metavar="NAME", help="See list, or give MODULE:CLASS. Default: poem.")]
+Threads = Annotated[int | None, Option(help="CPU threads. Default: 1.")]
+Learners = Annotated[str, Option(metavar="NAMES", help="Comma-separated. References are always added.")]
+Seeds = Annotated[int, Option(help="Runs per learner.")]
+FirstSeed = Annotated[int, Option(help="The first run's seed.")]
+Jobs = Annotated[int | None, Option(help="Runs at once. Default: one per core.")]
+ImpliedResume = Annotated[bool, Option("--resume", help="Implied: runs in --out are always kept or continued.")]
+Retrain = Annotated[bool, Option("--force", help="Train these runs again.")]

@@ -45,9 +45,7 @@ def train(
     data: Annotated[
         Path | None, Option(metavar="DIR", help="Train on episodes stored by collect or minari import.")
     ] = None,
-    learner: Annotated[
-        str | None, Option(metavar="NAME", help="See list, or give MODULE:CLASS. Default: poem.")
-    ] = None,
+    learner: o.LearnerName = None,
     encoder: o.Encoder = None,
     form: o.FormName = None,
     preset: o.PresetName = None,
@@ -60,7 +58,7 @@ def train(
     allow_pickle: o.AllowPickle = False,
     seed: o.RunSeed = None,
     env_args: o.EnvArgs = None,
-    threads: Annotated[int | None, Option(help="CPU threads. Default: 1.")] = None,
+    threads: o.Threads = None,
     device: o.Device = "auto",
     resume: o.Resume = False,
     force: o.Force = False,
@@ -98,11 +96,9 @@ def train(
 def compare(
     out: o.OutFolder,
     env: o.Env = None,
-    learners: Annotated[
-        str, Option(metavar="NAMES", help="Comma-separated. References are always added.")
-    ] = DEFAULT_LEARNERS,
-    seeds: Annotated[int, Option(help="Runs per learner.")] = COMPARED_SEEDS,
-    seed: Annotated[int, Option(help="The first run's seed.")] = 0,
+    learners: o.Learners = DEFAULT_LEARNERS,
+    seeds: o.Seeds = COMPARED_SEEDS,
+    seed: o.FirstSeed = 0,
     steps: Annotated[int, Option(help="Training steps of every run.")] = COMPARED_STEPS,
     encoder: o.Encoder = None,
     form: o.FormName = None,
@@ -117,15 +113,15 @@ def compare(
     query: o.Query = None,
     allow_pickle: o.AllowPickle = False,
     env_args: o.EnvArgs = None,
-    jobs: Annotated[int | None, Option(help="Runs at once. Default: one per core.")] = None,
+    jobs: o.Jobs = None,
     device: o.Device = "auto",
-    resume: Annotated[bool, Option("--resume", help="Implied: runs in --out are always kept or continued.")] = False,
-    force: Annotated[bool, Option("--force", help="Train these runs again.")] = False,
+    resume: o.ImpliedResume = False,
+    force: o.Retrain = False,
     as_json: o.Json = False,
 ) -> None:
     """Train learners by seeds on the same tasks, and write a report."""
     from envmap.workflows.comparison.compare import compare
-    from envmap.workflows.comparison.report import main_table
+    from envmap.workflows.comparison.map_report import REPORT
 
     require(not (resume and force), "--resume and --force contradict each other. Give one of them.")
     job = partial(
@@ -153,7 +149,7 @@ def compare(
         device=device,
         force=force,
     )
-    show(job, as_json, lambda result: iter([main_table(result["learners"]), "", f"Report: {result['report']}"]))
+    show(job, as_json, REPORT.lines)
 
 
 def pipeline(

@@ -29,7 +29,8 @@ class Estimate:
     def _repr_png_(self) -> bytes:
         """How a notebook shows it. Of a batch, the first few."""
         from envmap.grid import panels  # which imports this module
+        from envmap.reports import layout
 
         rows = zip(*(getattr(self, field.name) for field in fields(self)), strict=True)
         shown = [self] if self.seen.ndim == 2 else [Estimate(*row) for row in islice(rows, SHOWN_OF_A_BATCH)]
-        return panels.stack([panels.estimate_picture(estimate) for estimate in shown])._repr_png_() or b""
+        return layout.stack([panels.estimate_picture(estimate) for estimate in shown])._repr_png_() or b""

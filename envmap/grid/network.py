@@ -19,7 +19,7 @@ from envmap.grid.inputs import Inputs
 from envmap.grid.stems import CellStem, KindStem, PixelBackbone, SymbolBackbone
 from envmap.grid.worlds import World
 from envmap.learners.base import Learner, LiveLearner, PoolingLearner
-from envmap.learners.registry import PAPER_FORMS
+from envmap.learners.registry import CONV_FORMS, PAPER_FORMS
 
 PAPER_HEAD_WIDTH = 128
 MOST_REPEATS = 64.0
@@ -68,8 +68,8 @@ class MapNetwork(nn.Module):
         position[self.palette] = np.arange(len(self.palette))
         self.register_buffer("palette_position", torch.from_numpy(position), persistent=False)
 
-        if self.paper:
-            learner_class = PAPER_FORMS.get(learner_class, learner_class)
+        forms = PAPER_FORMS if self.paper else CONV_FORMS if manifest.any_size else {}
+        learner_class = forms.get(learner_class, learner_class)
         with borrowed_generators():
             seed_torch(torch.device("cpu"), manifest.config.seed, "weights")
             self.learner = learner_class(self._encoder(config, world, learner_class.uses_precisions))

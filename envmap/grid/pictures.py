@@ -12,8 +12,9 @@ from envmap.grid import panels
 from envmap.grid.episodes import Walk
 from envmap.grid.estimate import Estimate
 from envmap.grid.mapper import Mapper
-from envmap.grid.panels import labelled, map_panel, page, row, stack, world_panel, wrong_caption
+from envmap.grid.panels import map_panel, world_panel, wrong_caption
 from envmap.grid.worlds import World
+from envmap.reports.layout import labelled, page, row, stack, text
 
 FRAME_MS, FIRST_FRAME_MS, LAST_FRAME_MS = 280, 900, 2500
 LONG_WALK, FAST_FRAME_MS = 60, 100  # an explorer's GIF would otherwise last minutes
@@ -69,7 +70,7 @@ def gallery(walks: Sequence[Walk], estimates: Sequence[Estimate], heading: str) 
     pixels, pairs = panels.tile_pixels(walks[0].layout.grid.shape[:2], SMALL_PANEL), []
     for number, (walk, estimate) in enumerate(zip(walks, estimates, strict=True), start=1):
         truth = walk.grid_at(len(walk.actions))
-        true = stack([panels.text(f"True {number}"), world_panel(truth, walk.poses, None, pixels)], gap=0)
+        true = stack([text(f"True {number}"), world_panel(truth, walk.poses, None, pixels)], gap=0)
         predicted = labelled(map_panel(estimate, truth, pixels), f"Predicted {number}", wrong_caption(estimate, truth))
         pairs.append(stack([true, predicted], gap=4))
     return page(heading, _wrapped(pairs))
@@ -85,7 +86,3 @@ def write_gif(path: Path, frames: Iterator[Image]) -> None:
     durations[0], durations[-1] = FIRST_FRAME_MS, LAST_FRAME_MS
     timing = durations if len(arrays) > 1 else LAST_FRAME_MS
     storage.write_bytes(path, iio.imwrite("<bytes>", arrays, extension=".gif", is_batch=True, duration=timing, loop=0))
-
-
-def write_png(path: Path, image: Image) -> None:
-    storage.write_bytes(path, iio.imwrite("<bytes>", np.asarray(image), extension=".png"))

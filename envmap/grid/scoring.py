@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby, islice
 
 import numpy as np
@@ -15,7 +14,8 @@ from envmap.grid.sightings import first_views
 from envmap.grid.trials import Trial
 from envmap.progress import progress
 from envmap.reports.calibration import bin_totals, pooled_calibration
-from envmap.reports.intervals import Metric, mean_of
+from envmap.reports.intervals import Metric
+from envmap.reports.scores import Scores, share_right
 
 TRIALS_PER_BATCH = 20
 RATES = ("recognition", "cell_accuracy", "seen_accuracy", "unchanged_accuracy", "unseen_accuracy", "exact_maps")
@@ -23,34 +23,21 @@ RATES = ("recognition", "cell_accuracy", "seen_accuracy", "unchanged_accuracy", 
 CALIBRATIONS = {WHOLE_WALK: "calibration_error", 1: "calibration_error_1_view", 5: "calibration_error_5_views"}
 
 
-@dataclass(frozen=True)
-class Scores:
+class MapScores(Scores):
     """Arrays with a row per task, named `recognition` or `METRIC@HORIZON`. `bins` are calibration totals."""
-
-    arrays: dict[str, np.ndarray]
 
     def per_task(self, name: str, horizon: int = WHOLE_WALK) -> np.ndarray | None:
         return self.arrays.get(name if name == "recognition" else f"{name}@{horizon}")
 
-    def minus(self, other: "Scores") -> dict[str, Metric]:
-        """Paired differences, task by task, in the rates that both have."""
-        pairs = {name: (self.per_task(name), other.per_task(name)) for name in RATES}
-        return {name: mean_of(a - b, "tasks") for name, (a, b) in pairs.items() if a is not None and b is not None}
+    def rates(self) -> dict[str, np.ndarray]:
+        return {name: values for name in RATES if (values := self.per_task(name)) is not None}
 
     def metrics(self) -> dict[str, Metric]:
-        rates = {name: mean_of(values, "tasks") for name in RATES if (values := self.per_task(name)) is not None}
-        return rates | {
+        return super().metrics() | {
             name: pooled_calibration(totals, "tasks")
             for horizon, name in CALIBRATIONS.items()
             if (totals := self.per_task("bins", horizon)) is not None
         }
-
-
-def recognition(scores: np.ndarray, labels: np.ndarray) -> float:
-    """The share of queries assigned to their layout. Ties count as a fair draw; a NaN row as wrong."""
-    # Equal beliefs may round differently in a batch, and rounding must not break their tie.
-    best = np.isclose(scores, scores.max(axis=1, keepdims=True), rtol=1e-6, atol=0)
-    return float(np.mean(best[np.arange(len(labels)), labels] / np.maximum(best.sum(axis=1), 1)))
 
 
 def score(
@@ -59,19 +46,19 @@ def score(
     horizons: Sequence[int] = tuple(CALIBRATIONS),
     paste: bool = False,
     label: str | None = None,
-) -> Scores:
+) -> MapScores:
     """Shows progress if given a `label`."""
     rows: dict[str, list[float | np.ndarray]] = defaultdict(list)
     with progress(label and f"scoring {label}", len(trials)) as report:
         for batch in _batches(trials):
             answers = contestant.answer(batch, horizons, paste)
-            rows["recognition"] += map(recognition, answers.scores, (trial.labels for trial in batch))
+            rows["recognition"] += map(share_right, answers.scores, (trial.labels for trial in batch))
             for horizon, maps in answers.maps.items():
                 for task in _map_scores(batch, maps, horizon):
                     for name, value in task.items():
                         rows[f"{name}@{horizon}"].append(value)
             report(len(rows["recognition"]), "")
-    return Scores({name: np.array(values, np.float64) for name, values in rows.items()})
+    return MapScores({name: np.array(values, np.float64) for name, values in rows.items()})
 
 
 def _batches(trials: Sequence[Trial]) -> Iterator[list[Trial]]:

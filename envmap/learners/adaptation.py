@@ -5,7 +5,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 from torch.func import functional_call
-from torch.nn.functional import cross_entropy, normalize
+from torch.nn.functional import cross_entropy
 
 from envmap.core.tasks import Support, Views
 from envmap.learners.base import Learner
@@ -27,14 +27,17 @@ class AdaptingLearner(Learner):
         features = (
             encoder.canvas_cells(support.views.placement.cells) * encoder.local_channels + encoder.global_channels
         )
-        weights: Weights = dict(encoder.named_parameters()) if self.adapts_encoder else {}
+        weights: Weights = {k: w for k, w in encoder.named_parameters() if self.adapts_encoder and w.requires_grad}
         return weights | {HEAD: next(encoder.parameters()).new_zeros(support.ways, features)}
 
     def features(self, weights: Weights, views: Views) -> Tensor:
         """[views, features]: the local part where it lies on the canvas, then the global part."""
         encoding = functional_call(self.encoder, {k: w for k, w in weights.items() if k != HEAD}, (views,))
-        canvas = encoding.placement.paint(encoding.mean.local).flatten(1)
-        return LOGIT_SCALE * normalize(torch.cat([canvas, encoding.mean.global_], dim=1), dim=1)
+        (local, global_), placement = encoding.mean, encoding.placement
+        # Scaled before painting, since a canvas is far larger than a view.
+        squares = placement.total(local.square()).sum(dim=1, keepdim=True) + global_.square().sum(dim=1, keepdim=True)
+        scale = LOGIT_SCALE * squares.clamp(min=1e-24).rsqrt()
+        return torch.cat([placement.paint(local * scale[placement.view]).flatten(1), global_ * scale], dim=1)
 
     def predict(self, posterior: Weights, queries: Views) -> Tensor:
         return self.features(posterior, queries) @ posterior[HEAD].T

@@ -9,7 +9,7 @@ from envmap.learners.adaptation import HEAD, AdaptingLearner, Weights, balanced_
 
 
 class Finetune(AdaptingLearner):
-    """Fits a classifier to the encoder's features. Mazes have no pretrained encoder, so those are random."""
+    """Fits a classifier to the encoder's features. Those are random, unless its backbone is pretrained."""
 
     meta_trained = False
     adapts_encoder = False

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.func import grad
 
 from envmap.core.encoders import Encoder
@@ -30,9 +30,13 @@ class Maml(AdaptingLearner):
             gradient = grad(lambda head: balanced_loss(features @ head.T, support))(weights[HEAD])
         weights[HEAD] = -head_rate * gradient
 
+        def loss(at: Weights) -> Tensor:
+            logits = self.predict(at, support.views) if self.adapts_encoder else features @ at[HEAD].T
+            return balanced_loss(logits, support)
+
         for _ in range(self.inner_steps - 1):
             with torch.set_grad_enabled(self.second_order and torch.is_grad_enabled()):
-                gradients = grad(lambda at: balanced_loss(self.predict(at, support.views), support))(weights)
+                gradients = grad(loss)(weights)
             weights = {k: w - (head_rate if k == HEAD else encoder_rate) * gradients[k] for k, w in weights.items()}
         return weights
 
@@ -41,3 +45,10 @@ class FirstOrderMaml(Maml):
     """Treats the inner gradients as constants."""
 
     second_order = False
+
+
+class HeadMaml(Maml):
+    """Adapts the classifier alone (Raghu et al., 2020), which is far cheaper with a large encoder."""
+
+    adapts_encoder = False
+    inner_steps = 3

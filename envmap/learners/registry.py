@@ -1,13 +1,15 @@
 """Learners by name."""
 
+from pathlib import Path
+
 from envmap.errors import EnvmapError, did_you_mean, require
 from envmap.imports import import_object
 from envmap.learners.base import Learner
 from envmap.learners.cnp import Cnp
 from envmap.learners.finetune import Finetune
 from envmap.learners.gru import Gru, PaperGru
-from envmap.learners.maml import FirstOrderMaml, Maml
-from envmap.learners.poem import PaperPoem, Poem
+from envmap.learners.maml import FirstOrderMaml, HeadMaml, Maml
+from envmap.learners.poem import AnyGridPoem, PaperPoem, Poem, TemperedPoem
 from envmap.learners.protonet import PaperProtoNet, ProtoNet
 from envmap.learners.versa import PointVersa, VariationalVersa, Versa
 
@@ -21,11 +23,15 @@ LEARNERS: dict[str, type[Learner]] = {
     "cnp": Cnp,
     "maml": Maml,
     "maml-first-order": FirstOrderMaml,
+    "maml-head": HeadMaml,
     "finetune": Finetune,
 }
 
 # What `--preset paper` swaps in. Other learners have no form in that paper's map experiment.
 PAPER_FORMS: dict[type[Learner], type[Learner]] = {Poem: PaperPoem, ProtoNet: PaperProtoNet, Gru: PaperGru}
+# POEM gains the learned weights that ProtoNet and the GRU always have.
+CONV_FORMS: dict[type[Learner], type[Learner]] = {Poem: AnyGridPoem}
+IMAGE_FORMS: dict[type[Learner], type[Learner]] = {Poem: TemperedPoem}
 
 LearnerName = str | type[Learner]
 
@@ -58,3 +64,21 @@ def find_learner(learner: LearnerName) -> type[Learner]:
     missing = ", ".join(sorted(found.__abstractmethods__))
     require(not missing, f"{found.__name__} lacks {missing}. Define that to complete the learner.")
     return found
+
+
+def stored_learner(stored: str, given: LearnerName | None, folder: Path) -> type[Learner]:
+    """The class for the run in `folder`. Outside code is imported only if the user has `given` its name."""
+    if given is None:
+        require(
+            not is_external(stored),
+            f"{folder} uses the learner {stored}, whose code envmap imports only when you name it. "
+            f"If you trust it, add --learner {stored} (in Python, learner=...).",
+        )
+        return find_learner(stored)
+    # An outside class may have moved since, so only its weights have to fit.
+    moved = is_external(stored) and is_external(name_of(given))
+    require(
+        moved or name_of(given) == stored,
+        f"{folder} was trained with {stored}, not {name_of(given)}. Name that.",
+    )
+    return find_learner(given)

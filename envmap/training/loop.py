@@ -81,6 +81,12 @@ def fit(
     return position
 
 
+def skip_fitting(network: nn.Module, folder: Path) -> Position:
+    """For a learner that is not meta-trained."""
+    save_weights(network, folder)
+    return Position()
+
+
 def _validation_steps(schedule: Schedule) -> set[int]:
     """Closer together early on, where curves bend."""
     count = schedule.validations

@@ -6,14 +6,16 @@ A run writes its plan first, as `KIND.plan.json`, and renames it to `KIND.json` 
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
+from torch import nn
 
 from envmap import storage
 from envmap.errors import EnvmapError, require
-from envmap.training.checkpoints import CHECKPOINT
+from envmap.training.checkpoints import CHECKPOINT, Position
 from envmap.training.weights import WEIGHTS
 
 T = TypeVar("T")
@@ -25,8 +27,25 @@ SCORES = "scores.safetensors"
 _OUTPUTS = {
     "agent": (WEIGHTS, CHECKPOINT, SUMMARY, "tensorboard"),
     "mapper": (WEIGHTS, CHECKPOINT, SUMMARY, SCORES, "tensorboard"),
+    "fewshot": (WEIGHTS, CHECKPOINT, SUMMARY, SCORES, "tensorboard"),
     "episodes": ("shard-*.safetensors",),
 }
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What a finished run leaves beside its weights."""
+
+    steps: int
+    seconds: float
+    parameters: int
+    curve: list[dict[str, float]]
+    metrics: dict[str, Any]  # of the last weights, on validation tasks
+
+    @classmethod
+    def of(cls, network: nn.Module, position: Position, metrics: dict[str, Any]) -> "Summary":
+        parameters = sum(parameter.numel() for parameter in network.parameters() if parameter.requires_grad)
+        return cls(position.step, round(position.seconds, 1), parameters, position.curve, metrics)
 
 
 def manifest_path(folder: Path, kind: str, finished: bool = True) -> Path:

@@ -1,11 +1,9 @@
 """Carrying out a training plan: walks stream in, the loop runs, and a summary is left."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import torch
 
 from envmap import storage
@@ -27,24 +25,12 @@ from envmap.grid.supports import whole_support
 from envmap.grid.trials import Trial
 from envmap.grid.worlds import World
 from envmap.learners.base import Learner
+from envmap.learners.poem import precision_spread
 from envmap.reports.intervals import Metric
-from envmap.training.checkpoints import Position
-from envmap.training.loop import fit
-from envmap.training.runs import SUMMARY, claim
-from envmap.training.weights import save_weights
+from envmap.training.loop import fit, skip_fitting
+from envmap.training.runs import SUMMARY, Summary, claim
 
 TEST_LAYOUTS_CHECKED = 2000
-
-
-@dataclass(frozen=True)
-class Summary:
-    """What a finished run leaves beside its weights."""
-
-    steps: int
-    seconds: float
-    parameters: int
-    curve: list[dict[str, float]]
-    metrics: dict[str, Any]  # of the last weights, on validation tasks
 
 
 def plan_training(
@@ -108,30 +94,18 @@ def _train(
     def validate() -> dict[str, float]:
         metrics = score(Trained(network), trials, [WHOLE_WALK]).metrics()
         means = {name: metric["mean"] for name, metric in metrics.items() if metric["mean"] is not None}
-        return means | _precision_spread(network, trials)
+        views = [whole_support(trial.walks, network.inputs, False).views for trial in trials[:2]]
+        return means | precision_spread(network.learner, views)
 
     if network.learner.meta_trained:
         schedule = replace(config.schedule, steps=total_steps(network))
         label = f"{config.learner}, seed {config.seed}"
         position = fit(network, objective, validate, schedule, config.seed, folder, label)
     else:
-        position = Position()
-        save_weights(network, folder)
+        position = skip_fitting(network, folder)
 
     metrics: dict[str, Metric] = score(Trained(network.eval()), trials).metrics()
     if config.split == "seed":
         tests = draw_layouts(plan.world, "test", TEST_LAYOUTS_CHECKED, stream("test layouts"), "seed")
         metrics["test_layouts_trained_on"] = trained_on(network, tests)
-    parameters = sum(parameter.numel() for parameter in network.parameters() if parameter.requires_grad)
-    return Summary(position.step, round(position.seconds, 1), parameters, position.curve, metrics)
-
-
-@torch.no_grad()
-def _precision_spread(network: MapNetwork, trials: list[Trial]) -> dict[str, float]:
-    """The POEM paper's appendix A.6: the variance of the global precisions over that of the means."""
-    if not network.learner.uses_precisions:
-        return {}
-    experts = [network.learner.encoder(whole_support(trial.walks, network.inputs, False).views) for trial in trials[:2]]
-    precisions, means = torch.cat([e.precision.global_ for e in experts]), torch.cat([e.mean.global_ for e in experts])
-    ratio = (precisions.var() / means.var()).item()
-    return {"precision_variance_ratio": ratio} if np.isfinite(ratio) else {}
+    return Summary.of(network, position, metrics)

@@ -10,12 +10,10 @@ from envmap import storage
 from envmap.bundled import locate, shipped
 from envmap.config import DEFAULT_ENV, GENERAL_MAPPER
 from envmap.core.devices import resolve_device
-from envmap.errors import require
 from envmap.grid.mapper import Mapper
 from envmap.grid.network import MapNetwork, MapperManifest
 from envmap.grid.worlds import World, register
-from envmap.learners.base import Learner
-from envmap.learners.registry import LearnerName, find_learner, is_external, name_of
+from envmap.learners.registry import LearnerName, stored_learner
 from envmap.training.runs import finished_manifest
 from envmap.training.weights import load_weights
 
@@ -36,27 +34,9 @@ def read_manifest(folder: Path) -> MapperManifest:
 def open_network(model: storage.PathLike, device: str | torch.device, learner: LearnerName | None = None) -> MapNetwork:
     folder = locate("mapper", model)
     manifest = read_manifest(folder)
-    network = MapNetwork(manifest, learner_of(manifest, learner, folder), resolve_device(device))
+    network = MapNetwork(manifest, stored_learner(manifest.config.learner, learner, folder), resolve_device(device))
     load_weights(network, folder)
     return network.eval()
-
-
-def learner_of(manifest: MapperManifest, given: LearnerName | None, folder: Path) -> type[Learner]:
-    stored = manifest.config.learner
-    if given is None:
-        require(
-            not is_external(stored),
-            f"{folder} uses the learner {stored}, whose code envmap imports only when you name it. "
-            f"If you trust it, add --learner {stored} (in Python, learner=...).",
-        )
-        return find_learner(stored)
-    # An outside class may have moved since, so only its weights have to fit.
-    moved = is_external(stored) and is_external(name_of(given))
-    require(
-        moved or name_of(given) == stored,
-        f"{folder} was trained with {stored}, not {name_of(given)}. Name that.",
-    )
-    return find_learner(given)
 
 
 def choose_world(env: str | None, env_args: Mapping[str, Any] | None, own: World | None = None) -> World:

@@ -19,6 +19,7 @@ from envmap.grid.trials import layout_groups
 from envmap.learners.registry import LearnerName
 from envmap.progress import say
 from envmap.reports.intervals import mean_of
+from envmap.reports.layout import write_png
 from envmap.workflows.loading import choose_world, open_network, shipped_mapper_for
 
 GALLERY_MAPS = 10
@@ -64,7 +65,7 @@ def render(
     if animated:
         pictures.write_gif(out, pictures.mapping_frames(walks[0], estimates[0], heading))
     else:
-        pictures.write_png(out, pictures.gallery(walks, last, heading))
+        write_png(out, pictures.gallery(walks, last, heading))
 
     wrong = [wrong_cells(estimate, walk.grid_at(len(walk.actions))) for estimate, walk in zip(last, walks, strict=True)]
     return {

@@ -16,11 +16,11 @@ from envmap.grid.layouts import split_note
 from envmap.grid.network import MapperManifest
 from envmap.grid.shards import StoredEpisodes
 from envmap.grid.worlds import World
-from envmap.learners.registry import LearnerName, find_learner, name_of
+from envmap.learners.registry import LearnerName, find_learner, name_of, stored_learner
 from envmap.progress import say
 from envmap.training.runs import check_output, stored_plan
 from envmap.workflows.fitting import plan_training, run_training
-from envmap.workflows.loading import choose_world, learner_of
+from envmap.workflows.loading import choose_world
 
 
 def train(
@@ -63,7 +63,7 @@ def train(
     config = config.changed(encoder, form, width, steps, learning_rate)
     config = override(config, learner=learner and name_of(learner), seed=seed, split=split, threads=threads)
     if earlier:
-        learner_class = learner_of(earlier, learner, folder)
+        learner_class = stored_learner(earlier.config.learner, learner, folder)
         support = resumed_agent(support, earlier.support, "--support")
         data, query = data or earlier.data, resumed_agent(query, earlier.query, "--query")
     else:
@@ -80,11 +80,10 @@ def train(
     if more_worlds:  # shipped agents each serve one world
         support, query = support or FrontierAgent.name, query or FrontierAgent.name
     team = Team.named(world, support, query, allow_pickle)
-    for each in (world, *more_worlds):
+    plan = plan_training(config, team, str(data) if data else None, more_worlds)
+    for each in plan.worlds:
         if note := split_note(each, "valid"):
             say(note)
-
-    plan = plan_training(config, team, str(data) if data else None, more_worlds)
     summary = run_training(plan, learner_class, team, folder, device, resume, force, stored)
     return {
         "out": str(folder),

@@ -15,7 +15,6 @@ from envmap.agents.team import default_agent, load_agent
 from envmap.config import KEYBOARD, WATCHED_STEPS_PER_SECOND, check_count
 from envmap.core.seeding import stream
 from envmap.errors import EnvmapError, require
-from envmap.grid import panels
 from envmap.grid.cells import CODES
 from envmap.grid.checks import check_fits
 from envmap.grid.episodes import STOP
@@ -25,6 +24,7 @@ from envmap.grid.pictures import heading_of, mapping_frame
 from envmap.grid.simulator import start_batch
 from envmap.grid.worlds import World
 from envmap.learners.registry import LearnerName
+from envmap.reports.layout import with_footer
 from envmap.workflows.loading import choose_world, open_network
 
 ACTION_KEYS = {
@@ -90,7 +90,7 @@ class LiveWalk:
     def frame(self) -> Image:
         truth, estimate = CODES[self.batch.grids[0]], self.mapper.decode(self.belief)
         picture = mapping_frame(truth, np.array(self.trail), self.batch.views[0], estimate, self.heading, self.status)
-        return panels.with_footer(picture, AGENT_HELP if self.agent else KEYBOARD_HELP)
+        return with_footer(picture, AGENT_HELP if self.agent else KEYBOARD_HELP)
 
     def _look(self) -> None:
         self.trail.append(self.batch.poses[0])

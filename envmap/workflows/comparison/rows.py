@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from envmap.grid.scoring import Scores
 from envmap.reports.intervals import Metric, mean_of
-from envmap.workflows.fitting import Summary
+from envmap.reports.scores import Scores
+from envmap.training.runs import Summary
 
 BASELINE = "poem"
 
@@ -32,8 +32,8 @@ class Row:
 
     def averaged(self) -> Scores:
         """Each task's scores, averaged over seeds."""
-        arrays = [run.scores.arrays for run in self.runs.values()]
-        return Scores({name: np.mean([of_seed[name] for of_seed in arrays], axis=0) for name in arrays[0]})
+        runs = [run.scores for run in self.runs.values()]
+        return type(runs[0])({name: np.mean([run.arrays[name] for run in runs], axis=0) for name in runs[0].arrays})
 
     def result(self, baseline: "Row | None") -> dict[str, Any]:
         status = "ok" if not self.failures else "partly failed" if self.runs else "failed"

@@ -1,0 +1,149 @@
+"""Backbones: `forward(images)` gives features [n, `features`] of images [n, 3, side, side], bytes or in [0, 1]."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import timm
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import interpolate
+
+from envmap.errors import EnvmapError, did_you_mean, require
+from envmap.images.config import SMALL_BACKBONE
+from envmap.images.sources import read_json
+
+WHOLE_IMAGE_SIDE = 32  # what the small conv net reads
+IMAGES_AT_ONCE = 32
+
+
+def as_floats(images: Tensor, side: int) -> Tensor:
+    """In [0, 1], at this side."""
+    if images.dtype == torch.uint8 and images.is_cpu and images.shape[3] > side:  # bytes shrink several times faster
+        images = interpolate(images, (side, side), mode="bilinear", antialias=True)
+    images = images / 255 if images.dtype == torch.uint8 else images
+    shrinks = images.shape[3] > side
+    return images if images.shape[3] == side else interpolate(images, (side, side), mode="bilinear", antialias=shrinks)
+
+
+class SmallConv(nn.Module):
+    """Three blocks of 3x3 conv that each halve the image, normed within it. It reads crops at their own size."""
+
+    def __init__(self, width: int, crops: bool) -> None:
+        super().__init__()
+        self.side, widths = None if crops else WHOLE_IMAGE_SIDE, (3, width, 2 * width, 4 * width)
+        self.layers = nn.Sequential()
+        for inputs, outputs in pairwise(widths):
+            conv = nn.Conv2d(inputs, outputs, 3, stride=2 if crops else 1, padding=1)
+            self.layers.extend([conv, nn.Identity() if crops else nn.MaxPool2d(2), nn.GroupNorm(1, outputs), nn.SiLU()])
+        # Whole images are roughly aligned, and crops are not.
+        self.layers.extend([nn.AdaptiveAvgPool2d(1) if crops else nn.Identity(), nn.Flatten()])
+        self.features = widths[-1] * (1 if crops else (WHOLE_IMAGE_SIDE // 8) ** 2)
+
+    def forward(self, images: Tensor) -> Tensor:
+        centred = 2 * as_floats(images, self.side or images.shape[3]) - 1
+        return self.layers(centred.contiguous(memory_format=torch.channels_last))
+
+
+@dataclass(frozen=True)
+class BackboneChoice:
+    """What `--backbone` names."""
+
+    name: str  # `conv`, or a timm name
+    file: Path | None = None  # its weights, if they are not to be downloaded
+
+    @classmethod
+    def of(cls, given: str) -> "BackboneChoice":
+        """A file tells its architecture by its name, or by a config.json beside it, as on the Hugging Face Hub."""
+        path = Path(given)
+        if given == SMALL_BACKBONE or (timm.is_model(given) and not path.suffix.endswith(("safetensors", "pth", "pt"))):
+            return cls(given)
+        path = path / "model.safetensors" if path.is_dir() else path
+        require(
+            path.is_file(),
+            f"The backbone '{given}' is not a timm name or a file.{did_you_mean(given, timm.list_models())} "
+            f"Give {SMALL_BACKBONE}, a name such as resnet18.a1_in1k, or a .safetensors file.",
+        )
+        require(
+            path.suffix == ".safetensors",
+            f"{path} may be a pickle, which envmap never opens. Save its tensors with safetensors.torch.save_file.",
+        )
+        name = path.name.partition(".")[0]
+        if not timm.is_model(name) and (path.parent / "config.json").is_file():
+            about = read_json(path.parent / "config.json")
+            name = str(about.get("architecture")) if isinstance(about, dict) else name
+        require(timm.is_model(name), f"Cannot tell which timm model {path} is. Name it so, as in resnet18.safetensors.")
+        return cls(name, path)
+
+
+class Pretrained(nn.Module):
+    """A timm model without its classifier. Without `weights` it is left at random, for a run's own to fill."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, name: str, side: int | None, frozen: bool, weights: BackboneChoice | None) -> None:
+        """`side` is what it reads; None for the size that it was trained at."""
+        super().__init__()
+        self.model, self.side = _create(name, side, weights)
+        for key in ("mean", "std"):
+            self.register_buffer(key, torch.tensor(self.model.pretrained_cfg[key]).view(3, 1, 1))
+        self.model.eval().requires_grad_(not frozen)
+        try:
+            with torch.no_grad():
+                grid, pooled = self.grid_and_pooled(torch.zeros(1, 3, self.side, self.side))
+        except (RuntimeError, AssertionError, ValueError) as error:
+            raise EnvmapError(f"{name} cannot read images of {self.side} px. Change --input-size.") from error
+        self.grid_features, self.features = grid.shape[1], pooled.shape[1]
+
+    def train(self, mode: bool = True) -> Self:
+        """Batch norm keeps its pretrained statistics, so that no image depends on the others in its batch."""
+        return super().train(False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.model(self._prepared(images))
+
+    def grid_and_pooled(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The last feature map [n, c, h, w], and the features."""
+        last = self.model.forward_features(self._prepared(images))
+        pooled = self.model.forward_head(last, pre_logits=True)
+        if last.dim() == 3:  # a transformer's tokens, of which the last are the patches
+            side = int((last.shape[1] - getattr(self.model, "num_prefix_tokens", 0)) ** 0.5)
+            return last[:, -(side**2) :].transpose(1, 2).unflatten(2, (side, side)), pooled
+        return last.permute(0, 3, 1, 2) if getattr(self.model, "output_fmt", "") == "NHWC" else last, pooled
+
+    def features_of(self, batches: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+        """From batches of bytes [n, side, side, 3] to batches [m, features]."""
+        for batch in batches:
+            for images in torch.from_numpy(batch).split(IMAGES_AT_ONCE):
+                with torch.no_grad():
+                    features = self(images.to(self.mean.device).permute(0, 3, 1, 2))
+                yield features.cpu().numpy()
+
+    def _prepared(self, images: Tensor) -> Tensor:
+        return (as_floats(images, self.side) - self.mean) / self.std
+
+
+def _create(name: str, side: int | None, weights: BackboneChoice | None) -> tuple[Any, int]:
+    # The name may come from a run's file, and timm would fetch an `hf-hub:` one.
+    require(
+        timm.is_model(name) and ":" not in name, f"This timm has no model '{name}'. Check the name, or upgrade timm."
+    )
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # its retries would precede our one line
+    try:
+        about = timm.get_pretrained_cfg(name)
+        side = side or (about.input_size[1] if about else 224)
+        options: dict[str, Any] = {"img_size": side} if about and about.fixed_input_size else {}
+        if weights and weights.file:
+            options["pretrained_cfg_overlay"] = {"file": str(weights.file), "custom_load": False}
+        return timm.create_model(name, pretrained=weights is not None, num_classes=0, **options), side
+    except Exception as error:  # timm, safetensors and the hub's client each have their own
+        cause = str(error).strip().partition("\n")[0][:160].rstrip(".: ")
+        source = weights.file if weights and weights.file else name
+        raise EnvmapError(
+            f"Cannot load the backbone {source} ({cause}). Check the name and the connection, or give a weights file."
+        ) from error

@@ -1,0 +1,75 @@
+"""Arrays that are slow to make, kept on disk and memory-mapped."""
+
+import hashlib
+import math
+import mmap
+import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+
+from envmap import storage
+from envmap.errors import EnvmapError
+
+LAYOUT = 1  # raise it when the same inputs would give other rows
+MOST_RESIDENT_BYTES = 2**28
+
+
+def cache_folder() -> Path:
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "envmap"
+    folder = Path(os.environ.get("ENVMAP_CACHE") or usual)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise EnvmapError(f"Cannot make {folder}: {error.strerror}. Set ENVMAP_CACHE to another folder.") from error
+    return folder
+
+
+def digest(*facts: object) -> str:
+    return hashlib.sha256(ascii((LAYOUT, facts)).encode()).hexdigest()[:20]
+
+
+class Rows:
+    """A read-only array on disk that never holds more than a little of itself in memory."""
+
+    def __init__(self, path: Path, shape: tuple[int, ...], dtype: type) -> None:
+        self.path, self.shape, self.dtype, self.touched = path, shape, dtype, 0
+        with path.open("rb") as file:
+            self.map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self.array: np.ndarray = np.frombuffer(self.map, dtype).reshape(shape)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Rows, (self.path, self.shape, self.dtype)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        taken = self.array[rows]
+        self.touched += taken.nbytes
+        if self.touched > MOST_RESIDENT_BYTES and hasattr(mmap, "MADV_DONTNEED"):
+            self.map.madvise(mmap.MADV_DONTNEED)  # the system still caches the pages, but may now drop them
+            self.touched = 0
+        return taken
+
+
+def cached_rows(
+    subject: str, state: str, shape: tuple[int, ...], dtype: type, make: Callable[[], Iterable[np.ndarray]]
+) -> Rows:
+    """The rows that `make` yields. They are made again, and the old ones deleted, when `subject` has a new `state`."""
+    folder, size = cache_folder(), math.prod(shape) * np.dtype(dtype).itemsize
+    path = folder / f"{subject}-{state}.rows"
+    storage.check_writable(path)
+    with FileLock(folder / f"{subject}.lock"):
+        if not (path.is_file() and path.stat().st_size == size):
+            with storage.replacing(path) as file:
+                for rows in make():
+                    file.write(np.ascontiguousarray(rows, dtype).data)
+            for old in set(folder.glob(f"{subject}-*.rows")) - {path}:
+                with suppress(OSError):
+                    old.unlink()
+        return Rows(path, shape, dtype)

@@ -1,0 +1,129 @@
+"""The image track's defaults. Imports nothing heavy, since the command line reads it."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from envmap.config import EncoderName, Preset, Schedule, check_choice, check_count
+from envmap.errors import require
+
+SMALL_BACKBONE = "conv"
+PRETRAINED_BACKBONE = "resnet18.a1_in1k"  # for `predict` and the paper preset
+TEST_EPISODES = 600
+LARGEST_SIDE = 1024
+
+CROP = 14  # pixels a side
+SUPPORT_CROPS, QUERY_CROPS = 18, 2
+MOST_CLASSES, IMAGES_PER_CLASS = 5, 5  # in a partial episode
+
+SourceName = Literal["aircraft", "birds", "flowers", "fungi", "omniglot", "textures", "folder"]
+TaskName = Literal["partial", "standard"]
+Crops = Literal["random", "disjoint"]
+
+
+@dataclass(frozen=True)
+class DataConfig:
+    source: SourceName
+    data: str  # a folder or an archive
+    splits: str | None = None  # the folder of Meta-Dataset's split files
+    split_seed: int = 0  # for `folder`, and for held-out classes; apart from the run's, so that runs share a test set
+
+    def __post_init__(self) -> None:
+        check_choice("source", self.source, SourceName)
+        check_count("split seed", self.split_seed, least=0)
+
+
+@dataclass(frozen=True)
+class EpisodeConfig:
+    task: TaskName
+    side: int  # of the square that images are squashed to
+    crops: Crops = "random"
+    ways: int | None = None  # for `standard`, in place of Meta-Dataset's varying numbers
+    shots: int | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("task", self.task, TaskName)
+        check_choice("crops", self.crops, Crops)
+        check_count("size", self.side, least=CROP, most=LARGEST_SIDE)
+        if self.ways is not None:
+            check_count("ways", self.ways, least=2)
+        if self.shots is not None:
+            check_count("shots", self.shots)
+        if not self.partial:
+            require(self.crops == "random", "--crops is for --task partial. Leave it out.")
+            return
+        require(self.ways is None and self.shots is None, "--ways and --shots are for --task standard. Add that.")
+        require(
+            self.crops == "random" or (self.side // CROP) ** 2 >= SUPPORT_CROPS + QUERY_CROPS,
+            f"{SUPPORT_CROPS + QUERY_CROPS} disjoint crops of {CROP} px do not fit in an image of {self.side} px. "
+            "Use --crops random, or --size 84.",
+        )
+
+    @property
+    def partial(self) -> bool:
+        return self.task == "partial"
+
+    @staticmethod
+    def usual_side(task: TaskName, source: SourceName) -> int:
+        return 126 if task == "standard" else 28 if source == "omniglot" else 84
+
+
+@dataclass(frozen=True)
+class ImageNetworkConfig:
+    encoder: EncoderName = "placed"
+    backbone: str = SMALL_BACKBONE  # or a timm name
+    frozen: bool = False
+    input_side: int | None = None  # what a pretrained backbone reads, if not the default for the task
+    preset: Preset | None = None
+    width: int = 16  # of the small conv net's first layers
+    head_width: int = 128
+    global_channels: int = 32
+
+    def __post_init__(self) -> None:
+        check_choice("encoder", self.encoder, EncoderName)
+        for name in ("width", "head_width", "global_channels"):
+            check_count(name, getattr(self, name), most=1024)
+        if self.preset is not None:
+            check_choice("preset", self.preset, Preset)
+            require(self.encoder == "appended", "--preset paper uses the appended encoder. Leave --encoder out.")
+        if self.input_side is not None:
+            check_count("input size", self.input_side, least=CROP, most=LARGEST_SIDE)
+        require(
+            self.pretrained or not (self.frozen or self.input_side),
+            f"--frozen and --input-size are for a pretrained backbone. Add --backbone {PRETRAINED_BACKBONE}.",
+        )
+
+    @property
+    def pretrained(self) -> bool:
+        return self.backbone != SMALL_BACKBONE
+
+    @classmethod
+    def for_preset(cls, preset: Preset | None) -> "ImageNetworkConfig":
+        if preset is None:
+            return cls()
+        return cls("appended", PRETRAINED_BACKBONE, input_side=224, preset=preset, head_width=512)
+
+
+@dataclass(frozen=True)
+class FewShotConfig:
+    data: DataConfig
+    episodes: EpisodeConfig
+    network: ImageNetworkConfig = field(default_factory=ImageNetworkConfig)
+    schedule: Schedule = field(default_factory=Schedule)
+    learner: str = "poem"
+    seed: int = 0
+    validation_episodes: int = 50
+    threads: int = 1
+
+    def __post_init__(self) -> None:
+        check_count("seed", self.seed, least=0)
+        check_count("threads", self.threads, most=1024)
+
+
+def usual_schedule(episodes: EpisodeConfig, network: ImageNetworkConfig) -> Schedule:
+    if network.preset:
+        return Schedule(25_000, 2e-5, warmup_steps=0, weight_decay=1e-5, max_gradient_norm=1e9)
+    if network.pretrained and not network.frozen:
+        return Schedule(1000, 1e-4)
+    if network.frozen and not episodes.partial:
+        return Schedule(500, 3e-4)
+    return Schedule(800 if not episodes.partial else 1500 if episodes.crops == "disjoint" else 600)

@@ -1,0 +1,95 @@
+"""Episodes as the core's `Task`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.lib.stride_tricks import sliding_window_view
+from torch import Tensor
+
+from envmap.core.placement import Placement
+from envmap.core.tasks import Support, Task, Views
+from envmap.images.augmentations import augment
+from envmap.images.cache import Rows
+from envmap.images.config import CROP
+from envmap.images.samplers import Episode
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """Where a crop's local experts lie: a square of `patch` cells, centred on it, of `cell_side` pixels each."""
+
+    image_side: int
+    cell_side: int = 1
+    patch: int = CROP
+
+    @property
+    def margin(self) -> int:
+        """The cells by which a patch reaches past its crop."""
+        return (self.patch - CROP // self.cell_side) // 2
+
+    @property
+    def side(self) -> int:
+        return -(-self.image_side // self.cell_side) + 2 * self.margin
+
+    def place(self, corners: Tensor) -> Placement:
+        """For crops whose top and left are `corners` [views, 2]."""
+        views, device = len(corners), corners.device
+        first, steps = (corners + self.cell_side // 2) // self.cell_side, torch.arange(self.patch, device=device)
+        cell = ((first[:, :1] * self.side + first[:, 1:]) + (steps[:, None] * self.side + steps).flatten()).flatten()
+        view = torch.arange(views, device=device)[:, None].expand(-1, self.patch**2).flatten()
+        return Placement(view, torch.arange(len(cell), device=device), cell, views, self.side**2)
+
+
+@dataclass(frozen=True)
+class TaskMaker:
+    """`rows` holds each image's pixels, or a frozen backbone's features of it."""
+
+    rows: Rows
+    device: torch.device
+    canvas: Canvas | None = None  # for an encoder with a local part
+    raw_poses: bool = False  # the paper's: top, left, height and width, in pixels
+
+    def __call__(self, episode: Episode, rng: np.random.Generator) -> Task:
+        labels, cut = self._tensor(episode.labels), [episode.support, len(episode.labels) - episode.support]
+        if episode.corners is None:
+            support, queries = map(whole_views, self._tensor(self.rows[episode.images]).split(cut))
+        else:
+            crops, corners = self._crops(episode, rng), self._tensor(episode.corners)
+            support, queries = map(self._crop_views, crops.split(cut), corners.split(cut))
+        return task_of(support, queries, labels, len(episode.names))
+
+    def _crops(self, episode: Episode, rng: np.random.Generator) -> Tensor:
+        assert episode.corners is not None
+        images, which = np.unique(episode.images, return_inverse=True)
+        windows = sliding_window_view(self.rows[images], (CROP, CROP), axis=(1, 2))
+        crops = self._tensor(np.ascontiguousarray(windows[which, *episode.corners.T])) / 255
+        return augment(crops, self.rows.shape[1] / CROP, rng)
+
+    def _crop_views(self, crops: Tensor, corners: Tensor) -> Views:
+        if self.raw_poses:
+            poses = torch.cat([corners, torch.full_like(corners, CROP)], dim=1).float()
+        else:  # from the image's centre, and how far from it, since that is where most photographs have their subject
+            centred = (2 * corners + CROP) / self.rows.shape[1] - 1
+            poses = torch.cat([centred, centred.abs()], dim=1)
+        return Views(crops, poses, self.canvas.place(corners) if self.canvas else _nowhere(crops))
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device)
+
+
+def whole_views(rows: Tensor) -> Views:
+    """Of features [n, d], or of pixels [n, side, side, 3], which stay bytes. Whole images have no pose."""
+    patches = rows.permute(0, 3, 1, 2) if rows.dim() == 4 else rows
+    return Views(patches, torch.zeros(len(rows), 0, device=rows.device), _nowhere(rows))
+
+
+def task_of(support: Views, queries: Views, labels: Tensor, ways: int) -> Task:
+    """`labels` are the support's, then the queries'."""
+    item = labels[: len(support)]
+    return Task(Support(support, item, torch.zeros_like(item), ways), queries, labels[len(support) :])
+
+
+def _nowhere(views: Tensor) -> Placement:
+    none = torch.zeros(0, dtype=torch.long, device=views.device)
+    return Placement(none, none, none, len(views), 0)

@@ -1,0 +1,70 @@
+"""Putting panels and words together into a picture."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import imageio.v3 as iio
+import numpy as np
+from matplotlib import colormaps
+from PIL import Image, ImageDraw, ImageFont
+
+from envmap import storage
+
+PAPER, INK, FAINT = (18, 18, 22), (240, 240, 240), (165, 165, 175)
+GAP, LINE = 14, 24  # pixels between panels, and per line of text
+HEAT = (colormaps["inferno"](np.linspace(0, 0.9, 32))[:, :3] * 255).astype(np.uint8)
+
+
+@cache
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size)
+
+
+def text(words: str, size: int = 16, colour: tuple[int, int, int] = INK) -> Image.Image:
+    image = Image.new("RGB", (int(_font(size).getlength(words)) + 1, LINE), PAPER)
+    ImageDraw.Draw(image).text((0, 2), words, colour, _font(size))
+    return image
+
+
+def labelled(panel: Image.Image, title: str, caption: str = "") -> Image.Image:
+    """Its width follows the panel and the title only, so that changing captions move nothing."""
+    top = stack([text(title), panel], gap=0)
+    return stack([top, text(caption, 13, FAINT).crop((0, 0, min(top.width, text(caption, 13).width), LINE))], gap=2)
+
+
+def row(images: Sequence[Image.Image], gap: int = GAP) -> Image.Image:
+    return _join(images, 0, gap)
+
+
+def stack(images: Sequence[Image.Image], gap: int = GAP) -> Image.Image:
+    return _join(images, 1, gap)
+
+
+def page(heading: str, body: Image.Image, corner: str = "") -> Image.Image:
+    """`body` under a heading, inside a margin, with `corner` at the top right."""
+    title, note = text(heading, 15, FAINT), text(corner)
+    width = max(body.width, title.width + (6 * LINE if corner else 0))
+    image = Image.new("RGB", (width + 2 * GAP, body.height + LINE + 2 * GAP), PAPER)
+    image.paste(title, (GAP, GAP // 2 + 2))
+    image.paste(note, (GAP + width - note.width, GAP // 2 + 2))
+    image.paste(body, (GAP, LINE + GAP + 4))
+    return image
+
+
+def with_footer(picture: Image.Image, words: str) -> Image.Image:
+    return stack([picture, row([text(""), text(words, 13)], GAP - 1)], gap=0)
+
+
+def _join(images: Sequence[Image.Image], axis: int, gap: int) -> Image.Image:
+    along = sum(image.size[axis] + gap for image in images) - gap
+    across = max(image.size[1 - axis] for image in images)
+    joined, offset = Image.new("RGB", (across, along) if axis else (along, across), PAPER), 0
+    for image in images:
+        joined.paste(image, (0, offset) if axis else (offset, 0))
+        offset += image.size[axis] + gap
+    return joined
+
+
+def write_png(path: Path, image: Image.Image) -> None:
+    storage.write_bytes(path, iio.imwrite("<bytes>", np.asarray(image), extension=".png"))

@@ -1,0 +1,74 @@
+"""`envmap fewshot predict`: labels for the user's own pictures."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from envmap.config import check_count
+from envmap.core.devices import resolve_device
+from envmap.core.seeding import borrowed_generators
+from envmap.errors import require
+from envmap.images.backbones import BackboneChoice, Pretrained
+from envmap.images.config import CROP, LARGEST_SIDE, PRETRAINED_BACKBONE, SMALL_BACKBONE
+from envmap.images.datasets import decoded
+from envmap.images.decoding import Decoding
+from envmap.images.folders import class_folders, pictures_in, tidy
+from envmap.images.scoring import nearest_mean
+from envmap.images.sources import Picture
+from envmap.images.views import task_of, whole_views
+from envmap.reports.tables import as_text, csv_table, markdown_table
+
+
+def predict(
+    support: Path, query: Path, backbone: str = PRETRAINED_BACKBONE, input_size: int | None = None, device: str = "auto"
+) -> dict[str, Any]:
+    """By the nearest class mean of a frozen backbone's features."""
+    where, choice = resolve_device(device), BackboneChoice.of(backbone)
+    require(backbone != SMALL_BACKBONE, f"predict needs a pretrained backbone, such as {PRETRAINED_BACKBONE}.")
+    if input_size is not None:
+        check_count("input size", input_size, least=CROP, most=LARGEST_SIDE)
+    classes = class_folders(support)
+    require(len(classes) > 1, f"{support} has one class folder. Give it a folder for each of two or more classes.")
+    for name, paths in classes.items():
+        require(paths, f"The class '{name}' in {support} has no pictures. Add one, or remove its folder.")
+    queries = [query] if query.is_file() else pictures_in(query)
+    require(queries, f"{query} holds no pictures. Give a folder of JPEG, PNG or WebP files.")
+
+    with borrowed_generators():
+        network = Pretrained(choice.name, input_size, True, choice).to(where)
+
+    def features(paths: list[Path]) -> torch.Tensor:
+        batches = decoded(list(map(Picture, paths)), Decoding(network.side))
+        return torch.from_numpy(np.concatenate(list(network.features_of(batches))))
+
+    known, asked = features([path for paths in classes.values() for path in paths]), features(queries)
+    labels = torch.tensor([way for way, paths in enumerate(classes.values()) for _ in paths])
+    probabilities = nearest_mean(task_of(whole_views(known), whole_views(asked), labels, len(classes))).softmax(dim=1)
+    names, base = list(classes), query.parent if query.is_file() else query
+    predictions = [
+        {
+            "file": tidy(path.relative_to(base).as_posix()),
+            "label": names[int(np.argmax(row))],
+            "probability": max(row),
+            "probabilities": dict(zip(names, row, strict=True)),
+        }
+        for path, row in zip(queries, probabilities.tolist(), strict=True)
+    ]
+    return {"backbone": choice.name, "classes": names, "predictions": predictions}
+
+
+def table_lines(result: dict[str, Any]) -> Iterator[str]:
+    rows = [[as_text(p["file"]), as_text(p["label"]), f"{p['probability']:.1%}"] for p in result["predictions"]]
+    yield markdown_table(["file", "label", "probability"], rows)
+
+
+def csv_lines(result: dict[str, Any]) -> Iterator[str]:
+    rows = [
+        {key: p[key] for key in ("file", "label", "probability")}
+        | {f"p({n})": q for n, q in p["probabilities"].items()}
+        for p in result["predictions"]
+    ]
+    yield csv_table(rows).removesuffix("\n")
