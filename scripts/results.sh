@@ -78,7 +78,6 @@ fewshot() {
 partial() {
     for source in omniglot flowers textures birds; do fewshot random $source; done
     for source in flowers textures birds; do fewshot disjoint $source --crops disjoint; done
-    fewshot appended flowers --encoder appended --learners poem,protonet
 }
 
 standard() {

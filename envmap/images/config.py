@@ -125,5 +125,5 @@ def usual_schedule(episodes: EpisodeConfig, network: ImageNetworkConfig) -> Sche
     if network.pretrained and not network.frozen:
         return Schedule(1000, 1e-4)
     if network.frozen and not episodes.partial:
-        return Schedule(500, 3e-4)
+        return Schedule(200, 3e-4)
     return Schedule(800 if not episodes.partial else 1500 if episodes.crops == "disjoint" else 600)
