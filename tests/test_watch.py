@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pygame
@@ -13,6 +14,7 @@ from PIL import ImageGrab
 
 from envmap.agents.team import load_agent
 from envmap.grid.panels import TRAIL
+from envmap.reports.layout import PAPER
 from envmap.workflows.watch import LiveWalk
 
 
@@ -42,7 +44,7 @@ def test_an_agent_can_be_paused_stepped_and_given_a_new_maze(mapper, crossing):
 def display():
     if not (shutil.which("Xvfb") and shutil.which("xdotool")):
         pytest.skip("needs Xvfb and xdotool")
-    command = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-screen", "0", "1200x500x24"]
+    command = ["Xvfb", "-displayfd", "1", "-noreset", "-nolisten", "tcp", "-screen", "0", "1200x500x24"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         yield f":{server.stdout.readline().strip()}"
         server.terminate()
@@ -56,20 +58,24 @@ def test_the_keyboard_drives_a_real_window(display):
             ["xdotool", *arguments], env=environment, capture_output=True, text=True, timeout=60
         ).stdout
 
-    def window_titled(title):
-        return xdotool("search", "--sync", "--name", title).split()[0]
+    def pixels_of(colour):
+        return (np.asarray(ImageGrab.grab(xdisplay=display).convert("RGB")) == colour).all(axis=2).sum()
 
-    def trail_pixels():
-        return (np.asarray(ImageGrab.grab(xdisplay=display).convert("RGB")) == TRAIL).all(axis=2).sum()
+    def wait_for(colour):
+        deadline = time.monotonic() + 120
+        while pixels_of(colour) < 30:
+            assert time.monotonic() < deadline and watch.poll() is None
+            time.sleep(0.2)
 
     command = [sys.executable, "-m", "envmap", "watch", "crossing", "--agent", "keyboard", "--json"]
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as watch:
         try:
-            xdotool("windowfocus", "--sync", window_titled("maze 1, step 0"))
-            assert trail_pixels() == 0
+            wait_for(PAPER)
+            xdotool("mousemove", "600", "250")
+            xdotool("windowfocus", "--sync", xdotool("getmouselocation").rpartition(":")[2].strip())
+            assert pixels_of(TRAIL) == 0
             xdotool("key", "Right", "Up", "Up")
-            window_titled("maze 1, step 3")
-            assert trail_pixels() > 30
+            wait_for(TRAIL)
             xdotool("key", "n", "q")
             result = json.loads(watch.communicate(timeout=60)[0])
         finally:

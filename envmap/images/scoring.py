@@ -23,7 +23,7 @@ from envmap.reports.scores import Scores, share_right
 Answerer = Callable[[Task], Tensor]
 """From a task to its logits [queries, ways]."""
 
-NEAREST_MEAN_SCALE = 20.0  # on squared distances between unit vectors
+NEAREST_MEAN_SCALE = 10.0  # on squared distances between unit vectors
 
 
 class EpisodeScores(Scores):
