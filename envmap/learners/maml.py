@@ -19,7 +19,9 @@ class Maml(AdaptingLearner):
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__(encoder)
-        self.log_rates = nn.Parameter(torch.tensor([3.0, 0.01]).log())  # of the classifier, of the encoder
+        # Without a local part, views' features start out nearly parallel, and long steps would diverge.
+        head_rate = 3.0 if encoder.placed else 0.3
+        self.log_rates = nn.Parameter(torch.tensor([head_rate, 0.01]).log())  # of the classifier, of the encoder
 
     def infer(self, support: Support) -> Weights:
         weights, (head_rate, encoder_rate) = self.initial_weights(support), self.log_rates.exp()
