@@ -80,6 +80,17 @@ def read_text(path: Path) -> str:
         raise EnvmapError(f"{path} is not UTF-8 text. Check the path, or save it as UTF-8.") from error
 
 
+def read_json(path: Path) -> object:
+    return decode_json(read_text(path), path)
+
+
+def decode_json(text: str, source: object) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise damaged(source, error) from error
+
+
 def plain(record: Any) -> Any:
     """A dataclass as JSON's dicts, lists and scalars."""
     return TypeAdapter(type(record)).dump_python(record, mode="json")
@@ -140,10 +151,7 @@ def _stamp(kind: str) -> dict[str, object]:
 
 
 def _open_header(text: str, kind: str, path: Path) -> dict[str, Any]:
-    try:
-        header = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise damaged(path, error) from error
+    header = decode_json(text, path)
     if not isinstance(header, dict) or header.pop("format", None) != f"envmap.{kind}":
         raise EnvmapError(f"{path} is not an envmap {kind} file. Check the path.")
     version = header.pop("version", None)

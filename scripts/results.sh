@@ -84,7 +84,6 @@ standard() {
     local dinov2=$out/vit_small_patch14_dinov2.safetensors
     [ -f $dinov2 ] || python scripts/dinov2_weights.py $dinov2
     fewshot standard omniglot --task standard
-    fewshot longer omniglot --task standard --steps 2000 --learners poem
     for source in flowers textures birds; do fewshot standard $source --task standard --backbone $dinov2 --frozen; done
 }
 

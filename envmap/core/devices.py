@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 
 from envmap.errors import EnvmapError, require
@@ -22,6 +23,12 @@ def resolve_device(name: str | torch.device) -> torch.device:
         count = torch.cuda.device_count() if device.type == "cuda" else int(torch.backends.mps.is_available())
         require((device.index or 0) < count, f"This machine has no '{name}' device. Use cpu or auto.")
     return device
+
+
+def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """To a GPU by way of pinned memory, so that the host need not wait for the copy."""
+    tensor = torch.from_numpy(array)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Task files: one JSON object a line, replayed into trials. The format is in docs/files.md."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,11 +30,7 @@ def read_task_file(path: Path, world: World) -> list[Trial]:
         if not line.strip():
             continue
         where = f"Line {number} of {path}"
-        try:
-            content = json.loads(line)
-        except (ValueError, RecursionError) as error:
-            raise storage.damaged(where, "it is not one JSON object") from error
-        trials.append(_replay(storage.parse(TaskLine, content, where), world, where))
+        trials.append(_replay(storage.parse(TaskLine, storage.decode_json(line, where), where), world, where))
     require(trials, f"{path} holds no tasks. Give a file with one JSON task a line.")
     return trials
 

@@ -13,9 +13,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
+from envmap import storage
 from envmap.errors import EnvmapError, did_you_mean, require
 from envmap.images.config import SMALL_BACKBONE
-from envmap.images.sources import read_json
 
 WHOLE_IMAGE_SIDE = 32  # what the small conv net reads
 IMAGES_AT_ONCE = 32
@@ -74,7 +74,7 @@ class BackboneChoice:
         )
         name = path.name.partition(".")[0]
         if not timm.is_model(name) and (path.parent / "config.json").is_file():
-            about = read_json(path.parent / "config.json")
+            about = storage.read_json(path.parent / "config.json")
             name = str(about.get("architecture")) if isinstance(about, dict) else name
         require(timm.is_model(name), f"Cannot tell which timm model {path} is. Name it so, as in resnet18.safetensors.")
         return cls(name, path)

@@ -126,4 +126,4 @@ def usual_schedule(episodes: EpisodeConfig, network: ImageNetworkConfig) -> Sche
         return Schedule(1000, 1e-4)
     if network.frozen and not episodes.partial:
         return Schedule(200, 3e-4)
-    return Schedule(800 if not episodes.partial else 1500 if episodes.crops == "disjoint" else 600)
+    return Schedule(600 if episodes.partial and episodes.crops == "random" else 1500)

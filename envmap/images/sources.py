@@ -1,6 +1,5 @@
 """Meta-Dataset's six sources in their official layouts, and a folder per class."""
 
-import json
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -106,21 +105,13 @@ class _Coco:
 def _fungi(root: Path) -> Classes:
     listing, classes = Listing(root / "images"), defaultdict(list)
     for path in (root / "train.json", root / "val.json"):
-        coco = storage.parse(_Coco, read_json(path), path)
+        coco = storage.parse(_Coco, storage.read_json(path), path)
         names = {image.id: image.file_name.removeprefix("images/") for image in coco.images}
         for label in coco.annotations:
             if label.image_id not in names:
                 raise storage.damaged(path, f"no image {label.image_id}")
             classes[f"{label.category_id:04d}"].append(Picture(listing[names[label.image_id]]))
     return dict(sorted(classes.items()))
-
-
-def read_json(path: Path) -> object:
-    text = storage.read_text(path)
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise storage.damaged(path, error) from error
 
 
 def _omniglot(root: Path) -> Classes:

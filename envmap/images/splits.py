@@ -9,11 +9,11 @@ from envmap.core.seeding import stream
 from envmap.errors import EnvmapError, require
 from envmap.images.config import DataConfig
 from envmap.images.folders import tidy
-from envmap.images.sources import OMNIGLOT_PARTS, SOURCES, read_json
+from envmap.images.samplers import FEWEST_WAYS
+from envmap.images.sources import OMNIGLOT_PARTS, SOURCES
 
 Splits = dict[Split, list[str]]
 
-FEWEST_WAYS = 5
 HELD_OUT = 0.15  # of a folder's classes, for validation and again for test
 VALID_ALPHABETS = (
     "Alphabet_of_the_Magi",
@@ -39,9 +39,8 @@ def split_classes(config: DataConfig, root: Path, classes: list[str]) -> tuple[S
         splits: Splits = {"train": [], "valid": [], "test": []}
         for name in classes:
             part, alphabet, _ = name.split("/")
-            splits["test" if part == OMNIGLOT_PARTS[1] else "valid" if alphabet in VALID_ALPHABETS else "train"] += [
-                name
-            ]
+            background: Split = "valid" if alphabet in VALID_ALPHABETS else "train"
+            splits["test" if part == OMNIGLOT_PARTS[1] else background].append(name)
         return splits, None
 
     listed = _read(config, root)
@@ -79,7 +78,7 @@ def _read(config: DataConfig, root: Path) -> Splits:
             f"Meta-Dataset's {source.split_file} is not in {folders[0]}. Name its folder with --splits, or run: "
             f"envmap fewshot download --source {config.source} --data {data} --splits-only"
         )
-    file = storage.parse(_SplitFile, read_json(path), path)
+    file = storage.parse(_SplitFile, storage.read_json(path), path)
 
     def ours(names: list[str]) -> list[str]:
         return [tidy(name.partition(".")[0] if source.numbered else name) for name in names]

@@ -10,6 +10,7 @@ from envmap.config import override
 from envmap.core.devices import cpu_threads, resolve_device
 from envmap.core.seeding import stream
 from envmap.images.datasets import ImageSet, open_images
+from envmap.images.distortions import distorted
 from envmap.images.network import FewShotManifest, ImageNetwork
 from envmap.images.samplers import sample_episode
 from envmap.images.scoring import Exam, answerer
@@ -79,6 +80,8 @@ def _train(network: ImageNetwork, images: ImageSet, folder: Path) -> Summary:
     def objective(step: int) -> dict[str, torch.Tensor]:
         rng = stream(config.seed, "task", step)
         task = maker(sample_episode(images.pools["train"], config.episodes, rng), rng)
+        if not (config.episodes.partial or config.network.pretrained):
+            task = distorted(task, config.data.source == "omniglot", rng)
         return {"recognition": learner.loss(learner.infer(task.support), task)}
 
     def validate() -> dict[str, float]:
