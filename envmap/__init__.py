@@ -14,12 +14,12 @@ if TYPE_CHECKING:
     from envmap.core.tasks import Support, Task, Views
     from envmap.grid.belief import Belief
     from envmap.grid.estimate import Estimate
+    from envmap.grid.loading import load
     from envmap.grid.mapper import Mapper
     from envmap.grid.worlds import pose_of
     from envmap.grid.wrapper import MapWrapper
     from envmap.learners.base import Learner, LiveLearner
     from envmap.workflows.evaluate import evaluate
-    from envmap.workflows.loading import load
     from envmap.workflows.train import train
 
 __version__ = "0.1.0"
@@ -57,7 +57,7 @@ _HOMES = {
     "Task": "core.tasks",
     "Views": "core.tasks",
     "evaluate": "workflows.evaluate",
-    "load": "workflows.loading",
+    "load": "grid.loading",
     "pose_of": "grid.worlds",
     "train": "workflows.train",
 }

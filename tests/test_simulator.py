@@ -13,11 +13,11 @@ import envmap
 from envmap.core.seeding import stream
 from envmap.grid.cells import CODES, WALKABLE, kinds_of
 from envmap.grid.layouts import Bank, draw_layouts, layouts_at, split_note
+from envmap.grid.loading import choose_world
 from envmap.grid.sight import footprints, look
 from envmap.grid.simulator import Simulator, StockBatch, start_batch
 from envmap.grid.tiles import draw_grid, draw_view
 from envmap.grid.worlds import World
-from envmap.workflows.loading import choose_world
 
 WORLDS = {
     CROSSING: 6,

@@ -6,6 +6,7 @@ its row in `CODES`. Files hold codes, never kinds, so this numbering is free to 
 
 import numpy as np
 from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX, STATE_TO_IDX
+from numba import njit
 
 from envmap.errors import EnvmapError
 
@@ -62,15 +63,24 @@ def unlocks(held: np.ndarray, doors: np.ndarray) -> np.ndarray:
 
 def kinds_of(codes: np.ndarray) -> np.ndarray:
     """Integer codes [..., 3] as kinds [...]."""
-    try:
-        kinds = _KIND_OF_CODE.take(np.ravel_multi_index((codes[..., 0], codes[..., 1], codes[..., 2]), FIELD_SIZES))
-    except ValueError:
-        unknown = ((codes < 0) | (codes >= FIELD_SIZES)).any(axis=-1)
-    else:
-        unknown = kinds == _UNKNOWN
-        if not unknown.any():
-            return kinds
+    rows = codes.reshape(-1, 3) if codes.dtype == np.uint8 else codes.reshape(-1, 3).astype(np.int64)
+    kinds, unknown = _look_up(rows, _KIND_OF_CODE)
+    if unknown < 0:
+        return kinds.reshape(codes.shape[:-1])
     raise EnvmapError(
-        f"Unknown cell code {tuple(codes[unknown][0].tolist())}. Pass the symbolic obs['image'], not pixels, "
+        f"Unknown cell code {tuple(rows[unknown].tolist())}. Pass the symbolic obs['image'], not pixels, "
         "and give any custom object an encode() that returns one of stock MiniGrid's (type, colour, state) codes."
     )
+
+
+@njit(cache=True)
+def _look_up(codes: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, int]:
+    """The kinds, and the row of the first unknown code or -1."""
+    kinds, (types, colours, states) = np.empty(len(codes), np.uint8), table.shape
+    for n in range(len(codes)):
+        type_, colour, state = codes[n, 0], codes[n, 1], codes[n, 2]
+        inside = 0 <= type_ < types and 0 <= colour < colours and 0 <= state < states
+        kinds[n] = table[type_, colour, state] if inside else _UNKNOWN
+        if kinds[n] == _UNKNOWN:
+            return kinds, n
+    return kinds, -1

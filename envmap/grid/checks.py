@@ -15,7 +15,8 @@ _ANY_SIZE = "The minigrid mapper takes any size."
 
 def whole_numbers(value: Any, name: str) -> np.ndarray:
     """`value` as an integer array. Floats pass if they are whole, as after a float32 observation wrapper."""
-    require(not isinstance(value, dict), f"The {name} is a dict. Pass obs['image'] and envmap.pose_of(env).")
+    if isinstance(value, dict):
+        raise EnvmapError(f"The {name} is a dict. Pass obs['image'] and envmap.pose_of(env).")
     try:
         array = np.asarray(value.detach().cpu() if isinstance(value, torch.Tensor) else value)
     except ValueError as error:
@@ -54,12 +55,12 @@ def checked_views(
     if poses.shape != (*leading, 3):
         raise EnvmapError(f"Expected poses of shape {(*leading, 3)}, not {poses.shape}. A pose is (x, y, direction).")
     poses = poses.reshape(-1, 3).astype(np.int64)
-    outside = (poses < 0) | (poses >= (*size, 4))
-    if outside.any():
-        raise EnvmapError(
-            f"Pose {tuple(poses[outside.any(axis=1)][0].tolist())} is outside the {size[0]}x{size[1]} grid or its "
-            "direction is not 0 to 3. Use envmap.pose_of(env), in an env of the belief's size."
-        )
+    for x, y, direction in poses.tolist():
+        if not (0 <= x < size[0] and 0 <= y < size[1] and 0 <= direction < 4):
+            raise EnvmapError(
+                f"Pose {x, y, direction} is outside the {size[0]}x{size[1]} grid or its direction is not 0 to 3. "
+                "Use envmap.pose_of(env), in an env of the belief's size."
+            )
     return patches_of(views.reshape(-1, *views.shape[-3:])), poses
 
 

@@ -4,7 +4,7 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, mse_loss
+from torch.nn.functional import cross_entropy, mse_loss, softplus
 
 from envmap.config import NetworkConfig
 from envmap.core.layers import LineMlp, mlp
@@ -58,7 +58,8 @@ class LineDecoder(Decoder):
             for write, line in zip(self.writers, lines, strict=True)
         )
         # A soft maximum, since either a column or a row may put a wall in a cell.
-        drawn = self.to_palette @ torch.logaddexp(columns, rows.transpose(1, 2)).flatten(1, 2).transpose(1, 2)
+        either = columns + softplus(rows.transpose(1, 2) - columns)
+        drawn = self.to_palette @ either.flatten(1, 2).transpose(1, 2)
         return torch.where(
             covered.flatten(1)[:, None], GAIN * direct.transpose(1, 2), drawn.add(self.usual_map, alpha=GAIN)
         )

@@ -15,12 +15,12 @@ from envmap.learners.base import PoolingLearner
 
 def absorb(runner: Runner, state: Parts, patches: np.ndarray, poses: np.ndarray, news: News) -> Parts:
     """The states after one view each."""
-    network, changed = runner.network, news.changed_at >= 0
-    size = changed.shape[1], changed.shape[2]
-    if changed.any():
+    network, size = runner.network, (news.changed_at.shape[1], news.changed_at.shape[2])
+    if news.any_changed:
         # Many poses may have seen the old cell, so their evidence is taken out and not outvoted.
+        changed = news.changed_at >= 0
         state = state._replace(local=_where_cell(network, changed, torch.zeros_like(state.local), state.local))
-    if not network.drops_repeats or news.new_pose.all():
+    if not network.drops_repeats or all(news.new_pose.tolist()):
         return runner.advance(state, patches, poses, size)
     if not (news.new_pose.any() or news.fresh.any()):
         return state

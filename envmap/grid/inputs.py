@@ -5,7 +5,9 @@ from typing import Literal
 
 import numpy as np
 import torch
+from numba import njit
 
+from envmap.core.devices import upload
 from envmap.core.placement import Placement
 from envmap.core.tasks import Views
 from envmap.grid.cells import AGENT, kinds_of
@@ -43,27 +45,35 @@ class Inputs:
         return self if size == self.size else replace(self, size=size)
 
     def tensor(self, array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(array).to(self.device, non_blocking=self.device.type == "cuda")
+        return upload(array, self.device)
 
     def views(self, patches: np.ndarray, poses: np.ndarray, current: np.ndarray | None = None) -> Views:
         """`current`, shaped as `patches`, marks the cells that still count as local evidence."""
-        covered = footprints(patches, poses, self.size)
-        source = np.flatnonzero(covered < self.cells)
-        indices = (source // covered.shape[1], source, covered.ravel()[source])
-        view, source_cell, cell = map(self.tensor, indices)
-        return Views(
-            self.tensor(patches.astype(np.int64)),
-            self.tensor(self._poses(poses)),
-            Placement(view, source_cell, cell, len(poses), self.cells),
-            None if current is None else self.tensor(np.flatnonzero(current.ravel()[source])),
-        )
+        arrays = self.arrays(patches, poses)
+        kinds, features, view, source, cell = map(self.tensor, arrays)
+        counted = None if current is None else self.tensor(np.flatnonzero(current.ravel()[arrays[3]]))
+        return Views(kinds, features, Placement(view, source, cell, len(poses), self.cells), counted)
 
-    def _poses(self, poses: np.ndarray) -> np.ndarray:
-        features = np.zeros((len(poses), self.pose_features), np.float32)
-        rows = np.arange(len(poses))[:, None]
+    def arrays(self, patches: np.ndarray, poses: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The patches and poses of `Views`, then the view, source and cell of their `Placement`."""
         if self.position == "one-hot":
-            features[rows, poses + (0, self.size[0], sum(self.size))] = 1  # noqa: RUF005
+            features = _one_hot(poses, *self.size)
         else:
-            features[:, :2] = poses[:, :2] / (self.size if self.position == "share" else 1)
-            features[rows, 2 + poses[:, 2:]] = 1
-        return features
+            places = poses[:, :2] / (self.size if self.position == "share" else 1)
+            features = np.column_stack([places, np.eye(4)[poses[:, 2]]]).astype(np.float32)
+        return patches.astype(np.int64), features, *_placed(footprints(patches, poses, self.size), self.cells)
+
+
+@njit(cache=True)
+def _one_hot(poses: np.ndarray, width: int, height: int) -> np.ndarray:
+    features = np.zeros((len(poses), width + height + 4), np.float32)
+    for n, (x, y, direction) in enumerate(poses):
+        features[n, x] = features[n, width + y] = features[n, width + height + direction] = 1
+    return features
+
+
+@njit(cache=True)
+def _placed(covered: np.ndarray, cells: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    view, spot = np.nonzero(covered < cells)
+    source = view * covered.shape[1] + spot
+    return view, source, covered.ravel()[source]

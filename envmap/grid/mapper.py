@@ -6,18 +6,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import entr
 
 from envmap.config import check_count
 from envmap.core.placement import Parts
 from envmap.errors import EnvmapError, require
 from envmap.grid.belief import Belief, read_belief
-from envmap.grid.cells import CODES
 from envmap.grid.checks import checked_size, checked_views, whole_numbers
-from envmap.grid.estimate import Estimate
+from envmap.grid.estimate import Estimate, estimate_of
 from envmap.grid.fusion import absorb, combine
 from envmap.grid.network import MapNetwork
-from envmap.grid.runner import Runner
+from envmap.grid.runner import ExportedRunner, Runner
 from envmap.grid.sightings import Sightings
 from envmap.storage import PathLike
 from envmap.training.weights import fingerprint
@@ -29,7 +27,8 @@ class Mapper:
     def __init__(self, network: MapNetwork) -> None:
         self._network, self._manifest = network, network.manifest
         self._learner, _ = network.live_parts()
-        self._runners = {False: Runner(network, record=not self._manifest.any_size), True: Runner(network, False)}
+        exportable = not self._manifest.any_size and network.inputs.device.type == "cpu"
+        self._runners = {False: (ExportedRunner if exportable else Runner)(network), True: Runner(network)}
 
     @property
     def size(self) -> tuple[int, int] | None:
@@ -51,7 +50,6 @@ class Mapper:
         state, sightings = self._learner.prior(items, width * height), Sightings.none(items, (width, height))
         return Belief(state, sightings, batch is not None, self._fingerprint)
 
-    @torch.inference_mode()
     def update(self, belief: Belief, view: Any, pose: Any) -> Belief:
         """The belief after `view`, the symbolic `obs["image"]`, seen from `pose`, (x, y, direction)."""
         patches, poses = checked_views(view, pose, self._leading_axes(belief), belief._sightings.size, self.view_size)
@@ -59,19 +57,11 @@ class Mapper:
         state = absorb(self._runners[belief._batched], belief._state, patches, poses, news)
         return Belief(state, sightings, belief._batched, belief._mapper)
 
-    @torch.inference_mode()
     def decode(self, belief: Belief, paste: bool = True) -> Estimate:
         """The likeliest kind of each cell. Seen cells are as last seen, unless `paste` is False."""
-        shape = (*self._leading_axes(belief), *belief._sightings.size)
+        cells = belief._sightings.cells if self._leading_axes(belief) else belief._sightings.cells[0]
         probabilities = self._runners[belief._batched].probabilities(belief._state, belief._sightings.size)
-        kinds = self._network.palette[probabilities.argmax(axis=1)].reshape(shape)
-        confidence = probabilities.max(axis=1).reshape(shape)
-        entropy = entr(probabilities).sum(axis=1).reshape(shape)
-        seen = belief._sightings.seen.reshape(shape)
-        if paste:
-            kinds = np.where(seen, belief._sightings.last_seen.reshape(shape), kinds)
-            confidence[seen], entropy[seen] = 1, 0
-        return Estimate(CODES.take(kinds, axis=0), confidence, seen, entropy)
+        return estimate_of(probabilities, self._network.palette, cells, paste)
 
     @torch.inference_mode()
     def merge(self, belief: Belief, other: Belief) -> Belief:
@@ -132,7 +122,7 @@ class Mapper:
             raise EnvmapError(f"Expected a belief, not {type(belief).__name__}. Start from mapper.prior().")
         require(belief._mapper == self._fingerprint, "This belief was made by another mapper. Use that one.")
         require(
-            belief._state.global_.device.type == self._network.inputs.device.type,
+            belief._state.global_.is_cpu == (self._network.inputs.device.type == "cpu"),
             "This belief is on another device. Move it with belief.save and mapper.load_belief.",
         )
         return (len(belief),) if belief._batched else ()

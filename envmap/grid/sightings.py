@@ -21,6 +21,7 @@ class News(NamedTuple):
     new_pose: np.ndarray  # bool [views]
     fresh: np.ndarray  # bool [views, side, side]: the view's cells that were unknown, or known as something else
     changed_at: np.ndarray  # [items, x, y]: the last view to show the cell as other than it was known; else -1
+    any_changed: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,9 +82,9 @@ class Sightings:
 
     def write(self, items: np.ndarray, patches: np.ndarray, poses: np.ndarray) -> News:
         """Take in these views, in order, in place. View i is of item `items[i]`."""
-        covered, cells = footprints(patches, poses, self.size), self.cells.reshape(len(self.cells), -1)
-        new_pose, fresh, changed = _write(cells, self.sights, items, patches, poses.astype(np.int64), covered, STOOD_ON)
-        return News(new_pose, fresh.reshape(patches.shape), changed.reshape(self.cells.shape))
+        poses = np.asarray(poses, np.int64)
+        covered = footprints(patches, poses, self.size)
+        return News(*_write(self.cells, self.sights, items, patches, poses, covered, STOOD_ON))
 
 
 def first_views(walks: list[Walk], views: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -96,14 +97,15 @@ def first_views(walks: list[Walk], views: np.ndarray) -> tuple[np.ndarray, np.nd
 
 @njit(cache=True)
 def _write(
-    cells: np.ndarray,
+    grids: np.ndarray,
     sights: np.ndarray,
     items: np.ndarray,
     patches: np.ndarray,
     poses: np.ndarray,
     covered: np.ndarray,
     stood_on: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
+    cells, any_changed = grids.reshape(len(grids), -1), False
     new_pose, fresh = np.zeros(len(items), np.bool_), np.zeros(covered.shape, np.bool_)
     changed_at = np.full(cells.shape, -1, np.int32)
     for n, item in enumerate(items):
@@ -118,5 +120,5 @@ def _write(
                 cells[item, cell] = stood_on[before] if kind == AGENT else kind
                 fresh[n, k] = cells[item, cell] != before
                 if fresh[n, k] and before != UNSEEN and before != AGENT:
-                    changed_at[item, cell] = n
-    return new_pose, fresh, changed_at
+                    changed_at[item, cell], any_changed = n, True
+    return new_pose, fresh.reshape(patches.shape), changed_at.reshape(grids.shape), any_changed

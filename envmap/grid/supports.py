@@ -21,7 +21,7 @@ def support_of(walks: list[Walk], cuts: np.ndarray, inputs: Inputs, drop_repeats
     news = Sightings.none(len(walks), size).write(item, patches, poses)
     counts = news.fresh | (news.new_pose | (not drop_repeats))[:, None, None]
     kept, current = counts.any(axis=(1, 2)), None
-    if (news.changed_at >= 0).any():
+    if news.any_changed:
         changed_at = np.pad(news.changed_at.reshape(len(walks), -1), ((0, 0), (0, 1)))  # a column for hidden cells
         outdated = number[:, None] < changed_at[item[:, None], footprints(patches, poses, size)]
         current = (counts & ~outdated.reshape(counts.shape))[kept]

@@ -14,6 +14,7 @@ from envmap.core.devices import cpu_threads, resolve_device
 from envmap.core.seeding import stream
 from envmap.grid.cells import ENDS_WALK, IS_DOOR, PORTABLE, kinds_of
 from envmap.grid.layouts import Bank, Layout, draw_layouts, split_note
+from envmap.grid.loading import choose_world
 from envmap.grid.palette import palette_of
 from envmap.grid.paths import UNREACHABLE, actions_to_goal, reachable_cells
 from envmap.grid.simulator import TOGGLE
@@ -21,7 +22,6 @@ from envmap.grid.worlds import World
 from envmap.progress import say
 from envmap.reports.intervals import Metric, mean_of
 from envmap.training.runs import check_output, claim, stored_plan
-from envmap.workflows.loading import choose_world
 
 WALKS_PER_BATCH = 256
 

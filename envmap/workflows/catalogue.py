@@ -6,10 +6,10 @@ from envmap import storage
 from envmap.agents.team import SCRIPTED
 from envmap.agents.trained import AgentManifest
 from envmap.bundled import shipped
+from envmap.grid.loading import read_manifest
 from envmap.grid.references.registry import REFERENCES
 from envmap.learners.base import LiveLearner, PoolingLearner
 from envmap.learners.registry import LEARNERS
-from envmap.workflows.loading import read_manifest
 
 
 def catalogue() -> dict[str, Any]:

@@ -14,6 +14,7 @@ from envmap.grid.answers import Contestant, walks_of
 from envmap.grid.checks import check_fits
 from envmap.grid.contestants import Trained
 from envmap.grid.layouts import split_note
+from envmap.grid.loading import choose_world, open_network
 from envmap.grid.mapper import Mapper
 from envmap.grid.network import MapNetwork
 from envmap.grid.references.registry import REFERENCES
@@ -24,7 +25,6 @@ from envmap.grid.trials import Trial
 from envmap.grid.worlds import World
 from envmap.learners.registry import LearnerName
 from envmap.progress import say
-from envmap.workflows.loading import choose_world, open_network
 
 
 @dataclass(frozen=True)

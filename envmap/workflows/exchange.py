@@ -14,6 +14,7 @@ from envmap.core.seeding import stream
 from envmap.errors import EnvmapError, require
 from envmap.grid.episodes import Episode, Walk, record_walks
 from envmap.grid.layouts import Bank, layouts_at
+from envmap.grid.loading import choose_world
 from envmap.grid.minari_sets import Dataset, Recording, write_dataset
 from envmap.grid.observations import KNOWN_FORMS, forms_of, observer
 from envmap.grid.shards import EpisodeManifest, StoredEpisodes
@@ -22,7 +23,6 @@ from envmap.grid.worlds import World
 from envmap.progress import progress
 from envmap.training.runs import check_output
 from envmap.workflows.collect import write_episodes
-from envmap.workflows.loading import choose_world
 
 _REMEDY = "Give the --env and --env-args that it was recorded with, on the same MiniGrid version."
 

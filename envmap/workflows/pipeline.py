@@ -9,11 +9,11 @@ from typing import Any, get_args
 from envmap import storage
 from envmap.config import AgentConfig, EvalConfig, Role, TrainConfig, override
 from envmap.core.devices import resolve_device
+from envmap.grid.loading import choose_world
 from envmap.progress import say
 from envmap.training.runs import check_output, locked
 from envmap.workflows.agents import evaluate_agent, train_agent
 from envmap.workflows.evaluate import evaluate
-from envmap.workflows.loading import choose_world
 from envmap.workflows.parallel import run_jobs
 from envmap.workflows.render import render
 from envmap.workflows.train import train

@@ -13,6 +13,7 @@ from envmap.errors import require
 from envmap.grid import pictures
 from envmap.grid.checks import check_fits
 from envmap.grid.layouts import layout_stream, split_note
+from envmap.grid.loading import choose_world, open_network, shipped_mapper_for
 from envmap.grid.mapper import Mapper
 from envmap.grid.panels import wrong_cells
 from envmap.grid.trials import layout_groups
@@ -20,7 +21,6 @@ from envmap.learners.registry import LearnerName
 from envmap.progress import say
 from envmap.reports.intervals import mean_of
 from envmap.reports.layout import write_png
-from envmap.workflows.loading import choose_world, open_network, shipped_mapper_for
 
 GALLERY_MAPS = 10
 

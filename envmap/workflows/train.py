@@ -13,6 +13,7 @@ from envmap.core.devices import resolve_device
 from envmap.errors import require
 from envmap.grid.episodes import Episode
 from envmap.grid.layouts import split_note
+from envmap.grid.loading import choose_world
 from envmap.grid.network import MapperManifest
 from envmap.grid.shards import StoredEpisodes
 from envmap.grid.worlds import World
@@ -20,7 +21,6 @@ from envmap.learners.registry import LearnerName, find_learner, name_of, stored_
 from envmap.progress import say
 from envmap.training.runs import check_output, stored_plan
 from envmap.workflows.fitting import plan_training, run_training
-from envmap.workflows.loading import choose_world
 
 
 def train(

@@ -19,13 +19,13 @@ from envmap.grid.cells import CODES
 from envmap.grid.checks import check_fits
 from envmap.grid.episodes import STOP
 from envmap.grid.layouts import Bank, layout_stream
+from envmap.grid.loading import choose_world, open_network
 from envmap.grid.mapper import Mapper
 from envmap.grid.pictures import heading_of, mapping_frame
 from envmap.grid.simulator import start_batch
 from envmap.grid.worlds import World
 from envmap.learners.registry import LearnerName
 from envmap.reports.layout import with_footer
-from envmap.workflows.loading import choose_world, open_network
 
 ACTION_KEYS = {
     pygame.K_LEFT: Actions.left,

@@ -24,6 +24,7 @@ from envmap.core.devices import cpu_threads, resolve_device
 from envmap.errors import require
 from envmap.grid.answers import WHOLE_WALK
 from envmap.grid.contestants import Trained
+from envmap.grid.loading import choose_world, open_network
 from envmap.grid.network import MapperManifest
 from envmap.grid.references.registry import REFERENCES, references_for
 from envmap.grid.scoring import MapScores, score
@@ -36,7 +37,6 @@ from envmap.workflows.comparison.rows import Run
 from envmap.workflows.comparison.running import attempt, gather, kept_scores, run_folder
 from envmap.workflows.evaluate import set_exam
 from envmap.workflows.fitting import plan_training, run_training
-from envmap.workflows.loading import choose_world, open_network
 
 HORIZONS = (1, 2, 3, 5, 8, 12, 16, 20, 25, 30, 40, WHOLE_WALK)  # views, for the plot of accuracy against steps
 

@@ -9,12 +9,12 @@ import numpy as np
 from envmap.grid import pictures
 from envmap.grid.answers import WHOLE_WALK
 from envmap.grid.episodes import Walk
+from envmap.grid.loading import open_network
 from envmap.grid.mapper import Mapper
 from envmap.reports.plots import Plot, Series
 from envmap.workflows.comparison.figures import Figures, curves, precision_figure, write_figures
 from envmap.workflows.comparison.report import Report, machine
 from envmap.workflows.comparison.rows import Row
-from envmap.workflows.loading import open_network
 
 COLUMNS = {
     "recognition": "recognition",
