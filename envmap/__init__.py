@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from envmap.errors import EnvmapError
 
 if TYPE_CHECKING:
+    from envmap.agents.vec_env import MapVecEnv
     from envmap.core.encoders import Encoder, Encoding
     from envmap.core.placement import Parts
     from envmap.core.tasks import Support, Task, Views
@@ -31,6 +32,7 @@ __all__ = [
     "Estimate",
     "Learner",
     "LiveLearner",
+    "MapVecEnv",
     "MapWrapper",
     "Mapper",
     "Parts",
@@ -50,6 +52,7 @@ _HOMES = {
     "Estimate": "grid.estimate",
     "Learner": "learners.base",
     "LiveLearner": "learners.base",
+    "MapVecEnv": "agents.vec_env",
     "MapWrapper": "grid.wrapper",
     "Mapper": "grid.mapper",
     "Parts": "core.placement",

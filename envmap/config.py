@@ -24,6 +24,8 @@ MOST_MLP_CELLS = 400  # on a larger grid, the conv form is the default
 Split = Literal["train", "valid", "test"]
 SplitRule = Literal["layout", "seed"]
 Role = Literal["optimal", "explorer"]
+AgentInput = Literal["view", "memory", "belief"]
+Bonus = Literal["count", "information"]
 EncoderName = Literal["placed", "appended"]
 Preset = Literal["paper"]
 Form = Literal["mlp", "conv"]
@@ -37,6 +39,13 @@ def check_choice(name: str, value: object, choices: Any) -> None:
 def check_count(name: str, value: object, least: int = 1, most: int = 2**31 - 1) -> None:
     fits = isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most
     require(fits, f"{name} must be a whole number from {least} to {most}, not {value!r}.")
+
+
+def check_counts(config: Any, most: int, but: tuple[str, ...] = ()) -> None:
+    """Every whole-number field of a dataclass. They also come from files, and size what is allocated."""
+    for each in fields(config):
+        if each.type is int and each.name not in but:
+            check_count(each.name, getattr(config, each.name), most=most)
 
 
 def override(config: Any, **changes: Any) -> Any:
@@ -65,17 +74,58 @@ class AgentConfig:
     entropy_bonus: float = 0.01
     reward_scale: float = 1.0
     handles_objects: bool = False  # all seven actions, for worlds with doors or things to carry
+    input: AgentInput = "memory"
+    bonus: Bonus | None = None  # an explorer without one is paid by count
+    bonus_weight: float = 1.0
 
     def __post_init__(self) -> None:
         check_choice("role", self.role, Role)
+        check_choice("input", self.input, AgentInput)
+        if self.bonus is not None:
+            check_choice("bonus", self.bonus, Bonus)
         check_count("seed", self.seed, least=0)
         check_count("steps", self.steps)
+        check_count("layouts", self.layouts, most=2**20)
         check_count("window", self.window, most=63)
-        check_count("hidden", self.hidden, most=4096)
+        require(self.window % 2, f"A window is centred on the agent, so its side is odd, not {self.window}.")
+        check_counts(self, 4096, but=("seed", "steps", "layouts"))
+
+    @property
+    def counts_visits(self) -> bool:
+        return self.bonus == "count" or (self.bonus is None and self.role == "explorer")
+
+    @property
+    def needs_mapper(self) -> bool:
+        return self.input == "belief" or self.bonus == "information"
 
     @classmethod
-    def for_role(cls, role: Role) -> "AgentConfig":
-        return cls(role, steps=2_000_000, gamma=0.95, reward_scale=0.1) if role == "explorer" else cls(role)
+    def for_role(cls, role: Role, bonus: Bonus | None = None) -> "AgentConfig":
+        if role == "explorer":
+            return cls(role, steps=2_000_000, gamma=0.95, reward_scale=0.1, bonus=bonus)
+        # Less than a step costs, or roaming would pay better than arriving.
+        return cls(role, bonus=bonus, bonus_weight=0.005) if bonus else cls(role)
+
+
+@dataclass(frozen=True)
+class PlannerConfig:
+    """How `information-gain` weighs routes: by their gain over their steps plus `patience`."""
+
+    worth: Literal["entropy", "errors"] = "entropy"  # of a cell; `errors` is its chance of being drawn wrong
+    patience: float = 3.0  # without it, a trifle one turn away outweighs much that is a few steps off
+    shortlist: int = 16  # routes whose every view is counted
+
+
+@dataclass(frozen=True)
+class ExploreConfig:
+    episodes: int = 200
+    steps: int = 100
+    until_errors: float | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_count("episodes", self.episodes)
+        check_count("steps", self.steps, most=100_000)
+        check_count("seed", self.seed, least=0)
 
 
 @dataclass(frozen=True)
@@ -109,17 +159,20 @@ class NetworkConfig:
     line_context: int = 1  # the numbers that they share
     decoder_width: int = 256  # of the `appended` decoder
     conv_width: int = 24  # of the `conv` decoder
+    census: bool = False  # whether the `mlp` decoder counts the cells of each kind
 
     def __post_init__(self) -> None:
         check_choice("encoder", self.encoder, EncoderName)
         check_choice("form", self.form, Form)
         require(self.form == "mlp" or self.encoder == "placed", "--form conv needs the placed encoder. Use that one.")
+        require(
+            not self.census or (self.form, self.encoder) == ("mlp", "placed"),
+            "--census needs --form mlp and the placed encoder. Use those.",
+        )
         if self.preset is not None:
             check_choice("preset", self.preset, Preset)
             require(self.encoder == "appended", "--preset paper uses the appended encoder. Leave --encoder out.")
-        for size in fields(self):
-            if size.type is int:
-                check_count(size.name, getattr(self, size.name), most=1024)
+        check_counts(self, 1024)
 
 
 @dataclass(frozen=True)
@@ -172,9 +225,10 @@ class TrainConfig:
         width: int | None,
         steps: int | None,
         learning_rate: float | None,
+        census: bool | None = None,
     ) -> "TrainConfig":
         """With those of the nested settings that are not None."""
-        network = override(self.network, encoder=encoder, form=form, width=width)
+        network = override(self.network, encoder=encoder, form=form, width=width, census=census)
         schedule = override(self.schedule, steps=steps, learning_rate=learning_rate)
         return replace(self, network=network, schedule=schedule)
 

@@ -47,7 +47,7 @@ QUARTER_WALK = {"walked": 0.25, "against": ["occupancy"]}
 MAPPERS = {  # the slowest first
     "crossing-gru": Recipe({"learner": "gru"}, CROSSING_EXAM),
     GENERAL_MAPPER: Recipe({"env": MIX}, {"against": ["occupancy"]}),
-    "four-rooms": Recipe({"env": FOUR_ROOMS}, QUARTER_WALK),
+    "four-rooms": Recipe({"env": FOUR_ROOMS, "census": True}, QUARTER_WALK),
     "crossing": Recipe({}, CROSSING_EXAM),
     "crossing-protonet": Recipe({"learner": "protonet"}, CROSSING_EXAM),
     "multi-room": Recipe({"env": MULTI_ROOM, "steps": 3000}, QUARTER_WALK),

@@ -17,6 +17,9 @@ class Agent(ABC):
     name: str
     needs_stock = False  # whether it reads stock envs, so that the batched simulator will not do
 
+    def check_fits(self, world: World) -> None:  # noqa: B027
+        """Fail unless it can walk this world."""
+
     @abstractmethod
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
         """A policy for one walk in each env of a fresh batch. All memory lives in the policy."""

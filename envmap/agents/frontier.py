@@ -17,18 +17,18 @@ from envmap.grid.cells import (
     IS_LOCKED,
     PORTABLE,
     SAFE,
+    SHUT_DOOR,
     UNSEEN,
     WALL,
-    kinds_of,
     unlocks,
 )
 from envmap.grid.episodes import STOP, Policy
-from envmap.grid.sight import HEADINGS, own_cell
+from envmap.grid.sight import HEADINGS
 from envmap.grid.simulator import DROP, FORWARD, LEFT, PICK_UP, RIGHT, TOGGLE, Batch
 
 # The eight cells around one, in order, starting with a side.
 RING = ((1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1))
-_WORTH_FACING = (np.arange(len(SAFE)) == UNSEEN) | (IS_DOOR & ~SAFE & ~IS_LOCKED)
+_WORTH_FACING = (np.arange(len(SAFE)) == UNSEEN) | SHUT_DOOR
 
 
 class FrontierAgent(Agent):
@@ -40,17 +40,7 @@ class FrontierAgent(Agent):
     name = "frontier"
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
-        envs, size = np.arange(len(batch.poses)), batch.world.size
-        memory, actions = Memory(len(envs), size), np.zeros(len(envs), np.int64)
-
-        def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
-            going = envs[actions != STOP]
-            memory.observe(envs, views, poses)
-            known, held = memory.cells[going, :-1].reshape(-1, *size), views[going, *own_cell(views.shape[1])]
-            actions[going] = choose_actions(known, poses[going], kinds_of(held)[:, None, None], rng)
-            return actions.copy()
-
-        return act
+        return _exploring(Memory(len(batch.poses), batch.world.size), rng)
 
 
 class FinishingFrontier(FrontierAgent):
@@ -59,20 +49,31 @@ class FinishingFrontier(FrontierAgent):
     LATEST_TURN = 300  # the step at which it turns to that is drawn evenly up to this
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
-        explore, envs, size = super().start(batch, rng), np.arange(len(batch.poses)), batch.world.size
-        memory, turn = Memory(len(envs), size), rng.integers(self.LATEST_TURN, size=len(envs))
-        moves = np.tile((FORWARD, LEFT, RIGHT), (len(envs), 1))
+        envs = len(batch.poses)
+        memory, turn = Memory(envs, batch.world.size), rng.integers(self.LATEST_TURN, size=envs)
+        explore, moves = _exploring(memory, rng), np.tile((FORWARD, LEFT, RIGHT), (envs, 1))
 
         def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
             actions = explore(views, poses)
-            memory.observe(envs, views, poses)
             due = np.flatnonzero((batch.steps >= turn) | (actions == STOP))
-            known = memory.cells[due, :-1].reshape(-1, *size)
+            known = memory.known(due)
             finish, _ = _approach(SAFE[known], ENDS_WALK[known], FORWARD, poses[due], moves[due], HEADINGS)
             actions[due] = np.where(finish == STOP, actions[due], finish)
             return actions
 
         return act
+
+
+def _exploring(memory: Memory, rng: np.random.Generator) -> Policy:
+    envs, actions = np.arange(len(memory.held)), np.zeros(len(memory.held), np.int64)
+
+    def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
+        going = envs[actions != STOP]
+        memory.observe(envs, views, poses)
+        actions[going] = choose_actions(memory.known(going), poses[going], memory.held[going, None, None], rng)
+        return actions.copy()
+
+    return act
 
 
 def choose_actions(known: np.ndarray, poses: np.ndarray, held: np.ndarray, rng: np.random.Generator) -> np.ndarray:

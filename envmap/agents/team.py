@@ -11,6 +11,7 @@ from envmap import storage
 from envmap.agents.base import Agent
 from envmap.agents.foreign import python_agent, zip_agent
 from envmap.agents.frontier import FinishingFrontier, FrontierAgent
+from envmap.agents.mapping import InformationGain, Stopping
 from envmap.agents.scripted import RandomAgent, ShortestPathAgent, Wandering
 from envmap.agents.trained import AgentManifest, TrainedAgent
 from envmap.bundled import locate, shipped
@@ -19,13 +20,16 @@ from envmap.core.seeding import stream
 from envmap.errors import require
 from envmap.grid.episodes import Episode
 from envmap.grid.layouts import Layout, layout_stream
+from envmap.grid.mapper import Mapper
 from envmap.grid.trials import Trial, layout_groups, trial_of
 from envmap.grid.worlds import World
 from envmap.progress import progress
 
 TRIALS_PER_ROUND = 25
 
-SCRIPTED: dict[str, Agent] = {agent.name: agent for agent in (ShortestPathAgent(), RandomAgent(), FrontierAgent())}
+SCRIPTED: dict[str, Agent] = {
+    agent.name: agent for agent in (ShortestPathAgent(), RandomAgent(), FrontierAgent(), InformationGain())
+}
 
 
 def load_agent(name: storage.PathLike, allow_pickle: bool = False) -> Agent:
@@ -37,6 +41,13 @@ def load_agent(name: storage.PathLike, allow_pickle: bool = False) -> Agent:
     if _is_code(str(name)):
         return python_agent(str(name))
     return TrainedAgent(str(name), locate("agent", name, also=tuple(SCRIPTED)))
+
+
+def walker_for(name: str, world: World, mapper: Mapper, until_errors: float | None, allow_pickle: bool) -> Agent:
+    """The agent of this name, planning and stopping by `mapper`."""
+    agent = InformationGain(mapper) if name == InformationGain.name else load_agent(name, allow_pickle)
+    agent.check_fits(world)
+    return agent if until_errors is None else Stopping(agent, mapper, until_errors)
 
 
 def _is_code(name: str) -> bool:
@@ -53,13 +64,24 @@ def resumed_agent(given: storage.PathLike | None, stored: str, flag: str) -> sto
     return given or stored
 
 
+def shipped_agents() -> dict[str, AgentManifest]:
+    return {
+        name: storage.read_record(at / "agent.json", "agent", AgentManifest) for name, at in shipped("agent").items()
+    }
+
+
 def default_agent(world: World, role: Role) -> str:
-    """The shipped agent of this role for this world, else `frontier`."""
-    for name, folder in shipped("agent").items():
-        manifest = storage.read_record(folder / "agent.json", "agent", AgentManifest)
-        if manifest.world.env_id == world.env_id and manifest.config.role == role:
+    """The shipped agent that was paid the paper's reward for this role in this world, else `frontier`."""
+    for name, manifest in shipped_agents().items():
+        if (manifest.world.env_id, manifest.config.role, manifest.config.needs_mapper) == (world.env_id, role, False):
             return name
     return FrontierAgent.name
+
+
+def explorers_for(world: World) -> list[str]:
+    """The scripted ones, and those shipped for this world."""
+    own = [name for name, m in shipped_agents().items() if m.config.role == "explorer" and m.world == world]
+    return [RandomAgent.name, FrontierAgent.name, InformationGain.name, *own]
 
 
 @dataclass(frozen=True)
@@ -67,6 +89,10 @@ class Team:
     world: World
     support: Agent
     query: Agent
+
+    def __post_init__(self) -> None:
+        self.support.check_fits(self.world)
+        self.query.check_fits(self.world)
 
     @classmethod
     def named(

@@ -1,5 +1,7 @@
-"""A batch of envs as a stable-baselines3 VecEnv, paying the POEM paper's two rewards."""
+"""Batches of envs as stable-baselines3 VecEnvs: one for our own PPO agents, and one for users' policies."""
 
+from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -8,69 +10,81 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from envmap.agents.base import keep_walking
-from envmap.agents.memory import Memory, feature_count
+from envmap.agents.senses import Senses, input_size
 from envmap.agents.trained import action_count
-from envmap.config import AgentConfig
-from envmap.grid.layouts import Bank
-from envmap.grid.simulator import start_batch
+from envmap.config import AgentConfig, AgentInput, Split, check_choice
+from envmap.core.seeding import stream
+from envmap.grid.estimate import Estimate
+from envmap.grid.layouts import Bank, draw_layouts
+from envmap.grid.loading import choose_world
+from envmap.grid.mapper import Mapper
+from envmap.grid.simulator import Outcome, start_batch
 from envmap.grid.worlds import World
+from envmap.grid.wrapper import check_options, shows_objects
 
 GOAL_REWARD, STEP_REWARD = 1.0, -0.01
+KNOWN_MAP = 0.1  # nats
 
 
-class MemoryVecEnv(VecEnv):
-    """Observations are the agents' memories. An env that ends starts again on a random layout of the bank."""
+class SensingVecEnv(VecEnv):
+    """Pays the env's own reward and the config's bonus. An env that ends starts again on a layout of the bank."""
 
     render_mode = None
 
-    def __init__(self, world: World, bank: Bank, config: AgentConfig, rng: np.random.Generator) -> None:
-        self.config, self.rng, self.explores = config, rng, config.role == "explorer"
-        self.all = np.arange(config.envs)
-        self.batch = start_batch(world, bank, np.zeros_like(self.all))
-        self.memory = Memory(config.envs, world.size)
-        self.returns = np.zeros(config.envs)
-        features = spaces.Box(0, 1, (feature_count(config),), np.float32)
-        super().__init__(config.envs, features, spaces.Discrete(action_count(config)))
+    def __init__(self, world: World, bank: Bank, config: AgentConfig, mapper: Mapper | None, actions: int) -> None:
+        self._config, self._rng, self._all = config, stream(config.seed, "resets"), np.arange(config.envs)
+        self._batch = start_batch(world, bank, np.zeros_like(self._all))
+        self._senses = Senses(config, config.envs, world.size, mapper)
+        self._returns = np.zeros((config.envs, 2))  # of the task and of the bonus
+        inputs = spaces.Box(0, 1, (input_size(config, world.view_size),), np.float32)
+        super().__init__(config.envs, inputs, spaces.Discrete(actions))
 
     def reset(self) -> np.ndarray:
-        return self._restart(self.all)
+        if self._seeds[0] is not None:
+            self._rng = stream(self._seeds[0], "resets")
+        self._reset_seeds()
+        return self._restart(self._all)
 
     def step_async(self, actions: np.ndarray) -> None:
-        self.actions = keep_walking(actions, self.batch.views) if self.explores else actions
+        self._actions = np.asarray(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
-        batch = self.batch
-        outcome = batch.step(self.actions)
-        visits = self.memory.observe(self.all, batch.views, batch.poses)
-        observations = self.memory.features(self.all, batch.poses, self.config)
-        rewards = 1 / visits if self.explores else self._goal_rewards(outcome.rewards > 0, outcome.terminated)
-        self.returns += rewards
+        batch, entropies = self._batch, self._entropies()
+        outcome = self._judged(batch.step(self._actions))
+        observations, visits = self._senses.observe(self._all, batch.views, batch.poses)
+        bonus = 1 / visits if self._config.counts_visits else entropies - self._entropies()
+        rewards = np.column_stack([outcome.rewards, self._config.bonus_weight * bonus])
+        self._returns += rewards
 
+        infos = [{"task_reward": task, "intrinsic_reward": intrinsic} for task, intrinsic in rewards.tolist()]
         done = outcome.terminated | outcome.truncated
-        infos: list[dict[str, Any]] = [{} for _ in self.all]
         ended = np.flatnonzero(done)
         for n in ended:
-            infos[n] = {
+            task, intrinsic = self._returns[n].tolist()
+            infos[n] |= {
                 "terminal_observation": observations[n].copy(),
                 "TimeLimit.truncated": not outcome.terminated[n],
-                "episode": {"r": self.returns[n], "l": batch.steps[n]},
+                "task_return": task,
+                "intrinsic_return": intrinsic,
+                "episode": {"r": task, "l": int(batch.steps[n]), "intrinsic_return": intrinsic},
             }
         if len(ended):
             observations[ended] = self._restart(ended)
-        return observations, (rewards * self.config.reward_scale).astype(np.float32), done, infos
+        return observations, (self._config.reward_scale * rewards.sum(axis=1)).astype(np.float32), done, infos
 
-    def _goal_rewards(self, at_goal: np.ndarray, terminated: np.ndarray) -> np.ndarray:
-        # Failing costs what walking for ever would, or lava would be the cheapest way to stop paying.
-        rewards = np.where(terminated, STEP_REWARD / (1 - self.config.gamma), STEP_REWARD)
-        return np.where(at_goal, GOAL_REWARD, rewards)
+    def _judged(self, outcome: Outcome) -> Outcome:
+        return outcome
+
+    def _entropies(self) -> np.ndarray:
+        maps = self._senses.maps
+        return maps.entropies(self._all) if maps and self._config.bonus == "information" else np.zeros(self.num_envs)
 
     def _restart(self, envs: np.ndarray) -> np.ndarray:
-        batch = self.batch
-        batch.reset(envs, self.rng.integers(len(batch.bank.grids), size=len(envs)))
-        self.returns[envs] = 0
-        self.memory.forget(envs)
-        self.memory.observe(envs, batch.views[envs], batch.poses[envs])
-        return self.memory.features(envs, batch.poses[envs], self.config)
+        batch = self._batch
+        batch.reset(envs, self._rng.integers(len(batch.bank.grids), size=len(envs)))
+        self._returns[envs] = 0
+        self._senses.forget(envs)
+        return self._senses.observe(envs, batch.views[envs], batch.poses[envs])[0]
 
     def close(self) -> None:
         """There is nothing to release."""
@@ -86,3 +100,72 @@ class MemoryVecEnv(VecEnv):
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
         return [False for _ in self._get_indices(indices)]
+
+
+class RoleVecEnv(SensingVecEnv):
+    """Pays the POEM paper's reward for reaching the goal, or to an explorer nothing but its bonus."""
+
+    def __init__(self, world: World, bank: Bank, config: AgentConfig, mapper: Mapper | None = None) -> None:
+        super().__init__(world, bank, config, mapper, action_count(config))
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = keep_walking(actions, self._batch.views) if self._config.role == "explorer" else actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, rewards, done, infos = super().step_wait()
+        for n in np.flatnonzero(done) if self._config.role == "optimal" else ():
+            infos[n]["is_success"] = infos[n]["task_reward"] == GOAL_REWARD
+        return observations, rewards, done, infos
+
+    def _judged(self, outcome: Outcome) -> Outcome:
+        config = self._config
+        if config.role == "optimal":
+            # Failing costs what walking for ever would, or lava would be the cheapest way to stop paying.
+            costs = np.where(outcome.terminated, STEP_REWARD / (1 - config.gamma), STEP_REWARD)
+            return outcome._replace(rewards=np.where(outcome.rewards > 0, GOAL_REWARD, costs))
+        nothing_left = config.bonus == "information" and self._entropies() < KNOWN_MAP
+        return Outcome(np.zeros(self.num_envs), outcome.terminated | nothing_left, outcome.truncated)
+
+
+class MapVecEnv(SensingVecEnv):
+    """`n_envs` envs as under `MapWrapper`, stepped and mapped together, for stable-baselines3.
+
+    Each episode is on one of `layouts` resets of the `split`, which are drawn beforehand.
+    """
+
+    def __init__(
+        self,
+        env: str,
+        mapper: Mapper,
+        n_envs: int = 64,
+        *,
+        observation: AgentInput = "belief",
+        information_bonus: float = 0.0,
+        window: int = AgentConfig.window,
+        split: Split = "train",
+        layouts: int = 2048,
+        seed: int = 0,
+        env_args: Mapping[str, Any] | None = None,
+    ) -> None:
+        world = choose_world(env, env_args)
+        check_options(mapper, world, information_bonus, window)
+        check_choice("observation", observation, AgentInput)
+        check_choice("split", split, Split)
+        config = AgentConfig(
+            seed=seed,
+            layouts=layouts,
+            window=window,
+            envs=n_envs,
+            handles_objects=shows_objects(mapper),
+            input=observation,
+            bonus="information" if information_bonus else None,
+            bonus_weight=information_bonus,
+        )
+        bank = Bank.of(draw_layouts(world, split, layouts, stream(seed, "bank")))
+        super().__init__(world, bank, config, mapper, int(world.make().action_space.n))
+
+    @property
+    def estimate(self) -> Estimate:
+        """The maps that go with the latest observations."""
+        assert self._senses.maps
+        return deepcopy(self._senses.maps.estimate)

@@ -6,7 +6,7 @@ from typer import Argument, Option, Typer
 
 from envmap.cli import options as o
 from envmap.cli.output import show
-from envmap.config import AGENT_EPISODES, Role
+from envmap.config import AGENT_EPISODES, AgentInput, Bonus, Role
 
 app = Typer(help="Train and score the agents that walk the worlds.", rich_markup_mode=None)
 
@@ -15,7 +15,16 @@ app = Typer(help="Train and score the agents that walk the worlds.", rich_markup
 def train(
     out: o.OutFolder,
     env: o.Env = None,
-    role: Annotated[Role | None, Option(help="Reach the goal (default), or visit every pose.")] = None,
+    role: Annotated[Role | None, Option(help="Reach the goal (default), or explore.")] = None,
+    input: Annotated[
+        AgentInput | None, Option(help="The latest view, the cells seen so far (default), or the mapper's belief.")
+    ] = None,
+    bonus: Annotated[
+        Bonus | None, Option(help="Pay for new poses (an explorer's default), or for the drop in map entropy.")
+    ] = None,
+    mapper: Annotated[
+        str | None, Option(metavar="MODEL", help="For belief and information. Default: the world's shipped one.")
+    ] = None,
     steps: Annotated[int | None, Option(help="Env steps. Default: the role's recipe.")] = None,
     seed: o.RunSeed = None,
     env_args: o.EnvArgs = None,
@@ -27,8 +36,9 @@ def train(
     """Train a PPO agent, and score it on validation layouts."""
     from envmap.workflows.agents import train_agent
 
+    arguments = o.env_args_of(env_args)
     show(
-        lambda: train_agent(env, role, out, steps, seed, o.env_args_of(env_args), device, resume, force),
+        lambda: train_agent(env, role, out, steps, seed, arguments, device, resume, force, input, bonus, mapper),
         as_json,
     )
 

@@ -21,6 +21,7 @@ for command in (
     mapping.demo,
     mapping.render,
     mapping.watch,
+    mapping.explore,
     training.collect,
     training.train,
     training.compare,

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from envmap.cli import options as o
 from envmap.cli.output import catalogue_lines, show
-from envmap.config import KEYBOARD, RENDERED_STEPS, WATCHED_STEPS_PER_SECOND
+from envmap.config import KEYBOARD, RENDERED_STEPS, WATCHED_STEPS_PER_SECOND, ExploreConfig
 
 
 def demo(
@@ -34,6 +34,7 @@ def render(
     ] = None,
     seed: Annotated[int, Option(help="Picks the test mazes.")] = 0,
     steps: Annotated[int, Option(help="Stop a walk after this many steps.")] = RENDERED_STEPS,
+    until_errors: o.UntilErrors = None,
     paste: Annotated[bool, Option(help="Show seen cells as last seen, or the decoder's map alone.")] = True,
     allow_pickle: o.AllowPickle = False,
     learner: o.OwnLearner = None,
@@ -44,12 +45,8 @@ def render(
     """Draw a mapper at work on test layouts."""
     from envmap.workflows.render import render
 
-    show(
-        partial(
-            render, model, out, env, agent, seed, steps, paste, learner, o.env_args_of(env_args), device, allow_pickle
-        ),
-        as_json,
-    )
+    job = partial(render, model, out, env, agent, seed, steps, paste, learner, o.env_args_of(env_args), device)
+    show(partial(job, allow_pickle, until_errors), as_json)
 
 
 def watch(
@@ -60,6 +57,7 @@ def watch(
     ] = None,
     seed: Annotated[int, Option(help="Picks the test mazes.")] = 0,
     speed: Annotated[int, Option(help="The agent's steps per second, at most.")] = WATCHED_STEPS_PER_SECOND,
+    until_errors: o.UntilErrors = None,
     allow_pickle: o.AllowPickle = False,
     learner: o.OwnLearner = None,
     env_args: o.EnvArgs = None,
@@ -70,9 +68,37 @@ def watch(
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     from envmap.workflows.watch import watch
 
-    show(
-        partial(watch, model, env, agent, seed, speed, learner, o.env_args_of(env_args), device, allow_pickle), as_json
+    job = partial(watch, model, env, agent, seed, speed, learner, o.env_args_of(env_args), device)
+    show(partial(job, allow_pickle, until_errors), as_json)
+
+
+def explore(
+    model: o.Model,
+    env: o.Env = None,
+    agents: Annotated[
+        str | None,
+        Option(metavar="AGENTS", help="Comma-separated. Default: the scripted explorers and the world's shipped ones."),
+    ] = None,
+    episodes: Annotated[int, Option(help="How many layouts each agent walks.")] = ExploreConfig.episodes,
+    steps: Annotated[int, Option(help="The budget of each walk.")] = ExploreConfig.steps,
+    until_errors: o.UntilErrors = None,
+    out: Annotated[Path, Option(metavar="DIR", help="For the report, the plot and the GIF.")] = Path("runs/explore"),
+    split: o.ScoredSplit = "test",
+    seed: o.Seed = ExploreConfig.seed,
+    allow_pickle: o.AllowPickle = False,
+    learner: o.OwnLearner = None,
+    env_args: o.EnvArgs = None,
+    device: o.Device = "auto",
+    as_json: o.Json = False,
+) -> None:
+    """Compare explorers by how soon they get the map right."""
+    from envmap.workflows.explore import explore, lines
+
+    config, names = ExploreConfig(episodes, steps, until_errors, seed), None if agents is None else o.names_in(agents)
+    job = partial(
+        explore, model, out, config, env, names, split, learner, o.env_args_of(env_args), device, allow_pickle
     )
+    show(job, as_json, lines)
 
 
 def evaluate(

@@ -76,3 +76,6 @@ FirstSeed = Annotated[int, Option(help="The first run's seed.")]
 Jobs = Annotated[int | None, Option(help="Runs at once. Default: one per core.")]
 ImpliedResume = Annotated[bool, Option("--resume", help="Implied: runs in --out are always kept or continued.")]
 Retrain = Annotated[bool, Option("--force", help="Train these runs again.")]
+UntilErrors = Annotated[
+    float | None, Option(metavar="X", help="End a walk once the mapper expects fewer than X wrong cells.")
+]

@@ -48,6 +48,9 @@ def train(
     learner: o.LearnerName = None,
     encoder: o.Encoder = None,
     form: o.FormName = None,
+    census: Annotated[
+        bool | None, Option("--census", help="Let the decoder learn that there is just one of a thing, such as a goal.")
+    ] = None,
     preset: o.PresetName = None,
     steps: Steps = None,
     width: o.Width = None,
@@ -75,6 +78,7 @@ def train(
         learner=learner,
         encoder=encoder,
         form=form,
+        census=census,
         preset=preset,
         steps=steps,
         width=width,

@@ -44,6 +44,7 @@ _IS_OPEN_DOOR = IS_DOOR & (CODES[:, 2] == STATE_TO_IDX["open"])
 ENDS_WALK = IS_GOAL | IS_LAVA
 WALKABLE = _of_type("empty", "floor") | ENDS_WALK | _IS_OPEN_DOOR
 SAFE = WALKABLE & ~ENDS_WALK
+SHUT_DOOR = IS_DOOR & ~_IS_OPEN_DOOR & ~IS_LOCKED
 OPAQUE = _of_type("wall", "unseen") | (IS_DOOR & ~_IS_OPEN_DOOR)
 
 WALL = int(_KIND_OF_CODE[OBJECT_TO_IDX["wall"], COLOR_TO_IDX["grey"], 0])

@@ -26,6 +26,26 @@ class Decoder(nn.Module):
         return cross_entropy(outputs, targets, ignore_index=NOT_IN_PALETTE)
 
 
+class Census(nn.Module):
+    """Shifts each kind's logits in uncovered cells by whether any of it was seen, and how many more are guessed.
+
+    So it can learn that a world has one goal, which must lie somewhere until it is seen and nowhere else after.
+    """
+
+    SEEN_GAIN, FEWEST = 4.0, 1e-4
+
+    def __init__(self, palette: int) -> None:
+        super().__init__()
+        self.weights = nn.Parameter(torch.zeros(3, palette, 1))
+
+    def forward(self, logits: Tensor, covered: Tensor) -> Tensor:
+        """[maps, palette, cells] and [maps, 1, cells] -> [maps, palette, cells]."""
+        chances, (by_seen, by_guessed, bias) = logits.softmax(dim=1), GAIN * self.weights
+        seen, guessed = ((chances * cells).sum(dim=2, keepdim=True) for cells in (covered, ~covered))
+        shift = by_seen * self.SEEN_GAIN * seen.detach().clamp(max=1) + by_guessed * (guessed + self.FEWEST).log()
+        return logits + ~covered * (shift + bias)
+
+
 class LineDecoder(Decoder):
     """For `placed`. A covered cell is drawn from its own local part, the others by MLPs over rows and columns.
 
@@ -47,6 +67,7 @@ class LineDecoder(Decoder):
         )
         self.to_palette = nn.Parameter(torch.randn(palette, features))
         self.usual_map = nn.Parameter(torch.zeros(palette, size[0] * size[1]))
+        self.census = Census(palette) if config.census else None
 
     def forward(self, summary: Parts, covered: Tensor) -> Tensor:
         direct, features = self.per_cell(summary.local).split(self.splits, dim=2)
@@ -60,9 +81,9 @@ class LineDecoder(Decoder):
         # A soft maximum, since either a column or a row may put a wall in a cell.
         either = columns + softplus(rows.transpose(1, 2) - columns)
         drawn = self.to_palette @ either.flatten(1, 2).transpose(1, 2)
-        return torch.where(
-            covered.flatten(1)[:, None], GAIN * direct.transpose(1, 2), drawn.add(self.usual_map, alpha=GAIN)
-        )
+        covered = covered.flatten(1)[:, None]
+        logits = torch.where(covered, GAIN * direct.transpose(1, 2), drawn.add(self.usual_map, alpha=GAIN))
+        return self.census(logits, covered) if self.census else logits
 
 
 class GlobalDecoder(Decoder):

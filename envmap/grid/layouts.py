@@ -8,10 +8,11 @@ from itertools import islice
 from typing import get_args
 
 import numpy as np
+from minigrid.core.grid import Grid
 
 from envmap.config import Split, SplitRule
 from envmap.errors import require
-from envmap.grid.cells import kinds_of
+from envmap.grid.cells import CODES, EMPTY, kinds_of
 from envmap.grid.worlds import Pose, World, keeps_basic_rules, pose_of, reset
 
 # A split that this many resets never hit is taken to be empty.
@@ -68,11 +69,13 @@ def layout_maker(world: World) -> Callable[[int], Layout]:
     """From a seed to its layout."""
     # Some BabyAI levels remember their last layout, so that only a new env makes a seed's own.
     shared = world.make() if keeps_basic_rules(world) else None
+    if shared:
+        shared.gen_obs = lambda: {"image": None}  # the first view is half of a reset's cost
 
     def layout_at(seed: int) -> Layout:
         env = shared or world.make()
         reset(env, seed)
-        grid = env.grid.encode()
+        grid = _encoded(env.grid) if shared else env.grid.encode()
         require(
             grid.shape[:2] == world.size,
             f"{world.env_id} changes size between resets. Fix its size, or use MapWrapper with the minigrid mapper.",
@@ -80,6 +83,13 @@ def layout_maker(world: World) -> Callable[[int], Layout]:
         return Layout(int(seed), grid, pose_of(env))
 
     return layout_at
+
+
+def _encoded(grid: Grid) -> np.ndarray:
+    """As `grid.encode()`, several times faster."""
+    empty = CODES[EMPTY].tobytes()
+    rows = b"".join([bytes(thing.encode()) if thing else empty for thing in grid.grid])
+    return np.frombuffer(rows, np.uint8).reshape(grid.height, grid.width, 3).swapaxes(0, 1).copy()
 
 
 def layouts_at(world: World, seeds: Iterable[int]) -> list[Layout]:

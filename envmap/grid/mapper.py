@@ -60,8 +60,7 @@ class Mapper:
     def decode(self, belief: Belief, paste: bool = True) -> Estimate:
         """The likeliest kind of each cell. Seen cells are as last seen, unless `paste` is False."""
         cells = belief._sightings.cells if self._leading_axes(belief) else belief._sightings.cells[0]
-        probabilities = self._runners[belief._batched].probabilities(belief._state, belief._sightings.size)
-        return estimate_of(probabilities, self._network.palette, cells, paste)
+        return estimate_of(self._probabilities(belief), self._network.palette, cells, paste)
 
     @torch.inference_mode()
     def merge(self, belief: Belief, other: Belief) -> Belief:
@@ -111,6 +110,10 @@ class Mapper:
     def load_belief(self, path: PathLike) -> Belief:
         """A belief that `Belief.save` wrote with this mapper."""
         return read_belief(Path(path), self._fingerprint, self.prior)
+
+    def _probabilities(self, belief: Belief) -> np.ndarray:
+        """[items, palette, cells]."""
+        return self._runners[belief._batched].probabilities(belief._state, belief._sightings.size)
 
     @cached_property
     def _fingerprint(self) -> str:

@@ -1,4 +1,4 @@
-"""Whole pictures: the GIF of one mapper, the GIF of several, and the gallery."""
+"""Whole pictures: the GIF of one mapper, the GIFs of several mappers and explorers, and the gallery."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,7 +14,7 @@ from envmap.grid.estimate import Estimate
 from envmap.grid.mapper import Mapper
 from envmap.grid.panels import map_panel, world_panel, wrong_caption
 from envmap.grid.worlds import World
-from envmap.reports.layout import labelled, page, row, stack, text
+from envmap.reports.layout import GAP, labelled, page, row, stack, text
 
 FRAME_MS, FIRST_FRAME_MS, LAST_FRAME_MS = 280, 900, 2500
 LONG_WALK, FAST_FRAME_MS = 60, 100  # an explorer's GIF would otherwise last minutes
@@ -63,6 +63,26 @@ def side_by_side_frames(walk: Walk, estimates: Mapping[str, Sequence[Estimate]],
         for name, maps in estimates.items():
             body.append(labelled(map_panel(maps[step], truth, pixels), name, wrong_caption(maps[step], truth)))
         yield page(heading, _wrapped(body), f"step {step} / {len(walk.actions)}")
+
+
+def race_frames(walks: Mapping[str, Walk], mapper: Mapper, heading: str) -> Iterator[Image]:
+    """Explorers side by side in one layout, each above its map. One that has ended waits for the others."""
+    longest = max(len(walk.actions) for walk in walks.values())
+    estimates = {name: live_estimates(mapper, walk, paste=True) for name, walk in walks.items()}
+    for step in range(longest + 1):
+        columns = []
+        for name, walk in walks.items():
+            own, pixels = min(step, len(walk.actions)), panels.tile_pixels(walk.layout.size)
+            truth, estimate = walk.grid_at(own), estimates[name][own]
+            world = world_panel(truth, walk.poses[: own + 1], walk.views[own], pixels)
+            doubt = f"{estimate.expected_errors:.1f} expected to be wrong"
+            body = [
+                labelled(world, name, f"ended at step {own}" if own == len(walk.actions) else ""),
+                labelled(map_panel(estimate, truth, pixels), "Predicted map", wrong_caption(estimate, truth)),
+                labelled(panels.uncertainty_panel(estimate, pixels), "Uncertainty", doubt),
+            ]
+            columns.append(stack(body, gap=4))
+        yield page(heading, row(columns, 2 * GAP), f"step {step} / {longest}")
 
 
 def gallery(walks: Sequence[Walk], estimates: Sequence[Estimate], heading: str) -> Image:

@@ -4,6 +4,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 from minigrid.core.actions import Actions
+from numba import njit
 
 from envmap.errors import require
 from envmap.grid.cells import (
@@ -73,16 +74,13 @@ class Simulator:
         self.views[envs] = self._look(envs)
 
     def step(self, actions: np.ndarray, active: np.ndarray | bool = True) -> Outcome:
-        require(((actions >= 0) & (actions < ALL_ACTIONS)).all(), "MiniGrid's actions are 0 to 6.")
-        actions, places, directions = np.where(active, actions, DONE), self.poses[:, :2], self.poses[:, 2]
-        ahead = (places + HEADINGS[directions]).clip(0, np.subtract(self.world.size, 1))
-        facing = self.grids[self.envs, ahead[:, 0], ahead[:, 1]]
-        moves = (actions == FORWARD) & WALKABLE[facing]
-        turns = (actions == RIGHT).astype(np.int64) - (actions == LEFT)
-        if (actions > FORWARD).any():
+        highest = actions.max()
+        require(actions.min() >= 0 and highest < ALL_ACTIONS, "MiniGrid's actions are 0 to 6.")
+        actions = np.where(active, actions, np.int64(DONE))
+        self.poses, ahead, facing, moves = _move(self.grids, self.poses, actions, WALKABLE, HEADINGS)
+        if highest > FORWARD:
             self._handle(actions, ahead, facing)
 
-        self.poses = np.column_stack([np.where(moves[:, None], ahead, places), (directions + turns) % 4])
         self.steps += active
         self.views = self._look(self.envs)
         rewards = (moves & IS_GOAL[facing]) * (1 - 0.9 * self.steps / self.world.max_steps)
@@ -101,6 +99,25 @@ class Simulator:
         views = look(self.grids, envs, self.poses[envs], self.world.view_size, self.world.see_through)
         views[:, *own_cell(self.world.view_size)] = CODES[self.held[envs]]
         return views
+
+
+@njit(cache=True)
+def _move(
+    grids: np.ndarray, poses: np.ndarray, actions: np.ndarray, walkable: np.ndarray, headings: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Per env: the next pose, the place and kind of the cell that it faced, and whether it stepped there."""
+    envs, width, height = grids.shape
+    after, ahead = poses.copy(), np.empty((envs, 2), np.int64)
+    facing, moves = np.empty(envs, np.uint8), np.zeros(envs, np.bool_)
+    for n in range(envs):
+        x = ahead[n, 0] = min(max(poses[n, 0] + headings[poses[n, 2], 0], 0), width - 1)
+        y = ahead[n, 1] = min(max(poses[n, 1] + headings[poses[n, 2], 1], 0), height - 1)
+        facing[n] = grids[n, x, y]
+        if actions[n] == FORWARD and walkable[facing[n]]:
+            after[n, 0], after[n, 1], moves[n] = x, y, True
+        elif actions[n] < FORWARD:
+            after[n, 2] = (poses[n, 2] + (1 if actions[n] == RIGHT else 3)) % 4
+    return after, ahead, facing, moves
 
 
 class StockBatch:

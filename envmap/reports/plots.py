@@ -1,4 +1,4 @@
-"""Line plots with a band for the spread over seeds."""
+"""Line plots with a band for their spread."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from envmap import storage
+from envmap.reports.intervals import half_width
 
 REFERENCE_STYLES = ("--", ":", "-.")
 
@@ -17,6 +18,12 @@ REFERENCE_STYLES = ("--", ":", "-.")
 class Series(NamedTuple):
     x: Sequence[float] | np.ndarray
     runs: np.ndarray  # [seeds, len(x)]
+
+    @classmethod
+    def of_samples(cls, samples: np.ndarray) -> "Series":
+        """Of [samples, steps]: a line through the means, whose band is their 95% interval."""
+        spread = np.array([half_width(column) or 0.0 for column in samples.T.astype(float)])
+        return cls(np.arange(samples.shape[1]), samples.mean(axis=0) + np.outer([-1, 1], spread))
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,7 @@ class Plot:
     log_x: bool = False
     log_y: bool = False
     diagonal: bool = False
+    markers: bool = True
     y_limits: tuple[float | None, float | None] = field(default=(None, None))
 
 
@@ -39,7 +47,7 @@ def write_plots(path: Path, plots: Sequence[Plot], learners: Sequence[str], refe
         if plot.diagonal:
             axes.axline((1, 1), slope=1, color="0.8", linewidth=1)
         for name, (x, runs) in plot.series.items():
-            (handles[name],) = axes.plot(x, runs.mean(axis=0), **styles[name])
+            (handles[name],) = axes.plot(x, runs.mean(axis=0), **styles[name], markevery=None if plot.markers else [])
             axes.fill_between(
                 x, runs.min(axis=0), runs.max(axis=0), color=styles[name]["color"], alpha=0.15, linewidth=0
             )

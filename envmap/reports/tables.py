@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 METRIC_FIELDS = ("mean", "ci95", "n", "over")
+_DIGITS = {"calibration": 3, "path_ratio": 3, "map_error": 3, "wrong_cells": 2, "expected_errors": 2, "steps_": 1}
 
 
 def is_metric(value: object) -> bool:
@@ -14,10 +15,11 @@ def is_metric(value: object) -> bool:
 
 
 def format_metric(name: str, metric: Mapping[str, Any] | None, signed: bool = False) -> str:
-    """Rates as percentages; ratios and calibration errors as they are."""
+    """Rates as percentages; ratios, calibration errors and counts as they are."""
     if metric is None or metric["mean"] is None:
         return "-"
-    scale, digits, unit = (1, 3, "") if name.startswith(("calibration", "path_ratio")) else (100, 2, "%")
+    digits = next((digits for start, digits in _DIGITS.items() if name.startswith(start)), None)
+    scale, digits, unit = (100, 2, "%") if digits is None else (1, digits, "")
     mean = f"{scale * metric['mean']:{'+' if signed else ''}.{digits}f}{'' if signed else unit}"
     return mean if metric["ci95"] is None else f"{mean} ± {scale * metric['ci95']:.{digits}f}"
 

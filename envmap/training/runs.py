@@ -23,9 +23,10 @@ T = TypeVar("T")
 LOCK = ".lock"
 SUMMARY = "summary.json"
 SCORES = "scores.safetensors"
+OWN_MAPPER = "own-mapper"  # in an agent's folder, a copy of the mapper that it was trained with
 # What --force may delete for each kind of run. Anything else in the folder is the user's.
 _OUTPUTS = {
-    "agent": (WEIGHTS, CHECKPOINT, SUMMARY, "tensorboard"),
+    "agent": (WEIGHTS, CHECKPOINT, SUMMARY, "tensorboard", OWN_MAPPER),
     "mapper": (WEIGHTS, CHECKPOINT, SUMMARY, SCORES, "tensorboard"),
     "fewshot": (WEIGHTS, CHECKPOINT, SUMMARY, SCORES, "tensorboard"),
     "episodes": ("shard-*.safetensors",),

@@ -1,27 +1,43 @@
 """Training and scoring agents."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from envmap import storage
 from envmap.agents.base import Agent
 from envmap.agents.team import load_agent
 from envmap.agents.trained import AgentManifest, TrainedAgent
-from envmap.config import AGENT_EPISODES, AgentConfig, Role, Split, check_choice, check_count, override
+from envmap.bundled import locate
+from envmap.config import (
+    AGENT_EPISODES,
+    AgentConfig,
+    AgentInput,
+    Bonus,
+    Role,
+    Split,
+    check_choice,
+    check_count,
+    override,
+)
 from envmap.core.devices import cpu_threads, resolve_device
 from envmap.core.seeding import stream
+from envmap.errors import require
 from envmap.grid.cells import ENDS_WALK, IS_DOOR, PORTABLE, kinds_of
+from envmap.grid.checks import check_fits
 from envmap.grid.layouts import Bank, Layout, draw_layouts, split_note
-from envmap.grid.loading import choose_world
+from envmap.grid.loading import choose_world, load, shipped_mapper_for
 from envmap.grid.palette import palette_of
 from envmap.grid.paths import UNREACHABLE, actions_to_goal, reachable_cells
 from envmap.grid.simulator import TOGGLE
 from envmap.grid.worlds import World
 from envmap.progress import say
 from envmap.reports.intervals import Metric, mean_of
-from envmap.training.runs import check_output, claim, stored_plan
+from envmap.training.runs import OWN_MAPPER, check_output, claim, is_finished, stored_plan
+from envmap.training.weights import WEIGHTS
 
 WALKS_PER_BATCH = 256
 
@@ -42,29 +58,44 @@ def train_agent(
     device: str = "auto",
     resume: bool = False,
     force: bool = False,
+    input: AgentInput | None = None,
+    bonus: Bonus | None = None,
+    mapper: str | None = None,
 ) -> dict[str, Any]:
     from envmap.agents.ppo import train_ppo  # stable-baselines3 takes a while to load
+    from envmap.agents.vec_env import RoleVecEnv
 
     check_output(out, "agent", resume, force)
     earlier = stored_plan(out, "agent", AgentManifest) if resume else None
     world = choose_world(env, env_args, earlier.world if earlier else None)
-    config = earlier.config if earlier else AgentConfig.for_role(role or AgentConfig.role)
-    config = override(config, role=role, steps=steps, seed=seed, handles_objects=has_objects(world))
+    config = earlier.config if earlier else AgentConfig.for_role(role or AgentConfig.role, bonus)
+    config = override(config, role=role, steps=steps, seed=seed, input=input, bonus=bonus)
+    plan = AgentManifest(world, override(config, handles_objects=has_objects(world)))
     # A network this small is slower on a GPU, since every step would cross to it and back.
-    where = resolve_device("cpu" if device == "auto" else device)
+    where, files = resolve_device("cpu" if device == "auto" else device), {}
+    if config.needs_mapper:
+        plan = replace(plan, mapper=mapper or (earlier and earlier.mapper) or shipped_mapper_for(world))
+        files = _mapper_files(
+            out / OWN_MAPPER if earlier and is_finished(out / OWN_MAPPER, "mapper") else plan.mapper, world
+        )
+    require(config.needs_mapper or not mapper, "--mapper is for --input belief or --bonus information. Add one.")
 
-    with claim(out, "agent", AgentManifest(world, config), resume, force) as work_left:
+    with claim(out, "agent", plan, resume, force) as work_left:
         if work_left:
+            for name, content in files.items():
+                storage.write_bytes(out / OWN_MAPPER / name, content)
             count = min(config.layouts, 1 + config.steps // 32)  # a short run would never reach more
-            train_ppo(
-                world,
-                Bank.of(draw_layouts(world, "train", count, stream(config.seed, "bank"))),
-                config,
-                out,
-                where,
-            )
-    facts = {"out": str(out), "role": config.role, "steps": config.steps}
+            bank = Bank.of(draw_layouts(world, "train", count, stream(config.seed, "bank")))
+            envs = RoleVecEnv(world, bank, plan.config, load(out / OWN_MAPPER, where) if files else None)
+            train_ppo(envs, plan.config, out, where)
+    facts = {"out": str(out), "role": config.role, "input": config.input, "steps": config.steps}
     return facts | evaluate_agent(str(out.absolute()), env, split="valid") | {"agent": str(out)}
+
+
+def _mapper_files(model: Any, world: World) -> dict[str, bytes]:
+    """The manifest comes last, since it marks a copy as whole."""
+    check_fits(load(model, "cpu")._manifest, world)
+    return {name: (locate("mapper", model) / name).read_bytes() for name in (WEIGHTS, "mapper.json")}
 
 
 def evaluate_agent(

@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from envmap import storage
-from envmap.agents.team import SCRIPTED
-from envmap.agents.trained import AgentManifest
+from envmap.agents.team import SCRIPTED, shipped_agents
 from envmap.bundled import shipped
 from envmap.grid.loading import read_manifest
 from envmap.grid.references.registry import REFERENCES
@@ -14,15 +12,12 @@ from envmap.learners.registry import LEARNERS
 
 def catalogue() -> dict[str, Any]:
     mappers = {name: read_manifest(folder) for name, folder in shipped("mapper").items()}
-    agents = {
-        n: storage.read_record(folder / "agent.json", "agent", AgentManifest) for n, folder in shipped("agent").items()
-    }
     return {
         "mappers": {
             name: {"env": None if m.more_worlds else m.world.env_id, "learner": m.config.learner}
             for name, m in mappers.items()
         },
-        "agents": {name: {"env": m.world.env_id, "role": m.config.role} for name, m in agents.items()}
+        "agents": {name: {"env": m.world.env_id, "role": m.config.role} for name, m in shipped_agents().items()}
         | {name: {"env": None, "role": "scripted"} for name in SCRIPTED},
         "learners": {
             name: {"maps": issubclass(learner, LiveLearner), "merges": issubclass(learner, PoolingLearner)}

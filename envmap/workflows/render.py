@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from envmap import storage
-from envmap.agents.team import default_agent, load_agent
+from envmap.agents.team import default_agent, walker_for
 from envmap.config import RENDERED_STEPS, check_count
 from envmap.core.devices import cpu_threads
 from envmap.core.seeding import stream
@@ -37,6 +37,7 @@ def render(
     env_args: Mapping[str, Any] | None = None,
     device: str = "auto",
     allow_pickle: bool = False,
+    until_errors: float | None = None,
 ) -> dict[str, Any]:
     """A GIF of one walk, or a PNG gallery of the maps after ten."""
     animated = out.suffix.lower() == ".gif"
@@ -50,7 +51,7 @@ def render(
     network = open_network(model, device, learner)
     mapper, world = Mapper(network), choose_world(env, env_args, network.manifest.world)
     check_fits(network.manifest, world)
-    walker = load_agent(agent or default_agent(world, "optimal"), allow_pickle)
+    walker = walker_for(agent or default_agent(world, "optimal"), world, mapper, until_errors, allow_pickle)
     if note := split_note(world, "test"):
         say(note)
 

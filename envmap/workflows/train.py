@@ -31,6 +31,7 @@ def train(
     learner: LearnerName | None = None,
     encoder: EncoderName | None = None,
     form: Form | None = None,
+    census: bool | None = None,
     preset: Preset | None = None,
     steps: int | None = None,
     seed: int | None = None,
@@ -60,7 +61,7 @@ def train(
     if earlier and preset in (None, earlier.config.network.preset):
         config = earlier.config
     ids = [env] if isinstance(env, str) else list(env or ())
-    config = config.changed(encoder, form, width, steps, learning_rate)
+    config = config.changed(encoder, form, width, steps, learning_rate, census)
     config = override(config, learner=learner and name_of(learner), seed=seed, split=split, threads=threads)
     if earlier:
         learner_class = stored_learner(earlier.config.learner, learner, folder)

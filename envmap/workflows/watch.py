@@ -11,7 +11,7 @@ from minigrid.core.actions import Actions
 from PIL.Image import Image
 
 from envmap.agents.base import Agent
-from envmap.agents.team import default_agent, load_agent
+from envmap.agents.team import default_agent, walker_for
 from envmap.config import KEYBOARD, WATCHED_STEPS_PER_SECOND, check_count
 from envmap.core.seeding import stream
 from envmap.errors import EnvmapError, require
@@ -107,6 +107,7 @@ def watch(
     env_args: Mapping[str, Any] | None = None,
     device: str = "auto",
     allow_pickle: bool = False,
+    until_errors: float | None = None,
 ) -> dict[str, Any]:
     check_count("seed", seed, least=0)
     check_count("speed", speed, most=1000)
@@ -114,8 +115,10 @@ def watch(
     world = choose_world(env, env_args, network.manifest.world)
     check_fits(network.manifest, world)
     agent = agent or default_agent(world, "optimal")
-    walker = None if agent == KEYBOARD else load_agent(agent, allow_pickle)
-    walk = LiveWalk(Mapper(network), world, walker, heading_of(world, model, agent), seed)
+    require(agent != KEYBOARD or until_errors is None, "--until-errors stops an agent. Name one, or leave it out.")
+    mapper = Mapper(network)
+    walker = None if agent == KEYBOARD else walker_for(agent, world, mapper, until_errors, allow_pickle)
+    walk = LiveWalk(mapper, world, walker, heading_of(world, model, agent), seed)
     try:
         _run_window(walk, _open_window(walk.frame().size, model), speed)
     finally:

@@ -1,0 +1,95 @@
+"""The env steps that PPO needs to reach 95% success on SimpleCrossingS11N5, by what its policy is given.
+
+    python3 scripts/run.py python scripts/compare_inputs.py [--seeds 0,1,2] [--arms belief,memory,view,recurrent]
+
+`recurrent` is sb3-contrib's RecurrentPPO on the `view` input, and needs the `bench` extra. All arms have the optimal
+agent's recipe. Success is on validation layouts, with sampled actions, within the env's step limit.
+"""
+
+import argparse
+import json
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3 import PPO
+
+import envmap
+from envmap.agents.ppo import BetweenRollouts, ppo_settings
+from envmap.agents.senses import Senses
+from envmap.agents.vec_env import RoleVecEnv
+from envmap.config import DEFAULT_ENV, AgentConfig, Split
+from envmap.core.seeding import borrowed_generators, stream
+from envmap.grid.episodes import record_walks
+from envmap.grid.layouts import Bank, Layout, draw_layouts
+from envmap.grid.simulator import start_batch
+from envmap.grid.worlds import World
+
+TARGET, VALIDATION_LAYOUTS = 0.95, 200
+ROLLOUTS_PER_CHECK = 4
+WORTH_CHECKING = 0.85  # a check costs more than its rollouts while walks fail, so training must first do this well
+
+
+@cache
+def layouts(split: Split, count: int) -> list[Layout]:
+    return draw_layouts(World.named(DEFAULT_ENV), split, count, stream(split, "inputs"))
+
+
+def success(model: Any, world: World, config: AgentConfig, mapper: envmap.Mapper | None) -> float:
+    valid, state = layouts("valid", VALIDATION_LAYOUTS), None
+    senses, envs = Senses(config, len(valid), world.size, mapper), np.arange(len(valid))
+
+    def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
+        nonlocal state
+        actions, state = model.predict(senses.observe(envs, views, poses)[0], state)
+        return actions
+
+    with borrowed_generators():
+        walks = record_walks(start_batch(world, Bank.of(valid)), valid, act)
+    return float(np.mean([walk.rewards[-1] > 0 for walk in walks]))
+
+
+def run(arm: str, seed: int, budget: int) -> dict[str, Any]:
+    world, started = World.named(DEFAULT_ENV), time.monotonic()
+    config = replace(AgentConfig(seed=seed), input="view" if arm == "recurrent" else arm)  # type: ignore[arg-type]
+    mapper = envmap.load("crossing", "cpu") if arm == "belief" else None
+    envs, settings = RoleVecEnv(world, Bank.of(layouts("train", config.layouts)), config, mapper), ppo_settings(config)
+    algorithm: Callable[..., Any] = PPO
+    if arm == "recurrent":
+        from sb3_contrib import RecurrentPPO as algorithm  # type: ignore[no-redef]
+
+        settings["policy_kwargs"]["lstm_hidden_size"] = config.hidden
+    model = algorithm("MlpLstmPolicy" if arm == "recurrent" else "MlpPolicy", envs, device="cpu", **settings)
+    result = {"arm": arm, "seed": seed, "steps_to_target": None}
+
+    def check() -> None:
+        step, trained = model.num_timesteps, np.mean(model.ep_success_buffer or [0])
+        due = step % (ROLLOUTS_PER_CHECK * config.envs * config.rollout_steps) == 0 and trained >= WORTH_CHECKING
+        if due or step >= budget:
+            result.update(steps=step, success=(share := success(model, world, config, mapper)))
+            if share >= TARGET:
+                result["steps_to_target"] = step
+            if share >= TARGET or step >= budget:
+                raise StopIteration
+
+    try:
+        model.learn(config.steps, BetweenRollouts(check))  # the rate decays over the recipe's steps in every arm
+    except StopIteration:
+        result["seconds"] = round(time.monotonic() - started)
+    return result
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--arms", default="belief,memory,view,recurrent")
+    parser.add_argument("--seeds", default="0,1,2")
+    parser.add_argument("--budget", type=int, default=1_000_000, help="env steps after which a run gives up")
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    for arm in options.arms.split(","):
+        for seed in options.seeds.split(","):
+            print(json.dumps(run(arm, int(seed), options.budget)), flush=True)

@@ -1,0 +1,43 @@
+"""The designs tried for `information-gain`, by `map_error` on 200 validation layouts, each paired with `frontier`.
+
+python3 scripts/run.py python scripts/planner_designs.py [MAPPER...]
+"""
+
+import sys
+
+import torch
+
+import envmap
+from envmap.agents.frontier import FrontierAgent
+from envmap.agents.mapping import InformationGain
+from envmap.config import ExploreConfig, PlannerConfig
+from envmap.core.seeding import stream
+from envmap.grid.layouts import draw_layouts
+from envmap.reports.tables import format_metric
+from envmap.workflows.explore import score_explorer
+
+DESIGNS = {
+    "the default": PlannerConfig(),
+    "expected errors in place of entropy": PlannerConfig(worth="errors"),
+    "the last view of a route alone": PlannerConfig(shortlist=1),
+    "that, without patience": PlannerConfig(shortlist=1, patience=0.0),
+}
+
+
+def main(models: list[str]) -> None:
+    torch.set_num_threads(1)
+    for model in models:
+        mapper, config = envmap.load(model, "cpu"), ExploreConfig()
+        world = mapper._manifest.world
+        layouts = draw_layouts(world, "valid", config.episodes, stream("planner designs"))
+        frontier, _ = score_explorer(FrontierAgent(), mapper, world, layouts, config)
+        print(f"{model}: frontier {format_metric('map_error', frontier.metrics()['map_error'])}")
+        for name, design in DESIGNS.items():
+            scores, _ = score_explorer(InformationGain(mapper, design), mapper, world, layouts, config)
+            print(
+                f"  {name}: {format_metric('map_error', scores.minus(frontier)['map_error'], signed=True)}", flush=True
+            )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or ["four-rooms", "crossing", "multi-room"])
