@@ -19,6 +19,7 @@ COMPARED_SEEDS = 3
 COMPARED_STEPS = 2000
 LARGEST_GRID = 128  # cells a side
 LARGEST_VIEW = 127
+LONGEST_EPISODE = 1_000_000  # steps, as an env argument
 MOST_MLP_CELLS = 400  # on a larger grid, the conv form is the default
 
 Split = Literal["train", "valid", "test"]
@@ -85,6 +86,7 @@ class AgentConfig:
             check_choice("bonus", self.bonus, Bonus)
         check_count("seed", self.seed, least=0)
         check_count("steps", self.steps)
+        require(0 < self.gamma < 1 and 0 < self.learning_rate < math.inf, "The discount or the rate is out of range.")
         check_count("layouts", self.layouts, most=2**20)
         check_count("window", self.window, most=63)
         require(self.window % 2, f"A window is centred on the agent, so its side is odd, not {self.window}.")
@@ -143,6 +145,9 @@ class Schedule:
     def __post_init__(self) -> None:
         check_count("steps", self.steps)
         require(0 < self.learning_rate < math.inf, f"The learning rate must be above 0, not {self.learning_rate}.")
+        require(0 <= self.weight_decay < math.inf and self.max_gradient_norm > 0, "Decay or clipping is out of range.")
+        check_count("warmup_steps", self.warmup_steps, least=0)
+        check_count("validations", self.validations, least=0, most=10_000)
 
 
 @dataclass(frozen=True)
@@ -186,6 +191,10 @@ class TaskConfig:
     longest_support: int = 80  # views
     narrowed: float = 0.5  # the share of ways whose queries come from the start of the explorer's walk
 
+    def __post_init__(self) -> None:
+        check_counts(self, 1024)
+        require(0 <= self.swapped <= 1 and 0 <= self.narrowed <= 1, "A share of ways is from 0 to 1.")
+
 
 @dataclass(frozen=True)
 class StreamConfig:
@@ -198,6 +207,10 @@ class StreamConfig:
     capacity_rounds: int = 32
     longest_walk: int = 256  # steps; an explorer has little left to find after this
     wander: float = 0.4  # the highest rate of random actions in a support walk
+
+    def __post_init__(self) -> None:
+        check_counts(self, 4096)
+        require(0 <= self.wander <= 1, "A rate of random actions is from 0 to 1.")
 
 
 @dataclass(frozen=True)
@@ -216,6 +229,7 @@ class TrainConfig:
     def __post_init__(self) -> None:
         check_count("seed", self.seed, least=0)
         check_count("threads", self.threads, most=1024)
+        check_count("validation_tasks", self.validation_tasks, most=10_000)
         check_choice("split", self.split, SplitRule)
 
     def changed(

@@ -1,4 +1,4 @@
-"""The one exception that bad input raises."""
+"""The one exception that bad input raises, and the one for a run that was asked to stop."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class EnvmapError(ValueError):
     """Bad input. The message is one line that names the cause and the next step."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Work stopped on request, and can be resumed."""
 
 
 def require(condition: object, message: str) -> None:

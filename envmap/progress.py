@@ -1,6 +1,7 @@
 """Progress on standard error: a bar on a terminal, plain lines elsewhere."""
 
 import multiprocessing
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -16,6 +17,11 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
+def is_silent_rank() -> bool:
+    """Under `torchrun`, the first process speaks for all."""
+    return "TORCHELASTIC_RUN_ID" in os.environ and os.environ.get("RANK") != "0"
+
+
 @contextmanager
 def progress(label: str | None, total: int, done: int = 0) -> Iterator[Callable[[int, str], None]]:
     """Yields `report(done, note)`. Without a label it shows nothing."""
@@ -24,7 +30,7 @@ def progress(label: str | None, total: int, done: int = 0) -> Iterator[Callable[
         return
 
     # Workers share their parent's terminal, where several bars would overwrite each other.
-    if sys.stderr.isatty() and multiprocessing.parent_process() is None:
+    if sys.stderr.isatty() and multiprocessing.parent_process() is None and not is_silent_rank():
         columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TextColumn("{task.fields[note]}"))
         with Progress(*columns, console=Console(stderr=True), redirect_stdout=False, transient=True) as bar:
             task = bar.add_task(label, total=total, completed=done, note="")

@@ -1,5 +1,6 @@
 """Files are tensors and JSON, carry a format version, and are written whole or not at all."""
 
+import errno
 import json
 import os
 import tempfile
@@ -18,6 +19,8 @@ from envmap.errors import EnvmapError, require
 
 T = TypeVar("T")
 PathLike = str | os.PathLike[str]
+
+_OPEN_FILES = Path("/proc/self/fd")
 
 # The newest version of each format that this release reads and writes.
 VERSIONS = {
@@ -44,8 +47,15 @@ def check_writable(path: Path) -> None:
         raise cannot_write(path, error) from error
 
 
-def cannot_write(path: Path, error: OSError) -> EnvmapError:
-    return EnvmapError(f"Cannot write {path}: {error.strerror or error}. Choose another place.")
+class CannotWrite(EnvmapError):
+    @property
+    def cause(self) -> str:
+        return str(self).rpartition(". ")[0]
+
+
+def cannot_write(path: Path, error: OSError) -> CannotWrite:
+    remedy = "Make room, or choose" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Choose"
+    return CannotWrite(f"Cannot write {path}: {error.strerror or error}. {remedy} another place.")
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -59,7 +69,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     partial = path.parent / f".{uuid.uuid4().hex}.partial"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
+        with _named_when_whole(partial) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -69,6 +79,20 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+@contextmanager
+def _named_when_whole(path: Path) -> Iterator[BinaryIO]:
+    """Linux can keep a file nameless while it is written, so that a killed process leaves no piece behind."""
+    try:
+        nameless = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o666) if _OPEN_FILES.is_dir() else None
+    except (OSError, AttributeError):  # not on this system or file system
+        nameless = None
+    with path.open("wb") if nameless is None else os.fdopen(nameless, "wb") as file:
+        yield file
+        if nameless is not None:
+            # The folder's descriptor is ignored for an absolute path, but makes Python follow the link.
+            os.link(_OPEN_FILES / str(nameless), path, src_dir_fd=nameless)
 
 
 def read_text(path: Path) -> str:

@@ -1,15 +1,16 @@
 """The env steps that PPO needs to reach 95% success on SimpleCrossingS11N5, by what its policy is given.
 
-    python3 scripts/run.py python scripts/compare_inputs.py [--seeds 0,1,2] [--arms belief,memory,view,recurrent]
+    python3 scripts/run.py python scripts/compare_inputs.py [--arms belief,memory,view,recurrent] [--window 9]
 
 `recurrent` is sb3-contrib's RecurrentPPO on the `view` input, and needs the `bench` extra. All arms have the optimal
-agent's recipe. Success is on validation layouts, with sampled actions, within the env's step limit.
+agent's recipe. Walks are on validation layouts, with sampled actions. `arrives` is success within the env's limit of
+484 steps, and `quickly` within twice the fewest actions.
 """
 
 import argparse
 import json
-import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -26,11 +27,12 @@ from envmap.config import DEFAULT_ENV, AgentConfig, Split
 from envmap.core.seeding import borrowed_generators, stream
 from envmap.grid.episodes import record_walks
 from envmap.grid.layouts import Bank, Layout, draw_layouts
+from envmap.grid.paths import actions_to_goal
 from envmap.grid.simulator import start_batch
 from envmap.grid.worlds import World
 
 TARGET, VALIDATION_LAYOUTS = 0.95, 200
-ROLLOUTS_PER_CHECK = 4
+ROLLOUTS_PER_CHECK = 2
 WORTH_CHECKING = 0.85  # a check costs more than its rollouts while walks fail, so training must first do this well
 
 
@@ -39,9 +41,9 @@ def layouts(split: Split, count: int) -> list[Layout]:
     return draw_layouts(World.named(DEFAULT_ENV), split, count, stream(split, "inputs"))
 
 
-def success(model: Any, world: World, config: AgentConfig, mapper: envmap.Mapper | None) -> float:
+def success(model: Any, world: World, config: AgentConfig, mapper: envmap.Mapper | None) -> dict[str, float]:
     valid, state = layouts("valid", VALIDATION_LAYOUTS), None
-    senses, envs = Senses(config, len(valid), world.size, mapper), np.arange(len(valid))
+    senses, envs, bank = Senses(config, len(valid), world.size, mapper), np.arange(len(valid)), Bank.of(valid)
 
     def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
         nonlocal state
@@ -49,13 +51,15 @@ def success(model: Any, world: World, config: AgentConfig, mapper: envmap.Mapper
         return actions
 
     with borrowed_generators():
-        walks = record_walks(start_batch(world, Bank.of(valid)), valid, act)
-    return float(np.mean([walk.rewards[-1] > 0 for walk in walks]))
+        walks = record_walks(start_batch(world, bank), valid, act)
+    fewest = actions_to_goal(bank.grids)[envs, *bank.starts.T]
+    arrived, steps = np.array([(walk.rewards[-1] > 0, len(walk.actions)) for walk in walks]).T
+    return {"arrives": arrived.mean(), "quickly": (arrived & (steps <= 2 * fewest)).mean()}
 
 
-def run(arm: str, seed: int, budget: int) -> dict[str, Any]:
-    world, started = World.named(DEFAULT_ENV), time.monotonic()
-    config = replace(AgentConfig(seed=seed), input="view" if arm == "recurrent" else arm)  # type: ignore[arg-type]
+def run(arm: str, seed: int, window: int, budget: int) -> dict[str, Any]:
+    world = World.named(DEFAULT_ENV)
+    config = replace(AgentConfig(seed=seed, window=window), input="view" if arm == "recurrent" else arm)  # type: ignore[arg-type]
     mapper = envmap.load("crossing", "cpu") if arm == "belief" else None
     envs, settings = RoleVecEnv(world, Bank.of(layouts("train", config.layouts)), config, mapper), ppo_settings(config)
     algorithm: Callable[..., Any] = PPO
@@ -64,32 +68,30 @@ def run(arm: str, seed: int, budget: int) -> dict[str, Any]:
 
         settings["policy_kwargs"]["lstm_hidden_size"] = config.hidden
     model = algorithm("MlpLstmPolicy" if arm == "recurrent" else "MlpPolicy", envs, device="cpu", **settings)
-    result = {"arm": arm, "seed": seed, "steps_to_target": None}
+    reached: dict[str, int] = {}
 
     def check() -> None:
         step, trained = model.num_timesteps, np.mean(model.ep_success_buffer or [0])
-        due = step % (ROLLOUTS_PER_CHECK * config.envs * config.rollout_steps) == 0 and trained >= WORTH_CHECKING
-        if due or step >= budget:
-            result.update(steps=step, success=(share := success(model, world, config, mapper)))
-            if share >= TARGET:
-                result["steps_to_target"] = step
-            if share >= TARGET or step >= budget:
-                raise StopIteration
+        if step % (ROLLOUTS_PER_CHECK * config.envs * config.rollout_steps) == 0 and trained >= WORTH_CHECKING:
+            for name, share in success(model, world, config, mapper).items():
+                if share >= TARGET:
+                    reached.setdefault(name, step)
+        if step >= budget or "quickly" in reached:
+            raise StopIteration
 
-    try:
+    with suppress(StopIteration):
         model.learn(config.steps, BetweenRollouts(check))  # the rate decays over the recipe's steps in every arm
-    except StopIteration:
-        result["seconds"] = round(time.monotonic() - started)
-    return result
+    return {"arm": arm, "window": window, "seed": seed} | {name: reached.get(name) for name in ("arrives", "quickly")}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--arms", default="belief,memory,view,recurrent")
     parser.add_argument("--seeds", default="0,1,2")
-    parser.add_argument("--budget", type=int, default=1_000_000, help="env steps after which a run gives up")
+    parser.add_argument("--budget", type=int, default=500_000, help="env steps after which a run gives up")
+    parser.add_argument("--window", type=int, default=AgentConfig.window, help="of belief and memory")
     options = parser.parse_args()
     torch.set_num_threads(1)
     for arm in options.arms.split(","):
         for seed in options.seeds.split(","):
-            print(json.dumps(run(arm, int(seed), options.budget)), flush=True)
+            print(json.dumps(run(arm, int(seed), options.window, options.budget)), flush=True)

@@ -8,9 +8,9 @@ from helpers import CROSSING, stock_walk
 from minigrid.core.constants import OBJECT_TO_IDX, STATE_TO_IDX
 
 import envmap
-from envmap.agents.memory import Memory
+from envmap.agents.senses import Senses
 from envmap.agents.team import load_agent
-from envmap.agents.vec_env import MemoryVecEnv
+from envmap.agents.vec_env import RoleVecEnv
 from envmap.config import AgentConfig
 from envmap.core.seeding import stream
 from envmap.grid.cells import kinds_of
@@ -63,9 +63,8 @@ def test_the_shipped_agents_meet_their_targets(cli):
 def test_memory_turns_with_the_agent_and_holds_only_what_was_seen():
     env = gym.make("MiniGrid-Empty-5x5-v0", agent_view_size=3)
     view, one = env.reset(seed=0)[0]["image"], np.array([0])
-    memory = Memory(1, (5, 5))
-    memory.observe(one, view[None], np.array([[1, 1, 0]]))
-    cells = memory.features(one, np.array([[1, 1, 0]]), AgentConfig(window=3))[0, :36].reshape(3, 3, 4)
+    inputs, _ = Senses(AgentConfig(window=3), 1, (5, 5), None).observe(one, view[None], np.array([[1, 1, 0]]))
+    cells = inputs[0, :36].reshape(3, 3, 4)
     free, wall = cells[..., 0].T.tolist(), cells[..., 1].T.tolist()
     # Facing east from the top-left corner: the wall is on the left, and nothing behind has been seen.
     assert free == [[0, 1, 1], [0, 1, 1], [0, 0, 0]] and wall == [[1, 0, 0], [1, 0, 0], [0, 0, 0]]
@@ -73,7 +72,7 @@ def test_memory_turns_with_the_agent_and_holds_only_what_was_seen():
 
 def vec_env(role):
     world = World.named("MiniGrid-Empty-5x5-v0", {"max_steps": 12})
-    env = MemoryVecEnv(world, Bank.of(layouts_at(world, [0])), AgentConfig(role, envs=1), stream(0))
+    env = RoleVecEnv(world, Bank.of(layouts_at(world, [0])), AgentConfig(role, envs=1))
     return env, env.reset()
 
 
@@ -133,8 +132,9 @@ def test_frontier_opens_every_door_sees_every_floor_and_stops(env_id):
         assert cells[reachable_cells(kinds_of(grids[-1:]), walk.poses[-1:])[0]].all()
 
 
-def test_frontier_never_reads_the_true_grid(crossing):
+@pytest.mark.parametrize("name", ["frontier", "information-gain"])
+def test_explorers_never_read_the_true_grid(crossing, name):
     layouts = layouts_at(crossing, range(4))
     batch = start_batch(crossing, Bank.of(layouts))
-    policy = load_agent("frontier").start(SimpleNamespace(world=crossing, poses=batch.poses), stream(0))
+    policy = load_agent(name).start(SimpleNamespace(world=crossing, poses=batch.poses), stream(0))
     assert min(len(walk.actions) for walk in record_walks(batch, layouts, policy)) > 5

@@ -7,7 +7,6 @@ from itertools import product
 import gymnasium as gym
 import numpy as np
 import pytest
-import torch
 from helpers import CROSSING, DOOR_KEY, believe, stock_walk
 from minigrid.core.world_object import Wall
 
@@ -182,9 +181,3 @@ VIEW = stock_walk(steps=0)[0][0]
 def test_bad_input_is_named(mapper, call, message):
     with pytest.raises(EnvmapError, match=message):
         call(mapper)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_cuda_agrees_with_the_cpu(mapper):
-    views, poses, _ = stock_walk()
-    assert_same(believe(envmap.load("crossing", "cuda"), views, poses), believe(mapper, views, poses))

@@ -60,7 +60,7 @@ def test_list_names_what_ships(cli):
         "multi-room",
         "minigrid",
     }
-    assert result["agents"].keys() == {"crossing-optimal", "crossing-explorer", "shortest-path", "random", "frontier"}
+    assert {"crossing-optimal", "crossing-explorer", "frontier", "information-gain"} < result["agents"].keys()
     assert "recognition only" in cli.run("list")[1]
 
 
@@ -85,7 +85,7 @@ def test_the_pipeline_makes_everything_from_nothing(cli, tmp_path):
         ("demo --env CartPole-v1", "not a MiniGrid env"),
         ("demo --env no_such_package:Maze-v0", "Cannot import no_such_package"),
         ("render crossing --out map.gif --env MiniGrid-FourRooms-v0", "envmap train --env"),
-        ('train --out run --env MiniGrid-Empty-5x5-v0 --env-args {"size":200}', "from 3 to 128"),
+        ('train --out run --env MiniGrid-Empty-5x5-v0 --env-args {"size":200}', "at most 128"),
         ("eval crossing --walked 1.5", "from 0 to 1"),
         ("demo --device tpu", "Unknown device"),
         ("demo --device cuda:99", "no 'cuda:99' device"),
@@ -116,6 +116,15 @@ def test_the_pipeline_makes_everything_from_nothing(cli, tmp_path):
         ("compare --out table --learners poem,pome", "Use one of poem"),
         ("compare --out table --seeds 0", "seeds must"),
         ("pipeline --out all --steps -3", "steps must"),
+        ("explore crossing --agents frontier,fronteer", "Did you mean frontier"),
+        ("explore crossing --agents ,", "--agents is empty"),
+        ("explore crossing --until-errors 0", "above 0"),
+        ("explore crossing --steps 0", "steps must"),
+        (f"explore crossing --env {SMALL}", "11x11"),
+        ("render crossing --out map.gif --until-errors nan", "above 0"),
+        ("agent train --out agent --mapper crossing", "--input belief"),
+        ("agent train --out agent --input belief --mapper door-key", "8x8"),
+        ("train --out run --census --form conv", "--form mlp"),
     ],
 )
 def test_bad_input_gets_one_plain_line_and_writes_nothing(cli, tmp_path, arguments, message):

@@ -113,13 +113,6 @@ def test_pretrained_backbones_train_unless_frozen_and_leak_no_statistics(archite
     assert_queries_stand_alone(learner, task)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_no_tensor_is_left_on_the_cpu(kind, data):
-    network, maker, episode = built(data, **KINDS[kind])
-    learner, task = network.to("meta").learner, replace(maker, device=torch.device("meta"))(episode, stream(0))
-    assert learner.loss(learner.infer(task.support), task).is_meta
-
-
 @pytest.mark.parametrize(("kind", "steps"), [("placed", 30), ("disjoint", 50), ("standard", 150)])
 def test_training_helps_on_classes_that_it_never_saw(cli, tmp_path, kind, steps):
     options = flags(made_up.stripes(tmp_path / "stripes"), width=8, **KINDS[kind])

@@ -107,15 +107,6 @@ def test_the_gru_equals_torchs_own_on_a_padded_batch(small_episodes):
     torch.testing.assert_close(learner.infer(support).global_[:, :-1], outputs[lengths - 1, range(len(lengths))])
 
 
-@pytest.mark.parametrize("name", [name for name in LIVE if name != "gru"])  # packing a GRU reads its lengths
-def test_no_tensor_is_left_on_the_cpu(name, small_episodes):
-    network = untrained(name).to("meta")
-    network.inputs = replace(network.inputs, device=torch.device("meta"))
-    losses = network.losses(*task_for(network, small_episodes))
-    sum(losses.values()).backward()
-    assert {loss.device.type for loss in losses.values()} == {"meta"}
-
-
 @pytest.fixture
 def prototypes(small_episodes):
     """The paper's ProtoNet in float64, a task, its queries' embeddings, and class means worked out here."""

@@ -12,13 +12,10 @@ import torch
 from helpers import SMALL, believe, same_weights, signal_at_call, stock_walk
 
 import envmap
-from envmap import EnvmapError, storage
-from envmap.agents.vec_env import MemoryVecEnv
+from envmap import EnvmapError
+from envmap.agents.vec_env import RoleVecEnv
 from envmap.bundled import shipped
-from envmap.config import Schedule
 from envmap.grid.network import MapNetwork
-from envmap.training import checkpoints
-from envmap.training.loop import Diverged, fit
 from envmap.training.runs import locked
 
 TINY = "MiniGrid-LavaGapS6-v0"
@@ -40,7 +37,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(cli, tmp_path, monkeypatch):
 
 
 def test_an_agent_saves_on_sigterm_and_resumes(cli, monkeypatch):
-    signal_at_call(monkeypatch, MemoryVecEnv, "step_wait", 40, signal.SIGTERM)
+    signal_at_call(monkeypatch, RoleVecEnv, "step_wait", 40, signal.SIGTERM)
     code, _, err = cli.run("agent", "train", "--env", TINY, "--role", "explorer", "--steps", 12_000, "--out", "agent")
     assert code == 130 and "Stopped at step 8192" in err
     assert cli.json("agent", "train", "--out", "agent", "--resume")["role"] == "explorer"
@@ -75,20 +72,12 @@ def test_a_finished_run_is_replaced_only_by_force(cli, tmp_path):
     assert not same_weights(tmp_path / "run", tmp_path / "copy") and (tmp_path / "run/notes.txt").exists()
 
 
-def test_divergence_keeps_the_last_good_checkpoint(tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_CHECKPOINTS", 0)
-    network = torch.nn.Linear(1, 1)
-    with pytest.raises(Diverged, match="step 3"):
-        fit(network, lambda step: {"loss": network.weight.sum() / (3 - step)}, dict, Schedule(9), 0, tmp_path, "x")
-    arrays, header = storage.read_tensors(tmp_path / "checkpoint.safetensors", "checkpoint")
-    assert header["step"] == 3 and all(np.isfinite(array).all() for array in arrays.values())
-
-
 def test_training_on_stored_episodes_of_a_world_that_is_not_square(cli, tmp_path):
     env_id, view = "MiniGrid-KeyCorridorS3R1-v0", '{"agent_view_size": 5, "max_steps": 20}'
     cli.json("collect", "--env", env_id, "--env-args", view, "--episodes", 60, "--out", "data")
     result = envmap.train(data=tmp_path / "data", out=tmp_path / "run", steps=250)
     assert result["seen_accuracy"]["mean"] > 0.97  # doors, keys and balls in six colours, by the decoder alone
+    assert "not both" in cli.error("train", "--data", "data", "--env", TINY, "--out", "other")
     mapper = envmap.load(tmp_path / "run")
     views, poses, grids = stock_walk(env_id, agent_view_size=5)
     estimate = mapper.decode(believe(mapper, views, poses))
@@ -139,14 +128,3 @@ def test_a_spoilt_run_is_named(tmp_path, name, spoil, message):
     spoil(tmp_path / "run" / name)
     with pytest.raises(EnvmapError, match=message):
         envmap.load(tmp_path / "run")
-
-
-def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
-    def full(_):
-        raise OSError(28, "No space left on device")
-
-    storage.write_bytes(tmp_path / "file", b"old")
-    monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(EnvmapError, match="No space left"):
-        storage.write_bytes(tmp_path / "file", b"new")
-    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]

@@ -8,45 +8,49 @@ import numpy as np
 import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.logger import Logger, TensorBoardOutputFormat
+from stable_baselines3.common.logger import Logger
 from torch import nn
 
 from envmap.agents.vec_env import RoleVecEnv
 from envmap.config import AgentConfig
 from envmap.core.devices import cpu_threads
 from envmap.core.seeding import borrowed_generators
+from envmap.errors import EnvmapError
 from envmap.progress import progress
+from envmap.training.board import board
 from envmap.training.checkpoints import Checkpointer, Position
-from envmap.training.weights import save_weights
-
-ROLLOUTS_PER_LOG = 10
 
 
 def train_ppo(env: RoleVecEnv, config: AgentConfig, folder: Path, device: torch.device) -> Position:
     """Train from the folder's checkpoint, if it has one, and leave the actor's weights there."""
     with borrowed_generators(accelerators=True), cpu_threads(1):
         model = PPO("MlpPolicy", env, device=device, **ppo_settings(config))
-        with Checkpointer(folder, model.policy, model.policy.optimizer) as checkpoints:
-            position = checkpoints.restore()
-            model.num_timesteps = position.step
-            model.set_logger(Logger(None, [TensorBoardOutputFormat(str(folder / "tensorboard"))]))
+        model.set_logger(Logger(None, []))
+        checkpoints = Checkpointer(folder, model.policy, model.policy.optimizer)
+        position = checkpoints.position
+        model.num_timesteps = position.step
+        with (
+            checkpoints.guarding(),
+            board(folder, position.step) as log,
+            progress(f"{config.role} agent", config.steps, position.step) as report,
+        ):
+
+            def between_rollouts() -> None:
+                position.step, returns = model.num_timesteps, _returns(model)
+                checkpoints.offer()
+                log({f"rollout/{name}": mean for name, mean in returns.items()}, position.step)
+                log(model.logger.name_to_value, position.step)  # the last update's losses
+                report(position.step, ", ".join(f"{name} {mean:.2f}" for name, mean in returns.items()))
+
             try:
-                with progress(f"{config.role} agent", config.steps, position.step) as report:
-
-                    def between_rollouts() -> None:
-                        position.step = model.num_timesteps
-                        checkpoints.offer(position)
-                        report(position.step, _log_returns(model))
-
-                    remaining = config.steps - position.step
-                    model.learn(
-                        remaining, BetweenRollouts(between_rollouts), ROLLOUTS_PER_LOG, reset_num_timesteps=False
-                    )
-            finally:
-                model.logger.close()
+                remaining = config.steps - position.step
+                model.learn(remaining, BetweenRollouts(between_rollouts), reset_num_timesteps=False)
+            except ValueError as error:  # torch refuses logits that are not finite
+                if not isinstance(error, EnvmapError):
+                    checkpoints.check_finite()
+                raise
             position.step = model.num_timesteps
-            checkpoints.stamp(position)
-    save_weights(nn.Sequential(*model.policy.mlp_extractor.policy_net, model.policy.action_net), folder)
+            checkpoints.finish(nn.Sequential(*model.policy.mlp_extractor.policy_net, model.policy.action_net))
     return position
 
 
@@ -63,23 +67,24 @@ def ppo_settings(config: AgentConfig) -> dict[str, Any]:
     }
 
 
-def _log_returns(model: PPO) -> str:
-    """The task's and the bonus's, apart. Returns a note for the progress bar."""
-    if not model.ep_info_buffer:
-        return ""
-    task, intrinsic = np.mean([(episode["r"], episode["intrinsic_return"]) for episode in model.ep_info_buffer], axis=0)
-    model.logger.record("rollout/task_return", task)
-    model.logger.record("rollout/intrinsic_return", intrinsic)
-    return f"return {task:.2f}, bonus {intrinsic:.2f}"
+def _returns(model: PPO) -> dict[str, float]:
+    """Of the latest episodes: the task's and the bonus's apart, and any success rate."""
+    episodes = list(model.ep_info_buffer or ())
+    columns = {
+        "task_return": [episode["r"] for episode in episodes],
+        "intrinsic_return": [episode["intrinsic_return"] for episode in episodes],
+        "success": list(model.ep_success_buffer or ()),
+    }
+    return {name: float(np.mean(values)) for name, values in columns.items() if values}
 
 
 class BetweenRollouts(BaseCallback):
-    def __init__(self, between_rollouts: Callable[[], None]) -> None:
+    def __init__(self, call: Callable[[], None]) -> None:
         super().__init__()
-        self.between_rollouts = between_rollouts
+        self.call = call
 
     def _on_rollout_start(self) -> None:
-        self.between_rollouts()
+        self.call()
 
     def _on_step(self) -> bool:
         return True

@@ -19,7 +19,7 @@ from envmap.grid.loading import load
 from envmap.grid.simulator import ALL_ACTIONS, NAVIGATION_ACTIONS, Batch
 from envmap.grid.worlds import World
 from envmap.training.runs import OWN_MAPPER, finished_manifest
-from envmap.training.weights import load_weights
+from envmap.training.weights import rebuilt
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,7 @@ class TrainedAgent(Agent):
     def __init__(self, name: str, folder: Path) -> None:
         manifest = storage.read_record(finished_manifest(folder, "agent"), "agent", AgentManifest)
         self.name, self.world, self.config = name, manifest.world, manifest.config
-        self.actor = build_actor(self.config, self.world.view_size)
-        load_weights(self.actor, folder)
+        self.actor = rebuilt(lambda: build_actor(self.config, self.world.view_size), folder)
         self.mapper = load(folder / OWN_MAPPER, "cpu") if self.config.input == "belief" else None
 
     def check_fits(self, world: World) -> None:

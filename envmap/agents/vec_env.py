@@ -23,7 +23,7 @@ from envmap.grid.worlds import World
 from envmap.grid.wrapper import check_options, shows_objects
 
 GOAL_REWARD, STEP_REWARD = 1.0, -0.01
-KNOWN_MAP = 0.1  # nats
+KNOWN_MAP, LONGEST_IDLE = 0.1, 32  # nats; steps
 
 
 class SensingVecEnv(VecEnv):
@@ -107,6 +107,7 @@ class RoleVecEnv(SensingVecEnv):
 
     def __init__(self, world: World, bank: Bank, config: AgentConfig, mapper: Mapper | None = None) -> None:
         super().__init__(world, bank, config, mapper, action_count(config))
+        self._lowest, self._lowest_at = np.zeros(config.envs), np.zeros(config.envs, np.int64)
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = keep_walking(actions, self._batch.views) if self._config.role == "explorer" else actions
@@ -123,8 +124,16 @@ class RoleVecEnv(SensingVecEnv):
             # Failing costs what walking for ever would, or lava would be the cheapest way to stop paying.
             costs = np.where(outcome.terminated, STEP_REWARD / (1 - config.gamma), STEP_REWARD)
             return outcome._replace(rewards=np.where(outcome.rewards > 0, GOAL_REWARD, costs))
-        nothing_left = config.bonus == "information" and self._entropies() < KNOWN_MAP
-        return Outcome(np.zeros(self.num_envs), outcome.terminated | nothing_left, outcome.truncated)
+        outcome = outcome._replace(rewards=np.zeros(self.num_envs))
+        return self._cut_short(outcome) if config.bonus == "information" else outcome
+
+    def _cut_short(self, outcome: Outcome) -> Outcome:
+        """Once the map is known, or has stopped improving, the rest of an episode would teach nothing."""
+        entropies, steps = self._entropies(), self._batch.steps
+        better = (entropies < self._lowest - KNOWN_MAP) | (steps == 1)
+        self._lowest[better], self._lowest_at[better] = entropies[better], steps[better]
+        idle = steps - self._lowest_at >= LONGEST_IDLE
+        return Outcome(outcome.rewards, outcome.terminated | (entropies < KNOWN_MAP), outcome.truncated | idle)
 
 
 class MapVecEnv(SensingVecEnv):

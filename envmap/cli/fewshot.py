@@ -158,9 +158,10 @@ def compare(
 ) -> None:
     """Train learners by seeds on the same episodes, and write a report."""
     settings = _settings(locals())
+    from envmap.training.runs import check_flags
     from envmap.workflows.fewshot.compare import REPORT, compare
 
-    require(not (resume and force), "--resume and --force contradict each other. Give one of them.")
+    check_flags(resume, force)
     names = o.names_in(learners)
     show(lambda: compare(settings, out, names, seeds, seed, episodes, jobs, device, force), as_json, REPORT.lines)
 

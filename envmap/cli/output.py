@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 from typing import Any
 
-from envmap.progress import say
+from envmap.progress import is_silent_rank, say
 from envmap.reports.tables import format_metric, is_metric
+from envmap.signals import interrupt_once, on_stop
 
 STOPPED = 130
 
@@ -19,12 +20,13 @@ def show(
 ) -> None:
     """Run `job` and print its result. Whatever it prints itself goes to standard error."""
     try:
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr), on_stop(interrupt_once):
             result = job()
     except KeyboardInterrupt as stop:
         say(str(stop) or "Stopped.")
         sys.exit(STOPPED)
-    print(json.dumps(result, indent=2) if as_json else "\n".join((lines or outline)(result)))
+    if not is_silent_rank():
+        print(json.dumps(result, indent=2) if as_json else "\n".join((lines or outline)(result)))
 
 
 def outline(result: dict[str, Any], indent: str = "") -> Iterator[str]:

@@ -9,7 +9,6 @@ from typer import Option
 from envmap.cli import options as o
 from envmap.cli.output import show
 from envmap.config import COLLECTED_EPISODES, COMPARED_SEEDS, COMPARED_STEPS, DEFAULT_ENV, DEFAULT_LEARNERS, Schedule
-from envmap.errors import require
 
 Steps = Annotated[int | None, Option(help=f"The mapper's training steps. Default: {Schedule.steps}.")]
 
@@ -124,10 +123,11 @@ def compare(
     as_json: o.Json = False,
 ) -> None:
     """Train learners by seeds on the same tasks, and write a report."""
+    from envmap.training.runs import check_flags
     from envmap.workflows.comparison.compare import compare
     from envmap.workflows.comparison.map_report import REPORT
 
-    require(not (resume and force), "--resume and --force contradict each other. Give one of them.")
+    check_flags(resume, force)
     job = partial(
         compare,
         env,

@@ -1,7 +1,9 @@
-"""Choosing where torch runs."""
+"""Where torch runs, and in what precision."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 
 import numpy as np
 import torch
@@ -10,9 +12,11 @@ from envmap.errors import EnvmapError, require
 
 
 def resolve_device(name: str | torch.device) -> torch.device:
-    """`auto` is CUDA where there is one, else the CPU."""
+    """`auto` is CUDA where there is one, else the CPU. Under `torchrun`, each process of a machine takes its own."""
     if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cuda" and "LOCAL_RANK" in os.environ:
+        name = f"cuda:{os.environ['LOCAL_RANK']}"
     unknown = f"Unknown device '{name}'. Use auto, cpu, cuda or mps."
     try:
         device = torch.device(name)
@@ -29,6 +33,16 @@ def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
     """To a GPU by way of pinned memory, so that the host need not wait for the copy."""
     tensor = torch.from_numpy(array)
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+@cache
+def has_fast_bfloat16(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
+
+
+def backbone_precision(device: torch.device) -> AbstractContextManager[object]:
+    """For a backbone alone. Make its output `float()`: sums of precisions need more than bfloat16's 8 bits."""
+    return torch.autocast(device.type, torch.bfloat16) if has_fast_bfloat16(device) else nullcontext()
 
 
 @contextmanager

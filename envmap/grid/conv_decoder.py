@@ -64,15 +64,26 @@ class ConvDecoder(Decoder):
         self.to_palette = nn.Linear(width, palette)
 
     def forward(self, summary: Parts, covered: Tensor) -> Tensor:
-        maps, width, height = covered.shape
-        # Uncovered cells all hold the prior, and in a large world they are most of the map.
+        # Uncovered cells all hold the prior, and in a large world they are most of the map. But listing the others
+        # would make a GPU wait for the host.
+        hidden = (self.sparsely if covered.is_cpu else self.densely)(summary, covered)
+        return self.to_palette(hidden).unflatten(0, (len(covered), -1)).transpose(1, 2)
+
+    def sparsely(self, summary: Parts, covered: Tensor) -> Tensor:
         cells = covered.flatten().nonzero()[:, 0]
         direct, features = self.per_cell(summary.local.flatten(0, 1).index_select(0, cells)).chunk(2, dim=1)
-        canvas = features.new_zeros(maps * width * height, features.shape[1]).index_copy(0, cells, features)
-        context = self.spread(self.of_global(summary.global_))[:, None, None]
-        canvas = canvas.view(maps, width, height, -1) + (context + self.x(width)[:, None]) + self.y(height)
-        hidden = self.blocks(canvas).flatten(0, 2).index_copy(0, cells, GAIN * direct)
-        return self.to_palette(hidden).view(maps, width * height, -1).transpose(1, 2)
+        canvas = features.new_zeros(covered.numel(), features.shape[1]).index_copy(0, cells, features)
+        return self._guessed(canvas, summary.global_, covered.shape).index_copy(0, cells, GAIN * direct)
+
+    def densely(self, summary: Parts, covered: Tensor) -> Tensor:
+        mask, (direct, features) = covered.reshape(-1, 1), self.per_cell(summary.local.flatten(0, 1)).chunk(2, dim=1)
+        return torch.where(mask, GAIN * direct, self._guessed(features * mask, summary.global_, covered.shape))
+
+    def _guessed(self, canvas: Tensor, global_: Tensor, shape: torch.Size) -> Tensor:
+        """[maps * x * y, channels], in and out."""
+        context = self.spread(self.of_global(global_))[:, None, None]
+        canvas = canvas.view(*shape, -1) + (context + self.x(shape[1])[:, None]) + self.y(shape[2])
+        return self.blocks(canvas).flatten(0, 2)
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return super().loss(outputs.transpose(1, 2).flatten(0, 1), targets.flatten())  # as they lie in memory

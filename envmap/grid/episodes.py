@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 
 import numpy as np
 
@@ -113,6 +114,5 @@ def record_walks(
 
 def replay(world: World, layouts: Sequence[Layout], scripts: Sequence[Sequence[int]]) -> list[Walk]:
     """The walks that take these actions. One whose episode ends early is shorter than its script."""
-    lengths = np.array([len(script) for script in scripts])
-    steps = iter(np.array([[*script, *[0] * (lengths.max() - len(script))] for script in scripts]).T)
+    lengths, steps = np.array([len(script) for script in scripts]), map(np.array, zip_longest(*scripts, fillvalue=0))
     return record_walks(start_batch(world, Bank.of(layouts)), layouts, lambda views, poses: next(steps), lengths)

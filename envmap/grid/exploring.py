@@ -1,6 +1,5 @@
 """Scoring explorers: how wrong the map is after each step of their walks."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -35,7 +34,7 @@ class ExplorerScores(Scores):
         return {name: values.astype(float) for name, values in rates.items()}
 
 
-def error_curves(mapper: Mapper, walks: Sequence[Walk], budget: int) -> dict[str, np.ndarray]:
+def error_curves(mapper: Mapper, walks: list[Walk], budget: int) -> dict[str, np.ndarray]:
     """The arrays of `ExplorerScores`, with seen cells pasted. A walk that has ended keeps its last map."""
     steps, truth = np.array([len(walk.actions) for walk in walks]), np.stack([walk.layout.grid for walk in walks])
     maps, (wrong, expected) = LiveMaps(mapper, walks[0].layout.size, len(walks)), np.zeros((2, len(walks), budget + 1))

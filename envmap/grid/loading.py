@@ -15,7 +15,7 @@ from envmap.grid.network import MapNetwork, MapperManifest
 from envmap.grid.worlds import World, register
 from envmap.learners.registry import LearnerName, stored_learner
 from envmap.training.runs import finished_manifest
-from envmap.training.weights import load_weights
+from envmap.training.weights import rebuilt
 
 
 def load(model: storage.PathLike, device: str | torch.device = "auto", learner: LearnerName | None = None) -> Mapper:
@@ -34,9 +34,8 @@ def read_manifest(folder: Path) -> MapperManifest:
 def open_network(model: storage.PathLike, device: str | torch.device, learner: LearnerName | None = None) -> MapNetwork:
     folder = locate("mapper", model)
     manifest = read_manifest(folder)
-    network = MapNetwork(manifest, stored_learner(manifest.config.learner, learner, folder), resolve_device(device))
-    load_weights(network, folder)
-    return network.eval()
+    learner_class, where = stored_learner(manifest.config.learner, learner, folder), resolve_device(device)
+    return rebuilt(lambda: MapNetwork(manifest, learner_class, where), folder)
 
 
 def choose_world(env: str | None, env_args: Mapping[str, Any] | None, own: World | None = None) -> World:

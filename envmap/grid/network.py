@@ -8,10 +8,11 @@ from torch import Tensor, nn
 
 from envmap.config import NetworkConfig, TrainConfig
 from envmap.core.encoders import AppendedEncoder, CanvasMlp, Encoder, PatchConv, PlacedEncoder
+from envmap.core.limits import SizeLimit
 from envmap.core.placement import Parts
 from envmap.core.seeding import borrowed_generators, seed_torch
 from envmap.core.tasks import Task
-from envmap.errors import require
+from envmap.errors import EnvmapError, require
 from envmap.grid.cells import CODES, kinds_of
 from envmap.grid.conv_decoder import ConvDecoder
 from envmap.grid.decoders import NOT_IN_PALETTE, Decoder, GlobalDecoder, LineDecoder, PaperDecoder
@@ -23,6 +24,7 @@ from envmap.learners.registry import CONV_FORMS, PAPER_FORMS
 
 PAPER_HEAD_WIDTH = 128
 MOST_REPEATS = 64.0
+MOST_WEIGHTS = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,8 @@ class MapperManifest:
     more_worlds: list[World] = field(default_factory=list)  # that took turns with `world` in training
 
     def __post_init__(self) -> None:
-        require(self.palette, "The palette is empty.")
+        require(0 < len(self.palette) <= len(CODES), f"The palette must hold 1 to {len(CODES)} kinds of cell.")
+        kinds_of(np.array(self.palette, object).clip(-1, 255))
         require(self.any_size or not self.more_worlds, "A mix of worlds needs --form conv. Leave --form out.")
 
     @property
@@ -70,7 +73,10 @@ class MapNetwork(nn.Module):
 
         forms = PAPER_FORMS if self.paper else CONV_FORMS if manifest.any_size else {}
         learner_class = forms.get(learner_class, learner_class)
-        with borrowed_generators():
+        too_large = EnvmapError(
+            f"This network would have over {MOST_WEIGHTS:,} weights. Use --form conv, or less --width."
+        )
+        with borrowed_generators(), SizeLimit(MOST_WEIGHTS, too_large):
             seed_torch(torch.device("cpu"), manifest.config.seed, "weights")
             self.learner = learner_class(self._encoder(config, world, learner_class.uses_precisions))
             self.decoder = self._decoder(config, world)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,12 @@ from envmap.config import check_count
 from envmap.errors import EnvmapError
 from envmap.grid.cells import kinds_of
 from envmap.grid.episodes import Episode, Walk
-from envmap.grid.layouts import Layout, splits_for
+from envmap.grid.layouts import Layout, layout_id, split_of, splits_for
 from envmap.grid.worlds import World
+from envmap.progress import progress
 from envmap.training.runs import finished_manifest
 
+OPEN_SHARDS = 8
 # Arrays with a varying number of rows per walk, and the column of `counts` that holds that number.
 _RAGGED = {"views": 0, "poses": 0, "actions": 1, "rewards": 1, "changes": 2}
 
@@ -32,7 +35,7 @@ class EpisodeManifest:
     def __post_init__(self) -> None:
         check_count("episodes", self.episodes)
         check_count("seed", self.seed, least=0)
-        check_count("episodes_per_shard", self.episodes_per_shard)
+        check_count("episodes_per_shard", self.episodes_per_shard, most=4096)
 
     @property
     def shards(self) -> int:
@@ -59,27 +62,28 @@ def write_shard(path: Path, episodes: Sequence[Episode]) -> None:
 
 
 class Shard:
-    """Checked in full when opened; after that, only the rows asked for are read."""
+    """Checked in full when made; after that, only the rows asked for are read."""
 
     def __init__(self, path: Path, world: World, episodes: int) -> None:
         arrays, _ = storage.read_tensors(path, "shard")
         if fault := _fault(arrays, world, episodes):
             raise storage.damaged(path, fault)
-        self.file, _ = storage.open_tensors(path, "shard")
-        self.seeds, self.endings = arrays["seeds"].tolist(), arrays["endings"].tolist()
+        self.path, self.seeds, self.endings = path, arrays["seeds"], arrays["endings"]
+        self.splits = np.array([split_of(int(layout_id(grid), 16)) for grid in arrays["grids"]])
         self.offsets = np.pad(arrays["counts"].cumsum(axis=0), ((1, 0), (0, 0)))
         self.no_rows = {name: np.empty_like(arrays[name][:0]) for name in _RAGGED}
 
-    def episode(self, number: int) -> Episode:
-        grid = self.file.get_slice("grids")[number : number + 1][0]
-        return Episode(*(self._walk(2 * number + role, self.seeds[number], grid) for role in (0, 1)))
+    def episode(self, file: Any, number: int) -> Episode:
+        """`file` is this shard's, opened."""
+        grid = file.get_slice("grids")[number : number + 1][0]
+        return Episode(*(self._walk(file, 2 * number + role, int(self.seeds[number]), grid) for role in (0, 1)))
 
-    def _walk(self, number: int, seed: int, grid: np.ndarray) -> Walk:
+    def _walk(self, file: Any, number: int, seed: int, grid: np.ndarray) -> Walk:
         rows: dict[str, Any] = {}
         for name, column in _RAGGED.items():
             first, end = self.offsets[number : number + 2, column].tolist()
-            rows[name] = self.file.get_slice(name)[first:end] if end > first else self.no_rows[name]
-        terminated, truncated = self.endings[number]
+            rows[name] = file.get_slice(name)[first:end] if end > first else self.no_rows[name]
+        terminated, truncated = self.endings[number].tolist()
         layout = Layout(seed, grid, tuple(rows["poses"][0].tolist()))
         return Walk(layout, terminated=terminated, truncated=truncated, **rows)
 
@@ -120,25 +124,31 @@ class StoredEpisodes(Sequence[Episode]):
 
     def __init__(self, folder: Path) -> None:
         self.manifest = plan = storage.read_record(finished_manifest(folder, "episodes"), "episodes", EpisodeManifest)
-        self.shards = [Shard(shard_path(folder, n), plan.world, plan.episodes_in(n)) for n in range(plan.shards)]
+        self.shards: list[Shard] = []
+        with progress("checking shards", plan.shards) as report:
+            for number in range(plan.shards):
+                self.shards.append(Shard(shard_path(folder, number), plan.world, plan.episodes_in(number)))
+                report(number + 1, "")
+        # Every page read from an open file stays in this process, so only a few are open at a time.
+        self.opened = lru_cache(OPEN_SHARDS)(lambda path: storage.open_tensors(path, "shard")[0])
 
     def for_training(self) -> Sequence[Episode]:
         """Those on training layouts. An imported dataset may hold others."""
-        wanted = splits_for(self.manifest.world, "train")
-        return _Selection(self, [n for n, episode in enumerate(self) if episode.support.layout.split in wanted])
+        wanted = list(splits_for(self.manifest.world, "train"))
+        return _Selection(self, np.flatnonzero(np.concatenate([np.isin(s.splits, wanted) for s in self.shards])))
 
     def __len__(self) -> int:
         return self.manifest.episodes
 
     def __getitem__(self, index: int) -> Episode:  # type: ignore[override]
         shard, number = divmod(range(len(self))[index], self.manifest.episodes_per_shard)
-        return self.shards[shard].episode(number)
+        return self.shards[shard].episode(self.opened(self.shards[shard].path), number)
 
 
 @dataclass(frozen=True)
 class _Selection(Sequence[Episode]):
     episodes: StoredEpisodes
-    numbers: list[int]
+    numbers: np.ndarray
 
     def __len__(self) -> int:
         return len(self.numbers)

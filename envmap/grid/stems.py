@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding
 
+from envmap.core.devices import backbone_precision
 from envmap.core.tasks import Views
 from envmap.grid.cells import CODES, FIELD_SIZES
 from envmap.grid.tiles import VIEW_TILE, view_tiles
@@ -98,6 +99,8 @@ class PixelBackbone(nn.Module):
         return self.tiles[patches].permute(0, 3, 2, 4, 1, 5).flatten(4, 5).flatten(2, 3)
 
     def forward(self, patches: Tensor) -> Tensor:
-        distinct, which = patches.unique(dim=0, return_inverse=True)  # many views of a maze look alike
+        # Many views of a maze look alike. Finding them would make a GPU wait for the host.
+        distinct, which = patches.unique(dim=0, return_inverse=True) if patches.is_cpu else (patches, slice(None))
         pixels = self.pixels(distinct).contiguous(memory_format=torch.channels_last)
-        return self.layers(pixels).flatten(1)[which]
+        with backbone_precision(pixels.device):
+            return self.layers(pixels).flatten(1)[which].float()

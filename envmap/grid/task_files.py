@@ -15,6 +15,8 @@ from envmap.grid.sight import look
 from envmap.grid.trials import Trial
 from envmap.grid.worlds import World
 
+MOST_WAYS, MOST_QUERIES = 128, 2048  # scoring allocates by their product
+
 
 @dataclass(frozen=True)
 class TaskLine:
@@ -60,6 +62,8 @@ def _replay(task: TaskLine, world: World, where: str) -> Trial:
 def _fault(task: TaskLine, world: World) -> str | None:
     if not (task.seeds and task.queries and len(task.seeds) == len(task.layout_ids) == len(task.actions)):
         return "it needs queries, and one layout id and one walk for each seed"
+    if len(task.seeds) > MOST_WAYS or len(task.queries) > MOST_QUERIES:
+        return f"a task may have {MOST_WAYS} layouts and {MOST_QUERIES} queries at most"
     if min(task.seeds) < 0:
         return "a seed is negative"
     if set("".join(task.actions)) - set("0123456"):

@@ -14,7 +14,7 @@ from minigrid.core.grid import Grid
 from minigrid.core.world_object import WorldObj
 from minigrid.minigrid_env import MiniGridEnv
 
-from envmap.config import LARGEST_GRID, LARGEST_VIEW
+from envmap.config import LARGEST_GRID, LARGEST_VIEW, LONGEST_EPISODE
 from envmap.errors import EnvmapError, did_you_mean, require
 from envmap.imports import import_module
 
@@ -84,6 +84,7 @@ def make_env(env_id: str, env_args: Mapping[str, Any]) -> MiniGridEnv:
         if package:
             advice = f" envmap imports {package} only when you give --env {env_id}, and it must then register that id."
         raise EnvmapError(f"Unknown env id '{name}'.{advice}")
+    _check_sizes(env_id, env_args)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*out of date")  # in MiniGrid, v0 and v1 are different worlds
@@ -92,6 +93,18 @@ def make_env(env_id: str, env_args: Mapping[str, Any]) -> MiniGridEnv:
         cause = str(error).partition("\n")[0] or type(error).__name__
         raise EnvmapError(f"Cannot make {env_id}: {cause}. Check the id and its arguments.") from error
     return minigrid_of(env)
+
+
+def _check_sizes(env_id: str, env_args: Mapping[str, Any]) -> None:
+    """Before stock MiniGrid allocates a grid of whatever size it is told."""
+    if not str(gym.registry[env_id.rpartition(":")[2]].entry_point).startswith("minigrid."):
+        return
+    numbers = {name: abs(value) for name, value in env_args.items() if isinstance(value, int | float)}
+    for name, value in numbers.items():
+        most = LONGEST_EPISODE if name == "max_steps" else LARGEST_GRID
+        require(value <= most, f"The env argument {name} is {value}, beyond envmap's limit. Use at most {most}.")
+    side = (numbers.get("room_size", 3) - 1) * max(numbers.get("num_rows", 1), numbers.get("num_cols", 1)) + 1
+    require(side <= LARGEST_GRID, f"These rooms span {side} cells, beyond the limit of {LARGEST_GRID}. Use fewer.")
 
 
 def minigrid_of(env: gym.Env) -> MiniGridEnv:

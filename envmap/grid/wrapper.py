@@ -54,7 +54,7 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         gym.utils.RecordConstructorArgs.__init__(self, mapper=mapper, **options, _disable_deepcopy=True)
         gym.Wrapper.__init__(self, env)
         self.mapper, self._bonus, self._window = mapper, information_bonus, window if observation else None
-        self._objects = shows_objects(mapper)
+        self._objects, self._returns = shows_objects(mapper), (0.0, 0.0)
         if observation is not None:
             check_choice("observation", observation, Literal["belief"])
             count = features.feature_count(window**2, self._objects, belief=True)

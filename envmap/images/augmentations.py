@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from envmap.core.devices import upload
+
 P_JITTER, P_GREY, P_FLIP, P_BLUR = 0.3, 0.2, 0.5, 0.2
 STRENGTHS = np.array([0.8, 0.8, 0.8, 0.2])
 BRIGHTNESS, CONTRAST, SATURATION, HUE = range(4)
@@ -17,8 +19,7 @@ BRIGHTNESS, CONTRAST, SATURATION, HUE = range(4)
 def augment(crops: Tensor, enlargement: float, rng: np.random.Generator) -> Tensor:
     """Changes `crops` in place. The paper blurs after enlarging them, so sigma is divided by its `enlargement`."""
     jittered, greyed, flipped, blurred = (
-        torch.from_numpy(np.flatnonzero(rng.random(len(crops)) < p)).to(crops.device)
-        for p in (P_JITTER, P_GREY, P_FLIP, P_BLUR)
+        upload(np.flatnonzero(rng.random(len(crops)) < p), crops.device) for p in (P_JITTER, P_GREY, P_FLIP, P_BLUR)
     )
     changes = rng.uniform(-STRENGTHS, STRENGTHS, (len(jittered), 4))
     order = rng.permuted(np.tile(np.arange(4), (len(jittered), 1)), axis=1)
@@ -76,4 +77,4 @@ def blur(crops: Tensor, sigma: Tensor) -> Tensor:
 
 
 def _each(values: np.ndarray, like: Tensor) -> Tensor:
-    return torch.from_numpy(values.astype(np.float32).reshape(-1, 1, 1, 1)).to(like.device)
+    return upload(values.astype(np.float32).reshape(-1, 1, 1, 1), like.device)

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from envmap import storage
+from envmap.core.devices import backbone_precision
 from envmap.errors import EnvmapError, did_you_mean, require
 from envmap.images.config import SMALL_BACKBONE
 
@@ -46,7 +47,8 @@ class SmallConv(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         centred = 2 * as_floats(images, self.side or images.shape[3]) - 1
-        return self.layers(centred.contiguous(memory_format=torch.channels_last))
+        with backbone_precision(images.device):
+            return self.layers(centred.contiguous(memory_format=torch.channels_last)).float()
 
 
 @dataclass(frozen=True)
@@ -105,12 +107,14 @@ class Pretrained(nn.Module):
         return super().train(False)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.model(self._prepared(images))
+        with backbone_precision(images.device):
+            return self.model(self._prepared(images)).float()
 
     def grid_and_pooled(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """The last feature map [n, c, h, w], and the features."""
-        last = self.model.forward_features(self._prepared(images))
-        pooled = self.model.forward_head(last, pre_logits=True)
+        with backbone_precision(images.device):
+            last = self.model.forward_features(self._prepared(images))
+            last, pooled = last.float(), self.model.forward_head(last, pre_logits=True).float()
         if last.dim() == 3:  # a transformer's tokens, of which the last are the patches
             side = int((last.shape[1] - getattr(self.model, "num_prefix_tokens", 0)) ** 0.5)
             return last[:, -(side**2) :].transpose(1, 2).unflatten(2, (side, side)), pooled

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from filelock import FileLock
 
 from envmap import storage
@@ -55,6 +56,13 @@ class Rows:
             self.map.madvise(mmap.MADV_DONTNEED)  # the system still caches the pages, but may now drop them
             self.touched = 0
         return taken
+
+    def on_device(self, device: torch.device) -> torch.Tensor:
+        """A copy of all rows, made a piece at a time."""
+        whole = torch.empty(self.shape, dtype=torch.from_numpy(np.empty(0, self.dtype)).dtype, device=device)
+        for rows in np.array_split(np.arange(len(self)), min(len(self), 1 + self.array.nbytes // MOST_RESIDENT_BYTES)):
+            whole[rows[0] : rows[-1] + 1] = torch.from_numpy(self[rows])
+        return whole
 
 
 def cached_rows(

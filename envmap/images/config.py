@@ -117,6 +117,7 @@ class FewShotConfig:
     def __post_init__(self) -> None:
         check_count("seed", self.seed, least=0)
         check_count("threads", self.threads, most=1024)
+        check_count("validation_episodes", self.validation_episodes, most=10_000)
 
 
 def usual_schedule(episodes: EpisodeConfig, network: ImageNetworkConfig) -> Schedule:

@@ -33,9 +33,10 @@ def grain(crops: Tensor) -> tuple[Tensor, Tensor]:
     centre, (above, below) = padded[..., 1:-1, 1:-1], (padded[..., :-2, 1:-1], padded[..., 2:, 1:-1])
     left, right = padded[..., 1:-1, :-2], padded[..., 1:-1, 2:]
     details = torch.cat([above + below - 2 * centre, left + right - 2 * centre, below - centre, right - left], dim=1)
-    energy = blur(details.square(), details.new_tensor(1.0)) + FAINTEST_GRAIN**2
-    even, mirrored = details * energy.rsqrt(), details.new_tensor([1, 1, 1, -1]).view(GRAINS, 1, 1)
-    return (even + mirrored * even.flip(3)) / 2, energy[:, :1].log() / 4 + 2
+    energy = blur(details.square(), details.new_ones(())) + FAINTEST_GRAIN**2
+    even = details * energy.rsqrt()
+    mirrored = torch.cat([even[:, :-1], -even[:, -1:]], dim=1).flip(3)  # right less left changes sign
+    return (even + mirrored) / 2, energy[:, :1].log() / 4 + 2
 
 
 class PixelStem(nn.Module):

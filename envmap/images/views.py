@@ -1,18 +1,21 @@
 """Episodes as the core's `Task`."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
-from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
+from envmap.core.devices import upload
 from envmap.core.placement import Placement
 from envmap.core.tasks import Support, Task, Views
 from envmap.images.augmentations import augment
 from envmap.images.cache import Rows
 from envmap.images.config import CROP
 from envmap.images.samplers import Episode
+
+GPU_SHARE = 0.25  # of its free memory, that the images may take
 
 
 @dataclass(frozen=True)
@@ -53,17 +56,27 @@ class TaskMaker:
     def __call__(self, episode: Episode, rng: np.random.Generator) -> Task:
         labels, cut = self._tensor(episode.labels), [episode.support, len(episode.labels) - episode.support]
         if episode.corners is None:
-            support, queries = map(whole_views, self._tensor(self.rows[episode.images]).split(cut))
+            support, queries = map(whole_views, self._images(episode.images).split(cut))
         else:
-            crops, corners = self._crops(episode, rng), self._tensor(episode.corners)
+            corners = self._tensor(episode.corners)
+            crops = self._crops(episode.images, corners, rng)
             support, queries = map(self._crop_views, crops.split(cut), corners.split(cut))
         return task_of(support, queries, labels, len(episode.names))
 
-    def _crops(self, episode: Episode, rng: np.random.Generator) -> Tensor:
-        assert episode.corners is not None
-        images, which = np.unique(episode.images, return_inverse=True)
-        windows = sliding_window_view(self.rows[images], (CROP, CROP), axis=(1, 2))
-        crops = self._tensor(np.ascontiguousarray(windows[which, *episode.corners.T])) / 255
+    @cached_property
+    def resident(self) -> Tensor | None:
+        """All rows, on a GPU that has the room. Otherwise each episode's are sent there."""
+        if self.device.type != "cuda" or self.rows.array.nbytes > GPU_SHARE * torch.cuda.mem_get_info(self.device)[0]:
+            return None
+        return self.rows.on_device(self.device)
+
+    def _images(self, numbers: np.ndarray) -> Tensor:
+        return self._tensor(self.rows[numbers]) if self.resident is None else self.resident[self._tensor(numbers)]
+
+    def _crops(self, numbers: np.ndarray, corners: Tensor, rng: np.random.Generator) -> Tensor:
+        distinct, which = np.unique(numbers, return_inverse=True)
+        windows = self._images(distinct).unfold(1, CROP, 1).unfold(2, CROP, 1)
+        crops = windows[self._tensor(which), corners[:, 0], corners[:, 1]].contiguous() / 255
         return augment(crops, self.rows.shape[1] / CROP, rng)
 
     def _crop_views(self, crops: Tensor, corners: Tensor) -> Views:
@@ -75,7 +88,7 @@ class TaskMaker:
         return Views(crops, poses, self.canvas.place(corners) if self.canvas else _nowhere(crops))
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device)
+        return upload(array, self.device)
 
 
 def whole_views(rows: Tensor) -> Views:

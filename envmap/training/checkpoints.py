@@ -1,24 +1,32 @@
-"""Checkpoints: written every so often, and at the next whole step after Ctrl-C or SIGTERM."""
+"""Checkpoints: written every so often, at the next whole step after Ctrl-C or SIGTERM, and when a rank is lost."""
 
+import os
 import signal
-import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
 from envmap import storage
-from envmap.training.weights import arrays_of, fill
+from envmap.config import check_count
+from envmap.errors import EnvmapError, Interrupted, require
+from envmap.signals import on_stop
+from envmap.training.ranks import ALONE, Ranks, lost_a_rank
+from envmap.training.weights import arrays_of, fill, save_weights
 
 CHECKPOINT = "checkpoint.safetensors"
-SECONDS_BETWEEN_CHECKPOINTS = 30
+SECONDS_BETWEEN_CHECKPOINTS = 30.0
+INTERVAL_VARIABLE = "ENVMAP_CHECKPOINT_SECONDS"
 
 
-class Interrupted(KeyboardInterrupt):
-    """Training stopped on request, and left a checkpoint."""
+class Diverged(EnvmapError):
+    """The loss or the weights stopped being finite."""
 
 
 @dataclass
@@ -29,66 +37,106 @@ class Position:
     seconds: float = 0.0
     curve: list[dict[str, float]] = field(default_factory=list)  # validation scores, each with its "step"
 
+    def __post_init__(self) -> None:
+        check_count("step", self.step, least=0, most=2**32)
+
+
+def checkpoint_interval() -> float:
+    given = os.environ.get(INTERVAL_VARIABLE, "")
+    require(not given or given.replace(".", "", 1).isdecimal(), f"{INTERVAL_VARIABLE} is {given!r}. Give seconds.")
+    return float(given or SECONDS_BETWEEN_CHECKPOINTS)
+
 
 class Checkpointer:
-    """A context inside which a stop signal waits for the next `offer`. A second signal does not wait."""
+    """Loads the folder's checkpoint, if any, into the network and the optimiser. Keep `position` up to date."""
 
-    def __init__(self, folder: Path, network: nn.Module, optimizer: torch.optim.Optimizer) -> None:
-        self.path, self.network, self.optimizer = folder / CHECKPOINT, network, optimizer
-        self.stop_requested = False
+    def __init__(
+        self, folder: Path, network: nn.Module, optimizer: torch.optim.Optimizer, ranks: Ranks = ALONE
+    ) -> None:
+        self.folder, self.path, self.ranks = folder, folder / CHECKPOINT, ranks
+        self.network, self.optimizer, self.interval = network, optimizer, checkpoint_interval()
+        stored = ranks.from_writer(lambda: self.path.exists() and storage.read_tensors(self.path, "checkpoint"))
+        self.position = self._restore(*stored) if stored else Position()
+        self.saved_step, self.stop_requested = self.position.step, False
         self.saved_at = self.stamped_at = time.monotonic()
-        self.handlers: dict[int, Any] = {}
 
-    def __enter__(self) -> Self:
-        if threading.current_thread() is threading.main_thread():
-            self.handlers = {s: signal.signal(s, self._request_stop) for s in (signal.SIGINT, signal.SIGTERM)}
-        return self
+    @contextmanager
+    def guarding(self) -> Iterator[None]:
+        """Inside, a stop signal waits for the next `offer`, and a failure says what is kept."""
+        try:
+            with on_stop(self._request_stop):
+                yield
+        except (OSError, storage.CannotWrite) as error:
+            failure = storage.cannot_write(self.folder, error) if isinstance(error, OSError) else error
+            raise EnvmapError(f"{failure.cause}. {self._kept()} Make room or mend that, then add --resume.") from error
+        except RuntimeError as error:
+            if not lost_a_rank(error):
+                raise
+            with on_stop(self._request_stop):  # torchrun now sends SIGTERM
+                self._save_on_leaving()
+            raise EnvmapError(f"Another rank has ended. {self._kept()} Add --resume to continue.") from error
 
-    def __exit__(self, *_: object) -> None:
-        for number, handler in self.handlers.items():
-            signal.signal(number, handler)
+    def offer(self) -> None:
+        """Call between steps. Saves if it is time to, and raises `Interrupted` if asked to stop."""
+        if self.stop_requested:
+            self._save_on_leaving()
+            raise Interrupted(f"Stopped at step {self.position.step}. Add --resume to continue {self.folder}.")
+        if self.ranks.writes and time.monotonic() - self.saved_at >= self.interval:
+            self._save()
 
-    def _request_stop(self, number: int, _frame: object) -> None:
-        if self.stop_requested and number == signal.SIGINT:
-            raise KeyboardInterrupt
+    def finish(self, network: nn.Module) -> None:
+        """Leave the weights of `network` in the folder."""
+        self.check_finite()
+        self._stamp()
+        if self.ranks.writes:
+            save_weights(network, self.folder)
+
+    def check_finite(self, loss_is: bool = True) -> None:
+        """A bad gradient spoils the weights for good, so looking now and then misses none."""
+        if not (loss_is and torch.stack([weight.isfinite().all() for weight in self.network.parameters()]).all()):
+            raise Diverged(
+                f"Training diverged by step {self.position.step}: the loss or a weight is not finite. {self._kept()} "
+                "Start again with --force and a lower --learning-rate or another --seed."
+            )
+
+    def _kept(self) -> str:
+        return f"The checkpoint of step {self.saved_step} is kept." if self.saved_step else "No checkpoint was due yet."
+
+    def _request_stop(self, number: int) -> None:
+        if self.stop_requested and number == signal.SIGINT and self.ranks.count == 1:
+            raise KeyboardInterrupt  # a second Ctrl-C does not wait; torchrun repeats the first by itself
         self.stop_requested = True
 
-    def stamp(self, position: Position) -> None:
-        """Add the time since the last stamp to the position."""
+    def _stamp(self) -> None:
         now = time.monotonic()
-        position.seconds += now - self.stamped_at
+        self.position.seconds += now - self.stamped_at
         self.stamped_at = now
 
-    def offer(self, position: Position) -> None:
-        """Call between steps. Saves if it is time to, and raises `Interrupted` if asked to stop."""
-        stopping = self.stop_requested
-        if stopping or time.monotonic() - self.saved_at >= SECONDS_BETWEEN_CHECKPOINTS:
-            self.stamp(position)
-            self._save(position)
-        if stopping:
-            raise Interrupted(f"Stopped at step {position.step}. Add --resume to continue {self.path.parent}.")
+    def _save_on_leaving(self) -> None:
+        """The writer may be the rank that died, so any rank that shares its folder saves. All hold the same weights."""
+        if self.ranks.writes or any(self.folder.glob("*.plan.json")):
+            self._save()
 
-    def _save(self, position: Position) -> None:
+    def _save(self) -> None:
+        self.check_finite()
+        self._stamp()
         tensors = {f"network/{name}": tensor for name, tensor in self.network.state_dict().items()}
         for number, moments in self.optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer/{number}/{name}": tensor for name, tensor in moments.items()}
-        storage.write_tensors(self.path, "checkpoint", arrays_of(tensors), **storage.plain(position))
-        self.saved_at = time.monotonic()
+        storage.write_tensors(self.path, "checkpoint", arrays_of(tensors), **storage.plain(self.position))
+        self.saved_at, self.saved_step = time.monotonic(), self.position.step
 
-    def restore(self) -> Position:
-        """Load the folder's checkpoint into the network and the optimiser; the start if there is none."""
-        if not self.path.exists():
-            return Position()
-        arrays, header = storage.read_tensors(self.path, "checkpoint")
-        weights, state = {}, self.optimizer.state_dict()
+    def _restore(self, arrays: dict[str, np.ndarray], header: dict[str, Any]) -> Position:
+        state, weights = self.optimizer.state_dict(), {}
+        for number, parameter in enumerate(self.optimizer.param_groups[0]["params"]):
+            shapes = {"step": (), "exp_avg": parameter.shape, "exp_avg_sq": parameter.shape}
+            moments = {name: arrays.pop(key) for name in shapes if (key := f"optimizer/{number}/{name}") in arrays}
+            if moments and {name: array.shape for name, array in moments.items()} != shapes:
+                raise storage.damaged(self.path, "the optimiser's state does not fit the network")
+            if moments:
+                state["state"][number] = {name: torch.tensor(a, dtype=parameter.dtype) for name, a in moments.items()}
         for key, array in arrays.items():
-            match key.split("/"):
-                case ["network", name]:
-                    weights[name] = array
-                case ["optimizer", number, name] if number.isdecimal():
-                    state["state"].setdefault(int(number), {})[name] = torch.tensor(array)
-                case _:
-                    raise storage.damaged(self.path, f"unexpected entry '{key}'")
+            weights[key.removeprefix("network/")] = array
         fill(self.network, weights, self.path)
         self.optimizer.load_state_dict(state)
         return storage.parse(Position, header, self.path)

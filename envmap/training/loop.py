@@ -1,33 +1,21 @@
 """The one training loop, for every learner on either track."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 
-import torch
-from torch import Tensor, nn
-from torch.utils.tensorboard import SummaryWriter
+from torch import nn
 
 from envmap.config import Schedule
-from envmap.core.seeding import borrowed_generators, seed_torch
-from envmap.errors import EnvmapError
+from envmap.core.seeding import borrowed_generators
 from envmap.progress import progress
+from envmap.training.board import board
 from envmap.training.checkpoints import Checkpointer, Position
+from envmap.training.descent import Descent, Objective
+from envmap.training.ranks import ALONE, Ranks
 from envmap.training.weights import save_weights
 
 STEPS_PER_LOG = 25
-
-Objective = Callable[[int], dict[str, Tensor]]
-"""From a step's number to its named losses, which are summed. It must depend on the number alone."""
-
-
-class Diverged(EnvmapError):
-    """The loss or its gradient stopped being finite."""
-
-
-def learning_rate(schedule: Schedule, step: int) -> float:
-    """A short linear warm-up, then linear decay to zero."""
-    warm = min(1.0, (step + 1) / max(1, min(schedule.warmup_steps, schedule.steps // 10)))
-    return schedule.learning_rate * warm * (1 - step / schedule.steps if schedule.decay else 1.0)
 
 
 def fit(
@@ -38,52 +26,41 @@ def fit(
     seed: int,
     folder: Path,
     label: str,
+    ranks: Ranks = ALONE,
 ) -> Position:
     """Train from the folder's checkpoint, if it has one, and leave the last weights there."""
-    parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    optimizer = torch.optim.AdamW(parameters, weight_decay=schedule.weight_decay, fused=True)
-    validations = _validation_steps(schedule)
-    device = parameters[0].device
-    with borrowed_generators(device.type != "cpu"), Checkpointer(folder, network, optimizer) as checkpoints:
-        position = checkpoints.restore()
-        with (
-            SummaryWriter(str(folder / "tensorboard"), purge_step=position.step) as board,
-            progress(label, schedule.steps, position.step) as report,
-        ):
-            while position.step < schedule.steps:
-                seed_torch(device, seed, "noise", position.step)
-                losses = objective(position.step)
-                optimizer.zero_grad()
-                torch.stack(list(losses.values())).sum().backward()
-                norm = nn.utils.clip_grad_norm_(parameters, schedule.max_gradient_norm, foreach=True)
-                if not norm.isfinite():
-                    raise Diverged(
-                        f"Training diverged at step {position.step}: the gradient is not finite. "
-                        "Any earlier checkpoint is kept. Try a lower --learning-rate."
-                    )
-                optimizer.param_groups[0]["lr"] = learning_rate(schedule, position.step)
-                optimizer.step()
-                position.step += 1
-
-                if position.step % STEPS_PER_LOG == 0:
-                    values = {name: loss.item() for name, loss in losses.items()}
-                    _log(board, "loss", values, position.step)
-                    report(position.step, f"loss {sum(values.values()):.3f}")
-                if position.step in validations:
-                    network.eval()
-                    scores = validate()
-                    network.train()
-                    position.curve.append({"step": position.step} | scores)
-                    _log(board, "valid", scores, position.step)
-                checkpoints.offer(position)
-        checkpoints.stamp(position)
-    save_weights(network, folder)
+    descent, validations = Descent(network, objective, schedule, seed, ranks), _validation_steps(schedule)
+    checkpoints = Checkpointer(folder, network, descent.optimizer, ranks)
+    position = checkpoints.position
+    with (
+        borrowed_generators(descent.device.type != "cpu"),
+        checkpoints.guarding(),
+        board(folder if ranks.writes else None, position.step) as log,
+        progress(label if ranks.writes else None, schedule.steps, position.step) as report,
+    ):
+        while position.step < schedule.steps:
+            losses = descent.take(position.step)
+            position.step += 1
+            if position.step % STEPS_PER_LOG == 0 or position.step in validations:
+                values = {f"loss/{name}": loss.item() for name, loss in losses.items()}
+                checkpoints.check_finite(math.isfinite(sum(values.values())))
+                log(values, position.step)
+                report(position.step, f"loss {sum(values.values()):.3f}")
+            if position.step in validations:
+                network.eval()
+                scores = validate()
+                network.train()
+                position.curve.append({"step": position.step} | scores)
+                log({f"valid/{name}": score for name, score in scores.items()}, position.step)
+            checkpoints.offer()
+        checkpoints.finish(network)
     return position
 
 
-def skip_fitting(network: nn.Module, folder: Path) -> Position:
+def skip_fitting(network: nn.Module, folder: Path, ranks: Ranks) -> Position:
     """For a learner that is not meta-trained."""
-    save_weights(network, folder)
+    if ranks.writes:
+        save_weights(network, folder)
     return Position()
 
 
@@ -92,8 +69,3 @@ def _validation_steps(schedule: Schedule) -> set[int]:
     count = schedule.validations
     steps = {round(schedule.steps * (n / count) ** 2) for n in range(1, count + 1)}
     return {step for step in steps if step >= min(STEPS_PER_LOG, schedule.steps)}
-
-
-def _log(board: SummaryWriter, group: str, values: dict[str, float], step: int) -> None:
-    for name, value in values.items():
-        board.add_scalar(f"{group}/{name}", value, step)

@@ -4,7 +4,7 @@ A run writes its plan first, as `KIND.plan.json`, and renames it to `KIND.json` 
 """
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +15,9 @@ from torch import nn
 
 from envmap import storage
 from envmap.errors import EnvmapError, require
-from envmap.training.checkpoints import CHECKPOINT, Position
+from envmap.training.board import BOARD
+from envmap.training.checkpoints import CHECKPOINT, Position, checkpoint_interval
+from envmap.training.ranks import ALONE, Ranks
 from envmap.training.weights import WEIGHTS
 
 T = TypeVar("T")
@@ -26,9 +28,9 @@ SCORES = "scores.safetensors"
 OWN_MAPPER = "own-mapper"  # in an agent's folder, a copy of the mapper that it was trained with
 # What --force may delete for each kind of run. Anything else in the folder is the user's.
 _OUTPUTS = {
-    "agent": (WEIGHTS, CHECKPOINT, SUMMARY, "tensorboard", OWN_MAPPER),
-    "mapper": (WEIGHTS, CHECKPOINT, SUMMARY, SCORES, "tensorboard"),
-    "fewshot": (WEIGHTS, CHECKPOINT, SUMMARY, SCORES, "tensorboard"),
+    "agent": (WEIGHTS, CHECKPOINT, SUMMARY, BOARD, OWN_MAPPER),
+    "mapper": (WEIGHTS, CHECKPOINT, SUMMARY, SCORES, BOARD),
+    "fewshot": (WEIGHTS, CHECKPOINT, SUMMARY, SCORES, BOARD),
     "episodes": ("shard-*.safetensors",),
 }
 
@@ -67,15 +69,21 @@ def finished_manifest(folder: Path, kind: str) -> Path:
 
 def check_output(folder: Path, kind: str, resume: bool, force: bool) -> None:
     """Fail unless a run of this kind may start or go on in `folder`. Writes nothing."""
-    require(not (resume and force), "--resume and --force contradict each other. Give one of them.")
+    check_flags(resume, force)
+    checkpoint_interval()
     storage.check_writable(manifest_path(folder, kind))
     if is_finished(folder, kind):
         require(resume or force, f"{folder} holds a finished run. Choose another --out, or replace it with --force.")
-    elif manifest_path(folder, kind, finished=False).exists():
-        require(resume or force, f"{folder} holds an unfinished run. Add --resume to go on, or --force to start again.")
-    else:
+    elif not manifest_path(folder, kind, finished=False).exists():
         taken = next((path for pattern in _OUTPUTS[kind] for path in folder.glob(pattern)), None)
         require(taken is None, f"{taken} belongs to something else and would be overwritten. Choose another --out.")
+    elif not (resume or force):
+        with locked(folder):  # if it is still running, that is the thing to say
+            raise EnvmapError(f"{folder} holds an unfinished run. Add --resume to go on, or --force to start again.")
+
+
+def check_flags(resume: bool, force: bool) -> None:
+    require(not (resume and force), "--resume and --force contradict each other. Give one of them.")
 
 
 def stored_plan(folder: Path, kind: str, shape: type[T]) -> T | None:
@@ -92,37 +100,63 @@ def check_plan(folder: Path, kind: str, plan: Any) -> None:
 
 
 @contextmanager
-def claim(folder: Path, kind: str, plan: Any, resume: bool, force: bool) -> Iterator[bool]:
+def claim(folder: Path, kind: str, plan: Any, resume: bool, force: bool, ranks: Ranks = ALONE) -> Iterator[bool]:
     """Hold `folder` for the run that the dataclass `plan` describes. Yields whether any work is left.
 
     The run is marked finished when the block ends without an exception.
     """
-    check_output(folder, kind, resume, force)
     planned, finished = manifest_path(folder, kind, finished=False), manifest_path(folder, kind)
-    with locked(folder):
+
+    def begin() -> bool:
+        check_output(folder, kind, resume, force)  # again, now that nobody else can change it
         if force:
             _clear(folder, kind)
         check_plan(folder, kind, plan)
-        if finished.exists():
-            yield False
-            return
-        storage.write_record(planned, kind, plan)
-        yield True
-        planned.replace(finished)
-        (folder / CHECKPOINT).unlink(missing_ok=True)
+        if not finished.exists():
+            storage.write_record(planned, kind, plan)
+        return not finished.exists()
+
+    require(
+        all(other == plan for other in ranks.gather(plan)),
+        "The ranks have different settings. Give each the same flags, and the same data under the same path.",
+    )
+    with locked(folder, ranks):
+        work_left = ranks.from_writer(begin)
+        yield work_left
+        if ranks.writes:
+            if work_left:
+                planned.replace(finished)
+            (folder / CHECKPOINT).unlink(missing_ok=True)
+
+
+def summarised(
+    folder: Path, kind: str, plan: Any, train: Callable[[], Summary], resume: bool, force: bool, ranks: Ranks
+) -> Summary:
+    """The summary of the run in `folder`, which `train` makes unless the run has finished."""
+    with claim(folder, kind, plan, resume, force, ranks) as work_left:
+        if work_left:
+            summary = train()
+            ranks.from_writer(lambda: storage.write_record(folder / SUMMARY, "summary", summary))
+    return ranks.from_writer(lambda: storage.read_record(folder / SUMMARY, "summary", Summary))
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path, ranks: Ranks = ALONE) -> Iterator[None]:
+    """The writing rank holds the lock. It takes it once all ranks have had their look at the folder."""
     lock = FileLock(folder / LOCK)
+
+    def acquire() -> None:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            lock.acquire(blocking=False)
+        except Timeout as error:
+            raise EnvmapError(f"Another command is writing to {folder}. Wait, or choose another --out.") from error
+        except OSError as error:
+            raise storage.cannot_write(folder, error) from error
+
+    ranks.gather(None)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire(blocking=False)
-    except Timeout as error:
-        raise EnvmapError(f"Another command is writing to {folder}. Wait for it, or choose another --out.") from error
-    except OSError as error:
-        raise storage.cannot_write(folder, error) from error
-    try:
+        ranks.from_writer(acquire)
         yield
     finally:
         lock.release()

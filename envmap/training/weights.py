@@ -1,16 +1,21 @@
 """A network's weights on disk."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import nn
 
 from envmap import storage
+from envmap.core.limits import SizeLimit
 
 WEIGHTS = "weights.safetensors"
+SPARE_NUMBERS = 2**23
+
+Network = TypeVar("Network", bound=nn.Module)
 
 
 def arrays_of(tensors: Mapping[str, torch.Tensor]) -> dict[str, np.ndarray]:
@@ -21,15 +26,23 @@ def save_weights(network: nn.Module, folder: Path) -> None:
     storage.write_tensors(folder / WEIGHTS, "weights", arrays_of(network.state_dict()))
 
 
-def load_weights(network: nn.Module, folder: Path) -> None:
-    fill(network, storage.read_tensors(folder / WEIGHTS, "weights")[0], folder / WEIGHTS)
+def rebuilt(build: Callable[[], Network], folder: Path) -> Network:
+    """The network that `build` makes, with the folder's weights. It may not grow much larger than they are."""
+    arrays, _ = storage.read_tensors(folder / WEIGHTS, "weights")
+    most = 2 * sum(array.size for array in arrays.values()) + SPARE_NUMBERS
+    with SizeLimit(most, storage.damaged(folder / WEIGHTS, "it does not fit the far larger network of its manifest")):
+        network = build()
+    fill(network, arrays, folder / WEIGHTS)
+    return network.eval()
 
 
 def fill(network: nn.Module, arrays: Mapping[str, np.ndarray], source: Path) -> None:
-    expected = {name: tuple(tensor.shape) for name, tensor in network.state_dict().items()}
-    found = {name: array.shape for name, array in arrays.items()}
+    expected = {name: (tuple(t.shape), t.is_floating_point()) for name, t in network.state_dict().items()}
+    found = {name: (array.shape, array.dtype.kind == "f") for name, array in arrays.items()}
     if misfits := sorted(expected.items() ^ found.items()):
         raise storage.damaged(source, f"'{misfits[0][0]}' does not fit the network")
+    if spoilt := [name for name, array in arrays.items() if np.isnan(array).any()]:
+        raise storage.damaged(source, f"'{spoilt[0]}' holds a NaN")
     network.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
 
 

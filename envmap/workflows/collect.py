@@ -9,12 +9,12 @@ from envmap.agents.team import Team, resumed_agent
 from envmap.config import COLLECTED_EPISODES, override
 from envmap.core.devices import cpu_threads, resolve_device
 from envmap.core.seeding import stream
+from envmap.errors import Interrupted
 from envmap.grid.episodes import Episode
 from envmap.grid.layouts import draw_layouts
 from envmap.grid.loading import choose_world
 from envmap.grid.shards import EpisodeManifest, shard_path, write_shard
 from envmap.progress import progress
-from envmap.training.checkpoints import Interrupted
 from envmap.training.runs import check_output, claim, stored_plan
 
 

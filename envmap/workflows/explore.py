@@ -91,15 +91,16 @@ def score_explorer(
     agent: Agent, mapper: Mapper, world: World, layouts: Sequence[Layout], config: ExploreConfig
 ) -> tuple[ExplorerScores, Walk]:
     """Its scores, and its first walk."""
-    rng, batches, firsts = stream(config.seed, "explore walks"), [], []
+    rng, batches = stream(config.seed, "explore walks"), []
     with progress(agent.name, len(layouts)) as report:
         for first in range(0, len(layouts), WALKS_PER_BATCH):
             walks = agent.walk(world, layouts[first : first + WALKS_PER_BATCH], rng, config.steps)
             batches.append(error_curves(mapper, walks, config.steps))
-            firsts = firsts or walks[:1]
+            if not first:
+                filmed = walks[0]
             report(first + len(walks), "")
     arrays = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
-    return ExplorerScores(arrays, config.until_errors), firsts[0]
+    return ExplorerScores(arrays, config.until_errors), filmed
 
 
 def lines(result: dict[str, Any]) -> Iterator[str]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
 
-from envmap import storage
 from envmap.agents.team import Team
 from envmap.config import EvalConfig, TrainConfig
 from envmap.core.devices import cpu_threads, resolve_device
@@ -27,8 +27,10 @@ from envmap.grid.worlds import World
 from envmap.learners.base import Learner
 from envmap.learners.poem import precision_spread
 from envmap.reports.intervals import Metric
+from envmap.training.descent import Objective
 from envmap.training.loop import fit, skip_fitting
-from envmap.training.runs import SUMMARY, Summary, claim
+from envmap.training.ranks import ALONE, Ranks
+from envmap.training.runs import Summary, summarised
 
 TEST_LAYOUTS_CHECKED = 2000
 
@@ -49,20 +51,19 @@ def run_training(
     resume: bool,
     force: bool = False,
     stored: Sequence[Episode] | None = None,
+    ranks: Ranks = ALONE,
 ) -> Summary:
     network = MapNetwork(plan, learner, resolve_device(device))
     with cpu_threads(plan.config.threads):
         teams = [replace(team, world=world) for world in plan.worlds]
         exam = EvalConfig(max(1, plan.config.validation_tasks // len(teams)))
         trials = [trial for each in teams for trial in each.trials(exam, "valid", plan.config.split)]
-        with claim(folder, "mapper", plan, resume, force) as work_left:
-            if work_left:
-                episodes = (lambda step: stored) if stored else _streamed(plan, teams)
-                storage.write_record(folder / SUMMARY, "summary", _train(network, episodes, trials, folder))
-    return storage.read_record(folder / SUMMARY, "summary", Summary)
+        objective = objective_of(network, (lambda step: stored) if stored else streamed(plan, teams), ranks.rank)
+        train = partial(_train, network, objective, trials, folder, ranks)
+        return summarised(folder, "mapper", plan, train, resume, force, ranks)
 
 
-def _streamed(plan: MapperManifest, teams: list[Team]) -> Callable[[int], Sequence[Episode]]:
+def streamed(plan: MapperManifest, teams: list[Team]) -> Callable[[int], Sequence[Episode]]:
     """The worlds take turns, a step each."""
     buffers = [_buffer(plan, team) for team in teams]
     return lambda step: buffers[step % len(buffers)].at(step // len(buffers))
@@ -79,17 +80,21 @@ def _buffer(plan: MapperManifest, team: Team) -> EpisodeBuffer:
     return EpisodeBuffer(collect, stream_of(plan, team.world))
 
 
-def _train(
-    network: MapNetwork, episodes: Callable[[int], Sequence[Episode]], trials: list[Trial], folder: Path
-) -> Summary:
-    plan, config = network.manifest, network.manifest.config
+def objective_of(network: MapNetwork, episodes: Callable[[int], Sequence[Episode]], rank: int = 0) -> Objective:
+    config = network.manifest.config
 
     def objective(step: int) -> dict[str, torch.Tensor]:
-        rng = stream(config.seed, "task", step)
+        rng = stream(config.seed, "task", step, rank)
         task, grids = sample_task(episodes(step), config.tasks, network.inputs, network.drops_repeats, rng)
         # The paper trains its decoder afterwards, on the frozen encoder.
         recognise = step < config.schedule.steps
         return network.losses(task, grids, recognise, draw=not (network.paper and recognise))
+
+    return objective
+
+
+def _train(network: MapNetwork, objective: Objective, trials: list[Trial], folder: Path, ranks: Ranks) -> Summary:
+    plan, config = network.manifest, network.manifest.config
 
     def validate() -> dict[str, float]:
         metrics = score(Trained(network), trials, [WHOLE_WALK]).metrics()
@@ -100,9 +105,9 @@ def _train(
     if network.learner.meta_trained:
         schedule = replace(config.schedule, steps=total_steps(network))
         label = f"{config.learner}, seed {config.seed}"
-        position = fit(network, objective, validate, schedule, config.seed, folder, label)
+        position = fit(network, objective, validate, schedule, config.seed, folder, label, ranks)
     else:
-        position = skip_fitting(network, folder)
+        position = skip_fitting(network, folder, ranks)
 
     metrics: dict[str, Metric] = score(Trained(network.eval()), trials).metrics()
     if config.split == "seed":

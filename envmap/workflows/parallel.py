@@ -4,14 +4,13 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
 from typing import TypeVar
 
-from envmap.errors import EnvmapError
-from envmap.training.checkpoints import Interrupted
+from envmap.errors import EnvmapError, Interrupted
+from envmap.signals import interrupt_once, on_stop
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -29,7 +28,8 @@ def run_jobs(jobs: Mapping[K, Callable[[], T]], workers: int | None = None) -> d
 
     waiting, results = list(jobs), {}
     running: dict[Future[T], K] = {}
-    with _one_interrupt(), ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker) as pool:
+    context = multiprocessing.get_context("spawn")
+    with on_stop(interrupt_once), ProcessPoolExecutor(workers, context, _start_worker) as pool:
         try:
             while waiting or running:
                 # Never queued ahead, or a stopped worker would start on its next job.
@@ -49,24 +49,6 @@ def run_jobs(jobs: Mapping[K, Callable[[], T]], workers: int | None = None) -> d
                 ) from error
             raise
     return {key: results[key] for key in jobs}
-
-
-@contextmanager
-def _one_interrupt() -> Iterator[None]:
-    """A second Ctrl-C would break into the pool's shutdown, and leave its workers waiting for ever."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-
-    def interrupt(*_: object) -> None:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        raise KeyboardInterrupt
-
-    before = signal.signal(signal.SIGINT, interrupt)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, before)
 
 
 def _start_worker() -> None:

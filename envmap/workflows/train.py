@@ -19,6 +19,7 @@ from envmap.grid.shards import StoredEpisodes
 from envmap.grid.worlds import World
 from envmap.learners.registry import LearnerName, find_learner, name_of, stored_learner
 from envmap.progress import say
+from envmap.training.ranks import joined
 from envmap.training.runs import check_output, stored_plan
 from envmap.workflows.fitting import plan_training, run_training
 
@@ -85,7 +86,8 @@ def train(
     for each in plan.worlds:
         if note := split_note(each, "valid"):
             say(note)
-    summary = run_training(plan, learner_class, team, folder, device, resume, force, stored)
+    with joined(resolve_device(device)) as ranks:
+        summary = run_training(plan, learner_class, team, folder, device, resume, force, stored, ranks)
     return {
         "out": str(folder),
         "env": ",".join(each.env_id for each in plan.worlds),

@@ -31,6 +31,7 @@ from envmap.grid.scoring import MapScores, score
 from envmap.grid.trials import Trial
 from envmap.grid.worlds import World, register
 from envmap.learners.registry import find_learner
+from envmap.training.ranks import joined
 from envmap.training.runs import check_plan, locked
 from envmap.workflows.comparison.map_report import write_report
 from envmap.workflows.comparison.rows import Run
@@ -96,8 +97,10 @@ def compare(
         for key, plan in plans.items()
     }
     work |= {(name, 0): partial(_reference, name, team.world, exam.trials) for name in references}
-    with locked(out):
-        rows = gather(work, learners, references, jobs)
+    with joined(resolve_device(device)) as ranks, locked(out, ranks):
+        rows = gather(work, learners, references, jobs, ranks)
+        if not ranks.writes:
+            return {}
         settings: dict[str, Any] = {
             "encoder": config.network.encoder,
             "form": config.network.form,

@@ -1,6 +1,7 @@
 """Carrying out a comparison's runs, on either track."""
 
 import re
+from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from envmap import storage
 from envmap.core.devices import cpu_threads
 from envmap.progress import say
 from envmap.reports.scores import Scores
+from envmap.training.ranks import Ranks
 from envmap.training.runs import SCORES, SUMMARY, Summary, is_finished
 from envmap.workflows.comparison.rows import Row, Run
 from envmap.workflows.parallel import run_jobs
@@ -20,9 +22,15 @@ def run_folder(out: Path, learner: str, seed: int) -> Path:
     return out / "learners" / re.sub(r"[^\w.-]", "-", learner) / f"seed-{seed}"
 
 
-def gather(work: Work, learners: Sequence[str], references: Sequence[str], jobs: int | None) -> dict[str, Row]:
+def gather(
+    work: Work, learners: Sequence[str], references: Sequence[str], jobs: int | None, ranks: Ranks
+) -> dict[str, Row]:
+    """The jobs are dealt out among the ranks in turn. Under `torchrun` a rank runs one at a time by default."""
+    own = dict(list(work.items())[ranks.rank :: ranks.count])
+    outcomes = ChainMap(*ranks.gather(run_jobs(own, jobs or (1 if ranks.count > 1 else None))))
     rows = {name: Row(is_reference=name in references) for name in (*learners, *references)}
-    for (name, seed), outcome in run_jobs(work, jobs).items():
+    for name, seed in work:
+        outcome = outcomes[name, seed]
         if isinstance(outcome, str):
             rows[name].failures[seed] = outcome
         else:

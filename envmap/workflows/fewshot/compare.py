@@ -19,6 +19,7 @@ from envmap.learners.poem import Poem
 from envmap.learners.registry import find_learner
 from envmap.progress import say
 from envmap.reports.plots import Plot
+from envmap.training.ranks import joined
 from envmap.training.runs import check_plan, locked
 from envmap.workflows.comparison.figures import curves, precision_figure, write_figures
 from envmap.workflows.comparison.report import Report, machine
@@ -68,8 +69,10 @@ def compare(
     maker = untrained.task_maker(images)
     references = list(REFERENCES) if untrained.extractor else ["chance"]
 
-    with locked(out):
-        rows = gather(work, learners, [], jobs)
+    with joined(resolve_device(device)) as ranks, locked(out, ranks):
+        rows = gather(work, learners, [], jobs, ranks)
+        if not ranks.writes:
+            return {}
         with cpu_threads(1):
             rows |= {n: Row({0: Run(exam.score(REFERENCES[n], maker))}, is_reference=True) for n in references}
             captions = _figures(out / "figures", rows, exam, images, config)

@@ -18,7 +18,7 @@ from envmap.learners.registry import stored_learner
 from envmap.progress import say
 from envmap.reports.layout import write_png
 from envmap.training.runs import finished_manifest
-from envmap.training.weights import load_weights
+from envmap.training.weights import rebuilt
 from envmap.workflows.fewshot.settings import Settings
 from envmap.workflows.fewshot.train import KIND
 
@@ -28,9 +28,7 @@ def open_run(folder: Path, device: str, learner: str | None = None) -> ImageNetw
     require(folder.is_dir(), f"There is no folder {folder}. Give one that `envmap fewshot train` made.")
     manifest = storage.read_record(finished_manifest(folder, KIND), KIND, FewShotManifest)
     learner_class = stored_learner(manifest.config.learner, learner, folder)
-    network = ImageNetwork(manifest, learner_class, resolve_device(device), fresh=False)
-    load_weights(network, folder)
-    return network.eval()
+    return rebuilt(lambda: ImageNetwork(manifest, learner_class, resolve_device(device), fresh=False), folder)
 
 
 def evaluate(

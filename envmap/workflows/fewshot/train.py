@@ -1,11 +1,11 @@
 """`envmap fewshot train`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from envmap import storage
 from envmap.config import override
 from envmap.core.devices import cpu_threads, resolve_device
 from envmap.core.seeding import stream
@@ -14,12 +14,15 @@ from envmap.images.distortions import distorted
 from envmap.images.network import FewShotManifest, ImageNetwork
 from envmap.images.samplers import sample_episode
 from envmap.images.scoring import Exam, answerer
+from envmap.images.views import TaskMaker
 from envmap.learners.base import Learner
 from envmap.learners.poem import precision_spread
 from envmap.learners.registry import find_learner, stored_learner
 from envmap.progress import say
+from envmap.training.descent import Objective
 from envmap.training.loop import fit, skip_fitting
-from envmap.training.runs import SUMMARY, Summary, check_output, claim, stored_plan
+from envmap.training.ranks import ALONE, Ranks, joined
+from envmap.training.runs import Summary, check_output, is_finished, stored_plan, summarised
 from envmap.workflows.fewshot.settings import Settings
 
 KIND = "fewshot"
@@ -43,7 +46,9 @@ def train(
     images = open_images(config.data, config.episodes, ("train", "valid", "test"))
     if images.note:
         say(images.note)
-    summary = run_training(settings.plan(config, images, earlier), learner_class, images, out, device, resume, force)
+    plan = settings.plan(config, images, earlier)
+    with joined(resolve_device(device)) as ranks:
+        summary = run_training(plan, learner_class, images, out, device, resume, force, ranks)
     return {
         "out": str(out),
         "source": config.data.source,
@@ -65,32 +70,38 @@ def run_training(
     device: str,
     resume: bool,
     force: bool,
+    ranks: Ranks = ALONE,
 ) -> Summary:
-    network = ImageNetwork(plan, learner, resolve_device(device), fresh=True)
-    with cpu_threads(plan.config.threads), claim(folder, KIND, plan, resume, force) as work_left:
-        if work_left:
-            storage.write_record(folder / SUMMARY, "summary", _train(network, images, folder))
-    return storage.read_record(folder / SUMMARY, "summary", Summary)
+    # Built before the folder is touched, so that a bad backbone leaves nothing behind.
+    network = ImageNetwork(plan, learner, resolve_device(device), fresh=force or not is_finished(folder, KIND))
+    with cpu_threads(plan.config.threads):
+        return summarised(folder, KIND, plan, partial(_train, network, images, folder, ranks), resume, force, ranks)
 
 
-def _train(network: ImageNetwork, images: ImageSet, folder: Path) -> Summary:
-    config, learner, maker = network.manifest.config, network.learner, network.task_maker(images)
-    exam = Exam(images.pools["valid"], config.episodes, "valid", config.validation_episodes)
+def objective_of(network: ImageNetwork, images: ImageSet, maker: TaskMaker, rank: int = 0) -> Objective:
+    config, learner = network.manifest.config, network.learner
 
     def objective(step: int) -> dict[str, torch.Tensor]:
-        rng = stream(config.seed, "task", step)
+        rng = stream(config.seed, "task", step, rank)
         task = maker(sample_episode(images.pools["train"], config.episodes, rng), rng)
         if not (config.episodes.partial or config.network.pretrained):
             task = distorted(task, config.data.source == "omniglot", rng)
         return {"recognition": learner.loss(learner.infer(task.support), task)}
+
+    return objective
+
+
+def _train(network: ImageNetwork, images: ImageSet, folder: Path, ranks: Ranks) -> Summary:
+    config, learner, maker = network.manifest.config, network.learner, network.task_maker(images)
+    exam = Exam(images.pools["valid"], config.episodes, "valid", config.validation_episodes)
 
     def validate() -> dict[str, float]:
         accuracy = exam.score(answerer(learner), maker).arrays["accuracy"].mean()
         return {"accuracy": float(accuracy)} | precision_spread(learner, [next(exam.tasks(maker))[1].support.views])
 
     if learner.meta_trained:
-        label = f"{config.learner}, seed {config.seed}"
-        position = fit(network, objective, validate, config.schedule, config.seed, folder, label)
+        objective, label = objective_of(network, images, maker, ranks.rank), f"{config.learner}, seed {config.seed}"
+        position = fit(network, objective, validate, config.schedule, config.seed, folder, label, ranks)
     else:
-        position = skip_fitting(network, folder)
+        position = skip_fitting(network, folder, ranks)
     return Summary.of(network, position, exam.score(answerer(learner.eval()), maker).metrics())
