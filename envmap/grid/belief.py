@@ -64,8 +64,8 @@ class Belief:
         return {"local": local, "global": global_, "cells": CODES[sightings.cells], "sights": sightings.sights}
 
 
-def read_belief(path: Path, mapper: str, prior: Callable[[tuple[int, int]], Belief]) -> Belief:
-    """The belief in `path`, which must come from the mapper with this fingerprint and this `prior(size)`."""
+def read_belief(path: Path, mapper: str, prior: Callable[[tuple[int, int]], Belief], view_size: int | None) -> Belief:
+    """The belief in `path`, which must come from the mapper with this fingerprint, `prior(size)` and view size."""
     arrays, header = storage.read_tensors(path, "belief")
     require(header.get("mapper") == mapper, f"{path} was made by another mapper. Open it with that one.")
     batched, shape = header.get("batched") is True, arrays.get("sights", np.empty(0)).shape
@@ -78,7 +78,8 @@ def read_belief(path: Path, mapper: str, prior: Callable[[tuple[int, int]], Beli
         raise storage.damaged(path, "its arrays do not fit the mapper")
     if not (np.isfinite(arrays["local"]).all() and np.isfinite(arrays["global"]).all()):
         raise storage.damaged(path, "its numbers are not finite")
-    if not all(is_view_size(sight % NOTHING_HIDDEN) for sight in np.unique(arrays["sights"]).tolist() if sight):
+    sides = {sight % NOTHING_HIDDEN for sight in np.unique(arrays["sights"]).tolist() if sight}
+    if not all(is_view_size(side) and view_size in (None, side) for side in sides):
         raise storage.damaged(path, "impossible view sizes")
 
     stood = (arrays["cells"] == CODES[AGENT]).all(axis=-1)

@@ -1,6 +1,6 @@
 """The records of walking: a walk, and an episode of two walks from one reset."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
@@ -38,9 +38,18 @@ class Walk:
         grid = self.layout.grid.copy()
         if not len(self.changes):
             return grid
-        for _, x, y, *code in self.changes[self.changes[:, 0] <= view]:
+        for _, x, y, *code in self.changes[self.changes[:, 0] <= view].tolist():
             grid[x, y] = code
         return grid
+
+    def grids(self) -> Iterator[np.ndarray]:
+        """The true grid at each view in turn."""
+        grid, ends = self.layout.grid, np.searchsorted(self.changes[:, 0], np.arange(1, len(self.views)))
+        for changes in np.split(self.changes, ends):
+            if len(changes):
+                grid = grid.copy()
+                grid[changes[:, 1], changes[:, 2]] = changes[:, 3:]
+            yield grid
 
     def stopped_after(self, steps: int) -> "Walk":
         if steps >= len(self.actions):

@@ -38,13 +38,12 @@ def error_curves(mapper: Mapper, walks: list[Walk], budget: int) -> dict[str, np
     """The arrays of `ExplorerScores`, with seen cells pasted. A walk that has ended keeps its last map."""
     steps, truth = np.array([len(walk.actions) for walk in walks]), np.stack([walk.layout.grid for walk in walks])
     maps, (wrong, expected) = LiveMaps(mapper, walks[0].layout.size, len(walks)), np.zeros((2, len(walks), budget + 1))
+    grids = [walk.grids() for walk in walks]
     for step in range(steps.max() + 1):
         going = np.flatnonzero(steps >= step)
         views, poses = [walks[n].views[step] for n in going], [walks[n].poses[step] for n in going]
         maps.observe(going, np.stack(views), np.stack(poses))
-        for n in going:
-            if len(walks[n].changes):
-                truth[n] = walks[n].grid_at(step)
+        truth[going] = [next(grids[n]) for n in going]
         wrong[:, step] = (maps.estimate.grid != truth).any(axis=-1).sum(axis=(1, 2))
         expected[:, step] = maps.estimate.expected_errors
     held = np.minimum(np.arange(budget + 1), steps.max())

@@ -109,7 +109,7 @@ class Mapper:
 
     def load_belief(self, path: PathLike) -> Belief:
         """A belief that `Belief.save` wrote with this mapper."""
-        return read_belief(Path(path), self._fingerprint, self.prior)
+        return read_belief(Path(path), self._fingerprint, self.prior, self.view_size)
 
     def _probabilities(self, belief: Belief) -> np.ndarray:
         """[items, palette, cells]."""

@@ -50,15 +50,14 @@ def mapping_frame(
 
 
 def mapping_frames(walk: Walk, estimates: Sequence[Estimate], heading: str) -> Iterator[Image]:
-    for step, estimate in enumerate(estimates):
+    for step, (estimate, truth) in enumerate(zip(estimates, walk.grids(), strict=True)):
         counter = f"step {step} / {len(walk.actions)}"
-        yield mapping_frame(walk.grid_at(step), walk.poses[: step + 1], walk.views[step], estimate, heading, counter)
+        yield mapping_frame(truth, walk.poses[: step + 1], walk.views[step], estimate, heading, counter)
 
 
 def side_by_side_frames(walk: Walk, estimates: Mapping[str, Sequence[Estimate]], heading: str) -> Iterator[Image]:
     pixels = panels.tile_pixels(walk.layout.grid.shape[:2], SMALL_PANEL)
-    for step, view in enumerate(walk.views):
-        truth = walk.grid_at(step)
+    for step, (view, truth) in enumerate(zip(walk.views, walk.grids(), strict=True)):
         body = [labelled(world_panel(truth, walk.poses[: step + 1], view, pixels), "True world")]
         for name, maps in estimates.items():
             body.append(labelled(map_panel(maps[step], truth, pixels), name, wrong_caption(maps[step], truth)))

@@ -1,13 +1,6 @@
-"""The share of a training step spent making episodes, and memory on a large folder. Run it on a quiet machine.
-
-python3 scripts/run.py python scripts/benchmark_images.py [IMAGES]
-
-It makes IMAGES (100,000) small pictures of noise in a temporary folder, and needs 5 GB of disk for their cache.
-"""
+"""The share of a training step spent making episodes, and memory on a large folder. Needs 5 GB of disk."""
 
 import os
-import resource
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -17,6 +10,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from benchmarks.timing import Figures
 from envmap.core.seeding import stream
 from envmap.images.datasets import DECODED_AT_ONCE, open_images
 from envmap.images.network import ImageNetwork
@@ -25,7 +19,7 @@ from envmap.learners.poem import Poem
 from envmap.workflows.fewshot.settings import Settings
 from envmap.workflows.fewshot.train import train
 
-PER_CLASS, STEPS = 100, 100
+IMAGES, PER_CLASS, STEPS = 100_000, 100, 100
 
 
 def make_folder(root: Path, images: int) -> None:
@@ -55,23 +49,23 @@ def episode_share(root: Path, **options: Any) -> float:
     return seconds[0] / seconds[1]
 
 
-def main(images: int) -> None:
-    torch.set_num_threads(1)
+def making_episodes() -> Figures:
     with tempfile.TemporaryDirectory() as name:
-        small, large, os.environ["ENVMAP_CACHE"] = Path(name, "small"), Path(name, "large"), name
-        make_folder(small, 20 * PER_CLASS)
-        for crops in ("random", "disjoint"):
-            print(f"making {crops} episodes: {episode_share(small, crops=crops):.0%} of a step")
+        root, os.environ["ENVMAP_CACHE"] = Path(name, "images"), name
+        make_folder(root, 20 * PER_CLASS)
+        return {f"{crops}_percent": [100 * episode_share(root, crops=crops)] for crops in ("random", "disjoint")}
 
-        make_folder(large, images)
-        settings = Settings("folder", str(large), task="standard", steps=10)
+
+def many_images() -> Figures:
+    with tempfile.TemporaryDirectory() as name:
+        root, os.environ["ENVMAP_CACHE"] = Path(name, "images"), name
+        make_folder(root, IMAGES)
+        settings = Settings("folder", str(root), task="standard", steps=10)
         train(settings, Path(name, "run"))
         pixels = open_images(settings.config().data, settings.config().episodes, []).pixels
         for rows in np.array_split(stream(0).permutation(len(pixels)), len(pixels) // DECODED_AT_ONCE):
             pixels[rows]  # as a long run would in the end
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024  # Linux counts kB
-        print(f"{len(pixels):,} images, {pixels.array.nbytes / 1e9:.1f} GB decoded: {peak / 1e9:.1f} GB at the peak")
+        return {"decoded_megabytes": [pixels.array.nbytes / 1e6]}
 
 
-if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 100_000)
+ROWS = [making_episodes, many_images]

@@ -1,0 +1,167 @@
+"""The speed of simulating, mapping and planning."""
+
+from importlib.util import find_spec
+
+import gymnasium as gym
+import numpy as np
+import torch
+
+import envmap
+from benchmarks.timing import Figures, Job, in_turns, seconds
+from envmap.agents.mapping import InformationGain
+from envmap.agents.team import load_agent
+from envmap.config import DEFAULT_ENV, GENERAL_MAPPER, AgentConfig
+from envmap.core.seeding import stream
+from envmap.grid.layouts import Bank, draw_layouts, layouts_at
+from envmap.grid.sight import look
+from envmap.grid.simulator import Simulator
+from envmap.grid.worlds import World
+from envmap.progress import say
+
+ENVS, STEPS = 256, 500
+LONG_WALK, TIMED_VIEWS = 10_000, 30
+
+
+def stock_steps() -> Job:
+    env, rng = gym.make(DEFAULT_ENV), stream(0)
+    env.reset(seed=0)
+
+    def job() -> int:
+        for action in rng.integers(3, size=STEPS).tolist():
+            if any(env.step(action)[2:4]):
+                env.reset()
+        return STEPS
+
+    return job
+
+
+def simulator_steps(world: World) -> Job:
+    bank, rng = Bank.of(layouts_at(world, range(4 * ENVS))), stream(0)
+    simulator = Simulator(world, bank, np.arange(ENVS))
+
+    def job() -> int:
+        for actions in rng.integers(3, size=(STEPS, ENVS)):
+            outcome = simulator.step(actions)
+            if len(ended := np.flatnonzero(outcome.terminated | outcome.truncated)):
+                simulator.reset(ended, rng.integers(len(bank.grids), size=len(ended)))
+        return STEPS * ENVS
+
+    return job
+
+
+def envpool_steps() -> Job:
+    import envpool
+
+    envs, rng = envpool.make_gymnasium(DEFAULT_ENV, num_envs=ENVS, num_threads=1), stream(0)
+    envs.reset()
+
+    def job() -> int:
+        for actions in rng.integers(3, size=(STEPS // 5, ENVS), dtype=np.int32):
+            envs.step(actions)
+        return STEPS // 5 * ENVS
+
+    return job
+
+
+def batched_updates(world: World) -> Job:
+    """Along the start of the explorer's walks, where nearly every pose is new."""
+    mapper = envmap.load("crossing", device="cpu")
+    walks = load_agent("crossing-explorer").walk(world, layouts_at(world, range(ENVS)), stream(0), TIMED_VIEWS - 1)
+    views, poses = np.stack([walk.views for walk in walks], 1), np.stack([walk.poses for walk in walks], 1)
+
+    def job() -> int:
+        beliefs = mapper.prior(batch=ENVS)
+        for view, pose in zip(views, poses, strict=True):
+            beliefs = mapper.update(beliefs, view, pose)
+            mapper.decode(beliefs)
+        return TIMED_VIEWS * ENVS
+
+    return job
+
+
+def live_updates(world: World) -> Job:
+    """Along walks to the goal, where every pose is new: a repeated one would cost less."""
+    mapper = envmap.load("crossing", device="cpu")
+    walks = load_agent("shortest-path").walk(world, layouts_at(world, range(20)), stream(0))
+
+    def job() -> int:
+        for walk in walks:
+            belief = mapper.prior()
+            for view, pose in zip(walk.views, walk.poses.tolist(), strict=True):
+                belief = mapper.update(belief, view, pose)
+                mapper.decode(belief)
+        return sum(len(walk.views) for walk in walks)
+
+    return job
+
+
+def general_updates(side: int, walked: int) -> Job:
+    """The general mapper in an empty room, after `walked` views. All poses differ, and come in random order."""
+    mapper, world = envmap.load(GENERAL_MAPPER, device="cpu"), World.named("MiniGrid-Empty-5x5-v0", {"size": side})
+    poses = stream(0).permutation(np.argwhere(np.ones((side - 2, side - 2, 4))))[: walked + TIMED_VIEWS]
+    poses[:, :2] += 1
+    views = look(Bank.of(layouts_at(world, [0])).grids, np.zeros(len(poses)), poses, world.view_size, world.see_through)
+    start = mapper.prior(world.size)
+    for view, pose in zip(views[:walked], poses[:walked], strict=True):
+        start = mapper.update(start, view, pose)
+
+    def job() -> int:
+        belief = start
+        for view, pose in zip(views[walked:], poses[walked:], strict=True):
+            belief = mapper.update(belief, view, pose)
+            mapper.decode(belief)
+        return TIMED_VIEWS
+
+    return job
+
+
+def simulator() -> Figures:
+    world = World.named(DEFAULT_ENV)
+    peers = [envpool_steps()] if find_spec("envpool") else []
+    if not peers:
+        say("EnvPool is left out. To compare with it: pip install -e '.[bench]'")
+    ours, stock, *pool = in_turns(simulator_steps(world), stock_steps(), *peers)
+    bank = seconds(lambda: Bank.of(draw_layouts(world, "train", AgentConfig.layouts, stream(0))))
+    figures = {"steps_per_second": 1 / ours, "stock_steps_per_second": 1 / stock, "times_stock": stock / ours}
+    if pool:
+        figures |= {"envpool_steps_per_second": 1 / pool[0], "times_envpool": pool[0] / ours}
+    return figures | {f"bank_of_{AgentConfig.layouts}_seconds": [bank]}
+
+
+def live_map() -> Figures:
+    job = live_updates(World.named(DEFAULT_ENV))
+    first, (live, stock) = seconds(job), in_turns(job, stock_steps(), rounds=31)
+    return {"microseconds": 1e6 * live, "in_stock_steps": live / stock, "first_use_seconds": [first]}
+
+
+def batched_maps() -> Figures:
+    torch.set_num_threads(2)
+    maps, stock = in_turns(batched_updates(World.named(DEFAULT_ENV)), stock_steps())
+    return {"maps_per_second": 1 / maps, "times_stock": stock / maps}
+
+
+def general_mapper() -> Figures:
+    cases = ((16, 0), (64, 0), (128, 0), (64, LONG_WALK))
+    small, large, largest, late = in_turns(*(general_updates(*case) for case in cases), rounds=7)
+    return {
+        "16x16_milliseconds": 1e3 * small,
+        "64x64_times_16x16": large / small,
+        "128x128_times_16x16": largest / small,
+        f"step_{LONG_WALK}_times_first": late / large,
+    }
+
+
+def planning() -> Figures:
+    """One agent at a time on FourRooms. A step includes its map's update and decoding."""
+    mapper = envmap.load("four-rooms", "cpu")
+    world, agent = mapper._manifest.world, InformationGain(mapper)
+    layouts = layouts_at(world, range(5))
+
+    def job() -> int:
+        return sum(len(agent.walk(world, [layout], stream(0), TIMED_VIEWS)[0].actions) for layout in layouts)
+
+    planned, stock = in_turns(job, stock_steps(), rounds=7)
+    return {"milliseconds": 1e3 * planned, "in_stock_steps": planned / stock}
+
+
+ROWS = [simulator, live_map, batched_maps, general_mapper, planning]

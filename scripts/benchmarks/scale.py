@@ -1,0 +1,103 @@
+"""Jobs at their usual size and at ten times that: the growth of their time and peak memory. Needs 2 GB of disk."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import torch
+
+import envmap
+from benchmarks.timing import Figures, alone, seconds
+from envmap.agents.team import Team, load_agent
+from envmap.config import COLLECTED_EPISODES, DEFAULT_ENV, RENDERED_STEPS, TaskConfig, TrainConfig
+from envmap.core.seeding import stream
+from envmap.grid.episodes import replay
+from envmap.grid.exploring import error_curves
+from envmap.grid.layouts import layouts_at
+from envmap.grid.network import MapNetwork
+from envmap.grid.worlds import World
+from envmap.learners.poem import Poem
+from envmap.training.descent import Descent
+from envmap.workflows.collect import collect
+from envmap.workflows.fitting import objective_of, plan_training, streamed
+from envmap.workflows.render import render
+
+MOVING_BALLS = "MiniGrid-Dynamic-Obstacles-16x16-v0"
+
+
+def growth(name: str, job: Callable[[int], float]) -> Figures:
+    """`job(factor)` returns its seconds."""
+    (usual, usual_peak), (large, large_peak) = (alone(partial(job, factor)) for factor in (1, 10))
+    figures = {"seconds": usual, "time_growth": large / usual, "megabytes": usual_peak, "megabytes_10x": large_peak}
+    return {f"{name}_{key}": [value] for key, value in figures.items()}
+
+
+def collecting(folder: str, factor: int) -> float:
+    return seconds(lambda: collect(None, Path(folder, str(factor)), factor * COLLECTED_EPISODES))
+
+
+def training_from_disk(folder: str, factor: int) -> float:
+    data, out = Path(folder, str(factor)), Path(folder, f"run-{factor}")
+    return seconds(lambda: envmap.train(data=data, out=out, steps=300, device="cpu"))
+
+
+def stepping(config: TrainConfig, team: Team) -> float:
+    network = MapNetwork(plan_training(config, team), Poem, torch.device("cpu"))
+    descent = Descent(network, objective_of(network, streamed(network.manifest, [team])), config.schedule, 0)
+    descent.take(0)
+    return seconds(lambda: [descent.take(step) for step in range(1, 11)])
+
+
+def steps_by_ways(factor: int) -> float:
+    return stepping(TrainConfig(tasks=TaskConfig(ways=factor * TaskConfig.ways)), Team.named(World.named(DEFAULT_ENV)))
+
+
+def steps_by_cells(factor: int) -> float:
+    world, config = World.named(DEFAULT_ENV, {"size": 11 if factor == 1 else 35}), TrainConfig()
+    return stepping(
+        replace(config, network=replace(config.network, form="conv")), Team.named(world, "frontier", "frontier")
+    )
+
+
+def walking(factor: int) -> float:
+    world, agent = World.named(DEFAULT_ENV, {"max_steps": 484 * factor}), load_agent("crossing-explorer")
+    layouts = layouts_at(world, range(256))
+    agent.walk(world, layouts, stream(0), 2)
+    return seconds(lambda: agent.walk(world, layouts, stream(0)))
+
+
+def scoring_a_changing_world(factor: int) -> float:
+    """The agent turns on the spot, so that no ball ends its walk."""
+    world, steps = World.named(MOVING_BALLS, {"max_steps": 10**4}), 100 * factor
+    walks, mapper = replay(world, layouts_at(world, range(8)), [[0] * steps] * 8), envmap.load("minigrid", "cpu")
+    error_curves(mapper, [walk.stopped_after(2) for walk in walks], 2)
+    return seconds(lambda: error_curves(mapper, walks, steps))
+
+
+def rendering(factor: int) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        draw = partial(render, "crossing", Path(folder, "walk.gif"), agent="random", env_args={"max_steps": 10**4})
+        draw(steps=2)
+        return seconds(lambda: draw(steps=factor * RENDERED_STEPS))
+
+
+def episodes() -> Figures:
+    with tempfile.TemporaryDirectory() as folder:
+        return growth("collect", partial(collecting, folder)) | growth("train", partial(training_from_disk, folder))
+
+
+def ways() -> Figures:
+    return growth("ten_steps", steps_by_ways)
+
+
+def walk_length() -> Figures:
+    return growth("walk", walking) | growth("score", scoring_a_changing_world) | growth("gif", rendering)
+
+
+def grid_cells() -> Figures:
+    return growth("ten_steps", steps_by_cells)
+
+
+ROWS = [episodes, ways, walk_length, grid_cells]

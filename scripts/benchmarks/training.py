@@ -1,0 +1,116 @@
+"""The speed of training, and of starting."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import gymnasium as gym
+import numpy as np
+import torch
+from stable_baselines3 import PPO
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from benchmarks.timing import Figures, Job, in_turns, job_of, seconds
+from envmap.agents.ppo import ppo_settings
+from envmap.agents.team import Team
+from envmap.agents.vec_env import RoleVecEnv
+from envmap.config import DEFAULT_ENV, AgentConfig, TrainConfig
+from envmap.grid.episodes import Episode
+from envmap.grid.layouts import Bank, layouts_at
+from envmap.grid.network import MapNetwork
+from envmap.grid.sampling import sample_task
+from envmap.grid.worlds import World
+from envmap.learners.poem import Poem
+from envmap.training.descent import Descent
+from envmap.workflows import fitting
+
+PAPERS_RECOGNITION = 0.811
+
+
+def ppo() -> Figures:
+    """The peer's view is padded to our input's length, so that the two networks are the same."""
+    world, config = World.named(DEFAULT_ENV), AgentConfig()
+    ours = RoleVecEnv(world, Bank.of(layouts_at(world, range(1024))), config)
+
+    def padded(obs: Any) -> np.ndarray:
+        inputs = np.zeros(ours.observation_space.shape or (), np.float32)
+        inputs[: obs["image"].size] = obs["image"].ravel() / 10
+        return inputs
+
+    def stock() -> gym.Env:
+        env = world.make()
+        env.action_space = ours.action_space
+        return gym.wrappers.TransformObservation(env, padded, ours.observation_space)
+
+    def learning(envs: VecEnv) -> Job:
+        model = PPO("MlpPolicy", envs, device="cpu", **ppo_settings(config) | {"learning_rate": config.learning_rate})
+        return job_of(lambda: model.learn(steps, reset_num_timesteps=False), steps)
+
+    steps = 2 * config.envs * config.rollout_steps
+    batched, dummy = in_turns(learning(ours), learning(DummyVecEnv([stock] * config.envs)), rounds=9)
+    return {"steps_per_second": 1 / batched, "stock_steps_per_second": 1 / dummy, "times_stock": dummy / batched}
+
+
+def to_the_papers_score() -> Figures:
+    """From starting `envmap train` with its defaults to the first validation that reaches it, for three seeds."""
+    found = [_first_success(seed) for seed in range(3)]
+    return {"seconds": [taken for taken, _ in found], "steps": [step for _, step in found]}
+
+
+def _first_success(seed: int) -> tuple[float, int]:
+    with tempfile.TemporaryDirectory() as out:
+        started, board = time.time(), Path(out, "tensorboard")
+        command = [sys.executable, "-m", "envmap", "train", "--device", "cpu", "--seed", str(seed), "--out", out]
+        with subprocess.Popen(command) as run:
+            while run.poll() is None:
+                time.sleep(1)
+                events = EventAccumulator(str(board)).Reload() if board.is_dir() else None
+                logged = (
+                    events.Scalars(tag) if events and (tag := "valid/recognition") in events.Tags()["scalars"] else []
+                )
+                if good := [event for event in logged if event.value >= PAPERS_RECOGNITION]:
+                    run.kill()
+                    return good[0].wall_time - started, good[0].step
+    raise RuntimeError("Training ended below the paper's score.")
+
+
+def map_step() -> Figures:
+    """Outside the network is cutting the task and making its tensors. Collection comes once in a round of steps."""
+    team, config, cutting = Team.named(World.named(DEFAULT_ENV)), TrainConfig(), [0.0]
+    network = MapNetwork(fitting.plan_training(config, team), Poem, torch.device("cpu"))
+    episodes, per_round = fitting.streamed(network.manifest, [team]), config.stream.steps_per_round
+    descent, rounds = Descent(network, fitting.objective_of(network, episodes), config.schedule, 0), []
+
+    def timed(source: Sequence[Episode], *settings: Any) -> Any:
+        started, task = time.perf_counter(), sample_task(source, *settings)
+        cutting[0] += time.perf_counter() - started
+        return task
+
+    with patch.object(fitting, "sample_task", timed):
+        for first in range(0, 6 * per_round, per_round):
+            cutting[0], collecting = 0, seconds(lambda: episodes(first))  # noqa: B023
+            stepping = seconds(lambda: [descent.take(step) for step in range(first, first + per_round)])  # noqa: B023
+            rounds.append((stepping, cutting[0], collecting))
+    steps, cuts, collection = np.array(rounds[1:]).T
+    return {
+        "milliseconds": 1e3 * steps / per_round,
+        "percent_outside": 100 * cuts / steps,
+        "percent_outside_with_collection": 100 * (cuts + collection) / (steps + collection),
+    }
+
+
+def start() -> Figures:
+    def running(*arguments: str) -> Job:
+        return job_of(lambda: subprocess.run([sys.executable, *arguments], capture_output=True, check=True), 1)
+
+    helped, imported = in_turns(running("-m", "envmap", "--help"), running("-c", "import torch"), rounds=5)
+    return {"help_seconds": helped, "import_torch_seconds": imported, "help_share": helped / imported}
+
+
+ROWS = [ppo, to_the_papers_score, map_step, start]

@@ -1,0 +1,87 @@
+"""What `test_ranks.py` runs in each of two processes, under the environment that torchrun would set."""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+
+import torch
+from helpers import CPU, SMALL, SMALL_TASKS, untrained
+
+from envmap.agents.team import Team
+from envmap.cli.main import main
+from envmap.config import Schedule
+from envmap.core.seeding import stream
+from envmap.grid.layouts import draw_layouts
+from envmap.grid.worlds import World
+from envmap.training.descent import Descent
+from envmap.training.ranks import Ranks, joined
+from envmap.workflows.fitting import objective_of
+
+TINY = ("--env", "MiniGrid-LavaGapS6-v0", "--width", "16", "--device", "cpu", "--json")
+
+
+def gradients(ranks, own):
+    """On the first task of rank `own`."""
+    team, network = Team.named(World.named(SMALL), "shortest-path", "random"), untrained()
+    episodes = team.episodes(draw_layouts(team.world, "train", 4 * SMALL_TASKS.ways, stream(0)), stream(1), 30)
+    descent = Descent(network, objective_of(network, lambda step: episodes, own), Schedule(), 0, ranks)
+    descent.find_gradients(0)
+    return torch.cat([parameter.grad.flatten() for parameter in descent.parameters])
+
+
+def die_at(step, ranks: Ranks, victim):
+    take = Descent.take
+
+    def taking(descent, number):
+        if (number, ranks.rank) == (step, victim):
+            os.kill(os.getpid(), signal.SIGKILL)
+        return take(descent, number)
+
+    Descent.take = taking
+
+
+def command(*arguments):
+    with suppress(SystemExit):
+        main(list(arguments))
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    with joined(CPU) as ranks:
+        torch.save(gradients(ranks, ranks.rank), f"gradients-{ranks.rank}")
+        command("train", *TINY, "--steps", "12", "--out", "whole")
+        command(
+            "compare",
+            *TINY,
+            "--learners",
+            "poem,protonet",
+            "--seeds",
+            "1",
+            "--steps",
+            "2",
+            "--episodes",
+            "2",
+            "--out",
+            "table",
+        )
+        command(
+            "fewshot",
+            "train",
+            "--source",
+            "folder",
+            "--data",
+            "images",
+            "--size",
+            "16",
+            "--width",
+            "2",
+            "--steps",
+            "2",
+            "--out",
+            "few",
+            "--json",
+        )
+        die_at(7, ranks, victim=0)
+        main(["train", *TINY, "--steps", "12", "--out", "broken"])
+    sys.exit()
