@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Every run behind docs/results.md and docs/image-results.md, into runs/results. Finished runs are kept.
+# Every run behind the three results pages in docs, into runs/results. Finished runs are kept.
 #
 #   python3 scripts/run.py bash scripts/results.sh [SECTION...]
 #
@@ -68,6 +68,35 @@ world_agents() {
     done
 }
 
+# Takes a mapper, its world, and further options for PPO.
+explorers_in() {
+    local count=$out/$1-count information=$out/$1-information
+    if [ "$1" = crossing ]; then
+        count=crossing-explorer
+    else
+        envmap agent train --env "$2" --role explorer --out "$count" --resume "${@:3}"
+    fi
+    envmap agent train --env "$2" --role explorer --input belief --bonus information --out "$information" --resume "${@:3}"
+    envmap explore "$1" --agents "random,frontier,information-gain,$count,$information" --out "$out/explore-$1"
+}
+
+explorers() {
+    explorers_in four-rooms MiniGrid-FourRooms-v0
+    explorers_in crossing MiniGrid-SimpleCrossingS11N5-v0
+    explorers_in multi-room MiniGrid-MultiRoom-N4-S5-v1 --steps 300000
+    envmap explore four-rooms --until-errors 0.5 --out $out/stopping
+}
+
+planners() {
+    python scripts/planner_designs.py
+}
+
+# Needs the bench extra.
+inputs() {
+    python scripts/compare_inputs.py
+    python scripts/compare_inputs.py --arms belief,memory --window 5
+}
+
 # Takes the name of the output folder, the source, and further options.
 fewshot() {
     local learners=poem,protonet
@@ -92,7 +121,7 @@ image_paper() {
         --out $out/image-paper --resume
 }
 
-maps="placed others appended paper pipeline agents worlds world_agents"
+maps="placed others appended paper pipeline agents worlds world_agents explorers planners inputs"
 for section in ${@:-$maps ${REPLAY:+replay} ${DATA:+partial standard image_paper}}; do
     echo "== $section"
     $section

@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from envmap import storage
-from envmap.config import DEFAULT_ENV, GENERAL_MAPPER, Role
+from envmap.config import DEFAULT_ENV, GENERAL_MAPPER, ExploreConfig, Role
 from envmap.training.weights import WEIGHTS
 from envmap.workflows.agents import evaluate_agent, train_agent
 from envmap.workflows.evaluate import evaluate
+from envmap.workflows.explore import explore
 from envmap.workflows.parallel import run_jobs
 from envmap.workflows.render import demo, render
 from envmap.workflows.train import train
@@ -79,6 +80,8 @@ def ship_pictures() -> None:
     demo(ROOT / "assets/map.gif")
     demo(ROOT / "assets/door.gif", DOOR_KEY)
     render("crossing", ROOT / "assets/gallery.png")
+    result = explore("four-rooms", WORK / "explore", ExploreConfig(until_errors=0.5))
+    shutil.copyfile(result["gif"], ROOT / "assets/explore.gif")
 
 
 STAGES = {

@@ -50,6 +50,11 @@ def believe(mapper, views, poses, belief=None, size=None):
     return belief
 
 
+def assert_same(belief, other):
+    for (name, ours), theirs in zip(belief._arrays().items(), other._arrays().values(), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-3, err_msg=name)
+
+
 def untrained(learner="poem", env_id=SMALL, env_args=None, **network):
     world = World.named(env_id, env_args)
     config = TrainConfig.for_preset(network.pop("preset", None))

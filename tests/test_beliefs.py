@@ -7,21 +7,11 @@ from itertools import product
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import CROSSING, DOOR_KEY, believe, stock_walk
+from helpers import CROSSING, DOOR_KEY, assert_same, believe, stock_walk, untrained
 from minigrid.core.world_object import Wall
 
 import envmap
 from envmap import EnvmapError
-
-
-def assert_same(belief, other):
-    for (name, ours), theirs in zip(belief._arrays().items(), other._arrays().values(), strict=True):
-        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-3, err_msg=name)
-
-
-@pytest.fixture(scope="module", params=["crossing", "crossing-protonet"])
-def order_free(request):
-    return envmap.load(request.param, device="cpu")
 
 
 @pytest.mark.parametrize("name", ["crossing", "crossing-protonet", "crossing-gru"])
@@ -51,18 +41,6 @@ def test_beliefs_are_values(mapper):
     assert estimate == copy.deepcopy(estimate) == pickle.loads(pickle.dumps(estimate)) != mapper.decode(other)
     estimate.seen[:], estimate.grid[:] = False, 0
     assert (belief, other) == copies[:2] and np.array_equal(views, copies[2])
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_a_belief_depends_only_on_the_set_of_poses(order_free, seed):
-    views, poses, _ = stock_walk(seed=seed, steps=150)
-    whole, rng = believe(order_free, views, poses), np.random.default_rng(seed)
-    shuffled = rng.permutation(np.repeat(np.arange(len(views)), 2))
-    assert_same(believe(order_free, views[shuffled], poses[shuffled]), whole)
-    parts = [believe(order_free, views[part], poses[part]) for part in np.split(shuffled, [3, 40])]
-    assert_same(order_free.merge(order_free.merge(parts[0], parts[1]), parts[2]), whole)
-    assert_same(order_free.merge(parts[2], order_free.merge(parts[1], parts[0])), whole)
-    assert order_free.merge(whole, whole) == whole
 
 
 def test_facing_a_wall_adds_nothing(mapper):
@@ -119,6 +97,17 @@ def test_a_mapper_in_use_can_be_sent_to_another_process(mapper):
     views, poses, _ = stock_walk(steps=5)
     estimate, sent = mapper.decode(believe(mapper, views, poses)), pickle.loads(pickle.dumps(mapper))
     assert sent.decode(believe(sent, views, poses)) == estimate
+
+
+@pytest.mark.parametrize("model", ["crossing", "crossing-protonet", "four-rooms", "door-key", "versa", "cnp"])
+def test_the_exported_network_is_used_and_equals_the_plain_one(model):
+    mapper = envmap.Mapper(untrained(model).eval()) if model in ("versa", "cnp") else envmap.load(model, "cpu")
+    views, poses, _ = stock_walk(mapper._manifest.world.env_id, steps=20)
+    single = believe(mapper, views, poses)
+    batch = believe(mapper, views[:, None], poses[:, None], mapper.prior(batch=1))
+    np.testing.assert_allclose(mapper.decode(single, False).entropy, mapper.decode(batch, False).entropy[0], atol=1e-3)
+    assert_same(single, batch[0])
+    assert list(map(bool, mapper._runners[False].exports.values())) == [True, True]
 
 
 def test_the_gru_says_that_it_cannot_merge():

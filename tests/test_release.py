@@ -1,5 +1,6 @@
 """The promises to users: the wheel works alone, the API stays, and stored files still open."""
 
+import json
 import os
 import re
 import shutil
@@ -11,11 +12,14 @@ import made_up_images as made_up
 import numpy as np
 import pytest
 from helpers import ROOT, believe, stock_walk
+from safetensors import safe_open
 
 import envmap
 from envmap import storage
+from envmap.grid.scoring import MapScores
 from envmap.grid.shards import StoredEpisodes
 from envmap.training.runs import Summary
+from envmap.workflows.comparison.running import kept_scores
 
 VERSION_1 = ROOT / "tests/fixtures/v1"
 FIXTURE_ENV = "MiniGrid-LavaGapS5-v0"
@@ -43,7 +47,7 @@ def test_every_public_name_loads_and_is_documented():
         assert getattr(envmap, name).__doc__ and re.search(rf"`(envmap\.)?{name}\b", manual), name
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/exploring.md"])
 def test_the_documented_python_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
@@ -81,8 +85,27 @@ def test_version_1_episodes_replay():
         assert np.array_equal(stock_walk(FIXTURE_ENV, walk.layout.seed, actions=walk.actions)[0], walk.views)
 
 
-def test_a_version_1_agent_still_reaches_the_goal(cli):
-    assert cli.json("agent", "eval", VERSION_1 / "agent", "--episodes", 20)["success"]["mean"] > 0.9
+@pytest.mark.parametrize("name", ["agent", "belief-agent"])
+def test_a_version_1_agent_still_reaches_the_goal(cli, name):
+    result = cli.json("agent", "eval", VERSION_1 / name, "--episodes", 20)
+    assert result["success"]["mean"] > 0.9 and result["path_ratio"]["mean"] < 2
+
+
+def test_version_1_scores_are_read_and_not_made_again():
+    exam = storage.read_tensors(VERSION_1 / "scores.safetensors", "scores")[1]["exam"]
+    metrics = kept_scores(VERSION_1, exam, MapScores, pytest.fail).metrics()
+    assert metrics["recognition"]["n"] == metrics["calibration_error"]["n"] == 2
+
+
+def test_every_version_of_every_format_has_a_fixture():
+    def stamp(path):
+        if path.suffix == ".json":
+            return json.loads(path.read_text())
+        return json.loads(safe_open(path, "numpy").metadata()["envmap"])
+
+    stamps = [stamp(path) for suffix in ("json", "safetensors") for path in VERSION_1.parent.rglob(f"*.{suffix}")]
+    wanted = {(f"envmap.{kind}", n + 1) for kind, newest in storage.VERSIONS.items() for n in range(newest)}
+    assert {(each["format"], each["version"]) for each in stamps} == wanted
 
 
 def test_a_version_1_checkpoint_resumes(cli, tmp_path):

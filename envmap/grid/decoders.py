@@ -40,10 +40,11 @@ class Census(nn.Module):
 
     def forward(self, logits: Tensor, covered: Tensor) -> Tensor:
         """[maps, palette, cells] and [maps, 1, cells] -> [maps, palette, cells]."""
-        chances, (by_seen, by_guessed, bias) = logits.softmax(dim=1), GAIN * self.weights
-        seen, guessed = ((chances * cells).sum(dim=2, keepdim=True) for cells in (covered, ~covered))
+        chances, (by_seen, by_guessed, bias) = logits.softmax(dim=1), (GAIN * self.weights).unbind()
+        uncovered = (~covered).to(logits.dtype)
+        seen, guessed = ((chances * cells).sum(dim=2, keepdim=True) for cells in (1 - uncovered, uncovered))
         shift = by_seen * self.SEEN_GAIN * seen.detach().clamp(max=1) + by_guessed * (guessed + self.FEWEST).log()
-        return logits + ~covered * (shift + bias)
+        return logits + uncovered * (shift + bias)
 
 
 class LineDecoder(Decoder):

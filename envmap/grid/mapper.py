@@ -15,7 +15,7 @@ from envmap.grid.checks import checked_size, checked_views, whole_numbers
 from envmap.grid.estimate import Estimate, estimate_of
 from envmap.grid.fusion import absorb, combine
 from envmap.grid.network import MapNetwork
-from envmap.grid.runner import ExportedRunner, Runner
+from envmap.grid.runner import Runner, single_runner
 from envmap.grid.sightings import Sightings
 from envmap.storage import PathLike
 from envmap.training.weights import fingerprint
@@ -27,8 +27,7 @@ class Mapper:
     def __init__(self, network: MapNetwork) -> None:
         self._network, self._manifest = network, network.manifest
         self._learner, _ = network.live_parts()
-        exportable = not self._manifest.any_size and network.inputs.device.type == "cpu"
-        self._runners = {False: (ExportedRunner if exportable else Runner)(network), True: Runner(network)}
+        self._runners = {False: single_runner(network), True: Runner(network)}  # by whether a belief is a batch
 
     @property
     def size(self) -> tuple[int, int] | None:

@@ -11,6 +11,8 @@ from envmap.core.export import ArrayFunction, exported
 from envmap.core.placement import Parts, Placement
 from envmap.core.tasks import Views
 from envmap.grid.network import MapNetwork
+from envmap.learners.base import PoolingLearner
+from envmap.learners.registry import is_external
 
 
 class Runner:
@@ -65,3 +67,11 @@ class ExportedRunner(Runner):
 
     def _probabilities(self, local: Tensor, global_: Tensor) -> tuple[Tensor]:
         return (self.decoder.probabilities(self.network.draw(Parts(local, global_), self.network.inputs.size)),)
+
+
+def single_runner(network: MapNetwork) -> Runner:
+    """The exporter can mistranslate an operation in silence, so it gets only the networks that our tests compare."""
+    config = network.manifest.config
+    ours = isinstance(network.learner, PoolingLearner) and not is_external(config.learner)
+    plain = (config.network.encoder, config.network.form, network.inputs.device.type) == ("placed", "mlp", "cpu")
+    return ExportedRunner(network) if ours and plain else Runner(network)
