@@ -9,9 +9,7 @@ agent's recipe. Walks are on validation layouts, with sampled actions. `arrives`
 
 import argparse
 import json
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -23,7 +21,7 @@ import envmap
 from envmap.agents.ppo import BetweenRollouts, ppo_settings
 from envmap.agents.senses import Senses
 from envmap.agents.vec_env import RoleVecEnv
-from envmap.config import DEFAULT_ENV, AgentConfig, Split
+from envmap.config import DEFAULT_ENV, AgentConfig, Split, override
 from envmap.core.seeding import borrowed_generators, stream
 from envmap.grid.episodes import record_walks
 from envmap.grid.layouts import Bank, Layout, draw_layouts
@@ -59,15 +57,16 @@ def success(model: Any, world: World, config: AgentConfig, mapper: envmap.Mapper
 
 def run(arm: str, seed: int, window: int, budget: int) -> dict[str, Any]:
     world = World.named(DEFAULT_ENV)
-    config = replace(AgentConfig(seed=seed, window=window), input="view" if arm == "recurrent" else arm)  # type: ignore[arg-type]
+    config = override(AgentConfig(seed=seed, window=window), input="view" if arm == "recurrent" else arm)
     mapper = envmap.load("crossing", "cpu") if arm == "belief" else None
     envs, settings = RoleVecEnv(world, Bank.of(layouts("train", config.layouts)), config, mapper), ppo_settings(config)
-    algorithm: Callable[..., Any] = PPO
     if arm == "recurrent":
-        from sb3_contrib import RecurrentPPO as algorithm  # type: ignore[no-redef]
+        from sb3_contrib import RecurrentPPO
 
         settings["policy_kwargs"]["lstm_hidden_size"] = config.hidden
-    model = algorithm("MlpLstmPolicy" if arm == "recurrent" else "MlpPolicy", envs, device="cpu", **settings)
+        model = RecurrentPPO("MlpLstmPolicy", envs, device="cpu", **settings)
+    else:
+        model = PPO("MlpPolicy", envs, device="cpu", **settings)
     reached: dict[str, int] = {}
 
     def check() -> None:

@@ -79,7 +79,7 @@ def explore(
         }
         result = facts | {key: str(out / name) for key, name in FILES.items()} | {"agents": rows}
         _write_plot(out / FILES["plot"], scores)
-        filmed = {Path(name).name: runs[name][1] for name in _filmed(rows, baseline)}
+        filmed = {title: runs[name][1] for name, title in _filmed(rows, baseline).items()}
         heading = f"{world.env_id}   |   mapper: {Path(model).name}"
         pictures.write_gif(out / FILES["gif"], pictures.race_frames(filmed, mapper, heading))
         storage.write_bytes(out / FILES["report"], _report(result).encode())
@@ -108,10 +108,11 @@ def lines(result: dict[str, Any]) -> Iterator[str]:
     yield from (_table(result), "", f"Report: {result['report']}")
 
 
-def _filmed(rows: Mapping[str, Any], baseline: str) -> list[str]:
-    """The baseline and the best of the others."""
+def _filmed(rows: Mapping[str, Any], baseline: str) -> dict[str, str]:
+    """The baseline and the best of the others, with their titles."""
     others = sorted((name for name in rows if name != baseline), key=lambda name: rows[name]["map_error"]["mean"])
-    return [baseline, *others[:1]]
+    short = {name: Path(name).name for name in (baseline, *others[:1])}
+    return short if len(set(short.values())) == len(short) else {name: name for name in short}
 
 
 def _write_plot(path: Path, scores: Mapping[str, ExplorerScores]) -> None:
