@@ -68,16 +68,18 @@ world_agents() {
     done
 }
 
-# Takes a mapper, its world, and further options for PPO.
+# Takes a mapper, its world, and further options for PPO. A shipped agent is not trained again.
 explorers_in() {
     local count=$out/$1-count information=$out/$1-information
-    if [ "$1" = crossing ]; then
-        count=crossing-explorer
+    local train=(envmap agent train --env "$2" --role explorer --resume "${@:3}")
+    if [ "$1" = crossing ]; then count=crossing-explorer; else "${train[@]}" --out "$count"; fi
+    if [ "$1" = four-rooms ]; then
+        information=four-rooms-information
     else
-        envmap agent train --env "$2" --role explorer --out "$count" --resume "${@:3}"
+        "${train[@]}" --input belief --bonus information --out "$information"
     fi
-    envmap agent train --env "$2" --role explorer --input belief --bonus information --out "$information" --resume "${@:3}"
     envmap explore "$1" --agents "random,frontier,information-gain,$count,$information" --out "$out/explore-$1"
+    envmap explore "$1" --agents "frontier,$count,$information" --split valid --out "$out/explore-$1-valid"
 }
 
 explorers() {

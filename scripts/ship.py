@@ -1,8 +1,9 @@
 """Remake the shipped models and the docs' pictures, each with seed 0.
 
-    python3 scripts/run.py python scripts/ship.py [agents] [mappers | MAPPER...] [pictures]
+    python3 scripts/run.py python scripts/ship.py [agents] [mappers | MAPPER...] [explorer] [pictures]
 
-Mappers train on the shipped agents' walks, so the order matters. Work in runs/ship is resumed.
+Mappers train on the agents' walks, and the explorer on a mapper, so the order matters.
+Work in runs/ship is resumed.
 """
 
 import shutil
@@ -13,10 +14,11 @@ from typing import Any, NamedTuple, get_args
 
 from envmap import storage
 from envmap.config import DEFAULT_ENV, GENERAL_MAPPER, ExploreConfig, Role
+from envmap.training.runs import OWN_MAPPER
 from envmap.training.weights import WEIGHTS
 from envmap.workflows.agents import evaluate_agent, train_agent
 from envmap.workflows.evaluate import evaluate
-from envmap.workflows.explore import explore
+from envmap.workflows.explore import FILES, explore
 from envmap.workflows.parallel import run_jobs
 from envmap.workflows.render import demo, render
 from envmap.workflows.train import train
@@ -76,6 +78,16 @@ def ship_mapper(name: str) -> None:
     storage.write_json(ROOT / "assets/mappers" / name / "scores.json", scores)
 
 
+def ship_explorer() -> None:
+    """The one world where PPO with the information bonus beat the explorer that it had, on validation layouts."""
+    name = "four-rooms-information"
+    train_agent(FOUR_ROOMS, "explorer", WORK / name, device="cpu", resume=True, input="belief", bonus="information")
+    publish(name, "agent.json", ROOT / "agents" / name)
+    publish(f"{name}/{OWN_MAPPER}", "mapper.json", ROOT / "agents" / name / OWN_MAPPER)
+    result = explore("four-rooms", WORK / "explore", ExploreConfig(), agents=["frontier", name])
+    storage.write_json(ROOT / "agents" / name / "scores.json", {k: v for k, v in result.items() if k not in FILES})
+
+
 def ship_pictures() -> None:
     demo(ROOT / "assets/map.gif")
     demo(ROOT / "assets/door.gif", DOOR_KEY)
@@ -87,6 +99,7 @@ def ship_pictures() -> None:
 STAGES = {
     "agents": lambda: run_jobs({role: partial(ship_agent, role) for role in get_args(Role)}),
     "mappers": lambda: run_jobs({name: partial(ship_mapper, name) for name in MAPPERS}),
+    "explorer": ship_explorer,
     "pictures": ship_pictures,
 }
 CHOICES = STAGES | {name: partial(ship_mapper, name) for name in MAPPERS}
