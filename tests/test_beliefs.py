@@ -66,6 +66,13 @@ def test_a_batch_equals_its_members(mapper):
     assert_same(mapper.merge(mapper.prior(batch=3), beliefs), beliefs)
 
 
+def test_a_large_batch_draws_what_its_members_do(mapper):
+    views, poses, _ = stock_walk(steps=19)
+    beliefs = mapper.reset(mapper.update(mapper.prior(batch=20), views, poses), np.arange(20) == 3)
+    singles = [mapper.decode(belief, paste=False).entropy for belief in beliefs]
+    np.testing.assert_allclose(mapper.decode(beliefs, paste=False).entropy, singles, atol=1e-3)
+
+
 def test_the_highest_score_names_the_source(mapper):
     beliefs = [believe(mapper, *stock_walk(seed=seed, steps=200)[:2]) for seed in range(5)]
     for seed in range(5):

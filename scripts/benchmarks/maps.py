@@ -1,18 +1,26 @@
 """The speed of simulating, mapping and planning."""
 
+import sys
+from collections import deque
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from importlib.util import find_spec
+from typing import Any
+from unittest.mock import patch
 
 import gymnasium as gym
 import numpy as np
 import torch
 
 import envmap
-from benchmarks.timing import Figures, Job, in_turns, seconds
+from benchmarks.timing import Figures, Job, in_turns, job_of, seconds
 from envmap.agents.mapping import InformationGain
 from envmap.agents.team import load_agent
 from envmap.config import DEFAULT_ENV, GENERAL_MAPPER, AgentConfig
 from envmap.core.seeding import stream
 from envmap.grid.layouts import Bank, draw_layouts, layouts_at
+from envmap.grid.runner import Runner
 from envmap.grid.sight import look
 from envmap.grid.simulator import Simulator
 from envmap.grid.worlds import World
@@ -128,16 +136,38 @@ def simulator() -> Figures:
     return figures | {f"bank_of_{AgentConfig.layouts}_seconds": [bank]}
 
 
+def network_passes(job: Job) -> Job:
+    """The calls into the network that `job` makes, replayed with nothing around them."""
+    calls: list[Callable[[], object]] = []
+
+    def noting(function: Callable[..., Any]) -> Callable[..., Any]:
+        def noted(*arguments: Any) -> Any:
+            calls.append(partial(function, *arguments))
+            return function(*arguments)
+
+        return noted
+
+    sessions = [(sys.modules["onnxruntime"].InferenceSession, "run")] if "onnxruntime" in sys.modules else []
+    with ExitStack() as patches:
+        for owner, name in (*sessions, (Runner, "advance"), (Runner, "probabilities")):
+            patches.enter_context(patch.object(owner, name, noting(getattr(owner, name))))
+        steps = job()
+    return job_of(lambda: deque((call() for call in calls), maxlen=0), steps)
+
+
 def live_map() -> Figures:
     job = live_updates(World.named(DEFAULT_ENV))
-    first, (live, stock) = seconds(job), in_turns(job, stock_steps(), rounds=31)
-    return {"microseconds": 1e6 * live, "in_stock_steps": live / stock, "first_use_seconds": [first]}
+    first = seconds(job)
+    live, network, stock = in_turns(job, network_passes(job), stock_steps(), rounds=31)
+    figures = {"microseconds": 1e6 * live, "in_stock_steps": live / stock, "network_in_stock_steps": network / stock}
+    return figures | {"first_use_seconds": [first]}
 
 
 def batched_maps() -> Figures:
     torch.set_num_threads(2)
-    maps, stock = in_turns(batched_updates(World.named(DEFAULT_ENV)), stock_steps())
-    return {"maps_per_second": 1 / maps, "times_stock": stock / maps}
+    job = batched_updates(World.named(DEFAULT_ENV))
+    maps, network, stock = in_turns(job, network_passes(job), stock_steps())
+    return {"maps_per_second": 1 / maps, "times_stock": stock / maps, "network_times_stock": stock / network}
 
 
 def general_mapper() -> Figures:

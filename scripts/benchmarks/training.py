@@ -21,6 +21,7 @@ from envmap.agents.ppo import ppo_settings
 from envmap.agents.team import Team
 from envmap.agents.vec_env import RoleVecEnv
 from envmap.config import DEFAULT_ENV, AgentConfig, TrainConfig
+from envmap.core.seeding import stream
 from envmap.grid.episodes import Episode
 from envmap.grid.layouts import Bank, layouts_at
 from envmap.grid.network import MapNetwork
@@ -53,8 +54,19 @@ def ppo() -> Figures:
         return job_of(lambda: model.learn(steps, reset_num_timesteps=False), steps)
 
     steps = 2 * config.envs * config.rollout_steps
-    batched, dummy = in_turns(learning(ours), learning(DummyVecEnv([stock] * config.envs)), rounds=9)
-    return {"steps_per_second": 1 / batched, "stock_steps_per_second": 1 / dummy, "times_stock": dummy / batched}
+
+    def stepping() -> int:
+        for actions in stream(0).integers(3, size=(steps // config.envs, config.envs)):
+            ours.step(actions)
+        return steps
+
+    batched, dummy, env = in_turns(learning(ours), learning(DummyVecEnv([stock] * config.envs)), stepping, rounds=9)
+    return {
+        "steps_per_second": 1 / batched,
+        "stock_steps_per_second": 1 / dummy,
+        "times_stock": dummy / batched,
+        "times_stock_if_envs_cost_nothing": dummy / (batched - env),
+    }
 
 
 def to_the_papers_score() -> Figures:
