@@ -37,7 +37,7 @@ def main(names: list[str], as_json: bool) -> None:
         results[row.__name__] = measure(row)
         for name, figure in results[row.__name__].items():
             spread = "   ({:,.2f} to {:,.2f})".format(*figure["quartiles"]) if "quartiles" in figure else ""
-            line = f"{row.__name__:20}{name:36}{figure['median']:14,.2f}{spread}"
+            line = f"{row.__name__:22}{name:36}{figure['median']:14,.2f}{spread}"
             print(line, file=sys.stderr if as_json else sys.stdout, flush=True)
     if as_json:
         print(json.dumps(results, indent=2))

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-import imageio.v3 as iio
 import numpy as np
-from PIL.Image import Image
+from PIL.Image import Image, Palette
 
 from envmap import storage
 from envmap.grid import panels
@@ -100,8 +99,11 @@ def _wrapped(images: Sequence[Image]) -> Image:
 
 
 def write_gif(path: Path, frames: Iterator[Image]) -> None:
-    arrays = [np.asarray(frame) for frame in frames]
-    durations = [FRAME_MS if len(arrays) <= LONG_WALK else FAST_FRAME_MS] * len(arrays)
-    durations[0], durations[-1] = FIRST_FRAME_MS, LAST_FRAME_MS
-    timing = durations if len(arrays) > 1 else LAST_FRAME_MS
-    storage.write_bytes(path, iio.imwrite("<bytes>", arrays, extension=".gif", is_batch=True, duration=timing, loop=0))
+    # Each frame gets its palette as it comes, since a long walk's frames in full colour would take gigabytes.
+    first, *rest = (frame.convert("P", palette=Palette.ADAPTIVE) for frame in frames)
+    durations = [FIRST_FRAME_MS, *[FRAME_MS if len(rest) < LONG_WALK else FAST_FRAME_MS] * len(rest)]
+    durations[-1] = LAST_FRAME_MS
+    with storage.replacing(path) as file:
+        first.save(
+            file, "GIF", save_all=True, append_images=rest, duration=durations if rest else LAST_FRAME_MS, loop=0
+        )
