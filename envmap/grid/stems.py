@@ -103,4 +103,4 @@ class PixelBackbone(nn.Module):
         distinct, which = patches.unique(dim=0, return_inverse=True) if patches.is_cpu else (patches, slice(None))
         pixels = self.pixels(distinct).contiguous(memory_format=torch.channels_last)
         with backbone_precision(pixels.device):
-            return self.layers(pixels).flatten(1)[which].float()
+            return self.layers(pixels).flatten(1)[which].to(pixels.dtype)

@@ -50,7 +50,8 @@ def ppo() -> Figures:
         return gym.wrappers.TransformObservation(env, padded, ours.observation_space)
 
     def learning(envs: VecEnv) -> Job:
-        model = PPO("MlpPolicy", envs, device="cpu", **ppo_settings(config) | {"learning_rate": config.learning_rate})
+        settings: dict[str, Any] = ppo_settings(config) | {"learning_rate": config.learning_rate}
+        model = PPO("MlpPolicy", envs, device="cpu", **settings)
         return job_of(lambda: model.learn(steps, reset_num_timesteps=False), steps)
 
     steps = 2 * config.envs * config.rollout_steps
