@@ -46,15 +46,16 @@ class Encoder(nn.Module):
         """Of the local part, for views that lie on a canvas of `cells`."""
         return cells if self.placed else 0
 
-    def _expert(self, outputs: Tensor, bound: float) -> tuple[Tensor, Tensor]:
+    def _expert(self, outputs: Tensor, channels: int, bound: float) -> tuple[Tensor, Tensor]:
         if not self.precisions:
             return outputs, torch.ones_like(outputs)
-        mean, raw = outputs.chunk(2, dim=-1)
+        mean, raw = outputs.split([channels, channels], dim=1)
         return mean, bounded_precision(raw, bound)
 
     def _encoding(self, local: Tensor, global_: Tensor, placement: Placement) -> Encoding:
-        experts = self._expert(local, LOG_PRECISION_BOUND), self._expert(global_, self.global_bound)
-        means, precisions = zip(*experts, strict=True)
+        local_expert = self._expert(local, self.local_channels, LOG_PRECISION_BOUND)
+        global_expert = self._expert(global_, self.global_channels, self.global_bound)
+        means, precisions = zip(local_expert, global_expert, strict=True)
         return Encoding(Parts(*means), Parts(*precisions), placement)
 
 

@@ -14,6 +14,11 @@ def mlp(*widths: int) -> nn.Sequential:
     return nn.Sequential(*layers, nn.Linear(widths[-2], widths[-1]))
 
 
+def soft_maximum(a: Tensor, b: Tensor) -> Tensor:
+    """log(exp(a) + exp(b)), in a form that is several times faster on a CPU than `torch.logaddexp`."""
+    return torch.maximum(a, b) - (a - b).abs().sigmoid().log()
+
+
 class LineMlp(nn.Module):
     """An MLP that reads one line of a canvas and the `reach` lines to each side, shared among the lines.
 

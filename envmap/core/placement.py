@@ -46,6 +46,11 @@ class Placement:
         painted = sum_rows(values, canvas * self.cells + self.cell, canvases * self.cells)
         return painted.view(canvases, self.cells, values.shape[-1])
 
+    def paint_onto(self, canvases: Tensor, values: Tensor) -> Tensor:
+        """[views, cells, c] and [placed, c] -> [views, cells, c]: `canvases + paint(values)`, in one pass."""
+        rows = (self.view * self.cells + self.cell)[:, None].expand_as(values)
+        return canvases.flatten(0, 1).scatter_add(0, rows, values).view_as(canvases)
+
     def read(self, canvases: Tensor) -> Tensor:
         """[items, cells, c] -> [placed, c, items]: what every item holds under each placed cell."""
         return canvases.permute(1, 2, 0).contiguous().index_select(0, self.cell)

@@ -4,10 +4,10 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, mse_loss, softplus
+from torch.nn.functional import cross_entropy, mse_loss
 
 from envmap.config import NetworkConfig
-from envmap.core.layers import LineMlp, mlp
+from envmap.core.layers import LineMlp, mlp, soft_maximum
 from envmap.core.placement import Parts
 
 NOT_IN_PALETTE = -1
@@ -81,8 +81,8 @@ class LineDecoder(Decoder):
             for write, line in zip(self.writers, lines, strict=True)
         )
         # A soft maximum, since either a column or a row may put a wall in a cell.
-        either = columns + softplus(rows.transpose(1, 2) - columns)
-        drawn = self.to_palette @ either.flatten(1, 2).transpose(1, 2)
+        either = soft_maximum(columns.permute(0, 3, 1, 2).contiguous(), rows.permute(0, 3, 2, 1).contiguous())
+        drawn = self.to_palette.expand(either.shape[0], -1, -1) @ either.flatten(2)
         covered = covered.flatten(1)[:, None]
         logits = torch.where(covered, GAIN * direct.transpose(1, 2), drawn.add(self.usual_map, alpha=GAIN))
         return self.census(logits, covered) if self.census else logits

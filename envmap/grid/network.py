@@ -117,7 +117,7 @@ class MapNetwork(nn.Module):
     def draw(self, state: Parts, size: tuple[int, int]) -> Tensor:
         """The decoder's outputs [items, palette, cells]."""
         learner, decoder = self.live_parts()
-        covered = (state.local != 0).any(dim=2)
+        covered = state.local.abs().sum(dim=2) > 0
         return decoder(learner.summary(state), covered.unflatten(1, size) if learner.encoder.placed else covered)
 
     def losses(self, task: Task, grids: Tensor, recognise: bool = True, draw: bool = True) -> dict[str, Tensor]:

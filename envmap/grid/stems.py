@@ -56,7 +56,7 @@ class CellStem(KindStem):
 
     def forward(self, views: Views) -> tuple[Tensor, Tensor]:
         local, features = super().forward(views)
-        by_place = (self.by_place.index_select(0, views.placement.cell) * features[:, None]).sum(dim=2)
+        by_place = (self.by_place.index_select(0, views.placement.cell) @ features[:, :, None]).flatten(1)
         by_sight = (views.poses[:, -HEADINGS:] @ self.by_sight).view(-1, self.splits[0])
         return local.add(by_place + by_sight.index_select(0, views.placement.source), alpha=PLACE_GAIN), features
 

@@ -107,7 +107,7 @@ class PoolingLearner(LiveLearner):
 
     def update(self, state: Parts, encoding: Encoding) -> Parts:
         local, global_ = self.evidence(encoding)
-        return Parts(state.local + encoding.placement.paint(local), state.global_ + global_)
+        return Parts(encoding.placement.paint_onto(state.local, local), state.global_ + global_)
 
     def unroll(self, support: Support) -> Parts:
         ways, stages = support.ways, support.stages
