@@ -21,10 +21,22 @@ from envmap.training.board import board
 from envmap.training.checkpoints import Checkpointer, Position
 
 
+class QuickPPO(PPO):
+    """Lets the update's matrix products round as bfloat16 may, which opens faster kernels to torch."""
+
+    def train(self) -> None:
+        before = torch.get_float32_matmul_precision()
+        torch.set_float32_matmul_precision("medium")
+        try:
+            super().train()
+        finally:
+            torch.set_float32_matmul_precision(before)
+
+
 def train_ppo(env: RoleVecEnv, config: AgentConfig, folder: Path, device: torch.device) -> Position:
     """Train from the folder's checkpoint, if it has one, and leave the actor's weights there."""
     with borrowed_generators(accelerators=True), cpu_threads(1):
-        model = PPO("MlpPolicy", env, device=device, **ppo_settings(config))
+        model = QuickPPO("MlpPolicy", env, device=device, **ppo_settings(config))
         model.set_logger(Logger(None, []))
         checkpoints = Checkpointer(folder, model.policy, model.policy.optimizer)
         position = checkpoints.position

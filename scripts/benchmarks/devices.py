@@ -4,7 +4,7 @@ from itertools import count
 
 import torch
 
-from benchmarks.timing import Figures, Job, in_turns, seconds
+from benchmarks.timing import Figures, Job, fresh_compiler_cache, in_turns, seconds
 from envmap.agents.team import Team
 from envmap.config import DEFAULT_ENV, TrainConfig
 from envmap.core.devices import resolve_device
@@ -36,7 +36,8 @@ def steps_on(device: torch.device, compiled: bool = False) -> Job:
 def compiling() -> Figures:
     device = resolve_device("auto")
     eager, compiled = steps_on(device), steps_on(device, compiled=True)
-    first, (plain, fused) = seconds(compiled), in_turns(eager, compiled, rounds=9)
+    with fresh_compiler_cache():
+        first, (plain, fused) = seconds(compiled), in_turns(eager, compiled, rounds=9)
     return {
         f"{device.type}_step_milliseconds": 1e3 * plain,
         "compiled_speed_up": plain / fused,

@@ -158,7 +158,7 @@ def network_passes(job: Job) -> Job:
 def live_map() -> Figures:
     job = live_updates(World.named(DEFAULT_ENV))
     first = seconds(job)
-    live, network, stock = in_turns(job, network_passes(job), stock_steps(), rounds=31)
+    live, network, stock = in_turns(job, network_passes(job), stock_steps(), rounds=61)
     figures = {"microseconds": 1e6 * live, "in_stock_steps": live / stock, "network_in_stock_steps": network / stock}
     return figures | {"first_use_seconds": [first]}
 
@@ -166,7 +166,7 @@ def live_map() -> Figures:
 def batched_maps() -> Figures:
     torch.set_num_threads(2)
     job = batched_updates(World.named(DEFAULT_ENV))
-    maps, network, stock = in_turns(job, network_passes(job), stock_steps())
+    maps, network, stock = in_turns(job, network_passes(job), stock_steps(), rounds=61)
     return {"maps_per_second": 1 / maps, "times_stock": stock / maps, "network_times_stock": stock / network}
 
 

@@ -4,11 +4,14 @@ import multiprocessing
 import os
 import re
 import resource
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -45,6 +48,13 @@ def in_turns(*jobs: Job, rounds: int = 15) -> np.ndarray:
         started, steps = time.perf_counter(), jobs[number]()
         times[number, turn] = (time.perf_counter() - started) / steps
     return times[:, 1:]
+
+
+@contextmanager
+def fresh_compiler_cache() -> Iterator[None]:
+    """So that `torch.compile` takes as long as it does for a new user."""
+    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, TORCHINDUCTOR_CACHE_DIR=folder):
+        yield
 
 
 def alone(job: Callable[[], T]) -> tuple[T, float]:

@@ -12,12 +12,11 @@ from unittest.mock import patch
 import gymnasium as gym
 import numpy as np
 import torch
-from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from benchmarks.timing import Figures, Job, in_turns, job_of, seconds
-from envmap.agents.ppo import ppo_settings
+from envmap.agents.ppo import QuickPPO, ppo_settings
 from envmap.agents.team import Team
 from envmap.agents.vec_env import RoleVecEnv
 from envmap.config import DEFAULT_ENV, AgentConfig, TrainConfig
@@ -35,7 +34,7 @@ PAPERS_RECOGNITION = 0.811
 
 
 def ppo() -> Figures:
-    """The peer's view is padded to our input's length, so that the two networks are the same."""
+    """Only the envs differ: the peer's view is padded to our input's length, and its update is ours."""
     world, config = World.named(DEFAULT_ENV), AgentConfig()
     ours = RoleVecEnv(world, Bank.of(layouts_at(world, range(1024))), config)
 
@@ -51,7 +50,7 @@ def ppo() -> Figures:
 
     def learning(envs: VecEnv) -> Job:
         settings: dict[str, Any] = ppo_settings(config) | {"learning_rate": config.learning_rate}
-        model = PPO("MlpPolicy", envs, device="cpu", **settings)
+        model = QuickPPO("MlpPolicy", envs, device="cpu", **settings)
         return job_of(lambda: model.learn(steps, reset_num_timesteps=False), steps)
 
     steps = 2 * config.envs * config.rollout_steps
@@ -61,7 +60,7 @@ def ppo() -> Figures:
             ours.step(actions)
         return steps
 
-    batched, dummy, env = in_turns(learning(ours), learning(DummyVecEnv([stock] * config.envs)), stepping, rounds=9)
+    batched, dummy, env = in_turns(learning(ours), learning(DummyVecEnv([stock] * config.envs)), stepping, rounds=21)
     return {
         "steps_per_second": 1 / batched,
         "stock_steps_per_second": 1 / dummy,
