@@ -1,10 +1,10 @@
-"""The env steps that PPO needs to reach 95% success on SimpleCrossingS11N5, by what its policy is given.
+"""The env steps that PPO needs to reach 95% success, by what its policy is given.
 
-    python3 scripts/run.py python scripts/compare_inputs.py [--arms belief,memory,view,recurrent] [--window 9]
+    python3 scripts/run.py python scripts/compare_inputs.py [--mapper crossing] [--arms belief,memory,view,recurrent]
 
-`recurrent` is sb3-contrib's RecurrentPPO on the `view` input, and needs the `bench` extra. All arms have the optimal
-agent's recipe. Walks are on validation layouts, with sampled actions. `arrives` is success within the env's limit of
-484 steps, and `quickly` within twice the fewest actions.
+The world is the mapper's. `recurrent` is sb3-contrib's RecurrentPPO on the `view` input, and needs the `bench` extra.
+All arms have the optimal agent's recipe. Walks are on validation layouts, with sampled actions. `arrives` is success
+within the env's step limit, and `quickly` within twice the fewest actions. `last` has both rates at the run's end.
 """
 
 import argparse
@@ -21,7 +21,7 @@ import envmap
 from envmap.agents.ppo import BetweenRollouts, ppo_settings
 from envmap.agents.senses import Senses
 from envmap.agents.vec_env import RoleVecEnv
-from envmap.config import DEFAULT_ENV, AgentConfig, Split, override
+from envmap.config import AgentConfig, Split, override
 from envmap.core.seeding import borrowed_generators, stream
 from envmap.grid.episodes import record_walks
 from envmap.grid.layouts import Bank, Layout, draw_layouts
@@ -35,12 +35,12 @@ WORTH_CHECKING = 0.85  # a check costs more than its rollouts while walks fail, 
 
 
 @cache
-def layouts(split: Split, count: int) -> list[Layout]:
-    return draw_layouts(World.named(DEFAULT_ENV), split, count, stream(split, "inputs"))
+def layouts(env: str, split: Split, count: int) -> list[Layout]:
+    return draw_layouts(World.named(env), split, count, stream(split, "inputs"))
 
 
 def success(model: Any, world: World, config: AgentConfig, mapper: envmap.Mapper | None) -> dict[str, float]:
-    valid, state = layouts("valid", VALIDATION_LAYOUTS), None
+    valid, state = layouts(world.env_id, "valid", VALIDATION_LAYOUTS), None
     senses, envs, bank = Senses(config, len(valid), world.size, mapper), np.arange(len(valid)), Bank.of(valid)
 
     def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
@@ -55,11 +55,11 @@ def success(model: Any, world: World, config: AgentConfig, mapper: envmap.Mapper
     return {"arrives": arrived.mean(), "quickly": (arrived & (steps <= 2 * fewest)).mean()}
 
 
-def run(arm: str, seed: int, window: int, budget: int) -> dict[str, Any]:
-    world = World.named(DEFAULT_ENV)
+def run(own: envmap.Mapper, arm: str, seed: int, window: int, budget: int) -> dict[str, Any]:
+    world, mapper = own._manifest.world, own if arm == "belief" else None
     config = override(AgentConfig(seed=seed, window=window), input="view" if arm == "recurrent" else arm)
-    mapper = envmap.load("crossing", "cpu") if arm == "belief" else None
-    envs, settings = RoleVecEnv(world, Bank.of(layouts("train", config.layouts)), config, mapper), ppo_settings(config)
+    bank = Bank.of(layouts(world.env_id, "train", config.layouts))
+    envs, settings = RoleVecEnv(world, bank, config, mapper), ppo_settings(config)
     if arm == "recurrent":
         from sb3_contrib import RecurrentPPO
 
@@ -80,17 +80,20 @@ def run(arm: str, seed: int, window: int, budget: int) -> dict[str, Any]:
 
     with suppress(StopIteration):
         model.learn(config.steps, BetweenRollouts(check))  # the rate decays over the recipe's steps in every arm
-    return {"arm": arm, "window": window, "seed": seed} | {name: reached.get(name) for name in ("arrives", "quickly")}
+    last = success(model, world, config, mapper)
+    return {"arm": arm, "window": window, "seed": seed} | {name: reached.get(name) for name in last} | {"last": last}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--mapper", default="crossing")
     parser.add_argument("--arms", default="belief,memory,view,recurrent")
     parser.add_argument("--seeds", default="0,1,2")
     parser.add_argument("--budget", type=int, default=500_000, help="env steps after which a run gives up")
     parser.add_argument("--window", type=int, default=AgentConfig.window, help="of belief and memory")
     options = parser.parse_args()
     torch.set_num_threads(1)
+    own = envmap.load(options.mapper, "cpu")
     for arm in options.arms.split(","):
         for seed in options.seeds.split(","):
-            print(json.dumps(run(arm, int(seed), options.window, options.budget)), flush=True)
+            print(json.dumps(run(own, arm, int(seed), options.window, options.budget)), flush=True)

@@ -97,6 +97,7 @@ planners() {
 inputs() {
     python scripts/compare_inputs.py
     python scripts/compare_inputs.py --arms belief,memory --window 5
+    python scripts/compare_inputs.py --mapper four-rooms --budget 1000000
 }
 
 # Takes the name of the output folder, the source, and further options.

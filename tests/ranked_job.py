@@ -18,7 +18,7 @@ from envmap.training.descent import Descent
 from envmap.training.ranks import Ranks, joined
 from envmap.workflows.fitting import objective_of
 
-TINY = ("--env", "MiniGrid-LavaGapS6-v0", "--width", "16", "--device", "cpu", "--json")
+TINY = "--env MiniGrid-LavaGapS6-v0 --width 16 --device cpu --json"
 
 
 def gradients(ranks, own):
@@ -41,47 +41,18 @@ def die_at(step, ranks: Ranks, victim):
     Descent.take = taking
 
 
-def command(*arguments):
+def command(line):
     with suppress(SystemExit):
-        main(list(arguments))
+        main(line.split())
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
     with joined(CPU) as ranks:
         torch.save(gradients(ranks, ranks.rank), f"gradients-{ranks.rank}")
-        command("train", *TINY, "--steps", "12", "--out", "whole")
-        command(
-            "compare",
-            *TINY,
-            "--learners",
-            "poem,protonet",
-            "--seeds",
-            "1",
-            "--steps",
-            "2",
-            "--episodes",
-            "2",
-            "--out",
-            "table",
-        )
-        command(
-            "fewshot",
-            "train",
-            "--source",
-            "folder",
-            "--data",
-            "images",
-            "--size",
-            "16",
-            "--width",
-            "2",
-            "--steps",
-            "2",
-            "--out",
-            "few",
-            "--json",
-        )
+        command(f"train {TINY} --steps 12 --out whole")
+        command(f"compare {TINY} --learners poem,protonet --seeds 1 --steps 2 --episodes 2 --out table")
+        command("fewshot train --source folder --data images --size 16 --width 2 --steps 2 --out few --json")
         die_at(7, ranks, victim=0)
-        main(["train", *TINY, "--steps", "12", "--out", "broken"])
+        main(f"train {TINY} --steps 12 --out broken".split())
     sys.exit()

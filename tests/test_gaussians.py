@@ -11,6 +11,7 @@ from scipy.stats import norm
 
 from envmap.core import gaussians as g
 from envmap.core.gaussians import Gaussian
+from envmap.core.layers import soft_maximum
 
 Z = np.linspace(-15, 15, 60001)
 
@@ -109,3 +110,10 @@ def test_ten_thousand_sharp_views_in_float32():
 def test_precisions_are_bounded():
     raw = torch.tensor([-1e30, 0.0, 0.1, 1e30])
     assert g.bounded_precision(raw, 6).log().tolist() == pytest.approx([-6, 0, 0.1, 6], abs=1e-4)
+
+
+def test_the_soft_maximum_is_logaddexp_also_at_ties_and_far_apart():
+    pairs = torch.tensor([[0.3, 2.0, -500.0, 500.0], [-1.2, 2.0, 500.0, -500.0]], requires_grad=True)
+    ours, torchs = soft_maximum(*pairs), torch.logaddexp(*pairs)
+    torch.testing.assert_close(ours, torchs)
+    torch.testing.assert_close(*(torch.autograd.grad(each.sum(), pairs) for each in (ours, torchs)))
