@@ -41,7 +41,7 @@ def mapping_frame(
     world, verdict = world_panel(truth, trail, view, pixels), wrong_caption(estimate, truth)
     body = [
         labelled(world, "True world", "with the agent's trail"),
-        labelled(panels.view_panel(view, world.height), "Agent's view", "facing up; dark cells are hidden"),
+        labelled(panels.view_panel(view, world.height), "Agent's view", "facing up; dark is hidden"),
         labelled(map_panel(estimate, truth, pixels), "Predicted map", f"{verdict}; seen cells are lit"),
         labelled(panels.uncertainty_panel(estimate, pixels), "Uncertainty", panels.HEAT_LEGEND),
     ]
