@@ -37,7 +37,7 @@ class Layout:
 
     @property
     def split(self) -> Split:
-        return split_of(int(self.id, 16))
+        return split_of_layout(self.id)
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,10 @@ def split_of(number: int) -> Split:
     """The split of a layout id or a seed, by its last decimal digit."""
     digit = number % 10
     return "test" if digit < 2 else "valid" if digit == 2 else "train"
+
+
+def split_of_layout(hex_id: str) -> Split:
+    return split_of(int(hex_id, 16))
 
 
 def layout_maker(world: World) -> Callable[[int], Layout]:

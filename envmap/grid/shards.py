@@ -13,7 +13,7 @@ from envmap.config import check_count
 from envmap.errors import EnvmapError
 from envmap.grid.cells import kinds_of
 from envmap.grid.episodes import Episode, Walk
-from envmap.grid.layouts import Layout, layout_id, split_of, splits_for
+from envmap.grid.layouts import Layout, layout_id, split_of_layout, splits_for
 from envmap.grid.worlds import World
 from envmap.progress import progress
 from envmap.training.runs import finished_manifest
@@ -69,7 +69,7 @@ class Shard:
         if fault := _fault(arrays, world, episodes):
             raise storage.damaged(path, fault)
         self.path, self.seeds, self.endings = path, arrays["seeds"], arrays["endings"]
-        self.splits = np.array([split_of(int(layout_id(grid), 16)) for grid in arrays["grids"]])
+        self.splits = np.array([split_of_layout(layout_id(grid)) for grid in arrays["grids"]])
         self.offsets = np.pad(arrays["counts"].cumsum(axis=0), ((1, 0), (0, 0)))
         self.no_rows = {name: np.empty_like(arrays[name][:0]) for name in _RAGGED}
 
