@@ -84,7 +84,7 @@ def make_env(env_id: str, env_args: Mapping[str, Any]) -> MiniGridEnv:
         if package:
             advice = f" envmap imports {package} only when you give --env {env_id}, and it must then register that id."
         raise EnvmapError(f"Unknown env id '{name}'.{advice}")
-    _check_sizes(env_id, env_args)
+    _check_sizes(name, env_args)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*out of date")  # in MiniGrid, v0 and v1 are different worlds
@@ -95,9 +95,9 @@ def make_env(env_id: str, env_args: Mapping[str, Any]) -> MiniGridEnv:
     return minigrid_of(env)
 
 
-def _check_sizes(env_id: str, env_args: Mapping[str, Any]) -> None:
+def _check_sizes(registered: str, env_args: Mapping[str, Any]) -> None:
     """Before stock MiniGrid allocates a grid of whatever size it is told."""
-    if not str(gym.registry[env_id.rpartition(":")[2]].entry_point).startswith("minigrid."):
+    if not str(gym.registry[registered].entry_point).startswith("minigrid."):
         return
     numbers = {name: abs(value) for name, value in env_args.items() if isinstance(value, int | float)}
     for name, value in numbers.items():

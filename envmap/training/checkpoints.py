@@ -127,16 +127,15 @@ class Checkpointer:
         self.saved_at, self.saved_step = time.monotonic(), self.position.step
 
     def _restore(self, arrays: dict[str, np.ndarray], header: dict[str, Any]) -> Position:
-        state, weights = self.optimizer.state_dict(), {}
+        state = self.optimizer.state_dict()
         for number, parameter in enumerate(self.optimizer.param_groups[0]["params"]):
             shapes = {"step": (), "exp_avg": parameter.shape, "exp_avg_sq": parameter.shape}
             moments = {name: arrays.pop(key) for name in shapes if (key := f"optimizer/{number}/{name}") in arrays}
-            if moments and {name: array.shape for name, array in moments.items()} != shapes:
+            if not moments:  # this weight has had no gradient yet
+                continue
+            if {name: array.shape for name, array in moments.items()} != shapes:
                 raise storage.damaged(self.path, "the optimiser's state does not fit the network")
-            if moments:
-                state["state"][number] = {name: torch.tensor(a, dtype=parameter.dtype) for name, a in moments.items()}
-        for key, array in arrays.items():
-            weights[key.removeprefix("network/")] = array
-        fill(self.network, weights, self.path)
+            state["state"][number] = {name: torch.tensor(a, dtype=parameter.dtype) for name, a in moments.items()}
+        fill(self.network, {key.removeprefix("network/"): array for key, array in arrays.items()}, self.path)
         self.optimizer.load_state_dict(state)
         return storage.parse(Position, header, self.path)

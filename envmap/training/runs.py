@@ -70,7 +70,7 @@ def finished_manifest(folder: Path, kind: str) -> Path:
 def check_output(folder: Path, kind: str, resume: bool, force: bool) -> None:
     """Fail unless a run of this kind may start or go on in `folder`. Writes nothing."""
     check_flags(resume, force)
-    checkpoint_interval()
+    checkpoint_interval()  # a bad value is refused before anything is written
     storage.check_writable(manifest_path(folder, kind))
     if is_finished(folder, kind):
         require(resume or force, f"{folder} holds a finished run. Choose another --out, or replace it with --force.")

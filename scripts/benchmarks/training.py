@@ -27,6 +27,7 @@ from envmap.grid.network import MapNetwork
 from envmap.grid.sampling import sample_task
 from envmap.grid.worlds import World
 from envmap.learners.poem import Poem
+from envmap.training.board import BOARD
 from envmap.training.descent import Descent
 from envmap.workflows import fitting
 
@@ -77,7 +78,7 @@ def to_the_papers_score() -> Figures:
 
 def _first_success(seed: int) -> tuple[float, int]:
     with tempfile.TemporaryDirectory() as out:
-        started, board = time.time(), Path(out, "tensorboard")
+        started, board = time.time(), Path(out, BOARD)
         command = [sys.executable, "-m", "envmap", "train", "--device", "cpu", "--seed", str(seed), "--out", out]
         with subprocess.Popen(command) as run:
             while run.poll() is None:
