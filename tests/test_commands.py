@@ -60,7 +60,15 @@ def test_list_names_what_ships(cli):
         "multi-room",
         "minigrid",
     }
-    assert {"crossing-optimal", "crossing-explorer", "frontier", "information-gain"} < result["agents"].keys()
+    assert result["agents"].keys() == {
+        "crossing-optimal",
+        "crossing-explorer",
+        "four-rooms-information",
+        "shortest-path",
+        "random",
+        "frontier",
+        "information-gain",
+    }
     assert "recognition only" in cli.run("list")[1]
 
 

@@ -1,5 +1,6 @@
 """Full disks, divergence and signals. scripts/kill_runs.py adds SIGKILL at random moments."""
 
+import errno
 import os
 import resource
 import signal
@@ -8,6 +9,7 @@ import sys
 import time
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 import torch
 from helpers import signal_at_call
@@ -44,6 +46,17 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
 
 
+def test_a_disk_found_full_on_syncing_is_named_and_keeps_the_old_file(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    storage.write_bytes(tmp_path / "file", b"old")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(EnvmapError, match=r"No space left.*Make room"):
+        storage.write_bytes(tmp_path / "file", b"new")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
 @pytest.mark.parametrize("full_at", [5, 24])  # the checkpoint is the first to fail; the log is
 def test_a_full_disk_keeps_the_last_checkpoint_and_says_so(tmp_path, monkeypatch, full_at):
     monkeypatch.setenv(INTERVAL_VARIABLE, "0")
@@ -67,6 +80,8 @@ def test_divergence_saves_nothing_spoilt(tmp_path, monkeypatch, interval, kept):
     with pytest.raises(Diverged, match=kept):
         fit(network, lambda step: {"loss": network.weight.sum() / (3 - step)}, dict, Schedule(9), 0, tmp_path, "x")
     assert [saved_step(path.parent) for path in tmp_path.glob("*.safetensors")] == [3] * (interval == "0")
+    for path in tmp_path.glob("*.safetensors"):
+        assert all(np.isfinite(array).all() for array in storage.read_tensors(path, "checkpoint")[0].values())
 
 
 def test_ppo_that_diverges_keeps_its_checkpoint(cli, tmp_path, monkeypatch):
