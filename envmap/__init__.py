@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING
 from envmap.errors import EnvmapError
 
 if TYPE_CHECKING:
-    from envmap.agents.vec_env import MapVecEnv
+    from envmap.agents.ppo.vec_env import MapVecEnv
     from envmap.core.encoders import Encoder, Encoding
     from envmap.core.placement import Parts
     from envmap.core.tasks import Support, Task, Views
-    from envmap.grid.belief import Belief
-    from envmap.grid.estimate import Estimate
-    from envmap.grid.loading import load
-    from envmap.grid.mapper import Mapper
-    from envmap.grid.worlds import pose_of
-    from envmap.grid.wrapper import MapWrapper
+    from envmap.grid.mapping.belief import Belief
+    from envmap.grid.mapping.estimate import Estimate
+    from envmap.grid.mapping.loading import load
+    from envmap.grid.mapping.mapper import Mapper
+    from envmap.grid.rl.wrapper import MapWrapper
+    from envmap.grid.world.worlds import pose_of
     from envmap.learners.base import Learner, LiveLearner
-    from envmap.workflows.evaluate import evaluate
-    from envmap.workflows.train import train
+    from envmap.workflows.maps.evaluate import evaluate
+    from envmap.workflows.maps.train import train
 
 __version__ = "0.1.0"
 __all__ = [
@@ -46,23 +46,23 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Belief": "grid.belief",
+    "Belief": "grid.mapping.belief",
     "Encoder": "core.encoders",
     "Encoding": "core.encoders",
-    "Estimate": "grid.estimate",
+    "Estimate": "grid.mapping.estimate",
     "Learner": "learners.base",
     "LiveLearner": "learners.base",
-    "MapVecEnv": "agents.vec_env",
-    "MapWrapper": "grid.wrapper",
-    "Mapper": "grid.mapper",
+    "MapVecEnv": "agents.ppo.vec_env",
+    "MapWrapper": "grid.rl.wrapper",
+    "Mapper": "grid.mapping.mapper",
     "Parts": "core.placement",
     "Support": "core.tasks",
     "Task": "core.tasks",
     "Views": "core.tasks",
-    "evaluate": "workflows.evaluate",
-    "load": "grid.loading",
-    "pose_of": "grid.worlds",
-    "train": "workflows.train",
+    "evaluate": "workflows.maps.evaluate",
+    "load": "grid.mapping.loading",
+    "pose_of": "grid.world.worlds",
+    "train": "workflows.maps.train",
 }
 
 

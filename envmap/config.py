@@ -197,7 +197,7 @@ class TaskConfig:
 
 
 @dataclass(frozen=True)
-class StreamConfig:
+class CollectionConfig:
     """How agents fill the buffer while the learner trains."""
 
     episodes_per_round: int = 256
@@ -224,7 +224,7 @@ class TrainConfig:
     network: NetworkConfig = field(default_factory=NetworkConfig)
     schedule: Schedule = field(default_factory=Schedule)
     tasks: TaskConfig = field(default_factory=TaskConfig)
-    stream: StreamConfig = field(default_factory=StreamConfig)
+    stream: CollectionConfig = field(default_factory=CollectionConfig)
 
     def __post_init__(self) -> None:
         check_count("seed", self.seed, least=0)
@@ -260,7 +260,7 @@ class TrainConfig:
             network=NetworkConfig("appended", preset, width=128, appended_channels=128, decoder_width=128),
             schedule=Schedule(5000, 1e-3, warmup_steps=0, decay=False, weight_decay=0.0, max_gradient_norm=1e9),
             tasks=TaskConfig(ways=10, stages=1, swapped=0.0, narrowed=0.0),
-            stream=StreamConfig(wander=0.0),
+            stream=CollectionConfig(wander=0.0),
         )
 
 

@@ -139,50 +139,50 @@ def write_json(path: Path, content: object) -> None:
     write_bytes(path, (json.dumps(content, indent=2) + "\n").encode())
 
 
-def write_record(path: Path, kind: str, record: object) -> None:
-    write_json(path, _stamp(kind) | plain(record))
+def write_record(path: Path, file_format: str, record: object) -> None:
+    write_json(path, _stamp(file_format) | plain(record))
 
 
-def read_record(path: Path, kind: str, shape: type[T]) -> T:
-    return parse(shape, _open_header(read_text(path), kind, path), path)
+def read_record(path: Path, file_format: str, shape: type[T]) -> T:
+    return parse(shape, _open_header(read_text(path), file_format, path), path)
 
 
-def write_tensors(path: Path, kind: str, arrays: Mapping[str, np.ndarray], **header: object) -> None:
+def write_tensors(path: Path, file_format: str, arrays: Mapping[str, np.ndarray], **header: object) -> None:
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    write_bytes(path, safetensors.numpy.save(contiguous, {"envmap": json.dumps(_stamp(kind) | header)}))
+    write_bytes(path, safetensors.numpy.save(contiguous, {"envmap": json.dumps(_stamp(file_format) | header)}))
 
 
-def open_tensors(path: Path, kind: str) -> tuple[Any, dict[str, Any]]:
+def open_tensors(path: Path, file_format: str) -> tuple[Any, dict[str, Any]]:
     """A memory-mapped tensor file and its header."""
     require(path.is_file(), f"Cannot read {path}: there is no such file. Check the path.")
     try:
         file = safetensors.safe_open(path, framework="numpy")
     except (safetensors.SafetensorError, OSError) as error:
         raise damaged(path, error) from error
-    return file, _open_header((file.metadata() or {}).get("envmap", "{}"), kind, path)
+    return file, _open_header((file.metadata() or {}).get("envmap", "{}"), file_format, path)
 
 
-def read_tensors(path: Path, kind: str) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    file, header = open_tensors(path, kind)
+def read_tensors(path: Path, file_format: str) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    file, header = open_tensors(path, file_format)
     try:
         return {name: file.get_tensor(name) for name in file.keys()}, header  # noqa: SIM118
     except (safetensors.SafetensorError, TypeError, AttributeError) as error:  # a dtype that numpy lacks
         raise damaged(path, error) from error
 
 
-def _stamp(kind: str) -> dict[str, object]:
-    return {"format": f"envmap.{kind}", "version": VERSIONS[kind]}
+def _stamp(file_format: str) -> dict[str, object]:
+    return {"format": f"envmap.{file_format}", "version": VERSIONS[file_format]}
 
 
-def _open_header(text: str, kind: str, path: Path) -> dict[str, Any]:
+def _open_header(text: str, file_format: str, path: Path) -> dict[str, Any]:
     header = decode_json(text, path)
-    if not isinstance(header, dict) or header.pop("format", None) != f"envmap.{kind}":
-        raise EnvmapError(f"{path} is not an envmap {kind} file. Check the path.")
+    if not isinstance(header, dict) or header.pop("format", None) != f"envmap.{file_format}":
+        raise EnvmapError(f"{path} is not an envmap {file_format} file. Check the path.")
     version = header.pop("version", None)
     if not isinstance(version, int) or version < 1:
         raise damaged(path, "no format version")
     require(
-        version <= VERSIONS[kind],
-        f"{path} has format version {version}, but this envmap reads up to {VERSIONS[kind]}. Upgrade envmap.",
+        version <= VERSIONS[file_format],
+        f"{path} has format version {version}, but this envmap reads up to {VERSIONS[file_format]}. Upgrade envmap.",
     )
     return header

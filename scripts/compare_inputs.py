@@ -18,16 +18,16 @@ import torch
 from stable_baselines3 import PPO
 
 import envmap
-from envmap.agents.ppo import BetweenRollouts, ppo_settings
-from envmap.agents.senses import Senses
-from envmap.agents.vec_env import RoleVecEnv
+from envmap.agents.ppo.inputs import PolicyInputs
+from envmap.agents.ppo.training import BetweenRollouts, ppo_settings
+from envmap.agents.ppo.vec_env import RoleVecEnv
 from envmap.config import AgentConfig, Split, override
-from envmap.core.seeding import borrowed_generators, stream
-from envmap.grid.episodes import record_walks
-from envmap.grid.layouts import Bank, Layout, draw_layouts
-from envmap.grid.paths import actions_to_goal
-from envmap.grid.simulator import start_batch
-from envmap.grid.worlds import World
+from envmap.core.seeding import borrowed_generators, rng_for
+from envmap.grid.data.walks import record_walks
+from envmap.grid.world.layouts import Bank, Layout, draw_layouts
+from envmap.grid.world.paths import actions_to_goal
+from envmap.grid.world.simulator import start_batch
+from envmap.grid.world.worlds import World
 
 TARGET, VALIDATION_LAYOUTS = 0.95, 200
 ROLLOUTS_PER_CHECK = 2
@@ -36,16 +36,20 @@ WORTH_CHECKING = 0.85  # a check costs more than its rollouts while walks fail, 
 
 @cache
 def layouts(env: str, split: Split, count: int) -> list[Layout]:
-    return draw_layouts(World.named(env), split, count, stream(split, "inputs"))
+    return draw_layouts(World.named(env), split, count, rng_for(split, "inputs"))
 
 
 def success(model: Any, world: World, config: AgentConfig, mapper: envmap.Mapper | None) -> dict[str, float]:
     valid, state = layouts(world.env_id, "valid", VALIDATION_LAYOUTS), None
-    senses, envs, bank = Senses(config, len(valid), world.size, mapper), np.arange(len(valid)), Bank.of(valid)
+    policy_inputs, envs, bank = (
+        PolicyInputs(config, len(valid), world.size, mapper),
+        np.arange(len(valid)),
+        Bank.of(valid),
+    )
 
     def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
         nonlocal state
-        actions, state = model.predict(senses.observe(envs, views, poses)[0], state)
+        actions, state = model.predict(policy_inputs.observe(envs, views, poses)[0], state)
         return actions
 
     with borrowed_generators():

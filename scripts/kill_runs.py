@@ -22,7 +22,7 @@ from safetensors.numpy import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from envmap import storage
-from envmap.core.seeding import stream
+from envmap.core.seeding import rng_for
 from envmap.training.checkpoints import INTERVAL_VARIABLE
 
 ENV = "--env MiniGrid-LavaGapS6-v0"
@@ -39,7 +39,7 @@ KILLS_PER_RUN = 5  # about
 def make_images(root: Path) -> None:
     for way, number in np.ndindex(15, 6):
         (root / str(way)).mkdir(parents=True, exist_ok=True)
-        noise = stream(way, number).integers(256, size=(24, 24, 3), dtype=np.uint8)
+        noise = rng_for(way, number).integers(256, size=(24, 24, 3), dtype=np.uint8)
         Image.fromarray(noise).save(root / f"{way}/{number}.png")
 
 
@@ -119,4 +119,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         make_images(Path(folder, "images"))
         for name, share in zip(names, np.array_split(range(options.kills), len(names)), strict=True):
-            print(torment(name, len(share), Path(folder), stream(options.seed, name)), flush=True)
+            print(torment(name, len(share), Path(folder), rng_for(options.seed, name)), flush=True)

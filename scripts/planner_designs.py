@@ -8,13 +8,13 @@ import sys
 import torch
 
 import envmap
-from envmap.agents.frontier import FrontierAgent
-from envmap.agents.mapping import InformationGain
+from envmap.agents.scripted.frontier import FrontierAgent
+from envmap.agents.scripted.information_gain import InformationGain
 from envmap.config import ExploreConfig, PlannerConfig
-from envmap.core.seeding import stream
-from envmap.grid.layouts import draw_layouts
+from envmap.core.seeding import rng_for
+from envmap.grid.world.layouts import draw_layouts
 from envmap.reports.tables import format_metric
-from envmap.workflows.explore import score_explorer
+from envmap.workflows.maps.explore import score_explorer
 
 DESIGNS = {
     "the default": PlannerConfig(),
@@ -29,7 +29,7 @@ def main(models: list[str]) -> None:
     for model in models:
         mapper, config = envmap.load(model, "cpu"), ExploreConfig()
         world = mapper._manifest.world
-        layouts = draw_layouts(world, "valid", config.episodes, stream("planner designs"))
+        layouts = draw_layouts(world, "valid", config.episodes, rng_for("planner designs"))
         frontier, _ = score_explorer(FrontierAgent(), mapper, world, layouts, config)
         print(f"{model}: frontier {format_metric('map_error', frontier.metrics()['map_error'])}")
         for name, design in DESIGNS.items():

@@ -16,12 +16,12 @@ from envmap import storage
 from envmap.config import DEFAULT_ENV, GENERAL_MAPPER, ExploreConfig, Role
 from envmap.training.runs import OWN_MAPPER
 from envmap.training.weights import WEIGHTS
-from envmap.workflows.agents import evaluate_agent, train_agent
-from envmap.workflows.evaluate import evaluate
-from envmap.workflows.explore import FILES, explore
-from envmap.workflows.parallel import run_jobs
-from envmap.workflows.render import demo, render
-from envmap.workflows.train import train
+from envmap.workflows.common.parallel import run_jobs
+from envmap.workflows.maps.agents import evaluate_agent, train_agent
+from envmap.workflows.maps.evaluate import evaluate
+from envmap.workflows.maps.explore import FILES, explore
+from envmap.workflows.maps.render import demo, render
+from envmap.workflows.maps.train import train
 
 ROOT = Path(__file__).resolve().parent.parent
 WORK = ROOT / "runs/ship"

@@ -5,11 +5,11 @@ import torch
 from helpers import CROSSING, SMALL
 
 import envmap
-from envmap.agents.team import Team
+from envmap.agents.registry import AgentPair
 from envmap.cli.main import main
-from envmap.core.seeding import stream
-from envmap.grid.layouts import draw_layouts
-from envmap.grid.worlds import World
+from envmap.core.seeding import rng_for
+from envmap.grid.world.layouts import draw_layouts
+from envmap.grid.world.worlds import World
 
 torch.set_num_threads(1)
 
@@ -32,14 +32,14 @@ def crossing():
 
 
 @pytest.fixture(scope="session")
-def small_team():
-    return Team.named(World.named(SMALL), "shortest-path", "random")
+def small_agents():
+    return AgentPair.named(World.named(SMALL), "shortest-path", "random")
 
 
 @pytest.fixture(scope="session")
-def small_episodes(small_team):
-    layouts = draw_layouts(small_team.world, "train", 300, stream(0))
-    return small_team.episodes(layouts, stream(1), limit=120)
+def small_episodes(small_agents):
+    layouts = draw_layouts(small_agents.world, "train", 300, rng_for(0))
+    return small_agents.episodes(layouts, rng_for(1), limit=120)
 
 
 class Cli:

@@ -11,9 +11,9 @@ import torch
 import envmap
 from envmap import storage
 from envmap.config import DEFAULT_ENV, NetworkConfig, TaskConfig, TrainConfig
-from envmap.grid.network import MapNetwork, MapperManifest
-from envmap.grid.palette import palette_of
-from envmap.grid.worlds import World
+from envmap.grid.model.network import MapNetwork, MapperManifest
+from envmap.grid.world.palette import palette_of
+from envmap.grid.world.worlds import World
 from envmap.learners.registry import find_learner
 
 ROOT = Path(__file__).parent.parent

@@ -8,23 +8,23 @@ from contextlib import suppress
 import torch
 from helpers import CPU, SMALL, SMALL_TASKS, untrained
 
-from envmap.agents.team import Team
+from envmap.agents.registry import AgentPair
 from envmap.cli.main import main
 from envmap.config import Schedule
-from envmap.core.seeding import stream
-from envmap.grid.layouts import draw_layouts
-from envmap.grid.worlds import World
+from envmap.core.seeding import rng_for
+from envmap.grid.world.layouts import draw_layouts
+from envmap.grid.world.worlds import World
 from envmap.training.descent import Descent
 from envmap.training.ranks import Ranks, joined
-from envmap.workflows.fitting import objective_of
+from envmap.workflows.maps.training_job import objective_of
 
 TINY = "--env MiniGrid-LavaGapS6-v0 --width 16 --device cpu --json"
 
 
 def gradients(ranks, own):
     """On the first task of rank `own`."""
-    team, network = Team.named(World.named(SMALL), "shortest-path", "random"), untrained()
-    episodes = team.episodes(draw_layouts(team.world, "train", 4 * SMALL_TASKS.ways, stream(0)), stream(1), 30)
+    agents, network = AgentPair.named(World.named(SMALL), "shortest-path", "random"), untrained()
+    episodes = agents.episodes(draw_layouts(agents.world, "train", 4 * SMALL_TASKS.ways, rng_for(0)), rng_for(1), 30)
     descent = Descent(network, objective_of(network, lambda step: episodes, own), Schedule(), 0, ranks)
     descent.find_gradients(0)
     return torch.cat([parameter.grad.flatten() for parameter in descent.parameters])

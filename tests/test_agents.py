@@ -8,18 +8,18 @@ from helpers import CROSSING, stock_walk
 from minigrid.core.constants import OBJECT_TO_IDX, STATE_TO_IDX
 
 import envmap
-from envmap.agents.senses import Senses
-from envmap.agents.team import load_agent
-from envmap.agents.vec_env import RoleVecEnv
+from envmap.agents.ppo.inputs import PolicyInputs
+from envmap.agents.ppo.vec_env import RoleVecEnv
+from envmap.agents.registry import load_agent
 from envmap.config import AgentConfig
-from envmap.core.seeding import stream
-from envmap.grid.cells import kinds_of
-from envmap.grid.episodes import record_walks
-from envmap.grid.layouts import Bank, layouts_at
-from envmap.grid.paths import reachable_cells
-from envmap.grid.sightings import Sightings
-from envmap.grid.simulator import start_batch
-from envmap.grid.worlds import World
+from envmap.core.seeding import rng_for
+from envmap.grid.data.walks import record_walks
+from envmap.grid.sensors.record import SeenRecord
+from envmap.grid.world.cells import kinds_of
+from envmap.grid.world.layouts import Bank, layouts_at
+from envmap.grid.world.paths import reachable_cells
+from envmap.grid.world.simulator import start_batch
+from envmap.grid.world.worlds import World
 
 
 def fewest_actions(env_id, seed):
@@ -42,14 +42,14 @@ def fewest_actions(env_id, seed):
 @pytest.mark.parametrize("env_id", [CROSSING, "MiniGrid-LavaCrossingS9N2-v0", "MiniGrid-DistShift2-v0"])
 def test_shortest_path_takes_the_fewest_actions(env_id):
     world = World.named(env_id)
-    for walk in load_agent("shortest-path").walk(world, layouts_at(world, range(4)), stream(0)):
+    for walk in load_agent("shortest-path").walk(world, layouts_at(world, range(4)), rng_for(0)):
         assert walk.rewards[-1] > 0 and len(walk.actions) == fewest_actions(env_id, walk.layout.seed)
 
 
 @pytest.mark.parametrize("name", ["random", "crossing-explorer"])
 def test_explorers_avoid_lava_and_the_goal(name):
     world = World.named("MiniGrid-LavaGapS5-v0")
-    walks = load_agent(name).walk(world, layouts_at(world, range(20)), stream(0))
+    walks = load_agent(name).walk(world, layouts_at(world, range(20)), rng_for(0))
     assert all(walk.truncated and not walk.terminated for walk in walks)
 
 
@@ -63,7 +63,7 @@ def test_the_shipped_agents_meet_their_targets(cli):
 def test_memory_turns_with_the_agent_and_holds_only_what_was_seen():
     env = gym.make("MiniGrid-Empty-5x5-v0", agent_view_size=3)
     view, one = env.reset(seed=0)[0]["image"], np.array([0])
-    inputs, _ = Senses(AgentConfig(window=3), 1, (5, 5), None).observe(one, view[None], np.array([[1, 1, 0]]))
+    inputs, _ = PolicyInputs(AgentConfig(window=3), 1, (5, 5), None).observe(one, view[None], np.array([[1, 1, 0]]))
     cells = inputs[0, :36].reshape(3, 3, 4)
     free, wall = cells[..., 0].T.tolist(), cells[..., 1].T.tolist()
     # Facing east from the top-left corner: the wall is on the left, and nothing behind has been seen.
@@ -120,8 +120,8 @@ def test_ppo_learns(cli):
 def test_frontier_opens_every_door_sees_every_floor_and_stops(env_id):
     world = World.named(env_id, {"max_steps": 400})
     layouts = layouts_at(world, range(6))
-    walks = load_agent("frontier").walk(world, layouts, stream(0))
-    seen = Sightings.along(walks, [len(walk.views) for walk in walks]).seen
+    walks = load_agent("frontier").walk(world, layouts, rng_for(0))
+    seen = SeenRecord.along(walks, [len(walk.views) for walk in walks]).seen
     for walk, cells in zip(walks, seen, strict=True):
         views, _, grids = stock_walk(env_id, walk.layout.seed, actions=walk.actions, max_steps=400)
         assert np.array_equal(views, walk.views) and not walk.truncated
@@ -136,5 +136,5 @@ def test_frontier_opens_every_door_sees_every_floor_and_stops(env_id):
 def test_explorers_never_read_the_true_grid(crossing, name):
     layouts = layouts_at(crossing, range(4))
     batch = start_batch(crossing, Bank.of(layouts))
-    policy = load_agent(name).start(SimpleNamespace(world=crossing, poses=batch.poses), stream(0))
+    policy = load_agent(name).start(SimpleNamespace(world=crossing, poses=batch.poses), rng_for(0))
     assert min(len(walk.actions) for walk in record_walks(batch, layouts, policy)) > 5

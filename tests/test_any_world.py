@@ -13,8 +13,8 @@ from PIL import Image
 
 import envmap
 from envmap import EnvmapError
-from envmap.grid.cells import WALKABLE, kinds_of
-from envmap.grid.sight import look
+from envmap.grid.world.cells import WALKABLE, kinds_of
+from envmap.grid.world.sight import look
 from scripts import every_env
 
 SAMPLE_IDS = [

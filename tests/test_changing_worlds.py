@@ -8,13 +8,13 @@ from helpers import DOOR_KEY, believe, stock_walk, untrained
 from minigrid.core.constants import OBJECT_TO_IDX, STATE_TO_IDX
 
 import envmap
-from envmap.agents.team import load_agent
-from envmap.core.seeding import stream
-from envmap.grid.episodes import replay
-from envmap.grid.layouts import layouts_at
-from envmap.grid.scoring import seen_and_unchanged
-from envmap.grid.supports import whole_support
-from envmap.grid.worlds import World
+from envmap.agents.registry import load_agent
+from envmap.core.seeding import rng_for
+from envmap.grid.data.walks import replay
+from envmap.grid.evaluation.scoring import seen_and_unchanged
+from envmap.grid.tasks.supports import whole_support
+from envmap.grid.world.layouts import layouts_at
+from envmap.grid.world.worlds import World
 
 BALLS = "MiniGrid-Dynamic-Obstacles-8x8-v0"
 DOOR, KEY, GOAL = (OBJECT_TO_IDX[name] for name in ("door", "key", "goal"))
@@ -22,7 +22,7 @@ DOOR, KEY, GOAL = (OBJECT_TO_IDX[name] for name in ("door", "key", "goal"))
 
 def frontier_actions(env_id, seed):
     world = World.named(env_id)
-    return load_agent("frontier").walk(world, layouts_at(world, [seed]), stream(0))[0].actions.tolist()
+    return load_agent("frontier").walk(world, layouts_at(world, [seed]), rng_for(0))[0].actions.tolist()
 
 
 def through_the_door_to_the_goal(seed):

@@ -10,9 +10,9 @@ import pytest
 from helpers import CROSSING, SMALL
 from PIL import Image
 
-from envmap.grid import panels
-from envmap.grid.estimate import Estimate
-from envmap.grid.layouts import layout_id
+from envmap.grid.mapping.estimate import Estimate
+from envmap.grid.rendering import panels
+from envmap.grid.world.layouts import layout_id
 
 
 def test_demo_draws_a_frame_for_every_view_of_a_test_maze(cli):

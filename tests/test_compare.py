@@ -60,8 +60,8 @@ def test_the_documented_learner_learns_and_is_imported_only_when_named(cli, tmp_
     assert (ROOT / "examples/leaky.py").read_text().partition('"""\n\n')[2] in (ROOT / "docs/learners.md").read_text()
     (tmp_path / "leaky.py").write_text((ROOT / "examples/leaky.py").read_text())
     monkeypatch.setattr(sys, "path", list(sys.path))
-    team = ("--support", "shortest-path", "--query", "random")
-    result = cli.json("train", "--env", SMALL, *team, "--learner", "leaky:Leaky", "--steps", 80, "--out", "run")
+    agents = ("--support", "shortest-path", "--query", "random")
+    result = cli.json("train", "--env", SMALL, *agents, "--learner", "leaky:Leaky", "--steps", 80, "--out", "run")
     assert result["recognition"]["mean"] > 0.4 and result["cell_accuracy"]["mean"] > 0.85
 
     learner = sys.modules.pop("leaky").Leaky
@@ -70,5 +70,5 @@ def test_the_documented_learner_learns_and_is_imported_only_when_named(cli, tmp_
     assert "leaky" not in sys.modules
     mapper = envmap.load("run", learner=learner)
     assert mapper.decode(believe(mapper, *stock_walk(SMALL)[:2])).seen.any()
-    assert cli.json("eval", "run", *team, "--learner", "leaky:Leaky", "--episodes", 2)["recognition"]["mean"] > 0.3
+    assert cli.json("eval", "run", *agents, "--learner", "leaky:Leaky", "--episodes", 2)["recognition"]["mean"] > 0.3
     del sys.modules["leaky"]

@@ -16,11 +16,11 @@ from torch.utils._pytree import tree_leaves
 import envmap
 from envmap.config import Schedule
 from envmap.core import devices
-from envmap.core.seeding import borrowed_generators, stream
-from envmap.grid.sampling import sample_task
-from envmap.images.datasets import open_images
-from envmap.images.network import ImageNetwork
-from envmap.images.views import TaskMaker
+from envmap.core.seeding import borrowed_generators, rng_for
+from envmap.grid.tasks.sampling import sample_task
+from envmap.images.data.datasets import open_images
+from envmap.images.model.network import ImageNetwork
+from envmap.images.tasks.views import TaskMaker
 from envmap.learners.registry import LEARNERS
 from envmap.training.descent import Descent
 from envmap.workflows.fewshot.settings import Settings
@@ -65,7 +65,7 @@ def map_descent(episodes, device, **options):
     network.inputs = replace(network.inputs, device=device)
 
     def objective(step):
-        return network.losses(*sample_task(episodes, SMALL_TASKS, network.inputs, network.drops_repeats, stream(step)))
+        return network.losses(*sample_task(episodes, SMALL_TASKS, network.inputs, network.drops_repeats, rng_for(step)))
 
     return Descent(network, objective, Schedule(), 0)
 

@@ -12,10 +12,10 @@ import made_up_images as made_up
 import pytest
 
 from envmap import EnvmapError
-from envmap.images import downloads
-from envmap.images.archives import unpack
 from envmap.images.config import DataConfig, EpisodeConfig
-from envmap.images.datasets import open_images
+from envmap.images.data import downloads
+from envmap.images.data.archives import unpack
+from envmap.images.data.datasets import open_images
 
 ARCHIVE = "dtd-r1.0.1.tar.gz"
 

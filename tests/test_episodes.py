@@ -10,20 +10,20 @@ from helpers import CROSSING, SMALL, SMALL_TASKS, stock_walk, untrained
 
 import envmap
 from envmap import storage
-from envmap.agents.team import Team
-from envmap.config import EvalConfig, StreamConfig
-from envmap.core.seeding import stream
-from envmap.grid.buffer import EpisodeBuffer
-from envmap.grid.layouts import layout_id
-from envmap.grid.sampling import sample_task
-from envmap.grid.shards import StoredEpisodes, shard_path
-from envmap.grid.task_files import read_task_file
+from envmap.agents.registry import AgentPair
+from envmap.config import CollectionConfig, EvalConfig
+from envmap.core.seeding import rng_for
+from envmap.grid.data.buffer import EpisodeBuffer
+from envmap.grid.data.shards import StoredEpisodes, shard_path
+from envmap.grid.tasks.sampling import sample_task
+from envmap.grid.tasks.task_files import read_task_file
+from envmap.grid.world.layouts import layout_id
 
 
 @pytest.mark.parametrize("env_id", [CROSSING, "MiniGrid-LavaGapS6-v0", "MiniGrid-Dynamic-Obstacles-6x6-v0"])
 def test_stored_walks_replay_in_stock_minigrid(cli, tmp_path, env_id):
-    team = () if env_id == CROSSING else ("--support", "shortest-path", "--query", "random")
-    cli.json("collect", "--env", env_id, *team, "--episodes", 4, "--out", "data", "--env-args", '{"max_steps": 60}')
+    agents = () if env_id == CROSSING else ("--support", "shortest-path", "--query", "random")
+    cli.json("collect", "--env", env_id, *agents, "--episodes", 4, "--out", "data", "--env-args", '{"max_steps": 60}')
     episodes = StoredEpisodes(tmp_path / "data")
     world = episodes.manifest.world
     env = gym.make(world.env_id, **world.env_args)
@@ -65,7 +65,7 @@ def test_a_corrupt_shard_is_found_before_training(cli, tmp_path, name, value):
 
 
 def test_the_buffer_is_bounded_and_depends_only_on_the_step():
-    config = StreamConfig(episodes_per_round=2, steps_per_round=10, first_rounds=1, capacity_rounds=3)
+    config = CollectionConfig(episodes_per_round=2, steps_per_round=10, first_rounds=1, capacity_rounds=3)
     stepped, jumped = (EpisodeBuffer(lambda n: [2 * n, 2 * n + 1], config) for _ in range(2))
     sizes = [len(stepped.at(step)) for step in range(55)]
     assert sizes == [2] * 10 + [4] * 10 + [6] * 35
@@ -75,7 +75,7 @@ def test_the_buffer_is_bounded_and_depends_only_on_the_step():
 def test_dropping_repeats_changes_nothing_else_in_a_task(small_episodes):
     inputs = untrained().inputs
     (kept, grids), (dropped, same) = (
-        sample_task(small_episodes, SMALL_TASKS, inputs, d, stream(3)) for d in (False, True)
+        sample_task(small_episodes, SMALL_TASKS, inputs, d, rng_for(3)) for d in (False, True)
     )
 
     def poses(support):
@@ -86,13 +86,13 @@ def test_dropping_repeats_changes_nothing_else_in_a_task(small_episodes):
 
 
 def test_trials_follow_the_protocol(crossing):
-    trials, again = (Team.named(crossing).trials(EvalConfig(tasks=3), "test") for _ in range(2))
-    for trial, same in zip(trials, again, strict=True):
-        assert len({walk.layout.id for walk in trial.walks}) == 10 and len(trial.labels) == 100
-        assert all(walk.layout.split == "test" and walk.terminated for walk in trial.walks)
-        for pose, label in zip(trial.poses.tolist(), trial.labels, strict=True):
-            assert pose not in trial.walks[label].poses.tolist()
-        assert np.array_equal(trial.views, same.views)
+    tasks, again = (AgentPair.named(crossing).eval_tasks(EvalConfig(tasks=3), "test") for _ in range(2))
+    for task, same in zip(tasks, again, strict=True):
+        assert len({walk.layout.id for walk in task.walks}) == 10 and len(task.labels) == 100
+        assert all(walk.layout.split == "test" and walk.terminated for walk in task.walks)
+        for pose, label in zip(task.poses.tolist(), task.labels, strict=True):
+            assert pose not in task.walks[label].poses.tolist()
+        assert np.array_equal(task.views, same.views)
 
 
 @pytest.fixture

@@ -13,19 +13,19 @@ from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import envmap
-from envmap.agents.mapping import InformationGain, Stopping
-from envmap.agents.planning import PROPERTIES, _reveal, best_move
-from envmap.agents.team import load_agent
+from envmap.agents.registry import load_agent
+from envmap.agents.scripted.information_gain import InformationGain, Stopping
+from envmap.agents.scripted.planning import PROPERTIES, _reveal, best_move
 from envmap.bundled import shipped
 from envmap.config import PlannerConfig
-from envmap.core.seeding import stream
-from envmap.grid.cells import EMPTY, WALL, kinds_of
-from envmap.grid.episodes import STOP
-from envmap.grid.exploring import ExplorerScores, error_curves
-from envmap.grid.layouts import layouts_at
-from envmap.grid.sight import view_offsets
-from envmap.grid.simulator import FORWARD, LEFT, RIGHT
-from envmap.grid.worlds import World
+from envmap.core.seeding import rng_for
+from envmap.grid.data.walks import STOP
+from envmap.grid.evaluation.exploring import ExplorerScores, error_curves
+from envmap.grid.world.cells import EMPTY, WALL, kinds_of
+from envmap.grid.world.layouts import layouts_at
+from envmap.grid.world.sight import view_offsets
+from envmap.grid.world.simulator import FORWARD, LEFT, RIGHT
+from envmap.grid.world.worlds import World
 
 
 def test_on_a_known_map_the_planner_expects_to_see_what_stock_minigrid_shows():
@@ -50,14 +50,14 @@ def test_the_planner_takes_the_most_gain_per_step(near, far, moves):
 
 def test_information_gain_fetches_the_key_and_opens_the_door():
     world = World.named(DOOR_KEY)
-    for walk in load_agent("information-gain").walk(world, layouts_at(world, range(4)), stream(0)):
+    for walk in load_agent("information-gain").walk(world, layouts_at(world, range(4)), rng_for(0)):
         grid = stock_walk(DOOR_KEY, walk.layout.seed, actions=walk.actions)[2][-1]
         assert grid[grid[..., 0] == OBJECT_TO_IDX["door"], 2].tolist() == [0] and len(walk.actions) < 60
 
 
 def test_a_walk_stops_at_the_first_map_that_is_expected_to_be_good_enough(mapper, crossing):
     layouts = layouts_at(crossing, range(6))
-    for walk in Stopping(InformationGain(mapper), mapper, 6.0).walk(crossing, layouts, stream(0)):
+    for walk in Stopping(InformationGain(mapper), mapper, 6.0).walk(crossing, layouts, rng_for(0)):
         views, poses, _ = stock_walk(seed=walk.layout.seed, actions=walk.actions)
         before, after = (mapper.decode(believe(mapper, views[:n], poses[:n])) for n in (-1, None))
         assert after.expected_errors == pytest.approx(121 - after.confidence.sum(), abs=1e-3)
@@ -69,7 +69,7 @@ def test_a_walk_stops_at_the_first_map_that_is_expected_to_be_good_enough(mapper
 )
 def test_error_curves_equal_a_replay_in_stock_minigrid(name, env_id):
     mapper, world = envmap.load(name, "cpu"), World.named(env_id)
-    walks = load_agent("frontier").walk(world, layouts_at(world, range(3)), stream(0), 30)
+    walks = load_agent("frontier").walk(world, layouts_at(world, range(3)), rng_for(0), 30)
     for walk, curve in zip(walks, error_curves(mapper, walks, 30)["wrong"], strict=True):
         belief, wrong = mapper.prior(batch=1), []
         for view, pose, grid in zip(*stock_walk(env_id, walk.layout.seed, actions=walk.actions), strict=True):
@@ -117,7 +117,7 @@ def test_the_belief_input_is_the_map_as_the_agent_faces_it(mapper):
 def test_the_bonus_adds_up_to_the_fall_in_entropy_and_is_kept_apart(mapper, crossing):
     env = envmap.MapWrapper(gym.make(CROSSING), mapper, information_bonus=0.5)
     (walk,), first = (
-        load_agent("shortest-path").walk(crossing, layouts_at(crossing, [0]), stream(0)),
+        load_agent("shortest-path").walk(crossing, layouts_at(crossing, [0]), rng_for(0)),
         env.reset(seed=0)[1],
     )
     steps = [env.step(action) for action in walk.actions]
@@ -136,7 +136,7 @@ def test_the_batched_form_equals_the_wrapper_across_resets(name, env_id, actions
         batched._batch.bank.seeds[0],
     )
     np.testing.assert_allclose(batched.reset(), [env.reset(seed=seed)[0] for env in envs], atol=1e-3)
-    for chosen in stream(0).integers(actions, size=(60, 3)):
+    for chosen in rng_for(0).integers(actions, size=(60, 3)):
         for env, action, obs, reward, done, info in zip(envs, chosen, *batched.step(chosen), strict=True):
             own, paid, terminated, truncated, told = env.step(action)
             assert done == (terminated or truncated) and reward == pytest.approx(paid, abs=1e-3)

@@ -15,8 +15,8 @@ import torch
 from helpers import signal_at_call
 
 from envmap import EnvmapError, storage
-from envmap.agents.team import Team
-from envmap.agents.vec_env import RoleVecEnv
+from envmap.agents.ppo.vec_env import RoleVecEnv
+from envmap.agents.registry import AgentPair
 from envmap.config import Schedule
 from envmap.training.checkpoints import INTERVAL_VARIABLE, Diverged
 from envmap.training.loop import fit
@@ -98,7 +98,7 @@ def test_ppo_that_diverges_keeps_its_checkpoint(cli, tmp_path, monkeypatch):
 
 
 def test_sigterm_stops_collect_as_ctrl_c_does(cli, monkeypatch):
-    signal_at_call(monkeypatch, Team, "episodes", 2, signal.SIGTERM)
+    signal_at_call(monkeypatch, AgentPair, "episodes", 2, signal.SIGTERM)
     code, _, err = cli.run("collect", "--env", TINY, "--episodes", 260, "--out", "data")
     assert code == 130 and "after 1 shards" in err
     assert cli.json("collect", "--out", "data", "--resume")["episodes"] == 260
@@ -108,7 +108,7 @@ WORKERS = """
 import functools, pathlib, sys, time
 from envmap.errors import Interrupted
 from envmap.signals import on_stop
-from envmap.workflows.parallel import run_jobs
+from envmap.workflows.common.parallel import run_jobs
 
 def work(name):
     asked = []

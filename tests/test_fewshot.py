@@ -16,13 +16,13 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 from envmap import EnvmapError, storage
-from envmap.core.seeding import stream
-from envmap.images.backbones import BackboneChoice, Pretrained
+from envmap.core.seeding import rng_for
 from envmap.images.config import PRETRAINED_BACKBONE, DataConfig, EpisodeConfig
-from envmap.images.datasets import open_images
-from envmap.images.network import ImageNetwork
-from envmap.images.samplers import sample_episode
-from envmap.images.views import TaskMaker
+from envmap.images.data.datasets import open_images
+from envmap.images.model.backbones import BackboneChoice, Pretrained
+from envmap.images.model.network import ImageNetwork
+from envmap.images.tasks.samplers import sample_episode
+from envmap.images.tasks.views import TaskMaker
 from envmap.learners.registry import LEARNERS
 from envmap.workflows.fewshot.settings import Settings
 
@@ -71,7 +71,7 @@ def built(data, learner="poem", **options):
     config = settings.config()
     images = open_images(config.data, config.episodes, ["train"])
     network = ImageNetwork(settings.plan(config, images), LEARNERS[learner], CPU, fresh=True)
-    episode = sample_episode(images.pools["train"], config.episodes, stream(3))
+    episode = sample_episode(images.pools["train"], config.episodes, rng_for(3))
     return network, network.task_maker(images), episode
 
 
@@ -88,7 +88,7 @@ def assert_queries_stand_alone(learner, task):
 @pytest.mark.parametrize("name", LEARNERS)
 def test_every_learner_fits_an_episode_and_answers_each_query_alone(name, kind, data):
     network, maker, episode = built(data, name, width=4, **KINDS[kind])
-    learner, task, losses = network.learner, maker(episode, stream(0)), []
+    learner, task, losses = network.learner, maker(episode, rng_for(0)), []
     optimizer = torch.optim.Adam(learner.parameters(), 1e-4)
     with torch.random.fork_rng([]):
         for _ in range(2 * learner.meta_trained):
@@ -105,7 +105,7 @@ def test_every_learner_fits_an_episode_and_answers_each_query_alone(name, kind, 
 @pytest.mark.parametrize("frozen", [False, True])
 def test_pretrained_backbones_train_unless_frozen_and_leak_no_statistics(architecture, kind, frozen, data, weights):
     network, maker, episode = built(data, backbone=weights(architecture), frozen=frozen, input_size=32, **KINDS[kind])
-    learner, task = network.train().learner, maker(episode, stream(0))
+    learner, task = network.train().learner, maker(episode, rng_for(0))
     (backbone,) = (module.model for module in network.modules() if isinstance(module, Pretrained))
     name, first = next((name, weight) for name, weight in backbone.named_parameters() if weight.dim() == 4)
     learner.loss(learner.infer(task.support), task).backward()
@@ -176,7 +176,7 @@ def test_the_paper_preset_has_the_papers_sizes(data, tmp_path):
     network, maker, episode = built(data, preset="paper", backbone=str(tmp_path / "resnet18.safetensors"))
     shapes = [[tuple(layer.weight.shape) for layer in head[::3]] for head in network.learner.encoder.heads]
     assert shapes == [[(512, 516), (512, 512), (512, 512)]] * 2 and network.learner.encoder.backbone.side == 224
-    assert maker(episode, stream(0)).support.views.poses[0].tolist() == [*episode.corners[0], 14, 14]
+    assert maker(episode, rng_for(0)).support.views.poses[0].tolist() == [*episode.corners[0], 14, 14]
 
 
 def test_predict_labels_pictures_and_keeps_names_as_text(cli, weights, tmp_path):

@@ -17,18 +17,18 @@ from helpers import CPU, ROOT
 
 import envmap
 from envmap import EnvmapError, storage
-from envmap.agents.trained import TrainedAgent
+from envmap.agents.ppo.trained import TrainedAgent
 from envmap.config import Schedule
-from envmap.core.seeding import stream
-from envmap.grid.layouts import layouts_at
-from envmap.grid.loading import choose_world
-from envmap.grid.network import MapNetwork, MapperManifest
-from envmap.grid.shards import StoredEpisodes
-from envmap.grid.task_files import read_task_file
-from envmap.grid.worlds import World
+from envmap.core.seeding import rng_for
+from envmap.grid.data.shards import StoredEpisodes
+from envmap.grid.mapping.loading import choose_world
+from envmap.grid.model.network import MapNetwork, MapperManifest
+from envmap.grid.tasks.task_files import read_task_file
+from envmap.grid.world.layouts import layouts_at
+from envmap.grid.world.worlds import World
 from envmap.images.config import DataConfig
-from envmap.images.sources import SOURCES, root_of
-from envmap.images.splits import split_classes
+from envmap.images.data.sources import SOURCES, root_of
+from envmap.images.data.splits import split_classes
 from envmap.learners.registry import stored_learner
 from envmap.training.checkpoints import Checkpointer
 from envmap.training.descent import Descent
@@ -133,7 +133,7 @@ def use_mapper(folder):
 def use_agent(folder):
     agent = TrainedAgent("fuzzed", folder)
     world = choose_world(None, None, agent.world)
-    agent.walk(world, layouts_at(world, [0]), stream(0), 2)
+    agent.walk(world, layouts_at(world, [0]), rng_for(0), 2)
 
 
 def use_checkpoint(folder):
@@ -199,7 +199,7 @@ def test_only_envmap_errors_come_out_of_a_spoilt_file(files, name):
     whole = path.read_bytes()
     use(path.parent)
     for number in range(ROUNDS):
-        path.write_bytes(spoilt(path, stream(name, number)))
+        path.write_bytes(spoilt(path, rng_for(name, number)))
         try:
             with memory_to_spare(2**30):
                 use(path.parent)

@@ -8,13 +8,14 @@ import torch
 from scipy import stats
 from torchvision.transforms import functional as stock
 
-from envmap.core.seeding import stream
-from envmap.images import augmentations, views
-from envmap.images.cache import Rows
+from envmap.core.seeding import rng_for
 from envmap.images.config import EpisodeConfig
-from envmap.images.encoders import flip_proof, grain
-from envmap.images.samplers import Pool, sample_episode, varying_shots
-from envmap.images.views import Canvas, TaskMaker
+from envmap.images.data.cache import Rows
+from envmap.images.model.encoders import flip_proof, grain
+from envmap.images.tasks import views
+from envmap.images.tasks.samplers import Pool, sample_episode, varying_shots
+from envmap.images.tasks.views import Canvas, TaskMaker
+from envmap.images.transforms import augmentations
 
 CROPS = torch.rand(24, 3, 14, 14, generator=torch.Generator().manual_seed(0))
 
@@ -25,7 +26,7 @@ def pool_of(sizes, name=str, by_alphabet=False):
 
 
 def episodes(pool, config, count):
-    return [sample_episode(pool, config, stream(n)) for n in range(count)]
+    return [sample_episode(pool, config, rng_for(n)) for n in range(count)]
 
 
 def test_meta_datasets_shots_on_paper():
@@ -79,11 +80,11 @@ def test_partial_episodes_overlap_as_much_as_the_protocol_says(crops, expected):
 
 def test_crops_are_placed_where_they_were_cut(tmp_path, monkeypatch):
     monkeypatch.setattr(views, "augment", lambda crops, *_: crops)
-    pixels = stream(0).integers(256, size=(9, 28, 28, 3), dtype=np.uint8)
+    pixels = rng_for(0).integers(256, size=(9, 28, 28, 3), dtype=np.uint8)
     pixels.tofile(tmp_path / "rows")
     (episode,) = episodes(pool_of([9]), EpisodeConfig("partial", 28), 1)
     maker = TaskMaker(Rows(tmp_path / "rows", pixels.shape, np.uint8), torch.device("cpu"), Canvas(28))
-    queries = maker(episode, stream(0)).queries
+    queries = maker(episode, rng_for(0)).queries
     under = torch.tensor(pixels[episode.images[episode.support :]]).flatten(1, 2) / 255
     assert (
         queries.patches.permute(0, 2, 3, 1).flatten(0, 2).equal(under[queries.placement.view, queries.placement.cell])
@@ -92,7 +93,7 @@ def test_crops_are_placed_where_they_were_cut(tmp_path, monkeypatch):
 
 def test_jitter_equals_torchvisions_in_every_order():
     operations = (stock.adjust_brightness, stock.adjust_contrast, stock.adjust_saturation, stock.adjust_hue)
-    changes = stream(0).uniform(-augmentations.STRENGTHS, augmentations.STRENGTHS, (24, 4))
+    changes = rng_for(0).uniform(-augmentations.STRENGTHS, augmentations.STRENGTHS, (24, 4))
     orders = np.array([order for order in np.ndindex(4, 4, 4, 4) if len(set(order)) == 4])
     for found, crop, change, order in zip(
         augmentations.jitter(CROPS, changes, orders), CROPS, changes, orders, strict=True
@@ -112,7 +113,7 @@ def test_blur_and_grey_equal_torchvisions():
 
 def test_each_crop_gets_its_own_draw_at_the_papers_rates():
     crop = CROPS[0]
-    out = augmentations.augment(crop.repeat(4000, 1, 1, 1), 1, stream(0))
+    out = augmentations.augment(crop.repeat(4000, 1, 1, 1), 1, rng_for(0))
     same, flipped, greyed = (
         each.flatten(1).all(dim=1).float().mean() for each in (out == crop, out == crop.flip(2), out[:, 0] == out[:, 1])
     )

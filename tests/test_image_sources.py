@@ -14,12 +14,12 @@ from helpers import SHARED_IMAGES
 from PIL import Image
 
 from envmap import EnvmapError
-from envmap.images import cache, decoding
 from envmap.images.config import DataConfig, EpisodeConfig
-from envmap.images.datasets import open_images
-from envmap.images.decoding import Decoding
-from envmap.images.sources import SOURCES, Picture
-from envmap.images.splits import split_classes
+from envmap.images.data import cache, decoding
+from envmap.images.data.datasets import open_images
+from envmap.images.data.decoding import Decoding
+from envmap.images.data.sources import SOURCES, Picture
+from envmap.images.data.splits import split_classes
 
 SPLITS = ("train", "valid", "test")
 PARTIAL = EpisodeConfig("partial", 28)

@@ -13,12 +13,12 @@ from torch.distributions import Normal, kl_divergence
 import envmap
 from envmap.config import EvalConfig, Schedule
 from envmap.core.placement import Parts
-from envmap.core.seeding import stream
-from envmap.grid.answers import WHOLE_WALK
-from envmap.grid.contestants import Trained
-from envmap.grid.inputs import patches_of
-from envmap.grid.sampling import sample_task
-from envmap.grid.scoring import score
+from envmap.core.seeding import rng_for
+from envmap.grid.evaluation.learned import LearnedMethod
+from envmap.grid.evaluation.methods import WHOLE_WALK
+from envmap.grid.evaluation.scoring import score
+from envmap.grid.model.inputs import patches_of
+from envmap.grid.tasks.sampling import sample_task
 from envmap.learners.base import LiveLearner
 from envmap.learners.poem import PaperPoem
 from envmap.learners.registry import LEARNERS
@@ -30,16 +30,16 @@ ENCODERS = ["placed", "appended"]
 
 
 @pytest.fixture(scope="module")
-def trials(small_team):
-    return small_team.trials(EvalConfig(tasks=10, ways=6), "valid")
+def eval_tasks(small_agents):
+    return small_agents.eval_tasks(EvalConfig(tasks=10, ways=6), "valid")
 
 
 def task_for(network, episodes, seed=0, config=SMALL_TASKS):
-    return sample_task(episodes, config, network.inputs, network.drops_repeats, stream(seed))
+    return sample_task(episodes, config, network.inputs, network.drops_repeats, rng_for(seed))
 
 
 @pytest.mark.parametrize("name", [name for name, learner in LEARNERS.items() if learner.meta_trained])
-def test_every_learner_learns(name, small_episodes, trials, tmp_path):
+def test_every_learner_learns(name, small_episodes, eval_tasks, tmp_path):
     network = untrained(name)
 
     def measure():
@@ -47,7 +47,7 @@ def test_every_learner_learns(name, small_episodes, trials, tmp_path):
             tasks = [task_for(network.eval(), small_episodes, 1000 + n)[0] for n in range(10)]
             logits = [network.learner.predict(network.learner.infer(t.support), t.queries) for t in tasks]
         loss = torch.nn.functional.cross_entropy(torch.cat(logits), torch.cat([task.labels for task in tasks]))
-        return loss, score(Trained(network), trials, [WHOLE_WALK]).metrics()
+        return loss, score(LearnedMethod(network), eval_tasks, [WHOLE_WALK]).metrics()
 
     loss_before, _ = measure()
     schedule = Schedule(steps=200, validations=0)
@@ -66,16 +66,16 @@ def test_every_learner_learns(name, small_episodes, trials, tmp_path):
         assert metrics["seen_accuracy"]["mean"] > 0.98 and metrics["unseen_accuracy"]["mean"] > 0.8
 
 
-def test_finetune_learns_within_a_task(trials):
-    assert score(Trained(untrained("finetune")), trials).metrics()["recognition"]["mean"] > 0.25
+def test_finetune_learns_within_a_task(eval_tasks):
+    assert score(LearnedMethod(untrained("finetune")), eval_tasks).metrics()["recognition"]["mean"] > 0.25
 
 
 @pytest.mark.parametrize("encoder", ENCODERS)
 @pytest.mark.parametrize("name", LEARNERS)
-def test_a_query_does_not_depend_on_the_others(name, encoder, trials):
-    contestant, trial = Trained(untrained(name, encoder=encoder).eval()), trials[0]
-    few = replace(trial, views=trial.views[7:9], poses=trial.poses[7:9], labels=trial.labels[7:9])
-    together, _, alone = contestant.answer([trial, trials[1], few], [], False).scores
+def test_a_query_does_not_depend_on_the_others(name, encoder, eval_tasks):
+    method, task = LearnedMethod(untrained(name, encoder=encoder).eval()), eval_tasks[0]
+    few = replace(task, views=task.views[7:9], poses=task.poses[7:9], labels=task.labels[7:9])
+    together, _, alone = method.predict([task, eval_tasks[1], few], [], False).scores
     np.testing.assert_allclose(together[7:9], alone, rtol=1e-4, atol=1e-4)
     assert np.ptp(together, axis=1).max() > 1e-3
 
@@ -92,10 +92,10 @@ def test_step_by_step_equals_batched_whatever_the_lengths(name, encoder, small_e
 
 
 @pytest.mark.parametrize("name", ["poem", "gru"])
-def test_the_live_mapper_equals_what_is_trained(name, trials):
-    contestant, trial = Trained(untrained(name).eval()), trials[0]
-    batched = contestant.network.learner.predict(contestant._infer(trial), contestant._queries(trial))
-    np.testing.assert_allclose(contestant.answer([trial], [], False).scores[0], batched.detach(), rtol=1e-4, atol=1e-4)
+def test_the_live_mapper_equals_what_is_trained(name, eval_tasks):
+    method, task = LearnedMethod(untrained(name).eval()), eval_tasks[0]
+    batched = method.network.learner.predict(method._infer(task), method._queries(task))
+    np.testing.assert_allclose(method.predict([task], [], False).scores[0], batched.detach(), rtol=1e-4, atol=1e-4)
 
 
 def test_the_gru_equals_torchs_own_on_a_padded_batch(small_episodes):

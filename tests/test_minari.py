@@ -6,7 +6,7 @@ import pytest
 from helpers import DOOR_KEY, stock_walk
 from minigrid.wrappers import FullyObsWrapper, ImgObsWrapper
 
-from envmap.grid.shards import StoredEpisodes, shard_path
+from envmap.grid.data.shards import StoredEpisodes, shard_path
 
 minari = pytest.importorskip("minari", reason="needs the minari extra")
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:minari")

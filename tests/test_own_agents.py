@@ -8,7 +8,7 @@ import pytest
 from minigrid.wrappers import FlatObsWrapper, ImgObsWrapper
 from stable_baselines3 import PPO
 
-from envmap.grid.shards import StoredEpisodes
+from envmap.grid.data.shards import StoredEpisodes
 
 EMPTY = "MiniGrid-Empty-5x5-v0"
 

@@ -16,10 +16,10 @@ from safetensors import safe_open
 
 import envmap
 from envmap import storage
-from envmap.grid.scoring import MapScores
-from envmap.grid.shards import StoredEpisodes
+from envmap.grid.data.shards import StoredEpisodes
+from envmap.grid.evaluation.scoring import MapScores
 from envmap.training.runs import Summary
-from envmap.workflows.comparison.running import kept_scores
+from envmap.workflows.common.comparing import kept_scores
 
 VERSION_1 = ROOT / "tests/fixtures/v1"
 FIXTURE_ENV = "MiniGrid-LavaGapS5-v0"

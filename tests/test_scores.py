@@ -9,13 +9,13 @@ from helpers import REPLAY, SMALL, stock_walk
 from scipy import stats
 
 import envmap
-from envmap.agents.team import Team
+from envmap.agents.registry import AgentPair
 from envmap.config import EvalConfig
-from envmap.grid.answers import WHOLE_WALK
-from envmap.grid.cells import CODES, kinds_of
-from envmap.grid.references.bayes import Bayes
-from envmap.grid.references.crossing import all_layouts
-from envmap.grid.worlds import World
+from envmap.grid.evaluation.methods import WHOLE_WALK
+from envmap.grid.evaluation.references.bayes import Bayes
+from envmap.grid.evaluation.references.crossing import all_layouts
+from envmap.grid.world.cells import CODES, kinds_of
+from envmap.grid.world.worlds import World
 from envmap.reports.calibration import bin_totals, pooled_calibration
 from envmap.reports.intervals import jackknife, mean_of
 from envmap.reports.scores import share_right
@@ -66,27 +66,29 @@ def test_bayes_equals_brute_force_over_stock_minigrid():
     world, env = World.named(env_id), gym.make(env_id).unwrapped
     seeds = {stock_walk(env_id, seed, steps=0)[2].tobytes(): seed for seed in range(400)}.values()
     assert len(seeds) == 42
-    (trial,) = Team.named(world, "shortest-path", "random").trials(EvalConfig(tasks=1, ways=3, queries=20), "test")
-    answers = Bayes(world).answer([trial], [2, WHOLE_WALK], paste=False)
+    (task,) = AgentPair.named(world, "shortest-path", "random").eval_tasks(
+        EvalConfig(tasks=1, ways=3, queries=20), "test"
+    )
+    predictions = Bayes(world).predict([task], [2, WHOLE_WALK], paste=False)
 
-    for way, walk in enumerate(trial.walks):
+    for way, walk in enumerate(task.walks):
         replays = {seed: stock_walk(env_id, seed, actions=walk.actions) for seed in seeds}
         early = np.array(
             [grids[0] for views, _, grids in replays.values() if np.array_equal(views[:2], walk.views[:2])]
         )
-        share_as_drawn = (early == CODES[answers.maps[2].kinds[way]]).all(axis=-1).mean(axis=0)
-        np.testing.assert_allclose(answers.maps[2].confidence[way], share_as_drawn)
+        share_as_drawn = (early == CODES[predictions.maps[2].kinds[way]]).all(axis=-1).mean(axis=0)
+        np.testing.assert_allclose(predictions.maps[2].confidence[way], share_as_drawn)
 
         possible = [seed for seed, (views, *_) in replays.items() if np.array_equal(views, walk.views)]
         shown = np.zeros(20)
         for seed in possible:
             env.reset(seed=seed)
-            for n, (x, y, direction) in enumerate(trial.poses.tolist()):
+            for n, (x, y, direction) in enumerate(task.poses.tolist()):
                 env.agent_pos, env.agent_dir = (x, y), direction
                 free = env.grid.get(x, y) is None and [x, y, direction] not in walk.poses.tolist()
-                shown[n] += free and np.array_equal(env.gen_obs()["image"], trial.views[n])
+                shown[n] += free and np.array_equal(env.gen_obs()["image"], task.views[n])
         poses_left = 4 * (49 - 6 - 1) - (len(walk.first_visits) - 1)  # less the river and the goal
-        np.testing.assert_allclose(answers.scores[0][:, way], shown / len(possible) / poses_left)
+        np.testing.assert_allclose(predictions.scores[0][:, way], shown / len(possible) / poses_left)
 
 
 def test_the_shipped_mapper_lies_between_the_floor_and_the_ceiling():

@@ -10,14 +10,14 @@ from helpers import CLUTTER, CROSSING
 from minigrid.wrappers import RGBImgPartialObsWrapper
 
 import envmap
-from envmap.core.seeding import stream
-from envmap.grid.cells import CODES, WALKABLE, kinds_of
-from envmap.grid.layouts import Bank, draw_layouts, layouts_at, split_note
-from envmap.grid.loading import choose_world
-from envmap.grid.sight import footprints, look
-from envmap.grid.simulator import Simulator, StockBatch, start_batch
-from envmap.grid.tiles import draw_grid, draw_view
-from envmap.grid.worlds import World
+from envmap.core.seeding import rng_for
+from envmap.grid.mapping.loading import choose_world
+from envmap.grid.world.cells import CODES, WALKABLE, kinds_of
+from envmap.grid.world.layouts import Bank, draw_layouts, layouts_at, split_note
+from envmap.grid.world.sight import footprints, look
+from envmap.grid.world.simulator import Simulator, StockBatch, start_batch
+from envmap.grid.world.tiles import draw_grid, draw_view
+from envmap.grid.world.worlds import World
 
 WORLDS = {
     CROSSING: 6,
@@ -104,7 +104,7 @@ def test_tiles_equal_stock_pictures(env_id):
 @pytest.mark.parametrize(("split", "digits"), [("test", {0, 1}), ("valid", {2}), ("train", set(range(3, 10)))])
 def test_layouts_are_split_by_their_hash(crossing, split, digits):
     env, found = gym.make(CROSSING), set()
-    for layout in draw_layouts(crossing, split, 60, stream(0)):
+    for layout in draw_layouts(crossing, split, 60, rng_for(0)):
         env.reset(seed=layout.seed)
         found.add(int(hashlib.sha256(env.unwrapped.grid.encode().tobytes()).hexdigest()[:16], 16) % 10)
     assert found == digits and split_note(crossing, split) is None
@@ -112,7 +112,7 @@ def test_layouts_are_split_by_their_hash(crossing, split, digits):
 
 def test_a_world_of_one_layout_says_so():
     world = World.named("MiniGrid-DistShift1-v0")
-    assert len(draw_layouts(world, "valid", 3, stream(0))) == 3
+    assert len(draw_layouts(world, "valid", 3, rng_for(0))) == 3
     assert "too few layouts" in split_note(world, "test")
 
 

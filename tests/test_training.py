@@ -13,9 +13,9 @@ from helpers import SMALL, believe, same_weights, signal_at_call, stock_walk
 
 import envmap
 from envmap import EnvmapError
-from envmap.agents.vec_env import RoleVecEnv
+from envmap.agents.ppo.vec_env import RoleVecEnv
 from envmap.bundled import shipped
-from envmap.grid.network import MapNetwork
+from envmap.grid.model.network import MapNetwork
 from envmap.training.runs import locked
 
 TINY = "MiniGrid-LavaGapS6-v0"

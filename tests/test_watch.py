@@ -12,10 +12,10 @@ import pygame
 import pytest
 from PIL import ImageGrab
 
-from envmap.agents.team import load_agent
-from envmap.grid.panels import TRAIL
+from envmap.agents.registry import load_agent
+from envmap.grid.rendering.panels import TRAIL
 from envmap.reports.layout import PAPER
-from envmap.workflows.watch import LiveWalk
+from envmap.workflows.maps.watch import LiveWalk
 
 
 def test_without_a_display_it_points_to_render(cli, monkeypatch):

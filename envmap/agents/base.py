@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from envmap.grid.cells import ENDS_WALK, kinds_of
-from envmap.grid.episodes import Policy, Walk, record_walks
-from envmap.grid.layouts import Bank, Layout
-from envmap.grid.sight import own_cell
-from envmap.grid.simulator import FORWARD, RIGHT, Batch, start_batch
-from envmap.grid.worlds import World
+from envmap.grid.data.walks import Policy, Walk, record_walks
+from envmap.grid.world.cells import ENDS_WALK, kinds_of
+from envmap.grid.world.layouts import Bank, Layout
+from envmap.grid.world.sight import own_cell
+from envmap.grid.world.simulator import FORWARD, RIGHT, Batch, start_batch
+from envmap.grid.world.worlds import World
 
 
 class Agent(ABC):

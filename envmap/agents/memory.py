@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from envmap.grid.cells import EMPTY, UNSEEN, kinds_of
-from envmap.grid.sight import footprints, own_cell
+from envmap.grid.world.cells import EMPTY, UNSEEN, kinds_of
+from envmap.grid.world.sight import footprints, own_cell
 
 
 class Memory:

@@ -34,7 +34,7 @@ def train(
     as_json: o.Json = False,
 ) -> None:
     """Train a PPO agent, and score it on validation layouts."""
-    from envmap.workflows.agents import train_agent
+    from envmap.workflows.maps.agents import train_agent
 
     arguments = o.env_args_of(env_args)
     show(
@@ -56,7 +56,7 @@ def evaluate(
     as_json: o.Json = False,
 ) -> None:
     """Score an agent: success, path ratio and coverage."""
-    from envmap.workflows.agents import evaluate_agent
+    from envmap.workflows.maps.agents import evaluate_agent
 
     show(
         lambda: evaluate_agent(agent, env, episodes, seed, split, o.env_args_of(env_args), device, allow_pickle),

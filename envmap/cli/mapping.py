@@ -20,7 +20,7 @@ def demo(
     as_json: o.Json = False,
 ) -> None:
     """Map an unseen maze with the shipped models, as a GIF."""
-    from envmap.workflows import render
+    from envmap.workflows.maps import render
 
     show(partial(render.demo, out, env, seed, device), as_json)
 
@@ -43,7 +43,7 @@ def render(
     as_json: o.Json = False,
 ) -> None:
     """Draw a mapper at work on test layouts."""
-    from envmap.workflows.render import render
+    from envmap.workflows.maps.render import render
 
     job = partial(render, model, out, env, agent, seed, steps, paste, learner, o.env_args_of(env_args), device)
     show(partial(job, allow_pickle, until_errors), as_json)
@@ -66,7 +66,7 @@ def watch(
 ) -> None:
     """Watch the map grow in a window, or walk the maze yourself."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    from envmap.workflows.watch import watch
+    from envmap.workflows.maps.watch import watch
 
     job = partial(watch, model, env, agent, seed, speed, learner, o.env_args_of(env_args), device)
     show(partial(job, allow_pickle, until_errors), as_json)
@@ -92,7 +92,7 @@ def explore(
     as_json: o.Json = False,
 ) -> None:
     """Compare explorers by how soon they get the map right."""
-    from envmap.workflows.explore import explore, lines
+    from envmap.workflows.maps.explore import explore, lines
 
     config, names = ExploreConfig(episodes, steps, until_errors, seed), None if agents is None else o.names_in(agents)
     job = partial(
@@ -122,7 +122,7 @@ def evaluate(
     as_json: o.Json = False,
 ) -> None:
     """Score recognition, maps and calibration."""
-    from envmap.workflows.evaluate import evaluate
+    from envmap.workflows.maps.evaluate import evaluate
 
     job = partial(
         evaluate,
@@ -147,6 +147,6 @@ def evaluate(
 
 def catalogue(as_json: o.Json = False) -> None:
     """List the shipped models, the learners and the references."""
-    from envmap.workflows.catalogue import catalogue
+    from envmap.workflows.maps.catalogue import catalogue
 
     show(catalogue, as_json, catalogue_lines)

@@ -27,7 +27,7 @@ def export(
     as_json: o.Json = False,
 ) -> None:
     """Write stored episodes as a Minari dataset."""
-    from envmap.workflows.exchange import export_episodes
+    from envmap.workflows.maps.exchange import export_episodes
 
     show(lambda: export_episodes(data, out, env, force), as_json)
 
@@ -46,7 +46,7 @@ def import_(
     as_json: o.Json = False,
 ) -> None:
     """Replay a MiniGrid dataset into episodes for `train --data`."""
-    from envmap.workflows.exchange import import_episodes
+    from envmap.workflows.maps.exchange import import_episodes
 
     arguments = o.env_args_of(env_args)
     show(lambda: import_episodes(dataset, out, env, query, seed, arguments, allow_pickle, resume, force), as_json)

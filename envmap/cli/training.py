@@ -30,7 +30,7 @@ def collect(
     as_json: o.Json = False,
 ) -> None:
     """Store walks on training layouts, for `train --data`."""
-    from envmap.workflows.collect import collect
+    from envmap.workflows.maps.collect import collect
 
     job = partial(collect, env, out, episodes, support, query, seed, o.env_args_of(env_args), device, resume, force)
     show(partial(job, allow_pickle), as_json)
@@ -67,7 +67,7 @@ def train(
     as_json: o.Json = False,
 ) -> None:
     """Train a learner and its map decoder."""
-    from envmap.workflows.train import train
+    from envmap.workflows.maps.train import train
 
     job = partial(
         train,
@@ -124,8 +124,8 @@ def compare(
 ) -> None:
     """Train learners by seeds on the same tasks, and write a report."""
     from envmap.training.runs import check_flags
-    from envmap.workflows.comparison.compare import compare
-    from envmap.workflows.comparison.map_report import REPORT
+    from envmap.workflows.maps.compare import compare
+    from envmap.workflows.maps.compare_report import REPORT
 
     check_flags(resume, force)
     job = partial(
@@ -170,7 +170,7 @@ def pipeline(
     as_json: o.Json = False,
 ) -> None:
     """Make agents, a mapper, scores and pictures from nothing."""
-    from envmap.workflows.pipeline import pipeline
+    from envmap.workflows.maps.pipeline import pipeline
 
     show(
         partial(

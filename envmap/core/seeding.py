@@ -9,14 +9,14 @@ import numpy as np
 import torch
 
 
-def stream(*key: int | str) -> np.random.Generator:
+def rng_for(*key: int | str) -> np.random.Generator:
     """A generator that depends on `key` only, such as (seed, "tasks", step)."""
     return np.random.default_rng([zlib.crc32(k.encode()) if isinstance(k, str) else int(k) for k in key])
 
 
 def seed_torch(device: torch.device, *key: int | str) -> None:
     """Seed torch's global generators. Call it inside `borrowed_generators`."""
-    seed = int(stream(*key).integers(2**63))
+    seed = int(rng_for(*key).integers(2**63))
     if device.type == "cpu":
         torch.default_generator.manual_seed(seed)  # far cheaper than seeding every backend
     else:

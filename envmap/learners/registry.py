@@ -28,10 +28,10 @@ LEARNERS: dict[str, type[Learner]] = {
 }
 
 # What `--preset paper` swaps in. Other learners have no form in that paper's map experiment.
-PAPER_FORMS: dict[type[Learner], type[Learner]] = {Poem: PaperPoem, ProtoNet: PaperProtoNet, Gru: PaperGru}
+PAPER_VARIANTS: dict[type[Learner], type[Learner]] = {Poem: PaperPoem, ProtoNet: PaperProtoNet, Gru: PaperGru}
 # POEM gains the learned weights that ProtoNet and the GRU always have.
-CONV_FORMS: dict[type[Learner], type[Learner]] = {Poem: AnyGridPoem}
-IMAGE_FORMS: dict[type[Learner], type[Learner]] = {Poem: TemperedPoem}
+CONV_VARIANTS: dict[type[Learner], type[Learner]] = {Poem: AnyGridPoem}
+IMAGE_VARIANTS: dict[type[Learner], type[Learner]] = {Poem: TemperedPoem}
 
 LearnerName = str | type[Learner]
 

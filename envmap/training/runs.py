@@ -51,31 +51,31 @@ class Summary:
         return cls(position.step, round(position.seconds, 1), parameters, position.curve, metrics)
 
 
-def manifest_path(folder: Path, kind: str, finished: bool = True) -> Path:
-    return folder / (f"{kind}.json" if finished else f"{kind}.plan.json")
+def manifest_path(folder: Path, run_type: str, finished: bool = True) -> Path:
+    return folder / (f"{run_type}.json" if finished else f"{run_type}.plan.json")
 
 
-def is_finished(folder: Path, kind: str) -> bool:
-    return manifest_path(folder, kind).is_file()
+def is_finished(folder: Path, run_type: str) -> bool:
+    return manifest_path(folder, run_type).is_file()
 
 
-def finished_manifest(folder: Path, kind: str) -> Path:
-    if is_finished(folder, kind):
-        return manifest_path(folder, kind)
-    if manifest_path(folder, kind, finished=False).exists():
+def finished_manifest(folder: Path, run_type: str) -> Path:
+    if is_finished(folder, run_type):
+        return manifest_path(folder, run_type)
+    if manifest_path(folder, run_type, finished=False).exists():
         raise EnvmapError(f"The run in {folder} has not finished. Run its command again with --resume.")
-    raise EnvmapError(f"{folder} has no {kind}.json, so it is not an envmap {kind} folder. Check the path.")
+    raise EnvmapError(f"{folder} has no {run_type}.json, so it is not an envmap {run_type} folder. Check the path.")
 
 
-def check_output(folder: Path, kind: str, resume: bool, force: bool) -> None:
+def check_output(folder: Path, run_type: str, resume: bool, force: bool) -> None:
     """Fail unless a run of this kind may start or go on in `folder`. Writes nothing."""
     check_flags(resume, force)
     checkpoint_interval()  # a bad value is refused before anything is written
-    storage.check_writable(manifest_path(folder, kind))
-    if is_finished(folder, kind):
+    storage.check_writable(manifest_path(folder, run_type))
+    if is_finished(folder, run_type):
         require(resume or force, f"{folder} holds a finished run. Choose another --out, or replace it with --force.")
-    elif not manifest_path(folder, kind, finished=False).exists():
-        taken = next((path for pattern in _OUTPUTS[kind] for path in folder.glob(pattern)), None)
+    elif not manifest_path(folder, run_type, finished=False).exists():
+        taken = next((path for pattern in _OUTPUTS[run_type] for path in folder.glob(pattern)), None)
         require(taken is None, f"{taken} belongs to something else and would be overwritten. Choose another --out.")
     elif not (resume or force):
         with locked(folder):  # if it is still running, that is the thing to say
@@ -86,34 +86,34 @@ def check_flags(resume: bool, force: bool) -> None:
     require(not (resume and force), "--resume and --force contradict each other. Give one of them.")
 
 
-def stored_plan(folder: Path, kind: str, shape: type[T]) -> T | None:
+def stored_plan(folder: Path, run_type: str, shape: type[T]) -> T | None:
     """The plan of the run in `folder`, finished or not, if there is one."""
-    paths = (manifest_path(folder, kind, finished) for finished in (True, False))
-    return next((storage.read_record(path, kind, shape) for path in paths if path.is_file()), None)
+    paths = (manifest_path(folder, run_type, finished) for finished in (True, False))
+    return next((storage.read_record(path, run_type, shape) for path in paths if path.is_file()), None)
 
 
-def check_plan(folder: Path, kind: str, plan: Any) -> None:
+def check_plan(folder: Path, run_type: str, plan: Any) -> None:
     """Fail if `folder` holds a run with another plan."""
-    stored = stored_plan(folder, kind, type(plan)) or plan
+    stored = stored_plan(folder, run_type, type(plan)) or plan
     for name, was, now in _differences(storage.plain(stored), storage.plain(plan)):
         raise EnvmapError(f"The run in {folder} has {name} {was}, not {now}. Repeat its settings, or use --force.")
 
 
 @contextmanager
-def claim(folder: Path, kind: str, plan: Any, resume: bool, force: bool, ranks: Ranks = ALONE) -> Iterator[bool]:
+def claim(folder: Path, run_type: str, plan: Any, resume: bool, force: bool, ranks: Ranks = ALONE) -> Iterator[bool]:
     """Hold `folder` for the run that the dataclass `plan` describes. Yields whether any work is left.
 
     The run is marked finished when the block ends without an exception.
     """
-    planned, finished = manifest_path(folder, kind, finished=False), manifest_path(folder, kind)
+    planned, finished = manifest_path(folder, run_type, finished=False), manifest_path(folder, run_type)
 
     def begin() -> bool:
-        check_output(folder, kind, resume, force)  # again, now that nobody else can change it
+        check_output(folder, run_type, resume, force)  # again, now that nobody else can change it
         if force:
-            _clear(folder, kind)
-        check_plan(folder, kind, plan)
+            _clear(folder, run_type)
+        check_plan(folder, run_type, plan)
         if not finished.exists():
-            storage.write_record(planned, kind, plan)
+            storage.write_record(planned, run_type, plan)
         return not finished.exists()
 
     require(
@@ -130,10 +130,10 @@ def claim(folder: Path, kind: str, plan: Any, resume: bool, force: bool, ranks: 
 
 
 def summarised(
-    folder: Path, kind: str, plan: Any, train: Callable[[], Summary], resume: bool, force: bool, ranks: Ranks
+    folder: Path, run_type: str, plan: Any, train: Callable[[], Summary], resume: bool, force: bool, ranks: Ranks
 ) -> Summary:
     """The summary of the run in `folder`, which `train` makes unless the run has finished."""
-    with claim(folder, kind, plan, resume, force, ranks) as work_left:
+    with claim(folder, run_type, plan, resume, force, ranks) as work_left:
         if work_left:
             summary = train()
             ranks.from_writer(lambda: storage.write_record(folder / SUMMARY, "summary", summary))
@@ -162,12 +162,12 @@ def locked(folder: Path, ranks: Ranks = ALONE) -> Iterator[None]:
         lock.release()
 
 
-def _clear(folder: Path, kind: str) -> None:
+def _clear(folder: Path, run_type: str) -> None:
     # Marked unfinished first, so that a crash half-way leaves a run that --force can still clear.
-    planned = manifest_path(folder, kind, finished=False)
-    if is_finished(folder, kind):
-        manifest_path(folder, kind).replace(planned)
-    for path in [path for pattern in _OUTPUTS[kind] for path in folder.glob(pattern)]:
+    planned = manifest_path(folder, run_type, finished=False)
+    if is_finished(folder, run_type):
+        manifest_path(folder, run_type).replace(planned)
+    for path in [path for pattern in _OUTPUTS[run_type] for path in folder.glob(pattern)]:
         if path.is_dir():
             shutil.rmtree(path)
         else:

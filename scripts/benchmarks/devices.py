@@ -5,22 +5,22 @@ from itertools import count
 import torch
 
 from benchmarks.timing import Figures, Job, fresh_compiler_cache, in_turns, seconds
-from envmap.agents.team import Team
+from envmap.agents.registry import AgentPair
 from envmap.config import DEFAULT_ENV, TrainConfig
 from envmap.core.devices import resolve_device
-from envmap.grid.network import MapNetwork
-from envmap.grid.worlds import World
+from envmap.grid.model.network import MapNetwork
+from envmap.grid.world.worlds import World
 from envmap.learners.poem import Poem
 from envmap.training.descent import Descent
-from envmap.workflows.fitting import objective_of, plan_training, streamed
+from envmap.workflows.maps.training_job import collected_episodes, objective_of, plan_training
 
 STEPS = 20
 
 
 def steps_on(device: torch.device, compiled: bool = False) -> Job:
-    team, config, numbers = Team.named(World.named(DEFAULT_ENV)), TrainConfig(), count()
-    network = MapNetwork(plan_training(config, team), Poem, device)
-    episodes = streamed(network.manifest, [team])(0)
+    agents, config, numbers = AgentPair.named(World.named(DEFAULT_ENV)), TrainConfig(), count()
+    network = MapNetwork(plan_training(config, agents), Poem, device)
+    episodes = collected_episodes(network.manifest, [agents])(0)
     if compiled:  # every task has its own number of views and of cells in them
         network.losses = torch.compile(network.losses, dynamic=True)  # type: ignore[method-assign]
     descent = Descent(network, objective_of(network, lambda step: episodes), config.schedule, 0)

@@ -11,10 +11,10 @@ import torch
 from PIL import Image
 
 from benchmarks.timing import Figures
-from envmap.core.seeding import stream
-from envmap.images.datasets import DECODED_AT_ONCE, open_images
-from envmap.images.network import ImageNetwork
-from envmap.images.samplers import sample_episode
+from envmap.core.seeding import rng_for
+from envmap.images.data.datasets import DECODED_AT_ONCE, open_images
+from envmap.images.model.network import ImageNetwork
+from envmap.images.tasks.samplers import sample_episode
 from envmap.learners.poem import Poem
 from envmap.workflows.fewshot.settings import Settings
 from envmap.workflows.fewshot.train import train
@@ -26,7 +26,7 @@ def make_folder(root: Path, images: int) -> None:
     """Classes are links to one folder, which saves time here and none in decoding."""
     (first := root / "0").mkdir(parents=True)
     for number in range(PER_CLASS):
-        Image.fromarray(stream(number).integers(256, size=(24, 24, 3), dtype=np.uint8)).save(first / f"{number}.bmp")
+        Image.fromarray(rng_for(number).integers(256, size=(24, 24, 3), dtype=np.uint8)).save(first / f"{number}.bmp")
     for way in range(1, images // PER_CLASS):
         (root / str(way)).symlink_to(first)
 
@@ -39,7 +39,7 @@ def episode_share(root: Path, **options: Any) -> float:
     learner, maker, seconds = network.learner, network.task_maker(images), np.zeros(2)
     optimizer = torch.optim.AdamW(learner.parameters(), fused=True)
     for step in range(STEPS):
-        started, rng = time.perf_counter(), stream(step)
+        started, rng = time.perf_counter(), rng_for(step)
         task = maker(sample_episode(images.pools["train"], config.episodes, rng), rng)
         made = time.perf_counter()
         optimizer.zero_grad()
@@ -63,7 +63,7 @@ def many_images() -> Figures:
         settings = Settings("folder", str(root), task="standard", steps=10)
         train(settings, Path(name, "run"))
         pixels = open_images(settings.config().data, settings.config().episodes, []).pixels
-        for rows in np.array_split(stream(0).permutation(len(pixels)), len(pixels) // DECODED_AT_ONCE):
+        for rows in np.array_split(rng_for(0).permutation(len(pixels)), len(pixels) // DECODED_AT_ONCE):
             pixels[rows]  # as a long run would in the end
         return {"decoded_megabytes": [pixels.array.nbytes / 1e6]}
 

@@ -15,15 +15,15 @@ import torch
 
 import envmap
 from benchmarks.timing import Figures, Job, in_turns, job_of, seconds
-from envmap.agents.mapping import InformationGain
-from envmap.agents.team import load_agent
+from envmap.agents.registry import load_agent
+from envmap.agents.scripted.information_gain import InformationGain
 from envmap.config import DEFAULT_ENV, GENERAL_MAPPER, AgentConfig
-from envmap.core.seeding import stream
-from envmap.grid.layouts import Bank, draw_layouts, layouts_at
-from envmap.grid.runner import Runner
-from envmap.grid.sight import look
-from envmap.grid.simulator import Simulator
-from envmap.grid.worlds import World
+from envmap.core.seeding import rng_for
+from envmap.grid.model.runner import Runner
+from envmap.grid.world.layouts import Bank, draw_layouts, layouts_at
+from envmap.grid.world.sight import look
+from envmap.grid.world.simulator import Simulator
+from envmap.grid.world.worlds import World
 from envmap.progress import say
 
 ENVS, STEPS = 256, 500
@@ -31,7 +31,7 @@ LONG_WALK, TIMED_VIEWS = 10_000, 30
 
 
 def stock_steps() -> Job:
-    env, rng = gym.make(DEFAULT_ENV), stream(0)
+    env, rng = gym.make(DEFAULT_ENV), rng_for(0)
     env.reset(seed=0)
 
     def job() -> int:
@@ -44,7 +44,7 @@ def stock_steps() -> Job:
 
 
 def simulator_steps(world: World) -> Job:
-    bank, rng = Bank.of(layouts_at(world, range(4 * ENVS))), stream(0)
+    bank, rng = Bank.of(layouts_at(world, range(4 * ENVS))), rng_for(0)
     simulator = Simulator(world, bank, np.arange(ENVS))
 
     def job() -> int:
@@ -60,7 +60,7 @@ def simulator_steps(world: World) -> Job:
 def envpool_steps() -> Job:
     import envpool
 
-    envs, rng = envpool.make_gymnasium(DEFAULT_ENV, num_envs=ENVS, num_threads=1), stream(0)
+    envs, rng = envpool.make_gymnasium(DEFAULT_ENV, num_envs=ENVS, num_threads=1), rng_for(0)
     envs.reset()
 
     def job() -> int:
@@ -74,7 +74,7 @@ def envpool_steps() -> Job:
 def batched_updates(world: World) -> Job:
     """Along the start of the explorer's walks, where nearly every pose is new."""
     mapper = envmap.load("crossing", device="cpu")
-    walks = load_agent("crossing-explorer").walk(world, layouts_at(world, range(ENVS)), stream(0), TIMED_VIEWS - 1)
+    walks = load_agent("crossing-explorer").walk(world, layouts_at(world, range(ENVS)), rng_for(0), TIMED_VIEWS - 1)
     views, poses = np.stack([walk.views for walk in walks], 1), np.stack([walk.poses for walk in walks], 1)
 
     def job() -> int:
@@ -90,7 +90,7 @@ def batched_updates(world: World) -> Job:
 def live_updates(world: World) -> Job:
     """Along walks to the goal, where every pose is new: a repeated one would cost less."""
     mapper = envmap.load("crossing", device="cpu")
-    walks = load_agent("shortest-path").walk(world, layouts_at(world, range(20)), stream(0))
+    walks = load_agent("shortest-path").walk(world, layouts_at(world, range(20)), rng_for(0))
 
     def job() -> int:
         for walk in walks:
@@ -106,7 +106,7 @@ def live_updates(world: World) -> Job:
 def general_updates(side: int, walked: int) -> Job:
     """The general mapper in an empty room, after `walked` views. All poses differ, and come in random order."""
     mapper, world = envmap.load(GENERAL_MAPPER, device="cpu"), World.named("MiniGrid-Empty-5x5-v0", {"size": side})
-    poses = stream(0).permutation(np.argwhere(np.ones((side - 2, side - 2, 4))))[: walked + TIMED_VIEWS]
+    poses = rng_for(0).permutation(np.argwhere(np.ones((side - 2, side - 2, 4))))[: walked + TIMED_VIEWS]
     poses[:, :2] += 1
     views = look(Bank.of(layouts_at(world, [0])).grids, np.zeros(len(poses)), poses, world.view_size, world.see_through)
     start = mapper.prior(world.size)
@@ -129,7 +129,7 @@ def simulator() -> Figures:
     if not peers:
         say("EnvPool is left out. To compare with it: pip install -e '.[bench]'")
     ours, stock, *pool = in_turns(simulator_steps(world), stock_steps(), *peers)
-    bank = seconds(lambda: Bank.of(draw_layouts(world, "train", AgentConfig.layouts, stream(0))))
+    bank = seconds(lambda: Bank.of(draw_layouts(world, "train", AgentConfig.layouts, rng_for(0))))
     figures = {"steps_per_second": 1 / ours, "stock_steps_per_second": 1 / stock, "times_stock": stock / ours}
     if pool:
         figures |= {"envpool_steps_per_second": 1 / pool[0], "times_envpool": pool[0] / ours}
@@ -188,7 +188,7 @@ def planning() -> Figures:
     layouts = layouts_at(world, range(5))
 
     def job() -> int:
-        return sum(len(agent.walk(world, [layout], stream(0), TIMED_VIEWS)[0].actions) for layout in layouts)
+        return sum(len(agent.walk(world, [layout], rng_for(0), TIMED_VIEWS)[0].actions) for layout in layouts)
 
     planned, stock = in_turns(job, stock_steps(), rounds=7)
     return {"milliseconds": 1e3 * planned, "in_stock_steps": planned / stock}

@@ -10,19 +10,19 @@ import torch
 
 import envmap
 from benchmarks.timing import Figures, alone, seconds
-from envmap.agents.team import Team, load_agent
+from envmap.agents.registry import AgentPair, load_agent
 from envmap.config import COLLECTED_EPISODES, DEFAULT_ENV, RENDERED_STEPS, TaskConfig, TrainConfig
-from envmap.core.seeding import stream
-from envmap.grid.episodes import replay
-from envmap.grid.exploring import error_curves
-from envmap.grid.layouts import layouts_at
-from envmap.grid.network import MapNetwork
-from envmap.grid.worlds import World
+from envmap.core.seeding import rng_for
+from envmap.grid.data.walks import replay
+from envmap.grid.evaluation.exploring import error_curves
+from envmap.grid.model.network import MapNetwork
+from envmap.grid.world.layouts import layouts_at
+from envmap.grid.world.worlds import World
 from envmap.learners.poem import Poem
 from envmap.training.descent import Descent
-from envmap.workflows.collect import collect
-from envmap.workflows.fitting import objective_of, plan_training, streamed
-from envmap.workflows.render import render
+from envmap.workflows.maps.collect import collect
+from envmap.workflows.maps.render import render
+from envmap.workflows.maps.training_job import collected_episodes, objective_of, plan_training
 
 MOVING_BALLS = "MiniGrid-Dynamic-Obstacles-16x16-v0"
 
@@ -43,29 +43,33 @@ def training_from_disk(folder: str, factor: int) -> float:
     return seconds(lambda: envmap.train(data=data, out=out, steps=300, device="cpu"))
 
 
-def stepping(config: TrainConfig, team: Team) -> float:
-    network = MapNetwork(plan_training(config, team), Poem, torch.device("cpu"))
-    descent = Descent(network, objective_of(network, streamed(network.manifest, [team])), config.schedule, 0)
+def stepping(config: TrainConfig, agents: AgentPair) -> float:
+    network = MapNetwork(plan_training(config, agents), Poem, torch.device("cpu"))
+    descent = Descent(
+        network, objective_of(network, collected_episodes(network.manifest, [agents])), config.schedule, 0
+    )
     descent.take(0)
     return seconds(lambda: [descent.take(step) for step in range(1, 11)])
 
 
 def steps_by_ways(factor: int) -> float:
-    return stepping(TrainConfig(tasks=TaskConfig(ways=factor * TaskConfig.ways)), Team.named(World.named(DEFAULT_ENV)))
+    return stepping(
+        TrainConfig(tasks=TaskConfig(ways=factor * TaskConfig.ways)), AgentPair.named(World.named(DEFAULT_ENV))
+    )
 
 
 def steps_by_cells(factor: int) -> float:
     world, config = World.named(DEFAULT_ENV, {"size": 11 if factor == 1 else 35}), TrainConfig()
     return stepping(
-        replace(config, network=replace(config.network, form="conv")), Team.named(world, "frontier", "frontier")
+        replace(config, network=replace(config.network, form="conv")), AgentPair.named(world, "frontier", "frontier")
     )
 
 
 def walking(factor: int) -> float:
     world, agent = World.named(DEFAULT_ENV, {"max_steps": 484 * factor}), load_agent("crossing-explorer")
     layouts = layouts_at(world, range(256))
-    agent.walk(world, layouts, stream(0), 2)
-    return seconds(lambda: agent.walk(world, layouts, stream(0)))
+    agent.walk(world, layouts, rng_for(0), 2)
+    return seconds(lambda: agent.walk(world, layouts, rng_for(0)))
 
 
 def scoring_a_changing_world(factor: int) -> float:

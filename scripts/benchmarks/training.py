@@ -16,20 +16,20 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from benchmarks.timing import Figures, Job, in_turns, job_of, seconds
-from envmap.agents.ppo import QuickPPO, ppo_settings
-from envmap.agents.team import Team
-from envmap.agents.vec_env import RoleVecEnv
+from envmap.agents.ppo.training import QuickPPO, ppo_settings
+from envmap.agents.ppo.vec_env import RoleVecEnv
+from envmap.agents.registry import AgentPair
 from envmap.config import DEFAULT_ENV, AgentConfig, TrainConfig
-from envmap.core.seeding import stream
-from envmap.grid.episodes import Episode
-from envmap.grid.layouts import Bank, layouts_at
-from envmap.grid.network import MapNetwork
-from envmap.grid.sampling import sample_task
-from envmap.grid.worlds import World
+from envmap.core.seeding import rng_for
+from envmap.grid.data.walks import WalkPair
+from envmap.grid.model.network import MapNetwork
+from envmap.grid.tasks.sampling import sample_task
+from envmap.grid.world.layouts import Bank, layouts_at
+from envmap.grid.world.worlds import World
 from envmap.learners.poem import Poem
 from envmap.training.board import BOARD
 from envmap.training.descent import Descent
-from envmap.workflows import fitting
+from envmap.workflows.maps import training_job as fitting
 
 PAPERS_RECOGNITION = 0.811
 
@@ -57,7 +57,7 @@ def ppo() -> Figures:
     steps = 2 * config.envs * config.rollout_steps
 
     def stepping() -> int:
-        for actions in stream(0).integers(3, size=(steps // config.envs, config.envs)):
+        for actions in rng_for(0).integers(3, size=(steps // config.envs, config.envs)):
             ours.step(actions)
         return steps
 
@@ -95,12 +95,12 @@ def _first_success(seed: int) -> tuple[float, int]:
 
 def map_step() -> Figures:
     """Outside the network is cutting the task and making its tensors. Collection comes once in a round of steps."""
-    team, config, cutting = Team.named(World.named(DEFAULT_ENV)), TrainConfig(), [0.0]
-    network = MapNetwork(fitting.plan_training(config, team), Poem, torch.device("cpu"))
-    episodes, per_round = fitting.streamed(network.manifest, [team]), config.stream.steps_per_round
+    agents, config, cutting = AgentPair.named(World.named(DEFAULT_ENV)), TrainConfig(), [0.0]
+    network = MapNetwork(fitting.plan_training(config, agents), Poem, torch.device("cpu"))
+    episodes, per_round = fitting.collected_episodes(network.manifest, [agents]), config.stream.steps_per_round
     descent, rounds = Descent(network, fitting.objective_of(network, episodes), config.schedule, 0), []
 
-    def timed(source: Sequence[Episode], *settings: Any) -> Any:
+    def timed(source: Sequence[WalkPair], *settings: Any) -> Any:
         started, task = time.perf_counter(), sample_task(source, *settings)
         cutting[0] += time.perf_counter() - started
         return task

@@ -10,21 +10,21 @@ from envmap import storage
 from envmap.config import COMPARED_SEEDS, check_count
 from envmap.core.devices import cpu_threads, resolve_device
 from envmap.errors import require
-from envmap.images.cache import digest
 from envmap.images.config import TEST_EPISODES, FewShotConfig
-from envmap.images.datasets import ImageSet, open_images
-from envmap.images.network import FewShotManifest, ImageNetwork
-from envmap.images.scoring import REFERENCES, EpisodeScores, Exam, answerer
+from envmap.images.data.cache import digest
+from envmap.images.data.datasets import ImageSet, open_images
+from envmap.images.evaluation import REFERENCES, EpisodeScores, EvalEpisodes, predictor_of
+from envmap.images.model.network import FewShotManifest, ImageNetwork
 from envmap.learners.poem import Poem
 from envmap.learners.registry import find_learner
 from envmap.progress import say
 from envmap.reports.plots import Plot
 from envmap.training.ranks import joined
 from envmap.training.runs import check_plan, locked
-from envmap.workflows.comparison.figures import curves, precision_figure, write_figures
-from envmap.workflows.comparison.report import Report, machine
-from envmap.workflows.comparison.rows import BASELINE, Row, Run
-from envmap.workflows.comparison.running import attempt, gather, kept_scores, run_folder
+from envmap.workflows.common.comparing import attempt, gather, kept_scores, run_folder
+from envmap.workflows.common.figures import curves, precision_figure, write_figures
+from envmap.workflows.common.report import Report, machine
+from envmap.workflows.common.rows import BASELINE, Row, Run
 from envmap.workflows.fewshot.evaluate import draw_first_episode, exam_facts, open_run
 from envmap.workflows.fewshot.settings import Settings
 from envmap.workflows.fewshot.train import KIND, run_training
@@ -55,7 +55,7 @@ def compare(
     images = open_images(config.data, config.episodes, ("train", "valid", "test"))
     if images.note:
         say(images.note)
-    exam = Exam(images.pools["test"], config.episodes, "test", episodes)
+    exam = EvalEpisodes(images.pools["test"], config.episodes, "test", episodes)
 
     work: dict[tuple[str, int], Callable[[], Run | str]] = {}
     for name in learners:
@@ -87,7 +87,9 @@ def compare(
         return REPORT.write(out, rows, facts, f"{config.data.source}, {config.episodes.task}", *_words(facts), captions)
 
 
-def _run(plan: FewShotManifest, folder: Path, images: ImageSet, exam: Exam, device: str, force: bool) -> Run | str:
+def _run(
+    plan: FewShotManifest, folder: Path, images: ImageSet, exam: EvalEpisodes, device: str, force: bool
+) -> Run | str:
     learner = plan.config.learner
 
     def train() -> None:
@@ -95,7 +97,7 @@ def _run(plan: FewShotManifest, folder: Path, images: ImageSet, exam: Exam, devi
 
     def score() -> EpisodeScores:
         network = open_run(folder, device, learner)
-        return exam.score(answerer(network.learner), network.task_maker(images), learner)
+        return exam.score(predictor_of(network.learner), network.task_maker(images), learner)
 
     asked = digest(images.state, list(exam.pool.classes), exam.config, exam.episodes)
     scores = partial(kept_scores, folder, asked, EpisodeScores, score)
@@ -103,7 +105,7 @@ def _run(plan: FewShotManifest, folder: Path, images: ImageSet, exam: Exam, devi
 
 
 def _figures(
-    folder: Path, rows: Mapping[str, Row], exam: Exam, images: ImageSet, config: FewShotConfig
+    folder: Path, rows: Mapping[str, Row], exam: EvalEpisodes, images: ImageSet, config: FewShotConfig
 ) -> dict[str, str]:
     learning = Plot("training steps", "accuracy (%)", curves(rows, "accuracy", 100), log_x=True)
     figures = {"learning.png": ("Learning curves, on validation episodes.", [learning])} | precision_figure(rows)

@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from envmap.errors import require
-from envmap.images.archives import unpack
 from envmap.images.config import SourceName
-from envmap.images.downloads import DOWNLOADS, SPLITS_URL, fetch
-from envmap.images.sources import SOURCES, root_of
+from envmap.images.data.archives import unpack
+from envmap.images.data.downloads import DOWNLOADS, SPLITS_URL, fetch
+from envmap.images.data.sources import SOURCES, root_of
 from envmap.training.runs import locked
 
 

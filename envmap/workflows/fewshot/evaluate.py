@@ -9,11 +9,11 @@ from envmap.config import Split, check_count, override
 from envmap.core.devices import cpu_threads, resolve_device
 from envmap.errors import require
 from envmap.images.config import TEST_EPISODES, FewShotConfig
-from envmap.images.datasets import ImageSet, open_images
-from envmap.images.network import FewShotManifest, ImageNetwork
-from envmap.images.pictures import episode_picture
-from envmap.images.samplers import check_pool
-from envmap.images.scoring import Exam, answerer
+from envmap.images.data.datasets import ImageSet, open_images
+from envmap.images.evaluation import EvalEpisodes, predictor_of
+from envmap.images.model.network import FewShotManifest, ImageNetwork
+from envmap.images.rendering import episode_picture
+from envmap.images.tasks.samplers import check_pool
 from envmap.learners.registry import stored_learner
 from envmap.progress import say
 from envmap.reports.layout import write_png
@@ -59,17 +59,17 @@ def evaluate(
     if images.note:
         say(images.note)
 
-    exam = Exam(pool, config.episodes, split, episodes, seed)
+    exam = EvalEpisodes(pool, config.episodes, split, episodes, seed)
     result = {"model": str(model), "learner": config.learner, **exam_facts(config, exam, images)}
     with cpu_threads(config.threads):
-        result |= exam.score(answerer(network.learner), network.task_maker(images), str(model)).metrics()
+        result |= exam.score(predictor_of(network.learner), network.task_maker(images), str(model)).metrics()
         if picture:
             draw_first_episode(network, exam, images, picture, config)
             result["picture"] = str(picture)
     return result
 
 
-def exam_facts(config: FewShotConfig, exam: Exam, images: ImageSet) -> dict[str, Any]:
+def exam_facts(config: FewShotConfig, exam: EvalEpisodes, images: ImageSet) -> dict[str, Any]:
     episodes = config.episodes
     facts: dict[str, Any] = {"source": config.data.source, "task": episodes.task, "size": episodes.side}
     facts |= {"crops": episodes.crops} if episodes.partial else {"ways": episodes.ways, "shots": episodes.shots}
@@ -77,7 +77,9 @@ def exam_facts(config: FewShotConfig, exam: Exam, images: ImageSet) -> dict[str,
     return facts | ({"note": images.note} if images.note else {})
 
 
-def draw_first_episode(network: ImageNetwork, exam: Exam, images: ImageSet, path: Path, config: FewShotConfig) -> None:
+def draw_first_episode(
+    network: ImageNetwork, exam: EvalEpisodes, images: ImageSet, path: Path, config: FewShotConfig
+) -> None:
     episode, task = next(exam.tasks(network.task_maker(images)))
     heading = f"{config.data.source}, {config.episodes.task} task   |   {network.manifest.config.learner}"
     write_png(path, episode_picture(network, episode, task, images.pixels, heading))

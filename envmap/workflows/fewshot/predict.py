@@ -11,14 +11,14 @@ from envmap.config import check_count
 from envmap.core.devices import resolve_device
 from envmap.core.seeding import borrowed_generators
 from envmap.errors import require
-from envmap.images.backbones import BackboneChoice, Pretrained
 from envmap.images.config import CROP, LARGEST_SIDE, PRETRAINED_BACKBONE, SMALL_BACKBONE
-from envmap.images.datasets import decoded
-from envmap.images.decoding import Decoding
-from envmap.images.folders import class_folders, pictures_in, tidy
-from envmap.images.scoring import nearest_mean
-from envmap.images.sources import Picture
-from envmap.images.views import task_of, whole_views
+from envmap.images.data.datasets import decoded
+from envmap.images.data.decoding import Decoding
+from envmap.images.data.folders import class_folders, pictures_in, tidy
+from envmap.images.data.sources import Picture
+from envmap.images.evaluation import nearest_mean
+from envmap.images.model.backbones import BackboneChoice, Pretrained
+from envmap.images.tasks.views import task_of, whole_views
 from envmap.reports.tables import as_text, csv_table, markdown_table
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from envmap.config import EncoderName, Preset, override
 from envmap.errors import require
-from envmap.images.backbones import BackboneChoice
 from envmap.images.config import (
     Crops,
     DataConfig,
@@ -16,8 +15,9 @@ from envmap.images.config import (
     TaskName,
     usual_schedule,
 )
-from envmap.images.datasets import ImageSet
-from envmap.images.network import FewShotManifest
+from envmap.images.data.datasets import ImageSet
+from envmap.images.model.backbones import BackboneChoice
+from envmap.images.model.network import FewShotManifest
 
 
 @dataclass(frozen=True)

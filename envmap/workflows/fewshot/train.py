@@ -8,13 +8,13 @@ import torch
 
 from envmap.config import override
 from envmap.core.devices import cpu_threads, resolve_device
-from envmap.core.seeding import stream
-from envmap.images.datasets import ImageSet, open_images
-from envmap.images.distortions import distorted
-from envmap.images.network import FewShotManifest, ImageNetwork
-from envmap.images.samplers import sample_episode
-from envmap.images.scoring import Exam, answerer
-from envmap.images.views import TaskMaker
+from envmap.core.seeding import rng_for
+from envmap.images.data.datasets import ImageSet, open_images
+from envmap.images.evaluation import EvalEpisodes, predictor_of
+from envmap.images.model.network import FewShotManifest, ImageNetwork
+from envmap.images.tasks.samplers import sample_episode
+from envmap.images.tasks.views import TaskMaker
+from envmap.images.transforms.distortions import distorted
 from envmap.learners.base import Learner
 from envmap.learners.poem import precision_spread
 from envmap.learners.registry import find_learner, stored_learner
@@ -82,7 +82,7 @@ def objective_of(network: ImageNetwork, images: ImageSet, maker: TaskMaker, rank
     config, learner = network.manifest.config, network.learner
 
     def objective(step: int) -> dict[str, torch.Tensor]:
-        rng = stream(config.seed, "task", step, rank)
+        rng = rng_for(config.seed, "task", step, rank)
         task = maker(sample_episode(images.pools["train"], config.episodes, rng), rng)
         if not (config.episodes.partial or config.network.pretrained):
             task = distorted(task, config.data.source == "omniglot", rng)
@@ -93,10 +93,10 @@ def objective_of(network: ImageNetwork, images: ImageSet, maker: TaskMaker, rank
 
 def _train(network: ImageNetwork, images: ImageSet, folder: Path, ranks: Ranks) -> Summary:
     config, learner, maker = network.manifest.config, network.learner, network.task_maker(images)
-    exam = Exam(images.pools["valid"], config.episodes, "valid", config.validation_episodes)
+    exam = EvalEpisodes(images.pools["valid"], config.episodes, "valid", config.validation_episodes)
 
     def validate() -> dict[str, float]:
-        accuracy = exam.score(answerer(learner), maker).arrays["accuracy"].mean()
+        accuracy = exam.score(predictor_of(learner), maker).arrays["accuracy"].mean()
         return {"accuracy": float(accuracy)} | precision_spread(learner, [next(exam.tasks(maker))[1].support.views])
 
     if learner.meta_trained:
@@ -104,4 +104,4 @@ def _train(network: ImageNetwork, images: ImageSet, folder: Path, ranks: Ranks) 
         position = fit(network, objective, validate, config.schedule, config.seed, folder, label, ranks)
     else:
         position = skip_fitting(network, folder, ranks)
-    return Summary.of(network, position, exam.score(answerer(learner.eval()), maker).metrics())
+    return Summary.of(network, position, exam.score(predictor_of(learner.eval()), maker).metrics())

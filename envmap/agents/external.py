@@ -1,0 +1,104 @@
+"""The user's own agents: a Python policy, or a stable-baselines3 zip. They act on stock MiniGrid's observations."""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from minigrid.minigrid_env import MiniGridEnv
+
+from envmap.agents.base import Agent
+from envmap.core.seeding import borrowed_generators, seed_torch
+from envmap.errors import EnvmapError, require
+from envmap.grid.data.walks import Policy
+from envmap.grid.sensors.stock_wrappers import KNOWN_WRAPPERS, observer, wrappers_giving
+from envmap.grid.world.simulator import ALL_ACTIONS, Batch, StockBatch
+from envmap.imports import import_object
+
+Pilot = Callable[[], Any]
+"""Gives the next action for one env."""
+
+
+class ExternalAgent(Agent):
+    needs_stock = True
+
+    def __init__(self, name: str, pilot_for: Callable[[MiniGridEnv], Pilot]) -> None:
+        self.name, self.pilot_for = name, pilot_for
+
+    def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
+        assert isinstance(batch, StockBatch)
+        pilots = [self.pilot_for(env) for env in batch.envs]
+
+        def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
+            actions = np.zeros(len(pilots), np.int64)
+            with borrowed_generators():
+                seed_torch(torch.device("cpu"), int(rng.integers(2**31)))  # SB3 samples from the global generator
+                for n in np.flatnonzero(~batch.ended):
+                    actions[n] = self._checked(pilots[n]())
+            return actions
+
+        return act
+
+    def _checked(self, action: Any) -> int:
+        try:
+            if 0 <= operator.index(action) < ALL_ACTIONS:
+                return operator.index(action)
+        except TypeError:
+            pass
+        raise EnvmapError(f"{self.name} returned {action!r}. A policy must return one of MiniGrid's actions, 0 to 6.")
+
+
+def python_agent(name: str) -> ExternalAgent:
+    """`module:policy`: a function from observation to action, a class of such callables, or an SB3 model."""
+    policy: Any = import_object(name)
+    if hasattr(policy, "predict") and hasattr(policy, "observation_space"):
+        return ExternalAgent(name, partial(_sb3_pilot, name, policy))
+    require(callable(policy), f"{name} cannot be called. Name a function from an observation to an action.")
+
+    def pilot_for(env: MiniGridEnv) -> Pilot:
+        own = policy() if isinstance(policy, type) else policy
+        return lambda: own(env.gen_obs())
+
+    return ExternalAgent(name, pilot_for)
+
+
+def zip_agent(path: Path, allow_pickle: bool) -> ExternalAgent:
+    require(path.is_file(), f"Cannot read {path}: there is no such file. Check the path.")
+    require(
+        allow_pickle,
+        f"{path} is a stable-baselines3 zip, whose pickles can run any code. If you trust it, add --allow-pickle.",
+    )
+    from stable_baselines3.common.save_util import load_from_zip_file  # takes a while to load
+
+    try:
+        with borrowed_generators():
+            # The policy alone, which serves every algorithm and reseeds nothing.
+            data: Any
+            data, weights, _ = load_from_zip_file(path, device="cpu")
+            spaces = data["observation_space"], data["action_space"]
+            policy = data["policy_class"](*spaces, lambda progress: 0.0, **data["policy_kwargs"])
+            policy.load_state_dict(weights["policy"])
+    except Exception as error:  # a pickle can fail in any way
+        cause = f"{type(error).__name__}: {error}".partition("\n")[0]
+        raise EnvmapError(f"Cannot open {path} ({cause}). Give a zip that an SB3 model's save() wrote.") from error
+    return ExternalAgent(str(path), partial(_sb3_pilot, str(path), policy))
+
+
+def _sb3_pilot(name: str, model: Any, env: MiniGridEnv) -> Pilot:
+    forms = wrappers_giving(model.observation_space, env)
+    require(
+        forms,
+        f"{name} takes observations of shape {model.observation_space.shape}, which this env does not give under "
+        f"{KNOWN_WRAPPERS}. Check --env, or wrap the model in a my_package.module:policy.",
+    )
+    observe, state = observer(env, forms[0]), None
+
+    def pilot() -> Any:
+        nonlocal state  # of a recurrent policy
+        action, state = model.predict(observe(), state)
+        return action
+
+    return pilot

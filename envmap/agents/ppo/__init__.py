@@ -1,0 +1,1 @@
+"""Agents trained with PPO: their inputs, envs and folders."""

@@ -1,0 +1,74 @@
+"""A trained PPO agent: its folder, and how it acts. Acting needs torch alone."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from envmap import storage
+from envmap.agents.base import Agent, keep_walking
+from envmap.agents.ppo.inputs import PolicyInputs, input_size
+from envmap.config import AgentConfig
+from envmap.core.seeding import borrowed_generators
+from envmap.errors import require
+from envmap.grid.data.walks import Policy
+from envmap.grid.mapping.checks import check_fits
+from envmap.grid.mapping.loading import load
+from envmap.grid.world.simulator import ALL_ACTIONS, NAVIGATION_ACTIONS, Batch
+from envmap.grid.world.worlds import World
+from envmap.training.runs import OWN_MAPPER, finished_manifest
+from envmap.training.weights import rebuilt
+
+
+@dataclass(frozen=True)
+class AgentManifest:
+    world: World
+    config: AgentConfig
+    mapper: str | None = None  # as the user named it
+
+
+def action_count(config: AgentConfig) -> int:
+    return ALL_ACTIONS if config.handles_objects else NAVIGATION_ACTIONS
+
+
+def build_actor(config: AgentConfig, view_size: int) -> nn.Sequential:
+    """The same layers as SB3's MlpPolicy uses from features to action logits."""
+    inputs = input_size(config, view_size)
+    with borrowed_generators():
+        hidden = [nn.Linear(inputs, config.hidden), nn.Tanh(), nn.Linear(config.hidden, config.hidden), nn.Tanh()]
+        return nn.Sequential(*hidden, nn.Linear(config.hidden, action_count(config)))
+
+
+class TrainedAgent(Agent):
+    def __init__(self, name: str, folder: Path) -> None:
+        manifest = storage.read_record(finished_manifest(folder, "agent"), "agent", AgentManifest)
+        self.name, self.world, self.config = name, manifest.world, manifest.config
+        self.actor = rebuilt(lambda: build_actor(self.config, self.world.view_size), folder)
+        self.mapper = load(folder / OWN_MAPPER, "cpu") if self.config.input == "belief" else None
+
+    def check_fits(self, world: World) -> None:
+        if self.mapper:
+            check_fits(self.mapper._manifest, world)
+        require(
+            self.config.input != "view" or world.view_size == self.world.view_size,
+            f"{self.name} reads views of size {self.world.view_size}, not {world.view_size}. Use another agent.",
+        )
+
+    def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
+        self.check_fits(batch.world)
+        explores, envs = self.config.role == "explorer", np.arange(len(batch.poses))
+        policy_inputs = PolicyInputs(self.config, len(envs), batch.world.size, self.mapper)
+
+        def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
+            inputs, visits = policy_inputs.observe(envs, views, poses)
+            with torch.no_grad():
+                logits = self.actor(torch.from_numpy(inputs)).numpy()
+            sampled = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+            if explores:
+                return keep_walking(sampled, views)
+            # The best action, unless that has led in a circle, which only chance can break.
+            return np.where(visits == 1, logits.argmax(axis=1), sampled)
+
+        return act

@@ -1,0 +1,102 @@
+"""Training an agent with stable-baselines3's PPO."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3 import PPO
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import Logger
+from torch import nn
+
+from envmap.agents.ppo.vec_env import RoleVecEnv
+from envmap.config import AgentConfig
+from envmap.core.devices import cpu_threads
+from envmap.core.seeding import borrowed_generators
+from envmap.errors import EnvmapError
+from envmap.progress import progress
+from envmap.training.board import board
+from envmap.training.checkpoints import Checkpointer, Position
+
+
+class QuickPPO(PPO):
+    """Lets the update's matrix products round as bfloat16 may, which opens faster kernels to torch."""
+
+    def train(self) -> None:
+        before = torch.get_float32_matmul_precision()
+        torch.set_float32_matmul_precision("medium")
+        try:
+            super().train()
+        finally:
+            torch.set_float32_matmul_precision(before)
+
+
+def train_ppo(env: RoleVecEnv, config: AgentConfig, folder: Path, device: torch.device) -> Position:
+    """Train from the folder's checkpoint, if it has one, and leave the actor's weights there."""
+    with borrowed_generators(accelerators=True), cpu_threads(1):
+        model = QuickPPO("MlpPolicy", env, device=device, **ppo_settings(config))
+        model.set_logger(Logger(None, []))
+        checkpoints = Checkpointer(folder, model.policy, model.policy.optimizer)
+        position = checkpoints.position
+        model.num_timesteps = position.step
+        with (
+            checkpoints.guarding(),
+            board(folder, position.step) as log,
+            progress(f"{config.role} agent", config.steps, position.step) as report,
+        ):
+
+            def between_rollouts() -> None:
+                position.step, returns = model.num_timesteps, _returns(model)
+                checkpoints.offer()
+                log({f"rollout/{name}": mean for name, mean in returns.items()}, position.step)
+                log(model.logger.name_to_value, position.step)  # the last update's losses
+                report(position.step, ", ".join(f"{name} {mean:.2f}" for name, mean in returns.items()))
+
+            try:
+                remaining = config.steps - position.step
+                model.learn(remaining, BetweenRollouts(between_rollouts), reset_num_timesteps=False)
+            except ValueError as error:  # torch refuses logits that are not finite
+                if not isinstance(error, EnvmapError):
+                    checkpoints.check_finite()
+                raise
+            position.step = model.num_timesteps
+            checkpoints.finish(nn.Sequential(*model.policy.mlp_extractor.policy_net, model.policy.action_net))
+    return position
+
+
+def ppo_settings(config: AgentConfig) -> dict[str, Any]:
+    return {
+        "learning_rate": lambda remaining: config.learning_rate * max(remaining, 0.0),
+        "n_steps": config.rollout_steps,
+        "batch_size": config.batch_size,
+        "n_epochs": config.epochs,
+        "gamma": config.gamma,
+        "ent_coef": config.entropy_bonus,
+        "policy_kwargs": {"net_arch": [config.hidden] * 2, "optimizer_kwargs": {"eps": 1e-5, "fused": True}},
+        "seed": config.seed,
+    }
+
+
+def _returns(model: PPO) -> dict[str, float]:
+    """Of the latest episodes: the task's and the bonus's apart, and any success rate."""
+    episodes = list(model.ep_info_buffer or ())
+    columns = {
+        "task_return": [episode["r"] for episode in episodes],
+        "intrinsic_return": [episode["intrinsic_return"] for episode in episodes],
+        "success": list(model.ep_success_buffer or ()),
+    }
+    return {name: float(np.mean(values)) for name, values in columns.items() if values}
+
+
+class BetweenRollouts(BaseCallback):
+    def __init__(self, call: Callable[[], None]) -> None:
+        super().__init__()
+        self.call = call
+
+    def _on_rollout_start(self) -> None:
+        self.call()
+
+    def _on_step(self) -> bool:
+        return True

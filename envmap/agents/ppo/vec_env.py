@@ -1,0 +1,180 @@
+"""Batches of envs as stable-baselines3 VecEnvs: one for our own PPO agents, and one for users' policies."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
+
+from envmap.agents.base import keep_walking
+from envmap.agents.ppo.inputs import PolicyInputs, input_size
+from envmap.agents.ppo.trained import action_count
+from envmap.config import AgentConfig, AgentInput, Split, check_choice
+from envmap.core.seeding import rng_for
+from envmap.grid.mapping.estimate import Estimate
+from envmap.grid.mapping.loading import choose_world
+from envmap.grid.mapping.mapper import Mapper
+from envmap.grid.rl.wrapper import check_options, shows_objects
+from envmap.grid.world.layouts import Bank, draw_layouts
+from envmap.grid.world.simulator import Outcome, start_batch
+from envmap.grid.world.worlds import World
+
+GOAL_REWARD, STEP_REWARD = 1.0, -0.01
+KNOWN_MAP, LONGEST_IDLE = 0.1, 32  # nats; steps
+
+
+class PolicyVecEnv(VecEnv):
+    """Pays the env's own reward and the config's bonus. An env that ends starts again on a layout of the bank."""
+
+    render_mode = None
+
+    def __init__(self, world: World, bank: Bank, config: AgentConfig, mapper: Mapper | None, actions: int) -> None:
+        self._config, self._rng, self._all = config, rng_for(config.seed, "resets"), np.arange(config.envs)
+        self._batch = start_batch(world, bank, np.zeros_like(self._all))
+        self._inputs = PolicyInputs(config, config.envs, world.size, mapper)
+        self._returns = np.zeros((config.envs, 2))  # of the task and of the bonus
+        inputs = spaces.Box(0, 1, (input_size(config, world.view_size),), np.float32)
+        super().__init__(config.envs, inputs, spaces.Discrete(actions))
+
+    def reset(self) -> np.ndarray:
+        if self._seeds[0] is not None:
+            self._rng = rng_for(self._seeds[0], "resets")
+        self._reset_seeds()
+        return self._restart(self._all)
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = np.asarray(actions)
+
+    def step_wait(self) -> VecEnvStepReturn:
+        batch, entropies = self._batch, self._entropies()
+        outcome = self._judged(batch.step(self._actions))
+        observations, visits = self._inputs.observe(self._all, batch.views, batch.poses)
+        bonus = 1 / visits if self._config.counts_visits else entropies - self._entropies()
+        rewards = np.column_stack([outcome.rewards, self._config.bonus_weight * bonus])
+        self._returns += rewards
+
+        infos = [{"task_reward": task, "intrinsic_reward": intrinsic} for task, intrinsic in rewards.tolist()]
+        done = outcome.terminated | outcome.truncated
+        ended = np.flatnonzero(done)
+        for n in ended:
+            task, intrinsic = self._returns[n].tolist()
+            infos[n] |= {
+                "terminal_observation": observations[n].copy(),
+                "TimeLimit.truncated": not outcome.terminated[n],
+                "task_return": task,
+                "intrinsic_return": intrinsic,
+                "episode": {"r": task, "l": int(batch.steps[n]), "intrinsic_return": intrinsic},
+            }
+        if len(ended):
+            observations[ended] = self._restart(ended)
+        return observations, (self._config.reward_scale * rewards.sum(axis=1)).astype(np.float32), done, infos
+
+    def _judged(self, outcome: Outcome) -> Outcome:
+        return outcome
+
+    def _entropies(self) -> np.ndarray:
+        maps = self._inputs.maps
+        return maps.entropies(self._all) if maps and self._config.bonus == "information" else np.zeros(self.num_envs)
+
+    def _restart(self, envs: np.ndarray) -> np.ndarray:
+        batch = self._batch
+        batch.reset(envs, self._rng.integers(len(batch.bank.grids), size=len(envs)))
+        self._returns[envs] = 0
+        self._inputs.forget(envs)
+        return self._inputs.observe(envs, batch.views[envs], batch.poses[envs])[0]
+
+    def close(self) -> None:
+        """There is nothing to release."""
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        return [getattr(self, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        raise NotImplementedError("These envs are rows of arrays and have no attributes of their own.")
+
+    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
+        raise NotImplementedError("These envs are rows of arrays and have no methods of their own.")
+
+    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]
+
+
+class RoleVecEnv(PolicyVecEnv):
+    """Pays the POEM paper's reward for reaching the goal, or to an explorer nothing but its bonus."""
+
+    def __init__(self, world: World, bank: Bank, config: AgentConfig, mapper: Mapper | None = None) -> None:
+        super().__init__(world, bank, config, mapper, action_count(config))
+        self._lowest, self._lowest_at = np.zeros(config.envs), np.zeros(config.envs, np.int64)
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = keep_walking(actions, self._batch.views) if self._config.role == "explorer" else actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, rewards, done, infos = super().step_wait()
+        for n in np.flatnonzero(done) if self._config.role == "optimal" else ():
+            infos[n]["is_success"] = infos[n]["task_reward"] == GOAL_REWARD
+        return observations, rewards, done, infos
+
+    def _judged(self, outcome: Outcome) -> Outcome:
+        config = self._config
+        if config.role == "optimal":
+            # Failing costs what walking for ever would, or lava would be the cheapest way to stop paying.
+            costs = np.where(outcome.terminated, STEP_REWARD / (1 - config.gamma), STEP_REWARD)
+            return outcome._replace(rewards=np.where(outcome.rewards > 0, GOAL_REWARD, costs))
+        outcome = outcome._replace(rewards=np.zeros(self.num_envs))
+        return self._cut_short(outcome) if config.bonus == "information" else outcome
+
+    def _cut_short(self, outcome: Outcome) -> Outcome:
+        """Once the map is known, or has stopped improving, the rest of an episode would teach nothing."""
+        entropies, steps = self._entropies(), self._batch.steps
+        better = (entropies < self._lowest - KNOWN_MAP) | (steps == 1)
+        self._lowest[better], self._lowest_at[better] = entropies[better], steps[better]
+        idle = steps - self._lowest_at >= LONGEST_IDLE
+        return Outcome(outcome.rewards, outcome.terminated | (entropies < KNOWN_MAP), outcome.truncated | idle)
+
+
+class MapVecEnv(PolicyVecEnv):
+    """`n_envs` envs as under `MapWrapper`, stepped and mapped together, for stable-baselines3.
+
+    Each episode is on one of `layouts` resets of the `split`, which are drawn beforehand.
+    """
+
+    def __init__(
+        self,
+        env: str,
+        mapper: Mapper,
+        n_envs: int = 64,
+        *,
+        observation: AgentInput = "belief",
+        information_bonus: float = 0.0,
+        window: int = AgentConfig.window,
+        split: Split = "train",
+        layouts: int = 2048,
+        seed: int = 0,
+        env_args: Mapping[str, Any] | None = None,
+    ) -> None:
+        world = choose_world(env, env_args)
+        check_options(mapper, world, information_bonus, window)
+        check_choice("observation", observation, AgentInput)
+        check_choice("split", split, Split)
+        config = AgentConfig(
+            seed=seed,
+            layouts=layouts,
+            window=window,
+            envs=n_envs,
+            handles_objects=shows_objects(mapper),
+            input=observation,
+            bonus="information" if information_bonus else None,
+            bonus_weight=information_bonus,
+        )
+        bank = Bank.of(draw_layouts(world, split, layouts, rng_for(seed, "bank")))
+        super().__init__(world, bank, config, mapper, int(world.make().action_space.n))
+
+    @property
+    def estimate(self) -> Estimate:
+        """The maps that go with the latest observations."""
+        assert self._inputs.maps
+        return deepcopy(self._inputs.maps.estimate)

@@ -1,0 +1,150 @@
+"""An explorer that plans on what it has seen, opens doors and fetches keys."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numba import njit
+
+from envmap.agents.base import Agent
+from envmap.agents.memory import Memory
+from envmap.grid.data.walks import STOP, Policy
+from envmap.grid.world.cells import (
+    COLOUR,
+    EMPTY,
+    ENDS_WALK,
+    IS_BOX,
+    IS_DOOR,
+    IS_KEY,
+    IS_LOCKED,
+    PORTABLE,
+    SAFE,
+    SHUT_DOOR,
+    UNSEEN,
+    WALL,
+    unlocks,
+)
+from envmap.grid.world.sight import HEADINGS
+from envmap.grid.world.simulator import DROP, FORWARD, LEFT, PICK_UP, RIGHT, TOGGLE, Batch
+
+# The eight cells around one, in order, starting with a side.
+RING = ((1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1))
+_WORTH_FACING = (np.arange(len(SAFE)) == UNSEEN) | SHUT_DOOR
+
+
+class FrontierAgent(Agent):
+    """Takes the fewest actions to face the nearest unseen cell, and stops when it can see no more.
+
+    Lava and the goal are obstacles to it. Ties are broken at random, so two walks from one reset differ.
+    """
+
+    name = "frontier"
+
+    def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
+        return _exploring(Memory(len(batch.poses), batch.world.size), rng)
+
+
+class FinishingFrontier(FrontierAgent):
+    """For training: in the end it steps onto the goal or lava, so that a mapper learns what lies under an agent."""
+
+    LATEST_TURN = 300  # the step at which it turns to that is drawn evenly up to this
+
+    def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
+        envs = len(batch.poses)
+        memory, turn = Memory(envs, batch.world.size), rng.integers(self.LATEST_TURN, size=envs)
+        explore, moves = _exploring(memory, rng), np.tile((FORWARD, LEFT, RIGHT), (envs, 1))
+
+        def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
+            actions = explore(views, poses)
+            due = np.flatnonzero((batch.steps >= turn) | (actions == STOP))
+            known = memory.known(due)
+            finish, _ = _approach(SAFE[known], ENDS_WALK[known], FORWARD, poses[due], moves[due], HEADINGS)
+            actions[due] = np.where(finish == STOP, actions[due], finish)
+            return actions
+
+        return act
+
+
+def _exploring(memory: Memory, rng: np.random.Generator) -> Policy:
+    envs, actions = np.arange(len(memory.held)), np.zeros(len(memory.held), np.int64)
+
+    def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
+        going = envs[actions != STOP]
+        memory.observe(envs, views, poses)
+        actions[going] = choose_actions(memory.known(going), poses[going], memory.held[going, None, None], rng)
+        return actions.copy()
+
+    return act
+
+
+def choose_actions(known: np.ndarray, poses: np.ndarray, held: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """`known` holds kinds [envs, x, y] as last seen, and `held` [envs, 1, 1] the kinds that the agents carry."""
+    passable, moves = SAFE[known], rng.permuted(np.tile((LEFT, RIGHT, FORWARD), (len(poses), 1)), axis=1)
+    wanted = _WORTH_FACING[known] | (IS_LOCKED[known] & unlocks(held, known))
+    actions, reachable = _approach(passable, wanted, TOGGLE, poses, moves, HEADINGS)
+    if len(stuck := np.flatnonzero(actions == STOP)):
+        for wanted, action in _errands(known[stuck], reachable[stuck], held[stuck]):
+            errand, _ = _approach(passable[stuck], wanted, action, poses[stuck], moves[stuck], HEADINGS)
+            actions[stuck] = np.where(actions[stuck] == STOP, errand, actions[stuck])
+    return actions
+
+
+def _errands(known: np.ndarray, reachable: np.ndarray, held: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
+    """What may open up more of the world, the most urgent first: the cells to face, and what to do there."""
+    around, sides_reachable = _ring(known, WALL), _ring(reachable, False)[::2]
+    sides, locked = around[::2], IS_LOCKED[known] & reachable
+    locked_colours = np.bitwise_or.reduce(locked << COLOUR[known], axis=(1, 2), keepdims=True)  # a bit each
+    keys = IS_KEY[known] & ((locked_colours >> COLOUR[known]) % 2 == 1)
+    hides_more = ~sides_reachable & ((sides == UNSEEN) | IS_DOOR[sides] | SAFE[sides])
+    in_the_way, spots = PORTABLE[known] & hides_more.any(axis=0), _out_of_the_way(known, around)
+    for things in (keys, in_the_way):
+        yield things & (held == EMPTY), PICK_UP
+        yield spots & (held != EMPTY) & (things & reachable).any(axis=(1, 2), keepdims=True), DROP
+    yield IS_BOX[known] & (locked_colours > 0), TOGGLE  # a key may be inside
+
+
+def _out_of_the_way(known: np.ndarray, around: np.ndarray) -> np.ndarray:
+    """Empty cells, not beside a door, whose free neighbours stay joined without them."""
+    free = SAFE[around] | (around == UNSEEN)
+    arcs = (free & ~np.roll(free, 1, axis=0)).sum(axis=0)
+    return (known == EMPTY) & (arcs <= 1) & ~IS_DOOR[around[::2]].any(axis=0)
+
+
+def _ring(cells: np.ndarray, outside: int) -> np.ndarray:
+    """[envs, x, y] -> [8, envs, x, y]: each cell's neighbours."""
+    (_, width, height), padded = cells.shape, np.pad(cells, ((0, 0), (1, 1), (1, 1)), constant_values=outside)
+    return np.stack([padded[:, 1 + dx : 1 + dx + width, 1 + dy : 1 + dy + height] for dx, dy in RING])
+
+
+@njit(cache=True)
+def _approach(
+    passable: np.ndarray, wanted: np.ndarray, action: int, poses: np.ndarray, moves: np.ndarray, headings: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Per env: `action` if it faces a wanted cell, else the first move toward facing the nearest, else `STOP`.
+
+    Also the cells that the search came to face, which after `STOP` are all that can be faced.
+    """
+    envs, width, height = passable.shape
+    actions, faced = np.full(envs, STOP), np.zeros(passable.shape, np.bool_)
+    for n in range(envs):
+        queued = np.zeros((width, height, 4), np.bool_)
+        queued[poses[n, 0], poses[n, 1], poses[n, 2]] = True
+        queue, head = [(poses[n, 0], poses[n, 1], poses[n, 2], action)], 0
+        while head < len(queue):
+            x, y, direction, first = queue[head]
+            i, j = x + headings[direction, 0], y + headings[direction, 1]
+            inside = 0 <= i < width and 0 <= j < height
+            if inside:
+                faced[n, i, j] = True
+                if wanted[n, i, j]:
+                    actions[n] = first
+                    break
+            for move in moves[n]:
+                if move != FORWARD:
+                    after = (x, y, (direction + (1 if move == RIGHT else 3)) % 4)
+                else:
+                    after = (i, j, direction) if inside and passable[n, i, j] else (x, y, direction)
+                if not queued[after]:
+                    queued[after] = True
+                    queue.append((after[0], after[1], after[2], first if head else move))
+            head += 1
+    return actions, faced

@@ -1,0 +1,76 @@
+"""Agents that act on a mapper's belief. They see only views and poses."""
+
+import math
+
+import numpy as np
+
+from envmap.agents.base import Agent
+from envmap.agents.scripted.frontier import choose_actions
+from envmap.agents.scripted.planning import PROPERTIES, best_move
+from envmap.config import PlannerConfig
+from envmap.errors import require
+from envmap.grid.data.walks import STOP, Policy
+from envmap.grid.mapping.live import LiveMaps
+from envmap.grid.mapping.loading import load, shipped_mapper_for
+from envmap.grid.mapping.mapper import Mapper
+from envmap.grid.rl.features import expectations
+from envmap.grid.world.cells import SHUT_DOOR, kinds_of
+from envmap.grid.world.sight import own_cell
+from envmap.grid.world.simulator import FORWARD, TOGGLE, Batch
+
+
+class InformationGain(Agent):
+    """Takes the route that is expected to remove the most uncertainty per step, and plans again after every view.
+
+    Where the map promises nothing more it acts as `frontier`, which fetches keys and looks at what the mapper is
+    wrongly sure of. Without a `mapper` it uses the world's shipped one.
+    """
+
+    name = "information-gain"
+
+    def __init__(self, mapper: Mapper | None = None, config: PlannerConfig | None = None) -> None:
+        self.mapper, self.config = mapper, config or PlannerConfig()
+
+    def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
+        world, actions = batch.world, np.zeros(len(batch.poses), np.int64)
+        maps = LiveMaps(self.mapper or load(shipped_mapper_for(world), "cpu"), world.size, len(actions))
+        x, y = own_cell(world.view_size)
+
+        def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
+            going = np.flatnonzero(actions != STOP)
+            if not len(going):
+                return actions.copy()
+            maps.observe(going, views[going], poses[going])
+            actions[going] = self._plan(maps, going, poses, world.view_size)
+            actions[(actions == FORWARD) & SHUT_DOOR[kinds_of(views[:, x, y - 1])]] = TOGGLE
+            idle = going[actions[going] == STOP]
+            held = kinds_of(views[idle, x, y])[:, None, None]
+            actions[idle] = choose_actions(maps.record[idle].last_seen, poses[idle], held, rng)
+            return actions.copy()
+
+        return act
+
+    def _plan(self, maps: LiveMaps, envs: np.ndarray, poses: np.ndarray, view_size: int) -> list[int]:
+        chances = expectations(PROPERTIES, maps.probabilities[envs], maps.palette, maps.record[envs])
+        worth = maps.estimate.entropy[envs] if self.config.worth == "entropy" else 1 - maps.estimate.confidence[envs]
+        each = zip(chances.reshape(len(envs), *maps.size, -1), worth, poses[envs], strict=True)
+        return [best_move(*env, view_size, self.config) for env in each]
+
+
+class Stopping(Agent):
+    """Another agent, stopped once the mapper expects fewer than `errors` wrong cells."""
+
+    def __init__(self, agent: Agent, mapper: Mapper, errors: float) -> None:
+        require(0 < errors < math.inf, f"--until-errors is a number of cells above 0, such as 0.5, not {errors}.")
+        self.name, self.needs_stock = agent.name, agent.needs_stock
+        self.agent, self.mapper, self.errors = agent, mapper, errors
+
+    def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
+        follow, envs = self.agent.start(batch, rng), np.arange(len(batch.poses))
+        maps = LiveMaps(self.mapper, batch.world.size, len(envs))
+
+        def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
+            maps.observe(envs, views, poses)
+            return np.where(maps.estimate.expected_errors < self.errors, STOP, follow(views, poses))
+
+        return act

@@ -1,0 +1,1 @@
+"""Walks, in memory and on disk."""

@@ -1,0 +1,138 @@
+"""Minari datasets: writing walks as one, and reading the recordings in one."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import minari
+import numpy as np
+from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
+from minari.data_collector import EpisodeBuffer
+from minari.dataset.minari_storage import MinariStorage
+
+from envmap import storage
+from envmap.errors import EnvmapError, require
+from envmap.grid.data.shards import EpisodeManifest
+from envmap.grid.data.walks import Walk
+from envmap.grid.world.worlds import World
+
+OUR_KEY = "envmap"  # in the metadata of a dataset that we wrote: the episodes' manifest
+
+
+def write_dataset(folder: Path, dataset_id: str, manifest: EpisodeManifest, walks: Iterable[Walk]) -> None:
+    """One Minari episode per walk. The folder appears whole or not at all."""
+    env = manifest.world.make()
+    observations = spaces.Dict({key: env.observation_space[key] for key in ("image", "direction")})
+    about = {"dataset_id": dataset_id, "minari_version": minari.__version__, OUR_KEY: storage.plain(manifest)}
+    about["description"] = f"Each reset is walked twice: by {manifest.support}, then by {manifest.query}."
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(".partial", ".", folder.absolute().parent) as partial:
+            data = MinariStorage.new(
+                Path(partial) / "data", observations, env.action_space, _spec(manifest.world), jpeg_encoding=False
+            )
+            data.update_metadata(about | {"requirements": ["minigrid"]})
+            data.update_episodes(map(_buffer, walks))
+            folder.mkdir(exist_ok=True)
+            shutil.rmtree(folder / "data", ignore_errors=True)
+            (Path(partial) / "data").rename(folder / "data")
+    except OSError as error:
+        raise storage.cannot_write(folder, error) from error
+
+
+def _spec(world: World) -> EnvSpec:
+    """By way of `gymnasium.make`, since some ids' own arguments are classes, which JSON cannot hold."""
+    package, _, name = world.env_id.rpartition(":")
+    return EnvSpec(name, "gymnasium:make", kwargs={"id": f"{package or 'minigrid'}:{name}", **world.env_args})
+
+
+def _buffer(walk: Walk) -> EpisodeBuffer:
+    last = np.arange(len(walk.actions)) == len(walk.actions) - 1
+    columns: dict[str, Any] = {
+        "observations": {"image": walk.views, "direction": walk.poses[:, 2].astype(np.int64)},
+        "actions": walk.actions.astype(np.int64),
+        "rewards": walk.rewards,
+        "terminations": last & walk.terminated,
+        "truncations": last & (walk.truncated or not walk.terminated),  # in Minari every episode ends
+    }
+    return EpisodeBuffer(seed=walk.layout.seed, infos={"pose": walk.poses}, **columns)
+
+
+@dataclass(frozen=True)
+class Recording:
+    """One Minari episode."""
+
+    number: int
+    seed: int
+    actions: list[int]
+    images: np.ndarray  # [steps + 1, ...], in whatever form they were recorded
+
+
+class Dataset:
+    """A dataset by its folder or its local Minari id. Opening one imports nothing that it names."""
+
+    def __init__(self, name: str) -> None:
+        self.name, folder = name, Path(name) if Path(name).is_dir() else _local_root() / name
+        path = next((path for path in (folder / "data", folder) if (path / "metadata.json").is_file()), None)
+        if path is None:
+            raise EnvmapError(f"There is no Minari dataset {name}. Give its folder, or run `minari download {name}`.")
+        with self._reading():
+            self.metadata = MinariStorage.read_raw_metadata(path)
+            if missing := {"observation_space", "action_space"} - self.metadata.keys():
+                raise KeyError(min(missing))  # Minari would make the env to find it
+            self.data = MinariStorage.read(path)
+            self.count, space = int(self.data.total_episodes), self.data.observation_space
+        require(self.count > 0, f"{name} holds no episodes. Record some first.")
+        self.space = space.spaces.get("image", space) if isinstance(space, spaces.Dict) else space
+        ours = self.metadata.get(OUR_KEY)
+        self.manifest = storage.parse(EpisodeManifest, ours, name) if ours else None
+
+    def env(self) -> tuple[str, dict[str, Any]] | None:
+        """The id of the env that it was recorded in, and the arguments that are not that id's own."""
+        if self.manifest:
+            return self.manifest.world.env_id, self.manifest.world.env_args
+        if not self.metadata.get("env_spec"):
+            return None
+        with self._reading():
+            spec = json.loads(self.metadata["env_spec"])
+            own = gym.registry[spec["id"]].kwargs if spec["id"] in gym.registry else {}
+            own = json.loads(json.dumps(own, default=repr))
+            return spec["id"], {k: v for k, v in spec["kwargs"].items() if k != "render_mode" and own.get(k) != v}
+
+    def recordings(self, numbers: range) -> list[Recording]:
+        with self._reading():
+            rows = list(zip(self.data.get_episodes(numbers), self.data.get_episode_metadata(numbers), strict=True))
+        return [self._recording(number, *row) for number, row in zip(numbers, rows, strict=True)]
+
+    def _recording(self, number: int, episode: dict[str, Any], about: dict[str, Any]) -> Recording:
+        actions, images, seed = np.asarray(episode["actions"]), episode["observations"], about.get("seed")
+        images = np.asarray(images.get("image", ()) if isinstance(images, dict) else images)
+        where = f"Episode {number} of {self.name}"
+        require(
+            seed is not None and 0 <= seed < 2**64,
+            f"{where} has no seed, so it cannot be replayed to find its poses. Record it again with reset(seed=...).",
+        )
+        require(
+            actions.ndim == 1 and np.isin(actions, range(7)).all() and len(images) == len(actions) + 1,
+            f"{where} does not hold MiniGrid's actions 0 to 6 with an image before and after each. Record it so.",
+        )
+        return Recording(number, int(seed or 0), actions.astype(int).tolist(), images)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, KeyError, TypeError, AttributeError, AssertionError, NotImplementedError) as error:
+            raise storage.damaged(self.name, f"{type(error).__name__}: {error}") from error
+
+
+def _local_root() -> Path:
+    return Path(os.environ.get("MINARI_DATASETS_PATH", Path.home() / ".minari" / "datasets"))

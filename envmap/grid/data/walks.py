@@ -1,0 +1,127 @@
+"""The records of walking: a walk, and an episode of two walks from one reset."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import zip_longest
+
+import numpy as np
+
+from envmap.grid.world.cells import CODES
+from envmap.grid.world.layouts import Bank, Layout
+from envmap.grid.world.simulator import Batch, start_batch
+from envmap.grid.world.worlds import World
+
+Policy = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""From each env's latest view [envs, side, side, 3] and pose [envs, 3] to its action [envs], or `STOP`."""
+STOP = -1  # the policy has nothing left to do in this env
+
+
+@dataclass(frozen=True)
+class Walk:
+    """`steps` actions, and the `steps + 1` views before, between and after them.
+
+    A walk that is neither terminated nor truncated was stopped, by its agent or by whoever recorded it.
+    """
+
+    layout: Layout
+    views: np.ndarray  # uint8 [steps + 1, side, side, 3]
+    poses: np.ndarray  # int16 [steps + 1, 3]
+    actions: np.ndarray  # uint8 [steps]
+    rewards: np.ndarray  # float32 [steps], the env's own
+    changes: np.ndarray  # int32 [changes, 6]: from view number t on, cell (x, y) is (type, colour, state)
+    terminated: bool
+    truncated: bool
+
+    def grid_at(self, view: int) -> np.ndarray:
+        """The true grid [x, y, 3] when view number `view` was taken."""
+        grid = self.layout.grid.copy()
+        if not len(self.changes):
+            return grid
+        for _, x, y, *code in self.changes[self.changes[:, 0] <= view].tolist():
+            grid[x, y] = code
+        return grid
+
+    def grids(self) -> Iterator[np.ndarray]:
+        """The true grid at each view in turn."""
+        grid, ends = self.layout.grid, np.searchsorted(self.changes[:, 0], np.arange(1, len(self.views)))
+        for changes in np.split(self.changes, ends):
+            if len(changes):
+                grid = grid.copy()
+                grid[changes[:, 1], changes[:, 2]] = changes[:, 3:]
+            yield grid
+
+    def stopped_after(self, steps: int) -> "Walk":
+        if steps >= len(self.actions):
+            return self
+        taken = {name: getattr(self, name)[: steps + 1] for name in ("views", "poses")}
+        taken |= {name: getattr(self, name)[:steps] for name in ("actions", "rewards")}
+        changes = self.changes[self.changes[:, 0] <= steps]
+        return replace(self, **taken, changes=changes, terminated=False, truncated=False)
+
+    @cached_property
+    def pose_numbers(self) -> np.ndarray:
+        """[steps + 1]: each pose as one number."""
+        return np.ravel_multi_index(tuple(self.poses.T), (*self.layout.grid.shape[:2], 4))
+
+    @cached_property
+    def first_visits(self) -> np.ndarray:
+        """The numbers, in order, of the views taken at a new pose."""
+        return np.sort(np.unique(self.pose_numbers, return_index=True)[1])
+
+
+@dataclass(frozen=True)
+class WalkPair:
+    """One reset, walked twice: once to build a belief, once to question it."""
+
+    support: Walk
+    query: Walk
+
+
+def record_walks(
+    batch: Batch, layouts: Sequence[Layout], policy: Policy, limits: np.ndarray | int | None = None
+) -> list[Walk]:
+    """Follow `policy` in a fresh batch until each env ends or has taken its limit of steps."""
+    count = len(layouts)
+    limit = np.inf if limits is None else limits
+    lengths, (terminated, truncated, stopped) = np.zeros(count, np.int64), np.zeros((3, count), bool)
+    views, poses = [batch.views], [batch.poses]
+    actions, rewards = [np.zeros(count)], [np.zeros(count)]  # a row for the first view, dropped below
+    changes = [np.empty((0, 7), np.int64)]
+    while (active := ~terminated & ~truncated & ~stopped & (lengths < limit)).any():
+        before, chosen = batch.grids, policy(batch.views, batch.poses)
+        stopped |= chosen == STOP
+        active &= ~stopped
+        actions.append(np.where(active, chosen, 0))
+        outcome = batch.step(actions[-1], active)
+        lengths += active
+        terminated |= outcome.terminated & active
+        truncated |= outcome.truncated & active
+        views.append(batch.views)
+        poses.append(batch.poses)
+        rewards.append(outcome.rewards)
+        if batch.grids is not before:
+            env, x, y = np.nonzero(batch.grids != before)
+            changes.append(np.column_stack([env, lengths[env], x, y, CODES[batch.grids[env, x, y]]]))
+
+    all_views, all_poses, all_actions, all_rewards = (np.stack(rows, 1) for rows in (views, poses, actions, rewards))
+    all_changes = np.concatenate(changes)
+    return [
+        Walk(
+            layout=layouts[n],
+            views=all_views[n, :end].copy(),
+            poses=all_poses[n, :end].astype(np.int16),
+            actions=all_actions[n, 1:end].astype(np.uint8),
+            rewards=all_rewards[n, 1:end].astype(np.float32),
+            changes=all_changes[all_changes[:, 0] == n, 1:].astype(np.int32),
+            terminated=bool(terminated[n]),
+            truncated=bool(truncated[n]),
+        )
+        for n, end in enumerate(lengths + 1)
+    ]
+
+
+def replay(world: World, layouts: Sequence[Layout], scripts: Sequence[Sequence[int]]) -> list[Walk]:
+    """The walks that take these actions. One whose episode ends early is shorter than its script."""
+    lengths, steps = np.array([len(script) for script in scripts]), map(np.array, zip_longest(*scripts, fillvalue=0))
+    return record_walks(start_batch(world, Bank.of(layouts)), layouts, lambda views, poses: next(steps), lengths)

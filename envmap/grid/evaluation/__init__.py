@@ -1,0 +1,1 @@
+"""Scoring learners, references and explorers."""

@@ -1,0 +1,50 @@
+"""Scoring explorers: how wrong the map is after each step of their walks."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from envmap.grid.data.walks import Walk
+from envmap.grid.mapping.live import LiveMaps
+from envmap.grid.mapping.mapper import Mapper
+from envmap.reports.scores import Scores
+
+
+@dataclass(frozen=True)
+class ExplorerScores(Scores):
+    """`wrong` and `expected` [layouts, budget + 1] count cells after each view; `steps` [layouts] were walked."""
+
+    over: ClassVar[str] = "layouts"
+    until_errors: float | None = None
+
+    def rates(self) -> dict[str, np.ndarray]:
+        wrong, expected = self.arrays["wrong"], self.arrays["expected"]
+        exact, budget = wrong == 0, wrong.shape[1] - 1
+        rates = {
+            "map_error": wrong[:, 1:].mean(axis=1),
+            "steps_to_exact_map": np.where(exact.any(axis=1), exact.argmax(axis=1), budget),
+            "exact_maps": exact[:, -1],
+            "wrong_cells": wrong[:, -1],
+            "expected_errors": expected[:, -1],
+            "steps_walked": self.arrays["steps"],
+        }
+        if self.until_errors:
+            rates["stopped"] = expected[:, -1] < self.until_errors
+        return {name: values.astype(float) for name, values in rates.items()}
+
+
+def error_curves(mapper: Mapper, walks: list[Walk], budget: int) -> dict[str, np.ndarray]:
+    """The arrays of `ExplorerScores`, with seen cells pasted. A walk that has ended keeps its last map."""
+    steps, truth = np.array([len(walk.actions) for walk in walks]), np.stack([walk.layout.grid for walk in walks])
+    maps, (wrong, expected) = LiveMaps(mapper, walks[0].layout.size, len(walks)), np.zeros((2, len(walks), budget + 1))
+    grids = [walk.grids() for walk in walks]
+    for step in range(steps.max() + 1):
+        going = np.flatnonzero(steps >= step)
+        views, poses = [walks[n].views[step] for n in going], [walks[n].poses[step] for n in going]
+        maps.observe(going, np.stack(views), np.stack(poses))
+        truth[going] = [next(grids[n]) for n in going]
+        wrong[:, step] = (maps.estimate.grid != truth).any(axis=-1).sum(axis=(1, 2))
+        expected[:, step] = maps.estimate.expected_errors
+    held = np.minimum(np.arange(budget + 1), steps.max())
+    return {"wrong": wrong[:, held], "expected": expected[:, held], "steps": steps}

@@ -1,0 +1,37 @@
+"""What is asked of anything that is scored: a trained learner or a reference."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from envmap.grid.data.walks import Walk
+from envmap.grid.tasks.eval_tasks import EvalTask
+
+WHOLE_WALK = 2**30  # a horizon that no walk reaches
+
+
+class Maps(NamedTuple):
+    kinds: np.ndarray  # [walks, x, y]
+    confidence: np.ndarray  # [walks, x, y]
+
+
+@dataclass(frozen=True)
+class Predictions:
+    scores: list[np.ndarray]  # per trial, [queries, ways]
+    maps: dict[int, Maps]  # by horizon, for the walks of all trials in order; empty if no map is drawn
+
+
+class Method(Protocol):
+    def predict(self, tasks: Sequence[EvalTask], horizons: Sequence[int], paste: bool) -> Predictions:
+        """Score the queries after the whole walks, and draw the maps after each horizon's number of views."""
+
+
+def walks_of(tasks: Sequence[EvalTask]) -> list[Walk]:
+    return [walk for task in tasks for walk in task.walks]
+
+
+def views_by(walks: Sequence[Walk], horizon: int) -> np.ndarray:
+    """How many views each walk has given by `horizon`. One that has ended keeps its last map."""
+    return np.minimum([len(walk.poses) for walk in walks], horizon)

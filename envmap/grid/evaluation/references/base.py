@@ -1,0 +1,30 @@
+"""A reference works from the plain record of what was seen."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Predictions, views_by, walks_of
+from envmap.grid.model.inputs import patches_of
+from envmap.grid.sensors.record import SeenRecord
+from envmap.grid.tasks.eval_tasks import EvalTask
+
+
+class Reference(ABC):
+    @abstractmethod
+    def draw(self, walks: SeenRecord) -> Maps: ...
+
+    @abstractmethod
+    def score(self, walks: SeenRecord, queries: SeenRecord) -> np.ndarray:
+        """[queries, walks]. Each of `queries` is the record of a single view."""
+
+    def predict(self, tasks: Sequence[EvalTask], horizons: Sequence[int], paste: bool) -> Predictions:
+        walks = walks_of(tasks)
+        maps = {horizon: self.draw(SeenRecord.along(walks, views_by(walks, horizon))) for horizon in horizons}
+        return Predictions([self._score_task(task) for task in tasks], maps)
+
+    def _score_task(self, task: EvalTask) -> np.ndarray:
+        walks = SeenRecord.along(task.walks, views_by(task.walks, WHOLE_WALK))
+        blank = SeenRecord.none(len(task.poses), walks.size)
+        return self.score(walks, blank.after(patches_of(task.views), task.poses)[0])

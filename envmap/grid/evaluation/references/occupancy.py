@@ -1,0 +1,41 @@
+"""The floors: the commonest map, and that map with the seen cells pasted over it."""
+
+import numpy as np
+
+from envmap.core.seeding import rng_for
+from envmap.grid.evaluation.methods import Maps
+from envmap.grid.evaluation.references.base import Reference
+from envmap.grid.sensors.record import SeenRecord
+from envmap.grid.world.cells import AGENT, CODES, STOOD_ON
+from envmap.grid.world.layouts import Bank, draw_layouts
+from envmap.grid.world.worlds import World
+
+LAYOUTS_COUNTED = 2000
+
+
+class Constant(Reference):
+    """Each cell's commonest kind in training layouts, as confident as it is common. It ignores every view."""
+
+    def __init__(self, world: World) -> None:
+        grids = Bank.of(draw_layouts(world, "train", LAYOUTS_COUNTED, rng_for("constant map"))).grids
+        shares = np.stack([(grids == kind).mean(axis=0) for kind in range(len(CODES))])
+        self.map = Maps(shares.argmax(axis=0).astype(np.uint8), shares.max(axis=0))
+
+    def draw(self, walks: SeenRecord) -> Maps:
+        return Maps(*(np.broadcast_to(array, walks.cells.shape) for array in self.map))
+
+    def score(self, walks: SeenRecord, queries: SeenRecord) -> np.ndarray:
+        return np.zeros((len(queries.cells), len(walks.cells)))
+
+
+class Occupancy(Constant):
+    """A query scores a point for each cell that agrees with the walk; one conflict outweighs them all."""
+
+    def draw(self, walks: SeenRecord) -> Maps:
+        return Maps(np.where(walks.seen, walks.last_seen, self.map.kinds), np.where(walks.seen, 1, self.map.confidence))
+
+    def score(self, walks: SeenRecord, queries: SeenRecord) -> np.ndarray:
+        asked, known = queries.cells[:, None], walks.last_seen
+        both = queries.seen[:, None] & walks.seen
+        agree = both & np.where(asked == AGENT, STOOD_ON[known] == known, asked == known)
+        return agree.sum(axis=(2, 3)) - known[0].size * (both & ~agree).sum(axis=(2, 3))

@@ -1,0 +1,99 @@
+"""Scoring a contestant on trials: the protocol's metrics, task by task."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice
+
+import numpy as np
+
+from envmap.grid.data.walks import Walk
+from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Method, views_by, walks_of
+from envmap.grid.sensors.record import first_views
+from envmap.grid.tasks.eval_tasks import EvalTask
+from envmap.grid.world.cells import kinds_of
+from envmap.grid.world.sight import footprints
+from envmap.progress import progress
+from envmap.reports.calibration import bin_totals, pooled_calibration
+from envmap.reports.intervals import Metric
+from envmap.reports.scores import Scores, share_right
+
+TASKS_PER_BATCH = 20
+RATES = ("recognition", "cell_accuracy", "seen_accuracy", "unchanged_accuracy", "unseen_accuracy", "exact_maps")
+# The horizons at which calibration is reported, with the metric's name.
+CALIBRATIONS = {WHOLE_WALK: "calibration_error", 1: "calibration_error_1_view", 5: "calibration_error_5_views"}
+
+
+class MapScores(Scores):
+    """Arrays with a row per task, named `recognition` or `METRIC@HORIZON`. `bins` are calibration totals."""
+
+    def per_task(self, name: str, horizon: int = WHOLE_WALK) -> np.ndarray | None:
+        return self.arrays.get(name if name == "recognition" else f"{name}@{horizon}")
+
+    def rates(self) -> dict[str, np.ndarray]:
+        return {name: values for name in RATES if (values := self.per_task(name)) is not None}
+
+    def metrics(self) -> dict[str, Metric]:
+        return super().metrics() | {
+            name: pooled_calibration(totals, "tasks")
+            for horizon, name in CALIBRATIONS.items()
+            if (totals := self.per_task("bins", horizon)) is not None
+        }
+
+
+def score(
+    method: Method,
+    tasks: Sequence[EvalTask],
+    horizons: Sequence[int] = tuple(CALIBRATIONS),
+    paste: bool = False,
+    label: str | None = None,
+) -> MapScores:
+    """Shows progress if given a `label`."""
+    rows: dict[str, list[float | np.ndarray]] = defaultdict(list)
+    with progress(label and f"scoring {label}", len(tasks)) as report:
+        for batch in _batches(tasks):
+            predictions = method.predict(batch, horizons, paste)
+            rows["recognition"] += map(share_right, predictions.scores, (task.labels for task in batch))
+            for horizon, maps in predictions.maps.items():
+                for task in _map_scores(batch, maps, horizon):
+                    for name, value in task.items():
+                        rows[f"{name}@{horizon}"].append(value)
+            report(len(rows["recognition"]), "")
+    return MapScores({name: np.array(values, np.float64) for name, values in rows.items()})
+
+
+def _batches(tasks: Sequence[EvalTask]) -> Iterator[list[EvalTask]]:
+    for _, alike in groupby(tasks, lambda task: (task.walks[0].layout.size, task.views.shape[1])):
+        while batch := list(islice(alike, TASKS_PER_BATCH)):
+            yield batch
+
+
+def seen_and_unchanged(walks: list[Walk], views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Both [walks, x, y]: the cells in the first `views[i]` views of walk i, and those unchanged since their last."""
+    size, (item, patches, poses) = walks[0].layout.size, first_views(walks, views)
+    latest = np.full((len(walks), size[0] * size[1] + 1), -1)
+    number = np.arange(len(item)) - (views.cumsum() - views)[item]
+    np.maximum.at(latest, (item[:, None], footprints(patches, poses, size)), number[:, None])
+    seen_at, changed_at = latest[:, :-1].reshape(-1, *size), np.zeros((len(walks), *size), int)
+    for n, walk in enumerate(walks):
+        view, x, y = walk.changes[walk.changes[:, 0] < views[n], :3].T
+        np.maximum.at(changed_at[n], (x, y), view)
+    return seen_at >= 0, seen_at >= changed_at
+
+
+def _map_scores(tasks: Sequence[EvalTask], maps: Maps, horizon: int) -> list[dict[str, float | np.ndarray]]:
+    walks = walks_of(tasks)
+    views = views_by(walks, horizon)
+    truth = kinds_of(np.stack([walk.grid_at(count - 1) for walk, count in zip(walks, views, strict=True)]))
+    ends = np.cumsum([len(task.walks) for task in tasks])[:-1]
+    by_task = (np.split(a, ends) for a in (maps.kinds == truth, *seen_and_unchanged(walks, views), maps.confidence))
+    return [
+        {
+            "cell_accuracy": right.mean(),
+            "seen_accuracy": right[seen].mean(),
+            "unchanged_accuracy": right[unchanged].mean(),
+            "unseen_accuracy": right[~seen].mean() if not seen.all() else np.nan,
+            "exact_maps": right.all(axis=(1, 2)).mean(),
+            "bins": bin_totals(confidence[~seen], right[~seen]),
+        }
+        for right, seen, unchanged, confidence in zip(*by_task, strict=True)
+    ]

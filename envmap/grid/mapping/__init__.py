@@ -1,0 +1,1 @@
+"""Live mapping: beliefs, estimates and the mapper."""

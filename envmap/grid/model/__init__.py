@@ -1,0 +1,1 @@
+"""The network: an encoder, a learner and a decoder."""

@@ -1,0 +1,1 @@
+"""GIFs and galleries."""

@@ -1,0 +1,77 @@
+"""The panels that the GIFs and the gallery are made of."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from envmap.grid.mapping.estimate import Estimate
+from envmap.grid.model.inputs import patches_of
+from envmap.grid.world.cells import kinds_of
+from envmap.grid.world.sight import footprints
+from envmap.grid.world.tiles import draw_grid, draw_view
+from envmap.reports.layout import HEAT, labelled, row
+
+TRAIL, WRONG = (80, 190, 255), (255, 70, 200)
+PANEL_SIDE = 242  # about; tiles are whole pixels
+HEAT_LEGEND = "black: sure; yellow: a coin toss"
+
+
+def tile_pixels(size: Sequence[int], side: int = PANEL_SIDE) -> int:
+    return max(side // max(size), 10)
+
+
+def world_panel(grid: np.ndarray, poses: np.ndarray, view: np.ndarray | None, pixels: int) -> Image.Image:
+    """The true grid with the trail through `poses`, and the cells in `view` lit."""
+    lit = np.zeros(grid[..., 0].size + 1, bool)
+    if view is not None:
+        lit[footprints(patches_of(view[None]), poses[-1:], grid.shape[:2])] = True
+    x, y, direction = poses[-1].tolist()
+    image = Image.fromarray(draw_grid(kinds_of(grid), pixels, lit[:-1].reshape(grid.shape[:2]), (x, y, direction)))
+    box = (x * pixels, y * pixels, (x + 1) * pixels, (y + 1) * pixels)
+    agent = image.crop(box)
+    centres = [tuple(centre) for centre in ((poses[:, :2] + 0.5) * pixels).tolist()]
+    ImageDraw.Draw(image).line(centres, TRAIL, width=max(1, pixels // 8), joint="curve")
+    image.paste(agent, box)
+    return image
+
+
+def view_panel(view: np.ndarray, height: int) -> Image.Image:
+    side = min(height, PANEL_SIDE)
+    return Image.fromarray(draw_view(view, side // len(view) + 1)).resize((side, side), Image.Resampling.BOX)
+
+
+def map_panel(estimate: Estimate, truth: np.ndarray | None, pixels: int) -> Image.Image:
+    """The predicted map. Seen cells are lit, and wrong ones crossed if the truth is given."""
+    image = Image.fromarray(draw_grid(kinds_of(estimate.grid), pixels, estimate.seen))
+    if truth is None:
+        return image
+    draw, low, high = ImageDraw.Draw(image), 0.25 * pixels, 0.75 * pixels
+    for left, top in np.argwhere(wrong_cells(estimate, truth)) * pixels:
+        for start, end in ((low, high), (high, low)):
+            draw.line((left + start, top + low, left + end, top + high), WRONG, width=max(2, pixels // 8))
+    return image
+
+
+def wrong_cells(estimate: Estimate, truth: np.ndarray) -> np.ndarray:
+    return (estimate.grid != truth).any(axis=-1)
+
+
+def wrong_caption(estimate: Estimate, truth: np.ndarray) -> str:
+    wrong = int(wrong_cells(estimate, truth).sum())
+    return f"{wrong} wrong cell{'s' * (wrong != 1)}" if wrong else "exact"
+
+
+def uncertainty_panel(estimate: Estimate, pixels: int) -> Image.Image:
+    """Entropy, from none (black) to a coin toss or more (yellow)."""
+    levels = (np.minimum(estimate.entropy.T / np.log(2), 1) * (len(HEAT) - 1)).round().astype(int)
+    picture = HEAT[levels].repeat(pixels, axis=0).repeat(pixels, axis=1)
+    picture[::pixels] = picture[:, ::pixels] = 50
+    return Image.fromarray(picture)
+
+
+def estimate_picture(estimate: Estimate) -> Image.Image:
+    """One estimate, where no truth is at hand."""
+    pixels = tile_pixels(estimate.seen.shape)
+    drawn = labelled(map_panel(estimate, None, pixels), "Predicted map", "seen cells are lit")
+    return row([drawn, labelled(uncertainty_panel(estimate, pixels), "Uncertainty", HEAT_LEGEND)])

@@ -1,0 +1,109 @@
+"""Whole pictures: the GIF of one mapper, the GIFs of several mappers and explorers, and the gallery."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL.Image import Image, Palette
+
+from envmap import storage
+from envmap.grid.data.walks import Walk
+from envmap.grid.mapping.estimate import Estimate
+from envmap.grid.mapping.mapper import Mapper
+from envmap.grid.rendering import panels
+from envmap.grid.rendering.panels import map_panel, world_panel, wrong_caption
+from envmap.grid.world.worlds import World
+from envmap.reports.layout import GAP, labelled, page, row, stack, text
+
+FRAME_MS, FIRST_FRAME_MS, LAST_FRAME_MS = 280, 900, 2500
+LONG_WALK, FAST_FRAME_MS = 60, 100  # an explorer's GIF would otherwise last minutes
+PANELS_PER_ROW = 5
+SMALL_PANEL = 187
+
+
+def live_estimates(mapper: Mapper, walk: Walk, paste: bool) -> list[Estimate]:
+    """The map after each view."""
+    belief, estimates = mapper.prior(walk.layout.size), []
+    for view, pose in zip(walk.views, walk.poses, strict=True):
+        belief = mapper.update(belief, view, pose)
+        estimates.append(mapper.decode(belief, paste))
+    return estimates
+
+
+def heading_of(world: World, model: str, agent: str) -> str:
+    return f"{world.env_id}   |   mapper: {Path(model).name}   |   agent: {Path(agent).name}"
+
+
+def mapping_frame(
+    truth: np.ndarray, trail: np.ndarray, view: np.ndarray, estimate: Estimate, heading: str, counter: str
+) -> Image:
+    pixels = panels.tile_pixels(truth.shape[:2])
+    world, verdict = world_panel(truth, trail, view, pixels), wrong_caption(estimate, truth)
+    body = [
+        labelled(world, "True world", "with the agent's trail"),
+        labelled(panels.view_panel(view, world.height), "Agent's view", "facing up; dark is hidden"),
+        labelled(map_panel(estimate, truth, pixels), "Predicted map", f"{verdict}; seen cells are lit"),
+        labelled(panels.uncertainty_panel(estimate, pixels), "Uncertainty", panels.HEAT_LEGEND),
+    ]
+    return page(heading, row(body), counter)
+
+
+def mapping_frames(walk: Walk, estimates: Sequence[Estimate], heading: str) -> Iterator[Image]:
+    for step, (estimate, truth) in enumerate(zip(estimates, walk.grids(), strict=True)):
+        counter = f"step {step} / {len(walk.actions)}"
+        yield mapping_frame(truth, walk.poses[: step + 1], walk.views[step], estimate, heading, counter)
+
+
+def side_by_side_frames(walk: Walk, estimates: Mapping[str, Sequence[Estimate]], heading: str) -> Iterator[Image]:
+    pixels = panels.tile_pixels(walk.layout.grid.shape[:2], SMALL_PANEL)
+    for step, (view, truth) in enumerate(zip(walk.views, walk.grids(), strict=True)):
+        body = [labelled(world_panel(truth, walk.poses[: step + 1], view, pixels), "True world")]
+        for name, maps in estimates.items():
+            body.append(labelled(map_panel(maps[step], truth, pixels), name, wrong_caption(maps[step], truth)))
+        yield page(heading, _wrapped(body), f"step {step} / {len(walk.actions)}")
+
+
+def race_frames(walks: Mapping[str, Walk], mapper: Mapper, heading: str) -> Iterator[Image]:
+    """Explorers side by side in one layout, each above its map. One that has ended waits for the others."""
+    longest = max(len(walk.actions) for walk in walks.values())
+    estimates = {name: live_estimates(mapper, walk, paste=True) for name, walk in walks.items()}
+    for step in range(longest + 1):
+        columns = []
+        for name, walk in walks.items():
+            own, pixels = min(step, len(walk.actions)), panels.tile_pixels(walk.layout.size)
+            truth, estimate = walk.grid_at(own), estimates[name][own]
+            world = world_panel(truth, walk.poses[: own + 1], walk.views[own], pixels)
+            doubt = f"{estimate.expected_errors:.1f} expected to be wrong"
+            body = [
+                labelled(world, name, f"ended at step {own}" if own == len(walk.actions) else ""),
+                labelled(map_panel(estimate, truth, pixels), "Predicted map", wrong_caption(estimate, truth)),
+                labelled(panels.uncertainty_panel(estimate, pixels), "Uncertainty", doubt),
+            ]
+            columns.append(stack(body, gap=4))
+        yield page(heading, row(columns, 2 * GAP), f"step {step} / {longest}")
+
+
+def gallery(walks: Sequence[Walk], estimates: Sequence[Estimate], heading: str) -> Image:
+    """Each true map, with the map predicted after its walk beneath it."""
+    pixels, pairs = panels.tile_pixels(walks[0].layout.grid.shape[:2], SMALL_PANEL), []
+    for number, (walk, estimate) in enumerate(zip(walks, estimates, strict=True), start=1):
+        truth = walk.grid_at(len(walk.actions))
+        true = stack([text(f"True {number}"), world_panel(truth, walk.poses, None, pixels)], gap=0)
+        predicted = labelled(map_panel(estimate, truth, pixels), f"Predicted {number}", wrong_caption(estimate, truth))
+        pairs.append(stack([true, predicted], gap=4))
+    return page(heading, _wrapped(pairs))
+
+
+def _wrapped(images: Sequence[Image]) -> Image:
+    return stack([row(images[first : first + PANELS_PER_ROW]) for first in range(0, len(images), PANELS_PER_ROW)])
+
+
+def write_gif(path: Path, frames: Iterator[Image]) -> None:
+    # Each frame gets its palette as it comes, since a long walk's frames in full colour would take gigabytes.
+    first, *rest = (frame.convert("P", palette=Palette.ADAPTIVE) for frame in frames)
+    durations = [FIRST_FRAME_MS, *[FRAME_MS if len(rest) < LONG_WALK else FAST_FRAME_MS] * len(rest)]
+    durations[-1] = LAST_FRAME_MS
+    with storage.replacing(path) as file:
+        first.save(
+            file, "GIF", save_all=True, append_images=rest, duration=durations if rest else LAST_FRAME_MS, loop=0
+        )

@@ -1,0 +1,101 @@
+"""A Gymnasium wrapper that keeps a live map, and can show it to a policy and pay for improving it."""
+
+import math
+from numbers import Real
+from typing import Any, Literal, SupportsFloat
+
+import gymnasium as gym
+import numpy as np
+
+from envmap.config import AgentConfig, check_choice
+from envmap.errors import require
+from envmap.grid.mapping.checks import check_fits
+from envmap.grid.mapping.estimate import estimate_of
+from envmap.grid.mapping.mapper import Mapper
+from envmap.grid.rl import features
+from envmap.grid.world.cells import IS_DOOR, PORTABLE, kinds_of
+from envmap.grid.world.sight import own_cell
+from envmap.grid.world.worlds import World, minigrid_of, pose_of
+
+
+def check_options(mapper: Mapper, world: World, information_bonus: float, window: int) -> None:
+    require(isinstance(mapper, Mapper), "Expected a mapper. Get one from envmap.load('crossing').")
+    check_fits(mapper._manifest, world)
+    require(
+        isinstance(information_bonus, Real) and math.isfinite(information_bonus),
+        f"information_bonus is the reward per nat, such as 0.01, not {information_bonus!r}.",
+    )
+    AgentConfig(window=window)
+
+
+def shows_objects(mapper: Mapper) -> bool:
+    return bool((IS_DOOR | PORTABLE)[mapper._network.palette].any())
+
+
+class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
+    """Adds `info["map"]`, the current `Estimate`, to every reset and step. `belief` is the belief behind it.
+
+    Views come from the unwrapped env, so other wrappers may change the observation. `observation="belief"` replaces
+    it by the map and its uncertainty in a `window` around the agent. `information_bonus` is added to the reward for
+    each nat by which the map's entropy falls.
+    """
+
+    def __init__(
+        self,
+        env: gym.Env,
+        mapper: Mapper,
+        *,
+        observation: Literal["belief"] | None = None,
+        information_bonus: float = 0.0,
+        window: int = AgentConfig.window,
+    ) -> None:
+        check_options(mapper, World.of(minigrid_of(env)), information_bonus, window)
+        options: dict[str, Any] = {"observation": observation, "information_bonus": information_bonus, "window": window}
+        gym.utils.RecordConstructorArgs.__init__(self, mapper=mapper, **options, _disable_deepcopy=True)
+        gym.Wrapper.__init__(self, env)
+        self.mapper, self._bonus, self._window = mapper, information_bonus, window if observation else None
+        self._objects, self._returns = shows_objects(mapper), (0.0, 0.0)
+        if observation is not None:
+            check_choice("observation", observation, Literal["belief"])
+            count = features.feature_count(window**2, self._objects, belief=True)
+            self.observation_space = gym.spaces.Box(0, 1, (count,), np.float32)
+        self._forget()
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        obs, info = self.env.reset(seed=seed, options=options)
+        self._forget()
+        return self._look(obs, info)
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        if minigrid_of(self.env).step_count == 0:  # a wrapper beneath this one has started the next episode
+            self._forget()
+        before = self._entropy
+        obs, info = self._look(obs, info)
+        if not self._bonus:
+            return obs, reward, terminated, truncated, info
+        task, intrinsic = float(reward), 0.0 if math.isnan(before) else self._bonus * (before - self._entropy)
+        self._returns = self._returns[0] + task, self._returns[1] + intrinsic
+        info |= {"task_reward": task, "intrinsic_reward": intrinsic}
+        if terminated or truncated:
+            info |= {"task_return": self._returns[0], "intrinsic_return": self._returns[1]}
+        return obs, task + intrinsic, terminated, truncated, info
+
+    def _forget(self) -> None:
+        env = minigrid_of(self.env)
+        self.belief = self.mapper.prior((env.width, env.height))
+        self._entropy, self._returns = math.nan, (0.0, 0.0)  # the first view is not the agent's doing
+
+    def _look(self, obs: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        env, palette = minigrid_of(self.env), self.mapper._network.palette
+        view, pose = env.gen_obs()["image"], pose_of(env)
+        self.belief = self.mapper.update(self.belief, view, pose)
+        probabilities, known = self.mapper._probabilities(self.belief), self.belief._record
+        estimate = estimate_of(probabilities, palette, known.cells[0], paste=True)
+        self._entropy = float(estimate.entropy.sum(dtype=np.float64))
+        if self._window:
+            poses, held = np.array([pose]), kinds_of(view[None, *own_cell(len(view))])
+            rows, table = features.belief_cells(probabilities, palette, known, estimate.entropy, self._objects)
+            cells = features.window(rows, table, poses, self._window)
+            obs = features.with_agent(cells, held, poses, known.size, self._objects)[0]
+        return obs, info | {"map": estimate}

@@ -1,0 +1,1 @@
+"""What is read at a pose, and what of it counts as evidence."""

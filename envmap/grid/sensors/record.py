@@ -1,0 +1,124 @@
+"""The plain record beside a belief: each cell as last seen, and a byte for each pose visited."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from envmap.grid.data.walks import Walk
+from envmap.grid.model.inputs import patches_of
+from envmap.grid.world.cells import AGENT, EMPTY, STOOD_ON, UNSEEN
+from envmap.grid.world.sight import footprints, look
+
+NOTHING_HIDDEN = 128  # added to a view's side if it showed every cell, as one that sees through walls does
+
+
+class News(NamedTuple):
+    """What some views added to the record."""
+
+    new_pose: np.ndarray  # bool [views]
+    fresh: np.ndarray  # bool [views, side, side]: the view's cells that were unknown, or known as something else
+    changed_at: np.ndarray  # [items, x, y]: the last view to show the cell as other than it was known; else -1
+    any_changed: bool
+
+
+@dataclass(frozen=True, eq=False)
+class SeenRecord:
+    cells: np.ndarray  # kinds [items, x, y]; AGENT where one stood on a cell that was never seen
+    sights: np.ndarray  # uint8 [items, x, y, direction]: the side of the first view from there; else 0
+
+    @classmethod
+    def none(cls, items: int, size: tuple[int, int]) -> "SeenRecord":
+        return cls(np.full((items, *size), UNSEEN, np.uint8), np.zeros((items, *size, 4), np.uint8))
+
+    @classmethod
+    def along(cls, walks: list[Walk], views: np.ndarray) -> "SeenRecord":
+        """After the first `views[i]` views of each walk i."""
+        record = cls.none(len(walks), walks[0].layout.size)
+        record.write(*first_views(walks, views))
+        return record
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.cells.shape[1], self.cells.shape[2]
+
+    @property
+    def seen(self) -> np.ndarray:
+        return self.cells != UNSEEN
+
+    @property
+    def visited(self) -> np.ndarray:
+        return self.sights > 0
+
+    @property
+    def last_seen(self) -> np.ndarray:
+        """Kinds [items, x, y]. A cell that was only stood on is empty, as the view says."""
+        return np.where(self.cells == AGENT, np.uint8(EMPTY), self.cells)
+
+    def __getitem__(self, items: np.ndarray | slice) -> "SeenRecord":
+        return SeenRecord(self.cells[items], self.sights[items])
+
+    def after(self, patches: np.ndarray, poses: np.ndarray) -> tuple["SeenRecord", News]:
+        """The record after one more view for each item."""
+        record = SeenRecord(self.cells.copy(), self.sights.copy())
+        return record, record.write(np.arange(len(poses)), patches, poses)
+
+    def merged(self, other: "SeenRecord") -> "SeenRecord":
+        """Where the two saw different things, `other` wins."""
+        cells = np.where(other.cells == AGENT, STOOD_ON[self.cells], other.cells)
+        return SeenRecord(np.where(other.seen, cells, self.cells), np.where(self.visited, self.sights, other.sights))
+
+    def redraw(self, wanted: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """The (items, patches, poses) at the visited poses `wanted`, in groups of one view size.
+
+        They are exactly the views that were seen, if the world has not changed since.
+        """
+        for sight in np.unique(self.sights[wanted]).tolist():
+            items, *pose = np.nonzero(wanted & (self.sights == sight))
+            poses, (see_through, side) = np.column_stack(pose), divmod(sight, NOTHING_HIDDEN)
+            yield items, patches_of(look(self.last_seen, items, poses, side, bool(see_through))), poses
+
+    def write(self, items: np.ndarray, patches: np.ndarray, poses: np.ndarray) -> News:
+        """Take in these views, in order, in place. View i is of item `items[i]`."""
+        poses = np.asarray(poses, np.int64)
+        covered = footprints(patches, poses, self.size)
+        return News(*_write(self.cells, self.sights, items, patches, poses, covered, STOOD_ON))
+
+
+def first_views(walks: list[Walk], views: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The (items, patches, poses) of the first `views[i]` views of each walk i."""
+    taken = list(zip(walks, views, strict=True))
+    patches = patches_of(np.concatenate([walk.views[:count] for walk, count in taken]))
+    poses = np.concatenate([walk.poses[:count] for walk, count in taken])
+    return np.repeat(np.arange(len(walks)), views), patches, poses
+
+
+@njit(cache=True)
+def _write(
+    grids: np.ndarray,
+    sights: np.ndarray,
+    items: np.ndarray,
+    patches: np.ndarray,
+    poses: np.ndarray,
+    covered: np.ndarray,
+    stood_on: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
+    cells, any_changed = grids.reshape(len(grids), -1), False
+    new_pose, fresh = np.zeros(len(items), np.bool_), np.zeros(covered.shape, np.bool_)
+    changed_at = np.full(cells.shape, -1, np.int32)
+    for n, item in enumerate(items):
+        x, y, direction = poses[n]
+        if not sights[item, x, y, direction]:
+            new_pose[n] = True
+            sights[item, x, y, direction] = patches.shape[1] + NOTHING_HIDDEN * (patches[n] != UNSEEN).all()
+        for k, kind in enumerate(patches[n].ravel()):
+            cell = covered[n, k]
+            if cell < cells.shape[1]:
+                before = cells[item, cell]
+                cells[item, cell] = stood_on[before] if kind == AGENT else kind
+                fresh[n, k] = cells[item, cell] != before
+                if fresh[n, k] and before != UNSEEN and before != AGENT:
+                    changed_at[item, cell], any_changed = n, True
+    return new_pose, fresh.reshape(patches.shape), changed_at.reshape(grids.shape), any_changed

@@ -1,0 +1,1 @@
+"""Few-shot tasks cut from walks, for training and for scoring."""

@@ -1,0 +1,49 @@
+"""Evaluation tasks, called trials here to tell them from the tensors that a learner is given."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import numpy as np
+
+from envmap.grid.data.walks import Walk, WalkPair
+from envmap.grid.tasks.sampling import unvisited
+from envmap.grid.world.layouts import Layout
+
+PROBES_PER_WAY = 10
+
+
+@dataclass(frozen=True)
+class EvalTask:
+    """A support walk in each of several distinct layouts, and views to assign to them."""
+
+    walks: list[Walk]
+    views: np.ndarray  # [queries, side, side, 3]
+    poses: np.ndarray  # [queries, 3]
+    labels: np.ndarray  # [queries]
+
+
+def layout_groups(layouts: Iterator[Layout], ways: int) -> Iterator[list[Layout]]:
+    """Endless groups of `ways` distinct layouts, or of as many as there are."""
+    sample = list(islice(layouts, PROBES_PER_WAY * ways))
+    ways = min(ways, len({layout.id for layout in sample}))
+    group: dict[str, Layout] = {}
+    for layout in chain(sample, layouts):
+        group.setdefault(layout.id, layout)
+        if len(group) == ways:
+            yield list(group.values())
+            group = {}
+
+
+def eval_task_of(episodes: Sequence[WalkPair], queries: int, rng: np.random.Generator) -> EvalTask:
+    """Queries are drawn evenly over all steps of the query walks whose pose is not in their own support."""
+    steps = [(way, view) for way, e in enumerate(episodes) for view in unvisited(e.query, e.support).tolist()]
+    # In a tiny world both walks may have been everywhere.
+    steps = steps or [(way, view) for way, e in enumerate(episodes) for view in range(len(e.query.poses))]
+    drawn = [steps[n] for n in np.sort(rng.choice(len(steps), queries, replace=len(steps) < queries))]
+    return EvalTask(
+        walks=[episode.support for episode in episodes],
+        views=np.stack([episodes[way].query.views[view] for way, view in drawn]),
+        poses=np.stack([episodes[way].query.poses[view] for way, view in drawn]),
+        labels=np.array([way for way, _ in drawn]),
+    )

@@ -1,0 +1,75 @@
+"""Task files: one JSON object a line, replayed into trials. The format is in docs/files.md."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import StrictInt
+
+from envmap import storage
+from envmap.errors import EnvmapError, require
+from envmap.grid.data.walks import replay
+from envmap.grid.tasks.eval_tasks import EvalTask
+from envmap.grid.world.cells import WALKABLE
+from envmap.grid.world.layouts import Bank, layouts_at
+from envmap.grid.world.sight import look
+from envmap.grid.world.worlds import World
+
+MOST_WAYS, MOST_QUERIES = 128, 2048  # scoring allocates by their product
+
+
+@dataclass(frozen=True)
+class TaskLine:
+    seeds: list[StrictInt]
+    layout_ids: list[str]
+    actions: list[str]
+    queries: list[tuple[StrictInt, StrictInt, StrictInt, StrictInt]]  # layout index, x, y, direction
+
+
+def read_task_file(path: Path, world: World) -> list[EvalTask]:
+    tasks = []
+    for number, line in enumerate(storage.read_text(path).split("\n"), start=1):
+        if not line.strip():
+            continue
+        where = f"Line {number} of {path}"
+        tasks.append(_replay(storage.parse(TaskLine, storage.decode_json(line, where), where), world, where))
+    require(tasks, f"{path} holds no tasks. Give a file with one JSON task a line.")
+    return tasks
+
+
+def _replay(task: TaskLine, world: World, where: str) -> EvalTask:
+    if fault := _fault(task, world):
+        raise EnvmapError(f"{where}: {fault}. Correct the line; docs/files.md has the format.")
+    layouts = layouts_at(world, task.seeds)
+    for layout, expected in zip(layouts, task.layout_ids, strict=True):
+        require(
+            layout.id == expected.lower(),
+            f"{where}: seed {layout.seed} of {world.env_id} makes layout {layout.id}, not {expected!r}. "
+            "Use the --env and the MiniGrid version that the file was made with.",
+        )
+    walks = replay(world, layouts, [list(map(int, script)) for script in task.actions])
+    late = next((n for n, walk in enumerate(walks) if len(walk.actions) < len(task.actions[n])), None)
+    require(late is None, f"{where}: walk {late} has actions after its episode ends. Remove them.")
+
+    queries, grids = np.array(task.queries), Bank.of(layouts).grids
+    labels, poses = queries[:, 0], queries[:, 1:]
+    require(
+        WALKABLE[grids[labels, poses[:, 0], poses[:, 1]]].all(), f"{where}: a query stands in an obstacle. Correct it."
+    )
+    return EvalTask(walks, look(grids, labels, poses, world.view_size, world.see_through), poses, labels)
+
+
+def _fault(task: TaskLine, world: World) -> str | None:
+    if not (task.seeds and task.queries and len(task.seeds) == len(task.layout_ids) == len(task.actions)):
+        return "it needs queries, and one layout id and one walk for each seed"
+    if len(task.seeds) > MOST_WAYS or len(task.queries) > MOST_QUERIES:
+        return f"a task may have {MOST_WAYS} layouts and {MOST_QUERIES} queries at most"
+    if min(task.seeds) < 0:
+        return "a seed is negative"
+    if set("".join(task.actions)) - set("0123456"):
+        return "actions must be the digits 0 to 6"
+    limits = (len(task.seeds), *world.size, 4)
+    for query in task.queries:
+        if not all(0 <= value < limit for value, limit in zip(query, limits, strict=True)):
+            return f"query {list(query)} is outside the task's layouts or the grid"
+    return None

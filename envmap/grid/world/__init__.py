@@ -1,0 +1,1 @@
+"""Worlds: cells, layouts, sight and the simulator."""

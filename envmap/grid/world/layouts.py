@@ -1,0 +1,147 @@
+"""Layouts drawn from stock MiniGrid, and the split that keeps test layouts out of training."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from typing import get_args
+
+import numpy as np
+from minigrid.core.grid import Grid
+
+from envmap.config import Split, SplitRule
+from envmap.errors import require
+from envmap.grid.world.cells import CODES, EMPTY, kinds_of
+from envmap.grid.world.worlds import Pose, World, keeps_basic_rules, pose_of, reset
+
+# A split that this many resets never hit is taken to be empty.
+PROBES = 500
+
+
+@dataclass(frozen=True)
+class Layout:
+    """One reset of a world."""
+
+    seed: int
+    grid: np.ndarray  # [x, y, 3]
+    start: Pose
+
+    @property
+    def id(self) -> str:
+        return layout_id(self.grid)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.grid.shape[0], self.grid.shape[1]
+
+    @property
+    def split(self) -> Split:
+        return split_of_layout(self.id)
+
+
+@dataclass(frozen=True)
+class Bank:
+    """Layouts stacked into arrays, so that a reset is an index and not a call to MiniGrid."""
+
+    grids: np.ndarray  # kinds [layouts, x, y]
+    starts: np.ndarray  # [layouts, 3]
+    seeds: list[int]
+
+    @classmethod
+    def of(cls, layouts: Sequence[Layout]) -> "Bank":
+        grids = kinds_of(np.stack([layout.grid for layout in layouts]))
+        starts = np.array([layout.start for layout in layouts], dtype=np.int64)
+        return cls(grids, starts, [layout.seed for layout in layouts])
+
+
+def layout_id(grid: np.ndarray) -> str:
+    return hashlib.sha256(np.ascontiguousarray(grid, np.uint8).tobytes()).hexdigest()[:16]
+
+
+def split_of(number: int) -> Split:
+    """The split of a layout id or a seed, by its last decimal digit."""
+    digit = number % 10
+    return "test" if digit < 2 else "valid" if digit == 2 else "train"
+
+
+def split_of_layout(hex_id: str) -> Split:
+    return split_of(int(hex_id, 16))
+
+
+def layout_maker(world: World) -> Callable[[int], Layout]:
+    """From a seed to its layout."""
+    # Some BabyAI levels remember their last layout, so that only a new env makes a seed's own.
+    shared = world.make() if keeps_basic_rules(world) else None
+    if shared:
+        shared.gen_obs = lambda: {"image": None}  # the first view is half of a reset's cost
+
+    def layout_at(seed: int) -> Layout:
+        env = shared or world.make()
+        reset(env, seed)
+        grid = _encoded(env.grid) if shared else env.grid.encode()
+        require(
+            grid.shape[:2] == world.size,
+            f"{world.env_id} changes size between resets. Fix its size, or use MapWrapper with the minigrid mapper.",
+        )
+        return Layout(int(seed), grid, pose_of(env))
+
+    return layout_at
+
+
+def _encoded(grid: Grid) -> np.ndarray:
+    """As `grid.encode()`, several times faster."""
+    empty = CODES[EMPTY].tobytes()
+    rows = b"".join([bytes(thing.encode()) if thing else empty for thing in grid.grid])
+    return np.frombuffer(rows, np.uint8).reshape(grid.height, grid.width, 3).swapaxes(0, 1).copy()
+
+
+def layouts_at(world: World, seeds: Iterable[int]) -> list[Layout]:
+    return list(map(layout_maker(world), seeds))
+
+
+@cache
+def filled_splits(world: World) -> frozenset[Split]:
+    """The splits in which the world has layouts. Some worlds have a single layout."""
+    layout_at, found = layout_maker(world), set()
+    for seed in range(PROBES):
+        found.add(layout_at(seed).split)
+        if len(found) == len(get_args(Split)):
+            break
+    return frozenset(found)
+
+
+def split_note(world: World, split: Split) -> str | None:
+    """A warning if scores on this split would not be scores on new layouts."""
+    if {split, "train"} <= filled_splits(world):
+        return None
+    return (
+        f"{world.env_id} has too few layouts to keep {split} layouts apart from training. "
+        "Scores show how well known layouts are recalled, not how well new ones are mapped."
+    )
+
+
+def splits_for(world: World, split: Split) -> frozenset[Split]:
+    """An empty split borrows the training layouts, or all of them if there are none; see `split_note`."""
+    filled = filled_splits(world)
+    return filled & {split} or filled & {"train"} or filled
+
+
+def endless_layouts(
+    world: World, split: Split, rng: np.random.Generator, rule: SplitRule = "layout"
+) -> Iterator[Layout]:
+    """Endless layouts of one split, each as often as the world's own generator makes it."""
+    layout_at, wanted = layout_maker(world), splits_for(world, split)
+    while True:
+        seed = int(rng.integers(2**31))
+        if rule == "seed" and split_of(seed) != split:
+            continue
+        layout = layout_at(seed)
+        if rule == "seed" or layout.split in wanted:
+            yield layout
+
+
+def draw_layouts(
+    world: World, split: Split, count: int, rng: np.random.Generator, rule: SplitRule = "layout"
+) -> list[Layout]:
+    return list(islice(endless_layouts(world, split, rng, rule), count))

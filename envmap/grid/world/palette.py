@@ -1,0 +1,25 @@
+"""The kinds of cell that a world's decoder can draw."""
+
+from functools import cache
+
+import numpy as np
+
+from envmap.core.seeding import rng_for
+from envmap.grid.world.cells import CODES, COLOUR, EMPTY, IS_BOX, IS_DOOR, PORTABLE
+from envmap.grid.world.layouts import Bank, draw_layouts
+from envmap.grid.world.worlds import World
+
+LAYOUTS_READ = 256
+
+
+def palette_of(*worlds: World) -> list[tuple[int, int, int]]:
+    return [tuple(code) for code in CODES[np.any([_kinds_in(world) for world in worlds], axis=0)].tolist()]
+
+
+@cache
+def _kinds_in(world: World) -> np.ndarray:
+    """Those in training layouts, with every state of their doors and whatever their boxes may hold."""
+    present = np.zeros(len(CODES), bool)
+    present[EMPTY] = present[Bank.of(draw_layouts(world, "train", LAYOUTS_READ, rng_for("palette"))).grids] = True
+    doors = IS_DOOR & np.isin(COLOUR, COLOUR[present & IS_DOOR])
+    return present | doors | (PORTABLE & (present & IS_BOX).any())

@@ -1,0 +1,162 @@
+"""Many worlds stepped at once: the batched simulator, and stock MiniGrid behind the same interface."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from minigrid.core.actions import Actions
+from numba import njit
+
+from envmap.errors import require
+from envmap.grid.world.cells import (
+    CODES,
+    EMPTY,
+    ENDS_WALK,
+    IS_GOAL,
+    IS_LOCKED,
+    PORTABLE,
+    TOGGLED,
+    WALKABLE,
+    kinds_of,
+    unlocks,
+)
+from envmap.grid.world.layouts import Bank
+from envmap.grid.world.sight import HEADINGS, look, own_cell
+from envmap.grid.world.worlds import World, keeps_basic_rules, pose_of, reset
+
+LEFT, RIGHT, FORWARD, PICK_UP, DROP, TOGGLE, DONE = map(int, Actions)
+NAVIGATION_ACTIONS, ALL_ACTIONS = 3, len(Actions)
+
+
+class Outcome(NamedTuple):
+    """Of one step, each [envs]. Rewards are the env's own."""
+
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+
+
+class Batch(Protocol):
+    """Envs of one world. `step` and `reset` replace `poses`, `views` and `grids`, and never write into them."""
+
+    world: World
+    bank: Bank
+    poses: np.ndarray  # [envs, 3]
+    views: np.ndarray  # [envs, side, side, 3]
+    grids: np.ndarray  # kinds [envs, x, y]: the truth as it is now
+    steps: np.ndarray  # [envs]: since the reset
+
+    def reset(self, envs: np.ndarray, layouts: np.ndarray) -> None:
+        """Start these envs again, on these layouts of the bank."""
+
+    def step(self, actions: np.ndarray, active: np.ndarray | bool = True) -> Outcome:
+        """Step the envs where `active` is true. The others' outcomes mean nothing."""
+
+
+def start_batch(world: World, bank: Bank, layouts: np.ndarray | None = None, stock: bool = False) -> Batch:
+    """An env for each of `layouts`, or of the whole bank, on the fastest engine that is exact for this world."""
+    engine = Simulator if keeps_basic_rules(world) and not stock else StockBatch
+    return engine(world, bank, np.arange(len(bank.seeds)) if layouts is None else layouts)
+
+
+class Simulator:
+    """MiniGrid's basic rules on arrays, over a bank of layouts."""
+
+    def __init__(self, world: World, bank: Bank, layouts: np.ndarray) -> None:
+        self.world, self.bank, self.envs = world, bank, np.arange(len(layouts))
+        self.grids, self.poses = bank.grids[layouts], bank.starts[layouts]
+        self.steps, self.held = np.zeros(len(layouts), np.int64), np.full(len(layouts), EMPTY, np.uint8)
+        self.views = self._look(self.envs)
+
+    def reset(self, envs: np.ndarray, layouts: np.ndarray) -> None:
+        self.grids, self.poses, self.views = self.grids.copy(), self.poses.copy(), self.views.copy()
+        self.grids[envs], self.poses[envs] = self.bank.grids[layouts], self.bank.starts[layouts]
+        self.steps[envs], self.held[envs] = 0, EMPTY
+        self.views[envs] = self._look(envs)
+
+    def step(self, actions: np.ndarray, active: np.ndarray | bool = True) -> Outcome:
+        highest = actions.max()
+        require(actions.min() >= 0 and highest < ALL_ACTIONS, "MiniGrid's actions are 0 to 6.")
+        actions = np.where(active, actions, np.int64(DONE))
+        self.poses, ahead, facing, moves = _move(self.grids, self.poses, actions, WALKABLE, HEADINGS)
+        if highest > FORWARD:
+            self._handle(actions, ahead, facing)
+
+        self.steps += active
+        self.views = self._look(self.envs)
+        rewards = (moves & IS_GOAL[facing]) * (1 - 0.9 * self.steps / self.world.max_steps)
+        return Outcome(rewards, moves & ENDS_WALK[facing], self.steps >= self.world.max_steps)
+
+    def _handle(self, actions: np.ndarray, ahead: np.ndarray, facing: np.ndarray) -> None:
+        picks = (actions == PICK_UP) & PORTABLE[facing] & (self.held == EMPTY)
+        swaps = picks | ((actions == DROP) & (facing == EMPTY))
+        toggles = (actions == TOGGLE) & (~IS_LOCKED[facing] | unlocks(self.held, facing))
+        after = np.select([swaps, toggles], [self.held, TOGGLED[facing]], facing)
+        if (after != facing).any():
+            self.grids, self.held = self.grids.copy(), np.where(swaps, facing, self.held)
+            self.grids[self.envs, ahead[:, 0], ahead[:, 1]] = after
+
+    def _look(self, envs: np.ndarray) -> np.ndarray:
+        views = look(self.grids, envs, self.poses[envs], self.world.view_size, self.world.see_through)
+        views[:, *own_cell(self.world.view_size)] = CODES[self.held[envs]]
+        return views
+
+
+@njit(cache=True)
+def _move(
+    grids: np.ndarray, poses: np.ndarray, actions: np.ndarray, walkable: np.ndarray, headings: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Per env: the next pose, the place and kind of the cell that it faced, and whether it stepped there."""
+    envs, width, height = grids.shape
+    after, ahead = poses.copy(), np.empty((envs, 2), np.int64)
+    facing, moves = np.empty(envs, np.uint8), np.zeros(envs, np.bool_)
+    for n in range(envs):
+        x = ahead[n, 0] = min(max(poses[n, 0] + headings[poses[n, 2], 0], 0), width - 1)
+        y = ahead[n, 1] = min(max(poses[n, 1] + headings[poses[n, 2], 1], 0), height - 1)
+        facing[n] = grids[n, x, y]
+        if actions[n] == FORWARD and walkable[facing[n]]:
+            after[n, 0], after[n, 1], moves[n] = x, y, True
+        elif actions[n] < FORWARD:
+            after[n, 2] = (poses[n, 2] + (1 if actions[n] == RIGHT else 3)) % 4
+    return after, ahead, facing, moves
+
+
+class StockBatch:
+    """Stock MiniGrid envs stepped one by one, for worlds with rules of their own."""
+
+    def __init__(self, world: World, bank: Bank, layouts: np.ndarray) -> None:
+        count, side = len(layouts), world.view_size
+        self.world, self.bank, self.envs = world, bank, [world.make()] * count
+        self.grids, self.poses, self.steps = bank.grids[layouts], bank.starts[layouts], np.zeros(count, np.int64)
+        self.views = np.zeros((count, side, side, 3), np.uint8)
+        self.ended = np.zeros(count, bool)
+        self.contents: list[list[object]] = [[]] * count
+        self.reset(np.arange(count), layouts)
+
+    def reset(self, envs: np.ndarray, layouts: np.ndarray) -> None:
+        self.grids, self.poses, self.views = self.grids.copy(), self.poses.copy(), self.views.copy()
+        for n, layout in zip(envs, layouts, strict=True):
+            self.envs[n] = self.world.make()  # a used env may remember its last layout
+            self.ended[n], self.steps[n], self.contents[n] = False, 0, []
+            self._read(n, reset(self.envs[n], self.bank.seeds[layout]))
+            require(
+                np.array_equal(self.grids[n], self.bank.grids[layout]),
+                f"{self.world.env_id} made two layouts from one seed. Draw its random numbers from self.np_random.",
+            )
+
+    def step(self, actions: np.ndarray, active: np.ndarray | bool = True) -> Outcome:
+        self.grids, self.poses, self.views = self.grids.copy(), self.poses.copy(), self.views.copy()
+        rewards, (terminated, truncated) = np.zeros(len(actions)), np.zeros((2, len(actions)), bool)
+        for n in np.flatnonzero(np.broadcast_to(active, len(actions))).tolist():
+            obs, rewards[n], terminated[n], truncated[n], _ = self.envs[n].step(int(actions[n]))
+            self._read(n, obs["image"])
+        self.steps += active
+        self.ended |= terminated | truncated
+        return Outcome(rewards, terminated, truncated)
+
+    def _read(self, n: int, view: np.ndarray) -> None:
+        env = self.envs[n]
+        self.views[n], self.poses[n] = view, pose_of(env)
+        # Encoding a whole grid costs several steps, and most steps change nothing.
+        contents = [thing and thing.encode() for thing in env.grid.grid]
+        if contents != self.contents[n]:
+            self.grids[n], self.contents[n] = kinds_of(env.grid.encode()), contents

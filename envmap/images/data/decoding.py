@@ -1,0 +1,68 @@
+"""From a picture file of any common kind to a square of RGB bytes."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from envmap.errors import EnvmapError, require
+from envmap.images.data.folders import tidy
+from envmap.images.data.sources import Picture
+
+MOST_PIXELS = 80_000_000
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")  # whatever the extension says
+
+# We refuse such pictures ourselves, with a plainer message.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning, module="PIL")
+
+
+@dataclass(frozen=True)
+class Decoding:
+    side: int
+    corners_aligned: bool = False  # Meta-Dataset's own resize, which does not smooth first
+    inverted: bool = False
+
+    def __call__(self, picture: Picture) -> np.ndarray:
+        """uint8 [side, side, 3]."""
+        name = tidy(str(picture.path))
+        too_large = f"{name} has more than {MOST_PIXELS // 10**6} million pixels. Shrink it or remove it."
+        try:
+            with Image.open(picture.path, formats=FORMATS) as file:
+                require(file.width * file.height <= MOST_PIXELS, too_large)
+                image = _rgb(_cropped(file, picture) if picture.box else ImageOps.exif_transpose(file))
+                pixels = np.asarray(self._resized(image))
+        except EnvmapError:
+            raise
+        except Image.DecompressionBombError as error:
+            raise EnvmapError(too_large) from error
+        except Exception as error:  # Pillow's decoders raise many kinds
+            raise EnvmapError(f"{name} is not a whole, readable picture. Replace it or remove it.") from error
+        return 255 - pixels if self.inverted else pixels
+
+    def _resized(self, image: Image.Image) -> Image.Image:
+        size = (self.side, self.side)
+        if not self.corners_aligned:
+            return image.resize(size, Image.Resampling.BILINEAR)
+        x, y = ((length - 1) / (self.side - 1) for length in image.size)
+        return image.transform(
+            size, Image.Transform.AFFINE, (x, 0, (1 - x) / 2, 0, y, (1 - y) / 2), Image.Resampling.BILINEAR
+        )
+
+
+def _cropped(image: Image.Image, picture: Picture) -> Image.Image:
+    assert picture.box
+    left, top, right, bottom = picture.box
+    require(
+        0 <= left < right <= 2 * image.width and 0 <= top < bottom <= 2 * image.height,
+        f"The box {picture.box} does not fit {tidy(str(picture.path))}. Use the images at their official size.",
+    )
+    return image.crop(picture.box)
+
+
+def _rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):  # 16 bits, which Pillow would clip and not scale
+        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")

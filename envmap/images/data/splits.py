@@ -1,0 +1,89 @@
+"""Which classes are for training, validation and test."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from envmap import storage
+from envmap.config import Split
+from envmap.core.seeding import rng_for
+from envmap.errors import EnvmapError, require
+from envmap.images.config import DataConfig
+from envmap.images.data.folders import tidy
+from envmap.images.data.sources import OMNIGLOT_PARTS, SOURCES
+from envmap.images.tasks.samplers import FEWEST_WAYS
+
+Splits = dict[Split, list[str]]
+
+HELD_OUT = 0.15  # of a folder's classes, for validation and again for test
+VALID_ALPHABETS = (
+    "Alphabet_of_the_Magi",
+    "Blackfoot_(Canadian_Aboriginal_Syllabics)",
+    "Inuktitut_(Canadian_Aboriginal_Syllabics)",
+    "Ojibwe_(Canadian_Aboriginal_Syllabics)",
+    "Tagalog",
+)
+
+
+@dataclass(frozen=True)
+class _SplitFile:
+    train: list[str]
+    valid: list[str]
+    test: list[str]
+
+
+def split_classes(config: DataConfig, root: Path, classes: list[str]) -> tuple[Splits, str | None]:
+    """The splits, and a warning if they are not Meta-Dataset's in full."""
+    if config.source == "folder":
+        return _by_seed(classes, config), None
+    if config.source == "omniglot":
+        splits: Splits = {"train": [], "valid": [], "test": []}
+        for name in classes:
+            part, alphabet, _ = name.split("/")
+            background: Split = "valid" if alphabet in VALID_ALPHABETS else "train"
+            splits["test" if part == OMNIGLOT_PARTS[1] else background].append(name)
+        return splits, None
+
+    listed = _read(config, root)
+    splits = {split: sorted(set(names) & set(classes)) for split, names in listed.items()}
+    present, expected = (sum(map(len, each.values())) for each in (splits, listed))
+    if present == expected:
+        return splits, None
+    lacking = max(0, min(FEWEST_WAYS, len(splits["train"]) // 2) - len(splits["valid"]))
+    moved = _shuffled(splits["train"], config)[:lacking]
+    splits |= {"train": sorted(set(splits["train"]) - set(moved)), "valid": sorted(splits["valid"] + moved)}
+    held = f", and {len(moved)} training classes are held out for validation" if moved else ""
+    return splits, (
+        f"Only {present} of Meta-Dataset's {expected} {config.source} classes are here{held}. "
+        "Scores are not comparable with published ones."
+    )
+
+
+def _by_seed(classes: list[str], config: DataConfig) -> Splits:
+    require(len(classes) >= 3, f"{config.data} has {len(classes)} class folders. Three splits need at least 3.")
+    held, order = max(round(HELD_OUT * len(classes)), min(FEWEST_WAYS, len(classes) // 3)), _shuffled(classes, config)
+    return {"train": sorted(order[2 * held :]), "valid": sorted(order[held : 2 * held]), "test": sorted(order[:held])}
+
+
+def _shuffled(names: list[str], config: DataConfig) -> list[str]:
+    """Each name draws its own place, so that adding a class moves few others between splits."""
+    return sorted(names, key=lambda name: rng_for(config.split_seed, "class", name).random())
+
+
+def _read(config: DataConfig, root: Path) -> Splits:
+    source, data = SOURCES[config.source], Path(config.data)
+    folders = [Path(config.splits)] if config.splits else [root, data / "splits", data, data.parent / "splits"]
+    path = next((path for folder in folders if (path := folder / str(source.split_file)).is_file()), None)
+    if path is None:
+        raise EnvmapError(
+            f"Meta-Dataset's {source.split_file} is not in {folders[0]}. Name its folder with --splits, or run: "
+            f"envmap fewshot download --source {config.source} --data {data} --splits-only"
+        )
+    file = storage.parse(_SplitFile, storage.read_json(path), path)
+
+    def ours(names: list[str]) -> list[str]:
+        return [tidy(name.partition(".")[0] if source.numbered else name) for name in names]
+
+    splits: Splits = {"train": ours(file.train), "valid": ours(file.valid), "test": ours(file.test)}
+    everything = [name for names in splits.values() for name in names]
+    require(len(set(everything)) == len(everything), f"{path} lists a class twice. Give each class one split.")
+    return splits

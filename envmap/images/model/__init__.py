@@ -1,0 +1,1 @@
+"""The network: a backbone, an encoder and a learner."""

@@ -1,0 +1,92 @@
+"""A learner with an image encoder, built to a manifest."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import nn
+
+from envmap.core.encoders import AppendedEncoder, Encoder, PlacedEncoder
+from envmap.core.seeding import borrowed_generators, seed_torch
+from envmap.images.config import CROP, FewShotConfig
+from envmap.images.data.cache import Rows, cached_rows, digest
+from envmap.images.data.datasets import DECODED_AT_ONCE, ImageSet
+from envmap.images.model.backbones import BackboneChoice, Pretrained, SmallConv
+from envmap.images.model.encoders import POSE_FEATURES, PixelStem, PoseMlp, ResidualEncoder, SurroundingsStem
+from envmap.images.tasks.views import Canvas, TaskMaker
+from envmap.learners.base import Learner
+from envmap.learners.registry import IMAGE_VARIANTS, PAPER_VARIANTS
+from envmap.progress import progress
+from envmap.training.weights import fingerprint
+
+CROP_INPUT_SIDE = 3 * CROP  # for a pretrained backbone, which shrinks its input 14 to 32 times
+
+
+@dataclass(frozen=True)
+class FewShotManifest:
+    config: FewShotConfig
+    trained_on: list[str]  # classes, so that a later evaluation can leave them out
+    weights: str | None = None  # the file that the backbone started from, if it was not downloaded
+
+    @property
+    def backbone(self) -> BackboneChoice:
+        return BackboneChoice.of(self.weights or self.config.network.backbone)
+
+
+class ImageNetwork(nn.Module):
+    """With `fresh`, a pretrained backbone gets its published weights; otherwise a run's are to be loaded."""
+
+    def __init__(self, manifest: FewShotManifest, learner: type[Learner], device: torch.device, fresh: bool) -> None:
+        super().__init__()
+        self.manifest, self.device = manifest, device
+        self.canvas: Canvas | None = None
+        network, episodes = manifest.config.network, manifest.config.episodes
+        learner = (PAPER_VARIANTS if network.preset else IMAGE_VARIANTS).get(learner, learner)
+        with borrowed_generators():
+            seed_torch(torch.device("cpu"), manifest.config.seed, "weights")
+            backbone: SmallConv | Pretrained
+            if network.pretrained:
+                side = network.input_side or (CROP_INPUT_SIDE if episodes.partial else episodes.side)
+                backbone = Pretrained(network.backbone, side, network.frozen, manifest.backbone if fresh else None)
+            else:
+                backbone = SmallConv(network.width, episodes.partial)
+            # Frozen features of whole images never change, so they are made once, outside the learner.
+            outside = network.frozen and not episodes.partial
+            self.extractor = backbone if outside and isinstance(backbone, Pretrained) else None
+            self.learner = learner(self._encoder(backbone, learner.uses_precisions))
+        self.to(device)
+
+    def _encoder(self, backbone: SmallConv | Pretrained, precisions: bool) -> Encoder:
+        network, episodes = self.manifest.config.network, self.manifest.config.episodes
+        hidden, channels, poses = network.head_width, network.global_channels, POSE_FEATURES * episodes.partial
+        if not (episodes.partial and network.encoder == "placed"):
+            if isinstance(backbone, Pretrained):
+                reader = backbone if self.extractor is None else nn.Identity()
+                return ResidualEncoder(reader, backbone.features, poses, hidden, precisions)
+            return AppendedEncoder(backbone, backbone.features + poses, hidden, channels, precisions)
+        stem: PixelStem | SurroundingsStem
+        if episodes.crops == "random":
+            stem, self.canvas = PixelStem(backbone, network.width, precisions), Canvas(episodes.side)
+        else:
+            stem = SurroundingsStem(backbone, hidden, precisions)
+            self.canvas = Canvas(episodes.side, CROP, stem.PATCH)
+        global_net = PoseMlp(backbone.features, hidden, (1 + precisions) * channels)
+        return PlacedEncoder(stem, global_net, stem.CHANNELS, channels, precisions)
+
+    def task_maker(self, images: ImageSet) -> TaskMaker:
+        rows = images.pixels if self.extractor is None else _cached_features(self.extractor, images)
+        return TaskMaker(rows, self.device, self.canvas, raw_poses=self.manifest.config.network.preset is not None)
+
+
+def _cached_features(backbone: Pretrained, images: ImageSet) -> Rows:
+    count = len(images.pixels)
+
+    def batches() -> Iterator[np.ndarray]:
+        with progress("frozen features", count) as report:
+            for first in range(0, count, DECODED_AT_ONCE):
+                report(first, "")
+                yield images.pixels[np.arange(first, min(first + DECODED_AT_ONCE, count))]
+
+    subject, shape = digest(images.subject, fingerprint(backbone), backbone.side), (count, backbone.features)
+    return cached_rows(subject, images.state, shape, np.float32, lambda: backbone.features_of(batches()))

@@ -1,0 +1,92 @@
+"""A picture of one episode: what the learner was shown, what it believes, and what it answered."""
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+from torch import Tensor
+
+from envmap.core.gaussians import from_natural
+from envmap.core.placement import Parts
+from envmap.core.tasks import Task
+from envmap.images.config import CROP
+from envmap.images.data.cache import Rows
+from envmap.images.model.network import ImageNetwork
+from envmap.images.tasks.samplers import ImageEpisode
+from envmap.learners.poem import Poem
+from envmap.reports.layout import FAINT, HEAT, PAPER, labelled, page, row, stack, text
+
+WAYS_SHOWN, SHOTS_SHOWN, QUERIES_SHOWN = 6, 4, 4
+SIDE = 126
+RIGHT, WRONG = (90, 210, 120), (255, 70, 200)
+
+
+@torch.no_grad()
+def episode_picture(
+    network: ImageNetwork, episode: ImageEpisode, task: Task, pixels: Rows, heading: str
+) -> Image.Image:
+    learner, ways = network.learner, len(episode.names)
+    posterior = learner.infer(task.support)
+    probabilities = learner.predict(posterior, task.queries).softmax(dim=1).cpu().numpy()
+    precisions = _precisions(network, posterior) if isinstance(learner, Poem) else None
+    crops = torch.cat([task.support.views.patches, task.queries.patches]) if episode.corners is not None else None
+
+    def view(number: int) -> Image.Image:
+        return _square(pixels[episode.images[[number]]][0] if crops is None else _bytes(crops[number]))
+
+    def verdict(number: int) -> Image.Image:
+        answer = probabilities[number - episode.support]
+        right = answer.argmax() == episode.labels[number]
+        framed = ImageOps.expand(ImageOps.crop(view(number), 3), 3, RIGHT if right else WRONG)
+        place = "" if episode.corners is None else "at x {1}, y {0}".format(*episode.corners[number])
+        return labelled(framed, f"{'right' if right else 'wrong'}: {answer.argmax() + 1}, {answer.max():.0%}", place)
+
+    rows = []
+    for way in range(min(ways, WAYS_SHOWN)):
+        own = np.flatnonzero(episode.labels == way)
+        support, queries = own[own < episode.support], own[own >= episode.support]
+        if crops is None:
+            shown = [view(number) for number in support[:SHOTS_SHOWN]]
+            shown += [Image.new("RGB", (SIDE, SIDE), PAPER)] * (SHOTS_SHOWN - len(shown))
+            panels = [labelled(row(shown, 2), f"{way + 1}: {episode.names[way][-40:]}", f"shots: {len(support)}")]
+        else:
+            whole = pixels[episode.images[own[:1]]][0]
+            canvas = _canvas(whole.shape[0], episode, crops, support)
+            panels = [labelled(_square(whole), f"image {way + 1}", "never shown"), labelled(canvas, "support")]
+        if precisions is not None:
+            panels.append(
+                labelled(_square(precisions[way]), "precision", "by place" if network.canvas else "by feature")
+            )
+        rows.append(row([*panels, *map(verdict, queries[:QUERIES_SHOWN])]))
+    right = (probabilities.argmax(axis=1) == episode.labels[episode.support :]).mean()
+    legend = f"{len(rows)} of {ways} ways; {right:.0%} of all queries right. Framed: queries, with the way chosen."
+    return page(heading, stack([*rows, text(legend, 13, FAINT)], gap=4))
+
+
+def _canvas(side: int, episode: ImageEpisode, crops: Tensor, views: np.ndarray) -> Image.Image:
+    assert episode.corners is not None
+    canvas = np.full((side, side, 3), 45, np.uint8)
+    for view in views:
+        top, left = episode.corners[view]
+        canvas[top : top + CROP, left : left + CROP] = _bytes(crops[view])
+    return _square(canvas)
+
+
+def _precisions(network: ImageNetwork, state: Parts) -> np.ndarray:
+    """[ways, side, side, 3]: the log-precision above the prior's, brighter where higher, on one scale."""
+    if canvas := network.canvas:
+        levels = from_natural(state.local, 1).precision.log().mean(dim=2).unflatten(1, (canvas.side, canvas.side))
+        inside = slice(canvas.margin, canvas.side - canvas.margin)
+        levels = levels[:, inside, inside]
+    else:
+        levels = from_natural(state.global_, 1).precision.log()
+        side = int(np.ceil(levels.shape[1] ** 0.5))
+        levels = torch.nn.functional.pad(levels, (0, side**2 - levels.shape[1])).unflatten(1, (side, side))
+    return HEAT[(levels / levels.max().clamp(min=1e-6) * (len(HEAT) - 1)).round().long().cpu().numpy()]
+
+
+def _bytes(crop: Tensor) -> np.ndarray:
+    return (255 * crop).round().byte().permute(1, 2, 0).cpu().numpy()
+
+
+def _square(pixels: np.ndarray) -> Image.Image:
+    return Image.fromarray(pixels).resize((SIDE, SIDE), Image.Resampling.NEAREST)

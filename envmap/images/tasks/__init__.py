@@ -1,0 +1,1 @@
+"""Few-shot episodes drawn from a pool of classes."""

@@ -1,0 +1,101 @@
+"""Drawing episodes: which images, under which labels. No pixel is touched here."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from envmap.errors import require
+from envmap.images.config import CROP, IMAGES_PER_CLASS, MOST_CLASSES, QUERY_CROPS, SUPPORT_CROPS, EpisodeConfig
+
+# Meta-Dataset's constants (Triantafillou et al., ICLR 2020, section 3.2).
+FEWEST_WAYS, MOST_WAYS, MOST_QUERIES, MOST_SUPPORT, MOST_PER_CLASS = 5, 50, 10, 500, 100
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The classes of one split, each with the numbers of its images."""
+
+    classes: dict[str, np.ndarray]
+    by_alphabet: bool = False  # whether a standard episode keeps to classes whose names agree up to the last /
+
+    @cached_property
+    def groups(self) -> list[list[str]]:
+        groups: dict[str, list[str]] = {}
+        for name in self.classes:
+            groups.setdefault(name.rpartition("/")[0] if self.by_alphabet else "", []).append(name)
+        return list(groups.values())
+
+
+@dataclass(frozen=True)
+class ImageEpisode:
+    """Views, support first and way by way. A view is an image, or the crop of one at a corner."""
+
+    names: list[str]  # [ways]: the class of each
+    images: np.ndarray  # [views]
+    labels: np.ndarray  # [views]
+    support: int  # how many of the views
+    corners: np.ndarray | None = None  # [views, 2]: top and left
+
+
+def check_pool(pool: Pool, config: EpisodeConfig, where: str) -> None:
+    ways = 1 if config.partial else config.ways or FEWEST_WAYS
+    remedy = "Add classes." if config.partial else "Add classes, or lower --ways."
+    most = len(pool.classes) if config.partial else max(map(len, pool.groups), default=0)
+    require(most >= ways, f"Episodes need {ways} classes, but {where} offers {most}. {remedy}")
+    needed = IMAGES_PER_CLASS if config.partial else (config.shots or 1) + 1
+    for name, images in pool.classes.items():
+        require(
+            len(images) >= needed,
+            f"The class '{name}' in {where} has {len(images)} pictures, and episodes need {needed}. "
+            "Add pictures or remove the class.",
+        )
+
+
+def sample_episode(pool: Pool, config: EpisodeConfig, rng: np.random.Generator) -> ImageEpisode:
+    return _partial(pool, config, rng) if config.partial else _standard(pool, config, rng)
+
+
+def _standard(pool: Pool, config: EpisodeConfig, rng: np.random.Generator) -> ImageEpisode:
+    groups = [group for group in pool.groups if len(group) >= (config.ways or FEWEST_WAYS)]
+    group = groups[rng.integers(len(groups))]
+    ways = config.ways or int(rng.integers(FEWEST_WAYS, min(MOST_WAYS, len(group)), endpoint=True))
+    names = [group[n] for n in rng.choice(len(group), ways, replace=False)]
+    sizes = np.array([len(pool.classes[name]) for name in names])
+    if config.shots:
+        queries, shots = min(MOST_QUERIES, sizes.min() - config.shots), np.full(ways, config.shots)
+    else:
+        queries = min(MOST_QUERIES, sizes.min() // 2)
+        shots = varying_shots(sizes, queries, rng.random(), rng.uniform(math.log(0.5), math.log(2), ways))
+    drawn = [rng.choice(pool.classes[name], queries + k, replace=False) for name, k in zip(names, shots, strict=True)]
+    images = np.concatenate([*(own[queries:] for own in drawn), *(own[:queries] for own in drawn)])
+    labels = np.concatenate([np.arange(ways).repeat(shots), np.arange(ways).repeat(queries)])
+    return ImageEpisode(names, images, labels, int(shots.sum()))
+
+
+def varying_shots(sizes: np.ndarray, queries: int, share: float, log_weights: np.ndarray) -> np.ndarray:
+    """Meta-Dataset's equations 1 to 3: one `share` in [0, 1) sets a budget, which noisy class sizes divide."""
+    left = sizes - queries
+    budget = min(MOST_SUPPORT, (np.floor(share * np.minimum(MOST_PER_CLASS, left)) + 1).sum())
+    weights = sizes * np.exp(log_weights)
+    return np.minimum(np.floor(weights / weights.sum() * max(0, budget - len(sizes))).astype(int) + 1, left)
+
+
+def _partial(pool: Pool, config: EpisodeConfig, rng: np.random.Generator) -> ImageEpisode:
+    """The POEM paper's table 3: every image is its own label."""
+    classes = list(pool.classes)
+    count = rng.integers(1, min(MOST_CLASSES, len(classes)), endpoint=True)
+    names = [classes[n] for n in rng.choice(len(classes), count, replace=False)]
+    images = np.concatenate([rng.choice(pool.classes[name], IMAGES_PER_CLASS, replace=False) for name in names])
+    ways, crops = len(images), SUPPORT_CROPS + QUERY_CROPS
+    if config.crops == "random":
+        corners = rng.integers(config.side - CROP, size=(ways, crops, 2), endpoint=True)
+    else:
+        # The same cells in every image, or a query's place alone would rule out those that have a crop there.
+        cells = rng.choice((config.side // CROP) ** 2, crops, replace=False)
+        corners = np.tile(CROP * np.column_stack(np.divmod(cells, config.side // CROP)), (ways, 1, 1))
+    labels = np.concatenate([np.arange(ways).repeat(SUPPORT_CROPS), np.arange(ways).repeat(QUERY_CROPS)])
+    corners = np.concatenate([part.reshape(-1, 2) for part in np.split(corners, [SUPPORT_CROPS], axis=1)])
+    each = [name for name in names for _ in range(IMAGES_PER_CLASS)]
+    return ImageEpisode(each, images[labels], labels, ways * SUPPORT_CROPS, corners)

@@ -1,0 +1,1 @@
+"""Changing pixels: resizing, augmenting and distorting."""

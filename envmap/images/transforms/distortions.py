@@ -1,0 +1,29 @@
+"""Distorting whole images in training, so that a net trained from nothing cannot learn them by heart."""
+
+from dataclasses import replace
+
+import numpy as np
+from torch.nn.functional import affine_grid, grid_sample
+
+from envmap.core.devices import upload
+from envmap.core.tasks import Task, Views
+from envmap.images.model.backbones import WHOLE_IMAGE_SIDE, as_floats
+
+STRENGTH = 0.1  # the most by which an entry of an image's affine map changes
+QUARTER_TURN = np.array([[0, -1], [1, 0]])
+
+
+def distorted(task: Task, turn: bool, rng: np.random.Generator) -> Task:
+    """Each image is shifted and sheared on its own. All are perhaps mirrored and, with `turn`, turned alike.
+
+    A turned alphabet is a new alphabet. Turning its characters separately would make them easier to tell apart.
+    """
+    shared = np.linalg.matrix_power(QUARTER_TURN, int(rng.integers(4)) * turn) * (rng.choice((-1, 1)), 1)
+
+    def moved(views: Views) -> Views:
+        images = as_floats(views.patches, WHOLE_IMAGE_SIDE)
+        maps = shared @ (np.eye(2, 3) + rng.uniform(-STRENGTH, STRENGTH, (len(views), 2, 3)))
+        grid = affine_grid(upload(maps.astype(np.float32), images.device), list(images.shape), align_corners=False)
+        return replace(views, patches=grid_sample(images, grid, padding_mode="border", align_corners=False))
+
+    return Task(replace(task.support, views=moved(task.support.views)), moved(task.queries), task.labels)

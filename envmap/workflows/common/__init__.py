@@ -1,0 +1,1 @@
+"""What the two tracks' jobs share: settings, training and comparing."""

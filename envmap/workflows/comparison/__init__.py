@@ -1,1 +1,0 @@
-"""`envmap compare`: learners by seeds on the same tasks, and the report."""

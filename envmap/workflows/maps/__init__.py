@@ -1,0 +1,1 @@
+"""The map track's jobs."""

@@ -1,0 +1,27 @@
+"""What envmap comes with."""
+
+from typing import Any
+
+from envmap.agents.registry import SCRIPTED, shipped_agents
+from envmap.bundled import shipped
+from envmap.grid.evaluation.references.registry import REFERENCES
+from envmap.grid.mapping.loading import read_manifest
+from envmap.learners.base import LiveLearner, PoolingLearner
+from envmap.learners.registry import LEARNERS
+
+
+def catalogue() -> dict[str, Any]:
+    mappers = {name: read_manifest(folder) for name, folder in shipped("mapper").items()}
+    return {
+        "mappers": {
+            name: {"env": None if m.more_worlds else m.world.env_id, "learner": m.config.learner}
+            for name, m in mappers.items()
+        },
+        "agents": {name: {"env": m.world.env_id, "role": m.config.role} for name, m in shipped_agents().items()}
+        | {name: {"env": None, "role": "scripted"} for name in SCRIPTED},
+        "learners": {
+            name: {"maps": issubclass(learner, LiveLearner), "merges": issubclass(learner, PoolingLearner)}
+            for name, learner in LEARNERS.items()
+        },
+        "references": list(REFERENCES),
+    }

@@ -1,0 +1,115 @@
+"""What the map track adds to a comparison's report: its words, its plots and its GIF."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from envmap.grid.data.walks import Walk
+from envmap.grid.evaluation.methods import WHOLE_WALK
+from envmap.grid.mapping.loading import open_network
+from envmap.grid.mapping.mapper import Mapper
+from envmap.grid.rendering import pictures
+from envmap.reports.plots import Plot, Series
+from envmap.workflows.common.figures import Figures, curves, precision_figure, write_figures
+from envmap.workflows.common.report import Report, machine
+from envmap.workflows.common.rows import Row
+
+COLUMNS = {
+    "recognition": "recognition",
+    "cell_accuracy": "cells",
+    "seen_accuracy": "seen",
+    "unseen_accuracy": "unseen",
+    "exact_maps": "exact maps",
+    "calibration_error": "calibration error",
+}
+REPORT = Report(COLUMNS, ("recognition", "unseen_accuracy", "exact_maps"), "tasks")
+FILM = "side-by-side.gif"
+FEWEST_CELLS_IN_A_BIN = 50  # a thinner bin shows only noise
+
+
+def write_report(
+    out: Path, rows: Mapping[str, Row], facts: dict[str, Any], walk: Walk, horizons: Sequence[int]
+) -> dict[str, Any]:
+    captions = write_figures(out / "figures", rows, _figures(rows, horizons))
+    if _write_film(out / "figures" / FILM, rows, walk, facts["env"], facts["paste"]):
+        captions[FILM] = "The first seed of each learner, mapping the first test maze."
+    return REPORT.write(out, rows, facts, facts["env"], _method(facts), _legend(facts), captions)
+
+
+def _method(facts: Mapping[str, Any]) -> str:
+    network = f"the `{facts['encoder']}` encoder" + (" under the paper preset" if facts["preset"] else "")
+    source = f"`{facts['task_file']}`" if "task_file" in facts else f"`{facts['support']}` and `{facts['query']}`"
+    return (
+        f"Every learner had {network} at width {facts['width']}, {facts['steps']} steps and, for each of the seeds "
+        f"{facts['seeds']}, the same training tasks. All met the same {facts['tasks']} test tasks from {source}: "
+        f"{facts['ways']} ways, {facts['layouts']} distinct layouts, split by {facts['split_by']}. "
+        f"{facts.get('note', '')}"
+    ).strip()
+
+
+def _legend(facts: Mapping[str, Any]) -> str:
+    over = "seeds for trained learners, and over tasks for references" if len(facts["seeds"]) > 1 else "tasks"
+    maps = "have seen cells pasted in" if facts["paste"] else "are the decoder's alone"
+    return (
+        f"Intervals are 95% (Student's t), over {over}. Maps {maps}. Parameters include the decoder. Seconds are one "
+        f"run's training, with collection and validation, on {machine()}."
+    )
+
+
+def _figures(rows: Mapping[str, Row], horizons: Sequence[int]) -> Figures:
+    mapping = {name: row for name, row in rows.items() if row.runs and "cell_accuracy" in row.averaged().rates()}
+    return {
+        "learning.png": (
+            "Learning curves, on validation tasks.",
+            [
+                Plot("training steps", "recognition (%)", curves(rows, "recognition", 100), log_x=True),
+                Plot("training steps", "unseen cells right (%)", curves(rows, "unseen_accuracy", 100), log_x=True),
+            ],
+        ),
+        "walking.png": (
+            "Map accuracy against steps walked. A walk that has ended keeps its last map.",
+            [
+                Plot("steps walked", "cells right (%)", _by_steps(mapping, "cell_accuracy", horizons)),
+                Plot("steps walked", "exact maps (%)", _by_steps(mapping, "exact_maps", horizons)),
+            ],
+        ),
+        "reliability.png": (
+            "Reliability on unseen cells after the whole walk. A calibrated map lies on the diagonal.",
+            [Plot("confidence", "share right", _reliability(mapping), diagonal=True)],
+        ),
+    } | precision_figure(rows)
+
+
+def _write_film(path: Path, rows: Mapping[str, Row], walk: Walk, heading: str, paste: bool) -> bool:
+    """Each mapping learner's first run on one walk. Returns whether there was any."""
+    estimates = {}
+    for name, row in rows.items():
+        run = next(iter(row.runs.values()), None)
+        if run and run.folder and "cell_accuracy" in run.scores.rates():
+            mapper = Mapper(open_network(run.folder, "cpu", name))
+            estimates[name.rpartition(":")[2]] = pictures.live_estimates(mapper, walk, paste)
+    if estimates:
+        pictures.write_gif(path, pictures.side_by_side_frames(walk, estimates, heading))
+    return bool(estimates)
+
+
+def _by_steps(rows: Mapping[str, Row], key: str, horizons: Sequence[int]) -> dict[str, Series]:
+    views = [horizon for horizon in horizons if horizon != WHOLE_WALK]
+    return {
+        name: Series(
+            np.subtract(views, 1),
+            100 * np.array([[run.scores.arrays[f"{key}@{n}"].mean() for n in views] for run in row.runs.values()]),
+        )
+        for name, row in rows.items()
+    }
+
+
+def _reliability(rows: Mapping[str, Row]) -> dict[str, Series]:
+    series = {}
+    for name, row in rows.items():
+        count, confidence, right = row.averaged().arrays[f"bins@{WHOLE_WALK}"].sum(axis=0)
+        if (filled := count >= FEWEST_CELLS_IN_A_BIN).any():
+            series[name] = Series(confidence[filled] / count[filled], (right[filled] / count[filled])[None])
+    return series

@@ -1,0 +1,133 @@
+"""`envmap minari`: episodes out to Minari, and other people's recordings in."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from envmap import storage
+from envmap.agents.registry import default_agent, load_agent
+from envmap.core.seeding import rng_for
+from envmap.errors import EnvmapError, require
+from envmap.grid.data.minari_sets import Dataset, Recording, write_dataset
+from envmap.grid.data.shards import EpisodeManifest, StoredEpisodes
+from envmap.grid.data.walks import Walk, WalkPair, record_walks
+from envmap.grid.mapping.loading import choose_world
+from envmap.grid.sensors.stock_wrappers import KNOWN_WRAPPERS, observer, wrappers_giving
+from envmap.grid.world.layouts import Bank, layouts_at
+from envmap.grid.world.simulator import StockBatch
+from envmap.grid.world.worlds import World
+from envmap.progress import progress
+from envmap.training.runs import check_output
+from envmap.workflows.maps.collect import write_episodes
+
+_REMEDY = "Give the --env and --env-args that it was recorded with, on the same MiniGrid version."
+
+
+def export_episodes(data: Path, out: Path, env: str | None = None, force: bool = False) -> dict[str, Any]:
+    storage.check_writable(out / "data" / "metadata.json")
+    if (out / "data").exists():
+        require((out / "data/metadata.json").is_file(), f"{out / 'data'} is not Minari's. Choose another --out.")
+        require(force, f"{out} holds a Minari dataset. Choose another --out, or replace it with --force.")
+    episodes = StoredEpisodes(data)
+    own = episodes.manifest.world
+    require(env in (None, own.env_id), f"The episodes in {data} are of {own.env_id}. Name that, or leave --env out.")
+    choose_world(env, None, own)
+    name = re.sub(r"[^\w-]", "-", out.absolute().name)
+    dataset_id = name if re.search(r"-v\d+$", name) else f"{name}-v0"
+
+    def walks() -> Iterator[Walk]:
+        with progress("episodes", len(episodes)) as report:
+            for number, episode in enumerate(episodes, start=1):
+                yield from (episode.support, episode.query)
+                report(number, "")
+
+    write_dataset(out, dataset_id, episodes.manifest, walks())
+    return {"out": str(out), "dataset_id": dataset_id, "env": own.env_id, "episodes": 2 * len(episodes)}
+
+
+def import_episodes(
+    name: str,
+    out: Path,
+    env: str | None = None,
+    query: str | None = None,
+    seed: int = 0,
+    env_args: Mapping[str, Any] | None = None,
+    allow_pickle: bool = False,
+    resume: bool = False,
+    force: bool = False,
+) -> dict[str, Any]:
+    """Each recording becomes a support walk, and `query` walks its layout again. Our own exports hold both walks."""
+    check_output(out, "episodes", resume, force)
+    dataset = Dataset(name)
+    world = _world(dataset, env, env_args)
+    agent = load_agent(query or default_agent(world, "explorer"), allow_pickle)
+    ours = dataset.manifest
+    paired = ours is not None and not query and dataset.count == 2 * ours.episodes
+    plan = (
+        replace(ours, world=world) if ours and paired else EpisodeManifest(world, dataset.count, seed, name, agent.name)
+    )
+
+    def walks_in(shard: int) -> list[Walk]:
+        first, each = shard * plan.episodes_per_shard, 1 + paired
+        return _replayed(dataset, world, range(each * first, each * (first + plan.episodes_in(shard))))
+
+    def episodes_in(shard: int) -> list[WalkPair]:
+        walks = walks_in(shard)
+        if paired:
+            return list(map(WalkPair, walks[::2], walks[1::2]))
+        return list(map(WalkPair, walks, agent.walk(world, [w.layout for w in walks], rng_for(seed, "shard", shard))))
+
+    with progress("checking shards", plan.shards) as report:
+        for shard in range(plan.shards):  # all of it, so that a bad recording leaves no half-written folder
+            walks_in(shard)
+            report(shard + 1, "")
+    return write_episodes(out, plan, episodes_in, resume, force)
+
+
+def _world(dataset: Dataset, env: str | None, env_args: Mapping[str, Any] | None) -> World:
+    recorded = dataset.env()
+    if env is None and recorded is None:
+        raise EnvmapError(f"{dataset.name} does not say which env it was recorded in. Give --env.")
+    own_id, own_args = recorded or ("", {})
+    if env is None:
+        return World.named(own_id, own_args | dict(env_args or {}))
+    same = env.rpartition(":")[2] == own_id.rpartition(":")[2]
+    return choose_world(env, (own_args if same else {}) | dict(env_args or {}))
+
+
+def _replayed(dataset: Dataset, world: World, numbers: range) -> list[Walk]:
+    """Stock MiniGrid takes each recording's seed and actions, and must show every one of its observations."""
+    recordings = dataset.recordings(numbers)
+    layouts = layouts_at(world, [recording.seed for recording in recordings])
+    batch = StockBatch(world, Bank.of(layouts), np.arange(len(layouts)))
+    stacks = wrappers_giving(dataset.space, batch.envs[0])
+    require(
+        stacks, f"The observations in {dataset.name} are not this env's, plain or under {KNOWN_WRAPPERS}. {_REMEDY}"
+    )
+    # In a grid as large as the view, two forms have one shape.
+    stack = max(stacks, key=lambda stack: np.array_equal(observer(batch.envs[0], stack)(), recordings[0].images[0]))
+    observers = [observer(env, stack) for env in batch.envs]
+
+    def check(n: int, recording: Recording, step: int) -> None:
+        require(
+            batch.steps[n] == step and np.array_equal(observers[n](), recording.images[step]),
+            f"Episode {recording.number} of {dataset.name} cannot be replayed: its seed and actions do not give its "
+            f"observation {step} in {world.env_id}. {_REMEDY}",
+        )
+
+    def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
+        actions, step = np.zeros(len(recordings), np.int64), int(batch.steps.max())
+        for n, recording in enumerate(recordings):
+            if step < len(recording.actions):
+                check(n, recording, step)
+                actions[n] = recording.actions[step]
+        return actions
+
+    walks = record_walks(batch, layouts, act, np.array([len(recording.actions) for recording in recordings]))
+    for n, recording in enumerate(recordings):
+        check(n, recording, len(recording.actions))
+    return walks

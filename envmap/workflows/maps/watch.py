@@ -1,0 +1,156 @@
+"""A live window with the GIF's panels, driven by an agent or by the keyboard."""
+
+import os
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pygame
+from minigrid.core.actions import Actions
+from PIL.Image import Image
+
+from envmap.agents.base import Agent
+from envmap.agents.registry import default_agent, walker_for
+from envmap.config import KEYBOARD, WATCHED_STEPS_PER_SECOND, check_count
+from envmap.core.seeding import rng_for
+from envmap.errors import EnvmapError, require
+from envmap.grid.data.walks import STOP
+from envmap.grid.mapping.checks import check_fits
+from envmap.grid.mapping.loading import choose_world, open_network
+from envmap.grid.mapping.mapper import Mapper
+from envmap.grid.rendering.pictures import heading_of, mapping_frame
+from envmap.grid.world.cells import CODES
+from envmap.grid.world.layouts import Bank, endless_layouts
+from envmap.grid.world.simulator import start_batch
+from envmap.grid.world.worlds import World
+from envmap.learners.registry import LearnerName
+from envmap.reports.layout import with_footer
+
+ACTION_KEYS = {
+    pygame.K_LEFT: Actions.left,
+    pygame.K_RIGHT: Actions.right,
+    pygame.K_UP: Actions.forward,
+    pygame.K_p: Actions.pickup,
+    pygame.K_d: Actions.drop,
+    pygame.K_t: Actions.toggle,
+    pygame.K_RETURN: Actions.done,
+}
+KEYBOARD_HELP = "arrows: turn and move    P: pick up    D: drop    T: toggle    Enter: done    N: new maze    Q: quit"
+AGENT_HELP = "Space: pause    S: one step    N: new maze    Q: quit"
+UNSEEN_DRIVERS = ("offscreen", "dummy")  # what SDL falls back to where there is no display
+
+
+class LiveWalk:
+    """What the window shows: a test maze, the walk in it so far, and the belief."""
+
+    def __init__(self, mapper: Mapper, world: World, agent: Agent | None, heading: str, seed: int) -> None:
+        self.mapper, self.world, self.agent, self.heading = mapper, world, agent, heading
+        self.rng = rng_for(seed, "watch")
+        self.layouts = endless_layouts(world, "test", rng_for(seed, "render"))  # the mazes that `render` draws
+        self.paused, self.mazes, self.steps = False, 0, 0
+        self.new_maze()
+
+    def new_maze(self) -> None:
+        self.batch = start_batch(self.world, Bank.of([next(self.layouts)]), stock=True)
+        self.policy = self.agent.start(self.batch, self.rng) if self.agent else None
+        self.belief, self.ended = self.mapper.prior(self.world.size), False
+        self.trail: list[np.ndarray] = []
+        self.mazes += 1
+        self._look()
+
+    def step(self, action: int | None = None) -> None:
+        """Take `action`, or the agent's."""
+        if self.ended:
+            return
+        if action is None and self.policy:
+            action = self.policy(self.batch.views, self.batch.poses)[0]
+        self.ended = action == STOP
+        if not self.ended:
+            outcome = self.batch.step(np.array([action]), np.array([True]))
+            self.ended = bool(outcome.terminated[0] or outcome.truncated[0])
+            self.steps += 1
+            self._look()
+
+    def press(self, key: int) -> None:
+        if key == pygame.K_n:
+            self.new_maze()
+        elif not self.agent and key in ACTION_KEYS:
+            self.step(ACTION_KEYS[key])
+        elif self.agent and key == pygame.K_SPACE:
+            self.paused = not self.paused
+        elif self.agent and key == pygame.K_s:
+            self.paused = True
+            self.step()
+
+    @property
+    def status(self) -> str:
+        return f"step {len(self.trail) - 1}" + (", ended" if self.ended else ", paused" if self.paused else "")
+
+    def frame(self) -> Image:
+        truth, estimate = CODES[self.batch.grids[0]], self.mapper.decode(self.belief)
+        picture = mapping_frame(truth, np.array(self.trail), self.batch.views[0], estimate, self.heading, self.status)
+        return with_footer(picture, AGENT_HELP if self.agent else KEYBOARD_HELP)
+
+    def _look(self) -> None:
+        self.trail.append(self.batch.poses[0])
+        self.belief = self.mapper.update(self.belief, self.batch.views[0], self.batch.poses[0])
+
+
+def watch(
+    model: str,
+    env: str | None = None,
+    agent: str | None = None,
+    seed: int = 0,
+    speed: int = WATCHED_STEPS_PER_SECOND,
+    learner: LearnerName | None = None,
+    env_args: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    allow_pickle: bool = False,
+    until_errors: float | None = None,
+) -> dict[str, Any]:
+    check_count("seed", seed, least=0)
+    check_count("speed", speed, most=1000)
+    network = open_network(model, device, learner)
+    world = choose_world(env, env_args, network.manifest.world)
+    check_fits(network.manifest, world)
+    agent = agent or default_agent(world, "optimal")
+    require(agent != KEYBOARD or until_errors is None, "--until-errors stops an agent. Name one, or leave it out.")
+    mapper = Mapper(network)
+    walker = None if agent == KEYBOARD else walker_for(agent, world, mapper, until_errors, allow_pickle)
+    walk = LiveWalk(mapper, world, walker, heading_of(world, model, agent), seed)
+    try:
+        _run_window(walk, _open_window(walk.frame().size, model), speed)
+    finally:
+        pygame.display.quit()
+    return {"model": model, "agent": agent, "env": world.env_id, "mazes": walk.mazes, "steps": walk.steps}
+
+
+def _open_window(size: tuple[int, int], model: str) -> pygame.Surface:
+    no_display = f"There is no display for a window. Write a GIF instead: envmap render {model} --out map.gif"
+    named = any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"))
+    require(named or sys.platform != "linux", no_display)  # asking SDL would print its own complaints
+    try:
+        pygame.display.init()
+        require(pygame.display.get_driver() not in UNSEEN_DRIVERS, no_display)
+        return pygame.display.set_mode(size)
+    except pygame.error as error:
+        raise EnvmapError(no_display) from error
+
+
+def _run_window(walk: LiveWalk, screen: pygame.Surface, speed: int) -> None:
+    tick = pygame.event.custom_type()
+    while True:
+        frame = walk.frame()
+        screen.blit(pygame.image.frombytes(frame.tobytes(), frame.size, "RGB"))
+        pygame.display.flip()
+        pygame.display.set_caption(f"envmap: maze {walk.mazes}, {walk.status}")
+        pygame.time.set_timer(tick, 1000 // speed, loops=1)  # also lets Python notice Ctrl-C
+        while (event := pygame.event.wait()).type not in (tick, pygame.KEYDOWN, pygame.QUIT):
+            pass
+        if event.type == pygame.QUIT or (event.type == pygame.KEYDOWN and event.key in (pygame.K_q, pygame.K_ESCAPE)):
+            return
+        if event.type == pygame.KEYDOWN:
+            walk.press(event.key)
+        elif walk.agent and not walk.paused:
+            walk.step()
