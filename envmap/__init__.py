@@ -7,8 +7,10 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
 from envmap.errors import EnvmapError
+from envmap.registration import register_minigrid as _register_minigrid
 
 if TYPE_CHECKING:
+    from envmap import fewshot as fewshot
     from envmap.agents.ppo.vec_env import MapVecEnv
     from envmap.core.encoders import Encoder, Encoding
     from envmap.core.placement import Parts
@@ -18,12 +20,19 @@ if TYPE_CHECKING:
     from envmap.grid.mapping.loading import load
     from envmap.grid.mapping.mapper import Mapper
     from envmap.grid.rl.wrapper import MapWrapper
-    from envmap.grid.world.worlds import pose_of
+    from envmap.grid.world.envs import pose_of
     from envmap.learners.base import Learner, LiveLearner
+    from envmap.workflows.maps.agents import evaluate_agent, train_agent
+    from envmap.workflows.maps.collect import collect, read_episodes
+    from envmap.workflows.maps.compare import compare
     from envmap.workflows.maps.evaluate import evaluate
+    from envmap.workflows.maps.explore import explore
+    from envmap.workflows.maps.pipeline import pipeline
+    from envmap.workflows.maps.render import render
     from envmap.workflows.maps.train import train
+    from envmap.workflows.maps.watch import watch
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Belief",
     "Encoder",
@@ -39,10 +48,19 @@ __all__ = [
     "Support",
     "Task",
     "Views",
+    "collect",
+    "compare",
     "evaluate",
+    "evaluate_agent",
+    "explore",
     "load",
+    "pipeline",
     "pose_of",
+    "read_episodes",
+    "render",
     "train",
+    "train_agent",
+    "watch",
 ]
 
 _HOMES = {
@@ -59,14 +77,27 @@ _HOMES = {
     "Support": "core.tasks",
     "Task": "core.tasks",
     "Views": "core.tasks",
+    "collect": "workflows.maps.collect",
+    "compare": "workflows.maps.compare",
     "evaluate": "workflows.maps.evaluate",
+    "evaluate_agent": "workflows.maps.agents",
+    "explore": "workflows.maps.explore",
     "load": "grid.mapping.loading",
-    "pose_of": "grid.world.worlds",
+    "pipeline": "workflows.maps.pipeline",
+    "pose_of": "grid.world.envs",
+    "read_episodes": "workflows.maps.collect",
+    "render": "workflows.maps.render",
     "train": "workflows.maps.train",
+    "train_agent": "workflows.maps.agents",
+    "watch": "workflows.maps.watch",
 }
+
+_register_minigrid()
 
 
 def __getattr__(name: str) -> object:
+    if name == "fewshot":  # not in __all__, since it needs an extra
+        return _import_module("envmap.fewshot")
     if name not in _HOMES:
         raise AttributeError(f"module 'envmap' has no attribute '{name}'")
     globals()[name] = getattr(_import_module(f"envmap.{_HOMES[name]}"), name)

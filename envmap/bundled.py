@@ -10,7 +10,7 @@ RunType = Literal["mapper", "agent"]
 
 
 def shipped(run_type: RunType) -> dict[str, Path]:
-    """The folder of each shipped model of this kind, by name."""
+    """The folder of each shipped model of this type, by name."""
     package = Path(__file__).parent
     root = package / "_bundled" if (package / "_bundled").is_dir() else package.parent
     folder = root / ("assets/mappers" if run_type == "mapper" else "agents")

@@ -10,6 +10,7 @@ from envmap.errors import require
 DEFAULT_ENV = "MiniGrid-SimpleCrossingS11N5-v0"
 GENERAL_MAPPER = "minigrid"
 DEFAULT_LEARNERS = "poem,protonet,gru"
+EXPLORE_FOLDER = "runs/explore"
 AGENT_EPISODES = 500  # scored by `agent eval`
 COLLECTED_EPISODES = 2048
 RENDERED_STEPS = 200  # a GIF stops here, if its walk has not ended
@@ -51,9 +52,7 @@ def check_counts(config: Any, most: int, but: tuple[str, ...] = ()) -> None:
 
 def override(config: Any, **changes: Any) -> Any:
     """`config` with those of `changes` that are not None."""
-    given = {name: value for name, value in changes.items() if value is not None}
-    # A numpy scalar could not be written as JSON.
-    return replace(config, **{name: value.item() if hasattr(value, "item") else value for name, value in given.items()})
+    return replace(config, **{name: value for name, value in changes.items() if value is not None})
 
 
 @dataclass(frozen=True)
@@ -87,6 +86,7 @@ class AgentConfig:
         check_count("seed", self.seed, least=0)
         check_count("steps", self.steps)
         require(0 < self.gamma < 1 and 0 < self.learning_rate < math.inf, "The discount or the rate is out of range.")
+        require(0 <= self.entropy_bonus < math.inf, f"entropy_bonus must be 0 or more, not {self.entropy_bonus}.")
         check_count("layouts", self.layouts, most=2**20)
         check_count("window", self.window, most=63)
         require(self.window % 2, f"A window is centred on the agent, so its side is odd, not {self.window}.")
@@ -198,7 +198,7 @@ class TaskConfig:
 
 @dataclass(frozen=True)
 class CollectionConfig:
-    """How agents fill the buffer while the learner trains."""
+    """How agents fill the buffer while the learner trains. Files and settings call it `stream`."""
 
     episodes_per_round: int = 256
     stock_episodes_per_round: int = 64  # where stock MiniGrid must do the stepping, which is far slower
@@ -231,25 +231,12 @@ class TrainConfig:
         check_count("threads", self.threads, most=1024)
         check_count("validation_tasks", self.validation_tasks, most=10_000)
         check_choice("split", self.split, SplitRule)
-
-    def changed(
-        self,
-        encoder: EncoderName | None,
-        form: Form | None,
-        width: int | None,
-        steps: int | None,
-        learning_rate: float | None,
-        census: bool | None = None,
-    ) -> "TrainConfig":
-        """With those of the nested settings that are not None."""
-        network = override(self.network, encoder=encoder, form=form, width=width, census=census)
-        schedule = override(self.schedule, steps=steps, learning_rate=learning_rate)
-        return replace(self, network=network, schedule=schedule)
+        require(0 <= self.map_weight < math.inf, f"map_weight must be 0 or more, not {self.map_weight}.")
 
     def suited_to(self, sizes: list[tuple[int, int]]) -> "TrainConfig":
         """With the default form for training on grids of these sizes."""
-        conv = len(sizes) > 1 or (math.prod(sizes[0]) > MOST_MLP_CELLS and self.network.encoder == "placed")
-        return replace(self, network=replace(self.network, form="conv")) if conv else self
+        too_large = math.prod(sizes[0]) > MOST_MLP_CELLS and self.network.encoder == "placed"
+        return replace(self, network=replace(self.network, form="conv")) if too_large or len(sizes) > 1 else self
 
     @classmethod
     def for_preset(cls, preset: Preset | None) -> "TrainConfig":

@@ -1,4 +1,4 @@
-"""Importing the user's own code. A name that comes from a file must never get here."""
+"""The user's own code: importing it, and naming it. A name that comes from a file must never be imported."""
 
 import importlib
 import sys
@@ -25,3 +25,18 @@ def import_object(name: str) -> object:
         return getattr(import_module(module), attribute)
     except AttributeError as error:
         raise EnvmapError(f"Cannot import {name}: {error}. Check the name.") from error
+
+
+def object_name(thing: object) -> str:
+    """What files and results call an object that was passed in Python, such as `<my_policy>`."""
+    return f"<{getattr(thing, '__name__', type(thing).__name__).strip('<>')}>"
+
+
+def is_object_name(name: str) -> bool:
+    return name.startswith("<") and name.endswith(">")
+
+
+def is_code_name(name: str) -> bool:
+    """Whether it reads as `my_package.module:thing`, and not as a path."""
+    module, colon, attribute = name.partition(":")
+    return bool(colon) and all(part.isidentifier() for part in (*module.split("."), attribute))

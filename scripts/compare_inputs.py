@@ -24,6 +24,7 @@ from envmap.agents.ppo.vec_env import RoleVecEnv
 from envmap.config import AgentConfig, Split, override
 from envmap.core.seeding import borrowed_generators, rng_for
 from envmap.grid.data.walks import record_walks
+from envmap.grid.mapping.mapper import network_of
 from envmap.grid.world.layouts import Bank, Layout, draw_layouts
 from envmap.grid.world.paths import actions_to_goal
 from envmap.grid.world.simulator import start_batch
@@ -60,7 +61,7 @@ def success(model: Any, world: World, config: AgentConfig, mapper: envmap.Mapper
 
 
 def run(own: envmap.Mapper, arm: str, seed: int, window: int, budget: int) -> dict[str, Any]:
-    world, mapper = own._manifest.world, own if arm == "belief" else None
+    world, mapper = network_of(own).manifest.world, own if arm == "belief" else None
     config = override(AgentConfig(seed=seed, window=window), input="view" if arm == "recurrent" else arm)
     bank = Bank.of(layouts(world.env_id, "train", config.layouts))
     envs, settings = RoleVecEnv(world, bank, config, mapper), ppo_settings(config)

@@ -15,6 +15,7 @@ from envmap.core.seeding import rng_for
 from envmap.grid.world.layouts import draw_layouts
 from envmap.reports.tables import format_metric
 from envmap.workflows.maps.explore import score_explorer
+from envmap.workflows.maps.worlds import Scene
 
 DESIGNS = {
     "the default": PlannerConfig(),
@@ -28,12 +29,12 @@ def main(models: list[str]) -> None:
     torch.set_num_threads(1)
     for model in models:
         mapper, config = envmap.load(model, "cpu"), ExploreConfig()
-        world = mapper._manifest.world
-        layouts = draw_layouts(world, "valid", config.episodes, rng_for("planner designs"))
-        frontier, _ = score_explorer(FrontierAgent(), mapper, world, layouts, config)
+        scene = Scene.of(mapper, None, None)
+        layouts = draw_layouts(scene.world, "valid", config.episodes, rng_for("planner designs"))
+        frontier, _ = score_explorer(FrontierAgent(), scene, layouts, config)
         print(f"{model}: frontier {format_metric('map_error', frontier.metrics()['map_error'])}")
         for name, design in DESIGNS.items():
-            scores, _ = score_explorer(InformationGain(mapper, design), mapper, world, layouts, config)
+            scores, _ = score_explorer(InformationGain(mapper, design), scene, layouts, config)
             print(
                 f"  {name}: {format_metric('map_error', scores.minus(frontier)['map_error'], signed=True)}", flush=True
             )

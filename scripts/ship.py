@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from envmap import storage
-from envmap.config import DEFAULT_ENV, GENERAL_MAPPER, ExploreConfig, Role
+from envmap.config import DEFAULT_ENV, GENERAL_MAPPER, Role
 from envmap.training.runs import OWN_MAPPER
 from envmap.training.weights import WEIGHTS
 from envmap.workflows.common.parallel import run_jobs
@@ -45,14 +45,14 @@ class Recipe(NamedTuple):
     scoring: dict[str, Any]
 
 
-CROSSING_EXAM = {"episodes": 1000, "against": ["occupancy", "bayes"]}
+BESIDE_BAYES = {"episodes": 1000, "against": ["occupancy", "bayes"]}
 QUARTER_WALK = {"walked": 0.25, "against": ["occupancy"]}
 MAPPERS = {  # the slowest first
-    "crossing-gru": Recipe({"learner": "gru"}, CROSSING_EXAM),
+    "crossing-gru": Recipe({"learner": "gru"}, BESIDE_BAYES),
     GENERAL_MAPPER: Recipe({"env": MIX}, {"against": ["occupancy"]}),
     "four-rooms": Recipe({"env": FOUR_ROOMS, "census": True}, QUARTER_WALK),
-    "crossing": Recipe({}, CROSSING_EXAM),
-    "crossing-protonet": Recipe({"learner": "protonet"}, CROSSING_EXAM),
+    "crossing": Recipe({}, BESIDE_BAYES),
+    "crossing-protonet": Recipe({"learner": "protonet"}, BESIDE_BAYES),
     "multi-room": Recipe({"env": MULTI_ROOM, "steps": 3000}, QUARTER_WALK),
     "door-key": Recipe({"env": DOOR_KEY}, QUARTER_WALK),
 }
@@ -66,7 +66,7 @@ def publish(name: str, manifest: str, destination: Path) -> None:
 
 def ship_agent(role: Role) -> None:
     name = f"crossing-{role}"
-    train_agent(DEFAULT_ENV, role, WORK / name, device="cpu", resume=True)
+    train_agent(DEFAULT_ENV, WORK / name, role=role, device="cpu", resume=True)
     publish(name, "agent.json", ROOT / "agents" / name)
     storage.write_json(ROOT / "agents" / name / "scores.json", evaluate_agent(name))
 
@@ -81,10 +81,12 @@ def ship_mapper(name: str) -> None:
 def ship_explorer() -> None:
     """The one world where PPO with the information bonus beat the explorer that it had, on validation layouts."""
     name = "four-rooms-information"
-    train_agent(FOUR_ROOMS, "explorer", WORK / name, device="cpu", resume=True, input="belief", bonus="information")
+    train_agent(
+        FOUR_ROOMS, WORK / name, role="explorer", device="cpu", resume=True, input="belief", bonus="information"
+    )
     publish(name, "agent.json", ROOT / "agents" / name)
     publish(f"{name}/{OWN_MAPPER}", "mapper.json", ROOT / "agents" / name / OWN_MAPPER)
-    result = explore("four-rooms", WORK / "explore", ExploreConfig(), agents=["frontier", name])
+    result = explore("four-rooms", out=WORK / "explore", agents=["frontier", name])
     storage.write_json(ROOT / "agents" / name / "scores.json", {k: v for k, v in result.items() if k not in FILES})
 
 
@@ -92,7 +94,7 @@ def ship_pictures() -> None:
     demo(ROOT / "assets/map.gif")
     demo(ROOT / "assets/door.gif", DOOR_KEY)
     render("crossing", ROOT / "assets/gallery.png")
-    result = explore("four-rooms", WORK / "explore", ExploreConfig(until_errors=0.5))
+    result = explore("four-rooms", out=WORK / "explore", until_errors=0.5)
     shutil.copyfile(result["gif"], ROOT / "assets/explore.gif")
 
 

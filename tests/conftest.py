@@ -5,7 +5,7 @@ import torch
 from helpers import CROSSING, SMALL
 
 import envmap
-from envmap.agents.registry import AgentPair
+from envmap.agents.pairs import AgentPair
 from envmap.cli.main import main
 from envmap.core.seeding import rng_for
 from envmap.grid.world.layouts import draw_layouts

@@ -11,10 +11,14 @@ import torch
 import envmap
 from envmap import storage
 from envmap.config import DEFAULT_ENV, NetworkConfig, TaskConfig, TrainConfig
-from envmap.grid.model.network import MapNetwork, MapperManifest
+from envmap.grid.mapping.belief import contents_of
+from envmap.grid.model.manifest import MapperManifest
+from envmap.grid.model.network import MapNetwork
 from envmap.grid.world.palette import palette_of
 from envmap.grid.world.worlds import World
-from envmap.learners.registry import find_learner
+from envmap.learners.registry import find_learner, name_of
+from envmap.workflows.common.settings import Choices
+from envmap.workflows.fewshot.training import FEWSHOT_SETTINGS, chosen_images, plan_training
 
 ROOT = Path(__file__).parent.parent
 REPLAY = ROOT.parent / "shared" / "data" / "crossing-replay.jsonl"
@@ -51,14 +55,16 @@ def believe(mapper, views, poses, belief=None, size=None):
 
 
 def assert_same(belief, other):
-    for (name, ours), theirs in zip(belief._arrays().items(), other._arrays().values(), strict=True):
+    for (name, ours), theirs in zip(
+        contents_of(belief).arrays().items(), contents_of(other).arrays().values(), strict=True
+    ):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-3, err_msg=name)
 
 
 def untrained(learner="poem", env_id=SMALL, env_args=None, **network):
     world = World.named(env_id, env_args)
     config = TrainConfig.for_preset(network.pop("preset", None))
-    config = replace(config, learner=learner, network=NetworkConfig(**vars(config.network) | network))
+    config = replace(config, learner=name_of(learner), network=NetworkConfig(**vars(config.network) | network))
     return MapNetwork(MapperManifest(world, palette_of(world), config, "", ""), find_learner(learner), CPU)
 
 
@@ -80,3 +86,8 @@ def signal_at_call(monkeypatch, owner, method, call, number):
         return original(*args, **kwargs)
 
     monkeypatch.setattr(owner, method, counted)
+
+
+def image_job(data, learner="poem", **options):
+    choices = Choices.of(FEWSHOT_SETTINGS, [], {"source": "folder", "data": data, "learner": learner}, options)
+    return plan_training(choices, chosen_images(choices))

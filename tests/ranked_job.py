@@ -8,7 +8,7 @@ from contextlib import suppress
 import torch
 from helpers import CPU, SMALL, SMALL_TASKS, untrained
 
-from envmap.agents.registry import AgentPair
+from envmap.agents.pairs import AgentPair
 from envmap.cli.main import main
 from envmap.config import Schedule
 from envmap.core.seeding import rng_for
@@ -16,7 +16,7 @@ from envmap.grid.world.layouts import draw_layouts
 from envmap.grid.world.worlds import World
 from envmap.training.descent import Descent
 from envmap.training.ranks import Ranks, joined
-from envmap.workflows.maps.training_job import objective_of
+from envmap.workflows.maps.training import objective_of
 
 TINY = "--env MiniGrid-LavaGapS6-v0 --width 16 --device cpu --json"
 

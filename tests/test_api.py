@@ -5,6 +5,7 @@ To add what is new: python tests/test_api.py
 
 import dataclasses
 import inspect
+from operator import attrgetter
 from pathlib import Path
 
 import typer
@@ -23,8 +24,8 @@ def parameters(name, function):
 
 
 def python_surface():
-    for name in envmap.__all__:
-        thing = getattr(envmap, name)
+    for name in (*envmap.__all__, *(f"fewshot.{name}" for name in envmap.fewshot.__all__)):
+        thing = attrgetter(name)(envmap)
         if not inspect.isclass(thing):
             yield from parameters(name, thing)
             continue

@@ -21,9 +21,12 @@ from envmap.agents.ppo.trained import TrainedAgent
 from envmap.config import Schedule
 from envmap.core.seeding import rng_for
 from envmap.grid.data.shards import StoredEpisodes
-from envmap.grid.mapping.loading import choose_world
-from envmap.grid.model.network import MapNetwork, MapperManifest
+from envmap.grid.mapping.belief import contents_of
+from envmap.grid.mapping.mapper import network_of
+from envmap.grid.model.manifest import MapperManifest
+from envmap.grid.model.network import MapNetwork
 from envmap.grid.tasks.task_files import read_task_file
+from envmap.grid.world.choosing import choose_world
 from envmap.grid.world.layouts import layouts_at
 from envmap.grid.world.worlds import World
 from envmap.images.config import DataConfig
@@ -126,13 +129,13 @@ def memory_to_spare(size):
 
 def use_mapper(folder):
     mapper = envmap.load(folder, "cpu")
-    choose_world(None, None, mapper._manifest.world)
+    choose_world(None, None, network_of(mapper).manifest.world)
     mapper.decode(mapper.prior((5, 5), batch=1))
 
 
 def use_agent(folder):
     agent = TrainedAgent("fuzzed", folder)
-    world = choose_world(None, None, agent.world)
+    world = choose_world(None, None, agent.manifest.world)
     agent.walk(world, layouts_at(world, [0]), rng_for(0), 2)
 
 
@@ -144,14 +147,15 @@ def use_checkpoint(folder):
 
 
 def use_episodes(folder):
-    for episode in StoredEpisodes(folder).for_training():
+    stored = StoredEpisodes(folder)
+    for episode in stored.for_training(stored.manifest.world):
         episode.query.grid_at(len(episode.query.actions)), episode.support.first_visits
 
 
 def use_belief(root):
     mapper = envmap.load(root / "mapper", "cpu")
     belief = mapper.load_belief(root / "belief.safetensors")
-    mapper.merge(mapper.reset(belief, np.ones(mapper._leading_axes(belief))), belief)
+    mapper.merge(mapper.reset(belief, np.ones(len(belief)) if contents_of(belief).batched else 1), belief)
 
 
 def use_source(name):

@@ -1,5 +1,6 @@
 """The promises to users: the wheel works alone, the API stays, and stored files still open."""
 
+import inspect
 import json
 import os
 import re
@@ -44,7 +45,10 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
 def test_every_public_name_loads_and_is_documented():
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     for name in envmap.__all__:
-        assert getattr(envmap, name).__doc__ and re.search(rf"`(envmap\.)?{name}\b", manual), name
+        thing = getattr(envmap, name)
+        # A dataclass makes up a docstring from its fields, and most functions share their name with a command.
+        assert thing.__doc__ and not thing.__doc__.startswith(f"{name}("), name
+        assert re.search(rf"`(envmap\.)?{name}\b" if inspect.isclass(thing) else rf"`envmap\.{name}\b", manual), name
 
 
 def test_the_manuals_links_lead_somewhere():
@@ -61,10 +65,11 @@ def test_the_manuals_links_lead_somewhere():
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/exploring.md"])
 def test_the_documented_python_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     names = {}
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
+    for block in blocks:
         exec(block, names)
-    assert names["estimate"].seen.any()
+    assert 0 < names["estimate"].seen.sum() < names["estimate"].seen.size
 
 
 def test_a_version_1_mapper_and_belief_mean_what_they_did():

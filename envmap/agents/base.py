@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from envmap.grid.data.walks import Policy, Walk, record_walks
-from envmap.grid.world.cells import ENDS_WALK, kinds_of
+from envmap.grid.sensors.symbolic import faced
+from envmap.grid.world.cells import ENDS_WALK
 from envmap.grid.world.layouts import Bank, Layout
-from envmap.grid.world.sight import own_cell
 from envmap.grid.world.simulator import FORWARD, RIGHT, Batch, start_batch
 from envmap.grid.world.worlds import World
 
@@ -33,5 +33,4 @@ class Agent(ABC):
 
 def keep_walking(actions: np.ndarray, views: np.ndarray) -> np.ndarray:
     """Turn where an action would step onto lava or the goal: to an explorer both are obstacles."""
-    x, y = own_cell(views.shape[1])
-    return np.where((actions == FORWARD) & ENDS_WALK[kinds_of(views[:, x, y - 1])], RIGHT, actions)
+    return np.where((actions == FORWARD) & ENDS_WALK[faced(views)], RIGHT, actions)

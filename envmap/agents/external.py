@@ -16,28 +16,27 @@ from envmap.errors import EnvmapError, require
 from envmap.grid.data.walks import Policy
 from envmap.grid.sensors.stock_wrappers import KNOWN_WRAPPERS, observer, wrappers_giving
 from envmap.grid.world.simulator import ALL_ACTIONS, Batch, StockBatch
-from envmap.imports import import_object
 
-Pilot = Callable[[], Any]
+EnvPolicy = Callable[[], Any]
 """Gives the next action for one env."""
 
 
 class ExternalAgent(Agent):
     needs_stock = True
 
-    def __init__(self, name: str, pilot_for: Callable[[MiniGridEnv], Pilot]) -> None:
-        self.name, self.pilot_for = name, pilot_for
+    def __init__(self, name: str, policy_for: Callable[[MiniGridEnv], EnvPolicy]) -> None:
+        self.name, self.policy_for = name, policy_for
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
         assert isinstance(batch, StockBatch)
-        pilots = [self.pilot_for(env) for env in batch.envs]
+        policies = [self.policy_for(env) for env in batch.unwrapped()]
 
         def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
-            actions = np.zeros(len(pilots), np.int64)
+            actions = np.zeros(len(policies), np.int64)
             with borrowed_generators():
                 seed_torch(torch.device("cpu"), int(rng.integers(2**31)))  # SB3 samples from the global generator
                 for n in np.flatnonzero(~batch.ended):
-                    actions[n] = self._checked(pilots[n]())
+                    actions[n] = self._checked(policies[n]())
             return actions
 
         return act
@@ -51,18 +50,17 @@ class ExternalAgent(Agent):
         raise EnvmapError(f"{self.name} returned {action!r}. A policy must return one of MiniGrid's actions, 0 to 6.")
 
 
-def python_agent(name: str) -> ExternalAgent:
-    """`module:policy`: a function from observation to action, a class of such callables, or an SB3 model."""
-    policy: Any = import_object(name)
+def python_agent(name: str, policy: Any) -> ExternalAgent:
+    """`policy` is a function from observation to action, a class of such callables, or an SB3 model."""
     if hasattr(policy, "predict") and hasattr(policy, "observation_space"):
-        return ExternalAgent(name, partial(_sb3_pilot, name, policy))
+        return ExternalAgent(name, partial(_sb3_policy, name, policy))
     require(callable(policy), f"{name} cannot be called. Name a function from an observation to an action.")
 
-    def pilot_for(env: MiniGridEnv) -> Pilot:
+    def policy_for(env: MiniGridEnv) -> EnvPolicy:
         own = policy() if isinstance(policy, type) else policy
         return lambda: own(env.gen_obs())
 
-    return ExternalAgent(name, pilot_for)
+    return ExternalAgent(name, policy_for)
 
 
 def zip_agent(path: Path, allow_pickle: bool) -> ExternalAgent:
@@ -84,21 +82,21 @@ def zip_agent(path: Path, allow_pickle: bool) -> ExternalAgent:
     except Exception as error:  # a pickle can fail in any way
         cause = f"{type(error).__name__}: {error}".partition("\n")[0]
         raise EnvmapError(f"Cannot open {path} ({cause}). Give a zip that an SB3 model's save() wrote.") from error
-    return ExternalAgent(str(path), partial(_sb3_pilot, str(path), policy))
+    return ExternalAgent(str(path), partial(_sb3_policy, str(path), policy))
 
 
-def _sb3_pilot(name: str, model: Any, env: MiniGridEnv) -> Pilot:
-    forms = wrappers_giving(model.observation_space, env)
+def _sb3_policy(name: str, model: Any, env: MiniGridEnv) -> EnvPolicy:
+    stacks = wrappers_giving(model.observation_space, env)
     require(
-        forms,
+        stacks,
         f"{name} takes observations of shape {model.observation_space.shape}, which this env does not give under "
         f"{KNOWN_WRAPPERS}. Check --env, or wrap the model in a my_package.module:policy.",
     )
-    observe, state = observer(env, forms[0]), None
+    observe, state = observer(env, stacks[0]), None
 
-    def pilot() -> Any:
+    def act() -> Any:
         nonlocal state  # of a recurrent policy
         action, state = model.predict(observe(), state)
         return action
 
-    return pilot
+    return act

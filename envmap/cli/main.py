@@ -1,10 +1,12 @@
 """The `envmap` command."""
 
 import sys
+from typing import Annotated
 
 import typer
 
-from envmap.cli import agents, fewshot, mapping, minari, training
+import envmap
+from envmap.cli import agents, fewshot, maps, minari
 from envmap.errors import EnvmapError
 from envmap.progress import say
 
@@ -17,22 +19,25 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (
-    mapping.demo,
-    mapping.render,
-    mapping.watch,
-    mapping.explore,
-    training.collect,
-    training.train,
-    training.compare,
-    training.pipeline,
-):
-    app.command()(command)
-app.command("eval")(mapping.evaluate)
-app.command("list")(mapping.catalogue)
+maps.add_commands(app)
 app.add_typer(agents.app, name="agent")
 app.add_typer(fewshot.app, name="fewshot")
 app.add_typer(minari.app, name="minari")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"envmap {envmap.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def top_level_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -2,51 +2,39 @@
 
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Typer
 
 from envmap.cli import options as o
-from envmap.cli.output import show
+from envmap.cli.commands import REQUIRED, add_command, argument, option
 from envmap.errors import require
 
+JOBS = "envmap.workflows.maps.exchange"
+
+EXPORT = (
+    argument("data", Path, "DIR", "Episodes stored by collect."),
+    option("out", Path, REQUIRED, "The dataset's folder, such as ~/.minari/datasets/walks-v0.", "DIR"),
+    option("env", str | None, None, "Needed for an env of your own.", "PACKAGE:ID"),
+    o.FORCE,
+)
+IMPORT = (
+    argument("dataset", str, "DATASET", "A Minari dataset's folder, or its local id."),
+    o.OUT,
+    option("env", str | None, None, "Default: the env that the dataset names.", "ID"),
+    o.ENV_ARGS,
+    o.QUERY,
+    o.ALLOW_PICKLE,
+    o.SEED,
+    *o.RESUMING,
+)
+
 app = Typer(help="Exchange episodes with Minari.", rich_markup_mode=None)
+add_command(app, "export", "Write stored episodes as a Minari dataset.", f"{JOBS}:export_episodes", EXPORT)
+add_command(
+    app, "import", "Replay a MiniGrid dataset into episodes for `train --data`.", f"{JOBS}:import_episodes", IMPORT
+)
 
 
 @app.callback()
 def check_installed() -> None:
     require(find_spec("minari"), "Minari is an extra. In envmap's folder, run: pip install '.[minari]'")
-
-
-@app.command()
-def export(
-    data: Annotated[Path, Argument(metavar="DIR", help="Episodes stored by collect.")],
-    out: Annotated[Path, Option(metavar="DIR", help="The dataset's folder, such as ~/.minari/datasets/walks-v0.")],
-    env: Annotated[str | None, Option(metavar="PACKAGE:ID", help="Needed for an env of your own.")] = None,
-    force: o.Force = False,
-    as_json: o.Json = False,
-) -> None:
-    """Write stored episodes as a Minari dataset."""
-    from envmap.workflows.maps.exchange import export_episodes
-
-    show(lambda: export_episodes(data, out, env, force), as_json)
-
-
-@app.command("import")
-def import_(
-    dataset: Annotated[str, Argument(metavar="DATASET", help="A Minari dataset's folder, or its local id.")],
-    out: o.OutFolder,
-    env: Annotated[str | None, Option(metavar="ID", help="Default: the env that the dataset names.")] = None,
-    query: o.Query = None,
-    seed: o.Seed = 0,
-    env_args: o.EnvArgs = None,
-    allow_pickle: o.AllowPickle = False,
-    resume: o.Resume = False,
-    force: o.Force = False,
-    as_json: o.Json = False,
-) -> None:
-    """Replay a MiniGrid dataset into episodes for `train --data`."""
-    from envmap.workflows.maps.exchange import import_episodes
-
-    arguments = o.env_args_of(env_args)
-    show(lambda: import_episodes(dataset, out, env, query, seed, arguments, allow_pickle, resume, force), as_json)

@@ -11,12 +11,13 @@ from envmap.reports.tables import format_metric, is_metric
 from envmap.signals import interrupt_once, on_stop
 
 STOPPED = 130
+JSON_ONLY = ("settings", "versions")
 
 
 def show(
     job: Callable[[], dict[str, Any]],
     as_json: bool,
-    lines: Callable[[dict[str, Any]], Iterator[str]] | None = None,
+    lines: Callable[[dict[str, Any]], Iterator[str]],
 ) -> None:
     """Run `job` and print its result. Whatever it prints itself goes to standard error."""
     try:
@@ -26,10 +27,12 @@ def show(
         say(str(stop) or "Stopped.")
         sys.exit(STOPPED)
     if not is_silent_rank():
-        print(json.dumps(result, indent=2) if as_json else "\n".join((lines or outline)(result)))
+        print(json.dumps(result, indent=2) if as_json else "\n".join(lines(result)))
 
 
 def outline(result: dict[str, Any], indent: str = "") -> Iterator[str]:
+    """A line for each key, with nested results indented."""
+    result = {key: value for key, value in result.items() if key not in JSON_ONLY}
     width = max(map(len, result), default=0)
     for key, value in result.items():
         if is_metric(value):

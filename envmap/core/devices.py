@@ -10,8 +10,10 @@ import torch
 
 from envmap.errors import EnvmapError, require
 
+Device = str | torch.device
 
-def resolve_device(name: str | torch.device) -> torch.device:
+
+def resolve_device(name: Device) -> torch.device:
     """`auto` is CUDA where there is one, else the CPU. Under `torchrun`, each process of a machine takes its own."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"

@@ -46,7 +46,7 @@ def _graph(module: nn.Module, names: list[str], example: Sequence[np.ndarray], r
     with warnings.catch_warnings(), torch.inference_mode(False), torch.no_grad():
         warnings.simplefilter("ignore")
         warnings.simplefilter("error", torch.jit.TracerWarning)  # the graph would hold for the example only
-        torch._C._jit_set_onnx_log_enabled(False)  # a failure would print the whole graph
+        torch._C._jit_set_onnx_log_enabled(False)  # noqa: SLF001  # a failure would print the whole graph
         lengths = {names[number]: {0: "length"} for number in ragged}
         tensors = tuple(torch.tensor(array) for array in example)
         # The tracing exporter, since the newer one takes many seconds.

@@ -31,22 +31,6 @@ def from_natural(total: Tensor, prior_precision: float = 0.0) -> Gaussian:
     return Gaussian(weighted_mean / precision, precision)
 
 
-def product(experts: Gaussian) -> Gaussian:
-    """[views, ..., d] -> [..., d]: the normalised product (eqs 8, 9)."""
-    return from_natural(natural(experts).sum(dim=0))
-
-
-def log_normaliser(experts: Gaussian) -> Tensor:
-    """[views, ..., d] -> [..., d]: the log of the product's integral (eq 10, and so eqs 5 and 6).
-
-    Squared distances from the fused mean replace the paper's difference of two large sums, which loses
-    its digits at high precisions.
-    """
-    fused = product(experts)
-    each = experts.precision.log() - LOG_2PI - experts.precision * (experts.mean - fused.mean).square()
-    return 0.5 * (each.sum(dim=0) - fused.precision.log() + LOG_2PI)
-
-
 def agreement(belief: Gaussian, query: Gaussian) -> Tensor:
     """The log overlap of belief and query, less its term in the query's precision alone.
 

@@ -33,6 +33,7 @@ class Support:
     stage: Tensor  # [views]
     ways: int
     stages: int = 1
+    revisits: Tensor | None = None  # bool [views]: if any, the views whose global experts do not count
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,18 @@ from envmap.errors import require
 
 SMALL_BACKBONE = "conv"
 PRETRAINED_BACKBONE = "resnet18.a1_in1k"  # for `predict` and the paper preset
+DEFAULT_LEARNERS = "poem,protonet"
 TEST_EPISODES = 600
 LARGEST_SIDE = 1024
 
 CROP = 14  # pixels a side
 SUPPORT_CROPS, QUERY_CROPS = 18, 2
 MOST_CLASSES, IMAGES_PER_CLASS = 5, 5  # in a partial episode
+FEWEST_WAYS = 5  # in a standard one, as in Meta-Dataset
 
 SourceName = Literal["aircraft", "birds", "flowers", "fungi", "omniglot", "textures", "folder"]
 TaskName = Literal["partial", "standard"]
+DEFAULT_TASK: TaskName = "partial"
 Crops = Literal["random", "disjoint"]
 
 

@@ -14,7 +14,8 @@ from envmap.core.placement import sum_rows
 from envmap.core.seeding import rng_for
 from envmap.core.tasks import Task
 from envmap.images.config import EpisodeConfig
-from envmap.images.tasks.samplers import ImageEpisode, Pool, sample_episode
+from envmap.images.data.pools import Pool
+from envmap.images.tasks.samplers import ImageEpisode, sample_episode
 from envmap.images.tasks.views import TaskMaker
 from envmap.learners.base import Learner
 from envmap.progress import progress

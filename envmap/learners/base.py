@@ -57,15 +57,23 @@ class LiveLearner(Learner):
 
     def unroll(self, support: Support) -> Parts:
         """The states after each stage, [ways, stages, ...]. Override it only to be faster."""
-        encoding, ways = self.encoder(support.views), support.ways
+        encoding = self.encoder(support.views)
+        ways = support.ways
         counts = torch.bincount(support.item * support.stages + support.stage, minlength=ways * support.stages)
         cuts = counts.view(ways, -1).cumsum(dim=1)
-        lengths, history = cuts[:, -1], [self.prior(ways, encoding.placement.cells)]
+        lengths = cuts[:, -1]
+        first_view = lengths.cumsum(dim=0) - lengths
+        history = [self.prior(ways, encoding.placement.cells)]
         for time in range(int(lengths.max())):
             going = (lengths > time).nonzero(as_tuple=True)
-            views = encoding.take((lengths.cumsum(dim=0) - lengths)[going] + time)
-            updated = self.update(Parts(*(part[going] for part in history[-1])), views)
-            history.append(Parts(*(old.index_put(going, new) for old, new in zip(history[-1], updated, strict=True))))
+            views = first_view[going] + time
+            before = Parts(*(part[going] for part in history[-1]))
+            after = self.update(before, encoding.take(views))
+            if support.revisits is not None:
+                after = after._replace(
+                    global_=torch.where(support.revisits[views, None], before.global_, after.global_)
+                )
+            history.append(Parts(*(old.index_put(going, new) for old, new in zip(history[-1], after, strict=True))))
         each_way = torch.arange(ways, device=cuts.device)[:, None]
         return Parts(*(torch.stack(states)[cuts, each_way] for states in zip(*history, strict=True)))
 
@@ -99,10 +107,12 @@ class PoolingLearner(LiveLearner):
         """By default the mean embedding, and 1 where any view contributed to it."""
         return state.map(lambda total: total / total[..., -1:].detach().clamp(min=1))
 
-    def pool(self, views: Views, item: Tensor, items: int) -> Parts:
+    def pool(self, views: Views, item: Tensor, items: int, revisits: Tensor | None = None) -> Parts:
         """The states of `items` items that have seen only `views`, where view i belongs to `item[i]`."""
         encoding = self.encoder(views)
         local, global_ = self.evidence(encoding)
+        if revisits is not None:
+            global_ = global_ * ~revisits[:, None]
         return Parts(encoding.placement.paint(local, item, items), sum_rows(global_, item, items))
 
     def update(self, state: Parts, encoding: Encoding) -> Parts:
@@ -111,5 +121,5 @@ class PoolingLearner(LiveLearner):
 
     def unroll(self, support: Support) -> Parts:
         ways, stages = support.ways, support.stages
-        gains = self.pool(support.views, support.item * stages + support.stage, ways * stages)
+        gains = self.pool(support.views, support.item * stages + support.stage, ways * stages, support.revisits)
         return gains.map(lambda gain: gain.unflatten(0, (ways, stages)).cumsum(dim=1))

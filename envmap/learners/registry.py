@@ -1,7 +1,5 @@
 """Learners by name."""
 
-from pathlib import Path
-
 from envmap.errors import EnvmapError, did_you_mean, require
 from envmap.imports import import_object
 from envmap.learners.base import Learner
@@ -66,7 +64,12 @@ def find_learner(learner: LearnerName) -> type[Learner]:
     return found
 
 
-def stored_learner(stored: str, given: LearnerName | None, folder: Path) -> type[Learner]:
+def is_importable(learner: type[Learner]) -> bool:
+    """Whether another process could find the class by its name."""
+    return learner.__module__ != "__main__" and "<locals>" not in learner.__qualname__
+
+
+def stored_learner(stored: str, given: LearnerName | None, folder: object) -> type[Learner]:
     """The class for the run in `folder`. Outside code is imported only if the user has `given` its name."""
     if given is None:
         require(

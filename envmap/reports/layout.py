@@ -66,5 +66,9 @@ def _join(images: Sequence[Image.Image], axis: int, gap: int) -> Image.Image:
     return joined
 
 
+def png_bytes(image: Image.Image) -> bytes:
+    return iio.imwrite("<bytes>", np.asarray(image), extension=".png")
+
+
 def write_png(path: Path, image: Image.Image) -> None:
-    storage.write_bytes(path, iio.imwrite("<bytes>", np.asarray(image), extension=".png"))
+    storage.write_bytes(path, png_bytes(image))

@@ -1,4 +1,4 @@
-"""A contestant's scores, kept task by task so that two contestants can be compared in pairs."""
+"""A method's scores, kept task by task so that two methods can be compared in pairs."""
 
 from dataclasses import dataclass
 from typing import ClassVar

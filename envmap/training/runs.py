@@ -1,10 +1,10 @@
 """Run folders: who may write to one, and when it counts as finished.
 
-A run writes its plan first, as `KIND.plan.json`, and renames it to `KIND.json` last of all.
+A run writes its plan first, as `TYPE.plan.json`, and renames it to `TYPE.json` last of all.
 """
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +26,7 @@ LOCK = ".lock"
 SUMMARY = "summary.json"
 SCORES = "scores.safetensors"
 OWN_MAPPER = "own-mapper"  # in an agent's folder, a copy of the mapper that it was trained with
-# What --force may delete for each kind of run. Anything else in the folder is the user's.
+# What --force may delete for each type of run. Anything else in the folder is the user's.
 _OUTPUTS = {
     "agent": (WEIGHTS, CHECKPOINT, SUMMARY, BOARD, OWN_MAPPER),
     "mapper": (WEIGHTS, CHECKPOINT, SUMMARY, SCORES, BOARD),
@@ -68,7 +68,7 @@ def finished_manifest(folder: Path, run_type: str) -> Path:
 
 
 def check_output(folder: Path, run_type: str, resume: bool, force: bool) -> None:
-    """Fail unless a run of this kind may start or go on in `folder`. Writes nothing."""
+    """Fail unless a run of this type may start or go on in `folder`. Writes nothing."""
     check_flags(resume, force)
     checkpoint_interval()  # a bad value is refused before anything is written
     storage.check_writable(manifest_path(folder, run_type))
@@ -127,17 +127,6 @@ def claim(folder: Path, run_type: str, plan: Any, resume: bool, force: bool, ran
             if work_left:
                 planned.replace(finished)
             (folder / CHECKPOINT).unlink(missing_ok=True)
-
-
-def summarised(
-    folder: Path, run_type: str, plan: Any, train: Callable[[], Summary], resume: bool, force: bool, ranks: Ranks
-) -> Summary:
-    """The summary of the run in `folder`, which `train` makes unless the run has finished."""
-    with claim(folder, run_type, plan, resume, force, ranks) as work_left:
-        if work_left:
-            summary = train()
-            ranks.from_writer(lambda: storage.write_record(folder / SUMMARY, "summary", summary))
-    return ranks.from_writer(lambda: storage.read_record(folder / SUMMARY, "summary", Summary))
 
 
 @contextmanager

@@ -1,29 +1,24 @@
 """A map training step on this machine's best device, against the CPU and against torch.compile."""
 
 from itertools import count
+from typing import Any
 
 import torch
 
+from benchmarks.steps import descent_of, training_of
 from benchmarks.timing import Figures, Job, fresh_compiler_cache, in_turns, seconds
-from envmap.agents.registry import AgentPair
-from envmap.config import DEFAULT_ENV, TrainConfig
 from envmap.core.devices import resolve_device
-from envmap.grid.model.network import MapNetwork
-from envmap.grid.world.worlds import World
-from envmap.learners.poem import Poem
-from envmap.training.descent import Descent
-from envmap.workflows.maps.training_job import collected_episodes, objective_of, plan_training
 
 STEPS = 20
 
 
 def steps_on(device: torch.device, compiled: bool = False) -> Job:
-    agents, config, numbers = AgentPair.named(World.named(DEFAULT_ENV)), TrainConfig(), count()
-    network = MapNetwork(plan_training(config, agents), Poem, device)
-    episodes = collected_episodes(network.manifest, [agents])(0)
+    training = training_of(device, steps_per_round=4096)  # so that no collection is timed
+    network: Any = training.network
     if compiled:  # every task has its own number of views and of cells in them
-        network.losses = torch.compile(network.losses, dynamic=True)  # type: ignore[method-assign]
-    descent = Descent(network, objective_of(network, lambda step: episodes), config.schedule, 0)
+        network.losses = torch.compile(network.losses, dynamic=True)
+    descent = descent_of(training)
+    numbers = count()
 
     def job() -> int:
         losses = [descent.take(next(numbers)) for _ in range(STEPS)]

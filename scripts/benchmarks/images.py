@@ -12,12 +12,13 @@ from PIL import Image
 
 from benchmarks.timing import Figures
 from envmap.core.seeding import rng_for
-from envmap.images.data.datasets import DECODED_AT_ONCE, open_images
+from envmap.images.data.datasets import DECODED_AT_ONCE
 from envmap.images.model.network import ImageNetwork
 from envmap.images.tasks.samplers import sample_episode
 from envmap.learners.poem import Poem
-from envmap.workflows.fewshot.settings import Settings
+from envmap.workflows.common.settings import Choices
 from envmap.workflows.fewshot.train import train
+from envmap.workflows.fewshot.training import FEWSHOT_SETTINGS, chosen_images, plan_training
 
 IMAGES, PER_CLASS, STEPS = 100_000, 100, 100
 
@@ -32,10 +33,11 @@ def make_folder(root: Path, images: int) -> None:
 
 
 def episode_share(root: Path, **options: Any) -> float:
-    settings = Settings("folder", str(root), **options)
-    config = settings.config()
-    images = open_images(config.data, config.episodes, ["train"])
-    network = ImageNetwork(settings.plan(config, images), Poem, torch.device("cpu"), fresh=True)
+    choices = Choices.of(FEWSHOT_SETTINGS, [], {"source": "folder", "data": root}, options)
+    images = chosen_images(choices)
+    plan = plan_training(choices, images).plan
+    config = plan.config
+    network = ImageNetwork(plan, Poem, torch.device("cpu"), fresh=True)
     learner, maker, seconds = network.learner, network.task_maker(images), np.zeros(2)
     optimizer = torch.optim.AdamW(learner.parameters(), fused=True)
     for step in range(STEPS):
@@ -60,9 +62,8 @@ def many_images() -> Figures:
     with tempfile.TemporaryDirectory() as name:
         root, os.environ["ENVMAP_CACHE"] = Path(name, "images"), name
         make_folder(root, IMAGES)
-        settings = Settings("folder", str(root), task="standard", steps=10)
-        train(settings, Path(name, "run"))
-        pixels = open_images(settings.config().data, settings.config().episodes, []).pixels
+        settings = train(root, Path(name, "run"), source="folder", task="standard", steps=10)["settings"]
+        pixels = chosen_images(Choices.of(FEWSHOT_SETTINGS, [settings], {})).pixels
         for rows in np.array_split(rng_for(0).permutation(len(pixels)), len(pixels) // DECODED_AT_ONCE):
             pixels[rows]  # as a long run would in the end
         return {"decoded_megabytes": [pixels.array.nbytes / 1e6]}

@@ -19,6 +19,7 @@ from envmap.agents.registry import load_agent
 from envmap.agents.scripted.information_gain import InformationGain
 from envmap.config import DEFAULT_ENV, GENERAL_MAPPER, AgentConfig
 from envmap.core.seeding import rng_for
+from envmap.grid.mapping.mapper import network_of
 from envmap.grid.model.runner import Runner
 from envmap.grid.world.layouts import Bank, draw_layouts, layouts_at
 from envmap.grid.world.sight import look
@@ -184,7 +185,7 @@ def general_mapper() -> Figures:
 def planning() -> Figures:
     """One agent at a time on FourRooms. A step includes its map's update and decoding."""
     mapper = envmap.load("four-rooms", "cpu")
-    world, agent = mapper._manifest.world, InformationGain(mapper)
+    world, agent = network_of(mapper).manifest.world, InformationGain(mapper)
     layouts = layouts_at(world, range(5))
 
     def job() -> int:

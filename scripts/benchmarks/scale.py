@@ -2,27 +2,22 @@
 
 import tempfile
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
-
-import torch
+from typing import Any
 
 import envmap
+from benchmarks.steps import descent_of, training_of
 from benchmarks.timing import Figures, alone, seconds
-from envmap.agents.registry import AgentPair, load_agent
-from envmap.config import COLLECTED_EPISODES, DEFAULT_ENV, RENDERED_STEPS, TaskConfig, TrainConfig
+from envmap.agents.registry import load_agent
+from envmap.config import COLLECTED_EPISODES, DEFAULT_ENV, RENDERED_STEPS, TaskConfig
 from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import replay
 from envmap.grid.evaluation.exploring import error_curves
-from envmap.grid.model.network import MapNetwork
 from envmap.grid.world.layouts import layouts_at
 from envmap.grid.world.worlds import World
-from envmap.learners.poem import Poem
-from envmap.training.descent import Descent
 from envmap.workflows.maps.collect import collect
 from envmap.workflows.maps.render import render
-from envmap.workflows.maps.training_job import collected_episodes, objective_of, plan_training
 
 MOVING_BALLS = "MiniGrid-Dynamic-Obstacles-16x16-v0"
 
@@ -35,7 +30,7 @@ def growth(name: str, job: Callable[[int], float]) -> Figures:
 
 
 def collecting(folder: str, factor: int) -> float:
-    return seconds(lambda: collect(None, Path(folder, str(factor)), factor * COLLECTED_EPISODES))
+    return seconds(lambda: collect(None, Path(folder, str(factor)), episodes=factor * COLLECTED_EPISODES))
 
 
 def training_from_disk(folder: str, factor: int) -> float:
@@ -43,26 +38,18 @@ def training_from_disk(folder: str, factor: int) -> float:
     return seconds(lambda: envmap.train(data=data, out=out, steps=300, device="cpu"))
 
 
-def stepping(config: TrainConfig, agents: AgentPair) -> float:
-    network = MapNetwork(plan_training(config, agents), Poem, torch.device("cpu"))
-    descent = Descent(
-        network, objective_of(network, collected_episodes(network.manifest, [agents])), config.schedule, 0
-    )
+def stepping(**settings: Any) -> float:
+    descent = descent_of(training_of(**settings))
     descent.take(0)
     return seconds(lambda: [descent.take(step) for step in range(1, 11)])
 
 
 def steps_by_ways(factor: int) -> float:
-    return stepping(
-        TrainConfig(tasks=TaskConfig(ways=factor * TaskConfig.ways)), AgentPair.named(World.named(DEFAULT_ENV))
-    )
+    return stepping(ways=factor * TaskConfig.ways)
 
 
 def steps_by_cells(factor: int) -> float:
-    world, config = World.named(DEFAULT_ENV, {"size": 11 if factor == 1 else 35}), TrainConfig()
-    return stepping(
-        replace(config, network=replace(config.network, form="conv")), AgentPair.named(world, "frontier", "frontier")
-    )
+    return stepping(env_args={"size": 11 if factor == 1 else 35}, form="conv", support="frontier", query="frontier")
 
 
 def walking(factor: int) -> float:

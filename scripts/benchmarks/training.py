@@ -4,32 +4,28 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import gymnasium as gym
 import numpy as np
-import torch
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from benchmarks.steps import descent_of, training_of
 from benchmarks.timing import Figures, Job, in_turns, job_of, seconds
 from envmap.agents.ppo.training import QuickPPO, ppo_settings
 from envmap.agents.ppo.vec_env import RoleVecEnv
-from envmap.agents.registry import AgentPair
-from envmap.config import DEFAULT_ENV, AgentConfig, TrainConfig
+from envmap.config import DEFAULT_ENV, AgentConfig, CollectionConfig
 from envmap.core.seeding import rng_for
-from envmap.grid.data.walks import WalkPair
-from envmap.grid.model.network import MapNetwork
+from envmap.grid.data.buffer import EpisodeBuffer
 from envmap.grid.tasks.sampling import sample_task
 from envmap.grid.world.layouts import Bank, layouts_at
 from envmap.grid.world.worlds import World
-from envmap.learners.poem import Poem
 from envmap.training.board import BOARD
-from envmap.training.descent import Descent
-from envmap.workflows.maps import training_job as fitting
+from envmap.workflows.maps import training as map_training
 
 PAPERS_RECOGNITION = 0.811
 
@@ -95,21 +91,29 @@ def _first_success(seed: int) -> tuple[float, int]:
 
 def map_step() -> Figures:
     """Outside the network is cutting the task and making its tensors. Collection comes once in a round of steps."""
-    agents, config, cutting = AgentPair.named(World.named(DEFAULT_ENV)), TrainConfig(), [0.0]
-    network = MapNetwork(fitting.plan_training(config, agents), Poem, torch.device("cpu"))
-    episodes, per_round = fitting.collected_episodes(network.manifest, [agents]), config.stream.steps_per_round
-    descent, rounds = Descent(network, fitting.objective_of(network, episodes), config.schedule, 0), []
+    descent = descent_of(training_of())
+    per_round = CollectionConfig.steps_per_round
+    spent = {"cutting": 0.0, "collecting": 0.0}
 
-    def timed(source: Sequence[WalkPair], *settings: Any) -> Any:
-        started, task = time.perf_counter(), sample_task(source, *settings)
-        cutting[0] += time.perf_counter() - started
-        return task
+    def timed(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        def with_clock(*arguments: Any) -> Any:
+            started = time.perf_counter()
+            result = function(*arguments)
+            spent[name] += time.perf_counter() - started
+            return result
 
-    with patch.object(fitting, "sample_task", timed):
-        for first in range(0, 6 * per_round, per_round):
-            cutting[0], collecting = 0, seconds(lambda: episodes(first))  # noqa: B023
-            stepping = seconds(lambda: [descent.take(step) for step in range(first, first + per_round)])  # noqa: B023
-            rounds.append((stepping, cutting[0], collecting))
+        return with_clock
+
+    def one_round(first: int) -> tuple[float, float, float]:
+        spent.update(cutting=0, collecting=0)
+        whole = seconds(lambda: [descent.take(step) for step in range(first, first + per_round)])
+        return whole - spent["collecting"], spent["cutting"], spent["collecting"]
+
+    with (
+        patch.object(map_training, "sample_task", timed("cutting", sample_task)),
+        patch.object(EpisodeBuffer, "at", timed("collecting", EpisodeBuffer.at)),
+    ):
+        rounds = [one_round(first) for first in range(0, 6 * per_round, per_round)]
     steps, cuts, collection = np.array(rounds[1:]).T
     return {
         "milliseconds": 1e3 * steps / per_round,

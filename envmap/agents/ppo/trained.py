@@ -14,8 +14,8 @@ from envmap.config import AgentConfig
 from envmap.core.seeding import borrowed_generators
 from envmap.errors import require
 from envmap.grid.data.walks import Policy
-from envmap.grid.mapping.checks import check_fits
 from envmap.grid.mapping.loading import load
+from envmap.grid.mapping.mapper import network_of
 from envmap.grid.world.simulator import ALL_ACTIONS, NAVIGATION_ACTIONS, Batch
 from envmap.grid.world.worlds import World
 from envmap.training.runs import OWN_MAPPER, finished_manifest
@@ -43,17 +43,19 @@ def build_actor(config: AgentConfig, view_size: int) -> nn.Sequential:
 
 class TrainedAgent(Agent):
     def __init__(self, name: str, folder: Path) -> None:
-        manifest = storage.read_record(finished_manifest(folder, "agent"), "agent", AgentManifest)
-        self.name, self.world, self.config = name, manifest.world, manifest.config
-        self.actor = rebuilt(lambda: build_actor(self.config, self.world.view_size), folder)
+        self.name = name
+        self.manifest = storage.read_record(finished_manifest(folder, "agent"), "agent", AgentManifest)
+        self.config = self.manifest.config
+        self.view_size = self.manifest.world.view_size
+        self.actor = rebuilt(lambda: build_actor(self.config, self.view_size), folder)
         self.mapper = load(folder / OWN_MAPPER, "cpu") if self.config.input == "belief" else None
 
     def check_fits(self, world: World) -> None:
         if self.mapper:
-            check_fits(self.mapper._manifest, world)
+            network_of(self.mapper).manifest.check_fits(world)
         require(
-            self.config.input != "view" or world.view_size == self.world.view_size,
-            f"{self.name} reads views of size {self.world.view_size}, not {world.view_size}. Use another agent.",
+            self.config.input != "view" or world.view_size == self.view_size,
+            f"{self.name} reads views of size {self.view_size}, not {world.view_size}. Use another agent.",
         )
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:

@@ -1,6 +1,5 @@
 """Batches of envs as stable-baselines3 VecEnvs: one for our own PPO agents, and one for users' policies."""
 
-from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -15,9 +14,9 @@ from envmap.agents.ppo.trained import action_count
 from envmap.config import AgentConfig, AgentInput, Split, check_choice
 from envmap.core.seeding import rng_for
 from envmap.grid.mapping.estimate import Estimate
-from envmap.grid.mapping.loading import choose_world
-from envmap.grid.mapping.mapper import Mapper
-from envmap.grid.rl.wrapper import check_options, shows_objects
+from envmap.grid.mapping.mapper import Mapper, network_of
+from envmap.grid.rl.wrapper import check_options
+from envmap.grid.world.choosing import EnvArgs, EnvLike, choose_world
 from envmap.grid.world.layouts import Bank, draw_layouts
 from envmap.grid.world.simulator import Outcome, start_batch
 from envmap.grid.world.worlds import World
@@ -144,7 +143,7 @@ class MapVecEnv(PolicyVecEnv):
 
     def __init__(
         self,
-        env: str,
+        env: EnvLike,
         mapper: Mapper,
         n_envs: int = 64,
         *,
@@ -154,7 +153,7 @@ class MapVecEnv(PolicyVecEnv):
         split: Split = "train",
         layouts: int = 2048,
         seed: int = 0,
-        env_args: Mapping[str, Any] | None = None,
+        env_args: EnvArgs = None,
     ) -> None:
         world = choose_world(env, env_args)
         check_options(mapper, world, information_bonus, window)
@@ -165,7 +164,7 @@ class MapVecEnv(PolicyVecEnv):
             layouts=layouts,
             window=window,
             envs=n_envs,
-            handles_objects=shows_objects(mapper),
+            handles_objects=network_of(mapper).knows_objects,
             input=observation,
             bonus="information" if information_bonus else None,
             bonus_weight=information_bonus,

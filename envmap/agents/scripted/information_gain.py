@@ -14,8 +14,8 @@ from envmap.grid.mapping.live import LiveMaps
 from envmap.grid.mapping.loading import load, shipped_mapper_for
 from envmap.grid.mapping.mapper import Mapper
 from envmap.grid.rl.features import expectations
-from envmap.grid.world.cells import SHUT_DOOR, kinds_of
-from envmap.grid.world.sight import own_cell
+from envmap.grid.sensors.symbolic import carried, faced
+from envmap.grid.world.cells import SHUT_DOOR
 from envmap.grid.world.simulator import FORWARD, TOGGLE, Batch
 
 
@@ -34,7 +34,6 @@ class InformationGain(Agent):
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
         world, actions = batch.world, np.zeros(len(batch.poses), np.int64)
         maps = LiveMaps(self.mapper or load(shipped_mapper_for(world), "cpu"), world.size, len(actions))
-        x, y = own_cell(world.view_size)
 
         def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
             going = np.flatnonzero(actions != STOP)
@@ -42,9 +41,9 @@ class InformationGain(Agent):
                 return actions.copy()
             maps.observe(going, views[going], poses[going])
             actions[going] = self._plan(maps, going, poses, world.view_size)
-            actions[(actions == FORWARD) & SHUT_DOOR[kinds_of(views[:, x, y - 1])]] = TOGGLE
+            actions[(actions == FORWARD) & SHUT_DOOR[faced(views)]] = TOGGLE
             idle = going[actions[going] == STOP]
-            held = kinds_of(views[idle, x, y])[:, None, None]
+            held = carried(views[idle])[:, None, None]
             actions[idle] = choose_actions(maps.record[idle].last_seen, poses[idle], held, rng)
             return actions.copy()
 

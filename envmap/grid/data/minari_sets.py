@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 import minari
 import numpy as np
 from gymnasium import spaces
@@ -22,6 +21,7 @@ from envmap import storage
 from envmap.errors import EnvmapError, require
 from envmap.grid.data.shards import EpisodeManifest
 from envmap.grid.data.walks import Walk
+from envmap.grid.world.envs import own_arguments
 from envmap.grid.world.worlds import World
 
 OUR_KEY = "envmap"  # in the metadata of a dataset that we wrote: the episodes' manifest
@@ -103,9 +103,7 @@ class Dataset:
             return None
         with self._reading():
             spec = json.loads(self.metadata["env_spec"])
-            own = gym.registry[spec["id"]].kwargs if spec["id"] in gym.registry else {}
-            own = json.loads(json.dumps(own, default=repr))
-            return spec["id"], {k: v for k, v in spec["kwargs"].items() if k != "render_mode" and own.get(k) != v}
+            return spec["id"], own_arguments(spec["id"], spec["kwargs"])
 
     def recordings(self, numbers: range) -> list[Recording]:
         with self._reading():

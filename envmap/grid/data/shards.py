@@ -132,9 +132,9 @@ class StoredEpisodes(Sequence[WalkPair]):
         # Every page read from an open file stays in this process, so only a few are open at a time.
         self.opened = lru_cache(OPEN_SHARDS)(lambda path: storage.open_tensors(path, "shard")[0])
 
-    def for_training(self) -> Sequence[WalkPair]:
-        """Those on training layouts. An imported dataset may hold others."""
-        wanted = list(splits_for(self.manifest.world, "train"))
+    def for_training(self, world: World) -> Sequence[WalkPair]:
+        """Those on the training layouts of `world`, which is theirs. An imported dataset may hold others."""
+        wanted = list(splits_for(world, "train"))
         return _Selection(self, np.flatnonzero(np.concatenate([np.isin(s.splits, wanted) for s in self.shards])))
 
     def __len__(self) -> int:

@@ -1,4 +1,4 @@
-"""The records of walking: a walk, and an episode of two walks from one reset."""
+"""The records of walking: a walk, and a pair of walks from one reset."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,6 +7,8 @@ from itertools import zip_longest
 
 import numpy as np
 
+from envmap.grid.sensors.record import SeenRecord
+from envmap.grid.sensors.symbolic import patches_of
 from envmap.grid.world.cells import CODES
 from envmap.grid.world.layouts import Bank, Layout
 from envmap.grid.world.simulator import Batch, start_batch
@@ -125,3 +127,28 @@ def replay(world: World, layouts: Sequence[Layout], scripts: Sequence[Sequence[i
     """The walks that take these actions. One whose episode ends early is shorter than its script."""
     lengths, steps = np.array([len(script) for script in scripts]), map(np.array, zip_longest(*scripts, fillvalue=0))
     return record_walks(start_batch(world, Bank.of(layouts)), layouts, lambda views, poses: next(steps), lengths)
+
+
+def first_views(walks: Sequence[Walk], views: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The (items, patches, poses) of the first `views[i]` views of each walk i, walk after walk."""
+    taken = list(zip(walks, views, strict=True))
+    patches = patches_of(np.concatenate([walk.views[:count] for walk, count in taken]))
+    poses = np.concatenate([walk.poses[:count] for walk, count in taken])
+    return np.repeat(np.arange(len(walks)), views), patches, poses
+
+
+def record_along(walks: Sequence[Walk], views: np.ndarray) -> SeenRecord:
+    """What was seen in the first `views[i]` views of each walk i."""
+    record = SeenRecord.blank(len(walks), walks[0].layout.size)
+    record.write(*first_views(walks, views))
+    return record
+
+
+def in_step(walks: Sequence[Walk], first: int, end: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """For each view number from `first` up to `end`: the walks that last so long, and their views and poses."""
+    lengths = np.array([len(walk.poses) for walk in walks])
+    for number in range(first, min(end, lengths.max())):
+        going = np.flatnonzero(lengths > number)
+        views = np.stack([walks[n].views[number] for n in going.tolist()])
+        poses = np.stack([walks[n].poses[number] for n in going.tolist()])
+        yield going, views, poses

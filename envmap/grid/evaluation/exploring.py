@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from envmap.grid.data.walks import Walk
+from envmap.grid.data.walks import Walk, in_step
 from envmap.grid.mapping.live import LiveMaps
 from envmap.grid.mapping.mapper import Mapper
 from envmap.reports.scores import Scores
@@ -36,13 +36,13 @@ class ExplorerScores(Scores):
 
 def error_curves(mapper: Mapper, walks: list[Walk], budget: int) -> dict[str, np.ndarray]:
     """The arrays of `ExplorerScores`, with seen cells pasted. A walk that has ended keeps its last map."""
-    steps, truth = np.array([len(walk.actions) for walk in walks]), np.stack([walk.layout.grid for walk in walks])
-    maps, (wrong, expected) = LiveMaps(mapper, walks[0].layout.size, len(walks)), np.zeros((2, len(walks), budget + 1))
+    steps = np.array([len(walk.actions) for walk in walks])
+    truth = np.stack([walk.layout.grid for walk in walks])
     grids = [walk.grids() for walk in walks]
-    for step in range(steps.max() + 1):
-        going = np.flatnonzero(steps >= step)
-        views, poses = [walks[n].views[step] for n in going], [walks[n].poses[step] for n in going]
-        maps.observe(going, np.stack(views), np.stack(poses))
+    maps = LiveMaps(mapper, walks[0].layout.size, len(walks))
+    wrong, expected = np.zeros((2, len(walks), budget + 1))
+    for step, (going, views, poses) in enumerate(in_step(walks, 0, budget + 1)):
+        maps.observe(going, views, poses)
         truth[going] = [next(grids[n]) for n in going]
         wrong[:, step] = (maps.estimate.grid != truth).any(axis=-1).sum(axis=(1, 2))
         expected[:, step] = maps.estimate.expected_errors

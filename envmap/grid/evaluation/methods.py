@@ -19,8 +19,8 @@ class Maps(NamedTuple):
 
 @dataclass(frozen=True)
 class Predictions:
-    scores: list[np.ndarray]  # per trial, [queries, ways]
-    maps: dict[int, Maps]  # by horizon, for the walks of all trials in order; empty if no map is drawn
+    scores: list[np.ndarray]  # per task, [queries, ways]
+    maps: dict[int, Maps]  # by horizon, for the walks of all tasks in order; empty if no map is drawn
 
 
 class Method(Protocol):

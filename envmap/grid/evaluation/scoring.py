@@ -1,4 +1,4 @@
-"""Scoring a contestant on trials: the protocol's metrics, task by task."""
+"""Scoring a method: the protocol's metrics, task by task."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -6,12 +6,11 @@ from itertools import groupby, islice
 
 import numpy as np
 
-from envmap.grid.data.walks import Walk
+from envmap.grid.data.walks import Walk, first_views
 from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Method, views_by, walks_of
-from envmap.grid.sensors.record import first_views
+from envmap.grid.sensors.symbolic import footprints
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.world.cells import kinds_of
-from envmap.grid.world.sight import footprints
 from envmap.progress import progress
 from envmap.reports.calibration import bin_totals, pooled_calibration
 from envmap.reports.intervals import Metric

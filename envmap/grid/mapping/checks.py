@@ -6,9 +6,8 @@ import numpy as np
 import torch
 
 from envmap.errors import EnvmapError, require
-from envmap.grid.model.inputs import patches_of
-from envmap.grid.model.network import MapperManifest
-from envmap.grid.world.worlds import World, check_grid_size, is_view_size
+from envmap.grid.sensors.symbolic import patches_of
+from envmap.grid.world.worlds import check_grid_size, is_view_size
 
 _ANY_SIZE = "The minigrid mapper takes any size."
 
@@ -77,19 +76,3 @@ def _advice(shape: tuple[int, ...], side: int | None) -> str:
     if _side_of(shape) == side:
         return "A batch of n beliefs takes n views; a single belief takes one."
     return f"This mapper is for view size {side}. {_ANY_SIZE}"
-
-
-def check_fits(manifest: MapperManifest, world: World) -> None:
-    """Fail unless this mapper can map `world`."""
-    if manifest.any_size:
-        return
-    trained, remedy = manifest.world, f"Use the minigrid mapper, or make one: envmap train --env {world.env_id}."
-    require(
-        world.size == trained.size,
-        f"This mapper is for {trained.size[0]}x{trained.size[1]} grids, "
-        f"but {world.env_id} is {world.size[0]}x{world.size[1]}. {remedy}",
-    )
-    require(
-        world.view_size == trained.view_size,
-        f"This mapper is for view size {trained.view_size}, but the env has {world.view_size}. {remedy}",
-    )

@@ -38,16 +38,16 @@ class Estimate:
 
     def _repr_png_(self) -> bytes:
         """How a notebook shows it. Of a batch, the first few."""
-        from envmap.grid.rendering import panels  # which imports this module
-        from envmap.reports import layout
+        from envmap.grid.mapping.drawing import estimate_picture  # loads matplotlib
+        from envmap.reports.layout import png_bytes, stack
 
-        rows = zip(*(getattr(self, field.name) for field in fields(self)), strict=True)
-        shown = [self] if self.seen.ndim == 2 else [Estimate(*row) for row in islice(rows, SHOWN_OF_A_BATCH)]
-        return layout.stack([panels.estimate_picture(estimate) for estimate in shown])._repr_png_() or b""
+        arrays = (self.grid, self.seen, self.entropy)
+        shown = [arrays] if self.seen.ndim == 2 else islice(zip(*arrays, strict=True), SHOWN_OF_A_BATCH)
+        return png_bytes(stack([estimate_picture(*each) for each in shown]))
 
 
 def estimate_of(probabilities: np.ndarray, palette: np.ndarray, cells: np.ndarray, paste: bool) -> Estimate:
-    """From the decoder's `probabilities` [items, palette, cells], and the `cells` [..., x, y] of their sightings."""
+    """From the decoder's `probabilities` [items, palette, cells], and the `cells` [..., x, y] of their records."""
     grid, confidence, entropy = _likeliest(probabilities, palette, cells.reshape(len(probabilities), -1), paste, CODES)
     shape = cells.shape
     return Estimate(grid.reshape(*shape, 3), confidence.reshape(shape), cells != UNSEEN, entropy.reshape(shape))

@@ -1,4 +1,6 @@
-"""The rules by which evidence enters a learner's state: it counts once, and newer evidence wins."""
+"""Putting evidence into a learner's state."""
+
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -8,50 +10,102 @@ from envmap.core.placement import Parts
 from envmap.errors import EnvmapError
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.model.runner import Runner
-from envmap.grid.sensors.record import News, SeenRecord
-from envmap.grid.world.cells import AGENT, UNSEEN
+from envmap.grid.sensors.evidence import Evidence
+from envmap.grid.sensors.record import SeenRecord
+from envmap.grid.sensors.symbolic import patches_of
+from envmap.grid.world.cells import UNSEEN
 from envmap.learners.base import PoolingLearner
 
 
-def absorb(runner: Runner, state: Parts, patches: np.ndarray, poses: np.ndarray, news: News) -> Parts:
-    """The states after one view each."""
-    network, size = runner.network, (news.changed_at.shape[1], news.changed_at.shape[2])
-    if news.any_changed:
-        # Many poses may have seen the old cell, so their evidence is taken out and not outvoted.
-        changed = news.changed_at >= 0
-        state = state._replace(local=_where_cell(network, changed, torch.zeros_like(state.local), state.local))
-    if not network.drops_repeats or all(news.new_pose.tolist()):
+class Knowledge(NamedTuple):
+    """What a batch of beliefs holds. Both have a leading axis of items."""
+
+    state: Parts
+    record: SeenRecord
+
+    @staticmethod
+    def prior(network: MapNetwork, items: int, size: tuple[int, int]) -> "Knowledge":
+        learner, _ = network.live_parts()
+        return Knowledge(learner.prior(items, size[0] * size[1]), SeenRecord.blank(items, size))
+
+    @property
+    def items(self) -> int:
+        return len(self.record.cells)
+
+    def take(self, items: np.ndarray) -> "Knowledge":
+        """A copy of these items."""
+        index = torch.from_numpy(items).to(self.state.global_.device)
+        return Knowledge(self.state.map(lambda part: part[index]), self.record[items])
+
+    def forget(self, items: np.ndarray) -> None:
+        """Put these items back to the prior, in place."""
+        self.record.forget(items)
+        for part in self.state:
+            part[torch.from_numpy(items).to(part.device)] = 0
+
+
+def updated(runner: Runner, known: Knowledge, patches: np.ndarray, poses: np.ndarray) -> Knowledge:
+    """What is known after one more view for each item."""
+    record = known.record.copy()
+    evidence = runner.network.evidence_rule.weigh(record, np.arange(len(poses)), patches, poses)
+    return Knowledge(_absorb(runner, known.state, patches, poses, evidence, record.size), record)
+
+
+def update_in_place(
+    runner: Runner, known: Knowledge, items: np.ndarray, views: np.ndarray, poses: np.ndarray
+) -> np.ndarray:
+    """Take in a view for each of `items`. Returns those whose view was evidence; the others cost nothing."""
+    patches = patches_of(views)
+    evidence = runner.network.evidence_rule.weigh(known.record, items, patches, poses)
+    counts = evidence.counts
+    items = items[counts]
+    if len(items):
+        index = runner.network.inputs.tensor(items)
+        before = known.state.map(lambda part: part[index])
+        after = _absorb(runner, before, patches[counts], poses[counts], evidence.of(counts, items), known.record.size)
+        for whole, part in zip(known.state, after, strict=True):
+            whole[index] = part
+    return items
+
+
+def _absorb(
+    runner: Runner, state: Parts, patches: np.ndarray, poses: np.ndarray, evidence: Evidence, size: tuple[int, int]
+) -> Parts:
+    network = runner.network
+    if evidence.outdated is not None:
+        state = state._replace(
+            local=_where_cell(network, evidence.outdated, torch.zeros_like(state.local), state.local)
+        )
+    if evidence.whole.all():
         return runner.advance(state, patches, poses, size)
-    if not (news.new_pose.any() or news.fresh.any()):
+    if not evidence.counts.any():
         return state
 
-    # From a pose already visited, only cells that look different are evidence, and only locally.
-    patches = np.where(news.new_pose[:, None, None] | news.fresh, patches, np.uint8(UNSEEN))
-    updated = runner.advance(state, patches, poses, size)
-    return updated._replace(
-        global_=torch.where(network.inputs.tensor(news.new_pose)[:, None], updated.global_, state.global_)
-    )
+    counted = evidence.whole[:, None, None] if evidence.cells is None else evidence.cells
+    after = runner.advance(state, np.where(counted, patches, np.uint8(UNSEEN)), poses, size)
+    whole = network.inputs.tensor(evidence.whole)[:, None]
+    return after._replace(global_=torch.where(whole, after.global_, state.global_))
 
 
-def combine(network: MapNetwork, state: Parts, record: SeenRecord, other: Parts, others: SeenRecord) -> Parts:
-    """The state of two walks together. Where they disagree, `other` wins."""
-    learner, inputs = network.live_parts()[0], network.inputs.sized(record.size)
+def merged(network: MapNetwork, known: Knowledge, other: Knowledge) -> Knowledge:
+    """What two walks know together. Where they disagree, `other` wins."""
+    learner = network.learner
     if not isinstance(learner, PoolingLearner):
         raise EnvmapError(
             f"{network.manifest.config.learner} cannot merge beliefs, as its state is not a sum over views. "
             "Update one belief with both walks, or use poem."
         )
-    if not network.drops_repeats:
-        return state.map(torch.add, other)
+    state = known.state
+    record = known.record.merged(other.record)
+    if not network.evidence_rule.drops_repeats:
+        return Knowledge(state.map(torch.add, other.state), record)
 
     # Adding the two states would count shared poses twice, so the other's further views are redrawn.
-    for items, patches, poses in others.redraw(others.visited & ~record.visited):
-        views = inputs.views(patches, poses)
-        state = state.map(torch.add, learner.pool(views, inputs.tensor(items), len(state.global_)))
-    merged = record.merged(others).cells
-    # Having stood on a cell does not contradict what the other walk saw there.
-    overruled = (merged != record.cells) & (record.cells != AGENT)
-    return state._replace(local=_where_cell(network, overruled, other.local, state.local))
+    further_poses, overruled = network.evidence_rule.weigh_merge(known.record, other.record)
+    inputs = network.inputs.sized(record.size)
+    for items, patches, poses in other.record.redraw(further_poses):
+        state = state.map(torch.add, learner.pool(inputs.views(patches, poses), inputs.tensor(items), known.items))
+    return Knowledge(state._replace(local=_where_cell(network, overruled, other.state.local, state.local)), record)
 
 
 def _where_cell(network: MapNetwork, mask: np.ndarray, chosen: Tensor, otherwise: Tensor) -> Tensor:

@@ -1,24 +1,24 @@
 """Opening trained runs."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
-
-import torch
 
 from envmap import storage
 from envmap.bundled import locate, shipped
-from envmap.config import DEFAULT_ENV, GENERAL_MAPPER
-from envmap.core.devices import resolve_device
-from envmap.grid.mapping.mapper import Mapper
-from envmap.grid.model.network import MapNetwork, MapperManifest
-from envmap.grid.world.worlds import World, register
+from envmap.config import GENERAL_MAPPER
+from envmap.core.devices import Device, resolve_device
+from envmap.grid.mapping.mapper import Mapper, network_of
+from envmap.grid.model.manifest import MapperManifest
+from envmap.grid.model.network import MapNetwork
+from envmap.grid.world.worlds import World
 from envmap.learners.registry import LearnerName, stored_learner
-from envmap.training.runs import finished_manifest
-from envmap.training.weights import rebuilt
+from envmap.training.runs import finished_manifest, manifest_path
+from envmap.training.weights import rebuilt, save_weights
+
+ModelLike = storage.PathLike | Mapper
+"""A shipped name, a run folder, or a loaded mapper."""
 
 
-def load(model: storage.PathLike, device: str | torch.device = "auto", learner: LearnerName | None = None) -> Mapper:
+def load(model: storage.PathLike, device: Device = "auto", learner: LearnerName | None = None) -> Mapper:
     """Open a shipped mapper by name, or a run folder.
 
     A run of a learner from outside envmap opens only if `learner` names it again, as a class or as
@@ -31,19 +31,11 @@ def read_manifest(folder: Path) -> MapperManifest:
     return storage.read_record(finished_manifest(folder, "mapper"), "mapper", MapperManifest)
 
 
-def open_network(model: storage.PathLike, device: str | torch.device, learner: LearnerName | None = None) -> MapNetwork:
+def open_network(model: storage.PathLike, device: Device, learner: LearnerName | None = None) -> MapNetwork:
     folder = locate("mapper", model)
     manifest = read_manifest(folder)
     learner_class, where = stored_learner(manifest.config.learner, learner, folder), resolve_device(device)
     return rebuilt(lambda: MapNetwork(manifest, learner_class, where), folder)
-
-
-def choose_world(env: str | None, env_args: Mapping[str, Any] | None, own: World | None = None) -> World:
-    """The world that the user named, else the model's own, else the default."""
-    register(env or "")
-    if own is not None and env in (None, own.env_id):
-        return World.named(own.env_id, own.env_args | dict(env_args or {}))
-    return World.named(env or DEFAULT_ENV, env_args)
 
 
 def shipped_mapper_for(world: World) -> str:
@@ -53,3 +45,15 @@ def shipped_mapper_for(world: World) -> str:
         if manifest.config.learner == "poem" and manifest.worlds == [world]:
             return name
     return GENERAL_MAPPER
+
+
+def mapper_for(model: ModelLike, device: Device, learner: LearnerName | None = None) -> Mapper:
+    """As `load`, but a mapper that is loaded already stands for itself."""
+    return model if isinstance(model, Mapper) else load(model, device, learner)
+
+
+def save_mapper(mapper: Mapper, folder: Path) -> None:
+    """A copy that `load` opens. The manifest comes last, since it marks the copy as whole."""
+    network = network_of(mapper)
+    save_weights(network, folder)
+    storage.write_record(manifest_path(folder, "mapper"), "mapper", network.manifest)

@@ -8,15 +8,14 @@ import numpy as np
 import torch
 
 from envmap.config import check_count
-from envmap.core.placement import Parts
 from envmap.errors import EnvmapError, require
-from envmap.grid.mapping.belief import Belief, read_belief
+from envmap.grid.mapping import fusion
+from envmap.grid.mapping.belief import Belief, BeliefContents, contents_of, read_belief
 from envmap.grid.mapping.checks import checked_size, checked_views, whole_numbers
 from envmap.grid.mapping.estimate import Estimate, estimate_of
-from envmap.grid.mapping.fusion import absorb, combine
+from envmap.grid.mapping.fusion import Knowledge
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.model.runner import Runner, single_runner
-from envmap.grid.sensors.record import SeenRecord
 from envmap.storage import PathLike
 from envmap.training.weights import fingerprint
 
@@ -25,52 +24,54 @@ class Mapper:
     """A trained learner with its decoder. Get one from `envmap.load`. It keeps no state between calls."""
 
     def __init__(self, network: MapNetwork) -> None:
-        self._network, self._manifest = network, network.manifest
-        self._learner, _ = network.live_parts()
+        self._network = network
         self._runners = {False: single_runner(network), True: Runner(network)}  # by whether a belief is a batch
 
     @property
     def size(self) -> tuple[int, int] | None:
         """The (width, height) of the grids that it maps, or None if it takes any."""
-        return None if self._manifest.any_size else self._manifest.world.size
+        return None if self._network.architecture.any_size else self._network.manifest.world.size
 
     @property
     def view_size(self) -> int | None:
         """The side of the views that it takes, or None if it takes any."""
-        return None if self._manifest.any_size else self._manifest.world.view_size
+        return None if self._network.architecture.any_size else self._network.manifest.world.view_size
 
     def __repr__(self) -> str:
-        return f"Mapper({self._manifest.config.learner} for {self._manifest.purpose})"
+        manifest = self._network.manifest
+        return f"Mapper({manifest.config.learner} for {manifest.purpose})"
 
     def prior(self, size: tuple[int, int] | None = None, *, batch: int | None = None) -> Belief:
         """The belief before any view, or a batch of them. A mapper for any size needs `size`, (width, height)."""
-        (width, height), items = checked_size(size, self.size), 1 if batch is None else batch
+        size = checked_size(size, self.size)
+        items = 1 if batch is None else batch
         check_count("batch", items)
-        state, record = self._learner.prior(items, width * height), SeenRecord.none(items, (width, height))
-        return Belief(state, record, batch is not None, self._fingerprint)
+        return self._belief(Knowledge.prior(self._network, items, size), batch is not None)
 
     def update(self, belief: Belief, view: Any, pose: Any) -> Belief:
         """The belief after `view`, the symbolic `obs["image"]`, seen from `pose`, (x, y, direction)."""
-        patches, poses = checked_views(view, pose, self._leading_axes(belief), belief._record.size, self.view_size)
-        record, news = belief._record.after(patches, poses)
-        state = absorb(self._runners[belief._batched], belief._state, patches, poses, news)
-        return Belief(state, record, belief._batched, belief._mapper)
+        known, batch = self._open(belief)
+        patches, poses = checked_views(view, pose, batch, known.record.size, self.view_size)
+        return self._belief(fusion.updated(self._runners[bool(batch)], known, patches, poses), batch)
 
     def decode(self, belief: Belief, paste: bool = True) -> Estimate:
         """The likeliest kind of each cell. Seen cells are as last seen, unless `paste` is False."""
-        cells = belief._record.cells if self._leading_axes(belief) else belief._record.cells[0]
-        return estimate_of(self._probabilities(belief), self._network.palette, cells, paste)
+        known, batch = self._open(belief)
+        probabilities = self._runners[bool(batch)].probabilities(known.state, known.record.size)
+        cells = known.record.cells if batch else known.record.cells[0]
+        return estimate_of(probabilities, self._network.palette, cells, paste)
 
     @torch.inference_mode()
     def merge(self, belief: Belief, other: Belief) -> Belief:
         """What two agents in one world know together. Where they disagree, `other` wins."""
+        ours, batch = self._open(belief)
+        theirs, their_batch = self._open(other)
         require(
-            self._leading_axes(belief) == self._leading_axes(other),
+            batch == their_batch,
             "These beliefs have different batch sizes. Merge two single beliefs, or two batches of one size.",
         )
-        require(belief._record.size == other._record.size, "These beliefs' grids differ in size. Merge one world's.")
-        state = combine(self._network, belief._state, belief._record, other._state, other._record)
-        return Belief(state, belief._record.merged(other._record), belief._batched, belief._mapper)
+        require(ours.record.size == theirs.record.size, "These beliefs' grids differ in size. Merge one world's.")
+        return self._belief(fusion.merged(self._network, ours, theirs), batch)
 
     @torch.inference_mode()
     def score(self, belief: Belief, views: Any, poses: Any) -> np.ndarray:
@@ -78,51 +79,61 @@ class Mapper:
 
         A batch of n beliefs takes one view each and gives [n], or m views each and gives [n, m].
         """
-        batch, poses = self._leading_axes(belief), whole_numbers(poses, "pose")
+        known, batch = self._open(belief)
+        poses = whole_numbers(poses, "pose")
         leading = (*batch, *poses.shape[len(batch) : -1][:1])
-        patches, poses = checked_views(views, poses, leading, belief._record.size, self.view_size)
+        patches, poses = checked_views(views, poses, leading, known.record.size, self.view_size)
         if not len(poses):
             return np.zeros(leading, np.float32)
-        items, inputs, scores = len(belief._record.cells), self._network.inputs.sized(belief._record.size), []
-        for item, own in enumerate(np.split(np.arange(len(poses)), items)):
-            state = belief._take(np.array([item]))._state
-            scores.append(self._learner.score(state, inputs.views(patches[own], poses[own])))
+        learner, _ = self._network.live_parts()
+        inputs = self._network.inputs.sized(known.record.size)
+        scores = [
+            learner.score(known.take(np.array([item])).state, inputs.views(patches[own], poses[own]))
+            for item, own in enumerate(np.split(np.arange(len(poses)), known.items))
+        ]
         return torch.cat(scores).cpu().numpy().reshape(leading or 1)
 
     @torch.inference_mode()
     def reset(self, beliefs: Belief, done: Any) -> Belief:
         """The beliefs, back at the prior where the mask `done` is true."""
-        leading = self._leading_axes(beliefs)
+        known, batch = self._open(beliefs)
         mask = np.asarray(done.cpu() if isinstance(done, torch.Tensor) else done)
         require(
-            mask.shape == leading and np.isin(mask, (0, 1)).all(),
-            f"Expected a true or false for each belief, in shape {leading}. Pass the envs' done flags.",
+            mask.shape == batch and np.isin(mask, (0, 1)).all(),
+            f"Expected a true or false for each belief, in shape {batch}. Pass the envs' done flags.",
         )
-        keep, old = ~mask.astype(bool).reshape(-1, 1, 1), beliefs._record
-        kept = self._network.inputs.tensor(keep)
-        state = Parts(beliefs._state.local * kept, beliefs._state.global_ * kept[:, 0])
-        record = SeenRecord(old.cells * keep, old.sights * keep[..., None])
-        return Belief(state, record, beliefs._batched, beliefs._mapper)
+        copied = known.take(np.arange(known.items))
+        copied.forget(np.flatnonzero(mask))
+        return self._belief(copied, batch)
 
     def load_belief(self, path: PathLike) -> Belief:
         """A belief that `Belief.save` wrote with this mapper."""
         return read_belief(Path(path), self._fingerprint, self.prior, self.view_size)
 
-    def _probabilities(self, belief: Belief) -> np.ndarray:
-        """[items, palette, cells]."""
-        return self._runners[belief._batched].probabilities(belief._state, belief._record.size)
-
     @cached_property
     def _fingerprint(self) -> str:
         return fingerprint(self._network)
 
-    def _leading_axes(self, belief: Belief) -> tuple[int, ...]:
-        """Checks that the belief is this mapper's."""
+    def _belief(self, known: Knowledge, batched: object) -> Belief:
+        return Belief(BeliefContents(known, bool(batched), self._fingerprint))
+
+    def _open(self, belief: Belief) -> tuple[Knowledge, tuple[int, ...]]:
+        """What one of this mapper's beliefs knows, and the leading axes that its views and maps have."""
         if not isinstance(belief, Belief):
             raise EnvmapError(f"Expected a belief, not {type(belief).__name__}. Start from mapper.prior().")
-        require(belief._mapper == self._fingerprint, "This belief was made by another mapper. Use that one.")
+        known, batched, mapper = contents_of(belief)
+        require(mapper == self._fingerprint, "This belief was made by another mapper. Use that one.")
         require(
-            belief._state.global_.is_cpu == (self._network.inputs.device.type == "cpu"),
+            known.state.global_.is_cpu == (self._network.inputs.device.type == "cpu"),
             "This belief is on another device. Move it with belief.save and mapper.load_belief.",
         )
-        return (len(belief),) if belief._batched else ()
+        return known, (known.items,) if batched else ()
+
+
+def runner_of(mapper: Mapper) -> Runner:
+    """The runner of its single beliefs. A function and not a property, so that it is no part of the public class."""
+    return mapper._runners[False]  # noqa: SLF001
+
+
+def network_of(mapper: Mapper) -> MapNetwork:
+    return runner_of(mapper).network

@@ -10,19 +10,10 @@ from numba import njit
 from envmap.core.devices import upload
 from envmap.core.placement import Placement
 from envmap.core.tasks import Views
-from envmap.grid.world.cells import AGENT, kinds_of
-from envmap.grid.world.sight import footprints, own_cell
+from envmap.grid.sensors.symbolic import footprints
 
-
-def patches_of(views: np.ndarray) -> np.ndarray:
-    """Views [n, side, side, 3] as kinds [n, side, side].
-
-    The agent's own cell shows what it carries and not what it stands on, so it becomes a marker that
-    says only "an agent stood here".
-    """
-    patches = kinds_of(views)
-    patches[:, *own_cell(views.shape[1])] = AGENT
-    return patches
+PositionCode = Literal["one-hot", "share", "raw"]
+"""How the network is given x and y. `share` is of the grid's sides."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +22,7 @@ class Inputs:
 
     size: tuple[int, int]
     device: torch.device
-    position: Literal["one-hot", "share", "raw"]  # how x and y are given; `share` is of the grid's sides
+    position: PositionCode
 
     @property
     def pose_features(self) -> int:

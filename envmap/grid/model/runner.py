@@ -71,7 +71,6 @@ class ExportedRunner(Runner):
 
 def single_runner(network: MapNetwork) -> Runner:
     """The exporter can mistranslate an operation in silence, so it gets only the networks that our tests compare."""
-    config = network.manifest.config
-    ours = isinstance(network.learner, PoolingLearner) and not is_external(config.learner)
-    plain = (config.network.encoder, config.network.form, network.inputs.device.type) == ("placed", "mlp", "cpu")
-    return ExportedRunner(network) if ours and plain else Runner(network)
+    ours = isinstance(network.learner, PoolingLearner) and not is_external(network.manifest.config.learner)
+    exportable = ours and network.architecture.exportable and network.inputs.device.type == "cpu"
+    return ExportedRunner(network) if exportable else Runner(network)

@@ -1,24 +1,15 @@
 """The panels that the GIFs and the gallery are made of."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from PIL import Image, ImageDraw
 
+from envmap.grid.mapping.drawing import PANEL_SIDE, map_picture
 from envmap.grid.mapping.estimate import Estimate
-from envmap.grid.model.inputs import patches_of
+from envmap.grid.sensors.symbolic import footprints, patches_of
 from envmap.grid.world.cells import kinds_of
-from envmap.grid.world.sight import footprints
 from envmap.grid.world.tiles import draw_grid, draw_view
-from envmap.reports.layout import HEAT, labelled, row
 
 TRAIL, WRONG = (80, 190, 255), (255, 70, 200)
-PANEL_SIDE = 242  # about; tiles are whole pixels
-HEAT_LEGEND = "black: sure; yellow: a coin toss"
-
-
-def tile_pixels(size: Sequence[int], side: int = PANEL_SIDE) -> int:
-    return max(side // max(size), 10)
 
 
 def world_panel(grid: np.ndarray, poses: np.ndarray, view: np.ndarray | None, pixels: int) -> Image.Image:
@@ -41,11 +32,9 @@ def view_panel(view: np.ndarray, height: int) -> Image.Image:
     return Image.fromarray(draw_view(view, side // len(view) + 1)).resize((side, side), Image.Resampling.BOX)
 
 
-def map_panel(estimate: Estimate, truth: np.ndarray | None, pixels: int) -> Image.Image:
-    """The predicted map. Seen cells are lit, and wrong ones crossed if the truth is given."""
-    image = Image.fromarray(draw_grid(kinds_of(estimate.grid), pixels, estimate.seen))
-    if truth is None:
-        return image
+def map_panel(estimate: Estimate, truth: np.ndarray, pixels: int) -> Image.Image:
+    """The predicted map. Seen cells are lit, and wrong ones crossed."""
+    image = map_picture(estimate.grid, estimate.seen, pixels)
     draw, low, high = ImageDraw.Draw(image), 0.25 * pixels, 0.75 * pixels
     for left, top in np.argwhere(wrong_cells(estimate, truth)) * pixels:
         for start, end in ((low, high), (high, low)):
@@ -60,18 +49,3 @@ def wrong_cells(estimate: Estimate, truth: np.ndarray) -> np.ndarray:
 def wrong_caption(estimate: Estimate, truth: np.ndarray) -> str:
     wrong = int(wrong_cells(estimate, truth).sum())
     return f"{wrong} wrong cell{'s' * (wrong != 1)}" if wrong else "exact"
-
-
-def uncertainty_panel(estimate: Estimate, pixels: int) -> Image.Image:
-    """Entropy, from none (black) to a coin toss or more (yellow)."""
-    levels = (np.minimum(estimate.entropy.T / np.log(2), 1) * (len(HEAT) - 1)).round().astype(int)
-    picture = HEAT[levels].repeat(pixels, axis=0).repeat(pixels, axis=1)
-    picture[::pixels] = picture[:, ::pixels] = 50
-    return Image.fromarray(picture)
-
-
-def estimate_picture(estimate: Estimate) -> Image.Image:
-    """One estimate, where no truth is at hand."""
-    pixels = tile_pixels(estimate.seen.shape)
-    drawn = labelled(map_panel(estimate, None, pixels), "Predicted map", "seen cells are lit")
-    return row([drawn, labelled(uncertainty_panel(estimate, pixels), "Uncertainty", HEAT_LEGEND)])

@@ -8,6 +8,7 @@ from PIL.Image import Image, Palette
 
 from envmap import storage
 from envmap.grid.data.walks import Walk
+from envmap.grid.mapping.drawing import HEAT_LEGEND, entropy_picture, tile_pixels
 from envmap.grid.mapping.estimate import Estimate
 from envmap.grid.mapping.mapper import Mapper
 from envmap.grid.rendering import panels
@@ -37,13 +38,13 @@ def heading_of(world: World, model: str, agent: str) -> str:
 def mapping_frame(
     truth: np.ndarray, trail: np.ndarray, view: np.ndarray, estimate: Estimate, heading: str, counter: str
 ) -> Image:
-    pixels = panels.tile_pixels(truth.shape[:2])
+    pixels = tile_pixels(truth.shape[:2])
     world, verdict = world_panel(truth, trail, view, pixels), wrong_caption(estimate, truth)
     body = [
         labelled(world, "True world", "with the agent's trail"),
         labelled(panels.view_panel(view, world.height), "Agent's view", "facing up; dark is hidden"),
         labelled(map_panel(estimate, truth, pixels), "Predicted map", f"{verdict}; seen cells are lit"),
-        labelled(panels.uncertainty_panel(estimate, pixels), "Uncertainty", panels.HEAT_LEGEND),
+        labelled(entropy_picture(estimate.entropy, pixels), "Uncertainty", HEAT_LEGEND),
     ]
     return page(heading, row(body), counter)
 
@@ -55,7 +56,7 @@ def mapping_frames(walk: Walk, estimates: Sequence[Estimate], heading: str) -> I
 
 
 def side_by_side_frames(walk: Walk, estimates: Mapping[str, Sequence[Estimate]], heading: str) -> Iterator[Image]:
-    pixels = panels.tile_pixels(walk.layout.grid.shape[:2], SMALL_PANEL)
+    pixels = tile_pixels(walk.layout.grid.shape[:2], SMALL_PANEL)
     for step, (view, truth) in enumerate(zip(walk.views, walk.grids(), strict=True)):
         body = [labelled(world_panel(truth, walk.poses[: step + 1], view, pixels), "True world")]
         for name, maps in estimates.items():
@@ -70,14 +71,14 @@ def race_frames(walks: Mapping[str, Walk], mapper: Mapper, heading: str) -> Iter
     for step in range(longest + 1):
         columns = []
         for name, walk in walks.items():
-            own, pixels = min(step, len(walk.actions)), panels.tile_pixels(walk.layout.size)
+            own, pixels = min(step, len(walk.actions)), tile_pixels(walk.layout.size)
             truth, estimate = walk.grid_at(own), estimates[name][own]
             world = world_panel(truth, walk.poses[: own + 1], walk.views[own], pixels)
             doubt = f"{estimate.expected_errors:.1f} expected to be wrong"
             body = [
                 labelled(world, name, f"ended at step {own}" if own == len(walk.actions) else ""),
                 labelled(map_panel(estimate, truth, pixels), "Predicted map", wrong_caption(estimate, truth)),
-                labelled(panels.uncertainty_panel(estimate, pixels), "Uncertainty", doubt),
+                labelled(entropy_picture(estimate.entropy, pixels), "Uncertainty", doubt),
             ]
             columns.append(stack(body, gap=4))
         yield page(heading, row(columns, 2 * GAP), f"step {step} / {longest}")
@@ -85,7 +86,7 @@ def race_frames(walks: Mapping[str, Walk], mapper: Mapper, heading: str) -> Iter
 
 def gallery(walks: Sequence[Walk], estimates: Sequence[Estimate], heading: str) -> Image:
     """Each true map, with the map predicted after its walk beneath it."""
-    pixels, pairs = panels.tile_pixels(walks[0].layout.grid.shape[:2], SMALL_PANEL), []
+    pixels, pairs = tile_pixels(walks[0].layout.grid.shape[:2], SMALL_PANEL), []
     for number, (walk, estimate) in enumerate(zip(walks, estimates, strict=True), start=1):
         truth = walk.grid_at(len(walk.actions))
         true = stack([text(f"True {number}"), world_panel(truth, walk.poses, None, pixels)], gap=0)

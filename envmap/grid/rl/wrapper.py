@@ -9,27 +9,23 @@ import numpy as np
 
 from envmap.config import AgentConfig, check_choice
 from envmap.errors import require
-from envmap.grid.mapping.checks import check_fits
+from envmap.grid.mapping.belief import contents_of
 from envmap.grid.mapping.estimate import estimate_of
-from envmap.grid.mapping.mapper import Mapper
+from envmap.grid.mapping.mapper import Mapper, network_of, runner_of
 from envmap.grid.rl import features
-from envmap.grid.world.cells import IS_DOOR, PORTABLE, kinds_of
-from envmap.grid.world.sight import own_cell
-from envmap.grid.world.worlds import World, minigrid_of, pose_of
+from envmap.grid.sensors.symbolic import carried
+from envmap.grid.world.envs import minigrid_of, pose_of
+from envmap.grid.world.worlds import World
 
 
 def check_options(mapper: Mapper, world: World, information_bonus: float, window: int) -> None:
     require(isinstance(mapper, Mapper), "Expected a mapper. Get one from envmap.load('crossing').")
-    check_fits(mapper._manifest, world)
+    network_of(mapper).manifest.check_fits(world)
     require(
         isinstance(information_bonus, Real) and math.isfinite(information_bonus),
         f"information_bonus is the reward per nat, such as 0.01, not {information_bonus!r}.",
     )
     AgentConfig(window=window)
-
-
-def shows_objects(mapper: Mapper) -> bool:
-    return bool((IS_DOOR | PORTABLE)[mapper._network.palette].any())
 
 
 class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
@@ -54,7 +50,7 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         gym.utils.RecordConstructorArgs.__init__(self, mapper=mapper, **options, _disable_deepcopy=True)
         gym.Wrapper.__init__(self, env)
         self.mapper, self._bonus, self._window = mapper, information_bonus, window if observation else None
-        self._objects, self._returns = shows_objects(mapper), (0.0, 0.0)
+        self._objects, self._returns = network_of(mapper).knows_objects, (0.0, 0.0)
         if observation is not None:
             check_choice("observation", observation, Literal["belief"])
             count = features.feature_count(window**2, self._objects, belief=True)
@@ -87,15 +83,20 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._entropy, self._returns = math.nan, (0.0, 0.0)  # the first view is not the agent's doing
 
     def _look(self, obs: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-        env, palette = minigrid_of(self.env), self.mapper._network.palette
-        view, pose = env.gen_obs()["image"], pose_of(env)
+        env = minigrid_of(self.env)
+        view = env.gen_obs()["image"]
+        pose = pose_of(env)
         self.belief = self.mapper.update(self.belief, view, pose)
-        probabilities, known = self.mapper._probabilities(self.belief), self.belief._record
-        estimate = estimate_of(probabilities, palette, known.cells[0], paste=True)
+
+        runner = runner_of(self.mapper)
+        palette = runner.network.palette
+        state, record = contents_of(self.belief).known
+        probabilities = runner.probabilities(state, record.size)
+        estimate = estimate_of(probabilities, palette, record.cells[0], paste=True)
         self._entropy = float(estimate.entropy.sum(dtype=np.float64))
         if self._window:
-            poses, held = np.array([pose]), kinds_of(view[None, *own_cell(len(view))])
-            rows, table = features.belief_cells(probabilities, palette, known, estimate.entropy, self._objects)
+            poses = np.array([pose])
+            rows, table = features.belief_cells(probabilities, palette, record, estimate.entropy, self._objects)
             cells = features.window(rows, table, poses, self._window)
-            obs = features.with_agent(cells, held, poses, known.size, self._objects)[0]
+            obs = features.with_agent(cells, carried(view[None]), poses, record.size, self._objects)[0]
         return obs, info | {"map": estimate}

@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from envmap.grid.data.walks import Walk
-from envmap.grid.model.inputs import patches_of
+from envmap.grid.sensors.symbolic import footprints, patches_of
 from envmap.grid.world.cells import AGENT, EMPTY, STOOD_ON, UNSEEN
-from envmap.grid.world.sight import footprints, look
+from envmap.grid.world.sight import look
 
 NOTHING_HIDDEN = 128  # added to a view's side if it showed every cell, as one that sees through walls does
 
@@ -26,19 +25,14 @@ class News(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SeenRecord:
+    """Of a batch of items. Beliefs, references and agents all remember by it."""
+
     cells: np.ndarray  # kinds [items, x, y]; AGENT where one stood on a cell that was never seen
     sights: np.ndarray  # uint8 [items, x, y, direction]: the side of the first view from there; else 0
 
     @classmethod
-    def none(cls, items: int, size: tuple[int, int]) -> "SeenRecord":
+    def blank(cls, items: int, size: tuple[int, int]) -> "SeenRecord":
         return cls(np.full((items, *size), UNSEEN, np.uint8), np.zeros((items, *size, 4), np.uint8))
-
-    @classmethod
-    def along(cls, walks: list[Walk], views: np.ndarray) -> "SeenRecord":
-        """After the first `views[i]` views of each walk i."""
-        record = cls.none(len(walks), walks[0].layout.size)
-        record.write(*first_views(walks, views))
-        return record
 
     @property
     def size(self) -> tuple[int, int]:
@@ -60,10 +54,13 @@ class SeenRecord:
     def __getitem__(self, items: np.ndarray | slice) -> "SeenRecord":
         return SeenRecord(self.cells[items], self.sights[items])
 
-    def after(self, patches: np.ndarray, poses: np.ndarray) -> tuple["SeenRecord", News]:
-        """The record after one more view for each item."""
-        record = SeenRecord(self.cells.copy(), self.sights.copy())
-        return record, record.write(np.arange(len(poses)), patches, poses)
+    def copy(self) -> "SeenRecord":
+        return SeenRecord(self.cells.copy(), self.sights.copy())
+
+    def forget(self, items: np.ndarray) -> None:
+        """Blank these items in place."""
+        self.cells[items] = UNSEEN
+        self.sights[items] = 0
 
     def merged(self, other: "SeenRecord") -> "SeenRecord":
         """Where the two saw different things, `other` wins."""
@@ -85,14 +82,6 @@ class SeenRecord:
         poses = np.asarray(poses, np.int64)
         covered = footprints(patches, poses, self.size)
         return News(*_write(self.cells, self.sights, items, patches, poses, covered, STOOD_ON))
-
-
-def first_views(walks: list[Walk], views: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The (items, patches, poses) of the first `views[i]` views of each walk i."""
-    taken = list(zip(walks, views, strict=True))
-    patches = patches_of(np.concatenate([walk.views[:count] for walk, count in taken]))
-    poses = np.concatenate([walk.poses[:count] for walk, count in taken])
-    return np.repeat(np.arange(len(walks)), views), patches, poses
 
 
 @njit(cache=True)

@@ -1,4 +1,4 @@
-"""Evaluation tasks, called trials here to tell them from the tensors that a learner is given."""
+"""The tasks that methods are scored on, as walks and views and not yet as tensors."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -6,9 +6,11 @@ from dataclasses import replace
 from envmap.config import CollectionConfig
 from envmap.core.seeding import rng_for
 from envmap.grid.data.buffer import rounds_by
-from envmap.grid.model.network import MapNetwork, MapperManifest
+from envmap.grid.model.manifest import MapperManifest
+from envmap.grid.model.network import MapNetwork
 from envmap.grid.world.layouts import Layout, draw_layouts
 from envmap.grid.world.worlds import World, keeps_basic_rules
+from envmap.imports import is_object_name
 from envmap.reports.intervals import Metric, mean_of
 
 
@@ -22,15 +24,12 @@ def round_layouts(plan: MapperManifest, world: World, number: int) -> list[Layou
     return draw_layouts(world, "train", collection_of(plan, world).episodes_per_round, rng, plan.config.split)
 
 
-def total_steps(network: MapNetwork) -> int:
-    """Under the paper preset, the decoder gets as many steps again after the learner's."""
-    steps = network.manifest.config.schedule.steps * network.learner.meta_trained
-    return 2 * steps if network.paper and network.decoder else steps
-
-
-def trained_on(network: MapNetwork, layouts: Sequence[Layout]) -> Metric:
-    """The share of `layouts` that entered the run's episode buffer."""
-    plan, steps = network.manifest, total_steps(network)
+def trained_on(network: MapNetwork, layouts: Sequence[Layout], world: World) -> Metric:
+    """The share of `layouts`, which are of `world`, that entered the run's episode buffer."""
+    plan = network.manifest
+    steps = network.training_steps
     rounds = range(rounds_by((steps - 1) // len(plan.worlds), plan.config.stream) if steps else 0)
-    known = {layout.id for world in plan.worlds for n in rounds for layout in round_layouts(plan, world, n)}
+    # A manifest cannot make an env object again, but `world` can.
+    worlds = [world if own.env_id == world.env_id and is_object_name(own.env_id) else own for own in plan.worlds]
+    known = {layout.id for own in worlds for number in rounds for layout in round_layouts(plan, own, number)}
     return mean_of([layout.id in known for layout in layouts], "layouts")

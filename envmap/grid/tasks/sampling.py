@@ -10,7 +10,9 @@ from envmap.config import TaskConfig
 from envmap.core.tasks import Task
 from envmap.grid.data.buffer import sample_distinct
 from envmap.grid.data.walks import Walk, WalkPair
-from envmap.grid.model.inputs import Inputs, patches_of
+from envmap.grid.model.inputs import Inputs
+from envmap.grid.sensors.evidence import EvidenceRule
+from envmap.grid.sensors.symbolic import patches_of
 from envmap.grid.tasks.supports import support_of
 from envmap.grid.world.cells import kinds_of
 
@@ -25,11 +27,11 @@ class Way(NamedTuple):
 
 
 def sample_task(
-    episodes: Sequence[WalkPair], config: TaskConfig, inputs: Inputs, drop_repeats: bool, rng: np.random.Generator
+    episodes: Sequence[WalkPair], config: TaskConfig, inputs: Inputs, rule: EvidenceRule, rng: np.random.Generator
 ) -> tuple[Task, Tensor]:
     """A task, and the true kinds [ways, stages, x, y] after each stage of each support walk.
 
-    `drop_repeats` changes no random draw, so every learner meets the same tasks.
+    `rule` changes no random draw, so every learner meets the same tasks.
     """
     chosen = sample_distinct(episodes, config.ways, rng)
     swapped = int(config.swapped * len(chosen))
@@ -43,7 +45,7 @@ def sample_task(
         np.concatenate([way.query.poses[way.asked] for way in ways]),
     )
     labels = np.repeat(np.arange(len(ways)), config.queries_per_way)
-    task = Task(support_of(supports, cuts, inputs, drop_repeats), queries, inputs.tensor(labels))
+    task = Task(support_of(supports, cuts, inputs, rule), queries, inputs.tensor(labels))
 
     grids = [[walk.grid_at(cut - 1) for cut in stages] for walk, stages in zip(supports, cuts.tolist(), strict=True)]
     return task, inputs.tensor(kinds_of(np.array(grids)).astype(np.int64))

@@ -1,4 +1,4 @@
-"""Task files: one JSON object a line, replayed into trials. The format is in docs/files.md."""
+"""Task files: one JSON object a line, replayed into evaluation tasks. The format is in docs/files.md."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -13,7 +13,8 @@ from minigrid.core.grid import Grid
 from envmap.config import Split, SplitRule
 from envmap.errors import require
 from envmap.grid.world.cells import CODES, EMPTY, kinds_of
-from envmap.grid.world.worlds import Pose, World, keeps_basic_rules, pose_of, reset
+from envmap.grid.world.envs import Pose, minigrid_of, pose_of, reset
+from envmap.grid.world.worlds import World, keeps_basic_rules
 
 # A split that this many resets never hit is taken to be empty.
 PROBES = 500
@@ -77,9 +78,9 @@ def layout_maker(world: World) -> Callable[[int], Layout]:
         shared.gen_obs = lambda: {"image": None}  # the first view is half of a reset's cost
 
     def layout_at(seed: int) -> Layout:
-        env = shared or world.make()
+        env = shared or world.make_with_rules()
         reset(env, seed)
-        grid = _encoded(env.grid) if shared else env.grid.encode()
+        grid = _encoded(shared.grid) if shared else minigrid_of(env).grid.encode()
         require(
             grid.shape[:2] == world.size,
             f"{world.env_id} changes size between resets. Fix its size, or use MapWrapper with the minigrid mapper.",

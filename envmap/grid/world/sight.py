@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 from numba import njit
 
-from envmap.grid.world.cells import CODES, EMPTY, OPAQUE, UNSEEN, WALL
+from envmap.grid.world.cells import CODES, EMPTY, OPAQUE, WALL
 
 HEADINGS = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])  # east, south, west, north
 
@@ -33,27 +33,6 @@ def look(grids: np.ndarray, which: np.ndarray, poses: np.ndarray, view_size: int
     """Views [n, side, side, 3] of an empty-handed agent at `poses` [n, 3] in `grids[which]` (kinds)."""
     which, poses = np.asarray(which, np.int64), np.ascontiguousarray(poses, np.int64)
     return _look(grids, which, poses, view_offsets(view_size), see_through, OPAQUE, CODES)
-
-
-def footprints(patches: np.ndarray, poses: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """[n, side * side]: the flat grid index of each cell of `patches` (kinds [n, side, side]).
-
-    Cells that are hidden or lie outside the grid get the index one past the last cell.
-    """
-    return _footprints(patches, np.ascontiguousarray(poses, np.int64), view_offsets(patches.shape[-1]), *size)
-
-
-@njit(cache=True)
-def _footprints(patches: np.ndarray, poses: np.ndarray, steps: np.ndarray, width: int, height: int) -> np.ndarray:
-    count, side, _ = patches.shape
-    cells = np.full((count, side * side), width * height, np.int64)
-    for n in range(count):
-        for i in range(side):
-            for j in range(side):
-                x, y = poses[n, 0] + steps[poses[n, 2], i, j, 0], poses[n, 1] + steps[poses[n, 2], i, j, 1]
-                if patches[n, i, j] != UNSEEN and 0 <= x < width and 0 <= y < height:
-                    cells[n, i * side + j] = x * height + y
-    return cells
 
 
 @njit(cache=True)

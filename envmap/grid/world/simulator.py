@@ -1,9 +1,11 @@
 """Many worlds stepped at once: the batched simulator, and stock MiniGrid behind the same interface."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
+import gymnasium as gym
 import numpy as np
 from minigrid.core.actions import Actions
+from minigrid.minigrid_env import MiniGridEnv
 from numba import njit
 
 from envmap.errors import require
@@ -19,9 +21,10 @@ from envmap.grid.world.cells import (
     kinds_of,
     unlocks,
 )
+from envmap.grid.world.envs import minigrid_of, pose_of, reset, symbolic_view
 from envmap.grid.world.layouts import Bank
 from envmap.grid.world.sight import HEADINGS, look, own_cell
-from envmap.grid.world.worlds import World, keeps_basic_rules, pose_of, reset
+from envmap.grid.world.worlds import World, keeps_basic_rules
 
 LEFT, RIGHT, FORWARD, PICK_UP, DROP, TOGGLE, DONE = map(int, Actions)
 NAVIGATION_ACTIONS, ALL_ACTIONS = 3, len(Actions)
@@ -68,7 +71,7 @@ class Simulator:
         self.views = self._look(self.envs)
 
     def reset(self, envs: np.ndarray, layouts: np.ndarray) -> None:
-        self.grids, self.poses, self.views = self.grids.copy(), self.poses.copy(), self.views.copy()
+        _copy_arrays(self)
         self.grids[envs], self.poses[envs] = self.bank.grids[layouts], self.bank.starts[layouts]
         self.steps[envs], self.held[envs] = 0, EMPTY
         self.views[envs] = self._look(envs)
@@ -124,19 +127,25 @@ class StockBatch:
     """Stock MiniGrid envs stepped one by one, for worlds with rules of their own."""
 
     def __init__(self, world: World, bank: Bank, layouts: np.ndarray) -> None:
-        count, side = len(layouts), world.view_size
-        self.world, self.bank, self.envs = world, bank, [world.make()] * count
-        self.grids, self.poses, self.steps = bank.grids[layouts], bank.starts[layouts], np.zeros(count, np.int64)
-        self.views = np.zeros((count, side, side, 3), np.uint8)
+        count = len(layouts)
+        self.world = world
+        self.bank = bank
+        self.envs: dict[int, gym.Env] = {}
+        self.grids = bank.grids[layouts]
+        self.poses = bank.starts[layouts]
+        self.steps = np.zeros(count, np.int64)
+        self.views = np.zeros((count, world.view_size, world.view_size, 3), np.uint8)
         self.ended = np.zeros(count, bool)
         self.contents: list[list[object]] = [[]] * count
         self.reset(np.arange(count), layouts)
 
     def reset(self, envs: np.ndarray, layouts: np.ndarray) -> None:
-        self.grids, self.poses, self.views = self.grids.copy(), self.poses.copy(), self.views.copy()
-        for n, layout in zip(envs, layouts, strict=True):
-            self.envs[n] = self.world.make()  # a used env may remember its last layout
-            self.ended[n], self.steps[n], self.contents[n] = False, 0, []
+        _copy_arrays(self)
+        for n, layout in zip(envs.tolist(), layouts, strict=True):
+            self.envs[n] = self.world.make_with_rules()  # a used env may remember its last layout
+            self.ended[n] = False
+            self.steps[n] = 0
+            self.contents[n] = []
             self._read(n, reset(self.envs[n], self.bank.seeds[layout]))
             require(
                 np.array_equal(self.grids[n], self.bank.grids[layout]),
@@ -144,19 +153,33 @@ class StockBatch:
             )
 
     def step(self, actions: np.ndarray, active: np.ndarray | bool = True) -> Outcome:
-        self.grids, self.poses, self.views = self.grids.copy(), self.poses.copy(), self.views.copy()
-        rewards, (terminated, truncated) = np.zeros(len(actions)), np.zeros((2, len(actions)), bool)
+        _copy_arrays(self)
+        rewards = np.zeros(len(actions))
+        terminated, truncated = np.zeros((2, len(actions)), bool)
         for n in np.flatnonzero(np.broadcast_to(active, len(actions))).tolist():
-            obs, rewards[n], terminated[n], truncated[n], _ = self.envs[n].step(int(actions[n]))
-            self._read(n, obs["image"])
+            observation, rewards[n], terminated[n], truncated[n], _ = self.envs[n].step(int(actions[n]))
+            self._read(n, observation)
         self.steps += active
         self.ended |= terminated | truncated
         return Outcome(rewards, terminated, truncated)
 
-    def _read(self, n: int, view: np.ndarray) -> None:
-        env = self.envs[n]
-        self.views[n], self.poses[n] = view, pose_of(env)
+    def unwrapped(self) -> list[MiniGridEnv]:
+        """The envs as they are now, for whoever reads their observations."""
+        return [minigrid_of(env) for env in self.envs.values()]
+
+    def _read(self, n: int, observation: Any) -> None:
+        env = minigrid_of(self.envs[n])
+        self.views[n] = symbolic_view(self.envs[n], observation)
+        self.poses[n] = pose_of(env)
         # Encoding a whole grid costs several steps, and most steps change nothing.
         contents = [thing and thing.encode() for thing in env.grid.grid]
         if contents != self.contents[n]:
-            self.grids[n], self.contents[n] = kinds_of(env.grid.encode()), contents
+            self.grids[n] = kinds_of(env.grid.encode())
+            self.contents[n] = contents
+
+
+def _copy_arrays(batch: Batch) -> None:
+    """Callers keep the arrays of earlier steps."""
+    batch.grids = batch.grids.copy()
+    batch.poses = batch.poses.copy()
+    batch.views = batch.views.copy()

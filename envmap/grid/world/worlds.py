@@ -1,24 +1,18 @@
-"""A world is a MiniGrid env: its id, its arguments, and the facts that follow from them."""
+"""A world is the source of layouts: a MiniGrid env, and the facts that follow from its id and arguments."""
 
-import io
-import warnings
-from collections.abc import Mapping
-from contextlib import redirect_stdout
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from minigrid.core.grid import Grid
 from minigrid.core.world_object import WorldObj
 from minigrid.minigrid_env import MiniGridEnv
 
-from envmap.config import LARGEST_GRID, LARGEST_VIEW, LONGEST_EPISODE
-from envmap.errors import EnvmapError, did_you_mean, require
-from envmap.imports import import_module
-
-Pose = tuple[int, int, int]
+from envmap.config import LARGEST_GRID, LARGEST_VIEW
+from envmap.errors import require
+from envmap.grid.world.envs import make_env, minigrid_of, reset, rule_wrappers
 
 # What an env must inherit unchanged for the batched simulator to stand in for it.
 _RULES = ("reset", "step", "gen_obs", "gen_obs_grid", "get_view_exts", "front_pos", "dir_vec", "_reward")
@@ -27,6 +21,8 @@ _RESETS_INSPECTED = 32
 
 @dataclass(frozen=True)
 class World:
+    """Plain data, as files hold it."""
+
     env_id: str  # perhaps `my_package:MyMaze-v0`
     env_args: dict[str, Any] = field(hash=False)
     size: tuple[int, int]
@@ -41,21 +37,42 @@ class World:
             f"A view's side is odd, from 3 to {LARGEST_VIEW}, not {self.view_size}. Change agent_view_size.",
         )
 
-    @classmethod
-    def named(cls, env_id: str, env_args: Mapping[str, Any] | None = None) -> "World":
+    @staticmethod
+    def named(env_id: str, env_args: Mapping[str, Any] | None = None) -> "World":
+        """The world of an id that is registered already."""
         args = dict(env_args or {})
-        env = make_env(env_id, args)
+        env = minigrid_of(make_env(env_id, args))
         reset(env, seed=0)  # some envs settle their step limit only here
-        return replace(cls.of(env), env_id=env_id, env_args=args)
+        return replace(World.of(env), env_id=env_id, env_args=args)
 
-    @classmethod
-    def of(cls, env: MiniGridEnv) -> "World":
+    @staticmethod
+    def of(env: MiniGridEnv) -> "World":
         """The facts of an env that somebody else made, perhaps with arguments that we do not know."""
-        name, size = env.spec.id if env.spec else type(env).__name__, (int(env.width), int(env.height))
-        return cls(name, {}, size, int(env.agent_view_size), bool(env.see_through_walls), int(env.max_steps))
+        name = env.spec.id if env.spec else type(env).__name__
+        size = (int(env.width), int(env.height))
+        return World(name, {}, size, int(env.agent_view_size), bool(env.see_through_walls), int(env.max_steps))
 
     def make(self) -> MiniGridEnv:
+        """A new env, without wrappers."""
+        return minigrid_of(self._make_wrapped())
+
+    def make_with_rules(self) -> gym.Env:
+        """A new env to reset and step. It keeps its wrappers only if one may change the rules, as a time limit does."""
+        env = self._make_wrapped()
+        return env if rule_wrappers(env) else minigrid_of(env)
+
+    def _make_wrapped(self) -> gym.Env:
         return make_env(self.env_id, self.env_args)
+
+
+@dataclass(frozen=True)
+class ObjectWorld(World):
+    """A world that no id describes. Files keep its facts, but cannot make it again."""
+
+    maker: Callable[[], gym.Env]
+
+    def _make_wrapped(self) -> gym.Env:
+        return self.maker()
 
 
 def check_grid_size(size: tuple[int, int]) -> None:
@@ -70,65 +87,12 @@ def is_view_size(side: int) -> bool:
     return 3 <= side <= LARGEST_VIEW and side % 2 == 1
 
 
-def register(env_id: str) -> None:
-    """Import the package of `my_package:MyMaze-v0`. Only for ids that the user typed, never one from a file."""
-    if package := env_id.rpartition(":")[0]:
-        import_module(package)
-
-
-def make_env(env_id: str, env_args: Mapping[str, Any]) -> MiniGridEnv:
-    # gym.make would import the package, and ids also come from files.
-    package, _, name = env_id.rpartition(":")
-    if name not in gym.registry:
-        advice = did_you_mean(name, gym.registry) or " Give a MiniGrid id, or my_package:MyMaze-v0."
-        if package:
-            advice = f" envmap imports {package} only when you give --env {env_id}, and it must then register that id."
-        raise EnvmapError(f"Unknown env id '{name}'.{advice}")
-    _check_sizes(name, env_args)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*out of date")  # in MiniGrid, v0 and v1 are different worlds
-            env = gym.make(name, disable_env_checker=True, **env_args)
-    except (TypeError, ValueError, AssertionError, ImportError, gym.error.Error) as error:
-        cause = str(error).partition("\n")[0] or type(error).__name__
-        raise EnvmapError(f"Cannot make {env_id}: {cause}. Check the id and its arguments.") from error
-    return minigrid_of(env)
-
-
-def _check_sizes(registered: str, env_args: Mapping[str, Any]) -> None:
-    """Before stock MiniGrid allocates a grid of whatever size it is told."""
-    if not str(gym.registry[registered].entry_point).startswith("minigrid."):
-        return
-    numbers = {name: abs(value) for name, value in env_args.items() if isinstance(value, int | float)}
-    for name, value in numbers.items():
-        most = LONGEST_EPISODE if name == "max_steps" else LARGEST_GRID
-        require(value <= most, f"The env argument {name} is {value}, beyond envmap's limit. Use at most {most}.")
-    side = (numbers.get("room_size", 3) - 1) * max(numbers.get("num_rows", 1), numbers.get("num_cols", 1)) + 1
-    require(side <= LARGEST_GRID, f"These rooms span {side} cells, beyond the limit of {LARGEST_GRID}. Use fewer.")
-
-
-def minigrid_of(env: gym.Env) -> MiniGridEnv:
-    inner = getattr(env, "unwrapped", env)
-    require(
-        isinstance(inner, MiniGridEnv),
-        f"{type(inner).__name__} is not a MiniGrid env. Use a MiniGrid or BabyAI id, or a subclass of MiniGridEnv.",
-    )
-    return inner
-
-
-def reset(env: MiniGridEnv, seed: int) -> np.ndarray:
-    """Reset and return the first view. BabyAI prints every layout that it rejects, which nobody wants to read."""
-    try:
-        with redirect_stdout(io.StringIO()):
-            return env.reset(seed=int(seed))[0]["image"]
-    except (OSError, ImportError, gym.error.DependencyNotInstalled) as error:
-        raise EnvmapError(f"Stock MiniGrid cannot reset this env: {error}. Choose another.") from error
-
-
 @cache
 def keeps_basic_rules(world: World) -> bool:
     """Whether MiniGrid's own step and objects are all there is to the world, and the grid shows all of it."""
-    env = world.make()
+    env: MiniGridEnv = world.make_with_rules()
+    if isinstance(env, gym.Wrapper):
+        return False
     if any(getattr(type(env), rule) is not getattr(MiniGridEnv, rule) for rule in _RULES):
         return False
     for seed in range(_RESETS_INSPECTED):
@@ -138,10 +102,3 @@ def keeps_basic_rules(world: World) -> bool:
         if custom or type(env.grid) is not Grid or env.max_steps != world.max_steps:
             return False
     return True
-
-
-def pose_of(env: gym.Env) -> Pose:
-    """The agent's (x, y, direction) in a MiniGrid env, however it is wrapped."""
-    inner = minigrid_of(env)
-    require(inner.agent_pos is not None, "The env has no pose yet. Call env.reset() first.")
-    return int(inner.agent_pos[0]), int(inner.agent_pos[1]), int(inner.agent_dir)

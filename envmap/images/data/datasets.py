@@ -14,10 +14,10 @@ from envmap.images.data.archives import unpacked
 from envmap.images.data.cache import Rows, cached_rows, digest
 from envmap.images.data.decoding import Decoding
 from envmap.images.data.folders import tidy
+from envmap.images.data.pools import Pool, check_pool
 from envmap.images.data.sources import SOURCES, Picture, root_of
 from envmap.images.data.splits import split_classes
-from envmap.images.tasks.samplers import Pool, check_pool
-from envmap.progress import progress
+from envmap.progress import progress, say
 
 DECODED_AT_ONCE, DECODING_THREADS = 256, 4
 
@@ -52,6 +52,8 @@ def open_images(data: DataConfig, episodes: EpisodeConfig, needed: Sequence[Spli
     subject, state = digest(str(root.resolve()), data.source, decoding), digest([_stamp(p, root) for p in pictures])
     shape = (len(pictures), episodes.side, episodes.side, 3)
     pixels = cached_rows(subject, state, shape, np.uint8, lambda: decoded(pictures, decoding))
+    if note:
+        say(note)
     return ImageSet(pools, pixels, subject, state, note)
 
 

@@ -7,10 +7,9 @@ from envmap import storage
 from envmap.config import Split
 from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, require
-from envmap.images.config import DataConfig
+from envmap.images.config import FEWEST_WAYS, DataConfig
 from envmap.images.data.folders import tidy
 from envmap.images.data.sources import OMNIGLOT_PARTS, SOURCES
-from envmap.images.tasks.samplers import FEWEST_WAYS
 
 Splits = dict[Split, list[str]]
 

@@ -11,24 +11,14 @@ import numpy as np
 import timm
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate
 
 from envmap import storage
 from envmap.core.devices import backbone_precision
 from envmap.errors import EnvmapError, did_you_mean, require
 from envmap.images.config import SMALL_BACKBONE
+from envmap.images.transforms.resizing import WHOLE_IMAGE_SIDE, as_floats
 
-WHOLE_IMAGE_SIDE = 32  # what the small conv net reads
 IMAGES_AT_ONCE = 32
-
-
-def as_floats(images: Tensor, side: int) -> Tensor:
-    """In [0, 1], at this side."""
-    if images.dtype == torch.uint8 and images.is_cpu and images.shape[3] > side:  # bytes shrink several times faster
-        images = interpolate(images, (side, side), mode="bilinear", antialias=True)
-    images = images / 255 if images.dtype == torch.uint8 else images
-    shrinks = images.shape[3] > side
-    return images if images.shape[3] == side else interpolate(images, (side, side), mode="bilinear", antialias=shrinks)
 
 
 class SmallConv(nn.Module):

@@ -2,30 +2,22 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from envmap.errors import require
-from envmap.images.config import CROP, IMAGES_PER_CLASS, MOST_CLASSES, QUERY_CROPS, SUPPORT_CROPS, EpisodeConfig
+from envmap.images.config import (
+    CROP,
+    FEWEST_WAYS,
+    IMAGES_PER_CLASS,
+    MOST_CLASSES,
+    QUERY_CROPS,
+    SUPPORT_CROPS,
+    EpisodeConfig,
+)
+from envmap.images.data.pools import Pool
 
 # Meta-Dataset's constants (Triantafillou et al., ICLR 2020, section 3.2).
-FEWEST_WAYS, MOST_WAYS, MOST_QUERIES, MOST_SUPPORT, MOST_PER_CLASS = 5, 50, 10, 500, 100
-
-
-@dataclass(frozen=True)
-class Pool:
-    """The classes of one split, each with the numbers of its images."""
-
-    classes: dict[str, np.ndarray]
-    by_alphabet: bool = False  # whether a standard episode keeps to classes whose names agree up to the last /
-
-    @cached_property
-    def groups(self) -> list[list[str]]:
-        groups: dict[str, list[str]] = {}
-        for name in self.classes:
-            groups.setdefault(name.rpartition("/")[0] if self.by_alphabet else "", []).append(name)
-        return list(groups.values())
+MOST_WAYS, MOST_QUERIES, MOST_SUPPORT, MOST_PER_CLASS = 50, 10, 500, 100
 
 
 @dataclass(frozen=True)
@@ -37,20 +29,6 @@ class ImageEpisode:
     labels: np.ndarray  # [views]
     support: int  # how many of the views
     corners: np.ndarray | None = None  # [views, 2]: top and left
-
-
-def check_pool(pool: Pool, config: EpisodeConfig, where: str) -> None:
-    ways = 1 if config.partial else config.ways or FEWEST_WAYS
-    remedy = "Add classes." if config.partial else "Add classes, or lower --ways."
-    most = len(pool.classes) if config.partial else max(map(len, pool.groups), default=0)
-    require(most >= ways, f"Episodes need {ways} classes, but {where} offers {most}. {remedy}")
-    needed = IMAGES_PER_CLASS if config.partial else (config.shots or 1) + 1
-    for name, images in pool.classes.items():
-        require(
-            len(images) >= needed,
-            f"The class '{name}' in {where} has {len(images)} pictures, and episodes need {needed}. "
-            "Add pictures or remove the class.",
-        )
 
 
 def sample_episode(pool: Pool, config: EpisodeConfig, rng: np.random.Generator) -> ImageEpisode:

@@ -7,7 +7,7 @@ from torch.nn.functional import affine_grid, grid_sample
 
 from envmap.core.devices import upload
 from envmap.core.tasks import Task, Views
-from envmap.images.model.backbones import WHOLE_IMAGE_SIDE, as_floats
+from envmap.images.transforms.resizing import WHOLE_IMAGE_SIDE, as_floats
 
 STRENGTH = 0.1  # the most by which an entry of an image's affine map changes
 QUARTER_TURN = np.array([[0, -1], [1, 0]])

@@ -4,12 +4,12 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from typing import TypeVar
 
-from envmap.errors import EnvmapError, Interrupted
+from envmap.errors import EnvmapError, Interrupted, require
 from envmap.signals import interrupt_once, on_stop
 
 K = TypeVar("K")
@@ -18,6 +18,17 @@ T = TypeVar("T")
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def workers_for(jobs: int | None, objects: Sequence[str]) -> int | None:
+    """`jobs`, or 1 if the work uses `objects` that exist only in this process."""
+    if not objects:
+        return jobs
+    require(
+        jobs in (None, 1),
+        f"{objects[0]} exists only in this process, so jobs must be 1. For more, put it in a module and name it.",
+    )
+    return 1
 
 
 def run_jobs(jobs: Mapping[K, Callable[[], T]], workers: int | None = None) -> dict[K, T]:
@@ -45,7 +56,8 @@ def run_jobs(jobs: Mapping[K, Callable[[], T]], workers: int | None = None) -> d
                 raise Interrupted("Stopped. Run the same command with --resume to continue.") from None
             if isinstance(error, BrokenProcessPool):
                 raise EnvmapError(
-                    "A worker was killed, perhaps for lack of memory. Add --resume to continue."
+                    "A worker died, perhaps for lack of memory. Add --resume to continue. "
+                    "A script that uses several jobs must call envmap under `if __name__ == '__main__':`."
                 ) from error
             raise
     return {key: results[key] for key in jobs}

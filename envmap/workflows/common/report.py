@@ -1,15 +1,19 @@
 """A comparison's JSON, CSV and Markdown, for either track."""
 
+import json
 import platform
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from envmap import storage
 from envmap.reports.tables import METRIC_FIELDS, as_text, csv_table, format_metric, is_metric, markdown_table
+from envmap.workflows.common.arguments import Result, versions
 from envmap.workflows.common.parallel import usable_cores
-from envmap.workflows.common.rows import BASELINE, Row
+from envmap.workflows.common.rows import Row, results_of
+from envmap.workflows.common.settings import flattened
 
 DIFFERENCES = ("difference_from_poem", "difference_from_poem_over_seeds")
 _DIFFERENCE_LEGEND = (
@@ -22,45 +26,19 @@ Results = Mapping[str, Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
-class Report:
+class Table:
+    """How a track shows its results."""
+
     columns: Mapping[str, str]  # each metric's heading
     compared: tuple[str, ...]  # the metrics whose differences from POEM are shown
     unit: str  # what the track calls its tasks
 
-    def write(
-        self,
-        out: Path,
-        rows: Mapping[str, Row],
-        facts: dict[str, Any],
-        subject: str,
-        method: str,
-        legend: str,
-        captions: Mapping[str, str],
-    ) -> dict[str, Any]:
-        """`captions` are of the files in `figures`. Returns what the JSON holds."""
-        results = {name: row.result(rows.get(BASELINE)) for name, row in rows.items()}
-        result = facts | {"report": str(out / "report.md"), "learners": results}
-        storage.write_json(out / "results.json", result)
-        storage.write_bytes(out / "results.csv", csv_table([_flat(*item) for item in results.items()]).encode())
-
-        sections = [f"# Learners on {subject}", method, self._table(results), legend]
-        if any(key in row for row in results.values() for key in DIFFERENCES):
-            differences = self._differences(results)
-            sections += ["## Paired differences from POEM", differences, _DIFFERENCE_LEGEND.format(self.unit)]
-        if failures := [
-            f"- {n}, seed {s}: {as_text(why)}" for n, row in rows.items() for s, why in row.failures.items()
-        ]:
-            sections += ["## Failed runs", "\n".join(failures)]
-        sections += ["## Figures", "Bands span the seeds."]
-        sections += [f"{text}\n\n![](figures/{name})" for name, text in captions.items()]
-        storage.write_bytes(out / "report.md", ("\n\n".join(sections) + "\n").encode())
-        return result
-
-    def lines(self, result: dict[str, Any]) -> Iterator[str]:
+    def lines(self, result: Result) -> Iterator[str]:
         """For the terminal."""
-        yield from (self._table(result["learners"]), "", f"Report: {result['report']}")
+        yield from (self.scores(result["learners"]), "", f"Report: {result['report']}")
 
-    def _table(self, results: Results) -> str:
+    def scores(self, results: Results) -> str:
+        """A row for each learner and reference."""
         rows = []
         for name, row in results.items():
             cells = [
@@ -71,32 +49,100 @@ class Report:
             rows.append([name + failed, *cells, *cost])
         return markdown_table(["learner", *self.columns.values(), "parameters", "seconds"], rows)
 
-    def _differences(self, results: Results) -> str:
-        over = dict(zip(DIFFERENCES, (self.unit, "seeds"), strict=True))
-        columns = [
-            (key, pairing)
-            for key in self.compared
-            for pairing in over
-            if any(pairing in row for row in results.values())
-        ]
+    def differences(self, results: Results) -> str:
+        """A row for each that is paired with POEM."""
+        paired = {name: row for name, row in results.items() if "baseline" in row}
+        units = zip(DIFFERENCES, (self.unit, "seeds"), strict=True)
+        over = {pairing: unit for pairing, unit in units if any(pairing in row for row in paired.values())}
+        columns = list(product(self.compared, over))
         rows = [
-            [name, *(format_metric(key, row.get(pairing, {}).get(key), signed=True) for key, pairing in columns)]
-            for name, row in results.items()
-            if DIFFERENCES[0] in row
+            [name, row["baseline"], *(format_metric(key, row.get(by, {}).get(key), signed=True) for key, by in columns)]
+            for name, row in paired.items()
         ]
         return markdown_table(
-            ["learner", *(f"{self.columns[key]}, over {over[pairing]}" for key, pairing in columns)], rows
+            ["learner", "less", *(f"{self.columns[key]}, over {over[by]}" for key, by in columns)], rows
         )
+
+
+@dataclass(frozen=True)
+class Description:
+    """A track's part of the report."""
+
+    table: Table
+    facts: dict[str, Any]  # the top-level keys of the JSON
+    subject: str  # of the title
+    method: str
+    legend: str
+    captions: Mapping[str, str]  # of the files in `figures`
+
+
+def write_report(out: Path, rows: Mapping[str, Row], description: Description) -> Result:
+    """Returns what `results.json` holds."""
+    results = results_of(rows)
+    result = description.facts | {"report": str(out / "report.md"), "learners": results}
+    result |= {"settings": _shared_settings(rows), "versions": versions()}
+    storage.write_json(out / "results.json", result)
+    by_learner = [{"learner": name} | _flat(row) for name, row in results.items()]
+    storage.write_bytes(out / "results.csv", csv_table(by_learner).encode())
+    storage.write_bytes(out / "seeds.csv", csv_table(list(_by_seed(rows))).encode())
+    storage.write_bytes(out / "report.md", _markdown(rows, results, description).encode())
+    return result
 
 
 def machine() -> str:
     return f"a {usable_cores()}-core {platform.machine()} machine"
 
 
-def _flat(name: str, row: Mapping[str, Any]) -> dict[str, object]:
-    metrics = {key: value for key, value in row.items() if is_metric(value)}
-    metrics |= {f"{key}_{pairing}": metric for pairing in DIFFERENCES for key, metric in row.get(pairing, {}).items()}
-    flat = {"learner": name} | {key: row.get(key) for key in ("status", "parameters", "seconds")}
+def _shared_settings(rows: Mapping[str, Row]) -> dict[str, Any]:
+    """The first run's, less its learner. A row's `swept` override them."""
+    first = next((row.job.settings() for row in rows.values() if row.jobs), {})
+    return {key: value for key, value in first.items() if key != "learner"}
+
+
+def _markdown(rows: Mapping[str, Row], results: Results, description: Description) -> str:
+    table = description.table
+    sections = [f"# Learners on {as_text(description.subject)}", description.method]
+    if any(row.swept for row in rows.values()):
+        sections.append("That describes the first row. Each row's name gives the settings that the sweep changed.")
+    sections += [table.scores(results), description.legend]
+    if any("baseline" in row for row in results.values()):
+        sections += [
+            "## Paired differences from POEM",
+            table.differences(results),
+            _DIFFERENCE_LEGEND.format(table.unit),
+        ]
+    failures = [
+        f"- {as_text(name)}, seed {seed}: {as_text(reason)}"
+        for name, row in rows.items()
+        for seed, reason in row.failures.items()
+    ]
+    if failures:
+        sections += ["## Failed runs", "\n".join(failures)]
+    sections += ["## Figures", "Bands span the seeds."]
+    sections += [f"{text}\n\n![](figures/{name})" for name, text in description.captions.items()]
+    sections.append("Made with envmap {envmap} and torch {torch}.".format(**versions()))
+    return "\n\n".join(sections) + "\n"
+
+
+def _flat(result: Mapping[str, Any]) -> dict[str, object]:
+    """A row's result as the cells of a CSV line."""
+    metrics = {key: value for key, value in result.items() if is_metric(value)}
+    metrics |= {
+        f"{key}_{pairing}": metric for pairing in DIFFERENCES for key, metric in result.get(pairing, {}).items()
+    }
+    flat = {key: result.get(key) for key in ("status", "parameters", "seconds")}
     for key, metric in metrics.items():
         flat |= {key if part == "mean" else f"{key}_{part}": metric[part] for part in METRIC_FIELDS}
     return flat
+
+
+def _by_seed(rows: Mapping[str, Row]) -> Iterator[dict[str, object]]:
+    """A CSV line for each trained run, with its scores, all its settings and the versions."""
+    for name, row in rows.items():
+        for seed, job in row.jobs.items():
+            runs = {seed: row.runs[seed]} if seed in row.runs else {}
+            alone = Row({seed: job}, runs=runs, failures={} if runs else row.failures)
+            settings = dict(flattened(job.settings()))
+            line = {"row": name, "learner": settings["learner"], "seed": seed} | _flat(alone.result())
+            line |= {key: json.dumps(value) if isinstance(value, dict) else value for key, value in settings.items()}
+            yield line | {f"{package}_version": version for package, version in versions().items()}

@@ -1,5 +1,6 @@
 """A row of the table: one learner's runs, or one reference."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from envmap.reports.intervals import Metric, mean_of
 from envmap.reports.scores import Scores
 from envmap.training.runs import Summary
+from envmap.workflows.common.training import TrainingJob
 
 BASELINE = "poem"
 
@@ -22,9 +24,30 @@ class Run:
 
 @dataclass
 class Row:
-    runs: dict[int, Run] = field(default_factory=dict)  # by seed
+    """Each of its dicts is by seed. A reference has no jobs, and one run."""
+
+    jobs: dict[int, TrainingJob] = field(default_factory=dict)
+    swept: dict[str, Any] = field(default_factory=dict)  # the settings that the sweep gave it, by key
+    runs: dict[int, Run] = field(default_factory=dict)
     failures: dict[int, str] = field(default_factory=dict)
-    is_reference: bool = False
+
+    @property
+    def is_reference(self) -> bool:
+        return not self.jobs
+
+    @property
+    def job(self) -> TrainingJob:
+        """The first seed's."""
+        return next(iter(self.jobs.values()))
+
+    @property
+    def folder(self) -> Path | None:
+        """Of the first run that was trained, if any was."""
+        return next((run.folder for run in self.runs.values()), None)
+
+    @property
+    def is_poem(self) -> bool:
+        return not self.is_reference and self.job.plan.config.learner == BASELINE
 
     @property
     def summaries(self) -> list[Summary]:
@@ -35,9 +58,12 @@ class Row:
         runs = [run.scores for run in self.runs.values()]
         return type(runs[0])({name: np.mean([run.arrays[name] for run in runs], axis=0) for name in runs[0].arrays})
 
-    def result(self, baseline: "Row | None") -> dict[str, Any]:
+    def result(self) -> dict[str, Any]:
+        """As the JSON has it, less the differences."""
         status = "ok" if not self.failures else "partly failed" if self.runs else "failed"
         result: dict[str, Any] = {"status": status, "reference": self.is_reference}
+        if self.swept:
+            result["swept"] = self.swept
         if self.failures:
             result["failures"] = {str(seed): reason for seed, reason in self.failures.items()}
         if not self.runs:
@@ -47,16 +73,32 @@ class Row:
         if summaries := self.summaries:
             seconds = round(float(np.mean([summary.seconds for summary in summaries])), 1)
             result |= {"parameters": summaries[0].parameters, "seconds": seconds, "seeds": by_seed}
-        if baseline and baseline.runs and baseline is not self:
-            result["difference_from_poem"] = self.averaged().minus(baseline.averaged())
-            pairs = [
-                (self.runs[0 if self.is_reference else seed].scores, run.scores)
-                for seed, run in baseline.runs.items()
-                if self.is_reference or seed in self.runs
-            ]
-            if len(pairs) > 1:
-                result["difference_from_poem_over_seeds"] = _over_seeds([ours.minus(poem) for ours, poem in pairs])
         return result
+
+    def minus(self, poem: "Row") -> dict[str, Any]:
+        """The paired differences over tasks and, where several seeds pair up, over seeds."""
+        differences = {"difference_from_poem": self.averaged().minus(poem.averaged())}
+        by_seed = [
+            self.runs[0 if self.is_reference else seed].scores.minus(run.scores)
+            for seed, run in poem.runs.items()
+            if self.is_reference or seed in self.runs
+        ]
+        if len(by_seed) > 1:
+            differences["difference_from_poem_over_seeds"] = _over_seeds(by_seed)
+        return differences
+
+
+def results_of(rows: Mapping[str, Row]) -> dict[str, dict[str, Any]]:
+    """In a sweep, a rival is paired with POEM at its own settings, and all other rows with POEM's first."""
+    poems = [name for name, row in rows.items() if row.is_poem and row.runs]
+    results = {}
+    for name, row in rows.items():
+        results[name] = row.result()
+        alike = [poem for poem in poems if poem != name and rows[poem].swept == row.swept]
+        baseline = next(iter(alike + poems), name)
+        if row.runs and baseline != name:
+            results[name] |= {"baseline": baseline, **row.minus(rows[baseline])}
+    return results
 
 
 def _over_seeds(runs: list[dict[str, Metric]]) -> dict[str, Metric]:

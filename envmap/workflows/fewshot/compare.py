@@ -1,120 +1,128 @@
 """`envmap fewshot compare`."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from envmap import storage
 from envmap.config import COMPARED_SEEDS, check_count
-from envmap.core.devices import cpu_threads, resolve_device
-from envmap.errors import require
-from envmap.images.config import TEST_EPISODES, FewShotConfig
+from envmap.core.devices import Device
+from envmap.images.config import DEFAULT_LEARNERS, TEST_EPISODES
 from envmap.images.data.cache import digest
-from envmap.images.data.datasets import ImageSet, open_images
 from envmap.images.evaluation import REFERENCES, EpisodeScores, EvalEpisodes, predictor_of
-from envmap.images.model.network import FewShotManifest, ImageNetwork
+from envmap.images.model.network import ImageNetwork
+from envmap.images.tasks.views import TaskMaker
 from envmap.learners.poem import Poem
-from envmap.learners.registry import find_learner
-from envmap.progress import say
+from envmap.learners.registry import LearnerName, find_learner
 from envmap.reports.plots import Plot
-from envmap.training.ranks import joined
-from envmap.training.runs import check_plan, locked
-from envmap.workflows.common.comparing import attempt, gather, kept_scores, run_folder
+from envmap.reports.tables import as_text
+from envmap.workflows.common.arguments import Result, checked
+from envmap.workflows.common.comparing import CompareConfig, Comparison, compared_learners, run_comparison
 from envmap.workflows.common.figures import curves, precision_figure, write_figures
-from envmap.workflows.common.report import Report, machine
-from envmap.workflows.common.rows import BASELINE, Row, Run
-from envmap.workflows.fewshot.evaluate import draw_first_episode, exam_facts, open_run
-from envmap.workflows.fewshot.settings import Settings
-from envmap.workflows.fewshot.train import KIND, run_training
+from envmap.workflows.common.report import Description, Table, machine
+from envmap.workflows.common.rows import BASELINE, Row
+from envmap.workflows.common.settings import Choices, Settings, read_config
+from envmap.workflows.common.training import RunOptions, TrainingJob
+from envmap.workflows.fewshot.evaluate import draw_first_episode, episode_facts, open_run
+from envmap.workflows.fewshot.training import FEWSHOT_SETTINGS, ImageTraining, chosen_images, plan_training
 
-REPORT = Report({"accuracy": "accuracy"}, ("accuracy",), "episodes")
+TABLE = Table({"accuracy": "accuracy"}, ("accuracy",), "episodes")
 
 
-def compare(
-    settings: Settings,
-    out: Path,
-    learners: Sequence[str],
-    seeds: int = COMPARED_SEEDS,
-    seed: int = 0,
-    episodes: int = TEST_EPISODES,
-    jobs: int | None = None,
-    device: str = "auto",
-    force: bool = False,
-) -> dict[str, Any]:
-    """Runs that `out` already holds are kept or continued, so a comparison can grow by learners and seeds."""
-    for name, count in (("seeds", seeds), ("episodes", episodes), ("jobs", 1 if jobs is None else jobs)):
-        check_count(name, count)
-    learners = [name for name in learners if name not in REFERENCES]
-    require(learners, "--learners is empty. Name some, such as poem,protonet.")
-    for name in learners:
-        find_learner(name)
-    storage.check_writable(out / "report.md")
-    config = replace(settings.config(), seed=seed)
-    images = open_images(config.data, config.episodes, ("train", "valid", "test"))
-    if images.note:
-        say(images.note)
-    exam = EvalEpisodes(images.pools["test"], config.episodes, "test", episodes)
+class ImageComparison(Comparison):
+    """On the first `episodes` of the test classes."""
 
-    work: dict[tuple[str, int], Callable[[], Run | str]] = {}
-    for name in learners:
-        for run_seed in range(seed, seed + seeds):
-            plan = settings.plan(replace(config, learner=name, seed=run_seed), images)
-            if not force:
-                check_plan(run_folder(out, name, run_seed), KIND, plan)
-            work[name, run_seed] = partial(_run, plan, run_folder(out, name, run_seed), images, exam, device, force)
-    # This finds a bad backbone now, and makes its frozen features once for all runs.
-    untrained = ImageNetwork(settings.plan(config, images), Poem, resolve_device(device), fresh=True)
-    maker = untrained.task_maker(images)
-    references = list(REFERENCES) if untrained.extractor else ["chance"]
+    schema = FEWSHOT_SETTINGS
+    scores_type = EpisodeScores
+    fixed = ("data.", "episodes.")
+    reference_names = REFERENCES
+    maker: TaskMaker  # of the references' tasks
+    has_features: bool  # whether its views are frozen features
 
-    with joined(resolve_device(device)) as ranks, locked(out, ranks):
-        rows = gather(work, learners, [], jobs, ranks)
-        if not ranks.writes:
-            return {}
-        with cpu_threads(1):
-            rows |= {n: Row({0: Run(exam.score(REFERENCES[n], maker))}, is_reference=True) for n in references}
-            captions = _figures(out / "figures", rows, exam, images, config)
-        facts = exam_facts(config, exam, images) | {
+    def __init__(self, choices: Choices, episodes: int, device: torch.device) -> None:
+        check_count("episodes", episodes)
+        self.images = chosen_images(choices)
+        self.poem_plan = plan_training(choices.also({"learner": BASELINE}), self.images).plan
+        self.episodes = EvalEpisodes(self.images.pools["test"], self.poem_plan.config.episodes, "test", episodes)
+        self.device = device
+
+    def job(self, choices: Choices) -> TrainingJob:
+        return plan_training(choices, self.images)
+
+    def draw_tasks(self) -> None:
+        # This finds a bad backbone now, and makes its frozen features once for all runs.
+        untrained = ImageNetwork(self.poem_plan, Poem, self.device, fresh=True)
+        self.maker = untrained.task_maker(self.images)
+        self.has_features = untrained.extractor is not None
+
+    def references(self) -> list[str]:
+        return list(REFERENCES) if self.has_features else ["chance"]
+
+    def digest(self) -> str:
+        return digest(self.images.state, list(self.episodes.pool.classes), self.episodes.config, self.episodes.episodes)
+
+    def score_run(self, job: ImageTraining, folder: Path, device: torch.device) -> EpisodeScores:
+        network = open_run(folder, device, job.learner)
+        return self.episodes.score(predictor_of(network.learner), network.task_maker(self.images), job.label)
+
+    def score_reference(self, name: str) -> EpisodeScores:
+        return self.episodes.score(REFERENCES[name], self.maker)
+
+    def describe(self, rows: Mapping[str, Row], seeds: list[int], figures: Path) -> Description:
+        config = next(iter(rows.values())).job.plan.config
+        facts = episode_facts(config, self.episodes, self.images) | {
             "encoder": config.network.encoder,
             "backbone": config.network.backbone,
             "frozen": config.network.frozen,
             "preset": config.network.preset,
             "steps": config.schedule.steps,
-            "seeds": list(range(seed, seed + seeds)),
+            "seeds": seeds,
         }
-        return REPORT.write(out, rows, facts, f"{config.data.source}, {config.episodes.task}", *_words(facts), captions)
+        subject = f"{config.data.source}, {config.episodes.task}"
+        return Description(TABLE, facts, subject, *_words(facts), self._draw(rows, figures))
+
+    def _draw(self, rows: Mapping[str, Row], folder: Path) -> dict[str, str]:
+        learning = Plot("training steps", "accuracy (%)", curves(rows, "accuracy", 100), log_x=True)
+        figures = {"learning.png": ("Learning curves, on validation episodes.", [learning])} | precision_figure(rows)
+        captions = write_figures(folder, rows, figures)
+        for name, row in sorted(rows.items(), key=lambda item: not item[1].is_poem):
+            if row.folder:
+                network = open_run(row.folder, "cpu", row.job.learner)
+                draw_first_episode(network, self.episodes, self.images, folder / "episode.png", self.poem_plan.config)
+                return captions | {"episode.png": f"The first test episode, as {as_text(name)} answered it."}
+        return captions
 
 
-def _run(
-    plan: FewShotManifest, folder: Path, images: ImageSet, exam: EvalEpisodes, device: str, force: bool
-) -> Run | str:
-    learner = plan.config.learner
+@checked
+def compare(
+    data: storage.PathLike | None = None,
+    out: storage.PathLike | None = None,
+    *,
+    learners: LearnerName | list[LearnerName] | None = None,
+    seeds: int = COMPARED_SEEDS,
+    episodes: int = TEST_EPISODES,
+    sweep: Settings | None = None,
+    jobs: int | None = 1,
+    config: storage.PathLike | None = None,
+    settings: Settings | None = None,
+    device: Device = "auto",
+    resume: bool = False,
+    force: bool = False,
+    **options: Any,
+) -> Result:
+    """Train learners by seeds on the same episodes and write a report, as `envmap fewshot compare` does.
 
-    def train() -> None:
-        run_training(plan, find_learner(learner), images, folder, device, resume=not force, force=force)
-
-    def score() -> EpisodeScores:
-        network = open_run(folder, device, learner)
-        return exam.score(predictor_of(network.learner), network.task_maker(images), learner)
-
-    asked = digest(images.state, list(exam.pool.classes), exam.config, exam.episodes)
-    scores = partial(kept_scores, folder, asked, EpisodeScores, score)
-    return attempt(f"{learner}, seed {plan.config.seed}", folder, KIND, force, train, scores)
-
-
-def _figures(
-    folder: Path, rows: Mapping[str, Row], exam: EvalEpisodes, images: ImageSet, config: FewShotConfig
-) -> dict[str, str]:
-    learning = Plot("training steps", "accuracy (%)", curves(rows, "accuracy", 100), log_x=True)
-    figures = {"learning.png": ("Learning curves, on validation episodes.", [learning])} | precision_figure(rows)
-    captions = write_figures(folder, rows, figures)
-    for name in sorted(rows, key=lambda name: name != BASELINE):
-        if trained := next((run.folder for run in rows[name].runs.values()), None):
-            draw_first_episode(open_run(trained, "cpu", name), exam, images, folder / "episode.png", config)
-            return captions | {"episode.png": f"The first test episode, as {name} answered it."}
-    return captions
+    `options` are that command's others, such as `source`, `task` and `steps`.
+    """
+    run = RunOptions.of(out, device, resume, force)
+    choices = Choices.of(FEWSHOT_SETTINGS, [read_config(config, FEWSHOT_SETTINGS)], options | {"data": data}, settings)
+    trained = [each for each in compared_learners(learners, choices, DEFAULT_LEARNERS) if each not in REFERENCES]
+    runs = CompareConfig(trained, seeds, sweep or {}, jobs)
+    for learner in trained:  # before the images, which may take long to decode
+        find_learner(learner)
+    return run_comparison(ImageComparison(choices, episodes, run.device), choices, runs, run)
 
 
 def _words(facts: Mapping[str, Any]) -> tuple[str, str]:

@@ -12,12 +12,17 @@ from envmap.training.runs import locked
 
 
 def download(
-    name: SourceName, data: Path, splits: Path | None = None, splits_only: bool = False, mirror: str | None = None
+    source: SourceName,
+    data: Path,
+    splits: Path | None = None,
+    splits_only: bool = False,
+    mirror: str | None = None,
+    resume: bool = True,
 ) -> dict[str, Any]:
-    """Whatever is there already is kept. With `splits`, the split file is read from that folder and not fetched."""
-    require(name in DOWNLOADS, "A folder of your own needs no download. Pass it to --data.")
+    """What is there is kept, whatever `resume` says. With `splits`, the split file is read from there, not fetched."""
+    require(source in DOWNLOADS, "A folder of your own needs no download. Pass it to --data.")
     require(not mirror or mirror.startswith(("http://", "https://")), "--mirror must start with http:// or https://.")
-    split_file, result = SOURCES[name].split_file, {"source": name, "data": str(data)}
+    split_file, result = SOURCES[source].split_file, {"source": source, "data": str(data)}
     if split_file and splits:
         require((splits / split_file).is_file(), f"{splits} has no {split_file}. Leave --splits out to fetch it.")
 
@@ -31,10 +36,10 @@ def download(
             result["splits"] = str(path.parent)
         if splits_only:
             return result
-        for item in DOWNLOADS[name]:
+        for item in DOWNLOADS[source]:
             folder = data / item.folder
             if not (folder / item.gives).exists():
                 fetch(address(item.url), folder / item.name, item.md5)
                 if item.gives != item.name:
                     unpack(folder / item.name, folder, last=item.gives)
-    return result | {"folder": str(root_of(name, data))}
+    return result | {"folder": str(root_of(source, data))}

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from envmap import storage
 from envmap.config import check_count
-from envmap.core.devices import resolve_device
+from envmap.core.devices import Device, resolve_device
 from envmap.core.seeding import borrowed_generators
 from envmap.errors import require
 from envmap.images.config import CROP, LARGEST_SIDE, PRETRAINED_BACKBONE, SMALL_BACKBONE
@@ -20,13 +21,21 @@ from envmap.images.evaluation import nearest_mean
 from envmap.images.model.backbones import BackboneChoice, Pretrained
 from envmap.images.tasks.views import task_of, whole_views
 from envmap.reports.tables import as_text, csv_table, markdown_table
+from envmap.workflows.common.arguments import Result, checked
 
 
+@checked
 def predict(
-    support: Path, query: Path, backbone: str = PRETRAINED_BACKBONE, input_size: int | None = None, device: str = "auto"
-) -> dict[str, Any]:
-    """By the nearest class mean of a frozen backbone's features."""
-    where, choice = resolve_device(device), BackboneChoice.of(backbone)
+    support: storage.PathLike,
+    query: storage.PathLike,
+    *,
+    backbone: storage.PathLike = PRETRAINED_BACKBONE,
+    input_size: int | None = None,
+    device: Device = "auto",
+) -> Result:
+    """Label pictures by the nearest class mean of a frozen backbone's features, as `envmap fewshot predict` does."""
+    support, query = Path(support), Path(query)
+    where, choice = resolve_device(device), BackboneChoice.of(str(backbone))
     require(backbone != SMALL_BACKBONE, f"predict needs a pretrained backbone, such as {PRETRAINED_BACKBONE}.")
     if input_size is not None:
         check_count("input size", input_size, least=CROP, most=LARGEST_SIDE)

@@ -1,17 +1,14 @@
 """Training and scoring agents."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from envmap import storage
 from envmap.agents.base import Agent
 from envmap.agents.ppo.trained import AgentManifest, TrainedAgent
-from envmap.agents.registry import load_agent
-from envmap.bundled import locate
+from envmap.agents.registry import AgentLike, load_agent
 from envmap.config import (
     AGENT_EPISODES,
     AgentConfig,
@@ -19,27 +16,37 @@ from envmap.config import (
     Bonus,
     Role,
     Split,
-    check_choice,
     check_count,
-    override,
 )
-from envmap.core.devices import cpu_threads, resolve_device
+from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.core.seeding import rng_for
 from envmap.errors import require
-from envmap.grid.mapping.checks import check_fits
-from envmap.grid.mapping.loading import choose_world, load, shipped_mapper_for
-from envmap.grid.world.cells import ENDS_WALK, IS_DOOR, PORTABLE, kinds_of
-from envmap.grid.world.layouts import Bank, Layout, draw_layouts, split_note
+from envmap.grid.evaluation.walking import walk_scores
+from envmap.grid.mapping.loading import ModelLike, load, mapper_for, save_mapper, shipped_mapper_for
+from envmap.grid.mapping.mapper import Mapper, network_of
+from envmap.grid.world.cells import IS_DOOR, PORTABLE, kinds_of
+from envmap.grid.world.choosing import EnvArgs, EnvLike, choose_world
+from envmap.grid.world.layouts import Bank, Layout, draw_layouts
 from envmap.grid.world.palette import palette_of
-from envmap.grid.world.paths import UNREACHABLE, actions_to_goal, reachable_cells
 from envmap.grid.world.simulator import TOGGLE
 from envmap.grid.world.worlds import World
-from envmap.progress import say
+from envmap.learners.registry import stored_learner
 from envmap.reports.intervals import Metric, mean_of
-from envmap.training.runs import OWN_MAPPER, check_output, claim, is_finished, stored_plan
-from envmap.training.weights import WEIGHTS
+from envmap.training.runs import OWN_MAPPER, claim, is_finished
+from envmap.workflows.common.arguments import Result, checked, versions
+from envmap.workflows.common.settings import Choices, Schema, Settings, read_config
+from envmap.workflows.common.training import RunOptions
+from envmap.workflows.maps.worlds import ENV_INPUTS, chosen_world, say_split_note, world_settings
 
 WALKS_PER_BATCH = 256
+
+AGENT_SETTINGS = Schema(
+    "agent",
+    AgentConfig,
+    AgentManifest,
+    ENV_INPUTS | {"mapper": ModelLike | None},
+    lambda plan: world_settings(plan.world) | {"mapper": plan.mapper},
+)
 
 
 def has_objects(world: World) -> bool:
@@ -48,101 +55,112 @@ def has_objects(world: World) -> bool:
     return bool((IS_DOOR | PORTABLE)[present].any()) and world.make().action_space.contains(TOGGLE)
 
 
+@checked
 def train_agent(
-    env: str | None,
-    role: Role | None,
-    out: Path,
-    steps: int | None = None,
-    seed: int | None = None,
-    env_args: Mapping[str, Any] | None = None,
-    device: str = "auto",
-    resume: bool = False,
-    force: bool = False,
+    env: EnvLike | None = None,
+    out: storage.PathLike | None = None,
+    *,
+    role: Role | None = None,
     input: AgentInput | None = None,
     bonus: Bonus | None = None,
-    mapper: str | None = None,
-) -> dict[str, Any]:
+    mapper: ModelLike | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    env_args: EnvArgs = None,
+    config: storage.PathLike | None = None,
+    settings: Settings | None = None,
+    device: Device = "auto",
+    resume: bool = False,
+    force: bool = False,
+) -> Result:
+    """Train a PPO agent and score it on validation layouts, as `envmap agent train` does."""
+    options = AGENT_SETTINGS.among(locals())
+    # A network this small is slower on a GPU, since every step would cross to it and back.
+    run = RunOptions.of(out, "cpu" if device == "auto" else device, resume, force)
+    run.check_output("agent")
+    files = [AGENT_SETTINGS.earlier(run), read_config(config, AGENT_SETTINGS)]
+    choices = Choices.of(AGENT_SETTINGS, files, options, settings)
+    plan, own_mapper = plan_agent(choices, chosen_world(choices), run, config)
+    train_planned_agent(plan, own_mapper, run)
+    agent = TrainedAgent(str(run.out), run.out)
+    facts = {"out": str(run.out), "role": plan.config.role, "input": plan.config.input, "steps": plan.config.steps}
+    return facts | _score(agent, plan.world, AGENT_EPISODES, "valid", seed=0)
+
+
+def plan_agent(
+    choices: Choices, world: World, run: RunOptions, config_file: storage.PathLike | None = None
+) -> tuple[AgentManifest, Mapper | None]:
+    """The run that these settings describe, and the mapper that it needs, if any."""
+    defaults = AgentConfig.for_role(choices.get("role", AgentConfig.role), choices.get("bonus"))
+    config = choices.applied_to(replace(defaults, handles_objects=has_objects(world)))
+    if not config.needs_mapper:
+        require(not choices.typed.get("mapper"), "--mapper is for --input belief or --bonus information. Add one.")
+        return AgentManifest(world, config), None
+
+    named = choices.get("mapper") or shipped_mapper_for(world)
+    # A run's own copy outlasts changes to the mapper that it was made from.
+    copies = [run.out / OWN_MAPPER] if run.resume else []
+    if config_file and choices.stored.get("mapper") and "mapper" not in choices.typed:
+        copies += [Path(config_file) / OWN_MAPPER, Path(config_file).parent / OWN_MAPPER]
+    mapper = mapper_for(next((copy for copy in copies if is_finished(copy, "mapper")), named), "cpu")
+    manifest = network_of(mapper).manifest
+    manifest.check_fits(world)
+    stored_learner(manifest.config.learner, None, named)  # the agent must open without the user's code
+    return AgentManifest(world, config, str(named)), mapper
+
+
+def train_planned_agent(plan: AgentManifest, mapper: Mapper | None, run: RunOptions) -> None:
+    """Unless the run in `run.out` has finished."""
     from envmap.agents.ppo.training import train_ppo  # stable-baselines3 takes a while to load
     from envmap.agents.ppo.vec_env import RoleVecEnv
 
-    check_output(out, "agent", resume, force)
-    earlier = stored_plan(out, "agent", AgentManifest) if resume else None
-    world = choose_world(env, env_args, earlier.world if earlier else None)
-    config = earlier.config if earlier else AgentConfig.for_role(role or AgentConfig.role, bonus)
-    config = override(config, role=role, steps=steps, seed=seed, input=input, bonus=bonus)
-    plan = AgentManifest(world, override(config, handles_objects=has_objects(world)))
-    # A network this small is slower on a GPU, since every step would cross to it and back.
-    where, files = resolve_device("cpu" if device == "auto" else device), {}
-    if config.needs_mapper:
-        plan = replace(plan, mapper=mapper or (earlier and earlier.mapper) or shipped_mapper_for(world))
-        files = _mapper_files(
-            out / OWN_MAPPER if earlier and is_finished(out / OWN_MAPPER, "mapper") else plan.mapper, world
-        )
-    require(config.needs_mapper or not mapper, "--mapper is for --input belief or --bonus information. Add one.")
-
-    with claim(out, "agent", plan, resume, force) as work_left:
-        if work_left:
-            for name, content in files.items():
-                storage.write_bytes(out / OWN_MAPPER / name, content)
-            count = min(config.layouts, 1 + config.steps // 32)  # a short run would never reach more
-            bank = Bank.of(draw_layouts(world, "train", count, rng_for(config.seed, "bank")))
-            envs = RoleVecEnv(world, bank, plan.config, load(out / OWN_MAPPER, where) if files else None)
-            train_ppo(envs, plan.config, out, where)
-    facts = {"out": str(out), "role": config.role, "input": config.input, "steps": config.steps}
-    return facts | evaluate_agent(str(out.absolute()), env, split="valid") | {"agent": str(out)}
+    config = plan.config
+    with claim(run.out, "agent", plan, run.resume, run.force) as work_left:
+        if not work_left:
+            return
+        if mapper:
+            save_mapper(mapper, run.out / OWN_MAPPER)
+            mapper = load(run.out / OWN_MAPPER, run.device)
+        count = min(config.layouts, 1 + config.steps // 32)  # a short run would never reach more
+        bank = Bank.of(draw_layouts(plan.world, "train", count, rng_for(config.seed, "bank")))
+        train_ppo(RoleVecEnv(plan.world, bank, config, mapper), config, run.out, run.device)
 
 
-def _mapper_files(model: Any, world: World) -> dict[str, bytes]:
-    """The manifest comes last, since it marks a copy as whole."""
-    check_fits(load(model, "cpu")._manifest, world)
-    return {name: (locate("mapper", model) / name).read_bytes() for name in (WEIGHTS, "mapper.json")}
-
-
+@checked
 def evaluate_agent(
-    name: str,
-    env: str | None = None,
+    agent: AgentLike,
+    env: EnvLike | None = None,
+    *,
     episodes: int = AGENT_EPISODES,
     seed: int = 0,
     split: Split = "test",
-    env_args: Mapping[str, Any] | None = None,
-    device: str = "auto",
+    env_args: EnvArgs = None,
     allow_pickle: bool = False,
-) -> dict[str, Any]:
+    device: Device = "auto",
+) -> Result:
+    """Score success, path ratio and coverage, as `envmap agent eval` does."""
     resolve_device(device)  # only checked: agents always act on the CPU
     check_count("episodes", episodes)
     check_count("seed", seed, least=0)
-    check_choice("split", split, Split)
-    agent = load_agent(name, allow_pickle)
-    world = choose_world(env, env_args, agent.world if isinstance(agent, TrainedAgent) else None)
-    if note := split_note(world, split):
-        say(note)
+    loaded = load_agent(agent, allow_pickle)
+    world = choose_world(env, env_args, loaded.manifest.world if isinstance(loaded, TrainedAgent) else None)
+    return _score(loaded, world, episodes, split, seed)
+
+
+def _score(agent: Agent, world: World, episodes: int, split: Split, seed: int) -> Result:
+    say_split_note(world, split)
     layouts = draw_layouts(world, split, episodes, rng_for(seed, split, "agent layouts"))
-    facts = {
-        "agent": name,
-        "env": world.env_id,
-        "split": split,
-        "layouts": len({layout.id for layout in layouts}),
-    }
+    result: Result = {"agent": agent.name, "env": world.env_id, "split": split}
+    result["layouts"] = len({layout.id for layout in layouts})
     with cpu_threads(1):
-        return facts | _metrics(agent, world, layouts, rng_for(seed, "agent walks"))
+        result |= _metrics(agent, world, layouts, rng_for(seed, "agent walks"))
+    if isinstance(agent, TrainedAgent):
+        result["settings"] = AGENT_SETTINGS.settings_of(agent.manifest)
+    return result | {"versions": versions()}
 
 
 def _metrics(agent: Agent, world: World, layouts: list[Layout], rng: np.random.Generator) -> dict[str, Metric]:
-    rows = []
+    rows: list[dict[str, float]] = []
     for first in range(0, len(layouts), WALKS_PER_BATCH):
-        batch = layouts[first : first + WALKS_PER_BATCH]
-        bank = Bank.of(batch)
-        facts = (bank.grids, actions_to_goal(bank.grids), reachable_cells(bank.grids, bank.starts))
-        for walk, grid, distances, reachable in zip(agent.walk(world, batch, rng), *facts, strict=True):
-            arrived, fewest = walk.terminated and walk.rewards[-1] > 0, distances[walk.layout.start]
-            x, y, _ = walk.poses[walk.first_visits].T
-            coverage = (reachable & ~ENDS_WALK[grid])[x, y].sum() / (4 * reachable.sum())
-            rows.append(
-                (
-                    arrived,
-                    len(walk.actions) / fewest if arrived and fewest < UNREACHABLE else np.nan,
-                    coverage,
-                )
-            )
-    names = ("success", "path_ratio", "coverage")
-    return {name: mean_of(values, "episodes") for name, values in zip(names, np.array(rows).T, strict=True)}
+        rows += walk_scores(agent.walk(world, layouts[first : first + WALKS_PER_BATCH], rng))
+    return {name: mean_of([row[name] for row in rows], "episodes") for name in rows[0]}

@@ -1,63 +1,71 @@
-"""Collecting episodes to disk."""
+"""`envmap collect`, and reading what it stored."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from envmap import storage
-from envmap.agents.registry import AgentPair, resumed_agent
+from envmap.agents.pairs import AgentPair
+from envmap.agents.registry import AgentLike, check_stored_agent
 from envmap.config import COLLECTED_EPISODES, override
-from envmap.core.devices import cpu_threads, resolve_device
+from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
 from envmap.errors import Interrupted
-from envmap.grid.data.shards import EpisodeManifest, shard_path, write_shard
+from envmap.grid.data.episodes import Episode, EpisodeReader
+from envmap.grid.data.shards import EpisodeManifest, StoredEpisodes, shard_path, write_shard
 from envmap.grid.data.walks import WalkPair
-from envmap.grid.mapping.loading import choose_world
+from envmap.grid.world.choosing import EnvArgs, EnvLike, choose_world
 from envmap.grid.world.layouts import draw_layouts
 from envmap.progress import progress
-from envmap.training.runs import check_output, claim, stored_plan
+from envmap.training.runs import claim, stored_plan
+from envmap.workflows.common.arguments import Result, checked
+from envmap.workflows.common.training import RunOptions
 
 
+@checked
 def collect(
-    env: str | None,
-    out: Path,
+    env: EnvLike | None = None,
+    out: storage.PathLike | None = None,
+    *,
     episodes: int | None = None,
-    support: storage.PathLike | None = None,
-    query: storage.PathLike | None = None,
+    support: AgentLike = None,
+    query: AgentLike = None,
     seed: int | None = None,
-    env_args: Mapping[str, Any] | None = None,
-    device: str = "auto",
+    env_args: EnvArgs = None,
+    allow_pickle: bool = False,
+    device: Device = "auto",
     resume: bool = False,
     force: bool = False,
-    allow_pickle: bool = False,
-) -> dict[str, Any]:
-    """Each episode is a training layout, walked to its end by both agents."""
-    resolve_device(device)  # only checked: agents are too small to gain from a GPU
-    check_output(out, "episodes", resume, force)
-    earlier = stored_plan(out, "episodes", EpisodeManifest) if resume else None
+) -> Result:
+    """Store resets of training layouts, each walked to its end by both agents, as `envmap collect` does."""
+    run = RunOptions.of(out, device, resume, force)  # the device is only checked: agents act on the CPU
+    run.check_output("episodes")
+    earlier = stored_plan(run.out, "episodes", EpisodeManifest) if resume else None
     world = choose_world(env, env_args, earlier.world if earlier else None)
     if earlier:
-        support, query = (
-            resumed_agent(support, earlier.support, "--support"),
-            resumed_agent(query, earlier.query, "--query"),
-        )
+        support = support or check_stored_agent(earlier.support, "support")
+        query = query or check_stored_agent(earlier.query, "query")
     agents = AgentPair.named(world, support, query, allow_pickle)
-    plan = earlier or EpisodeManifest(world, COLLECTED_EPISODES, 0, agents.support.name, agents.query.name)
-    plan = override(
-        plan, world=world, episodes=episodes, seed=seed, support=agents.support.name, query=agents.query.name
-    )
+    plan = override(earlier or EpisodeManifest(world, COLLECTED_EPISODES, 0, "", ""), episodes=episodes, seed=seed)
+    plan = replace(plan, world=world, support=agents.support.name, query=agents.query.name)
 
     def episodes_in(shard: int) -> list[WalkPair]:
         rng = rng_for(plan.seed, "shard", shard)
         return agents.episodes(draw_layouts(world, "train", plan.episodes_in(shard), rng), rng)
 
-    return write_episodes(out, plan, episodes_in, resume, force)
+    return write_episodes(plan, episodes_in, run)
 
 
-def write_episodes(
-    out: Path, plan: EpisodeManifest, episodes_in: Callable[[int], list[WalkPair]], resume: bool, force: bool
-) -> dict[str, Any]:
-    with claim(out, "episodes", plan, resume, force), cpu_threads(1), progress("shards", plan.shards) as report:
+@checked
+def read_episodes(folder: storage.PathLike) -> Sequence[Episode]:
+    """The episodes that `collect` or `minari import` stored. Each is read from disk when it is asked for."""
+    return EpisodeReader(StoredEpisodes(Path(folder)))
+
+
+def write_episodes(plan: EpisodeManifest, episodes_in: Callable[[int], list[WalkPair]], run: RunOptions) -> Result:
+    """Write the shards that are not there yet. `episodes_in(shard)` must depend on the shard's number alone."""
+    out = run.out
+    with claim(out, "episodes", plan, run.resume, run.force), cpu_threads(1), progress("shards", plan.shards) as report:
         for number in range(plan.shards):
             try:
                 if not shard_path(out, number).exists():

@@ -1,149 +1,164 @@
 """`envmap compare`."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from envmap import storage
-from envmap.agents.registry import AgentPair
+from envmap.agents.registry import AgentLike
 from envmap.config import (
     COMPARED_SEEDS,
     COMPARED_STEPS,
+    DEFAULT_LEARNERS,
     EncoderName,
+    EvalConfig,
     Form,
     Preset,
     SplitRule,
     TrainConfig,
-    check_count,
     override,
 )
-from envmap.core.devices import cpu_threads, resolve_device
+from envmap.core.devices import Device
 from envmap.errors import require
 from envmap.grid.evaluation.learned import LearnedMethod
-from envmap.grid.evaluation.methods import WHOLE_WALK
 from envmap.grid.evaluation.references.registry import REFERENCES, references_for
 from envmap.grid.evaluation.scoring import MapScores, score
-from envmap.grid.mapping.loading import choose_world, open_network
-from envmap.grid.model.network import MapperManifest
-from envmap.grid.tasks.eval_tasks import EvalTask
-from envmap.grid.world.worlds import World, register
-from envmap.learners.registry import find_learner
-from envmap.training.ranks import joined
-from envmap.training.runs import check_plan, locked
-from envmap.workflows.common.comparing import attempt, gather, kept_scores, run_folder
-from envmap.workflows.common.rows import Run
-from envmap.workflows.maps.compare_report import write_report
-from envmap.workflows.maps.evaluate import set_exam
-from envmap.workflows.maps.training_job import plan_training, run_training
+from envmap.grid.mapping.loading import open_network
+from envmap.grid.world.choosing import EnvArgs, EnvLike
+from envmap.grid.world.envs import register
+from envmap.imports import is_object_name
+from envmap.learners.registry import LearnerName
+from envmap.workflows.common.arguments import Result, checked
+from envmap.workflows.common.comparing import CompareConfig, Comparison, compared_learners, run_comparison
+from envmap.workflows.common.report import Description
+from envmap.workflows.common.rows import Row
+from envmap.workflows.common.settings import Choices, Settings, read_config
+from envmap.workflows.common.training import RunOptions, TrainingJob
+from envmap.workflows.maps.compare_report import HORIZONS, describe_maps
+from envmap.workflows.maps.evaluate import EvalSet
+from envmap.workflows.maps.training import MAPPER_SETTINGS, MapTraining, agent_loader, plan_training
+from envmap.workflows.maps.worlds import chosen_world
 
-HORIZONS = (1, 2, 3, 5, 8, 12, 16, 20, 25, 30, 40, WHOLE_WALK)  # views, for the plot of accuracy against steps
+
+class MapComparison(Comparison):
+    """The test tasks are those of the file `tasks`, or else the first `episodes` of the test split."""
+
+    schema = MAPPER_SETTINGS
+    scores_type = MapScores
+    fixed = ("split",)
+    reference_names = REFERENCES
+    eval_set: EvalSet
+
+    def __init__(
+        self, choices: Choices, tasks: storage.PathLike | None, episodes: int | None, paste: bool, allow_pickle: bool
+    ) -> None:
+        require(not choices.get("data"), "compare collects its own walks. Set data to none.")
+        self.world = chosen_world(choices)
+        # Workers must import an env's package, which they may do only if the user named it.
+        self.typed_id = self.world.env_id if "env" in choices.typed else ""
+        self.load_agents = agent_loader(choices, [self.world], allow_pickle)
+        self.split_rule = choices.get("split", TrainConfig.split)
+        self.task_file = tasks
+        self.episodes = episodes
+        self.config = override(EvalConfig(), tasks=episodes)
+        self.paste = paste
+        self.allow_pickle = allow_pickle
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        register(self.typed_id)
+
+    def job(self, choices: Choices) -> TrainingJob:
+        steps = choices.get("schedule.steps", COMPARED_STEPS)
+        return plan_training(choices.also({"schedule.steps": steps}), self.allow_pickle, [self.world])
+
+    def objects(self) -> list[str]:
+        agents = self.load_agents()
+        return list(filter(is_object_name, (self.world.env_id, agents.support.name, agents.query.name)))
+
+    def draw_tasks(self) -> None:
+        if self.task_file is None:
+            self.eval_set = EvalSet.drawn(self.load_agents(), self.config, "test", self.split_rule)
+        else:
+            self.eval_set = EvalSet.read(self.task_file, self.world, self.episodes)
+
+    def references(self) -> list[str]:
+        return references_for(self.world)
+
+    def digest(self) -> str:
+        digest = hashlib.sha256(repr((self.paste, HORIZONS)).encode())
+        for task in self.eval_set.tasks:
+            digest.update(task.poses.tobytes() + task.labels.tobytes())
+            for walk in task.walks:
+                digest.update(walk.layout.grid.tobytes() + walk.actions.tobytes())
+        return digest.hexdigest()
+
+    def score_run(self, job: MapTraining, folder: Path, device: torch.device) -> MapScores:
+        method = LearnedMethod(open_network(folder, device, job.learner))
+        return score(method, self.eval_set.tasks, HORIZONS, self.paste, label=job.label)
+
+    def score_reference(self, name: str) -> MapScores:
+        return score(REFERENCES[name](self.world), self.eval_set.tasks, HORIZONS)
+
+    def describe(self, rows: Mapping[str, Row], seeds: list[int], figures: Path) -> Description:
+        config = next((row.job.plan.config for row in rows.values() if row.jobs), TrainConfig())
+        facts = self.eval_set.facts | {
+            "encoder": config.network.encoder,
+            "form": config.network.form,
+            "preset": config.network.preset,
+            "width": config.network.width,
+            "steps": config.schedule.steps,
+            "seeds": seeds,
+            "split_by": self.split_rule,
+            "paste": self.paste,
+        }
+        return describe_maps(rows, facts, self.eval_set.tasks[0].walks[0], figures)
 
 
+@checked
 def compare(
-    env: str | None,
-    out: Path,
-    learners: Sequence[str],
-    seeds: int = COMPARED_SEEDS,
+    env: EnvLike | None = None,
+    out: storage.PathLike | None = None,
     *,
-    seed: int = 0,
-    steps: int = COMPARED_STEPS,
+    learners: LearnerName | list[LearnerName] | None = None,
+    seeds: int = COMPARED_SEEDS,
+    sweep: Settings | None = None,
+    jobs: int | None = 1,
+    config: storage.PathLike | None = None,
+    settings: Settings | None = None,
+    seed: int | None = None,
+    steps: int | None = None,
+    learning_rate: float | None = None,
+    width: int | None = None,
     encoder: EncoderName | None = None,
     form: Form | None = None,
     preset: Preset | None = None,
-    width: int | None = None,
-    learning_rate: float | None = None,
     split: SplitRule | None = None,
-    tasks: Path | None = None,
+    tasks: storage.PathLike | None = None,
     episodes: int | None = None,
     paste: bool = False,
-    support: str | None = None,
-    query: str | None = None,
+    env_args: EnvArgs = None,
+    support: AgentLike = None,
+    query: AgentLike = None,
     allow_pickle: bool = False,
-    env_args: Mapping[str, Any] | None = None,
-    jobs: int | None = None,
-    device: str = "auto",
+    device: Device = "auto",
+    resume: bool = False,
     force: bool = False,
-) -> dict[str, Any]:
-    """Runs that `out` already holds are kept or continued, so a comparison can grow by learners and seeds."""
-    check_count("seeds", seeds)
-    check_count("jobs", 1 if jobs is None else jobs)
-    require(learners, "--learners is empty. Name some, such as poem,protonet,gru.")
-    resolve_device(device)
-    storage.check_writable(out / "report.md")
-    agents = AgentPair.named(choose_world(env, env_args), support, query, allow_pickle)
-    references = list(dict.fromkeys(references_for(agents.world) + [name for name in learners if name in REFERENCES]))
-    require(references == references_for(agents.world), f"bayes cannot score {agents.world.env_id}. Leave it out.")
-    learners = [name for name in learners if name not in REFERENCES]
-    config = override(TrainConfig.for_preset(preset).changed(encoder, form, width, steps, learning_rate), split=split)
-    config = config if form else config.suited_to([agents.world.size])
+) -> Result:
+    """Train learners by seeds on the same tasks and write a report, as `envmap compare` does.
 
-    plans = {}
-    for name in learners:
-        find_learner(name)
-        for run_seed in range(seed, seed + seeds):
-            plans[name, run_seed] = plan_training(replace(config, learner=name, seed=run_seed), agents)
-            if not force:
-                check_plan(run_folder(out, name, run_seed), "mapper", plans[name, run_seed])
-    with cpu_threads(1):
-        exam = set_exam(agents, tasks, episodes, 0, "test", config.split)
-
-    # A recurrent learner is the slowest, and starting it last would leave the other cores idle.
-    plans = dict(sorted(plans.items(), key=lambda item: find_learner(item[0][0]).order_free))
-    work: dict[tuple[str, int], Callable[[], Run | str]] = {
-        key: partial(_run, plan, run_folder(out, *key), exam.trials, paste, device, force, allow_pickle)
-        for key, plan in plans.items()
-    }
-    work |= {(name, 0): partial(_reference, name, agents.world, exam.trials) for name in references}
-    with joined(resolve_device(device)) as ranks, locked(out, ranks):
-        rows = gather(work, learners, references, jobs, ranks)
-        if not ranks.writes:
-            return {}
-        settings: dict[str, Any] = {
-            "encoder": config.network.encoder,
-            "form": config.network.form,
-            "preset": preset,
-            "width": config.network.width,
-            "steps": steps,
-        }
-        settings |= {"seeds": list(range(seed, seed + seeds)), "split_by": config.split, "paste": paste}
-        return write_report(out, rows, exam.facts | settings, exam.trials[0].walks[0], HORIZONS)
-
-
-def _reference(name: str, world: World, trials: list[EvalTask]) -> Run:
-    register(world.env_id)
-    return Run(score(REFERENCES[name](world), trials, HORIZONS))
-
-
-def _run(
-    plan: MapperManifest,
-    folder: Path,
-    trials: list[EvalTask],
-    paste: bool,
-    device: str,
-    force: bool,
-    allow_pickle: bool,
-) -> Run | str:
-    learner = plan.config.learner
-
-    def train() -> None:
-        register(plan.world.env_id)  # in this worker too; the plan is the user's own, not a file's
-        agents = AgentPair.named(plan.world, plan.support, plan.query, allow_pickle)
-        run_training(plan, find_learner(learner), agents, folder, device, resume=not force, force=force)
-
-    def predict() -> MapScores:
-        return score(LearnedMethod(open_network(folder, device, learner)), trials, HORIZONS, paste, label=learner)
-
-    scores = partial(kept_scores, folder, _digest(trials, paste), MapScores, predict)
-    return attempt(f"{learner}, seed {plan.config.seed}", folder, "mapper", force, train, scores)
-
-
-def _digest(trials: list[EvalTask], paste: bool) -> str:
-    digest = hashlib.sha256(repr((paste, HORIZONS)).encode())
-    for task in trials:
-        digest.update(task.poses.tobytes() + task.labels.tobytes())
-        for walk in task.walks:
-            digest.update(walk.layout.grid.tobytes() + walk.actions.tobytes())
-    return digest.hexdigest()
+    `sweep` gives a list of values for each of some settings. `jobs=None` runs one process per core.
+    """
+    options = MAPPER_SETTINGS.among(locals())
+    run = RunOptions.of(out, device, resume, force)
+    choices = Choices.of(MAPPER_SETTINGS, [read_config(config, MAPPER_SETTINGS)], options, settings)
+    runs = CompareConfig(compared_learners(learners, choices, DEFAULT_LEARNERS), seeds, sweep or {}, jobs)
+    comparison = MapComparison(choices, tasks, episodes, paste, allow_pickle)
+    require(
+        "bayes" in comparison.references() or "bayes" not in runs.learners,
+        f"bayes cannot score {comparison.world.env_id}. Leave it out.",
+    )
+    return run_comparison(comparison, choices, runs, run)

@@ -1,6 +1,6 @@
 """What the map track adds to a comparison's report: its words, its plots and its GIF."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +8,13 @@ import numpy as np
 
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import WHOLE_WALK
-from envmap.grid.mapping.loading import open_network
-from envmap.grid.mapping.mapper import Mapper
+from envmap.grid.mapping.loading import load
 from envmap.grid.rendering import pictures
+from envmap.learners.base import LiveLearner
 from envmap.reports.plots import Plot, Series
+from envmap.workflows.common.arguments import by_name
 from envmap.workflows.common.figures import Figures, curves, precision_figure, write_figures
-from envmap.workflows.common.report import Report, machine
+from envmap.workflows.common.report import Description, Table, machine
 from envmap.workflows.common.rows import Row
 
 COLUMNS = {
@@ -24,18 +25,18 @@ COLUMNS = {
     "exact_maps": "exact maps",
     "calibration_error": "calibration error",
 }
-REPORT = Report(COLUMNS, ("recognition", "unseen_accuracy", "exact_maps"), "tasks")
+HORIZONS = (1, 2, 3, 5, 8, 12, 16, 20, 25, 30, 40, WHOLE_WALK)  # views, for the plot of accuracy against steps
+TABLE = Table(COLUMNS, ("recognition", "unseen_accuracy", "exact_maps"), "tasks")
 FILM = "side-by-side.gif"
 FEWEST_CELLS_IN_A_BIN = 50  # a thinner bin shows only noise
 
 
-def write_report(
-    out: Path, rows: Mapping[str, Row], facts: dict[str, Any], walk: Walk, horizons: Sequence[int]
-) -> dict[str, Any]:
-    captions = write_figures(out / "figures", rows, _figures(rows, horizons))
-    if _write_film(out / "figures" / FILM, rows, walk, facts["env"], facts["paste"]):
+def describe_maps(rows: Mapping[str, Row], facts: dict[str, Any], walk: Walk, figures: Path) -> Description:
+    """Draws the plots into `figures`, and a GIF of the learners on `walk`."""
+    captions = write_figures(figures, rows, _figures(rows))
+    if _write_film(figures / FILM, rows, walk, facts["env"], facts["paste"]):
         captions[FILM] = "The first seed of each learner, mapping the first test maze."
-    return REPORT.write(out, rows, facts, facts["env"], _method(facts), _legend(facts), captions)
+    return Description(TABLE, facts, facts["env"], _method(facts), _legend(facts), captions)
 
 
 def _method(facts: Mapping[str, Any]) -> str:
@@ -58,7 +59,7 @@ def _legend(facts: Mapping[str, Any]) -> str:
     )
 
 
-def _figures(rows: Mapping[str, Row], horizons: Sequence[int]) -> Figures:
+def _figures(rows: Mapping[str, Row]) -> Figures:
     mapping = {name: row for name, row in rows.items() if row.runs and "cell_accuracy" in row.averaged().rates()}
     return {
         "learning.png": (
@@ -71,8 +72,8 @@ def _figures(rows: Mapping[str, Row], horizons: Sequence[int]) -> Figures:
         "walking.png": (
             "Map accuracy against steps walked. A walk that has ended keeps its last map.",
             [
-                Plot("steps walked", "cells right (%)", _by_steps(mapping, "cell_accuracy", horizons)),
-                Plot("steps walked", "exact maps (%)", _by_steps(mapping, "exact_maps", horizons)),
+                Plot("steps walked", "cells right (%)", _by_steps(mapping, "cell_accuracy")),
+                Plot("steps walked", "exact maps (%)", _by_steps(mapping, "exact_maps")),
             ],
         ),
         "reliability.png": (
@@ -86,17 +87,19 @@ def _write_film(path: Path, rows: Mapping[str, Row], walk: Walk, heading: str, p
     """Each mapping learner's first run on one walk. Returns whether there was any."""
     estimates = {}
     for name, row in rows.items():
-        run = next(iter(row.runs.values()), None)
-        if run and run.folder and "cell_accuracy" in run.scores.rates():
-            mapper = Mapper(open_network(run.folder, "cpu", name))
-            estimates[name.rpartition(":")[2]] = pictures.live_estimates(mapper, walk, paste)
+        if row.folder and issubclass(row.job.learner, LiveLearner):
+            mapper = load(row.folder, "cpu", row.job.learner)
+            estimates[name] = pictures.live_estimates(mapper, walk, paste)
     if estimates:
-        pictures.write_gif(path, pictures.side_by_side_frames(walk, estimates, heading))
+        titled = {
+            title: estimates[name] for title, name in by_name(estimates, lambda name: name.rpartition(":")[2]).items()
+        }
+        pictures.write_gif(path, pictures.side_by_side_frames(walk, titled, heading))
     return bool(estimates)
 
 
-def _by_steps(rows: Mapping[str, Row], key: str, horizons: Sequence[int]) -> dict[str, Series]:
-    views = [horizon for horizon in horizons if horizon != WHOLE_WALK]
+def _by_steps(rows: Mapping[str, Row], key: str) -> dict[str, Series]:
+    views = [horizon for horizon in HORIZONS if horizon != WHOLE_WALK]
     return {
         name: Series(
             np.subtract(views, 1),

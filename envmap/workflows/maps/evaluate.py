@@ -1,71 +1,74 @@
-"""Scoring a trained run, or a reference."""
+"""`envmap eval`: scoring a trained run, or a reference."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from envmap import storage
-from envmap.agents.registry import AgentPair
-from envmap.config import EvalConfig, Split, SplitRule, check_choice, override
-from envmap.core.devices import cpu_threads, resolve_device
+from envmap.agents.pairs import AgentPair
+from envmap.agents.registry import AgentLike
+from envmap.config import EvalConfig, Split, SplitRule, override
+from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.errors import require
 from envmap.grid.evaluation.learned import LearnedMethod
 from envmap.grid.evaluation.methods import Method, walks_of
 from envmap.grid.evaluation.references.registry import REFERENCES
 from envmap.grid.evaluation.scoring import score
-from envmap.grid.mapping.checks import check_fits
-from envmap.grid.mapping.loading import choose_world, open_network
-from envmap.grid.mapping.mapper import Mapper
+from envmap.grid.mapping.loading import ModelLike, open_network
+from envmap.grid.mapping.mapper import Mapper, network_of
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.tasks.rounds import trained_on
 from envmap.grid.tasks.task_files import read_task_file
-from envmap.grid.world.layouts import split_note
+from envmap.grid.world.choosing import EnvArgs, EnvLike, choose_world
 from envmap.grid.world.worlds import World
 from envmap.learners.registry import LearnerName
-from envmap.progress import say
+from envmap.workflows.common.arguments import Result, by_name, checked, listed, versions
+from envmap.workflows.maps.training import MAPPER_SETTINGS
+from envmap.workflows.maps.worlds import say_split_note
 
 
 @dataclass(frozen=True)
 class EvalSet:
-    """Trials, and the facts about them that a result states."""
+    """Tasks, and the facts about them that a result states."""
 
-    trials: list[EvalTask]
+    tasks: list[EvalTask]
     facts: dict[str, Any]
+
+    @staticmethod
+    def drawn(agents: AgentPair, config: EvalConfig, split: Split, rule: SplitRule) -> "EvalSet":
+        """Fresh tasks from a split."""
+        facts = {"split": split, "seed": config.seed, "support": agents.support.name, "query": agents.query.name}
+        facts |= say_split_note(agents.world, split)
+        return EvalSet._of(agents.world, agents.eval_tasks(config, split, rule), facts)
+
+    @staticmethod
+    def read(path: storage.PathLike, world: World, count: int | None) -> "EvalSet":
+        """The first `count` tasks of a file, or all."""
+        return EvalSet._of(world, read_task_file(Path(path), world)[:count], {"task_file": str(path)})
+
+    @staticmethod
+    def _of(world: World, tasks: list[EvalTask], source: Mapping[str, Any]) -> "EvalSet":
+        ways = max(len(task.walks) for task in tasks)
+        layouts = {walk.layout.id for walk in walks_of(tasks)}
+        return EvalSet(
+            tasks, {"env": world.env_id, **source, "tasks": len(tasks), "ways": ways, "layouts": len(layouts)}
+        )
 
     def cut_to(self, share: float) -> "EvalSet":
         """With every support walk stopped after this share of its steps."""
-        trials = [
+        tasks = [
             replace(task, walks=[walk.stopped_after(int(share * len(walk.actions))) for walk in task.walks])
-            for task in self.trials
+            for task in self.tasks
         ]
-        return EvalSet(trials, self.facts | {"walked": share})
+        return EvalSet(tasks, self.facts | {"walked": share})
 
 
-def set_exam(
-    agents: AgentPair, tasks: storage.PathLike | None, episodes: int | None, seed: int, split: Split, rule: SplitRule
-) -> EvalSet:
-    """The tasks of a file (its first `episodes`), or fresh ones from a split."""
-    check_choice("split", split, Split)
-    config = override(EvalConfig(seed=seed), tasks=episodes)
-    facts: dict[str, Any] = {"env": agents.world.env_id}
-    if tasks is not None:
-        trials = read_task_file(Path(tasks), agents.world)[:episodes]
-        facts["task_file"] = str(tasks)
-    else:
-        trials = agents.eval_tasks(config, split, rule)
-        facts |= {"split": split, "seed": seed, "support": agents.support.name, "query": agents.query.name}
-        if note := split_note(agents.world, split):
-            say(note)
-            facts["note"] = note
-    ways, layouts = max(len(task.walks) for task in trials), {walk.layout.id for walk in walks_of(trials)}
-    return EvalSet(trials, facts | {"tasks": len(trials), "ways": ways, "layouts": len(layouts)})
-
-
+@checked
 def evaluate(
-    model: storage.PathLike | Mapper,
-    env: str | None = None,
+    model: ModelLike,
+    env: EnvLike | None = None,
     *,
     tasks: storage.PathLike | None = None,
     episodes: int | None = None,
@@ -73,46 +76,52 @@ def evaluate(
     split: Split = "test",
     paste: bool = False,
     walked: float = 1.0,
-    against: Sequence[storage.PathLike] = (),
-    support: storage.PathLike | None = None,
-    query: storage.PathLike | None = None,
+    against: ModelLike | tuple[ModelLike, ...] | list[ModelLike] = (),
+    support: AgentLike = None,
+    query: AgentLike = None,
     allow_pickle: bool = False,
     learner: LearnerName | None = None,
-    env_args: Mapping[str, Any] | None = None,
-    device: str = "auto",
-) -> dict[str, Any]:
-    """Do what `envmap eval` does, and return what it prints with `--json`."""
+    env_args: EnvArgs = None,
+    device: Device = "auto",
+) -> Result:
+    """Score recognition, maps and calibration, as `envmap eval` does. A model may be a loaded mapper."""
     resolve_device(device)
-    require(not isinstance(against, str), "`against` is a list of names, such as ['occupancy'].")
     require(0 <= walked <= 1, f"--walked is a share of the walk, from 0 to 1, not {walked}.")
+    config = override(EvalConfig(seed=seed), tasks=episodes)
     network = _network(model, device, learner)
     world = choose_world(env, env_args, network.manifest.world if network else None)
     method = _method(model, network, world)
-    rivals = {str(name): _method(name, _network(name, device), world) for name in against}
+    others = listed(against)
+    rivals = {name: _method(other, _network(other, device), world) for name, other in by_name(others, str).items()}
     rule = network.manifest.config.split if network else "layout"
+    agents = AgentPair.named(world, support, query, allow_pickle)
 
     with cpu_threads(1):
-        exam = set_exam(AgentPair.named(world, support, query, allow_pickle), tasks, episodes, seed, split, rule)
-        exam = exam.cut_to(walked)
-        scores = score(method, exam.trials, paste=paste, label=str(model))
-        result = {"model": str(model), **exam.facts, "paste": paste, **scores.metrics()}
+        whole = EvalSet.drawn(agents, config, split, rule) if tasks is None else EvalSet.read(tasks, world, episodes)
+        eval_set = whole.cut_to(walked)
+        scores = score(method, eval_set.tasks, paste=paste, label=str(model))
+        result = {"model": str(model), **eval_set.facts, "paste": paste, **scores.metrics()}
         if network and rule == "seed":
-            result["test_layouts_trained_on"] = trained_on(network, [walk.layout for walk in walks_of(exam.trials)])
+            result["test_layouts_trained_on"] = trained_on(
+                network, [walk.layout for walk in walks_of(whole.tasks)], world
+            )
         for name, rival in rivals.items():
-            theirs = score(rival, exam.trials, paste=paste, label=name)
+            theirs = score(rival, eval_set.tasks, paste=paste, label=name)
             result.setdefault("against", {})[name] = theirs.metrics() | {"difference": scores.minus(theirs)}
-    return result
+    if network:
+        result["settings"] = MAPPER_SETTINGS.settings_of(network.manifest)
+    return result | {"versions": versions()}
 
 
-def _network(model: storage.PathLike | Mapper, device: str, learner: LearnerName | None = None) -> MapNetwork | None:
+def _network(model: ModelLike, device: Device, learner: LearnerName | None = None) -> MapNetwork | None:
     """None for a reference."""
     if isinstance(model, Mapper):
-        return model._network
+        return network_of(model)
     return None if model in REFERENCES else open_network(model, device, learner)
 
 
 def _method(model: object, network: MapNetwork | None, world: World) -> Method:
     if network is None:
         return REFERENCES[str(model)](world)
-    check_fits(network.manifest, world)
+    network.manifest.check_fits(world)
     return LearnedMethod(network)

@@ -1,7 +1,7 @@
 """`envmap minari`: episodes out to Minari, and other people's recordings in."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,13 +15,13 @@ from envmap.errors import EnvmapError, require
 from envmap.grid.data.minari_sets import Dataset, Recording, write_dataset
 from envmap.grid.data.shards import EpisodeManifest, StoredEpisodes
 from envmap.grid.data.walks import Walk, WalkPair, record_walks
-from envmap.grid.mapping.loading import choose_world
 from envmap.grid.sensors.stock_wrappers import KNOWN_WRAPPERS, observer, wrappers_giving
+from envmap.grid.world.choosing import EnvArgs, choose_world, parse_env_args
 from envmap.grid.world.layouts import Bank, layouts_at
 from envmap.grid.world.simulator import StockBatch
 from envmap.grid.world.worlds import World
 from envmap.progress import progress
-from envmap.training.runs import check_output
+from envmap.workflows.common.training import RunOptions
 from envmap.workflows.maps.collect import write_episodes
 
 _REMEDY = "Give the --env and --env-args that it was recorded with, on the same MiniGrid version."
@@ -50,30 +50,34 @@ def export_episodes(data: Path, out: Path, env: str | None = None, force: bool =
 
 
 def import_episodes(
-    name: str,
+    dataset: str,
     out: Path,
+    *,
     env: str | None = None,
     query: str | None = None,
     seed: int = 0,
-    env_args: Mapping[str, Any] | None = None,
+    env_args: EnvArgs = None,
     allow_pickle: bool = False,
     resume: bool = False,
     force: bool = False,
 ) -> dict[str, Any]:
     """Each recording becomes a support walk, and `query` walks its layout again. Our own exports hold both walks."""
-    check_output(out, "episodes", resume, force)
-    dataset = Dataset(name)
-    world = _world(dataset, env, env_args)
+    run = RunOptions.of(out, "cpu", resume, force)
+    run.check_output("episodes")
+    recorded = Dataset(dataset)
+    world = _world(recorded, env, parse_env_args(env_args))
     agent = load_agent(query or default_agent(world, "explorer"), allow_pickle)
-    ours = dataset.manifest
-    paired = ours is not None and not query and dataset.count == 2 * ours.episodes
+    ours = recorded.manifest
+    paired = ours is not None and not query and recorded.count == 2 * ours.episodes
     plan = (
-        replace(ours, world=world) if ours and paired else EpisodeManifest(world, dataset.count, seed, name, agent.name)
+        replace(ours, world=world)
+        if ours and paired
+        else EpisodeManifest(world, recorded.count, seed, dataset, agent.name)
     )
 
     def walks_in(shard: int) -> list[Walk]:
         first, each = shard * plan.episodes_per_shard, 1 + paired
-        return _replayed(dataset, world, range(each * first, each * (first + plan.episodes_in(shard))))
+        return _replayed(recorded, world, range(each * first, each * (first + plan.episodes_in(shard))))
 
     def episodes_in(shard: int) -> list[WalkPair]:
         walks = walks_in(shard)
@@ -85,18 +89,18 @@ def import_episodes(
         for shard in range(plan.shards):  # all of it, so that a bad recording leaves no half-written folder
             walks_in(shard)
             report(shard + 1, "")
-    return write_episodes(out, plan, episodes_in, resume, force)
+    return write_episodes(plan, episodes_in, run)
 
 
-def _world(dataset: Dataset, env: str | None, env_args: Mapping[str, Any] | None) -> World:
+def _world(dataset: Dataset, env: str | None, env_args: dict[str, Any]) -> World:
     recorded = dataset.env()
     if env is None and recorded is None:
         raise EnvmapError(f"{dataset.name} does not say which env it was recorded in. Give --env.")
     own_id, own_args = recorded or ("", {})
     if env is None:
-        return World.named(own_id, own_args | dict(env_args or {}))
+        return World.named(own_id, own_args | env_args)
     same = env.rpartition(":")[2] == own_id.rpartition(":")[2]
-    return choose_world(env, (own_args if same else {}) | dict(env_args or {}))
+    return choose_world(env, (own_args if same else {}) | env_args)
 
 
 def _replayed(dataset: Dataset, world: World, numbers: range) -> list[Walk]:
@@ -104,13 +108,14 @@ def _replayed(dataset: Dataset, world: World, numbers: range) -> list[Walk]:
     recordings = dataset.recordings(numbers)
     layouts = layouts_at(world, [recording.seed for recording in recordings])
     batch = StockBatch(world, Bank.of(layouts), np.arange(len(layouts)))
-    stacks = wrappers_giving(dataset.space, batch.envs[0])
+    envs = batch.unwrapped()
+    stacks = wrappers_giving(dataset.space, envs[0])
     require(
         stacks, f"The observations in {dataset.name} are not this env's, plain or under {KNOWN_WRAPPERS}. {_REMEDY}"
     )
-    # In a grid as large as the view, two forms have one shape.
-    stack = max(stacks, key=lambda stack: np.array_equal(observer(batch.envs[0], stack)(), recordings[0].images[0]))
-    observers = [observer(env, stack) for env in batch.envs]
+    # In a grid as large as the view, two stacks have one shape.
+    stack = max(stacks, key=lambda stack: np.array_equal(observer(envs[0], stack)(), recordings[0].images[0]))
+    observers = [observer(env, stack) for env in envs]
 
     def check(n: int, recording: Recording, step: int) -> None:
         require(

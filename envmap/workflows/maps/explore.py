@@ -1,31 +1,32 @@
 """`envmap explore`: several explorers on the same test layouts, under the same mapper."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from envmap import storage
 from envmap.agents.base import Agent
-from envmap.agents.registry import explorers_for, walker_for
-from envmap.config import ExploreConfig, Split, check_choice
-from envmap.core.devices import cpu_threads
+from envmap.agents.registry import AgentLike, explorers_for
+from envmap.config import EXPLORE_FOLDER, ExploreConfig, Split
+from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
 from envmap.errors import require
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.exploring import ExplorerScores, error_curves
-from envmap.grid.mapping.checks import check_fits
-from envmap.grid.mapping.loading import choose_world, load
-from envmap.grid.mapping.mapper import Mapper
+from envmap.grid.mapping.loading import ModelLike, mapper_for
 from envmap.grid.rendering import pictures
-from envmap.grid.world.layouts import Layout, draw_layouts, split_note
-from envmap.grid.world.worlds import World
+from envmap.grid.world.choosing import EnvArgs, EnvLike
+from envmap.grid.world.layouts import Layout
 from envmap.learners.registry import LearnerName
-from envmap.progress import progress, say
+from envmap.progress import progress
 from envmap.reports.plots import Plot, Series, write_plots
 from envmap.reports.tables import as_text, format_metric, markdown_table
 from envmap.training.runs import locked
+from envmap.workflows.common.arguments import Result, by_name, checked, listed, versions
+from envmap.workflows.maps.worlds import Scene, say_split_note
 
 BASELINE = "frontier"
 WALKS_PER_BATCH = 50
@@ -41,66 +42,75 @@ COLUMNS = {
 PAIRED = ("map_error", "steps_to_exact_map")
 
 
+@checked
 def explore(
-    model: str,
-    out: Path,
-    config: ExploreConfig,
-    env: str | None = None,
-    agents: Sequence[str] | None = None,
+    model: ModelLike,
+    env: EnvLike | None = None,
+    *,
+    agents: AgentLike = None,
+    episodes: int = ExploreConfig.episodes,
+    steps: int = ExploreConfig.steps,
+    until_errors: float | None = None,
+    out: storage.PathLike = EXPLORE_FOLDER,
     split: Split = "test",
+    seed: int = ExploreConfig.seed,
     learner: LearnerName | None = None,
-    env_args: Mapping[str, Any] | None = None,
-    device: str = "auto",
+    env_args: EnvArgs = None,
     allow_pickle: bool = False,
-) -> dict[str, Any]:
-    check_choice("split", split, Split)
-    for name in FILES.values():
-        storage.check_writable(out / name)
-    mapper = load(model, device, learner)
-    world = choose_world(env, env_args, mapper._manifest.world)
-    check_fits(mapper._manifest, world)
-    names = explorers_for(world) if agents is None else agents
-    require(names, "--agents is empty. Name some, such as frontier,information-gain.")
-    walkers = {name: walker_for(name, world, mapper, config.until_errors, allow_pickle) for name in names}
-    facts: dict[str, Any] = {"model": model, "env": world.env_id, "split": split, "seed": config.seed}
-    if note := split_note(world, split):
-        say(note)
-        facts["note"] = note
+    device: Device = "auto",
+) -> Result:
+    """Compare a list of `agents` by how soon they get the map right, as `envmap explore` does."""
+    config = ExploreConfig(episodes, steps, until_errors, seed)
+    files = {key: Path(out, name) for key, name in FILES.items()}
+    for path in files.values():
+        storage.check_writable(path)
+    scene = Scene.of(mapper_for(model, device, learner), env, env_args)
+    given = explorers_for(scene.world) if agents is None else listed(agents)
+    require(given, "--agents is empty. Name some, such as frontier,information-gain.")
+    explorers = by_name((scene.agent(agent, until_errors, allow_pickle) for agent in given), lambda agent: agent.name)
+    baseline = BASELINE if BASELINE in explorers else next(iter(explorers))
+    result: Result = {"model": str(model), "env": scene.world.env_id, "split": split, "seed": seed}
+    result |= say_split_note(scene.world, split)
 
-    with locked(out), cpu_threads(1):
-        layouts = draw_layouts(world, split, config.episodes, rng_for(config.seed, split, "explore"))
-        runs = {name: score_explorer(agent, mapper, world, layouts, config) for name, agent in walkers.items()}
-        scores, baseline = {name: run[0] for name, run in runs.items()}, BASELINE if BASELINE in runs else names[0]
-        facts |= {"episodes": config.episodes, "layouts": len({layout.id for layout in layouts}), "steps": config.steps}
-        facts |= {"until_errors": config.until_errors, "baseline": baseline}
+    with locked(Path(out)), cpu_threads(1):
+        layouts = list(islice(scene.layouts(split, rng_for(seed, split, "explore")), episodes))
+        runs = {name: score_explorer(agent, scene, layouts, config) for name, agent in explorers.items()}
+        scores = {name: run.scores for name, run in runs.items()}
         rows = {
             name: own.metrics() | ({} if name == baseline else {"difference": own.minus(scores[baseline])})
             for name, own in scores.items()
         }
-        result = facts | {key: str(out / name) for key, name in FILES.items()} | {"agents": rows}
-        _write_plot(out / FILES["plot"], scores)
-        filmed = {title: runs[name][1] for name, title in _filmed(rows, baseline).items()}
-        heading = f"{world.env_id}   |   mapper: {Path(model).name}"
-        pictures.write_gif(out / FILES["gif"], pictures.race_frames(filmed, mapper, heading))
-        storage.write_bytes(out / FILES["report"], _report(result).encode())
-        storage.write_json(out / FILES["results"], result)
+        result |= {"episodes": episodes, "layouts": len({layout.id for layout in layouts}), "steps": steps}
+        result |= {"split_by": scene.split_rule, "until_errors": until_errors, "baseline": baseline}
+        result |= {key: str(path) for key, path in files.items()} | {"agents": rows, "versions": versions()}
+
+        _write_plot(files["plot"], scores)
+        filmed = {title: runs[name].first_walk for name, title in _filmed(rows, baseline).items()}
+        heading = f"{scene.world.env_id}   |   mapper: {Path(str(model)).name}"
+        pictures.write_gif(files["gif"], pictures.race_frames(filmed, scene.mapper, heading))
+        storage.write_bytes(files["report"], _report(result).encode())
+        storage.write_json(files["results"], result)
     return result
 
 
-def score_explorer(
-    agent: Agent, mapper: Mapper, world: World, layouts: Sequence[Layout], config: ExploreConfig
-) -> tuple[ExplorerScores, Walk]:
-    """Its scores, and its first walk."""
-    rng, batches = rng_for(config.seed, "explore walks"), []
+class ExplorerRun(NamedTuple):
+    scores: ExplorerScores
+    first_walk: Walk
+
+
+def score_explorer(agent: Agent, scene: Scene, layouts: Sequence[Layout], config: ExploreConfig) -> ExplorerRun:
+    """One walk in each layout, mapped by the scene's mapper."""
+    rng = rng_for(config.seed, "explore walks")
+    batches = []
     with progress(agent.name, len(layouts)) as report:
         for first in range(0, len(layouts), WALKS_PER_BATCH):
-            walks = agent.walk(world, layouts[first : first + WALKS_PER_BATCH], rng, config.steps)
-            batches.append(error_curves(mapper, walks, config.steps))
+            walks = agent.walk(scene.world, layouts[first : first + WALKS_PER_BATCH], rng, config.steps)
+            batches.append(error_curves(scene.mapper, walks, config.steps))
             if not first:
-                filmed = walks[0]
+                first_walk = walks[0]
             report(first + len(walks), "")
     arrays = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
-    return ExplorerScores(arrays, config.until_errors), filmed
+    return ExplorerRun(ExplorerScores(arrays, config.until_errors), first_walk)
 
 
 def lines(result: dict[str, Any]) -> Iterator[str]:
@@ -143,7 +153,7 @@ def _report(result: Mapping[str, Any]) -> str:
     until = result["until_errors"]
     stopping = f", or until the mapper expected fewer than {until} wrong cells" if until else ""
     sections = [
-        f"# Explorers on {result['env']}",
+        f"# Explorers on {as_text(result['env'])}",
         f"Each agent walked the same {result['episodes']} {result['split']} resets ({result['layouts']} distinct "
         f"layouts, seed {result['seed']}) for up to {result['steps']} steps{stopping}. {as_text(result['model'])} drew "
         f"all maps, with seen cells as last seen. {result.get('note', '')}".strip(),

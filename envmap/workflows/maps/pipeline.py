@@ -1,67 +1,125 @@
-"""Everything from nothing: both agents, a mapper on their walks, scores and pictures."""
+"""`envmap pipeline`: both agents, a mapper on their walks, scores and pictures, all from nothing."""
 
 import time
-from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, get_args
 
 from envmap import storage
-from envmap.config import AgentConfig, EvalConfig, Role, TrainConfig, override
-from envmap.core.devices import resolve_device
-from envmap.grid.mapping.loading import choose_world
+from envmap.agents.ppo.trained import AgentManifest
+from envmap.config import EvalConfig, Role, check_count, override
+from envmap.core.devices import Device, resolve_device
+from envmap.errors import require
+from envmap.grid.mapping.mapper import Mapper
+from envmap.grid.world.choosing import EnvArgs, EnvLike
+from envmap.grid.world.envs import register
+from envmap.imports import is_object_name
 from envmap.progress import say
-from envmap.training.runs import check_output, locked
-from envmap.workflows.common.parallel import run_jobs
-from envmap.workflows.maps.agents import evaluate_agent, train_agent
+from envmap.training.runs import locked
+from envmap.workflows.common.arguments import Result, checked
+from envmap.workflows.common.parallel import run_jobs, workers_for
+from envmap.workflows.common.settings import Choices, Settings, flattened, read_config
+from envmap.workflows.common.training import RunOptions, train_run
+from envmap.workflows.maps.agents import AGENT_SETTINGS, evaluate_agent, plan_agent, train_planned_agent
 from envmap.workflows.maps.evaluate import evaluate
 from envmap.workflows.maps.render import render
-from envmap.workflows.maps.train import train
+from envmap.workflows.maps.training import MAPPER_SETTINGS, MapTraining, plan_training
+from envmap.workflows.maps.worlds import ENV_INPUTS, chosen_world
+
+ROLES: tuple[Role, ...] = get_args(Role)
+_NOT_CHOSEN = ("support", "query", "data")  # a mapper's file names these, but here the new agents walk
 
 
+@checked
 def pipeline(
-    env: str | None,
-    out: Path,
+    env: EnvLike | None = None,
+    out: storage.PathLike | None = None,
+    *,
     steps: int | None = None,
     agent_steps: int | None = None,
     episodes: int | None = None,
-    seed: int = 0,
-    env_args: Mapping[str, Any] | None = None,
-    device: str = "auto",
+    seed: int | None = None,
+    jobs: int | None = 1,
+    config: storage.PathLike | None = None,
+    settings: Settings | None = None,
+    env_args: EnvArgs = None,
+    device: Device = "auto",
     resume: bool = False,
     force: bool = False,
-) -> dict[str, Any]:
-    started, world = time.monotonic(), choose_world(env, env_args)
-    agents, mapper = {role: out / role for role in get_args(Role)}, out / "mapper"
-    # Whatever a later stage would refuse is refused now.
-    resolve_device(device)
-    override(AgentConfig(seed=seed), steps=agent_steps)
-    override(TrainConfig().schedule, steps=steps)
-    override(EvalConfig(), tasks=episodes)
-    for folder in agents.values():
-        check_output(folder, "agent", resume, force)
-    check_output(mapper, "mapper", resume, force)
+) -> Result:
+    """Make agents, a mapper, scores and pictures, as `envmap pipeline` does.
 
-    common: dict[str, Any] = {
-        "seed": seed,
-        "env_args": env_args,
-        "device": device,
-        "resume": resume,
-        "force": force,
-    }
-    walkers: dict[str, Any] = {"support": str(agents["optimal"]), "query": str(agents["explorer"])}
-    with locked(out):
-        say("1/3: training the agents")
-        run_jobs(
-            {role: partial(train_agent, world.env_id, role, agents[role], agent_steps, **common) for role in agents}
+    Settings are the mapper's, but those under `optimal.` and `explorer.` are that agent's.
+    """
+    options = MAPPER_SETTINGS.among(locals())
+    started = time.monotonic()
+    run = RunOptions.of(out, device, resume, force)
+    override(EvalConfig(), tasks=episodes)
+    check_count("jobs", 1 if jobs is None else jobs)
+    stored = _by_part(read_config(config, MAPPER_SETTINGS))
+    typed = _by_part(settings or {})
+    require(not set(settings or ()) & set(_NOT_CHOSEN), "The pipeline's own agents walk. To choose others, use train.")
+
+    # Whatever a later stage would refuse is refused now.
+    mapper_run = replace(run, out=run.out / "mapper")
+    mapper_run.check_output("mapper")
+    earlier = _by_part(MAPPER_SETTINGS.earlier(mapper_run))["mapper"]
+    choices = Choices.of(MAPPER_SETTINGS, [earlier, stored["mapper"]], options, typed["mapper"])
+    world = chosen_world(choices)
+    mapper_job = plan_training(choices, worlds=[world])
+    agent_jobs = {}
+    for role in ROLES:
+        agent_run = replace(run, out=run.out / role, device=resolve_device("cpu" if device == "auto" else device))
+        agent_run.check_output("agent")
+        shared = {"seed": mapper_job.plan.config.seed}
+        own = {"role": role, "steps": agent_steps, "seed": seed}
+        files = [shared, AGENT_SETTINGS.earlier(agent_run), stored[role]]
+        plan, own_mapper = plan_agent(Choices.of(AGENT_SETTINGS, files, own, typed[role]), world, agent_run)
+        agent_jobs[role] = partial(
+            _train_agent, plan, own_mapper, agent_run, world.env_id if "env" in choices.typed else ""
         )
+    workers = workers_for(jobs, list(filter(is_object_name, [world.env_id])))
+
+    agents = {role: str(run.out / role) for role in ROLES}
+    walkers = {"support": agents["optimal"], "query": agents["explorer"]}
+    with locked(run.out):
+        say("1/3: training the agents")
+        run_jobs(agent_jobs, workers)
         say("2/3: training the mapper on their walks")
-        train(world.env_id, mapper, steps=steps, **walkers, **common)
+        train_run(plan_training(choices.also(walkers), worlds=[world]), mapper_run)
         say("3/3: scoring and drawing on test layouts")
-        result = evaluate(mapper, episodes=episodes, device=device, **walkers)
-        result["agents"] = {role: evaluate_agent(str(folder)) for role, folder in agents.items()}
-        for key, name in (("gif", "map.gif"), ("gallery", "gallery.png")):
-            result[key] = render(str(mapper), out / name, agent=walkers["support"], device=device)["out"]
+        result = _score_and_draw(mapper_job, agents, env if is_object_name(world.env_id) else None, episodes, run)
         result["seconds"] = round(time.monotonic() - started, 1)
-        storage.write_json(out / "results.json", result)
+        storage.write_json(run.out / "results.json", result)
+    return result
+
+
+def _by_part(settings: Settings) -> dict[str, dict[str, Any]]:
+    """The settings of the mapper, and of each role."""
+    parts: dict[str, dict[str, Any]] = {part: {} for part in ("mapper", *ROLES)}
+    for name, value in flattened(settings):
+        first, _, rest = name.partition(".")
+        if first in ROLES and rest:
+            parts[first][rest] = value
+        elif name not in _NOT_CHOSEN:
+            parts["mapper"][name] = value
+    return parts
+
+
+def _train_agent(plan: AgentManifest, mapper: Mapper | None, run: RunOptions, typed_id: str) -> None:
+    register(typed_id)  # in this worker too
+    train_planned_agent(plan, mapper, run)
+
+
+def _score_and_draw(
+    job: MapTraining, agents: dict[Role, str], env: EnvLike | None, episodes: int | None, run: RunOptions
+) -> Result:
+    mapper = run.out / "mapper"
+    model: dict[str, Any] = {"env": env, "learner": job.learner, "device": run.device}
+    result = evaluate(mapper, episodes=episodes, support=agents["optimal"], query=agents["explorer"], **model)
+    result["agents"] = {role: evaluate_agent(folder, env) for role, folder in agents.items()}
+    for role, scores in result["agents"].items():
+        result["settings"][role] = {key: value for key, value in scores["settings"].items() if key not in ENV_INPUTS}
+    for key, name in (("gif", "map.gif"), ("gallery", "gallery.png")):
+        result[key] = render(mapper, run.out / name, agent=agents["optimal"], **model)["out"]
     return result

@@ -2,8 +2,6 @@
 
 import os
 import sys
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pygame
@@ -11,21 +9,22 @@ from minigrid.core.actions import Actions
 from PIL.Image import Image
 
 from envmap.agents.base import Agent
-from envmap.agents.registry import default_agent, walker_for
+from envmap.agents.registry import AgentLike
 from envmap.config import KEYBOARD, WATCHED_STEPS_PER_SECOND, check_count
+from envmap.core.devices import Device
 from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, require
 from envmap.grid.data.walks import STOP
-from envmap.grid.mapping.checks import check_fits
-from envmap.grid.mapping.loading import choose_world, open_network
-from envmap.grid.mapping.mapper import Mapper
+from envmap.grid.mapping.loading import ModelLike, mapper_for
 from envmap.grid.rendering.pictures import heading_of, mapping_frame
 from envmap.grid.world.cells import CODES
-from envmap.grid.world.layouts import Bank, endless_layouts
+from envmap.grid.world.choosing import EnvArgs, EnvLike
+from envmap.grid.world.layouts import Bank
 from envmap.grid.world.simulator import start_batch
-from envmap.grid.world.worlds import World
 from envmap.learners.registry import LearnerName
 from envmap.reports.layout import with_footer
+from envmap.workflows.common.arguments import Result, checked
+from envmap.workflows.maps.worlds import Scene
 
 ACTION_KEYS = {
     pygame.K_LEFT: Actions.left,
@@ -44,11 +43,16 @@ UNSEEN_DRIVERS = ("offscreen", "dummy")  # what SDL falls back to where there is
 class LiveWalk:
     """What the window shows: a test maze, the walk in it so far, and the belief."""
 
-    def __init__(self, mapper: Mapper, world: World, agent: Agent | None, heading: str, seed: int) -> None:
-        self.mapper, self.world, self.agent, self.heading = mapper, world, agent, heading
+    def __init__(self, scene: Scene, agent: Agent | None, heading: str, seed: int) -> None:
+        self.mapper = scene.mapper
+        self.world = scene.world
+        self.agent = agent
+        self.heading = heading
         self.rng = rng_for(seed, "watch")
-        self.layouts = endless_layouts(world, "test", rng_for(seed, "render"))  # the mazes that `render` draws
-        self.paused, self.mazes, self.steps = False, 0, 0
+        self.layouts = scene.layouts("test", rng_for(seed, "render"))  # the mazes that `render` draws
+        self.paused = False
+        self.mazes = 0
+        self.steps = 0
         self.new_maze()
 
     def new_maze(self) -> None:
@@ -97,33 +101,33 @@ class LiveWalk:
         self.belief = self.mapper.update(self.belief, self.batch.views[0], self.batch.poses[0])
 
 
+@checked
 def watch(
-    model: str,
-    env: str | None = None,
-    agent: str | None = None,
+    model: ModelLike,
+    env: EnvLike | None = None,
+    *,
+    agent: AgentLike = None,
     seed: int = 0,
+    until_errors: float | None = None,
     speed: int = WATCHED_STEPS_PER_SECOND,
     learner: LearnerName | None = None,
-    env_args: Mapping[str, Any] | None = None,
-    device: str = "auto",
+    env_args: EnvArgs = None,
     allow_pickle: bool = False,
-    until_errors: float | None = None,
-) -> dict[str, Any]:
+    device: Device = "auto",
+) -> Result:
+    """Show the map growing in a window until it is closed, as `envmap watch` does. `agent` may be "keyboard"."""
     check_count("seed", seed, least=0)
     check_count("speed", speed, most=1000)
-    network = open_network(model, device, learner)
-    world = choose_world(env, env_args, network.manifest.world)
-    check_fits(network.manifest, world)
-    agent = agent or default_agent(world, "optimal")
+    scene = Scene.of(mapper_for(model, device, learner), env, env_args)
     require(agent != KEYBOARD or until_errors is None, "--until-errors stops an agent. Name one, or leave it out.")
-    mapper = Mapper(network)
-    walker = None if agent == KEYBOARD else walker_for(agent, world, mapper, until_errors, allow_pickle)
-    walk = LiveWalk(mapper, world, walker, heading_of(world, model, agent), seed)
+    walker = None if agent == KEYBOARD else scene.agent(agent, until_errors, allow_pickle)
+    name = walker.name if walker else KEYBOARD
+    walk = LiveWalk(scene, walker, heading_of(scene.world, str(model), name), seed)
     try:
-        _run_window(walk, _open_window(walk.frame().size, model), speed)
+        _run_window(walk, _open_window(walk.frame().size, str(model)), speed)
     finally:
         pygame.display.quit()
-    return {"model": model, "agent": agent, "env": world.env_id, "mazes": walk.mazes, "steps": walk.steps}
+    return {"model": str(model), "agent": name, "env": scene.world.env_id, "mazes": walk.mazes, "steps": walk.steps}
 
 
 def _open_window(size: tuple[int, int], model: str) -> pygame.Surface:

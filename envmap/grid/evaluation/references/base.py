@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from envmap.grid.data.walks import record_along
 from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Predictions, views_by, walks_of
-from envmap.grid.model.inputs import patches_of
 from envmap.grid.sensors.record import SeenRecord
+from envmap.grid.sensors.symbolic import patches_of
 from envmap.grid.tasks.eval_tasks import EvalTask
 
 
@@ -21,10 +22,11 @@ class Reference(ABC):
 
     def predict(self, tasks: Sequence[EvalTask], horizons: Sequence[int], paste: bool) -> Predictions:
         walks = walks_of(tasks)
-        maps = {horizon: self.draw(SeenRecord.along(walks, views_by(walks, horizon))) for horizon in horizons}
+        maps = {horizon: self.draw(record_along(walks, views_by(walks, horizon))) for horizon in horizons}
         return Predictions([self._score_task(task) for task in tasks], maps)
 
     def _score_task(self, task: EvalTask) -> np.ndarray:
-        walks = SeenRecord.along(task.walks, views_by(task.walks, WHOLE_WALK))
-        blank = SeenRecord.none(len(task.poses), walks.size)
-        return self.score(walks, blank.after(patches_of(task.views), task.poses)[0])
+        walks = record_along(task.walks, views_by(task.walks, WHOLE_WALK))
+        queries = SeenRecord.blank(len(task.poses), walks.size)
+        queries.write(np.arange(len(task.poses)), patches_of(task.views), task.poses)
+        return self.score(walks, queries)

@@ -1,0 +1,69 @@
+"""The two agents that walk each layout: one to build the belief, and one to make the queries."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+
+from envmap.agents.base import Agent
+from envmap.agents.registry import AgentLike, default_agent, load_agent
+from envmap.agents.scripted.frontier import FinishingFrontier, FrontierAgent
+from envmap.agents.scripted.simple import Wandering
+from envmap.config import EvalConfig, Split, SplitRule
+from envmap.core.seeding import rng_for
+from envmap.grid.data.walks import WalkPair
+from envmap.grid.tasks.eval_tasks import EvalTask, eval_task_of, layout_groups
+from envmap.grid.world.layouts import Layout, endless_layouts
+from envmap.grid.world.worlds import World
+from envmap.progress import progress
+
+TASKS_PER_ROUND = 25
+
+
+@dataclass(frozen=True)
+class AgentPair:
+    """A support and a query agent that both fit the world."""
+
+    world: World
+    support: Agent
+    query: Agent
+
+    def __post_init__(self) -> None:
+        self.support.check_fits(self.world)
+        self.query.check_fits(self.world)
+
+    @staticmethod
+    def named(
+        world: World, support: AgentLike = None, query: AgentLike = None, allow_pickle: bool = False
+    ) -> "AgentPair":
+        """An agent that is not given is the world's default one."""
+        return AgentPair(
+            world,
+            load_agent(support or default_agent(world, "optimal"), allow_pickle),
+            load_agent(query or default_agent(world, "explorer"), allow_pickle),
+        )
+
+    def wandering(self, most: float) -> "AgentPair":
+        """With a support agent that strays, so that a mapper trained on its walks suits other agents too."""
+        support = FinishingFrontier() if isinstance(self.support, FrontierAgent) else self.support
+        return replace(self, support=Wandering(support, most)) if most else self
+
+    def eval_tasks(self, config: EvalConfig, split: Split, rule: SplitRule = "layout") -> list[EvalTask]:
+        """The protocol's tasks. They depend on nothing but the arguments, so every learner meets the same."""
+        layouts = endless_layouts(self.world, split, rng_for(config.seed, split, "layouts"), rule)
+        groups = layout_groups(layouts, config.ways)
+        rng = rng_for(config.seed, split, "walks")
+        tasks: list[EvalTask] = []
+        with progress(f"{split} tasks", config.tasks) as report:
+            while batch := list(islice(groups, min(TASKS_PER_ROUND, config.tasks - len(tasks)))):
+                episodes = iter(self.episodes([layout for group in batch for layout in group], rng))
+                tasks += [eval_task_of(list(islice(episodes, len(group))), config.queries, rng) for group in batch]
+                report(len(tasks), "")
+        return tasks
+
+    def episodes(self, layouts: Sequence[Layout], rng: np.random.Generator, limit: int | None = None) -> list[WalkPair]:
+        """Each layout walked by both, for at most `limit` steps."""
+        supports = self.support.walk(self.world, layouts, rng, limit)
+        queries = self.query.walk(self.world, layouts, rng, limit)
+        return list(map(WalkPair, supports, queries))

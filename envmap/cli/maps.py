@@ -1,0 +1,181 @@
+"""The map track's commands."""
+
+from functools import partial
+from pathlib import Path
+
+from typer import Typer
+
+from envmap.cli import options as o
+from envmap.cli.commands import REQUIRED, add_command, argument, option, switch
+from envmap.config import (
+    COLLECTED_EPISODES,
+    COMPARED_STEPS,
+    DEFAULT_ENV,
+    DEFAULT_LEARNERS,
+    EXPLORE_FOLDER,
+    KEYBOARD,
+    MOST_MLP_CELLS,
+    RENDERED_STEPS,
+    WATCHED_STEPS_PER_SECOND,
+    EvalConfig,
+    ExploreConfig,
+    Form,
+    Schedule,
+    SplitRule,
+)
+
+JOBS = "envmap.workflows.maps"
+
+WORLD = (o.ENV, o.ENV_ARGS)
+WALKERS = (o.SUPPORT, o.QUERY, o.ALLOW_PICKLE)
+MAZE_SEED = option("seed", int, 0, "Picks the test mazes.")
+AT_WORK = (
+    o.MODEL,
+    *WORLD,
+    option("until_errors", float | None, None, "End a walk once the mapper expects fewer than X wrong cells.", "X"),
+    o.ALLOW_PICKLE,
+    o.OWN_LEARNER,
+    o.DEVICE,
+)
+NETWORK = (
+    o.ENCODER,
+    option(
+        "form",
+        Form | None,
+        None,
+        f"mlp fits one grid and view size; conv takes any. Default: mlp up to {MOST_MLP_CELLS} cells.",
+    ),
+    o.PRESET,
+    option("width", int | None, None, "Of the encoder's hidden layers; with --preset paper, its conv channels."),
+    o.LEARNING_RATE,
+    option("split", SplitRule | None, None, "Keep test mazes apart by layout (default) or, as the paper, by seed."),
+)
+STEPS = option("steps", int | None, None, f"The mapper's training steps. Default: {Schedule.steps}.")
+SCORING = (
+    option("tasks", Path | None, None, "Score the tasks in this file.", "FILE"),
+    option("episodes", int | None, None, f"How many tasks to score. Default: {EvalConfig.tasks}, or all of --tasks."),
+    switch("paste", "Paste seen cells over the decoder's map before scoring."),
+)
+
+DEMO = (o.ENV, MAZE_SEED, option("out", Path, Path("map.gif"), "The GIF to write.", "FILE"), o.DEVICE)
+RENDER = (
+    option("out", Path, REQUIRED, "A .gif of one walk, or a .png gallery of ten maps.", "FILE"),
+    option("agent", str | None, None, "Default: a shipped one, or frontier.", "AGENT", "--agent"),
+    MAZE_SEED,
+    option("steps", int, RENDERED_STEPS, "Stop a walk after this many steps."),
+    option("paste", bool, True, "Show seen cells as last seen, or the decoder's map alone."),
+    *AT_WORK,
+)
+WATCH = (
+    option("agent", str | None, None, "Default: a shipped one, or frontier.", f"AGENT|{KEYBOARD}"),
+    MAZE_SEED,
+    option("speed", int, WATCHED_STEPS_PER_SECOND, "The agent's steps per second, at most."),
+    *AT_WORK,
+)
+EXPLORE = (
+    option(
+        "agents",
+        str | None,
+        None,
+        "Comma-separated. Default: the scripted explorers and the world's shipped ones.",
+        "AGENTS",
+        "--agents",
+    ),
+    option("episodes", int, ExploreConfig.episodes, "How many layouts each agent walks."),
+    option("steps", int, ExploreConfig.steps, "The budget of each walk."),
+    option("out", Path, Path(EXPLORE_FOLDER), "For the report, the plot and the GIF.", "DIR"),
+    o.SCORED_SPLIT,
+    o.SEED,
+    *AT_WORK,
+)
+COLLECT = (
+    o.OUT,
+    *WORLD,
+    option("episodes", int | None, None, f"Resets, each walked by both agents. Default: {COLLECTED_EPISODES}."),
+    *WALKERS,
+    o.RUN_SEED,
+    o.DEVICE,
+    *o.RESUMING,
+)
+TRAIN = (
+    o.OUT,
+    option("env", str | None, None, f"An id or PACKAGE:ID, or several with commas. Default: {DEFAULT_ENV}.", "IDS"),
+    o.ENV_ARGS,
+    option("data", Path | None, None, "Train on episodes stored by collect or minari import.", "DIR"),
+    o.LEARNER,
+    *NETWORK,
+    switch("census", "Let the decoder learn that there is just one of a thing, such as a goal.", None),
+    STEPS,
+    *WALKERS,
+    o.RUN_SEED,
+    *o.SETTINGS,
+    o.THREADS,
+    o.DEVICE,
+    *o.RESUMING,
+)
+COMPARE = (
+    *o.comparing(DEFAULT_LEARNERS),
+    *WORLD,
+    option("steps", int | None, None, f"Training steps of every run. Default: {COMPARED_STEPS}."),
+    *NETWORK,
+    *SCORING,
+    *WALKERS,
+    o.DEVICE,
+)
+PIPELINE = (
+    o.OUT,
+    *WORLD,
+    STEPS,
+    option("agent_steps", int | None, None, "Each agent's env steps. Default: its role's recipe."),
+    option("episodes", int | None, None, "How many test tasks to score."),
+    o.RUN_SEED,
+    *o.SETTINGS,
+    o.JOBS,
+    o.DEVICE,
+    *o.RESUMING,
+)
+EVAL = (
+    argument("model", str, "MODEL", "A shipped mapper, a run folder or a reference."),
+    *WORLD,
+    *SCORING,
+    o.SCORED_SPLIT,
+    o.SEED,
+    option("walked", float, 1.0, "Score after this share of each support walk.", "SHARE"),
+    option("against", str, "", "Also give paired differences from these, comma-separated.", "MODELS"),
+    *WALKERS,
+    o.OWN_LEARNER,
+    o.DEVICE,
+)
+
+
+def add_commands(app: Typer) -> None:
+    """They stand at the top level."""
+    add = partial(add_command, app)
+    add("demo", "Map an unseen maze with the shipped models, as a GIF.", f"{JOBS}.render:demo", DEMO)
+    add("render", "Draw a mapper at work on test layouts.", "envmap:render", RENDER)
+    add("watch", "Watch the map grow in a window, or walk the maze yourself.", "envmap:watch", WATCH)
+    add(
+        "explore",
+        "Compare explorers by how soon they get the map right.",
+        "envmap:explore",
+        EXPLORE,
+        f"{JOBS}.explore:lines",
+    )
+    add("collect", "Store walks on training layouts, for `train --data`.", "envmap:collect", COLLECT)
+    add("train", "Train a learner and its map decoder.", "envmap:train", TRAIN)
+    add(
+        "compare",
+        "Train learners by seeds on the same tasks, and write a report.",
+        "envmap:compare",
+        COMPARE,
+        f"{JOBS}.compare_report:TABLE.lines",
+    )
+    add("pipeline", "Make agents, a mapper, scores and pictures from nothing.", "envmap:pipeline", PIPELINE)
+    add("eval", "Score recognition, maps and calibration.", "envmap:evaluate", EVAL)
+    add(
+        "list",
+        "List the shipped models, the learners and the references.",
+        f"{JOBS}.catalogue:catalogue",
+        (),
+        "envmap.cli.output:catalogue_lines",
+    )

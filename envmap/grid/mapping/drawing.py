@@ -1,0 +1,39 @@
+"""Pictures of a map and of its uncertainty, where no truth is at hand."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image
+
+from envmap.grid.world.cells import kinds_of
+from envmap.grid.world.tiles import draw_grid
+from envmap.reports.layout import HEAT, labelled, row
+
+PANEL_SIDE = 242  # about; tiles are whole pixels
+HEAT_LEGEND = "black: sure; yellow: a coin toss"
+GRID_LINE = 50  # its grey
+
+
+def tile_pixels(size: Sequence[int], side: int = PANEL_SIDE) -> int:
+    """The side of a cell, in a panel of about `side` pixels."""
+    return max(side // max(size), 10)
+
+
+def map_picture(grid: np.ndarray, seen: np.ndarray, pixels: int) -> Image.Image:
+    """Of codes [x, y, 3], with the `seen` cells lit."""
+    return Image.fromarray(draw_grid(kinds_of(grid), pixels, seen))
+
+
+def entropy_picture(entropy: np.ndarray, pixels: int) -> Image.Image:
+    """Of nats [x, y], from none (black) to a coin toss or more (yellow)."""
+    levels = (np.minimum(entropy.T / np.log(2), 1) * (len(HEAT) - 1)).round().astype(int)
+    picture = HEAT[levels].repeat(pixels, axis=0).repeat(pixels, axis=1)
+    picture[::pixels] = picture[:, ::pixels] = GRID_LINE
+    return Image.fromarray(picture)
+
+
+def estimate_picture(grid: np.ndarray, seen: np.ndarray, entropy: np.ndarray) -> Image.Image:
+    """A map beside its uncertainty."""
+    pixels = tile_pixels(seen.shape)
+    drawn = labelled(map_picture(grid, seen, pixels), "Predicted map", "seen cells are lit")
+    return row([drawn, labelled(entropy_picture(entropy, pixels), "Uncertainty", HEAT_LEGEND)])

@@ -1,0 +1,75 @@
+"""The four networks that `encoder`, `form` and `preset` choose among. Nothing else reads those settings."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from envmap.config import NetworkConfig
+from envmap.core.encoders import AppendedEncoder, CanvasMlp, Encoder, PatchConv, PlacedEncoder
+from envmap.errors import require
+from envmap.grid.model.conv_decoder import ConvDecoder
+from envmap.grid.model.decoders import Decoder, GlobalDecoder, LineDecoder, PaperDecoder
+from envmap.grid.model.inputs import Inputs, PositionCode
+from envmap.grid.model.stems import CellStem, KindStem, PixelBackbone, SymbolBackbone
+from envmap.grid.world.worlds import World
+from envmap.learners.base import Learner
+from envmap.learners.registry import CONV_VARIANTS, PAPER_VARIANTS
+
+PAPER_HEAD_WIDTH = 128
+
+EncoderBuilder = Callable[[NetworkConfig, World, Inputs, bool], Encoder]
+"""The last argument says whether the learner needs precisions."""
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """Everything in which the networks differ."""
+
+    encoder: EncoderBuilder
+    decoder: type[Decoder]
+    position: PositionCode
+    learner_variants: Mapping[type[Learner], type[Learner]] = field(default_factory=dict)
+    any_size: bool = False  # whether it takes grids and views of other sizes than its world's
+    counts_repeats: bool = False  # whether even an order-free learner meets every view
+    decoder_comes_after: bool = False  # whether the decoder trains on its own, once the learner has
+    exportable: bool = False  # whether the tests compare its ONNX export with torch
+
+
+def _placed_mlp(config: NetworkConfig, world: World, inputs: Inputs, precisions: bool) -> Encoder:
+    local, global_ = config.local_channels, config.global_channels
+    stem = CellStem((1 + precisions) * local, config.cell_features, inputs.cells, world.view_size)
+    global_net = CanvasMlp(inputs.cells, config.cell_features, inputs.pose_features, config.width, global_, precisions)
+    return PlacedEncoder(stem, global_net, local, global_, precisions)
+
+
+def _placed_conv(config: NetworkConfig, world: World, inputs: Inputs, precisions: bool) -> Encoder:
+    local, global_ = config.local_channels, config.global_channels
+    stem = KindStem((1 + precisions) * local, config.cell_features)
+    global_net = PatchConv(config.cell_features, inputs.pose_features, config.width, global_, precisions)
+    return PlacedEncoder(stem, global_net, local, global_, precisions)
+
+
+def _appended(config: NetworkConfig, world: World, inputs: Inputs, precisions: bool) -> Encoder:
+    backbone = SymbolBackbone(world.view_size, max(1, config.width // 8))
+    features = backbone.features + inputs.pose_features
+    return AppendedEncoder(backbone, features, config.width, config.appended_channels, precisions)
+
+
+def _paper(config: NetworkConfig, world: World, inputs: Inputs, precisions: bool) -> Encoder:
+    require(world.view_size >= 5, "--preset paper pools five times and needs a view size of 5 or more.")
+    backbone = PixelBackbone(world.view_size, config.width)
+    features = backbone.features + inputs.pose_features
+    return AppendedEncoder(backbone, features, PAPER_HEAD_WIDTH, config.appended_channels, precisions)
+
+
+PLACED_MLP = Architecture(_placed_mlp, LineDecoder, "one-hot", exportable=True)
+PLACED_CONV = Architecture(_placed_conv, ConvDecoder, "share", CONV_VARIANTS, any_size=True)
+APPENDED = Architecture(_appended, GlobalDecoder, "one-hot")
+PAPER = Architecture(_paper, PaperDecoder, "raw", PAPER_VARIANTS, counts_repeats=True, decoder_comes_after=True)
+
+
+def architecture_of(config: NetworkConfig) -> Architecture:
+    if config.preset == "paper":
+        return PAPER
+    if config.encoder == "appended":
+        return APPENDED
+    return PLACED_CONV if config.form == "conv" else PLACED_MLP

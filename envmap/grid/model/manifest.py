@@ -1,0 +1,59 @@
+"""What a mapper's folder says about it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from envmap.config import TrainConfig
+from envmap.errors import require
+from envmap.grid.model.architectures import Architecture, architecture_of
+from envmap.grid.world.cells import CODES, kinds_of
+from envmap.grid.world.worlds import World
+
+
+@dataclass(frozen=True)
+class MapperManifest:
+    """Everything needed to rebuild a network, and to repeat its training."""
+
+    world: World
+    palette: list[tuple[int, int, int]]  # the codes that the decoder can draw
+    config: TrainConfig
+    support: str  # the agents that walked
+    query: str
+    data: str | None = None  # the episode folder, if walks did not stream in
+    more_worlds: list[World] = field(default_factory=list)  # that took turns with `world` in training
+
+    def __post_init__(self) -> None:
+        require(0 < len(self.palette) <= len(CODES), f"The palette must hold 1 to {len(CODES)} kinds of cell.")
+        kinds_of(np.array(self.palette, object).clip(-1, 255))
+        require(
+            self.architecture.any_size or not self.more_worlds, "A mix of worlds needs --form conv. Leave --form out."
+        )
+
+    @property
+    def worlds(self) -> list[World]:
+        return [self.world, *self.more_worlds]
+
+    @property
+    def purpose(self) -> str:
+        return f"a mix of {len(self.worlds)} worlds" if self.more_worlds else self.world.env_id
+
+    @property
+    def architecture(self) -> Architecture:
+        return architecture_of(self.config.network)
+
+    def check_fits(self, world: World) -> None:
+        """Fail unless this mapper can map `world`."""
+        if self.architecture.any_size:
+            return
+        own = self.world
+        remedy = f"Use the minigrid mapper, or make one: envmap train --env {world.env_id}."
+        require(
+            world.size == own.size,
+            f"This mapper is for {own.size[0]}x{own.size[1]} grids, "
+            f"but {world.env_id} is {world.size[0]}x{world.size[1]}. {remedy}",
+        )
+        require(
+            world.view_size == own.view_size,
+            f"This mapper is for view size {own.view_size}, but the env has {world.view_size}. {remedy}",
+        )

@@ -1,0 +1,104 @@
+"""From what the user gave as an env to a `World`."""
+
+import json
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.wrappers import TimeLimit
+from minigrid.wrappers import ViewSizeWrapper
+
+from envmap.config import DEFAULT_ENV
+from envmap.errors import EnvmapError, require
+from envmap.grid.world.envs import minigrid_of, own_arguments, register, reset, rule_wrappers, wrappers_of
+from envmap.grid.world.layouts import layouts_at
+from envmap.grid.world.worlds import ObjectWorld, World
+from envmap.imports import object_name
+
+EnvLike = str | gym.Env | Callable[[], gym.Env]
+"""An id, an env, or a function that makes one."""
+
+EnvArgs = Mapping[str, Any] | str | None
+"""Arguments for `gym.make`, perhaps as JSON."""
+
+RESETS_COMPARED = 8
+
+
+def choose_world(env: EnvLike | None, env_args: EnvArgs = None, own: World | None = None) -> World:
+    """The world that the user gave, else the model's `own`, else the default."""
+    if not (env is None or isinstance(env, str)):
+        require(not env_args, "env_args go with an env's id. Give them to gym.make, or pass the id.")
+        return _world_of_object(env)
+    register(env or "")
+    if own is not None and env in (None, own.env_id):
+        return World.named(own.env_id, own.env_args | parse_env_args(env_args))
+    return World.named(env or DEFAULT_ENV, parse_env_args(env_args))
+
+
+def parse_env_args(env_args: EnvArgs) -> dict[str, Any]:
+    """As a dict, with Python's own numbers for numpy's."""
+    example = """Give a JSON object such as '{"agent_view_size": 5}'."""
+    try:
+        arguments = json.loads(env_args) if isinstance(env_args, str) else env_args or {}
+    except ValueError as error:
+        raise EnvmapError(f"--env-args is not JSON. {example}") from error
+    require(isinstance(arguments, Mapping), f"--env-args is not an object. {example}")
+    return {name: value.item() if isinstance(value, np.generic) else value for name, value in arguments.items()}
+
+
+def _world_of_object(given: gym.Env | Callable[[], gym.Env]) -> World:
+    """The world of an id where one makes the same env, so that its runs open without the object."""
+    maker = _maker_of(given)
+    env = maker()
+    inner = minigrid_of(env)
+    require(
+        not any(isinstance(wrapper, ViewSizeWrapper) for wrapper in wrappers_of(env)),
+        "envmap reads views beneath ViewSizeWrapper. Make the env with agent_view_size=... instead.",
+    )
+    reset(env, seed=0)
+    facts = replace(World.of(inner), env_id=object_name(inner))
+    world = ObjectWorld(**vars(facts), maker=maker)
+    twin = _named_twin(env)
+    return twin if twin and _alike(twin, world) else world
+
+
+def _maker_of(given: gym.Env | Callable[[], gym.Env]) -> Callable[[], gym.Env]:
+    """Each call gives an env that shares nothing with the others, or with the user's own."""
+    if not isinstance(given, gym.Env):
+        require(callable(given), f"Expected an env, its id or a function that makes one, not {type(given).__name__}.")
+        if minigrid_of(given()) is not minigrid_of(given()):
+            return given
+        given = given()
+    try:
+        return partial(deepcopy, deepcopy(given))
+    except TypeError as error:
+        raise EnvmapError(f"This env cannot be copied ({error}). Pass a function that makes a new one.") from error
+
+
+def _named_twin(env: gym.Env) -> World | None:
+    """The world that the env's spec describes, if a file can hold all of it."""
+    spec = env.spec
+    only_timed = all(isinstance(wrapper, TimeLimit) for wrapper in rule_wrappers(env))
+    if spec is None or spec.id not in gym.registry or not only_timed:
+        return None
+    arguments = own_arguments(spec.id, spec.kwargs)
+    if spec.max_episode_steps != gym.registry[spec.id].max_episode_steps:
+        arguments["max_episode_steps"] = spec.max_episode_steps
+    try:
+        return World.named(spec.id, json.loads(json.dumps(arguments)))
+    except (TypeError, EnvmapError):
+        return None
+
+
+def _alike(twin: World, world: World) -> bool:
+    """A spec says how an env was made, but the env may have been changed since."""
+
+    def description(each: World) -> tuple[object, ...]:
+        layouts = [(layout.id, layout.start) for layout in layouts_at(each, range(RESETS_COMPARED))]
+        return each.view_size, each.see_through, each.max_steps, layouts
+
+    return description(twin) == description(world)

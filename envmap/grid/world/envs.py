@@ -1,0 +1,115 @@
+"""Making, resetting and reading stock MiniGrid envs."""
+
+import io
+import json
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import redirect_stdout
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
+from minigrid.minigrid_env import MiniGridEnv
+
+from envmap.config import LARGEST_GRID, LONGEST_EPISODE
+from envmap.errors import EnvmapError, did_you_mean, require
+from envmap.imports import import_module, is_object_name
+
+Pose = tuple[int, int, int]
+
+STEP_LIMITS = ("max_steps", "max_episode_steps")
+_KEEP_THE_RULES = (OrderEnforcing, PassiveEnvChecker, gym.ObservationWrapper)
+
+
+def register(env_id: str) -> None:
+    """Import the package of `my_package:MyMaze-v0`. Only for ids that the user typed, never one from a file."""
+    if package := env_id.rpartition(":")[0]:
+        import_module(package)
+
+
+def make_env(env_id: str, env_args: Mapping[str, Any]) -> gym.Env:
+    """As `gym.make`, but it imports no package, since ids also come from files."""
+    require(
+        not is_object_name(env_id),
+        f"This was made with the env object {env_id}, which a file cannot hold. Pass it again as env=, in Python.",
+    )
+    package, _, name = env_id.rpartition(":")
+    if name not in gym.registry:
+        advice = did_you_mean(name, gym.registry) or " Give a MiniGrid id, or my_package:MyMaze-v0."
+        if package:
+            advice = f" envmap imports {package} only when you give --env {env_id}, and it must then register that id."
+        raise EnvmapError(f"Unknown env id '{name}'.{advice}")
+    _check_sizes(name, env_args)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*out of date")  # in MiniGrid, v0 and v1 are different worlds
+            return gym.make(name, disable_env_checker=True, **env_args)
+    except (TypeError, ValueError, AssertionError, ImportError, gym.error.Error) as error:
+        cause = str(error).partition("\n")[0] or type(error).__name__
+        raise EnvmapError(f"Cannot make {env_id}: {cause}. Check the id and its arguments.") from error
+
+
+def _check_sizes(registered: str, env_args: Mapping[str, Any]) -> None:
+    """Before stock MiniGrid allocates a grid of whatever size it is told."""
+    if not str(gym.registry[registered].entry_point).startswith("minigrid."):
+        return
+    numbers = {name: abs(value) for name, value in env_args.items() if isinstance(value, int | float)}
+    for name, value in numbers.items():
+        most = LONGEST_EPISODE if name in STEP_LIMITS else LARGEST_GRID
+        require(value <= most, f"The env argument {name} is {value}, beyond envmap's limit. Use at most {most}.")
+    side = (numbers.get("room_size", 3) - 1) * max(numbers.get("num_rows", 1), numbers.get("num_cols", 1)) + 1
+    require(side <= LARGEST_GRID, f"These rooms span {side} cells, beyond the limit of {LARGEST_GRID}. Use fewer.")
+
+
+def own_arguments(env_id: str, kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a spec's `kwargs` that shape the world and are not the id's defaults."""
+    defaults = gym.registry[env_id].kwargs if env_id in gym.registry else {}
+    as_text = partial(json.dumps, default=repr)  # a stored spec has lists where the registry has tuples
+    changed = {name: value for name, value in kwargs.items() if as_text(value) != as_text(defaults.get(name))}
+    changed.pop("render_mode", None)
+    return changed
+
+
+def minigrid_of(env: gym.Env) -> MiniGridEnv:
+    """The env beneath all wrappers."""
+    inner = getattr(env, "unwrapped", env)
+    require(
+        isinstance(inner, MiniGridEnv),
+        f"{type(inner).__name__} is not a MiniGrid env. Use a MiniGrid or BabyAI id, or a subclass of MiniGridEnv.",
+    )
+    return inner
+
+
+def wrappers_of(env: gym.Env) -> Iterator[gym.Wrapper]:
+    """The outermost first."""
+    while isinstance(env, gym.Wrapper):
+        yield env
+        env = env.env
+
+
+def rule_wrappers(env: gym.Env) -> list[gym.Wrapper]:
+    """The wrappers that may change what an action does, or when an episode ends."""
+    return [wrapper for wrapper in wrappers_of(env) if not isinstance(wrapper, _KEEP_THE_RULES)]
+
+
+def reset(env: gym.Env, seed: int) -> Any:
+    """The first observation. BabyAI prints every layout that it rejects, which nobody wants to read."""
+    try:
+        with redirect_stdout(io.StringIO()):
+            return env.reset(seed=int(seed))[0]
+    except (OSError, ImportError, gym.error.DependencyNotInstalled) as error:
+        raise EnvmapError(f"Stock MiniGrid cannot reset this env: {error}. Choose another.") from error
+
+
+def symbolic_view(env: gym.Env, observation: Any) -> np.ndarray:
+    """The view [side, side, 3] behind the `observation` that `env` has just given."""
+    return (minigrid_of(env).gen_obs() if isinstance(env, gym.Wrapper) else observation)["image"]
+
+
+def pose_of(env: gym.Env) -> Pose:
+    """The agent's (x, y, direction) in a MiniGrid env, however it is wrapped."""
+    inner = minigrid_of(env)
+    require(inner.agent_pos is not None, "The env has no pose yet. Call env.reset() first.")
+    return int(inner.agent_pos[0]), int(inner.agent_pos[1]), int(inner.agent_dir)

@@ -1,0 +1,38 @@
+"""The classes that episodes are drawn from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from envmap.errors import require
+from envmap.images.config import FEWEST_WAYS, IMAGES_PER_CLASS, EpisodeConfig
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The classes of one split, each with the numbers of its images."""
+
+    classes: dict[str, np.ndarray]
+    by_alphabet: bool = False  # whether a standard episode keeps to classes whose names agree up to the last /
+
+    @cached_property
+    def groups(self) -> list[list[str]]:
+        groups: dict[str, list[str]] = {}
+        for name in self.classes:
+            groups.setdefault(name.rpartition("/")[0] if self.by_alphabet else "", []).append(name)
+        return list(groups.values())
+
+
+def check_pool(pool: Pool, config: EpisodeConfig, where: str) -> None:
+    ways = 1 if config.partial else config.ways or FEWEST_WAYS
+    remedy = "Add classes." if config.partial else "Add classes, or lower --ways."
+    most = len(pool.classes) if config.partial else max(map(len, pool.groups), default=0)
+    require(most >= ways, f"Episodes need {ways} classes, but {where} offers {most}. {remedy}")
+    needed = IMAGES_PER_CLASS if config.partial else (config.shots or 1) + 1
+    for name, images in pool.classes.items():
+        require(
+            len(images) >= needed,
+            f"The class '{name}' in {where} has {len(images)} pictures, and episodes need {needed}. "
+            "Add pictures or remove the class.",
+        )

@@ -1,0 +1,74 @@
+"""Checking the arguments of the public jobs."""
+
+import inspect
+import reprlib
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar, get_args
+
+import torch
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+import envmap
+from envmap.errors import EnvmapError, require
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+Result = dict[str, Any]
+"""What a command prints under `--json`."""
+
+_PYDANTIC = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
+
+
+def checked(function: Callable[P, T]) -> Callable[P, T]:
+    """Makes each argument fit its annotation, or raises `EnvmapError`. None stands for an argument's default."""
+    signature = inspect.signature(function)
+
+    @wraps(function)
+    def with_checks(*args: P.args, **kwargs: P.kwargs) -> T:
+        bound = signature.bind(*args, **kwargs)
+        for name, value in bound.arguments.items():
+            parameter = signature.parameters[name]
+            is_optional = type(None) in get_args(parameter.annotation)
+            if value is None and parameter.default is not parameter.empty and not is_optional:
+                value = parameter.default
+            bound.arguments[name] = converted(name, value, parameter.annotation)
+        return function(*bound.args, **bound.kwargs)
+
+    return with_checks
+
+
+def converted(name: str, value: object, annotation: Any) -> Any:
+    """`value` as the annotated type, so that "1e-3" serves as a number and numpy's integers as Python's."""
+    try:
+        result = TypeAdapter(annotation, config=_PYDANTIC).validate_python(value)
+    except ValidationError as error:
+        wanted = dict.fromkeys(
+            each["msg"].removeprefix("Input should be ").split(", unable")[0] for each in error.errors()
+        )
+        raise EnvmapError(f"{name} must be {' or '.join(wanted)}, not {reprlib.repr(value)}.") from error
+    require(isinstance(result, bool) or not isinstance(value, bool), f"{name} must be a number, not {value}.")
+    return result
+
+
+def listed(given: object) -> list[Any]:
+    """A list, one thing or comma-separated names, as a list without blanks or repeated names."""
+    if isinstance(given, str):
+        given = [name.strip() for name in given.split(",") if name.strip()]
+    things = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+    return [thing for n, thing in enumerate(things) if thing not in things[:n]]
+
+
+def by_name(things: Iterable[T], name_of: Callable[[T], str]) -> dict[str, T]:
+    """Two things of one name, such as two lambdas, are told apart by their places."""
+    named: dict[str, T] = {}
+    for place, thing in enumerate(things, start=1):
+        name = name_of(thing)
+        named[f"{name} {place}" if name in named else name] = thing
+    return named
+
+
+def versions() -> dict[str, str]:
+    """For results to hold."""
+    return {"envmap": envmap.__version__, "torch": str(torch.__version__)}

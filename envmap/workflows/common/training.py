@@ -1,0 +1,119 @@
+"""Training a learner, on either track."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from torch import nn
+
+from envmap import storage
+from envmap.config import Schedule
+from envmap.core.devices import Device, cpu_threads, resolve_device
+from envmap.errors import require
+from envmap.learners.base import Learner
+from envmap.reports.intervals import Metric
+from envmap.training.descent import Objective
+from envmap.training.loop import fit, skip_fitting
+from envmap.training.ranks import ALONE, Ranks, joined
+from envmap.training.runs import SUMMARY, Summary, check_flags, check_output, claim, is_finished
+from envmap.workflows.common.arguments import Result, versions
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """Where and how a run is carried out. None of it is a setting: the result does not depend on it."""
+
+    out: Path
+    device: torch.device
+    resume: bool = False
+    force: bool = False
+
+    @staticmethod
+    def of(out: storage.PathLike | None, device: Device, resume: bool, force: bool) -> "RunOptions":
+        """From a job's arguments, which are checked."""
+        require(out, "This needs a folder to write to. Pass out=...")
+        check_flags(resume, force)
+        return RunOptions(Path(out or ""), resolve_device(device), resume, force)
+
+    def check_output(self, run_type: str) -> None:
+        """Fail unless a run of this type may start or go on in `out`."""
+        check_output(self.out, run_type, self.resume, self.force)
+
+
+@dataclass(frozen=True)
+class Training:
+    """What the loop needs of a track."""
+
+    network: nn.Module
+    objective: Objective
+    schedule: Schedule
+    validate: Callable[[], dict[str, float]]  # a point of the learning curve
+    final_metrics: Callable[[], dict[str, Metric]]
+
+
+class TrainingJob(ABC):
+    """One planned run. It is light, since `compare` sends it to another process."""
+
+    run_type: ClassVar[str]
+    plan: Any  # the manifest, whose `config` has the learner's name, the seed and the threads
+    learner: type[Learner]
+
+    @abstractmethod
+    def prepare(self, device: torch.device, rank: int) -> Training:
+        """Build the network and its data. Bad input must be found here, before the run's folder is touched."""
+
+    @abstractmethod
+    def settings(self) -> dict[str, Any]:
+        """As a config file would give them."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.plan.config.learner}, seed {self.plan.config.seed}"
+
+
+def train_run(job: TrainingJob, run: RunOptions, ranks: Ranks = ALONE) -> Summary:
+    """The summary of the run in `run.out`, which is trained unless it has finished."""
+    with cpu_threads(job.plan.config.threads):
+        prepare = cache(partial(job.prepare, run.device, ranks.rank))
+        if run.force or not is_finished(run.out, job.run_type):
+            prepare()
+        with claim(run.out, job.run_type, job.plan, run.resume, run.force, ranks) as work_left:
+            if work_left:
+                summary = _fit(job, prepare(), run.out, ranks)
+                ranks.from_writer(lambda: storage.write_record(run.out / SUMMARY, "summary", summary))
+    return ranks.from_writer(lambda: storage.read_record(run.out / SUMMARY, "summary", Summary))
+
+
+def train_and_report(job: TrainingJob, run: RunOptions, facts: Result) -> Result:
+    """What `train` gives on either track, with the track's own `facts`. Under `torchrun` all ranks share the run."""
+    with joined(run.device) as ranks:
+        summary = train_run(job, run, ranks)
+    return {
+        "out": str(run.out),
+        **facts,
+        "learner": job.plan.config.learner,
+        "steps": summary.steps,
+        "seconds": summary.seconds,
+        "parameters": summary.parameters,
+        "split": "valid",
+        **summary.metrics,
+        "settings": job.settings(),
+        "versions": versions(),
+    }
+
+
+def _fit(job: TrainingJob, training: Training, folder: Path, ranks: Ranks) -> Summary:
+    network = training.network
+    if job.learner.meta_trained:
+        seed = job.plan.config.seed
+        position = fit(
+            network, training.objective, training.validate, training.schedule, seed, folder, job.label, ranks
+        )
+    else:
+        position = skip_fitting(network, folder, ranks)
+    network.eval()
+    return Summary.of(network, position, training.final_metrics())

@@ -1,0 +1,116 @@
+"""The image track's part in training: its settings, its episodes and validation."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar, get_args
+
+import torch
+
+from envmap.config import Split
+from envmap.core.seeding import rng_for
+from envmap.errors import require
+from envmap.images.config import (
+    DEFAULT_TASK,
+    SMALL_BACKBONE,
+    DataConfig,
+    EpisodeConfig,
+    FewShotConfig,
+    ImageNetworkConfig,
+    usual_schedule,
+)
+from envmap.images.data.datasets import ImageSet, open_images
+from envmap.images.evaluation import EvalEpisodes, predictor_of
+from envmap.images.model.backbones import BackboneChoice
+from envmap.images.model.network import FewShotManifest, ImageNetwork
+from envmap.images.tasks.samplers import sample_episode
+from envmap.images.tasks.views import TaskMaker
+from envmap.images.transforms.distortions import distorted
+from envmap.learners.base import Learner
+from envmap.learners.poem import precision_spread
+from envmap.learners.registry import LearnerName, find_learner, name_of
+from envmap.training.descent import Objective
+from envmap.workflows.common.settings import Choices, Schema
+from envmap.workflows.common.training import Training, TrainingJob
+
+FEWSHOT_SETTINGS = Schema(
+    "fewshot",
+    FewShotConfig,
+    FewShotManifest,
+    {"learner": LearnerName, "weights": str | None},
+    lambda plan: {"weights": plan.weights},
+    aliases={"size": "episodes.side", "input_size": "network.input_side"},
+)
+
+
+@dataclass(frozen=True)
+class ImageTraining(TrainingJob):
+    """`images` lie on disk, so it stays light."""
+
+    run_type: ClassVar[str] = "fewshot"
+    plan: FewShotManifest
+    learner: type[Learner]
+    images: ImageSet
+
+    def settings(self) -> dict[str, Any]:
+        return FEWSHOT_SETTINGS.settings_of(self.plan)
+
+    def prepare(self, device: torch.device, rank: int) -> Training:
+        config = self.plan.config
+        network = ImageNetwork(self.plan, self.learner, device, fresh=True)
+        maker = network.task_maker(self.images)
+        episodes = EvalEpisodes(self.images.pools["valid"], config.episodes, "valid", config.validation_episodes)
+        score = partial(episodes.score, predictor_of(network.learner), maker)
+
+        def validate() -> dict[str, float]:
+            _, first_task = next(episodes.tasks(maker))
+            accuracy = float(score().arrays["accuracy"].mean())
+            return {"accuracy": accuracy} | precision_spread(network.learner, [first_task.support.views])
+
+        objective = _objective(network, self.images, maker, rank)
+        return Training(network, objective, config.schedule, validate, lambda: score().metrics())
+
+
+def chosen_config(choices: Choices) -> FewShotConfig:
+    """Less its learner. The defaults for the size and the schedule follow from the other settings."""
+    source = choices.get("data.source")
+    folder = choices.get("data.data")
+    require(source and folder, "Say which images to use. Give --source and --data.")
+    task = choices.get("episodes.task", DEFAULT_TASK)
+    network = ImageNetworkConfig.for_preset(choices.get("network.preset"))
+    defaults = FewShotConfig(
+        DataConfig(source, folder), EpisodeConfig(task, EpisodeConfig.usual_side(task, source)), network
+    )
+    backbone = BackboneChoice.of(choices.get("network.backbone", network.backbone))
+    resolved = choices.also({"learner": defaults.learner, "network.backbone": backbone.name})
+    config = resolved.applied_to(defaults)
+    return resolved.applied_to(replace(config, schedule=usual_schedule(config.episodes, config.network)))
+
+
+def chosen_images(choices: Choices) -> ImageSet:
+    """With all three splits checked."""
+    config = chosen_config(choices)
+    return open_images(config.data, config.episodes, get_args(Split))
+
+
+def plan_training(choices: Choices, images: ImageSet) -> ImageTraining:
+    """The run that these settings describe."""
+    learner = choices.learner(FewShotConfig.learner)
+    config = replace(chosen_config(choices), learner=name_of(learner))
+    weights = BackboneChoice.of(choices.get("network.backbone", SMALL_BACKBONE)).file
+    if weights is None and "network.backbone" not in choices.typed:
+        weights = choices.get("weights")
+    plan = FewShotManifest(config, list(images.pools["train"].classes), str(weights) if weights else None)
+    return ImageTraining(plan, find_learner(learner), images)
+
+
+def _objective(network: ImageNetwork, images: ImageSet, maker: TaskMaker, rank: int) -> Objective:
+    config = network.manifest.config
+
+    def objective(step: int) -> dict[str, torch.Tensor]:
+        rng = rng_for(config.seed, "task", step, rank)
+        task = maker(sample_episode(images.pools["train"], config.episodes, rng), rng)
+        if not (config.episodes.partial or config.network.pretrained):
+            task = distorted(task, config.data.source == "omniglot", rng)
+        return {"recognition": network.learner.loss(network.learner.infer(task.support), task)}
+
+    return objective

@@ -1,0 +1,199 @@
+"""The map track's part in training: its settings, the walks that stream in, and validation."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+
+from envmap import storage
+from envmap.agents.pairs import AgentPair
+from envmap.agents.registry import AgentLike, check_stored_agent
+from envmap.agents.scripted.frontier import FrontierAgent
+from envmap.config import EvalConfig, TrainConfig
+from envmap.core.seeding import rng_for
+from envmap.errors import require
+from envmap.grid.data.buffer import EpisodeBuffer
+from envmap.grid.data.shards import StoredEpisodes
+from envmap.grid.data.walks import WalkPair
+from envmap.grid.evaluation.learned import LearnedMethod
+from envmap.grid.evaluation.methods import WHOLE_WALK
+from envmap.grid.evaluation.scoring import score
+from envmap.grid.model.manifest import MapperManifest
+from envmap.grid.model.network import MapNetwork
+from envmap.grid.sensors.evidence import EvidenceRule
+from envmap.grid.tasks.eval_tasks import EvalTask
+from envmap.grid.tasks.rounds import collection_of, round_layouts, trained_on
+from envmap.grid.tasks.sampling import sample_task
+from envmap.grid.tasks.supports import whole_support
+from envmap.grid.world.choosing import choose_world
+from envmap.grid.world.layouts import draw_layouts
+from envmap.grid.world.palette import palette_of
+from envmap.grid.world.worlds import World
+from envmap.learners.base import Learner
+from envmap.learners.poem import precision_spread
+from envmap.learners.registry import LearnerName, find_learner, name_of
+from envmap.progress import say
+from envmap.reports.intervals import Metric
+from envmap.training.descent import Objective
+from envmap.workflows.common.arguments import listed
+from envmap.workflows.common.settings import Choices, Schema
+from envmap.workflows.common.training import Training, TrainingJob
+from envmap.workflows.maps.worlds import ENV_INPUTS, chosen_worlds, world_settings
+
+TEST_LAYOUTS_CHECKED = 2000
+
+Episodes = Callable[[int], Sequence[WalkPair]]
+"""From a training step to the episodes that it may draw on."""
+
+
+def _inputs_of(plan: MapperManifest) -> dict[str, Any]:
+    inputs = {"support": plan.support, "query": plan.query, "data": plan.data}
+    return world_settings(*plan.worlds) | inputs
+
+
+MAPPER_SETTINGS = Schema(
+    "mapper",
+    TrainConfig,
+    MapperManifest,
+    ENV_INPUTS | {"learner": LearnerName, "support": AgentLike, "query": AgentLike, "data": storage.PathLike | None},
+    _inputs_of,
+)
+
+
+@dataclass(frozen=True)
+class MapTraining(TrainingJob):
+    """It holds the means to load its agents, since a loaded one may not pickle."""
+
+    run_type: ClassVar[str] = "mapper"
+    plan: MapperManifest
+    learner: type[Learner]
+    load_agents: Callable[[], AgentPair]
+    stored: Sequence[WalkPair] | None = None  # in place of walks that stream in
+
+    def settings(self) -> dict[str, Any]:
+        return MAPPER_SETTINGS.settings_of(self.plan)
+
+    def prepare(self, device: torch.device, rank: int) -> Training:
+        config = self.plan.config
+        network = MapNetwork(self.plan, self.learner, device)
+        agents = self.load_agents()
+        pairs = [replace(agents, world=world) for world in self.plan.worlds]
+        per_world = EvalConfig(max(1, config.validation_tasks // len(pairs)))
+        tasks = [task for pair in pairs for task in pair.eval_tasks(per_world, "valid", config.split)]
+        stored = self.stored
+        episodes = (lambda step: stored) if stored else collected_episodes(self.plan, pairs)
+        return Training(
+            network=network,
+            objective=objective_of(network, episodes, rank),
+            schedule=replace(config.schedule, steps=max(1, network.training_steps)),
+            validate=partial(_curve_point, network, tasks),
+            final_metrics=partial(_final_metrics, network, tasks),
+        )
+
+
+def plan_training(choices: Choices, allow_pickle: bool = False, worlds: list[World] | None = None) -> MapTraining:
+    """The run that these settings describe. Their `worlds` may be given, if they are known already."""
+    learner = choices.learner(TrainConfig.learner)
+    defaults = TrainConfig.for_preset(choices.get("network.preset"))
+    config = choices.also({"learner": name_of(learner)}).applied_to(defaults)
+    learner_class = find_learner(learner)
+    data = choices.get("data")
+    if data:
+        require(config.split == "layout", "Stored episodes are split by layout. Use --env with --split seed.")
+        world, stored = _stored_episodes(Path(data), choices)
+        worlds = [world]
+    else:
+        stored = None
+        worlds = worlds or chosen_worlds(choices)
+    if "network.form" not in choices:
+        config = config.suited_to([world.size for world in worlds])
+
+    load_agents = agent_loader(choices, worlds, allow_pickle)
+    agents = load_agents()
+    plan = MapperManifest(
+        world=worlds[0],
+        palette=palette_of(*worlds),
+        config=config,
+        support=agents.support.name,
+        query=agents.query.name,
+        data=str(data) if data else None,
+        more_worlds=worlds[1:],
+    )
+    return MapTraining(plan, learner_class, load_agents, stored)
+
+
+def agent_loader(choices: Choices, worlds: list[World], allow_pickle: bool) -> Callable[[], AgentPair]:
+    """Loads the chosen support and query agents, for the first world."""
+    default = FrontierAgent.name if len(worlds) > 1 else None  # shipped agents each serve one world
+    for role in ("support", "query"):
+        if role not in choices.typed:
+            check_stored_agent(str(choices.get(role)), role)
+    support, query = choices.get("support") or default, choices.get("query") or default
+    return partial(AgentPair.named, worlds[0], support, query, allow_pickle)
+
+
+def _stored_episodes(folder: Path, choices: Choices) -> tuple[World, Sequence[WalkPair]]:
+    stored = StoredEpisodes(folder)
+    own = stored.manifest.world
+    env, *more_envs = listed(choices.typed.get("env")) or [None]
+    world = choose_world(env, choices.typed.get("env_args"), own)
+    require(
+        world_settings(world) == world_settings(own) and world.size == own.size and not more_envs,
+        f"The episodes in {folder} are of {own.env_id}. Give --env or --data, not both.",
+    )
+    episodes = stored.for_training(world)
+    require(episodes, f"No episode in {folder} is on a training layout. Collect or import more.")
+    if len(episodes) < len(stored):
+        say(f"Leaving out {len(stored) - len(episodes)} of {len(stored)} episodes, which are on test or valid layouts.")
+    return world, episodes
+
+
+def collected_episodes(plan: MapperManifest, pairs: list[AgentPair]) -> Episodes:
+    """The worlds take turns, a step each."""
+    buffers = [_buffer(plan, pair) for pair in pairs]
+    return lambda step: buffers[step % len(buffers)].at(step // len(buffers))
+
+
+def _buffer(plan: MapperManifest, agents: AgentPair) -> EpisodeBuffer:
+    config = plan.config
+    wandering = agents.wandering(config.stream.wander)
+
+    def collect(number: int) -> list[WalkPair]:
+        rng = rng_for(config.seed, "walks", number)
+        return wandering.episodes(round_layouts(plan, agents.world, number), rng, config.stream.longest_walk)
+
+    return EpisodeBuffer(collect, collection_of(plan, agents.world))
+
+
+def objective_of(network: MapNetwork, episodes: Episodes, rank: int = 0) -> Objective:
+    """Recognition and the map, on a task cut afresh at each step."""
+    config = network.manifest.config
+
+    def objective(step: int) -> dict[str, torch.Tensor]:
+        rng = rng_for(config.seed, "task", step, rank)
+        task, grids = sample_task(episodes(step), config.tasks, network.inputs, network.evidence_rule, rng)
+        recognise = step < config.schedule.steps
+        draw = not (recognise and network.architecture.decoder_comes_after)
+        return network.losses(task, grids, recognise, draw)
+
+    return objective
+
+
+def _curve_point(network: MapNetwork, tasks: list[EvalTask]) -> dict[str, float]:
+    metrics = score(LearnedMethod(network), tasks, [WHOLE_WALK]).metrics()
+    means = {name: metric["mean"] for name, metric in metrics.items() if metric["mean"] is not None}
+    every_view = EvidenceRule(drops_repeats=False)
+    views = [whole_support(task.walks, network.inputs, every_view).views for task in tasks[:2]]
+    return means | precision_spread(network.learner, views)
+
+
+def _final_metrics(network: MapNetwork, tasks: list[EvalTask]) -> dict[str, Metric]:
+    plan = network.manifest
+    metrics = score(LearnedMethod(network), tasks).metrics()
+    if plan.config.split == "seed":
+        tests = draw_layouts(plan.world, "test", TEST_LAYOUTS_CHECKED, rng_for("test layouts"), "seed")
+        metrics["test_layouts_trained_on"] = trained_on(network, tests, plan.world)
+    return metrics

@@ -1,0 +1,80 @@
+"""The world that a job runs in, from its settings or from its mapper."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from envmap.agents.base import Agent
+from envmap.agents.registry import AgentLike, agent_with_mapper, default_agent, load_agent
+from envmap.config import DEFAULT_ENV, Split, SplitRule
+from envmap.errors import require
+from envmap.grid.mapping.mapper import Mapper, network_of
+from envmap.grid.world.choosing import EnvArgs, EnvLike, choose_world, parse_env_args
+from envmap.grid.world.layouts import Layout, endless_layouts, split_note
+from envmap.grid.world.worlds import World
+from envmap.progress import say
+from envmap.workflows.common.arguments import listed
+from envmap.workflows.common.settings import Choices
+
+ENV_INPUTS = {"env": EnvLike | list[EnvLike] | None, "env_args": EnvArgs}
+"""The settings that choose a world, with their types."""
+
+
+def world_settings(*worlds: World) -> dict[str, Any]:
+    """The settings that give these worlds again."""
+    return {"env": ",".join(world.env_id for world in worlds), "env_args": worlds[0].env_args}
+
+
+def chosen_worlds(choices: Choices) -> list[World]:
+    """A package is imported only for an id that the user typed."""
+    env_args = parse_env_args(choices.stored.get("env_args")) | parse_env_args(choices.typed.get("env_args"))
+    if typed := listed(choices.typed.get("env")):
+        return [choose_world(env, env_args) for env in typed]
+    stored = listed(choices.stored.get("env")) or [DEFAULT_ENV]
+    return [World.named(env_id, env_args) for env_id in stored]
+
+
+def chosen_world(choices: Choices) -> World:
+    """For the jobs that take no mix."""
+    world, *more = chosen_worlds(choices)
+    require(not more, "Only `train` takes a mix of envs. Give one.")
+    return world
+
+
+def say_split_note(world: World, split: Split) -> dict[str, str]:
+    """Warn if scores on this split would not be scores on new layouts. Returns that as a result's `note`, if so."""
+    note = split_note(world, split)
+    if note:
+        say(note)
+    return {"note": note} if note else {}
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A mapper in a world that it fits."""
+
+    mapper: Mapper
+    world: World
+
+    @staticmethod
+    def of(mapper: Mapper, env: EnvLike | None, env_args: EnvArgs) -> "Scene":
+        """Without an `env`, in the mapper's own world."""
+        manifest = network_of(mapper).manifest
+        world = choose_world(env, env_args, manifest.world)
+        manifest.check_fits(world)
+        return Scene(mapper, world)
+
+    @property
+    def split_rule(self) -> SplitRule:
+        return network_of(self.mapper).manifest.config.split
+
+    def layouts(self, split: Split, rng: np.random.Generator) -> Iterator[Layout]:
+        """Endless, and split as the mapper's training layouts were."""
+        return endless_layouts(self.world, split, rng, self.split_rule)
+
+    def agent(self, given: AgentLike, until_errors: float | None, allow_pickle: bool) -> Agent:
+        """By default the world's optimal one. It plans and stops by the mapper."""
+        agent = load_agent(given or default_agent(self.world, "optimal"), allow_pickle)
+        return agent_with_mapper(agent, self.world, self.mapper, until_errors)

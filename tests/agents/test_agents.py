@@ -1,0 +1,173 @@
+from collections import Counter, deque
+from types import SimpleNamespace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from helpers import CROSSING, stock_walk
+from minigrid.core.constants import OBJECT_TO_IDX, STATE_TO_IDX
+
+import envmap
+from envmap.agents.pairs import AgentPair
+from envmap.agents.ppo.inputs import PolicyInputs
+from envmap.agents.ppo.vec_env import RoleVecEnv
+from envmap.agents.registry import load_agent
+from envmap.agents.scripted.frontier import FinishingFrontier, FrontierAgent
+from envmap.agents.scripted.simple import Wandering
+from envmap.config import AgentConfig
+from envmap.core.seeding import rng_for
+from envmap.grid.data.walks import record_along, record_walks
+from envmap.grid.world.cells import kinds_of
+from envmap.grid.world.layouts import Bank, layouts_at
+from envmap.grid.world.paths import reachable_cells
+from envmap.grid.world.simulator import start_batch
+from envmap.grid.world.worlds import World
+
+
+def fewest_actions(env_id, seed):
+    """Breadth-first search with stock MiniGrid's own step."""
+    env = gym.make(env_id, max_steps=10**6).unwrapped
+    env.reset(seed=seed)
+    depth, queue = {envmap.pose_of(env): 0}, deque([envmap.pose_of(env)])
+    while pose := queue.popleft():
+        for action in range(3):
+            env.agent_pos, env.agent_dir = pose[:2], pose[2]
+            _, reward, terminated, *_ = env.step(action)
+            if reward > 0:
+                return depth[pose] + 1
+            if not terminated and envmap.pose_of(env) not in depth:
+                depth[envmap.pose_of(env)] = depth[pose] + 1
+                queue.append(envmap.pose_of(env))
+    return None
+
+
+@pytest.mark.parametrize("env_id", [CROSSING, "MiniGrid-LavaCrossingS9N2-v0", "MiniGrid-DistShift2-v0"])
+def test_shortest_path_takes_the_fewest_actions(env_id):
+    world = World.named(env_id)
+    for walk in load_agent("shortest-path").walk(world, layouts_at(world, range(4)), rng_for(0)):
+        assert walk.rewards[-1] > 0 and len(walk.actions) == fewest_actions(env_id, walk.layout.seed)
+
+
+@pytest.mark.parametrize("name", ["random", "crossing-explorer"])
+def test_explorers_avoid_lava_and_the_goal(name):
+    world = World.named("MiniGrid-LavaGapS5-v0")
+    walks = load_agent(name).walk(world, layouts_at(world, range(20)), rng_for(0))
+    assert all(walk.truncated and not walk.terminated for walk in walks)
+
+
+def test_the_shipped_agents_meet_their_targets(cli):
+    optimal, explorer = (cli.json("agent", "eval", f"crossing-{r}", "--episodes", 200) for r in ("optimal", "explorer"))
+    assert optimal["success"]["mean"] >= 0.99 and 1 <= optimal["path_ratio"]["mean"] <= 1.03
+    assert optimal["coverage"]["mean"] < 0.5 < 0.95 <= explorer["coverage"]["mean"] <= 1
+    assert explorer["success"]["mean"] == 0 and explorer["path_ratio"]["n"] == 0
+
+
+def test_memory_turns_with_the_agent_and_holds_only_what_was_seen():
+    env = gym.make("MiniGrid-Empty-5x5-v0", agent_view_size=3)
+    view, one = env.reset(seed=0)[0]["image"], np.array([0])
+    inputs, _ = PolicyInputs(AgentConfig(window=3), 1, (5, 5), None).observe(one, view[None], np.array([[1, 1, 0]]))
+    cells = inputs[0, :36].reshape(3, 3, 4)
+    free, wall = cells[..., 0].T.tolist(), cells[..., 1].T.tolist()
+    # Facing east from the top-left corner: the wall is on the left, and nothing behind has been seen.
+    assert free == [[0, 1, 1], [0, 1, 1], [0, 0, 0]] and wall == [[1, 0, 0], [1, 0, 0], [0, 0, 0]]
+
+
+def vec_env(role):
+    world = World.named("MiniGrid-Empty-5x5-v0", {"max_steps": 12})
+    env = RoleVecEnv(world, Bank.of(layouts_at(world, [0])), AgentConfig(role, envs=1))
+    return env, env.reset()
+
+
+def test_the_optimal_reward_and_the_reset_after_it():
+    env, first = vec_env("optimal")
+    steps = [env.step(np.array([action])) for action in (2, 2, 1, 2, 2)]
+    assert [step[1].item() for step in steps] == pytest.approx([-0.01] * 4 + [1])
+    obs, _, done, (info,) = steps[-1]
+    assert done.all() and not info["TimeLimit.truncated"] and obs.dtype == np.float32
+    assert np.array_equal(obs, first) and not np.array_equal(info["terminal_observation"], first[0])
+
+
+def test_the_explorer_is_paid_one_over_n_counted_per_episode():
+    env, _ = vec_env("explorer")
+    for _ in range(2):
+        counts = Counter([0])
+        for turn in range(1, 13):
+            _, reward, done, (info,) = env.step(np.array([1]))
+            counts[turn % 4] += 1
+            assert reward.item() == pytest.approx(1 / counts[turn % 4])
+        assert done.all() and info["TimeLimit.truncated"]
+
+
+def test_ppo_learns(cli):
+    def train(steps):
+        return cli.json(
+            "agent", "train", "--env", "MiniGrid-Empty-Random-6x6-v0", "--steps", steps, "--out", f"after-{steps}"
+        )
+
+    before, after = train(1), train(50_000)
+    assert after["success"]["mean"] > 0.99 and after["path_ratio"]["mean"] < 1.4 < 2 < before["path_ratio"]["mean"]
+
+
+@pytest.mark.parametrize(
+    "env_id",
+    [
+        "MiniGrid-LavaCrossingS9N2-v0",
+        "MiniGrid-DoorKey-8x8-v0",
+        "MiniGrid-KeyCorridorS3R3-v0",
+        "MiniGrid-MultiRoom-N4-S5-v1",
+        "MiniGrid-BlockedUnlockPickup-v0",  # a ball stands before the door
+        "MiniGrid-ObstructedMaze-1Dlhb-v0",  # and the key is in a box
+    ],
+)
+def test_frontier_opens_every_door_sees_every_floor_and_stops(env_id):
+    world = World.named(env_id, {"max_steps": 400})
+    layouts = layouts_at(world, range(6))
+    walks = load_agent("frontier").walk(world, layouts, rng_for(0))
+    seen = record_along(walks, [len(walk.views) for walk in walks]).seen
+    for walk, cells in zip(walks, seen, strict=True):
+        views, _, grids = stock_walk(env_id, walk.layout.seed, actions=walk.actions, max_steps=400)
+        assert np.array_equal(views, walk.views) and not walk.truncated
+        if walk.terminated:  # the ball that was in its way was the mission's
+            assert "Obstructed" in env_id and walk.rewards[-1] > 0
+            continue
+        assert (grids[-1][grids[-1][..., 0] == OBJECT_TO_IDX["door"], 2] == STATE_TO_IDX["open"]).all()
+        assert cells[reachable_cells(kinds_of(grids[-1:]), walk.poses[-1:])[0]].all()
+
+
+@pytest.mark.parametrize("name", ["frontier", "information-gain"])
+def test_explorers_never_read_the_true_grid(crossing, name):
+    layouts = layouts_at(crossing, range(4))
+    batch = start_batch(crossing, Bank.of(layouts))
+    policy = load_agent(name).start(SimpleNamespace(world=crossing, poses=batch.poses), rng_for(0))
+    assert min(len(walk.actions) for walk in record_walks(batch, layouts, policy)) > 5
+
+
+@pytest.mark.parametrize("env_id", [CROSSING, "MiniGrid-LavaCrossingS9N2-v0", "MiniGrid-DoorKey-6x6-v0"])
+def test_only_the_finishing_frontier_ends_on_the_goal_or_lava(env_id):
+    world = World.named(env_id)
+    layouts = layouts_at(world, range(12))
+    assert not any(walk.terminated for walk in FrontierAgent().walk(world, layouts, rng_for(0)))
+    for walk in FinishingFrontier().walk(world, layouts, rng_for(0)):
+        _, poses, grids = stock_walk(env_id, walk.layout.seed, actions=walk.actions)
+        assert walk.terminated and grids[-1][*poses[-1][:2], 0] in (OBJECT_TO_IDX["goal"], OBJECT_TO_IDX["lava"])
+
+
+def test_the_finishing_frontier_breaks_off_at_its_own_step(monkeypatch):
+    world = World.named("MiniGrid-Empty-16x16-v0", {"agent_view_size": 31})  # the goal is in sight from the start
+    layouts = layouts_at(world, range(4))
+    monkeypatch.setattr(FinishingFrontier, "LATEST_TURN", 1)
+    walks = FinishingFrontier().walk(world, layouts, rng_for(0))
+    assert [len(walk.actions) for walk in walks] == [13 + 1 + 13] * 4
+
+
+def test_a_wandering_agent_strays_in_half_of_its_walks_and_a_frontier_then_finishes(crossing):
+    layouts = layouts_at(crossing, range(200))
+    direct = load_agent("shortest-path")
+    straight, strayed = (agent.walk(crossing, layouts, rng_for(0)) for agent in (direct, Wandering(direct, 0.4)))
+    longer = np.mean([len(a.actions) > len(b.actions) for a, b in zip(strayed, straight, strict=True)])
+    assert 0.3 < longer < 0.55
+
+    pair = AgentPair.named(crossing, "frontier", "frontier")
+    assert pair.wandering(0) is pair
+    episodes = pair.wandering(0.4).episodes(layouts[:10], rng_for(0))
+    assert all(episode.support.terminated and not episode.query.terminated for episode in episodes)
