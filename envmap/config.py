@@ -34,11 +34,13 @@ Form = Literal["mlp", "conv"]
 
 
 def check_choice(name: str, value: object, choices: Any) -> None:
+    """Fail unless `value` is one of the `Literal` type `choices`."""
     known = get_args(choices)
     require(value in known, f"Unknown {name} '{value}'. Use one of: {', '.join(known)}.")
 
 
 def check_count(name: str, value: object, least: int = 1, most: int = 2**31 - 1) -> None:
+    """Fail unless `value` is a whole number from `least` to `most`."""
     fits = isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most
     require(fits, f"{name} must be a whole number from {least} to {most}, not {value!r}.")
 
@@ -94,14 +96,17 @@ class AgentConfig:
 
     @property
     def counts_visits(self) -> bool:
+        """Whether it is paid, and shown, how often it has been in each pose."""
         return self.bonus == "count" or (self.bonus is None and self.role == "explorer")
 
     @property
     def needs_mapper(self) -> bool:
+        """For its input or for its bonus."""
         return self.input == "belief" or self.bonus == "information"
 
     @classmethod
     def for_role(cls, role: Role, bonus: Bonus | None = None) -> "AgentConfig":
+        """The defaults for this role and bonus."""
         if role == "explorer":
             return cls(role, steps=2_000_000, gamma=0.95, reward_scale=0.1, bonus=bonus)
         # Less than a step costs, or roaming would pay better than arriving.
@@ -119,6 +124,8 @@ class PlannerConfig:
 
 @dataclass(frozen=True)
 class ExploreConfig:
+    """How many walks each explorer takes, and when they end."""
+
     episodes: int = 200
     steps: int = 100
     until_errors: float | None = None
@@ -152,6 +159,8 @@ class Schedule:
 
 @dataclass(frozen=True)
 class NetworkConfig:
+    """Which network maps, and its sizes. The channels are the latent size."""
+
     encoder: EncoderName = "placed"
     preset: Preset | None = None
     form: Form = "mlp"  # of the global part and the decoder: `mlp` fits one grid and view size, `conv` any
@@ -215,6 +224,8 @@ class CollectionConfig:
 
 @dataclass(frozen=True)
 class TrainConfig:
+    """A mapper's whole recipe."""
+
     learner: str = "poem"
     seed: int = 0
     split: SplitRule = "layout"
@@ -240,6 +251,7 @@ class TrainConfig:
 
     @classmethod
     def for_preset(cls, preset: Preset | None) -> "TrainConfig":
+        """The defaults under this preset, or ours without one."""
         if preset is None:
             return cls()
         check_choice("preset", preset, Preset)

@@ -13,6 +13,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 def require(condition: object, message: str) -> None:
+    """Raise `EnvmapError(message)` unless `condition` is true."""
     if not condition:
         raise EnvmapError(message)
 

@@ -9,6 +9,7 @@ from envmap.errors import EnvmapError
 
 
 def import_module(name: str) -> ModuleType:
+    """An installed module, or one under the working folder."""
     # As `python -m` would, but last, so that a file in the working folder shadows no package.
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.append(here)
@@ -33,6 +34,7 @@ def object_name(thing: object) -> str:
 
 
 def is_object_name(name: str) -> bool:
+    """Whether `object_name` made it."""
     return name.startswith("<") and name.endswith(">")
 
 

@@ -14,6 +14,7 @@ SECONDS_BETWEEN_LINES = 15
 
 
 def say(message: str) -> None:
+    """A line for the user on standard error, which `--json` leaves free."""
     print(message, file=sys.stderr, flush=True)
 
 

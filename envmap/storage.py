@@ -48,17 +48,22 @@ def check_writable(path: Path) -> None:
 
 
 class CannotWrite(EnvmapError):
+    """A failed write, to which a run adds what it has kept."""
+
     @property
     def cause(self) -> str:
+        """The message without its advice."""
         return str(self).rpartition(". ")[0]
 
 
 def cannot_write(path: Path, error: OSError) -> CannotWrite:
+    """The error to raise, with advice that suits the cause."""
     remedy = "Make room, or choose" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Choose"
     return CannotWrite(f"Cannot write {path}: {error.strerror or error}. {remedy} another place.")
 
 
 def write_bytes(path: Path, content: bytes) -> None:
+    """Atomically, making any missing folders."""
     with replacing(path) as file:
         file.write(content)
 
@@ -96,6 +101,7 @@ def _named_when_whole(path: Path) -> Iterator[BinaryIO]:
 
 
 def read_text(path: Path) -> str:
+    """UTF-8, with or without a byte order mark, and with any line ends."""
     try:
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
@@ -109,6 +115,7 @@ def read_json(path: Path) -> object:
 
 
 def decode_json(text: str, source: object) -> object:
+    """`source` names the text for the user."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -131,6 +138,7 @@ def parse(shape: type[T], content: object, source: object) -> T:
 
 
 def damaged(source: object, detail: object) -> EnvmapError:
+    """The error to raise for a file that cannot be what it should."""
     cause = " ".join(str(detail).split()).rstrip(".")
     return EnvmapError(f"{source} is damaged or cut off ({cause}). Copy it or make it again.")
 
@@ -140,14 +148,17 @@ def write_json(path: Path, content: object) -> None:
 
 
 def write_record(path: Path, file_format: str, record: object) -> None:
+    """A dataclass as JSON, stamped with its format and version."""
     write_json(path, _stamp(file_format) | plain(record))
 
 
 def read_record(path: Path, file_format: str, shape: type[T]) -> T:
+    """What `write_record` wrote, as the dataclass `shape`."""
     return parse(shape, _open_header(read_text(path), file_format, path), path)
 
 
 def write_tensors(path: Path, file_format: str, arrays: Mapping[str, np.ndarray], **header: object) -> None:
+    """A safetensors file. `header` must fit in JSON, and is stamped with the format and version."""
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     write_bytes(path, safetensors.numpy.save(contiguous, {"envmap": json.dumps(_stamp(file_format) | header)}))
 
@@ -163,6 +174,7 @@ def open_tensors(path: Path, file_format: str) -> tuple[Any, dict[str, Any]]:
 
 
 def read_tensors(path: Path, file_format: str) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """All arrays, and the header less its stamp."""
     file, header = open_tensors(path, file_format)
     try:
         return {name: file.get_tensor(name) for name in file.keys()}, header  # noqa: SIM118

@@ -13,7 +13,8 @@ class Clutter(MiniGridEnv):
         super().__init__(MissionSpace(lambda: "look around"), None, width, height, max_steps, **kwargs)
 
     def _gen_grid(self, width: int, height: int) -> None:
-        self.grid, self.mission = Grid(width, height), "look around"
+        self.grid = Grid(width, height)
+        self.mission = "look around"
         self.grid.wall_rect(0, 0, width, height)
         for _ in range((width - 2) * (height - 2) // 3):
             colour = self._rand_elem(COLOR_NAMES)

@@ -19,7 +19,9 @@ class Leaky(LiveLearner):
         return self.encoder.local_channels, self.encoder.global_channels
 
     def update(self, state: Parts, encoding: Encoding) -> Parts:
-        share, paint, (local, global_) = self.leak.sigmoid(), encoding.placement.paint, encoding.mean
+        share = self.leak.sigmoid()
+        paint = encoding.placement.paint
+        local, global_ = encoding.mean
         covered = paint(torch.ones_like(local))  # [items, cells, channels], 1 under the view
         return Parts(
             state.local.lerp(paint(local), share * covered),

@@ -30,7 +30,8 @@ from envmap.grid.world.paths import actions_to_goal
 from envmap.grid.world.simulator import start_batch
 from envmap.grid.world.worlds import World
 
-TARGET, VALIDATION_LAYOUTS = 0.95, 200
+TARGET = 0.95
+VALIDATION_LAYOUTS = 200
 ROLLOUTS_PER_CHECK = 2
 WORTH_CHECKING = 0.85  # a check costs more than its rollouts while walks fail, so training must first do this well
 
@@ -41,12 +42,11 @@ def layouts(env: str, split: Split, count: int) -> list[Layout]:
 
 
 def success(model: Any, world: World, config: AgentConfig, mapper: envmap.Mapper | None) -> dict[str, float]:
-    valid, state = layouts(world.env_id, "valid", VALIDATION_LAYOUTS), None
-    policy_inputs, envs, bank = (
-        PolicyInputs(config, len(valid), world.size, mapper),
-        np.arange(len(valid)),
-        Bank.of(valid),
-    )
+    valid = layouts(world.env_id, "valid", VALIDATION_LAYOUTS)
+    state = None
+    policy_inputs = PolicyInputs(config, len(valid), world.size, mapper)
+    envs = np.arange(len(valid))
+    bank = Bank.of(valid)
 
     def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
         nonlocal state
@@ -61,10 +61,12 @@ def success(model: Any, world: World, config: AgentConfig, mapper: envmap.Mapper
 
 
 def run(own: envmap.Mapper, arm: str, seed: int, window: int, budget: int) -> dict[str, Any]:
-    world, mapper = network_of(own).manifest.world, own if arm == "belief" else None
+    world = network_of(own).manifest.world
+    mapper = own if arm == "belief" else None
     config = override(AgentConfig(seed=seed, window=window), input="view" if arm == "recurrent" else arm)
     bank = Bank.of(layouts(world.env_id, "train", config.layouts))
-    envs, settings = RoleVecEnv(world, bank, config, mapper), ppo_settings(config)
+    envs = RoleVecEnv(world, bank, config, mapper)
+    settings = ppo_settings(config)
     if arm == "recurrent":
         from sb3_contrib import RecurrentPPO
 
@@ -75,7 +77,8 @@ def run(own: envmap.Mapper, arm: str, seed: int, window: int, budget: int) -> di
     reached: dict[str, int] = {}
 
     def check() -> None:
-        step, trained = model.num_timesteps, np.mean(model.ep_success_buffer or [0])
+        step = model.num_timesteps
+        trained = np.mean(model.ep_success_buffer or [0])
         if step % (ROLLOUTS_PER_CHECK * config.envs * config.rollout_steps) == 0 and trained >= WORTH_CHECKING:
             for name, share in success(model, world, config, mapper).items():
                 if share >= TARGET:

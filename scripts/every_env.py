@@ -31,12 +31,15 @@ def stock_can_make(env_id: str) -> bool:
 
 def cells_in_view(mapper: envmap.Mapper, env_id: str) -> np.ndarray:
     """Over all steps: how many cells were in view, and how many of them the map and the decoder alone got right."""
-    env, counts = envmap.MapWrapper(gym.make(env_id), mapper), np.zeros(3, int)
-    world, ended = env.unwrapped, True
+    env = envmap.MapWrapper(gym.make(env_id), mapper)
+    counts = np.zeros(3, int)
+    world = env.unwrapped
+    ended = True
     env.action_space.seed(0)
     for step in range(STEPS + 1):
         if ended:
-            (obs, info), ended = env.reset(seed=step), False
+            obs, info = env.reset(seed=step)
+            ended = False
         else:
             obs, _, terminated, truncated, info = env.step(env.action_space.sample())
             ended = terminated or truncated

@@ -46,7 +46,8 @@ def make_images(root: Path) -> None:
 def run(command: str, out: Path, patience: float | None) -> float | None:
     """The seconds from its first write to its end; None if it was killed `patience` seconds after that write."""
     arguments = [sys.executable, "-m", "envmap", *command.split(), "--device", "cpu", "--out", out.name, "--resume"]
-    before, environment = changed_at(out), os.environ | {INTERVAL_VARIABLE: "0", "ENVMAP_CACHE": str(out.parent)}
+    before = changed_at(out)
+    environment = os.environ | {INTERVAL_VARIABLE: "0", "ENVMAP_CACHE": str(out.parent)}
     with tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen(arguments, cwd=out.parent, env=environment, stdout=log, stderr=log, process_group=0)
         while changed_at(out) == before and process.poll() is None:  # a kill during imports would test nothing
@@ -94,12 +95,17 @@ def tensors(folder: Path) -> dict[tuple[Path, str], bytes]:
 
 
 def torment(name: str, kills: int, root: Path, rng: np.random.Generator) -> str:
-    whole, left, runs, opened = root / f"{name}-whole", kills, 0, 0
+    whole = root / f"{name}-whole"
+    left = kills
+    runs = 0
+    opened = 0
     seconds = run(COMMANDS[name], whole, None) or 0
     while left:
-        out, runs = root / f"{name}-{runs}", runs + 1
+        out = root / f"{name}-{runs}"
+        runs = runs + 1
         while run(COMMANDS[name], out, rng.uniform(0, 2 * seconds / KILLS_PER_RUN) if left else None) is None:
-            left, opened = left - 1, opened + open_all(out)
+            left = left - 1
+            opened = opened + open_all(out)
         ours, theirs = tensors(out), tensors(whole)
         if not theirs or ours.keys() != theirs.keys() or (name != "agent" and ours != theirs):
             sys.exit(f"The resumed {name} differs from the unbroken one.")

@@ -23,7 +23,8 @@ def resident_bytes(pid: int | str) -> int:
 
 
 def main(command: list[str]) -> int:
-    started, peak = time.monotonic(), 0
+    started = time.monotonic()
+    peak = 0
     with subprocess.Popen(command) as process:
         while process.poll() is None:
             peak = max(peak, resident_bytes(process.pid))

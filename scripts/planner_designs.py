@@ -28,7 +28,8 @@ DESIGNS = {
 def main(models: list[str]) -> None:
     torch.set_num_threads(1)
     for model in models:
-        mapper, config = envmap.load(model, "cpu"), ExploreConfig()
+        mapper = envmap.load(model, "cpu")
+        config = ExploreConfig()
         scene = Scene.of(mapper, None, None)
         layouts = draw_layouts(scene.world, "valid", config.episodes, rng_for("planner designs"))
         frontier, _ = score_explorer(FrontierAgent(), scene, layouts, config)

@@ -25,7 +25,9 @@ from envmap.workflows.maps.train import train
 
 ROOT = Path(__file__).resolve().parent.parent
 WORK = ROOT / "runs/ship"
-FOUR_ROOMS, DOOR_KEY, MULTI_ROOM = "MiniGrid-FourRooms-v0", "MiniGrid-DoorKey-8x8-v0", "MiniGrid-MultiRoom-N4-S5-v1"
+FOUR_ROOMS = "MiniGrid-FourRooms-v0"
+DOOR_KEY = "MiniGrid-DoorKey-8x8-v0"
+MULTI_ROOM = "MiniGrid-MultiRoom-N4-S5-v1"
 MIX = [
     DEFAULT_ENV,
     "examples.clutter:Clutter-v0",  # for every kind of cell

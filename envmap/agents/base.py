@@ -14,6 +14,8 @@ from envmap.grid.world.worlds import World
 
 
 class Agent(ABC):
+    """Anything that walks. It acts for a whole batch of envs at once."""
+
     name: str
     needs_stock = False  # whether it reads stock envs, so that the batched simulator will not do
 
@@ -27,6 +29,7 @@ class Agent(ABC):
     def walk(
         self, world: World, layouts: Sequence[Layout], rng: np.random.Generator, limit: int | None = None
     ) -> list[Walk]:
+        """One walk in each layout, of at most `limit` steps."""
         batch = start_batch(world, Bank.of(layouts), stock=self.needs_stock)
         return record_walks(batch, layouts, self.start(batch, rng), limit)
 

@@ -22,10 +22,13 @@ EnvPolicy = Callable[[], Any]
 
 
 class ExternalAgent(Agent):
+    """Acts env by env: `policy_for(env)` is called once for each walk."""
+
     needs_stock = True
 
     def __init__(self, name: str, policy_for: Callable[[MiniGridEnv], EnvPolicy]) -> None:
-        self.name, self.policy_for = name, policy_for
+        self.name = name
+        self.policy_for = policy_for
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
         assert isinstance(batch, StockBatch)
@@ -64,6 +67,7 @@ def python_agent(name: str, policy: Any) -> ExternalAgent:
 
 
 def zip_agent(path: Path, allow_pickle: bool) -> ExternalAgent:
+    """The policy in a file that an SB3 model's `save` wrote."""
     require(path.is_file(), f"Cannot read {path}: there is no such file. Check the path.")
     require(
         allow_pickle,
@@ -92,7 +96,8 @@ def _sb3_policy(name: str, model: Any, env: MiniGridEnv) -> EnvPolicy:
         f"{name} takes observations of shape {model.observation_space.shape}, which this env does not give under "
         f"{KNOWN_WRAPPERS}. Check --env, or wrap the model in a my_package.module:policy.",
     )
-    observe, state = observer(env, stacks[0]), None
+    observe = observer(env, stacks[0])
+    state = None
 
     def act() -> Any:
         nonlocal state  # of a recurrent policy

@@ -61,6 +61,7 @@ def agent_with_mapper(agent: Agent, world: World, mapper: Mapper, until_errors: 
 
 
 def shipped_agents() -> dict[str, AgentManifest]:
+    """Their manifests, by name."""
     return {
         name: storage.read_record(at / "agent.json", "agent", AgentManifest) for name, at in shipped("agent").items()
     }

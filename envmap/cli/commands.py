@@ -27,6 +27,7 @@ def switch(name: str, help: str, default: bool | None = False) -> Parameter:
 
 
 def argument(name: str, annotation: Any, metavar: str, help: str) -> Parameter:
+    """A parameter that is given by position."""
     return Parameter(
         name, Parameter.KEYWORD_ONLY, annotation=Annotated[annotation, Argument(metavar=metavar, help=help)]
     )

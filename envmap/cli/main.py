@@ -41,6 +41,7 @@ def top_level_options(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Always exits: with 0, with 2 on bad input, or with 130 when stopped."""
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
         sys.exit(app(arguments or ["--help"], prog_name="envmap", standalone_mode=False))

@@ -45,6 +45,8 @@ def outline(result: dict[str, Any], indent: str = "") -> Iterator[str]:
 
 
 def catalogue_lines(catalogue: dict[str, Any]) -> Iterator[str]:
+    """`envmap list`, with each entry on one line."""
+
     def abilities(learner: dict[str, bool]) -> str:
         return "maps live and merges" if learner["merges"] else "maps live" if learner["maps"] else "recognition only"
 

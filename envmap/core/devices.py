@@ -39,6 +39,7 @@ def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
 
 @cache
 def has_fast_bfloat16(device: torch.device) -> bool:
+    """True from NVIDIA's Ampere on."""
     return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
 
 

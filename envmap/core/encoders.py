@@ -40,7 +40,9 @@ class Encoder(nn.Module):
 
     def __init__(self, local_channels: int, global_channels: int, precisions: bool) -> None:
         super().__init__()
-        self.local_channels, self.global_channels, self.precisions = (local_channels, global_channels, precisions)
+        self.local_channels = local_channels
+        self.global_channels = global_channels
+        self.precisions = precisions
 
     def canvas_cells(self, cells: int) -> int:
         """Of the local part, for views that lie on a canvas of `cells`."""
@@ -74,13 +76,16 @@ class PlacedEncoder(Encoder):
         self, stem: nn.Module, global_net: nn.Module, local_channels: int, global_channels: int, precisions: bool
     ) -> None:
         super().__init__(local_channels, global_channels, precisions)
-        self.stem, self.global_net = stem, global_net
+        self.stem = stem
+        self.global_net = global_net
 
     def forward(self, views: Views) -> Encoding:
         local, features = self.stem(views)
-        global_, placement = self.global_net(features, views), views.placement
+        global_ = self.global_net(features, views)
+        placement = views.placement
         if views.current is not None:
-            local, placement = local[views.current], placement.only(views.current)
+            local = local[views.current]
+            placement = placement.only(views.current)
         return self._encoding(local, global_, placement)
 
 
@@ -94,6 +99,7 @@ class CanvasMlp(nn.Module):
         self.layers = _global_head(cells * features + pose_features, hidden, channels, precisions)
 
     def forward(self, features: Tensor, views: Views) -> Tensor:
+        """[placed, features] -> [views, outputs]."""
         return self.layers(torch.cat([views.placement.paint(features).flatten(1), views.poses], dim=1))
 
 
@@ -108,6 +114,7 @@ class PatchConv(nn.Module):
         self.layers = _global_head(self.CHANNELS + pose_features, hidden, channels, precisions)
 
     def forward(self, features: Tensor, views: Views) -> Tensor:
+        """[placed, features] -> [views, outputs]."""
         patches = features.new_zeros(views.patches.numel(), features.shape[1])
         patches = patches.index_copy(0, views.placement.source, features).unflatten(0, views.patches.shape)
         pooled = nn.functional.silu(self.conv(patches.permute(0, 3, 1, 2))).mean(dim=(2, 3))

@@ -18,7 +18,8 @@ ArrayFunction = Callable[..., Sequence[np.ndarray]]
 class _Bound(nn.Module):
     def __init__(self, function: Callable[..., Sequence[Tensor]], owner: nn.Module) -> None:
         super().__init__()
-        self.function, self.owner = function, owner
+        self.function = function
+        self.owner = owner
 
     def forward(self, *tensors: Tensor) -> Sequence[Tensor]:
         return self.function(*tensors)
@@ -61,5 +62,6 @@ def _session(graph: bytes) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
     return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])

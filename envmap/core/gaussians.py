@@ -15,6 +15,8 @@ LOG_2PI = math.log(2 * math.pi)
 
 
 class Gaussian(NamedTuple):
+    """Diagonal: both tensors broadcast to one shape."""
+
     mean: Tensor
     precision: Tensor
 

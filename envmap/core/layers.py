@@ -27,7 +27,8 @@ class LineMlp(nn.Module):
 
     def __init__(self, lines: int, inputs: int, hidden: int, outputs: int, reach: int) -> None:
         super().__init__()
-        self.lines, self.reach = lines, reach
+        self.lines = lines
+        self.reach = reach
         self.layers = mlp((2 * reach + 1) * inputs, hidden, outputs)
         self.position = nn.Parameter(torch.zeros(lines, hidden))
 

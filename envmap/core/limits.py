@@ -15,7 +15,8 @@ class SizeLimit(TorchFunctionMode):
 
     def __init__(self, numbers: int, error: Exception) -> None:
         super().__init__()
-        self.left, self.error = numbers, error
+        self.left = numbers
+        self.error = error
 
     def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function in _FACTORIES and args:

@@ -37,6 +37,7 @@ class Placement:
         return Placement(self.view[:0], self.source[:0], self.cell[:0], self.views, 0)
 
     def only(self, rows: Tensor) -> "Placement":
+        """The same views, with only these of the placed cells."""
         return Placement(self.view[rows], self.source[rows], self.cell[rows], self.views, self.cells)
 
     def paint(self, values: Tensor, canvas_of_view: Tensor | None = None, canvases: int | None = None) -> Tensor:

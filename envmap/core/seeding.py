@@ -29,7 +29,8 @@ def borrowed_generators(accelerators: bool = False) -> Iterator[None]:
 
     Reading a GPU's generator starts that GPU, so ask for `accelerators` only if the block may seed them.
     """
-    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()  # noqa: NPY002
     backend = "mps" if torch.backends.mps.is_available() else "cuda"
     devices = range(1 if backend == "mps" else torch.cuda.device_count()) if accelerators else ()
     try:

@@ -13,9 +13,11 @@ TEST_EPISODES = 600
 LARGEST_SIDE = 1024
 
 CROP = 14  # pixels a side
-SUPPORT_CROPS, QUERY_CROPS = 18, 2
-MOST_CLASSES, IMAGES_PER_CLASS = 5, 5  # in a partial episode
-FEWEST_WAYS = 5  # in a standard one, as in Meta-Dataset
+SUPPORT_CROPS = 18
+QUERY_CROPS = 2
+MOST_CLASSES = 5  # in a partial episode
+IMAGES_PER_CLASS = 5
+FEWEST_WAYS = 5  # in a standard episode, as in Meta-Dataset
 
 SourceName = Literal["aircraft", "birds", "flowers", "fungi", "omniglot", "textures", "folder"]
 TaskName = Literal["partial", "standard"]
@@ -25,6 +27,8 @@ Crops = Literal["random", "disjoint"]
 
 @dataclass(frozen=True)
 class DataConfig:
+    """Which images, and how their classes are split."""
+
     source: SourceName
     data: str  # a folder or an archive
     splits: str | None = None  # the folder of Meta-Dataset's split files
@@ -37,6 +41,8 @@ class DataConfig:
 
 @dataclass(frozen=True)
 class EpisodeConfig:
+    """What an episode asks."""
+
     task: TaskName
     side: int  # of the square that images are squashed to
     crops: Crops = "random"
@@ -63,15 +69,19 @@ class EpisodeConfig:
 
     @property
     def partial(self) -> bool:
+        """Whether views are crops, and not whole images."""
         return self.task == "partial"
 
     @staticmethod
     def usual_side(task: TaskName, source: SourceName) -> int:
+        """Meta-Dataset's for whole images, and the POEM paper's for crops."""
         return 126 if task == "standard" else 28 if source == "omniglot" else 84
 
 
 @dataclass(frozen=True)
 class ImageNetworkConfig:
+    """Which network reads the views, and its sizes."""
+
     encoder: EncoderName = "placed"
     backbone: str = SMALL_BACKBONE  # or a timm name
     frozen: bool = False
@@ -101,6 +111,7 @@ class ImageNetworkConfig:
 
     @classmethod
     def for_preset(cls, preset: Preset | None) -> "ImageNetworkConfig":
+        """The defaults under this preset, or ours without one."""
         if preset is None:
             return cls()
         return cls("appended", PRETRAINED_BACKBONE, input_side=224, preset=preset, head_width=512)
@@ -108,6 +119,8 @@ class ImageNetworkConfig:
 
 @dataclass(frozen=True)
 class FewShotConfig:
+    """An image run's whole recipe."""
+
     data: DataConfig
     episodes: EpisodeConfig
     network: ImageNetworkConfig = field(default_factory=ImageNetworkConfig)
@@ -124,6 +137,7 @@ class FewShotConfig:
 
 
 def usual_schedule(episodes: EpisodeConfig, network: ImageNetworkConfig) -> Schedule:
+    """The default: gentle on pretrained weights, and longer for the harder tasks."""
     if network.preset:
         return Schedule(25_000, 2e-5, warmup_steps=0, weight_decay=1e-5, max_gradient_norm=1e9)
     if network.pretrained and not network.frozen:

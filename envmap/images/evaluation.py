@@ -33,6 +33,8 @@ class EpisodeScores(Scores):
 
 @dataclass(frozen=True)
 class EvalEpisodes:
+    """The first `episodes` that a seed draws from a pool."""
+
     pool: Pool
     config: EpisodeConfig
     split: Split
@@ -40,12 +42,14 @@ class EvalEpisodes:
     seed: int = 0
 
     def tasks(self, maker: TaskMaker) -> Iterator[tuple[ImageEpisode, Task]]:
+        """Each episode with its tensors. They are the same at every call."""
         for number in range(self.episodes):
             rng = rng_for(self.seed, self.split, number)
             episode = sample_episode(self.pool, self.config, rng)
             yield episode, maker(episode, rng)
 
     def score(self, answer: Predictor, maker: TaskMaker, label: str | None = None) -> EpisodeScores:
+        """Shows progress if given a `label`."""
         accuracies = []
         with progress(label and f"scoring {label}", self.episodes) as report:
             for _, task in self.tasks(maker):
@@ -55,16 +59,19 @@ class EvalEpisodes:
 
 
 def predictor_of(learner: Learner) -> Predictor:
+    """Infers and predicts, without gradients."""
     return torch.no_grad()(lambda task: learner.predict(learner.infer(task.support), task.queries))
 
 
 def chance(task: Task) -> Tensor:
+    """Equal logits, which score as a fair draw."""
     return torch.zeros(len(task.queries), task.support.ways)
 
 
 def nearest_mean(task: Task) -> Tensor:
     """For views that are frozen features: at unit length, by the distance to each class's mean."""
-    support, features = task.support, normalize(task.support.views.patches, dim=1)
+    support = task.support
+    features = normalize(task.support.views.patches, dim=1)
     means = sum_rows(features, support.item, support.ways) / support.item.bincount()[:, None]
     return NEAREST_MEAN_SCALE * (2 * normalize(task.queries.patches, dim=1) @ means.T - means.square().sum(dim=1))
 

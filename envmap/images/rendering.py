@@ -15,16 +15,21 @@ from envmap.images.tasks.samplers import ImageEpisode
 from envmap.learners.poem import Poem
 from envmap.reports.layout import FAINT, HEAT, PAPER, labelled, page, row, stack, text
 
-WAYS_SHOWN, SHOTS_SHOWN, QUERIES_SHOWN = 6, 4, 4
+WAYS_SHOWN = 6
+SHOTS_SHOWN = 4
+QUERIES_SHOWN = 4
 SIDE = 126
-RIGHT, WRONG = (90, 210, 120), (255, 70, 200)
+RIGHT = (90, 210, 120)
+WRONG = (255, 70, 200)
 
 
 @torch.no_grad()
 def episode_picture(
     network: ImageNetwork, episode: ImageEpisode, task: Task, pixels: Rows, heading: str
 ) -> Image.Image:
-    learner, ways = network.learner, len(episode.names)
+    """A row for each of the first ways: its support, its precisions, and some of its queries."""
+    learner = network.learner
+    ways = len(episode.names)
     posterior = learner.infer(task.support)
     probabilities = learner.predict(posterior, task.queries).softmax(dim=1).cpu().numpy()
     precisions = _precisions(network, posterior) if isinstance(learner, Poem) else None
@@ -43,7 +48,8 @@ def episode_picture(
     rows = []
     for way in range(min(ways, WAYS_SHOWN)):
         own = np.flatnonzero(episode.labels == way)
-        support, queries = own[own < episode.support], own[own >= episode.support]
+        support = own[own < episode.support]
+        queries = own[own >= episode.support]
         if crops is None:
             shown = [view(number) for number in support[:SHOTS_SHOWN]]
             shown += [Image.new("RGB", (SIDE, SIDE), PAPER)] * (SHOTS_SHOWN - len(shown))

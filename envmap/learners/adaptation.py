@@ -23,6 +23,7 @@ class AdaptingLearner(Learner):
     why_no_map = "its posterior is a classifier over several mazes, not a summary of one walk"
 
     def initial_weights(self, support: Support) -> Weights:
+        """A classifier of zeros [ways, features], and the encoder's weights if they adapt."""
         encoder = self.encoder
         features = (
             encoder.canvas_cells(support.views.placement.cells) * encoder.local_channels + encoder.global_channels
@@ -33,7 +34,8 @@ class AdaptingLearner(Learner):
     def features(self, weights: Weights, views: Views) -> Tensor:
         """[views, features]: the local part where it lies on the canvas, then the global part."""
         encoding = functional_call(self.encoder, {k: w for k, w in weights.items() if k != HEAD}, (views,))
-        (local, global_), placement = encoding.mean, encoding.placement
+        local, global_ = encoding.mean
+        placement = encoding.placement
         # Scaled before painting, since a canvas is far larger than a view.
         squares = placement.total(local.square()).sum(dim=1, keepdim=True) + global_.square().sum(dim=1, keepdim=True)
         scale = LOGIT_SCALE * squares.clamp(min=1e-24).rsqrt()

@@ -86,7 +86,9 @@ class LiveLearner(Learner):
         return self.predict(state, queries)
 
     def prior(self, items: int, cells: int) -> Parts:
-        (local, global_), like = self.state_channels(), next(self.parameters())
+        """The states before any view, on a canvas of `cells`."""
+        local, global_ = self.state_channels()
+        like = next(self.parameters())
         return Parts(like.new_zeros(items, self.encoder.canvas_cells(cells), local), like.new_zeros(items, global_))
 
     def infer(self, support: Support) -> Parts:
@@ -120,6 +122,7 @@ class PoolingLearner(LiveLearner):
         return Parts(encoding.placement.paint_onto(state.local, local), state.global_ + global_)
 
     def unroll(self, support: Support) -> Parts:
-        ways, stages = support.ways, support.stages
+        ways = support.ways
+        stages = support.stages
         gains = self.pool(support.views, support.item * stages + support.stage, ways * stages, support.revisits)
         return gains.map(lambda gain: gain.unflatten(0, (ways, stages)).cumsum(dim=1))

@@ -8,7 +8,8 @@ from envmap.core.placement import Parts
 from envmap.core.tasks import Views
 from envmap.learners.base import PoolingLearner
 
-LOCAL_HIDDEN, GLOBAL_HIDDEN = 8, 128
+LOCAL_HIDDEN = 8
+GLOBAL_HIDDEN = 128
 
 
 class PairMlp(nn.Module):
@@ -16,7 +17,8 @@ class PairMlp(nn.Module):
 
     def __init__(self, channels: int, hidden: int) -> None:
         super().__init__()
-        self.of_summary, self.of_query = (nn.Linear(channels + 1, hidden), nn.Linear(channels, hidden, bias=False))
+        self.of_summary = nn.Linear(channels + 1, hidden)
+        self.of_query = nn.Linear(channels, hidden, bias=False)
         self.output = nn.Linear(hidden, 1, bias=False)
 
     def forward(self, of_summary: Tensor, queries: Tensor) -> Tensor:
@@ -33,7 +35,8 @@ class Cnp(PoolingLearner):
         self.global_ = PairMlp(encoder.global_channels, GLOBAL_HIDDEN)
 
     def predict(self, posterior: Parts, queries: Views) -> Tensor:
-        summary, query = self.summary(posterior), self.encoder(queries)
+        summary = self.summary(posterior)
+        query = self.encoder(queries)
         under_query = query.placement.read(self.local.of_summary(summary.local)).transpose(1, 2)
         local = query.placement.total(self.local(under_query, query.mean.local))
         return local + self.global_(self.global_.of_summary(summary.global_)[None], query.mean.global_)

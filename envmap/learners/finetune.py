@@ -18,7 +18,8 @@ class Finetune(AdaptingLearner):
 
     def infer(self, support: Support) -> Weights:
         weights = self.initial_weights(support)
-        features, head = self.features(weights, support.views).detach(), weights[HEAD].requires_grad_()
+        features = self.features(weights, support.views).detach()
+        head = weights[HEAD].requires_grad_()
         optimizer = torch.optim.Adam([head], lr=self.inner_rate)
         with torch.enable_grad():
             for _ in range(self.inner_steps):

@@ -37,13 +37,15 @@ class Recurrence(nn.Module):
             order, batch_sizes = _packing(sequence, sequences)
             packed = self.gru(PackedSequence(inputs[order], batch_sizes))[0].data
             outputs = torch.cat([outputs, _flagged(packed)])
-            sequence, stage = sequence[order], stage[order]
+            sequence = sequence[order]
+            stage = stage[order]
         rows = torch.arange(1, len(outputs), device=inputs.device)
         last = rows.new_zeros(sequences * stages).scatter_reduce(0, sequence * stages + stage, rows, "amax")
         last = last.view(sequences, stages).cummax(dim=1).values
         return outputs.index_select(0, last.flatten()).view(sequences, stages, outputs.shape[1])
 
     def prototype(self, states: Tensor) -> Tensor:
+        """[..., hidden + 1] -> [..., channels + 1], keeping the flag."""
         return torch.cat([self.readout(states[..., :-1]), states[..., -1:]], dim=-1)
 
 
@@ -68,7 +70,8 @@ class Gru(LiveLearner):
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__(encoder)
-        self.local, self.global_ = Recurrence(encoder.local_channels), Recurrence(encoder.global_channels)
+        self.local = Recurrence(encoder.local_channels)
+        self.global_ = Recurrence(encoder.global_channels)
         self.local.requires_grad_(encoder.placed)
         self.nearness = PrototypeScore(encoder.global_channels)
 
@@ -84,8 +87,11 @@ class Gru(LiveLearner):
         return Parts(local, global_)
 
     def unroll(self, support: Support) -> Parts:
-        encoding, ways, stages = self.encoder(support.views), support.ways, support.stages
-        view, cells = encoding.placement.view, encoding.placement.cells
+        encoding = self.encoder(support.views)
+        ways = support.ways
+        stages = support.stages
+        view = encoding.placement.view
+        cells = encoding.placement.cells
         cell_of_item = support.item[view] * cells + encoding.placement.cell
         local = self.local.scan(encoding.mean.local, cell_of_item, support.stage[view], ways * cells, stages)
         global_ = self.global_.scan(encoding.mean.global_, support.item, support.stage, ways, stages)

@@ -24,7 +24,8 @@ class Maml(AdaptingLearner):
         self.log_rates = nn.Parameter(torch.tensor([head_rate, 0.01]).log())  # of the classifier, of the encoder
 
     def infer(self, support: Support) -> Weights:
-        weights, (head_rate, encoder_rate) = self.initial_weights(support), self.log_rates.exp()
+        weights = self.initial_weights(support)
+        head_rate, encoder_rate = self.log_rates.exp()
 
         # The first step moves the classifier alone, so it needs no pass back through the encoder.
         features = self.features(weights, support.views)

@@ -26,9 +26,12 @@ class Poem(PoolingLearner):
         return 2 * self.encoder.local_channels, 2 * self.encoder.global_channels
 
     def evidence(self, encoding: Encoding) -> Parts:
+        """Each expert's natural parameters."""
         return encoding.mean.map(lambda mean, precision: natural(Gaussian(mean, precision)), encoding.precision)
 
     def summary(self, state: Parts) -> Parts:
+        """The belief's means, then its log-precisions."""
+
         def mean_and_log_precision(total: Tensor) -> Tensor:
             belief = from_natural(total, self.prior_precision)
             return torch.cat([belief.mean, belief.precision.log()], dim=-1)
@@ -36,6 +39,7 @@ class Poem(PoolingLearner):
         return state.map(mean_and_log_precision)
 
     def predict(self, posterior: Parts, queries: Views) -> Tensor:
+        """[queries, ways]: the `agreement` of each query's expert with each belief."""
         return torch.add(*self.agreements(posterior, queries))
 
     def agreements(self, posterior: Parts, queries: Views) -> Parts:
@@ -81,6 +85,7 @@ class PaperPoem(Poem):
         return state.map(lambda total: from_natural(total, _ALMOST_FLAT).mean)
 
     def predict(self, posterior: Parts, queries: Views) -> Tensor:
+        """[queries, ways]: equation 4, without a prior."""
         query = self.encoder(queries)
         expert = Gaussian(query.mean.global_[:, None], query.precision.global_[:, None])
         return log_predictive(from_natural(posterior.global_, _ALMOST_FLAT), expert).sum(dim=2)
@@ -92,6 +97,7 @@ def precision_spread(learner: Learner, batches: Sequence[Views]) -> dict[str, fl
     if not learner.uses_precisions:
         return {}
     experts = [learner.encoder(views) for views in batches]
-    precisions, means = torch.cat([e.precision.global_ for e in experts]), torch.cat([e.mean.global_ for e in experts])
+    precisions = torch.cat([e.precision.global_ for e in experts])
+    means = torch.cat([e.mean.global_ for e in experts])
     ratio = precisions.var() / means.var()
     return {"precision_variance_ratio": ratio.item()} if ratio.isfinite() else {}

@@ -33,4 +33,5 @@ class PrototypeScore(nn.Module):
         return -local - overall * squared_distances(query.mean.global_, prototypes.global_[:, :-1])
 
     def fix_temperatures(self) -> None:
+        """All at 1 for good, which leaves the plain squared distance."""
         self.log_weights.requires_grad_(False).zero_()

@@ -25,7 +25,7 @@ LEARNERS: dict[str, type[Learner]] = {
     "finetune": Finetune,
 }
 
-# What `--preset paper` swaps in. Other learners have no form in that paper's map experiment.
+# What `--preset paper` swaps in. Other learners have no variant in that paper's map experiment.
 PAPER_VARIANTS: dict[type[Learner], type[Learner]] = {Poem: PaperPoem, ProtoNet: PaperProtoNet, Gru: PaperGru}
 # POEM gains the learned weights that ProtoNet and the GRU always have.
 CONV_VARIANTS: dict[type[Learner], type[Learner]] = {Poem: AnyGridPoem}
@@ -35,6 +35,7 @@ LearnerName = str | type[Learner]
 
 
 def is_external(name: str) -> bool:
+    """Whether a learner's name is `module:Class`, and not one of ours."""
     return ":" in name
 
 

@@ -13,7 +13,8 @@ from envmap.core.placement import Parts
 from envmap.core.tasks import Task, Views
 from envmap.learners.base import PoolingLearner
 
-LOCAL_HIDDEN, GLOBAL_HIDDEN = 16, 128
+LOCAL_HIDDEN = 16
+GLOBAL_HIDDEN = 128
 INITIAL_LOG_VARIANCE = -4.0  # so that sampling does not drown the first gradients
 
 
@@ -42,9 +43,11 @@ class Versa(PoolingLearner):
 
     def logit_moments(self, state: Parts, views: Views) -> tuple[Tensor, Tensor]:
         """Local reparameterisation: under Gaussian weights each logit is Gaussian. Both [views, ways]."""
-        encoding, (mean, variance) = self.encoder(views), self.weights(state)
+        encoding = self.encoder(views)
+        mean, variance = self.weights(state)
         scaled = Parts(encoding.mean.local, encoding.mean.global_ / math.sqrt(self.encoder.global_channels))
-        features, placement = scaled.map(lambda part: pad(part, (0, 1), value=1.0)), encoding.placement
+        features = scaled.map(lambda part: pad(part, (0, 1), value=1.0))
+        placement = encoding.placement
 
         def dot(weights: Parts, inputs: Parts) -> Tensor:
             per_cell = (placement.read(weights.local) * inputs.local[..., None]).sum(dim=1)
@@ -66,6 +69,7 @@ class Versa(PoolingLearner):
         return self.sampled_log_probabilities(posterior, queries).logsumexp(dim=0) - math.log(self.samples)
 
     def score(self, state: Parts, queries: Views) -> Tensor:
+        """The logits' means, which no softmax has normalised."""
         return self.logit_moments(state, queries)[0]
 
 

@@ -8,6 +8,8 @@ from scipy.special import stdtrit
 
 
 class Metric(TypedDict):
+    """A mean with its interval."""
+
     mean: float | None  # None where nothing could be counted
     ci95: float | None  # a half-width by Student's t; None from a single value
     n: int
@@ -15,6 +17,7 @@ class Metric(TypedDict):
 
 
 def half_width(values: np.ndarray) -> float | None:
+    """Of the 95% interval of the mean of `values` [n], by Student's t; None for fewer than two."""
     if len(values) < 2:
         return None
     return float(stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values)))

@@ -11,8 +11,11 @@ from PIL import Image, ImageDraw, ImageFont
 
 from envmap import storage
 
-PAPER, INK, FAINT = (18, 18, 22), (240, 240, 240), (165, 165, 175)
-GAP, LINE = 14, 24  # pixels between panels, and per line of text
+PAPER = (18, 18, 22)
+INK = (240, 240, 240)
+FAINT = (165, 165, 175)
+GAP = 14  # pixels between panels
+LINE = 24  # pixels per line of text
 HEAT = (colormaps["inferno"](np.linspace(0, 0.9, 32))[:, :3] * 255).astype(np.uint8)
 
 
@@ -22,6 +25,7 @@ def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 
 
 def text(words: str, size: int = 16, colour: tuple[int, int, int] = INK) -> Image.Image:
+    """One line, as wide as its words."""
     image = Image.new("RGB", (int(_font(size).getlength(words)) + 1, LINE), PAPER)
     ImageDraw.Draw(image).text((0, 2), words, colour, _font(size))
     return image
@@ -34,16 +38,19 @@ def labelled(panel: Image.Image, title: str, caption: str = "") -> Image.Image:
 
 
 def row(images: Sequence[Image.Image], gap: int = GAP) -> Image.Image:
+    """Left to right, aligned at the top."""
     return _join(images, 0, gap)
 
 
 def stack(images: Sequence[Image.Image], gap: int = GAP) -> Image.Image:
+    """Top to bottom, aligned at the left."""
     return _join(images, 1, gap)
 
 
 def page(heading: str, body: Image.Image, corner: str = "") -> Image.Image:
     """`body` under a heading, inside a margin, with `corner` at the top right."""
-    title, note = text(heading, 15, FAINT), text(corner)
+    title = text(heading, 15, FAINT)
+    note = text(corner)
     width = max(body.width, title.width + (6 * LINE if corner else 0))
     image = Image.new("RGB", (width + 2 * GAP, body.height + LINE + 2 * GAP), PAPER)
     image.paste(title, (GAP, GAP // 2 + 2))
@@ -53,13 +60,15 @@ def page(heading: str, body: Image.Image, corner: str = "") -> Image.Image:
 
 
 def with_footer(picture: Image.Image, words: str) -> Image.Image:
+    """With a line of small text beneath."""
     return stack([picture, row([text(""), text(words, 13)], GAP - 1)], gap=0)
 
 
 def _join(images: Sequence[Image.Image], axis: int, gap: int) -> Image.Image:
     along = sum(image.size[axis] + gap for image in images) - gap
     across = max(image.size[1 - axis] for image in images)
-    joined, offset = Image.new("RGB", (across, along) if axis else (along, across), PAPER), 0
+    joined = Image.new("RGB", (across, along) if axis else (along, across), PAPER)
+    offset = 0
     for image in images:
         joined.paste(image, (0, offset) if axis else (offset, 0))
         offset += image.size[axis] + gap

@@ -16,6 +16,8 @@ REFERENCE_STYLES = ("--", ":", "-.")
 
 
 class Series(NamedTuple):
+    """A line through the mean of the runs, in a band from their least to their greatest."""
+
     x: Sequence[float] | np.ndarray
     runs: np.ndarray  # [seeds, len(x)]
 
@@ -28,6 +30,8 @@ class Series(NamedTuple):
 
 @dataclass(frozen=True)
 class Plot:
+    """One pair of axes, with a line for each name."""
+
     x_label: str
     y_label: str
     series: Mapping[str, Series]
@@ -42,7 +46,8 @@ def write_plots(path: Path, plots: Sequence[Plot], learners: Sequence[str], refe
     """Side by side, under one legend. A name keeps its colour from figure to figure; references are grey."""
     styles = {name: {"color": f"C{n}", "marker": "os"[n // 10 % 2], "markersize": 3} for n, name in enumerate(learners)}
     styles |= {name: {"color": "0.3", "linestyle": REFERENCE_STYLES[n % 3]} for n, name in enumerate(references)}
-    figure, handles = Figure(figsize=(4.8 * len(plots) + 1.8, 3.8), layout="constrained"), {}
+    figure = Figure(figsize=(4.8 * len(plots) + 1.8, 3.8), layout="constrained")
+    handles = {}
     for axes, plot in zip(figure.subplots(1, len(plots), squeeze=False)[0], plots, strict=True):
         if plot.diagonal:
             axes.axline((1, 1), slope=1, color="0.8", linewidth=1)

@@ -20,6 +20,7 @@ class Scores:
         return self.arrays
 
     def metrics(self) -> dict[str, Metric]:
+        """Each rate's mean over the tasks."""
         return {name: mean_of(values, self.over) for name, values in self.rates().items()}
 
     def minus(self, other: "Scores") -> dict[str, Metric]:

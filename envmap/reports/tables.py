@@ -11,6 +11,7 @@ _DIGITS = {"calibration": 3, "path_ratio": 3, "map_error": 3, "wrong_cells": 2, 
 
 
 def is_metric(value: object) -> bool:
+    """Whether a part of a result is a mean with its interval."""
     return isinstance(value, dict) and value.keys() == set(METRIC_FIELDS)
 
 
@@ -25,6 +26,7 @@ def format_metric(name: str, metric: Mapping[str, Any] | None, signed: bool = Fa
 
 
 def markdown_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """With its columns aligned, so that it also reads in a terminal."""
     cells = [[" ".join(str(cell).split()).replace("|", "\\|") for cell in row] for row in (header, *rows)]
     widths = [max(len(row[column]) for row in cells) for column in range(len(header))]
     cells.insert(1, ["-" * width for width in widths])
@@ -32,6 +34,7 @@ def markdown_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> s
 
 
 def csv_table(rows: Sequence[Mapping[str, object]]) -> str:
+    """A column for every key of any row. Text is quoted, and never taken for a formula."""
     text = io.StringIO()
     keys = list(dict.fromkeys(key for row in rows for key in row))
     lines: list[Sequence[object]] = [keys, *([row.get(key) for key in keys] for row in rows)]

@@ -42,6 +42,7 @@ class Position:
 
 
 def checkpoint_interval() -> float:
+    """In seconds."""
     given = os.environ.get(INTERVAL_VARIABLE, "")
     require(not given or given.replace(".", "", 1).isdecimal(), f"{INTERVAL_VARIABLE} is {given!r}. Give seconds.")
     return float(given or SECONDS_BETWEEN_CHECKPOINTS)
@@ -53,11 +54,16 @@ class Checkpointer:
     def __init__(
         self, folder: Path, network: nn.Module, optimizer: torch.optim.Optimizer, ranks: Ranks = ALONE
     ) -> None:
-        self.folder, self.path, self.ranks = folder, folder / CHECKPOINT, ranks
-        self.network, self.optimizer, self.interval = network, optimizer, checkpoint_interval()
+        self.folder = folder
+        self.path = folder / CHECKPOINT
+        self.ranks = ranks
+        self.network = network
+        self.optimizer = optimizer
+        self.interval = checkpoint_interval()
         stored = ranks.from_writer(lambda: self.path.exists() and storage.read_tensors(self.path, "checkpoint"))
         self.position = self._restore(*stored) if stored else Position()
-        self.saved_step, self.stop_requested = self.position.step, False
+        self.saved_step = self.position.step
+        self.stop_requested = False
         self.saved_at = self.stamped_at = time.monotonic()
 
     @contextmanager
@@ -124,7 +130,8 @@ class Checkpointer:
         for number, moments in self.optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer/{number}/{name}": tensor for name, tensor in moments.items()}
         storage.write_tensors(self.path, "checkpoint", arrays_of(tensors), **storage.plain(self.position))
-        self.saved_at, self.saved_step = time.monotonic(), self.position.step
+        self.saved_at = time.monotonic()
+        self.saved_step = self.position.step
 
     def _restore(self, arrays: dict[str, np.ndarray], header: dict[str, Any]) -> Position:
         state = self.optimizer.state_dict()

@@ -25,17 +25,22 @@ class _Losses(nn.Module):
 
     def __init__(self, network: nn.Module, objective: Objective) -> None:
         super().__init__()
-        self.network, self.objective = network, objective
+        self.network = network
+        self.objective = objective
 
     def forward(self, step: int) -> dict[str, Tensor]:
         return self.objective(step)
 
 
 class Descent:
+    """AdamW on an objective, under a schedule."""
+
     def __init__(
         self, network: nn.Module, objective: Objective, schedule: Schedule, seed: int, ranks: Ranks = ALONE
     ) -> None:
-        self.schedule, self.seed, self.rank = schedule, seed, ranks.rank
+        self.schedule = schedule
+        self.seed = seed
+        self.rank = ranks.rank
         self.parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self.device = self.parameters[0].device
         self.optimizer = torch.optim.AdamW(self.parameters, weight_decay=schedule.weight_decay, fused=True)
@@ -52,6 +57,7 @@ class Descent:
         return losses
 
     def take(self, step: int) -> dict[str, Tensor]:
+        """Update the weights, and return this rank's losses from before the update."""
         losses = self.find_gradients(step)
         nn.utils.clip_grad_norm_(self.parameters, self.schedule.max_gradient_norm, foreach=True)
         self.optimizer.param_groups[0]["lr"] = learning_rate(self.schedule, step)

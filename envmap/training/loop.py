@@ -29,7 +29,8 @@ def fit(
     ranks: Ranks = ALONE,
 ) -> Position:
     """Train from the folder's checkpoint, if it has one, and leave the last weights there."""
-    descent, validations = Descent(network, objective, schedule, seed, ranks), _validation_steps(schedule)
+    descent = Descent(network, objective, schedule, seed, ranks)
+    validations = _validation_steps(schedule)
     checkpoints = Checkpointer(folder, network, descent.optimizer, ranks)
     position = checkpoints.position
     with (

@@ -20,11 +20,14 @@ LONGEST_WAIT = timedelta(days=7)
 
 @dataclass(frozen=True)
 class Ranks:
+    """This process's number, and how many the job has."""
+
     rank: int = 0
     count: int = 1
 
     @property
     def writes(self) -> bool:
+        """Whether this is the rank that writes files and prints."""
         return self.rank == 0
 
     def gather(self, value: T) -> list[T]:
@@ -46,6 +49,7 @@ ALONE = Ranks()
 
 
 def lost_a_rank(error: BaseException | None) -> bool:
+    """Whether the error came from talking to the other ranks."""
     return isinstance(error, dist.DistError) or (isinstance(error, RuntimeError) and "gloo" in str(error))
 
 

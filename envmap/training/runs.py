@@ -47,11 +47,13 @@ class Summary:
 
     @classmethod
     def of(cls, network: nn.Module, position: Position, metrics: dict[str, Any]) -> "Summary":
+        """It counts only the weights that train."""
         parameters = sum(parameter.numel() for parameter in network.parameters() if parameter.requires_grad)
         return cls(position.step, round(position.seconds, 1), parameters, position.curve, metrics)
 
 
 def manifest_path(folder: Path, run_type: str, finished: bool = True) -> Path:
+    """Where a run's manifest lies once it has `finished`, or until then."""
     return folder / (f"{run_type}.json" if finished else f"{run_type}.plan.json")
 
 
@@ -60,6 +62,7 @@ def is_finished(folder: Path, run_type: str) -> bool:
 
 
 def finished_manifest(folder: Path, run_type: str) -> Path:
+    """Its path. Fails, saying why, unless the folder holds a finished run."""
     if is_finished(folder, run_type):
         return manifest_path(folder, run_type)
     if manifest_path(folder, run_type, finished=False).exists():
@@ -83,6 +86,7 @@ def check_output(folder: Path, run_type: str, resume: bool, force: bool) -> None
 
 
 def check_flags(resume: bool, force: bool) -> None:
+    """Fail if both are given."""
     require(not (resume and force), "--resume and --force contradict each other. Give one of them.")
 
 
@@ -105,7 +109,8 @@ def claim(folder: Path, run_type: str, plan: Any, resume: bool, force: bool, ran
 
     The run is marked finished when the block ends without an exception.
     """
-    planned, finished = manifest_path(folder, run_type, finished=False), manifest_path(folder, run_type)
+    planned = manifest_path(folder, run_type, finished=False)
+    finished = manifest_path(folder, run_type)
 
     def begin() -> bool:
         check_output(folder, run_type, resume, force)  # again, now that nobody else can change it

@@ -19,6 +19,7 @@ Network = TypeVar("Network", bound=nn.Module)
 
 
 def arrays_of(tensors: Mapping[str, torch.Tensor]) -> dict[str, np.ndarray]:
+    """On the CPU, as files hold them."""
     return {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}
 
 
@@ -37,6 +38,7 @@ def rebuilt(build: Callable[[], Network], folder: Path) -> Network:
 
 
 def fill(network: nn.Module, arrays: Mapping[str, np.ndarray], source: Path) -> None:
+    """Load `arrays` as the weights, which must fit exactly. `source` names them for the user."""
     expected = {name: (tuple(t.shape), t.is_floating_point()) for name, t in network.state_dict().items()}
     found = {name: (array.shape, array.dtype.kind == "f") for name, array in arrays.items()}
     if misfits := sorted(expected.items() ^ found.items()):

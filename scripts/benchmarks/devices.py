@@ -30,9 +30,11 @@ def steps_on(device: torch.device, compiled: bool = False) -> Job:
 
 def compiling() -> Figures:
     device = resolve_device("auto")
-    eager, compiled = steps_on(device), steps_on(device, compiled=True)
+    eager = steps_on(device)
+    compiled = steps_on(device, compiled=True)
     with fresh_compiler_cache():
-        first, (plain, fused) = seconds(compiled), in_turns(eager, compiled, rounds=9)
+        first = seconds(compiled)
+        plain, fused = in_turns(eager, compiled, rounds=9)
     return {
         f"{device.type}_step_milliseconds": 1e3 * plain,
         "compiled_speed_up": plain / fused,

@@ -20,7 +20,9 @@ from envmap.workflows.common.settings import Choices
 from envmap.workflows.fewshot.train import train
 from envmap.workflows.fewshot.training import FEWSHOT_SETTINGS, chosen_images, plan_training
 
-IMAGES, PER_CLASS, STEPS = 100_000, 100, 100
+IMAGES = 100_000
+PER_CLASS = 100
+STEPS = 100
 
 
 def make_folder(root: Path, images: int) -> None:
@@ -38,10 +40,13 @@ def episode_share(root: Path, **options: Any) -> float:
     plan = plan_training(choices, images).plan
     config = plan.config
     network = ImageNetwork(plan, Poem, torch.device("cpu"), fresh=True)
-    learner, maker, seconds = network.learner, network.task_maker(images), np.zeros(2)
+    learner = network.learner
+    maker = network.task_maker(images)
+    seconds = np.zeros(2)
     optimizer = torch.optim.AdamW(learner.parameters(), fused=True)
     for step in range(STEPS):
-        started, rng = time.perf_counter(), rng_for(step)
+        started = time.perf_counter()
+        rng = rng_for(step)
         task = maker(sample_episode(images.pools["train"], config.episodes, rng), rng)
         made = time.perf_counter()
         optimizer.zero_grad()
@@ -53,14 +58,16 @@ def episode_share(root: Path, **options: Any) -> float:
 
 def making_episodes() -> Figures:
     with tempfile.TemporaryDirectory() as name:
-        root, os.environ["ENVMAP_CACHE"] = Path(name, "images"), name
+        root = Path(name, "images")
+        os.environ["ENVMAP_CACHE"] = name
         make_folder(root, 20 * PER_CLASS)
         return {f"{crops}_percent": [100 * episode_share(root, crops=crops)] for crops in ("random", "disjoint")}
 
 
 def many_images() -> Figures:
     with tempfile.TemporaryDirectory() as name:
-        root, os.environ["ENVMAP_CACHE"] = Path(name, "images"), name
+        root = Path(name, "images")
+        os.environ["ENVMAP_CACHE"] = name
         make_folder(root, IMAGES)
         settings = train(root, Path(name, "run"), source="folder", task="standard", steps=10)["settings"]
         pixels = chosen_images(Choices.of(FEWSHOT_SETTINGS, [settings], {})).pixels

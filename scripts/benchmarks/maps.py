@@ -27,12 +27,15 @@ from envmap.grid.world.simulator import Simulator
 from envmap.grid.world.worlds import World
 from envmap.progress import say
 
-ENVS, STEPS = 256, 500
-LONG_WALK, TIMED_VIEWS = 10_000, 30
+ENVS = 256
+STEPS = 500
+LONG_WALK = 10_000
+TIMED_VIEWS = 30
 
 
 def stock_steps() -> Job:
-    env, rng = gym.make(DEFAULT_ENV), rng_for(0)
+    env = gym.make(DEFAULT_ENV)
+    rng = rng_for(0)
     env.reset(seed=0)
 
     def job() -> int:
@@ -45,7 +48,8 @@ def stock_steps() -> Job:
 
 
 def simulator_steps(world: World) -> Job:
-    bank, rng = Bank.of(layouts_at(world, range(4 * ENVS))), rng_for(0)
+    bank = Bank.of(layouts_at(world, range(4 * ENVS)))
+    rng = rng_for(0)
     simulator = Simulator(world, bank, np.arange(ENVS))
 
     def job() -> int:
@@ -61,7 +65,8 @@ def simulator_steps(world: World) -> Job:
 def envpool_steps() -> Job:
     import envpool
 
-    envs, rng = envpool.make_gymnasium(DEFAULT_ENV, num_envs=ENVS, num_threads=1), rng_for(0)
+    envs = envpool.make_gymnasium(DEFAULT_ENV, num_envs=ENVS, num_threads=1)
+    rng = rng_for(0)
     envs.reset()
 
     def job() -> int:
@@ -76,7 +81,8 @@ def batched_updates(world: World) -> Job:
     """Along the start of the explorer's walks, where nearly every pose is new."""
     mapper = envmap.load("crossing", device="cpu")
     walks = load_agent("crossing-explorer").walk(world, layouts_at(world, range(ENVS)), rng_for(0), TIMED_VIEWS - 1)
-    views, poses = np.stack([walk.views for walk in walks], 1), np.stack([walk.poses for walk in walks], 1)
+    views = np.stack([walk.views for walk in walks], 1)
+    poses = np.stack([walk.poses for walk in walks], 1)
 
     def job() -> int:
         beliefs = mapper.prior(batch=ENVS)
@@ -106,7 +112,8 @@ def live_updates(world: World) -> Job:
 
 def general_updates(side: int, walked: int) -> Job:
     """The general mapper in an empty room, after `walked` views. All poses differ, and come in random order."""
-    mapper, world = envmap.load(GENERAL_MAPPER, device="cpu"), World.named("MiniGrid-Empty-5x5-v0", {"size": side})
+    mapper = envmap.load(GENERAL_MAPPER, device="cpu")
+    world = World.named("MiniGrid-Empty-5x5-v0", {"size": side})
     poses = rng_for(0).permutation(np.argwhere(np.ones((side - 2, side - 2, 4))))[: walked + TIMED_VIEWS]
     poses[:, :2] += 1
     views = look(Bank.of(layouts_at(world, [0])).grids, np.zeros(len(poses)), poses, world.view_size, world.see_through)
@@ -185,7 +192,8 @@ def general_mapper() -> Figures:
 def planning() -> Figures:
     """One agent at a time on FourRooms. A step includes its map's update and decoding."""
     mapper = envmap.load("four-rooms", "cpu")
-    world, agent = network_of(mapper).manifest.world, InformationGain(mapper)
+    world = network_of(mapper).manifest.world
+    agent = InformationGain(mapper)
     layouts = layouts_at(world, range(5))
 
     def job() -> int:

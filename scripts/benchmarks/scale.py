@@ -34,7 +34,8 @@ def collecting(folder: str, factor: int) -> float:
 
 
 def training_from_disk(folder: str, factor: int) -> float:
-    data, out = Path(folder, str(factor)), Path(folder, f"run-{factor}")
+    data = Path(folder, str(factor))
+    out = Path(folder, f"run-{factor}")
     return seconds(lambda: envmap.train(data=data, out=out, steps=300, device="cpu"))
 
 
@@ -53,7 +54,8 @@ def steps_by_cells(factor: int) -> float:
 
 
 def walking(factor: int) -> float:
-    world, agent = World.named(DEFAULT_ENV, {"max_steps": 484 * factor}), load_agent("crossing-explorer")
+    world = World.named(DEFAULT_ENV, {"max_steps": 484 * factor})
+    agent = load_agent("crossing-explorer")
     layouts = layouts_at(world, range(256))
     agent.walk(world, layouts, rng_for(0), 2)
     return seconds(lambda: agent.walk(world, layouts, rng_for(0)))
@@ -61,8 +63,10 @@ def walking(factor: int) -> float:
 
 def scoring_a_changing_world(factor: int) -> float:
     """The agent turns on the spot, so that no ball ends its walk."""
-    world, steps = World.named(MOVING_BALLS, {"max_steps": 10**4}), 100 * factor
-    walks, mapper = replay(world, layouts_at(world, range(8)), [[0] * steps] * 8), envmap.load("minigrid", "cpu")
+    world = World.named(MOVING_BALLS, {"max_steps": 10**4})
+    steps = 100 * factor
+    walks = replay(world, layouts_at(world, range(8)), [[0] * steps] * 8)
+    mapper = envmap.load("minigrid", "cpu")
     error_curves(mapper, [walk.stopped_after(2) for walk in walks], 2)
     return seconds(lambda: error_curves(mapper, walks, steps))
 

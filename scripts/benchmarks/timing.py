@@ -45,7 +45,8 @@ def in_turns(*jobs: Job, rounds: int = 15) -> np.ndarray:
     """Seconds a step, [jobs, rounds]. The jobs take turns, so that a slow moment hits all alike, after a warm-up."""
     times = np.empty((len(jobs), 1 + rounds))
     for turn, number in np.ndindex(1 + rounds, len(jobs)):
-        started, steps = time.perf_counter(), jobs[number]()
+        started = time.perf_counter()
+        steps = jobs[number]()
         times[number, turn] = (time.perf_counter() - started) / steps
     return times[:, 1:]
 

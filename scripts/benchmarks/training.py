@@ -32,7 +32,8 @@ PAPERS_RECOGNITION = 0.811
 
 def ppo() -> Figures:
     """Only the envs differ: the peer's view is padded to our input's length, and its update is ours."""
-    world, config = World.named(DEFAULT_ENV), AgentConfig()
+    world = World.named(DEFAULT_ENV)
+    config = AgentConfig()
     ours = RoleVecEnv(world, Bank.of(layouts_at(world, range(1024))), config)
 
     def padded(obs: Any) -> np.ndarray:
@@ -74,7 +75,8 @@ def to_the_papers_score() -> Figures:
 
 def _first_success(seed: int) -> tuple[float, int]:
     with tempfile.TemporaryDirectory() as out:
-        started, board = time.time(), Path(out, BOARD)
+        started = time.time()
+        board = Path(out, BOARD)
         command = [sys.executable, "-m", "envmap", "train", "--device", "cpu", "--seed", str(seed), "--out", out]
         with subprocess.Popen(command) as run:
             while run.poll() is None:

@@ -116,7 +116,7 @@ def test_agents_may_be_functions_classes_and_sb3_models():
     model = PPO("MlpPolicy", ImgObsWrapper(empty), device="cpu")
     model.policy.action_net.bias.data[0] = 100  # always left
     agents = [model, lambda obs: 0, lambda obs: 2]
-    rows = envmap.explore(envmap.load("minigrid"), TINY, agents=agents, episodes=2, steps=3)["agents"]
+    rows = envmap.explore(envmap.load("crossing"), agents=agents, episodes=2, steps=3)["agents"]
     assert list(rows) == ["<PPO>", "<lambda>", "<lambda> 3"]
     assert rows["<PPO>"]["map_error"] == rows["<lambda>"]["map_error"] != rows["<lambda> 3"]["map_error"]
 

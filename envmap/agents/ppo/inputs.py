@@ -11,6 +11,7 @@ from envmap.grid.world.cells import kinds_of
 
 
 def input_size(config: AgentConfig, view_size: int) -> int:
+    """The length of the vector that the policy reads."""
     if config.input == "view":
         return feature_count(view_size**2, config.handles_objects)
     return feature_count(config.window**2, config.handles_objects, config.input == "belief", config.counts_visits)
@@ -20,10 +21,12 @@ class PolicyInputs:
     """A memory for each env, and with a `mapper` also a map."""
 
     def __init__(self, config: AgentConfig, envs: int, size: tuple[int, int], mapper: Mapper | None) -> None:
-        self.config, self.memory = config, Memory(envs, size)
+        self.config = config
+        self.memory = Memory(envs, size)
         self.maps = LiveMaps(mapper, size, envs) if mapper else None
 
     def forget(self, envs: np.ndarray) -> None:
+        """For envs that start a new episode."""
         self.memory.forget(envs)
         if self.maps:
             self.maps.forget(envs)
@@ -33,17 +36,21 @@ class PolicyInputs:
         visits = self.memory.observe(envs, views, poses)
         if self.maps:
             self.maps.observe(envs, views, poses)
-        cells, held = self._cells(envs, views, poses), self.memory.held[envs]
+        cells = self._cells(envs, views, poses)
+        held = self.memory.held[envs]
         return with_agent(cells, held, poses, self.memory.size, self.config.handles_objects), visits
 
     def _cells(self, envs: np.ndarray, views: np.ndarray, poses: np.ndarray) -> np.ndarray:
-        config, maps, table = self.config, self.maps, kind_features(self.config.handles_objects)
+        config = self.config
+        maps = self.maps
+        table = kind_features(self.config.handles_objects)
         if config.input == "view":
             return table.take(kinds_of(views), axis=0).reshape(len(envs), -1)
         if config.input == "memory":
             rows = self.memory.known(envs)
         else:
             assert maps
-            known, entropy = maps.record[envs], maps.estimate.entropy[envs]
+            known = maps.record[envs]
+            entropy = maps.estimate.entropy[envs]
             rows, table = belief_cells(maps.probabilities[envs], maps.palette, known, entropy, config.handles_objects)
         return window(rows, table, poses, config.window, self.memory.visits[envs] if config.counts_visits else None)

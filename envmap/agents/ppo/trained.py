@@ -24,12 +24,15 @@ from envmap.training.weights import rebuilt
 
 @dataclass(frozen=True)
 class AgentManifest:
+    """Everything needed to rebuild an agent, and to repeat its training."""
+
     world: World
     config: AgentConfig
     mapper: str | None = None  # as the user named it
 
 
 def action_count(config: AgentConfig) -> int:
+    """Only an agent that handles objects has more than turning and moving."""
     return ALL_ACTIONS if config.handles_objects else NAVIGATION_ACTIONS
 
 
@@ -42,6 +45,8 @@ def build_actor(config: AgentConfig, view_size: int) -> nn.Sequential:
 
 
 class TrainedAgent(Agent):
+    """An explorer samples its actions; an optimal agent takes its best."""
+
     def __init__(self, name: str, folder: Path) -> None:
         self.name = name
         self.manifest = storage.read_record(finished_manifest(folder, "agent"), "agent", AgentManifest)
@@ -60,7 +65,8 @@ class TrainedAgent(Agent):
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
         self.check_fits(batch.world)
-        explores, envs = self.config.role == "explorer", np.arange(len(batch.poses))
+        explores = self.config.role == "explorer"
+        envs = np.arange(len(batch.poses))
         policy_inputs = PolicyInputs(self.config, len(envs), batch.world.size, self.mapper)
 
         def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:

@@ -48,7 +48,8 @@ def train_ppo(env: RoleVecEnv, config: AgentConfig, folder: Path, device: torch.
         ):
 
             def between_rollouts() -> None:
-                position.step, returns = model.num_timesteps, _returns(model)
+                position.step = model.num_timesteps
+                returns = _returns(model)
                 checkpoints.offer()
                 log({f"rollout/{name}": mean for name, mean in returns.items()}, position.step)
                 log(model.logger.name_to_value, position.step)  # the last update's losses
@@ -67,6 +68,7 @@ def train_ppo(env: RoleVecEnv, config: AgentConfig, folder: Path, device: torch.
 
 
 def ppo_settings(config: AgentConfig) -> dict[str, Any]:
+    """The keywords of SB3's `PPO`. The rate falls to zero by the last step."""
     return {
         "learning_rate": lambda remaining: config.learning_rate * max(remaining, 0.0),
         "n_steps": config.rollout_steps,
@@ -91,6 +93,8 @@ def _returns(model: PPO) -> dict[str, float]:
 
 
 class BetweenRollouts(BaseCallback):
+    """Calls `call` before each rollout, when the last update is whole."""
+
     def __init__(self, call: Callable[[], None]) -> None:
         super().__init__()
         self.call = call

@@ -21,8 +21,10 @@ from envmap.grid.world.layouts import Bank, draw_layouts
 from envmap.grid.world.simulator import Outcome, start_batch
 from envmap.grid.world.worlds import World
 
-GOAL_REWARD, STEP_REWARD = 1.0, -0.01
-KNOWN_MAP, LONGEST_IDLE = 0.1, 32  # nats; steps
+GOAL_REWARD = 1.0
+STEP_REWARD = -0.01
+KNOWN_MAP = 0.1  # nats
+LONGEST_IDLE = 32  # steps
 
 
 class PolicyVecEnv(VecEnv):
@@ -31,7 +33,9 @@ class PolicyVecEnv(VecEnv):
     render_mode = None
 
     def __init__(self, world: World, bank: Bank, config: AgentConfig, mapper: Mapper | None, actions: int) -> None:
-        self._config, self._rng, self._all = config, rng_for(config.seed, "resets"), np.arange(config.envs)
+        self._config = config
+        self._rng = rng_for(config.seed, "resets")
+        self._all = np.arange(config.envs)
         self._batch = start_batch(world, bank, np.zeros_like(self._all))
         self._inputs = PolicyInputs(config, config.envs, world.size, mapper)
         self._returns = np.zeros((config.envs, 2))  # of the task and of the bonus
@@ -48,7 +52,8 @@ class PolicyVecEnv(VecEnv):
         self._actions = np.asarray(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
-        batch, entropies = self._batch, self._entropies()
+        batch = self._batch
+        entropies = self._entropies()
         outcome = self._judged(batch.step(self._actions))
         observations, visits = self._inputs.observe(self._all, batch.views, batch.poses)
         bonus = 1 / visits if self._config.counts_visits else entropies - self._entropies()
@@ -106,7 +111,8 @@ class RoleVecEnv(PolicyVecEnv):
 
     def __init__(self, world: World, bank: Bank, config: AgentConfig, mapper: Mapper | None = None) -> None:
         super().__init__(world, bank, config, mapper, action_count(config))
-        self._lowest, self._lowest_at = np.zeros(config.envs), np.zeros(config.envs, np.int64)
+        self._lowest = np.zeros(config.envs)
+        self._lowest_at = np.zeros(config.envs, np.int64)
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = keep_walking(actions, self._batch.views) if self._config.role == "explorer" else actions
@@ -128,9 +134,11 @@ class RoleVecEnv(PolicyVecEnv):
 
     def _cut_short(self, outcome: Outcome) -> Outcome:
         """Once the map is known, or has stopped improving, the rest of an episode would teach nothing."""
-        entropies, steps = self._entropies(), self._batch.steps
+        entropies = self._entropies()
+        steps = self._batch.steps
         better = (entropies < self._lowest - KNOWN_MAP) | (steps == 1)
-        self._lowest[better], self._lowest_at[better] = entropies[better], steps[better]
+        self._lowest[better] = entropies[better]
+        self._lowest_at[better] = steps[better]
         idle = steps - self._lowest_at >= LONGEST_IDLE
         return Outcome(outcome.rewards, outcome.terminated | (entropies < KNOWN_MAP), outcome.truncated | idle)
 

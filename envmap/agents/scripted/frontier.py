@@ -50,8 +50,10 @@ class FinishingFrontier(FrontierAgent):
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
         envs = len(batch.poses)
-        memory, turn = Memory(envs, batch.world.size), rng.integers(self.LATEST_TURN, size=envs)
-        explore, moves = _exploring(memory, rng), np.tile((FORWARD, LEFT, RIGHT), (envs, 1))
+        memory = Memory(envs, batch.world.size)
+        turn = rng.integers(self.LATEST_TURN, size=envs)
+        explore = _exploring(memory, rng)
+        moves = np.tile((FORWARD, LEFT, RIGHT), (envs, 1))
 
         def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
             actions = explore(views, poses)
@@ -65,7 +67,8 @@ class FinishingFrontier(FrontierAgent):
 
 
 def _exploring(memory: Memory, rng: np.random.Generator) -> Policy:
-    envs, actions = np.arange(len(memory.held)), np.zeros(len(memory.held), np.int64)
+    envs = np.arange(len(memory.held))
+    actions = np.zeros(len(memory.held), np.int64)
 
     def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
         going = envs[actions != STOP]
@@ -78,7 +81,8 @@ def _exploring(memory: Memory, rng: np.random.Generator) -> Policy:
 
 def choose_actions(known: np.ndarray, poses: np.ndarray, held: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """`known` holds kinds [envs, x, y] as last seen, and `held` [envs, 1, 1] the kinds that the agents carry."""
-    passable, moves = SAFE[known], rng.permuted(np.tile((LEFT, RIGHT, FORWARD), (len(poses), 1)), axis=1)
+    passable = SAFE[known]
+    moves = rng.permuted(np.tile((LEFT, RIGHT, FORWARD), (len(poses), 1)), axis=1)
     wanted = _WORTH_FACING[known] | (IS_LOCKED[known] & unlocks(held, known))
     actions, reachable = _approach(passable, wanted, TOGGLE, poses, moves, HEADINGS)
     if len(stuck := np.flatnonzero(actions == STOP)):
@@ -90,12 +94,15 @@ def choose_actions(known: np.ndarray, poses: np.ndarray, held: np.ndarray, rng: 
 
 def _errands(known: np.ndarray, reachable: np.ndarray, held: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
     """What may open up more of the world, the most urgent first: the cells to face, and what to do there."""
-    around, sides_reachable = _ring(known, WALL), _ring(reachable, False)[::2]
-    sides, locked = around[::2], IS_LOCKED[known] & reachable
+    around = _ring(known, WALL)
+    sides_reachable = _ring(reachable, False)[::2]
+    sides = around[::2]
+    locked = IS_LOCKED[known] & reachable
     locked_colours = np.bitwise_or.reduce(locked << COLOUR[known], axis=(1, 2), keepdims=True)  # a bit each
     keys = IS_KEY[known] & ((locked_colours >> COLOUR[known]) % 2 == 1)
     hides_more = ~sides_reachable & ((sides == UNSEEN) | IS_DOOR[sides] | SAFE[sides])
-    in_the_way, spots = PORTABLE[known] & hides_more.any(axis=0), _out_of_the_way(known, around)
+    in_the_way = PORTABLE[known] & hides_more.any(axis=0)
+    spots = _out_of_the_way(known, around)
     for things in (keys, in_the_way):
         yield things & (held == EMPTY), PICK_UP
         yield spots & (held != EMPTY) & (things & reachable).any(axis=(1, 2), keepdims=True), DROP
@@ -111,7 +118,8 @@ def _out_of_the_way(known: np.ndarray, around: np.ndarray) -> np.ndarray:
 
 def _ring(cells: np.ndarray, outside: int) -> np.ndarray:
     """[envs, x, y] -> [8, envs, x, y]: each cell's neighbours."""
-    (_, width, height), padded = cells.shape, np.pad(cells, ((0, 0), (1, 1), (1, 1)), constant_values=outside)
+    _, width, height = cells.shape
+    padded = np.pad(cells, ((0, 0), (1, 1), (1, 1)), constant_values=outside)
     return np.stack([padded[:, 1 + dx : 1 + dx + width, 1 + dy : 1 + dy + height] for dx, dy in RING])
 
 
@@ -124,14 +132,17 @@ def _approach(
     Also the cells that the search came to face, which after `STOP` are all that can be faced.
     """
     envs, width, height = passable.shape
-    actions, faced = np.full(envs, STOP), np.zeros(passable.shape, np.bool_)
+    actions = np.full(envs, STOP)
+    faced = np.zeros(passable.shape, np.bool_)
     for n in range(envs):
         queued = np.zeros((width, height, 4), np.bool_)
         queued[poses[n, 0], poses[n, 1], poses[n, 2]] = True
-        queue, head = [(poses[n, 0], poses[n, 1], poses[n, 2], action)], 0
+        queue = [(poses[n, 0], poses[n, 1], poses[n, 2], action)]
+        head = 0
         while head < len(queue):
             x, y, direction, first = queue[head]
-            i, j = x + headings[direction, 0], y + headings[direction, 1]
+            i = x + headings[direction, 0]
+            j = y + headings[direction, 1]
             inside = 0 <= i < width and 0 <= j < height
             if inside:
                 faced[n, i, j] = True

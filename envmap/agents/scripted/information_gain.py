@@ -29,10 +29,12 @@ class InformationGain(Agent):
     name = "information-gain"
 
     def __init__(self, mapper: Mapper | None = None, config: PlannerConfig | None = None) -> None:
-        self.mapper, self.config = mapper, config or PlannerConfig()
+        self.mapper = mapper
+        self.config = config or PlannerConfig()
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
-        world, actions = batch.world, np.zeros(len(batch.poses), np.int64)
+        world = batch.world
+        actions = np.zeros(len(batch.poses), np.int64)
         maps = LiveMaps(self.mapper or load(shipped_mapper_for(world), "cpu"), world.size, len(actions))
 
         def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
@@ -61,11 +63,15 @@ class Stopping(Agent):
 
     def __init__(self, agent: Agent, mapper: Mapper, errors: float) -> None:
         require(0 < errors < math.inf, f"--until-errors is a number of cells above 0, such as 0.5, not {errors}.")
-        self.name, self.needs_stock = agent.name, agent.needs_stock
-        self.agent, self.mapper, self.errors = agent, mapper, errors
+        self.name = agent.name
+        self.needs_stock = agent.needs_stock
+        self.agent = agent
+        self.mapper = mapper
+        self.errors = errors
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
-        follow, envs = self.agent.start(batch, rng), np.arange(len(batch.poses))
+        follow = self.agent.start(batch, rng)
+        envs = np.arange(len(batch.poses))
         maps = LiveMaps(self.mapper, batch.world.size, len(envs))
 
         def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:

@@ -28,7 +28,8 @@ ROUTE = np.dtype([("pose", "i8", 3), ("parent", "i8"), ("move", "i8"), ("steps",
 
 def best_move(chances: np.ndarray, worth: np.ndarray, pose: np.ndarray, view_size: int, config: PlannerConfig) -> int:
     """The first move of the best route, where seeing a cell gains its `worth` [x, y]. `STOP` if none gains anything."""
-    routes, steps = np.empty(MOST_POSES, ROUTE), view_offsets(view_size)
+    routes = np.empty(MOST_POSES, ROUTE)
+    steps = view_offsets(view_size)
     routes = routes[: _search(routes, chances, pose, HEADINGS)]
     return _choose(routes, chances, worth, steps, config.patience, config.shortlist)
 
@@ -36,22 +37,31 @@ def best_move(chances: np.ndarray, worth: np.ndarray, pose: np.ndarray, view_siz
 @njit(cache=True)
 def _search(routes: np.ndarray, chances: np.ndarray, start: np.ndarray, headings: np.ndarray) -> int:
     """Dijkstra's search over poses. Fills `routes`, nearest first, and returns how many rows that took."""
-    (width, height, _), count = chances.shape, 0
+    width, height, _ = chances.shape
+    count = 0
     done = np.zeros((width, height, 4), np.bool_)
     heap = [(0.0, 0.0, 1.0, start[0], start[1], start[2], -1, STOP)]
     while heap and count < len(routes):
         cost, steps, chance, x, y, direction, parent, move = heapq.heappop(heap)
         if done[x, y, direction]:
             continue
-        done[x, y, direction], row = True, routes[count]
-        row.pose[0], row.pose[1], row.pose[2] = x, y, direction
-        row.parent, row.move, row.steps, row.chance = parent, move, steps, chance
+        done[x, y, direction] = True
+        row = routes[count]
+        row.pose[0] = x
+        row.pose[1] = y
+        row.pose[2] = direction
+        row.parent = parent
+        row.move = move
+        row.steps = steps
+        row.chance = chance
         for turned, turn in (((direction + 3) % 4, LEFT), ((direction + 1) % 4, RIGHT)):
             if not done[x, y, turned]:
                 heapq.heappush(heap, (cost + 1, steps + 1, chance, x, y, turned, count, turn))
-        i, j = x + headings[direction, 0], y + headings[direction, 1]
+        i = x + headings[direction, 0]
+        j = y + headings[direction, 1]
         if 0 <= i < width and 0 <= j < height and chance * chances[i, j, PASSABLE] > LEAST_CHANCE:
-            passable, taken = np.float64(chances[i, j, PASSABLE]), 1.0 + chances[i, j, SHUT]
+            passable = np.float64(chances[i, j, PASSABLE])
+            taken = 1.0 + chances[i, j, SHUT]
             cost += taken - DETOUR_PER_NAT * np.log(passable)
             heapq.heappush(heap, (cost, steps + taken, chance * passable, i, j, direction, count, FORWARD))
         count += 1
@@ -63,20 +73,24 @@ def _choose(
     routes: np.ndarray, chances: np.ndarray, worth: np.ndarray, steps: np.ndarray, patience: float, shortlist: int
 ) -> int:
     """Routes are ranked by their last view alone, and the `shortlist` best again by all the views along them."""
-    light, rates = np.empty(steps.shape[1:3], np.float32), np.zeros(len(routes) - 1)
+    light = np.empty(steps.shape[1:3], np.float32)
+    rates = np.zeros(len(routes) - 1)
     for n, end in enumerate(routes[1:]):
         rates[n] = end.chance * _reveal(chances, worth, end.pose, steps, light, False) / (end.steps + patience)
     best = LEAST_GAIN
     move = STOP
     for last in 1 + np.argsort(-rates)[:shortlist]:
-        path, left, gain = [last], worth.copy(), 0.0
+        path = [last]
+        left = worth.copy()
+        gain = 0.0
         while routes[path[-1]].parent:
             path.append(routes[path[-1]].parent)
         for row in path[::-1]:
             gain += routes[row].chance * _reveal(chances, left, routes[row].pose, steps, light, True)
         rate = gain / (routes[last].steps + patience)
         if rate > best:
-            best, move = rate, routes[path[-1]].move
+            best = rate
+            move = routes[path[-1]].move
     return move
 
 
@@ -88,13 +102,17 @@ def _reveal(
 
     Light spreads as in `sight`, but a cell dims it by its chance of being opaque, and the brightest way in counts.
     """
-    side, (width, height), places, gain = len(light), worth.shape, steps[pose[2]], 0.0
+    side = len(light)
+    width, height = worth.shape
+    places = steps[pose[2]]
+    gain = 0.0
     light[:] = 0
     light[side // 2, side - 1] = 1
     for j in range(side - 1, -1, -1):
         for first, last, step in ((0, side - 1, 1), (side - 1, 0, -1)):
             for i in range(first, last, step):
-                x, y = pose[0] + places[i, j, 0], pose[1] + places[i, j, 1]
+                x = pose[0] + places[i, j, 0]
+                y = pose[1] + places[i, j, 1]
                 if light[i, j] and 0 <= x < width and 0 <= y < height:
                     through = light[i, j] if x == pose[0] and y == pose[1] else light[i, j] * chances[x, y, CLEAR]
                     light[i + step, j] = max(light[i + step, j], through)
@@ -102,7 +120,8 @@ def _reveal(
                         light[i, j - 1] = max(light[i, j - 1], through)
                         light[i + step, j - 1] = max(light[i + step, j - 1], through)
         for i in range(side):
-            x, y = pose[0] + places[i, j, 0], pose[1] + places[i, j, 1]
+            x = pose[0] + places[i, j, 0]
+            y = pose[1] + places[i, j, 1]
             if light[i, j] and 0 <= x < width and 0 <= y < height:
                 gain += light[i, j] * worth[x, y]
                 if spend:

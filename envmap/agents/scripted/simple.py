@@ -24,7 +24,8 @@ class ShortestPathAgent(Agent):
     name = "shortest-path"
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
-        distances, roam = actions_to_goal(batch.grids), RandomAgent().start(batch, rng)
+        distances = actions_to_goal(batch.grids)
+        roam = RandomAgent().start(batch, rng)
         envs = np.arange(len(distances))
 
         def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
@@ -44,11 +45,14 @@ class Wandering(Agent):
     """Another agent that now and then acts at random; each walk draws its own rate, up to `most`."""
 
     def __init__(self, agent: Agent, most: float) -> None:
-        self.name, self.agent, self.most = agent.name, agent, most
+        self.name = agent.name
+        self.agent = agent
+        self.most = most
         self.needs_stock = agent.needs_stock
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
-        follow, roam = self.agent.start(batch, rng), RandomAgent().start(batch, rng)
+        follow = self.agent.start(batch, rng)
+        roam = RandomAgent().start(batch, rng)
         # Half of the walks stay as the agent would make them.
         rates = rng.uniform(-self.most, self.most, size=len(batch.poses))
         return lambda views, poses: np.where(rng.random(len(poses)) < rates, roam(views, poses), follow(views, poses))

@@ -31,7 +31,9 @@ class EpisodeBuffer:
     """
 
     def __init__(self, collect: Callable[[int], Iterable[WalkPair]], config: CollectionConfig) -> None:
-        self.collect, self.config, self.rounds = collect, config, 0
+        self.collect = collect
+        self.config = config
+        self.rounds = 0
         self.episodes: deque[WalkPair] = deque(maxlen=config.capacity_rounds * config.episodes_per_round)
 
     def at(self, step: int) -> Sequence[WalkPair]:
@@ -44,4 +46,5 @@ class EpisodeBuffer:
 
 
 def rounds_by(step: int, config: CollectionConfig) -> int:
+    """How many rounds have been collected when `step` starts."""
     return config.first_rounds + step // config.steps_per_round

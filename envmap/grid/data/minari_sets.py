@@ -80,7 +80,8 @@ class Dataset:
     """A dataset by its folder or its local Minari id. Opening one imports nothing that it names."""
 
     def __init__(self, name: str) -> None:
-        self.name, folder = name, Path(name) if Path(name).is_dir() else _local_root() / name
+        self.name = name
+        folder = Path(name) if Path(name).is_dir() else _local_root() / name
         path = next((path for path in (folder / "data", folder) if (path / "metadata.json").is_file()), None)
         if path is None:
             raise EnvmapError(f"There is no Minari dataset {name}. Give its folder, or run `minari download {name}`.")
@@ -89,7 +90,8 @@ class Dataset:
             if missing := {"observation_space", "action_space"} - self.metadata.keys():
                 raise KeyError(min(missing))  # Minari would make the env to find it
             self.data = MinariStorage.read(path)
-            self.count, space = int(self.data.total_episodes), self.data.observation_space
+            self.count = int(self.data.total_episodes)
+            space = self.data.observation_space
         require(self.count > 0, f"{name} holds no episodes. Record some first.")
         self.space = space.spaces.get("image", space) if isinstance(space, spaces.Dict) else space
         ours = self.metadata.get(OUR_KEY)
@@ -106,12 +108,15 @@ class Dataset:
             return spec["id"], own_arguments(spec["id"], spec["kwargs"])
 
     def recordings(self, numbers: range) -> list[Recording]:
+        """These episodes, each checked to be one that MiniGrid could replay."""
         with self._reading():
             rows = list(zip(self.data.get_episodes(numbers), self.data.get_episode_metadata(numbers), strict=True))
         return [self._recording(number, *row) for number, row in zip(numbers, rows, strict=True)]
 
     def _recording(self, number: int, episode: dict[str, Any], about: dict[str, Any]) -> Recording:
-        actions, images, seed = np.asarray(episode["actions"]), episode["observations"], about.get("seed")
+        actions = np.asarray(episode["actions"])
+        images = episode["observations"]
+        seed = about.get("seed")
         images = np.asarray(images.get("image", ()) if isinstance(images, dict) else images)
         where = f"Episode {number} of {self.name}"
         require(

@@ -25,6 +25,8 @@ _RAGGED = {"views": 0, "poses": 0, "actions": 1, "rewards": 1, "changes": 2}
 
 @dataclass(frozen=True)
 class EpisodeManifest:
+    """What a folder of episodes holds, and how they were made."""
+
     world: World
     episodes: int
     seed: int
@@ -39,9 +41,11 @@ class EpisodeManifest:
 
     @property
     def shards(self) -> int:
+        """How many files that takes."""
         return -(-self.episodes // self.episodes_per_shard)
 
     def episodes_in(self, shard: int) -> int:
+        """The last shard may hold fewer than the others."""
         return min(self.episodes_per_shard, self.episodes - shard * self.episodes_per_shard)
 
 
@@ -68,7 +72,9 @@ class Shard:
         arrays, _ = storage.read_tensors(path, "shard")
         if fault := _fault(arrays, world, episodes):
             raise storage.damaged(path, fault)
-        self.path, self.seeds, self.endings = path, arrays["seeds"], arrays["endings"]
+        self.path = path
+        self.seeds = arrays["seeds"]
+        self.endings = arrays["endings"]
         self.splits = np.array([split_of_layout(layout_id(grid)) for grid in arrays["grids"]])
         self.offsets = np.pad(arrays["counts"].cumsum(axis=0), ((1, 0), (0, 0)))
         self.no_rows = {name: np.empty_like(arrays[name][:0]) for name in _RAGGED}
@@ -89,7 +95,8 @@ class Shard:
 
 
 def _fault(arrays: dict[str, np.ndarray], world: World, episodes: int) -> str | None:
-    counts, side = arrays.get("counts", np.empty(0)), world.view_size
+    counts = arrays.get("counts", np.empty(0))
+    side = world.view_size
     if counts.shape != (2 * episodes, 3) or counts.dtype != np.int64 or not ((counts >= 0) & (counts < 2**31)).all():
         return "its table of walks does not fit the manifest"
     views, steps, changes = counts.sum(axis=0).tolist()

@@ -46,7 +46,8 @@ class Walk:
 
     def grids(self) -> Iterator[np.ndarray]:
         """The true grid at each view in turn."""
-        grid, ends = self.layout.grid, np.searchsorted(self.changes[:, 0], np.arange(1, len(self.views)))
+        grid = self.layout.grid
+        ends = np.searchsorted(self.changes[:, 0], np.arange(1, len(self.views)))
         for changes in np.split(self.changes, ends):
             if len(changes):
                 grid = grid.copy()
@@ -54,6 +55,7 @@ class Walk:
             yield grid
 
     def stopped_after(self, steps: int) -> "Walk":
+        """As if it had been stopped then. A shorter walk stays as it is."""
         if steps >= len(self.actions):
             return self
         taken = {name: getattr(self, name)[: steps + 1] for name in ("views", "poses")}
@@ -86,12 +88,16 @@ def record_walks(
     """Follow `policy` in a fresh batch until each env ends or has taken its limit of steps."""
     count = len(layouts)
     limit = np.inf if limits is None else limits
-    lengths, (terminated, truncated, stopped) = np.zeros(count, np.int64), np.zeros((3, count), bool)
-    views, poses = [batch.views], [batch.poses]
-    actions, rewards = [np.zeros(count)], [np.zeros(count)]  # a row for the first view, dropped below
+    lengths = np.zeros(count, np.int64)
+    terminated, truncated, stopped = np.zeros((3, count), bool)
+    views = [batch.views]
+    poses = [batch.poses]
+    actions = [np.zeros(count)]  # a row for the first view, dropped below
+    rewards = [np.zeros(count)]
     changes = [np.empty((0, 7), np.int64)]
     while (active := ~terminated & ~truncated & ~stopped & (lengths < limit)).any():
-        before, chosen = batch.grids, policy(batch.views, batch.poses)
+        before = batch.grids
+        chosen = policy(batch.views, batch.poses)
         stopped |= chosen == STOP
         active &= ~stopped
         actions.append(np.where(active, chosen, 0))
@@ -125,7 +131,8 @@ def record_walks(
 
 def replay(world: World, layouts: Sequence[Layout], scripts: Sequence[Sequence[int]]) -> list[Walk]:
     """The walks that take these actions. One whose episode ends early is shorter than its script."""
-    lengths, steps = np.array([len(script) for script in scripts]), map(np.array, zip_longest(*scripts, fillvalue=0))
+    lengths = np.array([len(script) for script in scripts])
+    steps = map(np.array, zip_longest(*scripts, fillvalue=0))
     return record_walks(start_batch(world, Bank.of(layouts)), layouts, lambda views, poses: next(steps), lengths)
 
 

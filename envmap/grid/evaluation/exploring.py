@@ -19,8 +19,10 @@ class ExplorerScores(Scores):
     until_errors: float | None = None
 
     def rates(self) -> dict[str, np.ndarray]:
-        wrong, expected = self.arrays["wrong"], self.arrays["expected"]
-        exact, budget = wrong == 0, wrong.shape[1] - 1
+        wrong = self.arrays["wrong"]
+        expected = self.arrays["expected"]
+        exact = wrong == 0
+        budget = wrong.shape[1] - 1
         rates = {
             "map_error": wrong[:, 1:].mean(axis=1),
             "steps_to_exact_map": np.where(exact.any(axis=1), exact.argmax(axis=1), budget),

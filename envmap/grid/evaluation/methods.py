@@ -13,22 +13,29 @@ WHOLE_WALK = 2**30  # a horizon that no walk reaches
 
 
 class Maps(NamedTuple):
+    """The likeliest kind of each cell, and the chance that it is right."""
+
     kinds: np.ndarray  # [walks, x, y]
     confidence: np.ndarray  # [walks, x, y]
 
 
 @dataclass(frozen=True)
 class Predictions:
+    """A method's output on some tasks."""
+
     scores: list[np.ndarray]  # per task, [queries, ways]
     maps: dict[int, Maps]  # by horizon, for the walks of all tasks in order; empty if no map is drawn
 
 
 class Method(Protocol):
+    """A trained learner or a reference."""
+
     def predict(self, tasks: Sequence[EvalTask], horizons: Sequence[int], paste: bool) -> Predictions:
         """Score the queries after the whole walks, and draw the maps after each horizon's number of views."""
 
 
 def walks_of(tasks: Sequence[EvalTask]) -> list[Walk]:
+    """The support walks of all tasks, in order."""
     return [walk for task in tasks for walk in task.walks]
 
 

@@ -26,6 +26,7 @@ class MapScores(Scores):
     """Arrays with a row per task, named `recognition` or `METRIC@HORIZON`. `bins` are calibration totals."""
 
     def per_task(self, name: str, horizon: int = WHOLE_WALK) -> np.ndarray | None:
+        """[tasks, ...] after `horizon` views, or None if that was not scored."""
         return self.arrays.get(name if name == "recognition" else f"{name}@{horizon}")
 
     def rates(self) -> dict[str, np.ndarray]:
@@ -68,11 +69,13 @@ def _batches(tasks: Sequence[EvalTask]) -> Iterator[list[EvalTask]]:
 
 def seen_and_unchanged(walks: list[Walk], views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Both [walks, x, y]: the cells in the first `views[i]` views of walk i, and those unchanged since their last."""
-    size, (item, patches, poses) = walks[0].layout.size, first_views(walks, views)
+    size = walks[0].layout.size
+    item, patches, poses = first_views(walks, views)
     latest = np.full((len(walks), size[0] * size[1] + 1), -1)
     number = np.arange(len(item)) - (views.cumsum() - views)[item]
     np.maximum.at(latest, (item[:, None], footprints(patches, poses, size)), number[:, None])
-    seen_at, changed_at = latest[:, :-1].reshape(-1, *size), np.zeros((len(walks), *size), int)
+    seen_at = latest[:, :-1].reshape(-1, *size)
+    changed_at = np.zeros((len(walks), *size), int)
     for n, walk in enumerate(walks):
         view, x, y = walk.changes[walk.changes[:, 0] < views[n], :3].T
         np.maximum.at(changed_at[n], (x, y), view)

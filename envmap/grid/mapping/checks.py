@@ -46,7 +46,8 @@ def checked_views(
     views: Any, poses: Any, leading: tuple[int, ...], size: tuple[int, int], own_side: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Views and poses with `leading` axes, as flat patches [n, side, side] and poses [n, 3]."""
-    views, poses = whole_numbers(views, "view"), whole_numbers(poses, "pose")
+    views = whole_numbers(views, "view")
+    poses = whole_numbers(poses, "pose")
     side = own_side or _side_of(views.shape)
     if views.shape != (*leading, side, side, 3):
         expected = ", ".join(map(str, (*leading, *[own_side or "odd side"] * 2, 3)))

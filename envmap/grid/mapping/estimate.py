@@ -59,7 +59,8 @@ def _likeliest(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     items, cells = known.shape
     grid = np.empty((items, cells, 3), np.uint8)
-    confidence, entropy = np.ones((items, cells), np.float32), np.zeros((items, cells), np.float32)
+    confidence = np.ones((items, cells), np.float32)
+    entropy = np.zeros((items, cells), np.float32)
     for n in range(items):
         for cell in range(cells):
             kind = EMPTY if known[n, cell] == AGENT else known[n, cell]
@@ -68,7 +69,8 @@ def _likeliest(
                 for k in range(len(palette)):
                     chance = probabilities[n, k, cell]
                     if chance > confidence[n, cell]:
-                        kind, confidence[n, cell] = palette[k], chance
+                        kind = palette[k]
+                        confidence[n, cell] = chance
                     if chance > 0:
                         entropy[n, cell] -= chance * np.log(chance)
             for field in range(3):

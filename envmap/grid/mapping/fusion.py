@@ -25,6 +25,7 @@ class Knowledge(NamedTuple):
 
     @staticmethod
     def prior(network: MapNetwork, items: int, size: tuple[int, int]) -> "Knowledge":
+        """Before any view."""
         learner, _ = network.live_parts()
         return Knowledge(learner.prior(items, size[0] * size[1]), SeenRecord.blank(items, size))
 

@@ -28,13 +28,16 @@ def load(model: storage.PathLike, device: Device = "auto", learner: LearnerName 
 
 
 def read_manifest(folder: Path) -> MapperManifest:
+    """Of a finished run."""
     return storage.read_record(finished_manifest(folder, "mapper"), "mapper", MapperManifest)
 
 
 def open_network(model: storage.PathLike, device: Device, learner: LearnerName | None = None) -> MapNetwork:
+    """As `load`, but also for a learner that draws no map."""
     folder = locate("mapper", model)
     manifest = read_manifest(folder)
-    learner_class, where = stored_learner(manifest.config.learner, learner, folder), resolve_device(device)
+    learner_class = stored_learner(manifest.config.learner, learner, folder)
+    where = resolve_device(device)
     return rebuilt(lambda: MapNetwork(manifest, learner_class, where), folder)
 
 

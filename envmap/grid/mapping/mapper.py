@@ -136,4 +136,5 @@ def runner_of(mapper: Mapper) -> Runner:
 
 
 def network_of(mapper: Mapper) -> MapNetwork:
+    """For envmap's own code, as `runner_of`."""
     return runner_of(mapper).network

@@ -1,4 +1,4 @@
-"""The four networks that `encoder`, `form` and `preset` choose among. Nothing else reads those settings."""
+"""The four networks that `encoder`, `form` and `preset` choose among. The choice is made here alone."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -68,6 +68,7 @@ PAPER = Architecture(_paper, PaperDecoder, "raw", PAPER_VARIANTS, counts_repeats
 
 
 def architecture_of(config: NetworkConfig) -> Architecture:
+    """The config has already refused any other mix of the three."""
     if config.preset == "paper":
         return PAPER
     if config.encoder == "appended":

@@ -59,7 +59,8 @@ class ConvDecoder(Decoder):
         self.per_cell = mlp(summary.local.shape[2], CELL_HIDDEN, 2 * width)
         self.of_global = nn.Linear(summary.global_.shape[1], 1)  # narrow, for the reason that LineDecoder gives
         self.spread = nn.Linear(1, width)
-        self.x, self.y = Position(width), Position(width)
+        self.x = Position(width)
+        self.y = Position(width)
         self.blocks = nn.Sequential(*(Block(width, dilation) for dilation in DILATIONS))
         self.to_palette = nn.Linear(width, palette)
 
@@ -70,13 +71,16 @@ class ConvDecoder(Decoder):
         return self.to_palette(hidden).unflatten(0, (len(covered), -1)).transpose(1, 2)
 
     def sparsely(self, summary: Parts, covered: Tensor) -> Tensor:
+        """Features [maps * x * y, channels], with the per-cell net run on covered cells only."""
         cells = covered.flatten().nonzero()[:, 0]
         direct, features = self.per_cell(summary.local.flatten(0, 1).index_select(0, cells)).chunk(2, dim=1)
         canvas = features.new_zeros(covered.numel(), features.shape[1]).index_copy(0, cells, features)
         return self._guessed(canvas, summary.global_, covered.shape).index_copy(0, cells, GAIN * direct)
 
     def densely(self, summary: Parts, covered: Tensor) -> Tensor:
-        mask, (direct, features) = covered.reshape(-1, 1), self.per_cell(summary.local.flatten(0, 1)).chunk(2, dim=1)
+        """The same features, with no shape that depends on the data."""
+        mask = covered.reshape(-1, 1)
+        direct, features = self.per_cell(summary.local.flatten(0, 1)).chunk(2, dim=1)
         return torch.where(mask, GAIN * direct, self._guessed(features * mask, summary.global_, covered.shape))
 
     def _guessed(self, canvas: Tensor, global_: Tensor, shape: torch.Size) -> Tensor:

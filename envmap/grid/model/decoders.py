@@ -11,7 +11,8 @@ from envmap.core.layers import LineMlp, mlp, soft_maximum
 from envmap.core.placement import Parts
 
 NOT_IN_PALETTE = -1
-CELL_HIDDEN, LINE_FEATURES = 16, 8
+CELL_HIDDEN = 16
+LINE_FEATURES = 8
 LARGE_BATCH = 16
 GAIN = 5.0  # on logits that must grow large, which Adam's small steps would take long to do
 
@@ -20,6 +21,7 @@ class Decoder(nn.Module):
     """`forward(summary, covered)`, where `covered` [maps, x, y] marks the cells with any local evidence."""
 
     def probabilities(self, outputs: Tensor) -> Tensor:
+        """[maps, palette, cells], summing to 1 over the palette."""
         return outputs.softmax(dim=1)
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
@@ -33,7 +35,8 @@ class Census(nn.Module):
     So it can learn that a world has one goal, which must lie somewhere until it is seen and nowhere else after.
     """
 
-    SEEN_GAIN, FEWEST = 4.0, 1e-4
+    SEEN_GAIN = 4.0
+    FEWEST = 1e-4
 
     def __init__(self, palette: int) -> None:
         super().__init__()
@@ -41,7 +44,8 @@ class Census(nn.Module):
 
     def forward(self, logits: Tensor, covered: Tensor) -> Tensor:
         """[maps, palette, cells] and [maps, 1, cells] -> [maps, palette, cells]."""
-        chances, (by_seen, by_guessed, bias) = logits.softmax(dim=1), (GAIN * self.weights).unbind()
+        chances = logits.softmax(dim=1)
+        by_seen, by_guessed, bias = (GAIN * self.weights).unbind()
         uncovered = (~covered).to(logits.dtype)
         seen, guessed = ((chances * cells).sum(dim=2, keepdim=True) for cells in (1 - uncovered, uncovered))
         shift = by_seen * self.SEEN_GAIN * seen.detach().clamp(max=1) + by_guessed * (guessed + self.FEWEST).log()
@@ -58,8 +62,11 @@ class LineDecoder(Decoder):
 
     def __init__(self, summary: Parts, size: tuple[int, int], palette: int, config: NetworkConfig) -> None:
         super().__init__()
-        features, hidden, context = config.cell_features, config.line_width, config.line_context
-        self.size, self.splits = size, (palette, features)
+        features = config.cell_features
+        hidden = config.line_width
+        context = config.line_context
+        self.size = size
+        self.splits = (palette, features)
         self.per_cell = mlp(summary.local.shape[2], CELL_HIDDEN, palette + features)
         axes = (size, size[::-1])  # columns, then rows: how many, and how long
         self.readers = nn.ModuleList(LineMlp(n, cells * features, hidden, LINE_FEATURES, 1) for n, cells in axes)

@@ -26,6 +26,7 @@ class Inputs:
 
     @property
     def pose_features(self) -> int:
+        """The position's numbers, then a one-hot direction."""
         return (sum(self.size) if self.position == "one-hot" else 2) + 4
 
     @property
@@ -33,9 +34,11 @@ class Inputs:
         return self.size[0] * self.size[1]
 
     def sized(self, size: tuple[int, int]) -> "Inputs":
+        """For a grid of another size."""
         return self if size == self.size else replace(self, size=size)
 
     def tensor(self, array: np.ndarray) -> torch.Tensor:
+        """On the network's device."""
         return upload(array, self.device)
 
     def views(self, patches: np.ndarray, poses: np.ndarray, current: np.ndarray | None = None) -> Views:

@@ -32,10 +32,12 @@ class MapperManifest:
 
     @property
     def worlds(self) -> list[World]:
+        """All that it was trained on."""
         return [self.world, *self.more_worlds]
 
     @property
     def purpose(self) -> str:
+        """Its worlds, in a few words."""
         return f"a mix of {len(self.worlds)} worlds" if self.more_worlds else self.world.env_id
 
     @property

@@ -66,7 +66,9 @@ class MapNetwork(nn.Module):
         return bool((IS_DOOR | PORTABLE)[self.palette].any())
 
     def live_parts(self) -> tuple[LiveLearner, Decoder]:
-        learner, name = self.learner, self.manifest.config.learner
+        """The learner and the decoder. Fails for a learner that draws no map."""
+        learner = self.learner
+        name = self.manifest.config.learner
         require(self.decoder, f"{name} draws no map: {learner.why_no_map}. Score it with eval, or map with poem.")
         assert isinstance(learner, LiveLearner) and self.decoder is not None
         return learner, self.decoder

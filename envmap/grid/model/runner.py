@@ -16,6 +16,8 @@ from envmap.learners.registry import is_external
 
 
 class Runner:
+    """In plain torch, for any batch and device."""
+
     def __init__(self, network: MapNetwork) -> None:
         self.network = network
         self.learner, self.decoder = network.live_parts()

@@ -37,6 +37,7 @@ class KindStem(nn.Module):
         self.layers = nn.Sequential(first, nn.SiLU(), nn.Linear(CELL_HIDDEN, sum(self.splits)))
 
     def forward(self, views: Views) -> tuple[Tensor, Tensor]:
+        """The local experts' outputs [placed, local_outputs], and features [placed, features]."""
         kinds = views.patches.take(views.placement.source)
         local, features = self.layers(self.codes).index_select(0, kinds).split(self.splits, dim=1)
         return local, features
@@ -75,6 +76,7 @@ class SymbolBackbone(nn.Module):
         self.layers = nn.Sequential(nn.Conv2d(4, channels, 3, stride=2), nn.SiLU(), nn.Flatten())
 
     def forward(self, patches: Tensor) -> Tensor:
+        """Kinds [views, side, side] -> [views, features]."""
         return self.layers(embedding(patches, self.cells(self.codes)).permute(0, 3, 1, 2))
 
 
@@ -99,6 +101,7 @@ class PixelBackbone(nn.Module):
         return self.tiles[patches].permute(0, 3, 2, 4, 1, 5).flatten(4, 5).flatten(2, 3)
 
     def forward(self, patches: Tensor) -> Tensor:
+        """Kinds [views, side, side] -> [views, features]."""
         # Many views of a maze look alike. Finding them would make a GPU wait for the host.
         distinct, which = patches.unique(dim=0, return_inverse=True) if patches.is_cpu else (patches, slice(None))
         pixels = self.pixels(distinct).contiguous(memory_format=torch.channels_last)

@@ -9,7 +9,8 @@ from envmap.grid.sensors.symbolic import footprints, patches_of
 from envmap.grid.world.cells import kinds_of
 from envmap.grid.world.tiles import draw_grid, draw_view
 
-TRAIL, WRONG = (80, 190, 255), (255, 70, 200)
+TRAIL = (80, 190, 255)
+WRONG = (255, 70, 200)
 
 
 def world_panel(grid: np.ndarray, poses: np.ndarray, view: np.ndarray | None, pixels: int) -> Image.Image:
@@ -28,6 +29,7 @@ def world_panel(grid: np.ndarray, poses: np.ndarray, view: np.ndarray | None, pi
 
 
 def view_panel(view: np.ndarray, height: int) -> Image.Image:
+    """A view [side, side, 3] as MiniGrid draws it, at most `height` pixels high."""
     side = min(height, PANEL_SIDE)
     return Image.fromarray(draw_view(view, side // len(view) + 1)).resize((side, side), Image.Resampling.BOX)
 
@@ -35,7 +37,9 @@ def view_panel(view: np.ndarray, height: int) -> Image.Image:
 def map_panel(estimate: Estimate, truth: np.ndarray, pixels: int) -> Image.Image:
     """The predicted map. Seen cells are lit, and wrong ones crossed."""
     image = map_picture(estimate.grid, estimate.seen, pixels)
-    draw, low, high = ImageDraw.Draw(image), 0.25 * pixels, 0.75 * pixels
+    draw = ImageDraw.Draw(image)
+    low = 0.25 * pixels
+    high = 0.75 * pixels
     for left, top in np.argwhere(wrong_cells(estimate, truth)) * pixels:
         for start, end in ((low, high), (high, low)):
             draw.line((left + start, top + low, left + end, top + high), WRONG, width=max(2, pixels // 8))
@@ -43,9 +47,11 @@ def map_panel(estimate: Estimate, truth: np.ndarray, pixels: int) -> Image.Image
 
 
 def wrong_cells(estimate: Estimate, truth: np.ndarray) -> np.ndarray:
+    """bool [x, y]: where type, colour or state differs from `truth`."""
     return (estimate.grid != truth).any(axis=-1)
 
 
 def wrong_caption(estimate: Estimate, truth: np.ndarray) -> str:
+    """Such as "2 wrong cells", or "exact"."""
     wrong = int(wrong_cells(estimate, truth).sum())
     return f"{wrong} wrong cell{'s' * (wrong != 1)}" if wrong else "exact"

@@ -16,15 +16,19 @@ from envmap.grid.rendering.panels import map_panel, world_panel, wrong_caption
 from envmap.grid.world.worlds import World
 from envmap.reports.layout import GAP, labelled, page, row, stack, text
 
-FRAME_MS, FIRST_FRAME_MS, LAST_FRAME_MS = 280, 900, 2500
-LONG_WALK, FAST_FRAME_MS = 60, 100  # an explorer's GIF would otherwise last minutes
+FRAME_MS = 280
+FIRST_FRAME_MS = 900
+LAST_FRAME_MS = 2500
+LONG_WALK = 60  # steps, from which frames are fast
+FAST_FRAME_MS = 100  # an explorer's GIF would otherwise last minutes
 PANELS_PER_ROW = 5
 SMALL_PANEL = 187
 
 
 def live_estimates(mapper: Mapper, walk: Walk, paste: bool) -> list[Estimate]:
     """The map after each view."""
-    belief, estimates = mapper.prior(walk.layout.size), []
+    belief = mapper.prior(walk.layout.size)
+    estimates = []
     for view, pose in zip(walk.views, walk.poses, strict=True):
         belief = mapper.update(belief, view, pose)
         estimates.append(mapper.decode(belief, paste))
@@ -32,14 +36,17 @@ def live_estimates(mapper: Mapper, walk: Walk, paste: bool) -> list[Estimate]:
 
 
 def heading_of(world: World, model: str, agent: str) -> str:
+    """Folders go by their last part."""
     return f"{world.env_id}   |   mapper: {Path(model).name}   |   agent: {Path(agent).name}"
 
 
 def mapping_frame(
     truth: np.ndarray, trail: np.ndarray, view: np.ndarray, estimate: Estimate, heading: str, counter: str
 ) -> Image:
+    """The world, the view, the map and its uncertainty, after the poses `trail` [views, 3]."""
     pixels = tile_pixels(truth.shape[:2])
-    world, verdict = world_panel(truth, trail, view, pixels), wrong_caption(estimate, truth)
+    world = world_panel(truth, trail, view, pixels)
+    verdict = wrong_caption(estimate, truth)
     body = [
         labelled(world, "True world", "with the agent's trail"),
         labelled(panels.view_panel(view, world.height), "Agent's view", "facing up; dark is hidden"),
@@ -50,12 +57,14 @@ def mapping_frame(
 
 
 def mapping_frames(walk: Walk, estimates: Sequence[Estimate], heading: str) -> Iterator[Image]:
+    """A frame for each view of the walk, with its estimate."""
     for step, (estimate, truth) in enumerate(zip(estimates, walk.grids(), strict=True)):
         counter = f"step {step} / {len(walk.actions)}"
         yield mapping_frame(truth, walk.poses[: step + 1], walk.views[step], estimate, heading, counter)
 
 
 def side_by_side_frames(walk: Walk, estimates: Mapping[str, Sequence[Estimate]], heading: str) -> Iterator[Image]:
+    """The true world beside several mappers' maps of one walk."""
     pixels = tile_pixels(walk.layout.grid.shape[:2], SMALL_PANEL)
     for step, (view, truth) in enumerate(zip(walk.views, walk.grids(), strict=True)):
         body = [labelled(world_panel(truth, walk.poses[: step + 1], view, pixels), "True world")]
@@ -71,8 +80,10 @@ def race_frames(walks: Mapping[str, Walk], mapper: Mapper, heading: str) -> Iter
     for step in range(longest + 1):
         columns = []
         for name, walk in walks.items():
-            own, pixels = min(step, len(walk.actions)), tile_pixels(walk.layout.size)
-            truth, estimate = walk.grid_at(own), estimates[name][own]
+            own = min(step, len(walk.actions))
+            pixels = tile_pixels(walk.layout.size)
+            truth = walk.grid_at(own)
+            estimate = estimates[name][own]
             world = world_panel(truth, walk.poses[: own + 1], walk.views[own], pixels)
             doubt = f"{estimate.expected_errors:.1f} expected to be wrong"
             body = [
@@ -86,7 +97,8 @@ def race_frames(walks: Mapping[str, Walk], mapper: Mapper, heading: str) -> Iter
 
 def gallery(walks: Sequence[Walk], estimates: Sequence[Estimate], heading: str) -> Image:
     """Each true map, with the map predicted after its walk beneath it."""
-    pixels, pairs = tile_pixels(walks[0].layout.grid.shape[:2], SMALL_PANEL), []
+    pixels = tile_pixels(walks[0].layout.grid.shape[:2], SMALL_PANEL)
+    pairs = []
     for number, (walk, estimate) in enumerate(zip(walks, estimates, strict=True), start=1):
         truth = walk.grid_at(len(walk.actions))
         true = stack([text(f"True {number}"), world_panel(truth, walk.poses, None, pixels)], gap=0)
@@ -100,6 +112,7 @@ def _wrapped(images: Sequence[Image]) -> Image:
 
 
 def write_gif(path: Path, frames: Iterator[Image]) -> None:
+    """It loops, and rests on its first and last frames."""
     # Each frame gets its palette as it comes, since a long walk's frames in full colour would take gigabytes.
     first, *rest = (frame.convert("P", palette=Palette.ADAPTIVE) for frame in frames)
     durations = [FIRST_FRAME_MS, *[FRAME_MS if len(rest) < LONG_WALK else FAST_FRAME_MS] * len(rest)]

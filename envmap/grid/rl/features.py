@@ -34,6 +34,7 @@ def kind_features(objects: bool) -> np.ndarray:
 
 
 def feature_count(cells: int, objects: bool, belief: bool = False, visits: bool = False) -> int:
+    """The length of a policy's input, for a window or view of `cells` cells."""
     per_cell = kind_features(objects).shape[1] + 2 * belief + 4 * visits
     return cells * per_cell + _CARGO.shape[1] * objects + 2 + len(_HEADINGS)
 
@@ -49,7 +50,8 @@ def belief_cells(
     """The `rows` and `table` of `window`: a cell's expected features, whether it was seen, and its bits up to 1."""
     table = expectations(np.pad(kind_features(objects), ((0, 0), (0, 2))), probabilities, palette, known)
     table = table.reshape(known.cells.size, -1)
-    table[:, -2], table[:, -1] = known.seen.ravel(), np.minimum(entropy.ravel() / np.log(2), 1)
+    table[:, -2] = known.seen.ravel()
+    table[:, -1] = np.minimum(entropy.ravel() / np.log(2), 1)
     return np.arange(len(table)).reshape(known.cells.shape), table
 
 
@@ -74,7 +76,8 @@ def with_agent(
 
 @njit(cache=True)
 def _expectations(table: np.ndarray, probabilities: np.ndarray, palette: np.ndarray, known: np.ndarray) -> np.ndarray:
-    (items, cells), columns = known.shape, table.shape[1]
+    items, cells = known.shape
+    columns = table.shape[1]
     out = np.empty((items, cells, columns), np.float32)
     for n in range(items):
         for cell in range(cells):
@@ -92,13 +95,17 @@ def _expectations(table: np.ndarray, probabilities: np.ndarray, palette: np.ndar
 def _window(
     rows: np.ndarray, table: np.ndarray, poses: np.ndarray, steps: np.ndarray, visits: np.ndarray
 ) -> np.ndarray:
-    (count, width, height), side, plain, turns = rows.shape, steps.shape[1], table.shape[1], visits.shape[3]
+    count, width, height = rows.shape
+    side = steps.shape[1]
+    plain = table.shape[1]
+    turns = visits.shape[3]
     out = np.zeros((count, side, side, plain + turns), np.float32)
     for n in range(count):
         direction = poses[n, 2]
         for i in range(side):
             for j in range(side):
-                x, y = poses[n, 0] + steps[direction, i, j, 0], poses[n, 1] + steps[direction, i, j, 1]
+                x = poses[n, 0] + steps[direction, i, j, 0]
+                y = poses[n, 1] + steps[direction, i, j, 1]
                 if 0 <= x < width and 0 <= y < height:
                     for k in range(plain):
                         out[n, i, j, k] = table[rows[n, x, y], k]

@@ -19,6 +19,7 @@ from envmap.grid.world.worlds import World
 
 
 def check_options(mapper: Mapper, world: World, information_bonus: float, window: int) -> None:
+    """Those that `MapWrapper` and `MapVecEnv` share."""
     require(isinstance(mapper, Mapper), "Expected a mapper. Get one from envmap.load('crossing').")
     network_of(mapper).manifest.check_fits(world)
     require(
@@ -49,8 +50,11 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         options: dict[str, Any] = {"observation": observation, "information_bonus": information_bonus, "window": window}
         gym.utils.RecordConstructorArgs.__init__(self, mapper=mapper, **options, _disable_deepcopy=True)
         gym.Wrapper.__init__(self, env)
-        self.mapper, self._bonus, self._window = mapper, information_bonus, window if observation else None
-        self._objects, self._returns = network_of(mapper).knows_objects, (0.0, 0.0)
+        self.mapper = mapper
+        self._bonus = information_bonus
+        self._window = window if observation else None
+        self._objects = network_of(mapper).knows_objects
+        self._returns = (0.0, 0.0)
         if observation is not None:
             check_choice("observation", observation, Literal["belief"])
             count = features.feature_count(window**2, self._objects, belief=True)
@@ -70,7 +74,8 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         obs, info = self._look(obs, info)
         if not self._bonus:
             return obs, reward, terminated, truncated, info
-        task, intrinsic = float(reward), 0.0 if math.isnan(before) else self._bonus * (before - self._entropy)
+        task = float(reward)
+        intrinsic = 0.0 if math.isnan(before) else self._bonus * (before - self._entropy)
         self._returns = self._returns[0] + task, self._returns[1] + intrinsic
         info |= {"task_reward": task, "intrinsic_reward": intrinsic}
         if terminated or truncated:
@@ -80,7 +85,8 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def _forget(self) -> None:
         env = minigrid_of(self.env)
         self.belief = self.mapper.prior((env.width, env.height))
-        self._entropy, self._returns = math.nan, (0.0, 0.0)  # the first view is not the agent's doing
+        self._entropy = math.nan  # the first view is not the agent's doing
+        self._returns = (0.0, 0.0)
 
     def _look(self, obs: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         env = minigrid_of(self.env)

@@ -32,6 +32,7 @@ class SeenRecord:
 
     @classmethod
     def blank(cls, items: int, size: tuple[int, int]) -> "SeenRecord":
+        """With nothing seen."""
         return cls(np.full((items, *size), UNSEEN, np.uint8), np.zeros((items, *size, 4), np.uint8))
 
     @property
@@ -40,10 +41,12 @@ class SeenRecord:
 
     @property
     def seen(self) -> np.ndarray:
+        """bool [items, x, y]."""
         return self.cells != UNSEEN
 
     @property
     def visited(self) -> np.ndarray:
+        """bool [items, x, y, direction]."""
         return self.sights > 0
 
     @property
@@ -74,7 +77,8 @@ class SeenRecord:
         """
         for sight in np.unique(self.sights[wanted]).tolist():
             items, *pose = np.nonzero(wanted & (self.sights == sight))
-            poses, (see_through, side) = np.column_stack(pose), divmod(sight, NOTHING_HIDDEN)
+            poses = np.column_stack(pose)
+            see_through, side = divmod(sight, NOTHING_HIDDEN)
             yield items, patches_of(look(self.last_seen, items, poses, side, bool(see_through))), poses
 
     def write(self, items: np.ndarray, patches: np.ndarray, poses: np.ndarray) -> News:
@@ -94,8 +98,10 @@ def _write(
     covered: np.ndarray,
     stood_on: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
-    cells, any_changed = grids.reshape(len(grids), -1), False
-    new_pose, fresh = np.zeros(len(items), np.bool_), np.zeros(covered.shape, np.bool_)
+    cells = grids.reshape(len(grids), -1)
+    any_changed = False
+    new_pose = np.zeros(len(items), np.bool_)
+    fresh = np.zeros(covered.shape, np.bool_)
     changed_at = np.full(cells.shape, -1, np.int32)
     for n, item in enumerate(items):
         x, y, direction = poses[n]
@@ -109,5 +115,6 @@ def _write(
                 cells[item, cell] = stood_on[before] if kind == AGENT else kind
                 fresh[n, k] = cells[item, cell] != before
                 if fresh[n, k] and before != UNSEEN and before != AGENT:
-                    changed_at[item, cell], any_changed = n, True
+                    changed_at[item, cell] = n
+                    any_changed = True
     return new_pose, fresh.reshape(patches.shape), changed_at.reshape(grids.shape), any_changed

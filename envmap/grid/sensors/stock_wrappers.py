@@ -1,4 +1,4 @@
-"""The forms in which other people's agents and datasets hold MiniGrid's observations."""
+"""The stacks of stock wrappers through which other people's agents and datasets see MiniGrid's observations."""
 
 from collections.abc import Callable
 from typing import Any
@@ -32,7 +32,7 @@ def wrappers_giving(space: gym.Space, env: MiniGridEnv) -> list[Wrappers]:
 
 
 def observer(env: MiniGridEnv, stack: Wrappers) -> Callable[[], Any]:
-    """Gives the env's present observation in that form."""
+    """Gives the env's present observation as it comes out of that stack."""
     layers = _wrapped(env, stack)
 
     def observe() -> Any:

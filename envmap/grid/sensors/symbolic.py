@@ -44,7 +44,8 @@ def _footprints(patches: np.ndarray, poses: np.ndarray, steps: np.ndarray, width
     for n in range(count):
         for i in range(side):
             for j in range(side):
-                x, y = poses[n, 0] + steps[poses[n, 2], i, j, 0], poses[n, 1] + steps[poses[n, 2], i, j, 1]
+                x = poses[n, 0] + steps[poses[n, 2], i, j, 0]
+                y = poses[n, 1] + steps[poses[n, 2], i, j, 1]
                 if patches[n, i, j] != UNSEEN and 0 <= x < width and 0 <= y < height:
                     cells[n, i * side + j] = x * height + y
     return cells

@@ -15,11 +15,13 @@ from envmap.reports.intervals import Metric, mean_of
 
 
 def collection_of(plan: MapperManifest, world: World) -> CollectionConfig:
+    """The plan's, with smaller rounds if stock MiniGrid must step this world."""
     config = plan.config.stream
     return config if keeps_basic_rules(world) else replace(config, episodes_per_round=config.stock_episodes_per_round)
 
 
 def round_layouts(plan: MapperManifest, world: World, number: int) -> list[Layout]:
+    """The training layouts that round `number` walks."""
     rng = rng_for(plan.config.seed, "layouts", number)
     return draw_layouts(world, "train", collection_of(plan, world).episodes_per_round, rng, plan.config.split)
 

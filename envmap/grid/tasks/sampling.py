@@ -37,7 +37,8 @@ def sample_task(
     swapped = int(config.swapped * len(chosen))
     ways = [_cut(episode, number < swapped, config, rng) for number, episode in enumerate(chosen)]
 
-    supports, cuts = [way.support for way in ways], np.array([way.cuts for way in ways])
+    supports = [way.support for way in ways]
+    cuts = np.array([way.cuts for way in ways])
     if any(len(walk.changes) for walk in supports):  # evidence is taken out as well as added, so stages cannot add up
         cuts = rng.permuted(cuts, axis=1)[:, :1]
     queries = inputs.sized(supports[0].layout.size).views(

@@ -15,11 +15,15 @@ from envmap.grid.world.layouts import Bank, layouts_at
 from envmap.grid.world.sight import look
 from envmap.grid.world.worlds import World
 
-MOST_WAYS, MOST_QUERIES = 128, 2048  # scoring allocates by their product
+# Scoring allocates by the product of these.
+MOST_WAYS = 128
+MOST_QUERIES = 2048
 
 
 @dataclass(frozen=True)
 class TaskLine:
+    """One task, as the file has it."""
+
     seeds: list[StrictInt]
     layout_ids: list[str]
     actions: list[str]
@@ -27,6 +31,7 @@ class TaskLine:
 
 
 def read_task_file(path: Path, world: World) -> list[EvalTask]:
+    """Every walk is replayed in `world`, whose layouts must be the file's."""
     tasks = []
     for number, line in enumerate(storage.read_text(path).split("\n"), start=1):
         if not line.strip():
@@ -51,8 +56,10 @@ def _replay(task: TaskLine, world: World, where: str) -> EvalTask:
     late = next((n for n, walk in enumerate(walks) if len(walk.actions) < len(task.actions[n])), None)
     require(late is None, f"{where}: walk {late} has actions after its episode ends. Remove them.")
 
-    queries, grids = np.array(task.queries), Bank.of(layouts).grids
-    labels, poses = queries[:, 0], queries[:, 1:]
+    queries = np.array(task.queries)
+    grids = Bank.of(layouts).grids
+    labels = queries[:, 0]
+    poses = queries[:, 1:]
     require(
         WALKABLE[grids[labels, poses[:, 0], poses[:, 1]]].all(), f"{where}: a query stands in an obstacle. Correct it."
     )

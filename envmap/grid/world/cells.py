@@ -11,9 +11,12 @@ from numba import njit
 from envmap.errors import EnvmapError
 
 FIELD_SIZES = (11, 6, 3)  # types, colours and states of stock MiniGrid
-_COLOURS, _STATES = range(FIELD_SIZES[1]), range(FIELD_SIZES[2])
+_COLOURS = range(FIELD_SIZES[1])
+_STATES = range(FIELD_SIZES[2])
 
-UNSEEN, EMPTY, AGENT = 0, 1, 2
+UNSEEN = 0
+EMPTY = 1
+AGENT = 2
 CODES = np.array(
     [(OBJECT_TO_IDX[name], 0, 0) for name in ("unseen", "empty", "agent", "lava")]
     + [(OBJECT_TO_IDX[name], c, 0) for name in ("wall", "floor", "key", "ball", "box", "goal") for c in _COLOURS]
@@ -77,9 +80,12 @@ def kinds_of(codes: np.ndarray) -> np.ndarray:
 @njit(cache=True)
 def _look_up(codes: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, int]:
     """The kinds, and the row of the first unknown code or -1."""
-    kinds, (types, colours, states) = np.empty(len(codes), np.uint8), table.shape
+    kinds = np.empty(len(codes), np.uint8)
+    types, colours, states = table.shape
     for n in range(len(codes)):
-        type_, colour, state = codes[n, 0], codes[n, 1], codes[n, 2]
+        type_ = codes[n, 0]
+        colour = codes[n, 1]
+        state = codes[n, 2]
         inside = 0 <= type_ < types and 0 <= colour < colours and 0 <= state < states
         kinds[n] = table[type_, colour, state] if inside else _UNKNOWN
         if kinds[n] == _UNKNOWN:

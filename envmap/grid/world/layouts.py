@@ -51,12 +51,14 @@ class Bank:
 
     @classmethod
     def of(cls, layouts: Sequence[Layout]) -> "Bank":
+        """The layouts must be of one size."""
         grids = kinds_of(np.stack([layout.grid for layout in layouts]))
         starts = np.array([layout.start for layout in layouts], dtype=np.int64)
         return cls(grids, starts, [layout.seed for layout in layouts])
 
 
 def layout_id(grid: np.ndarray) -> str:
+    """16 hex digits of the hash of a grid [x, y, 3]."""
     return hashlib.sha256(np.ascontiguousarray(grid, np.uint8).tobytes()).hexdigest()[:16]
 
 
@@ -67,6 +69,7 @@ def split_of(number: int) -> Split:
 
 
 def split_of_layout(hex_id: str) -> Split:
+    """From its `layout_id`."""
     return split_of(int(hex_id, 16))
 
 
@@ -98,13 +101,15 @@ def _encoded(grid: Grid) -> np.ndarray:
 
 
 def layouts_at(world: World, seeds: Iterable[int]) -> list[Layout]:
+    """What a reset with each seed gives."""
     return list(map(layout_maker(world), seeds))
 
 
 @cache
 def filled_splits(world: World) -> frozenset[Split]:
     """The splits in which the world has layouts. Some worlds have a single layout."""
-    layout_at, found = layout_maker(world), set()
+    layout_at = layout_maker(world)
+    found = set()
     for seed in range(PROBES):
         found.add(layout_at(seed).split)
         if len(found) == len(get_args(Split)):
@@ -132,7 +137,8 @@ def endless_layouts(
     world: World, split: Split, rng: np.random.Generator, rule: SplitRule = "layout"
 ) -> Iterator[Layout]:
     """Endless layouts of one split, each as often as the world's own generator makes it."""
-    layout_at, wanted = layout_maker(world), splits_for(world, split)
+    layout_at = layout_maker(world)
+    wanted = splits_for(world, split)
     while True:
         seed = int(rng.integers(2**31))
         if rule == "seed" and split_of(seed) != split:
@@ -145,4 +151,5 @@ def endless_layouts(
 def draw_layouts(
     world: World, split: Split, count: int, rng: np.random.Generator, rule: SplitRule = "layout"
 ) -> list[Layout]:
+    """The first `count` of `endless_layouts`."""
     return list(islice(endless_layouts(world, split, rng, rule), count))

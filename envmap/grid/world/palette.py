@@ -13,6 +13,7 @@ LAYOUTS_READ = 256
 
 
 def palette_of(*worlds: World) -> list[tuple[int, int, int]]:
+    """The codes that can occur in any of these worlds."""
     return [tuple(code) for code in CODES[np.any([_kinds_in(world) for world in worlds], axis=0)].tolist()]
 
 

@@ -14,6 +14,7 @@ HEADINGS = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])  # east, south, west, no
 
 
 def own_cell(view_size: int) -> tuple[int, int]:
+    """Where the agent is in its own view."""
     return view_size // 2, view_size - 1
 
 
@@ -21,17 +22,20 @@ def own_cell(view_size: int) -> tuple[int, int]:
 def offsets(side: int, agent_row: int) -> np.ndarray:
     """[direction, side, side, 2]: from the agent to each cell of a window that turns with it."""
     rightward, forward = np.meshgrid(np.arange(side) - side // 2, agent_row - np.arange(side), indexing="ij")
-    ahead, right = HEADINGS[:, None, None], np.roll(HEADINGS, -1, axis=0)[:, None, None]
+    ahead = HEADINGS[:, None, None]
+    right = np.roll(HEADINGS, -1, axis=0)[:, None, None]
     return forward[..., None] * ahead + rightward[..., None] * right
 
 
 def view_offsets(view_size: int) -> np.ndarray:
+    """[direction, side, side, 2]: from the agent to each cell of its view."""
     return offsets(view_size, view_size - 1)
 
 
 def look(grids: np.ndarray, which: np.ndarray, poses: np.ndarray, view_size: int, see_through: bool) -> np.ndarray:
     """Views [n, side, side, 3] of an empty-handed agent at `poses` [n, 3] in `grids[which]` (kinds)."""
-    which, poses = np.asarray(which, np.int64), np.ascontiguousarray(poses, np.int64)
+    which = np.asarray(which, np.int64)
+    poses = np.ascontiguousarray(poses, np.int64)
     return _look(grids, which, poses, view_offsets(view_size), see_through, OPAQUE, CODES)
 
 
@@ -45,13 +49,16 @@ def _look(
     opaque: np.ndarray,
     codes: np.ndarray,
 ) -> np.ndarray:
-    side, (_, width, height) = steps.shape[1], grids.shape
+    side = steps.shape[1]
+    _, width, height = grids.shape
     views = np.zeros((len(poses), side, side, 3), np.uint8)
-    patch, visible = np.empty((side, side), np.uint8), np.empty((side, side), np.bool_)
+    patch = np.empty((side, side), np.uint8)
+    visible = np.empty((side, side), np.bool_)
     for n in range(len(poses)):
         for i in range(side):
             for j in range(side):
-                x, y = poses[n, 0] + steps[poses[n, 2], i, j, 0], poses[n, 1] + steps[poses[n, 2], i, j, 1]
+                x = poses[n, 0] + steps[poses[n, 2], i, j, 0]
+                y = poses[n, 1] + steps[poses[n, 2], i, j, 1]
                 patch[i, j] = grids[which[n], x, y] if 0 <= x < width and 0 <= y < height else WALL
         patch[side // 2, side - 1] = EMPTY
         visible[:] = see_through

@@ -27,7 +27,8 @@ from envmap.grid.world.sight import HEADINGS, look, own_cell
 from envmap.grid.world.worlds import World, keeps_basic_rules
 
 LEFT, RIGHT, FORWARD, PICK_UP, DROP, TOGGLE, DONE = map(int, Actions)
-NAVIGATION_ACTIONS, ALL_ACTIONS = 3, len(Actions)
+NAVIGATION_ACTIONS = 3
+ALL_ACTIONS = len(Actions)
 
 
 class Outcome(NamedTuple):
@@ -65,15 +66,21 @@ class Simulator:
     """MiniGrid's basic rules on arrays, over a bank of layouts."""
 
     def __init__(self, world: World, bank: Bank, layouts: np.ndarray) -> None:
-        self.world, self.bank, self.envs = world, bank, np.arange(len(layouts))
-        self.grids, self.poses = bank.grids[layouts], bank.starts[layouts]
-        self.steps, self.held = np.zeros(len(layouts), np.int64), np.full(len(layouts), EMPTY, np.uint8)
+        self.world = world
+        self.bank = bank
+        self.envs = np.arange(len(layouts))
+        self.grids = bank.grids[layouts]
+        self.poses = bank.starts[layouts]
+        self.steps = np.zeros(len(layouts), np.int64)
+        self.held = np.full(len(layouts), EMPTY, np.uint8)
         self.views = self._look(self.envs)
 
     def reset(self, envs: np.ndarray, layouts: np.ndarray) -> None:
         _copy_arrays(self)
-        self.grids[envs], self.poses[envs] = self.bank.grids[layouts], self.bank.starts[layouts]
-        self.steps[envs], self.held[envs] = 0, EMPTY
+        self.grids[envs] = self.bank.grids[layouts]
+        self.poses[envs] = self.bank.starts[layouts]
+        self.steps[envs] = 0
+        self.held[envs] = EMPTY
         self.views[envs] = self._look(envs)
 
     def step(self, actions: np.ndarray, active: np.ndarray | bool = True) -> Outcome:
@@ -95,7 +102,8 @@ class Simulator:
         toggles = (actions == TOGGLE) & (~IS_LOCKED[facing] | unlocks(self.held, facing))
         after = np.select([swaps, toggles], [self.held, TOGGLED[facing]], facing)
         if (after != facing).any():
-            self.grids, self.held = self.grids.copy(), np.where(swaps, facing, self.held)
+            self.grids = self.grids.copy()
+            self.held = np.where(swaps, facing, self.held)
             self.grids[self.envs, ahead[:, 0], ahead[:, 1]] = after
 
     def _look(self, envs: np.ndarray) -> np.ndarray:
@@ -110,14 +118,18 @@ def _move(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Per env: the next pose, the place and kind of the cell that it faced, and whether it stepped there."""
     envs, width, height = grids.shape
-    after, ahead = poses.copy(), np.empty((envs, 2), np.int64)
-    facing, moves = np.empty(envs, np.uint8), np.zeros(envs, np.bool_)
+    after = poses.copy()
+    ahead = np.empty((envs, 2), np.int64)
+    facing = np.empty(envs, np.uint8)
+    moves = np.zeros(envs, np.bool_)
     for n in range(envs):
         x = ahead[n, 0] = min(max(poses[n, 0] + headings[poses[n, 2], 0], 0), width - 1)
         y = ahead[n, 1] = min(max(poses[n, 1] + headings[poses[n, 2], 1], 0), height - 1)
         facing[n] = grids[n, x, y]
         if actions[n] == FORWARD and walkable[facing[n]]:
-            after[n, 0], after[n, 1], moves[n] = x, y, True
+            after[n, 0] = x
+            after[n, 1] = y
+            moves[n] = True
         elif actions[n] < FORWARD:
             after[n, 2] = (poses[n, 2] + (1 if actions[n] == RIGHT else 3)) % 4
     return after, ahead, facing, moves

@@ -15,12 +15,14 @@ VIEW_TILE = 8  # pixels, as in MiniGrid's RGB wrapper
 
 @cache
 def tile(kind: int, pixels: int, lit: bool = False, agent_direction: int | None = None) -> np.ndarray:
+    """uint8 [y, x, RGB] of one cell, perhaps with the agent on it."""
     return Grid.render_tile(WorldObj.decode(*CODES[kind].tolist()), agent_direction, lit, pixels).astype(np.uint8)
 
 
 def draw_grid(
     kinds: np.ndarray, pixels: int, lit: np.ndarray | None = None, pose: tuple[int, int, int] | None = None
 ) -> np.ndarray:
+    """Kinds [x, y] -> uint8 [y * pixels, x * pixels, RGB], with the cells `lit` [x, y] highlighted."""
     lit = np.zeros(kinds.shape, bool) if lit is None else lit
     used, which = np.unique(2 * kinds.astype(int) + lit, return_inverse=True)
     tiles = np.stack([tile(int(key // 2), pixels, bool(key % 2)) for key in used])[which.reshape(kinds.shape)]

@@ -76,6 +76,7 @@ class ObjectWorld(World):
 
 
 def check_grid_size(size: tuple[int, int]) -> None:
+    """Fail unless (width, height) is within envmap's limits."""
     require(
         min(size) >= 3 and max(size) <= LARGEST_GRID,
         f"Each side of a grid must be from 3 to {LARGEST_GRID} cells, not {size[0]}x{size[1]}. "
@@ -84,6 +85,7 @@ def check_grid_size(size: tuple[int, int]) -> None:
 
 
 def is_view_size(side: int) -> bool:
+    """Whether MiniGrid and envmap both take views of this side."""
     return 3 <= side <= LARGEST_VIEW and side % 2 == 1
 
 

@@ -21,6 +21,7 @@ MOST_RESIDENT_BYTES = 2**28
 
 
 def cache_folder() -> Path:
+    """`$ENVMAP_CACHE`, else the user's usual cache. It is made if need be."""
     usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "envmap"
     folder = Path(os.environ.get("ENVMAP_CACHE") or usual)
     try:
@@ -31,6 +32,7 @@ def cache_folder() -> Path:
 
 
 def digest(*facts: object) -> str:
+    """A short name for these facts, by their text."""
     return hashlib.sha256(ascii((LAYOUT, facts)).encode()).hexdigest()[:20]
 
 
@@ -38,7 +40,10 @@ class Rows:
     """A read-only array on disk that never holds more than a little of itself in memory."""
 
     def __init__(self, path: Path, shape: tuple[int, ...], dtype: type) -> None:
-        self.path, self.shape, self.dtype, self.touched = path, shape, dtype, 0
+        self.path = path
+        self.shape = shape
+        self.dtype = dtype
+        self.touched = 0
         with path.open("rb") as file:
             self.map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         self.array: np.ndarray = np.frombuffer(self.map, dtype).reshape(shape)
@@ -69,7 +74,8 @@ def cached_rows(
     subject: str, state: str, shape: tuple[int, ...], dtype: type, make: Callable[[], Iterable[np.ndarray]]
 ) -> Rows:
     """The rows that `make` yields. They are made again, and the old ones deleted, when `subject` has a new `state`."""
-    folder, size = cache_folder(), math.prod(shape) * np.dtype(dtype).itemsize
+    folder = cache_folder()
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     path = folder / f"{subject}-{state}.rows"
     storage.check_writable(path)
     with FileLock(folder / f"{subject}.lock"):

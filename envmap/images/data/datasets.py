@@ -19,11 +19,14 @@ from envmap.images.data.sources import SOURCES, Picture, root_of
 from envmap.images.data.splits import split_classes
 from envmap.progress import progress, say
 
-DECODED_AT_ONCE, DECODING_THREADS = 256, 4
+DECODED_AT_ONCE = 256
+DECODING_THREADS = 4
 
 
 @dataclass(frozen=True)
 class ImageSet:
+    """A source's images, by split and class. `note` warns if the splits are not the published ones."""
+
     pools: dict[Split, Pool]
     pixels: Rows  # uint8 [images, side, side, 3]
     subject: str  # digests: of which files these are, and of their present state
@@ -49,7 +52,8 @@ def open_images(data: DataConfig, episodes: EpisodeConfig, needed: Sequence[Spli
 
     as_meta_dataset = not episodes.partial and data.source != "folder"
     decoding = Decoding(episodes.side, as_meta_dataset, inverted=as_meta_dataset and data.source == "omniglot")
-    subject, state = digest(str(root.resolve()), data.source, decoding), digest([_stamp(p, root) for p in pictures])
+    subject = digest(str(root.resolve()), data.source, decoding)
+    state = digest([_stamp(p, root) for p in pictures])
     shape = (len(pictures), episodes.side, episodes.side, 3)
     pixels = cached_rows(subject, state, shape, np.uint8, lambda: decoded(pictures, decoding))
     if note:

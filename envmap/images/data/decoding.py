@@ -19,6 +19,8 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning, modul
 
 @dataclass(frozen=True)
 class Decoding:
+    """Call it on a picture. Its fields are part of the cache's key."""
+
     side: int
     corners_aligned: bool = False  # Meta-Dataset's own resize, which does not smooth first
     inverted: bool = False

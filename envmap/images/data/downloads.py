@@ -20,12 +20,15 @@ from envmap.progress import progress
 SPLITS_URL = (
     "https://raw.githubusercontent.com/google-research/meta-dataset/1676095/meta_dataset/dataset_conversion/splits"
 )
-CHUNK, TIMEOUT_SECONDS = 2**20, 60
+CHUNK = 2**20
+TIMEOUT_SECONDS = 60
 _BIRDS = "https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz"
 _FUNGI = "https://labs.gbif.org/fgvcx/2018"
 
 
 class Download(NamedTuple):
+    """One file of a source."""
+
     url: str
     md5: str | None  # where one is published
     folder: str  # under --data

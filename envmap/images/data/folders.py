@@ -18,6 +18,7 @@ def tidy(name: str) -> str:
 
 
 def subfolders(folder: Path) -> list[Path]:
+    """In order of name, without hidden ones and other programs' litter."""
     return [Path(entry.path) for entry in _entries(folder) if entry.is_dir()]
 
 
@@ -39,6 +40,7 @@ def pictures_in(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
 
 
 def class_folders(folder: Path) -> dict[str, list[Path]]:
+    """The pictures in each subfolder, by its tidied name."""
     classes: dict[str, list[Path]] = {}
     for each in subfolders(folder):
         classes.setdefault(tidy(each.name), []).extend(pictures_in(each))

@@ -18,6 +18,7 @@ class Pool:
 
     @cached_property
     def groups(self) -> list[list[str]]:
+        """The sets of classes that may meet in one episode."""
         groups: dict[str, list[str]] = {}
         for name in self.classes:
             groups.setdefault(name.rpartition("/")[0] if self.by_alphabet else "", []).append(name)
@@ -25,6 +26,7 @@ class Pool:
 
 
 def check_pool(pool: Pool, config: EpisodeConfig, where: str) -> None:
+    """Fail unless every episode can be drawn. `where` names the pool for the user."""
     ways = 1 if config.partial else config.ways or FEWEST_WAYS
     remedy = "Add classes." if config.partial else "Add classes, or lower --ways."
     most = len(pool.classes) if config.partial else max(map(len, pool.groups), default=0)

@@ -18,6 +18,8 @@ OMNIGLOT_PARTS = ("images_background", "images_evaluation")
 
 
 class Picture(NamedTuple):
+    """A file, and the part of it to keep."""
+
     path: Path
     box: Box | None = None
 
@@ -27,6 +29,8 @@ Classes = dict[str, list[Picture]]
 
 @dataclass(frozen=True)
 class Source:
+    """How a source lies on disk."""
+
     read: Callable[[Path], Classes]
     homes: tuple[str, ...] = ()  # its own folder, from the one above; the first is where torchvision keeps it
     marker: str = "."  # something in that folder
@@ -53,8 +57,10 @@ def _folders(root: Path) -> Classes:
 
 def _aircraft(root: Path) -> Classes:
     """Meta-Dataset crops to the box, which also removes the copyright strip."""
-    folder, classes = root / "data", defaultdict(list)
-    listing, boxes = Listing(folder / "images"), _table(folder / "images_box.txt")
+    folder = root / "data"
+    classes = defaultdict(list)
+    listing = Listing(folder / "images")
+    boxes = _table(folder / "images_box.txt")
     variants = _table(folder / "images_variant_trainval.txt") | _table(folder / "images_variant_test.txt")
     for number, variant in sorted(variants.items()):
         try:
@@ -74,7 +80,9 @@ def _table(path: Path) -> dict[str, str]:
 
 
 def _flowers(root: Path) -> Classes:
-    path, listing, classes = root / "imagelabels.mat", Listing(root / "jpg"), defaultdict(list)
+    path = root / "imagelabels.mat"
+    listing = Listing(root / "jpg")
+    classes = defaultdict(list)
     try:
         labels = [int(label) for label in loadmat(path, variable_names=["labels"])["labels"].ravel()]
     except Exception as error:  # scipy's reader raises many kinds
@@ -103,7 +111,8 @@ class _Coco:
 
 
 def _fungi(root: Path) -> Classes:
-    listing, classes = Listing(root / "images"), defaultdict(list)
+    listing = Listing(root / "images")
+    classes = defaultdict(list)
     for path in (root / "train.json", root / "val.json"):
         coco = storage.parse(_Coco, storage.read_json(path), path)
         names = {image.id: image.file_name.removeprefix("images/") for image in coco.images}

@@ -59,7 +59,8 @@ def split_classes(config: DataConfig, root: Path, classes: list[str]) -> tuple[S
 
 def _by_seed(classes: list[str], config: DataConfig) -> Splits:
     require(len(classes) >= 3, f"{config.data} has {len(classes)} class folders. Three splits need at least 3.")
-    held, order = max(round(HELD_OUT * len(classes)), min(FEWEST_WAYS, len(classes) // 3)), _shuffled(classes, config)
+    held = max(round(HELD_OUT * len(classes)), min(FEWEST_WAYS, len(classes) // 3))
+    order = _shuffled(classes, config)
     return {"train": sorted(order[2 * held :]), "valid": sorted(order[held : 2 * held]), "test": sorted(order[:held])}
 
 
@@ -69,7 +70,8 @@ def _shuffled(names: list[str], config: DataConfig) -> list[str]:
 
 
 def _read(config: DataConfig, root: Path) -> Splits:
-    source, data = SOURCES[config.source], Path(config.data)
+    source = SOURCES[config.source]
+    data = Path(config.data)
     folders = [Path(config.splits)] if config.splits else [root, data / "splits", data, data.parent / "splits"]
     path = next((path for folder in folders if (path := folder / str(source.split_file)).is_file()), None)
     if path is None:

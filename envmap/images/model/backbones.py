@@ -26,7 +26,8 @@ class SmallConv(nn.Module):
 
     def __init__(self, width: int, crops: bool) -> None:
         super().__init__()
-        self.side, widths = None if crops else WHOLE_IMAGE_SIDE, (3, width, 2 * width, 4 * width)
+        self.side = None if crops else WHOLE_IMAGE_SIDE
+        widths = (3, width, 2 * width, 4 * width)
         self.layers = nn.Sequential()
         for inputs, outputs in pairwise(widths):
             conv = nn.Conv2d(inputs, outputs, 3, stride=2 if crops else 1, padding=1)
@@ -90,7 +91,8 @@ class Pretrained(nn.Module):
                 grid, pooled = self.grid_and_pooled(torch.zeros(1, 3, self.side, self.side))
         except (RuntimeError, AssertionError, ValueError) as error:
             raise EnvmapError(f"{name} cannot read images of {self.side} px. Change --input-size.") from error
-        self.grid_features, self.features = grid.shape[1], pooled.shape[1]
+        self.grid_features = grid.shape[1]
+        self.features = pooled.shape[1]
 
     def train(self, mode: bool = True) -> Self:
         """Batch norm keeps its pretrained statistics, so that no image depends on the others in its batch."""
@@ -104,7 +106,8 @@ class Pretrained(nn.Module):
         """The last feature map [n, c, h, w], and the features."""
         with backbone_precision(images.device):
             last = self.model.forward_features(self._prepared(images))
-            last, pooled = last.float(), self.model.forward_head(last, pre_logits=True).float()
+            pooled = self.model.forward_head(last, pre_logits=True).float()
+        last = last.float()
         if last.dim() == 3:  # a transformer's tokens, of which the last are the patches
             side = int((last.shape[1] - getattr(self.model, "num_prefix_tokens", 0)) ** 0.5)
             return last[:, -(side**2) :].transpose(1, 2).unflatten(2, (side, side)), pooled

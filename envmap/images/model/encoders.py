@@ -14,7 +14,8 @@ from envmap.images.model.backbones import Pretrained, SmallConv
 from envmap.images.transforms.augmentations import blur, grey
 
 POSE_FEATURES = 4
-GRAINS, FAINTEST_GRAIN = 4, 1 / 255
+GRAINS = 4
+FAINTEST_GRAIN = 1 / 255
 
 
 def flip_proof(maps: Tensor) -> Tensor:
@@ -30,7 +31,8 @@ def grain(crops: Tensor) -> tuple[Tensor, Tensor]:
     much the same. Adding the mirror image's makes them immune to flips: one of the two lies the right way round.
     """
     padded = pad(grey(crops), (1, 1, 1, 1), mode="replicate")
-    centre, (above, below) = padded[..., 1:-1, 1:-1], (padded[..., :-2, 1:-1], padded[..., 2:, 1:-1])
+    centre = padded[..., 1:-1, 1:-1]
+    above, below = (padded[..., :-2, 1:-1], padded[..., 2:, 1:-1])
     left, right = padded[..., 1:-1, :-2], padded[..., 1:-1, 2:]
     details = torch.cat([above + below - 2 * centre, left + right - 2 * centre, below - centre, right - left], dim=1)
     energy = blur(details.square(), details.new_ones(())) + FAINTEST_GRAIN**2
@@ -45,11 +47,13 @@ class PixelStem(nn.Module):
     A pretrained backbone's feature map joins the net's input.
     """
 
-    CHANNELS, FROM_BACKBONE = GRAINS, 4
+    CHANNELS = GRAINS
+    FROM_BACKBONE = 4
 
     def __init__(self, backbone: SmallConv | Pretrained, width: int, precisions: bool) -> None:
         super().__init__()
-        self.backbone, maps = backbone, 4
+        self.backbone = backbone
+        maps = 4
         if isinstance(backbone, Pretrained):
             narrow = nn.Conv2d(backbone.grid_features, self.FROM_BACKBONE, 1)
             self.narrow = nn.Sequential(nn.GroupNorm(1, backbone.grid_features), narrow)
@@ -60,6 +64,7 @@ class PixelStem(nn.Module):
             self.outputs.weight.mul_(0.3)[:GRAINS, width:] = torch.eye(GRAINS)
 
     def forward(self, views: Views) -> tuple[Tensor, Tensor]:
+        """The local outputs [views * pixels, outputs], and features [views, features]."""
         details, strength = grain(views.patches)
         maps = [2 * views.patches - 1, strength]
         if isinstance(self.backbone, Pretrained):
@@ -76,15 +81,18 @@ class PixelStem(nn.Module):
 class SurroundingsStem(nn.Module):
     """For crops that never overlap: a local expert for the crop's own grid cell and for each cell around it."""
 
-    PATCH, CHANNELS = 3, 16
+    PATCH = 3
+    CHANNELS = 16
 
     def __init__(self, backbone: SmallConv | Pretrained, hidden: int, precisions: bool) -> None:
         super().__init__()
-        self.backbone, self.outputs = backbone, (1 + precisions) * self.CHANNELS
+        self.backbone = backbone
+        self.outputs = (1 + precisions) * self.CHANNELS
         self.layers = mlp(backbone.features + POSE_FEATURES, hidden, self.outputs)
         self.by_place = nn.Parameter(torch.zeros(self.PATCH**2, self.outputs))
 
     def forward(self, views: Views) -> tuple[Tensor, Tensor]:
+        """The local outputs [views * 9, outputs], and features [views, features]."""
         features = self.backbone(views.patches)
         local = self.layers(torch.cat([features, views.poses], dim=1))[:, None] + self.by_place
         return local.flatten(0, 1), features
@@ -98,6 +106,7 @@ class PoseMlp(nn.Module):
         self.layers = mlp(features + POSE_FEATURES, hidden, hidden, outputs)
 
     def forward(self, features: Tensor, views: Views) -> Tensor:
+        """[views, features] -> [views, outputs]."""
         return self.layers(torch.cat([features, views.poses], dim=1))
 
 

@@ -25,12 +25,15 @@ CROP_INPUT_SIDE = 3 * CROP  # for a pretrained backbone, which shrinks its input
 
 @dataclass(frozen=True)
 class FewShotManifest:
+    """Everything needed to rebuild a network, and to repeat its training."""
+
     config: FewShotConfig
     trained_on: list[str]  # classes, so that a later evaluation can leave them out
     weights: str | None = None  # the file that the backbone started from, if it was not downloaded
 
     @property
     def backbone(self) -> BackboneChoice:
+        """Where the backbone's first weights come from."""
         return BackboneChoice.of(self.weights or self.config.network.backbone)
 
 
@@ -39,9 +42,11 @@ class ImageNetwork(nn.Module):
 
     def __init__(self, manifest: FewShotManifest, learner: type[Learner], device: torch.device, fresh: bool) -> None:
         super().__init__()
-        self.manifest, self.device = manifest, device
+        self.manifest = manifest
+        self.device = device
         self.canvas: Canvas | None = None
-        network, episodes = manifest.config.network, manifest.config.episodes
+        network = manifest.config.network
+        episodes = manifest.config.episodes
         learner = (PAPER_VARIANTS if network.preset else IMAGE_VARIANTS).get(learner, learner)
         with borrowed_generators():
             seed_torch(torch.device("cpu"), manifest.config.seed, "weights")
@@ -58,8 +63,11 @@ class ImageNetwork(nn.Module):
         self.to(device)
 
     def _encoder(self, backbone: SmallConv | Pretrained, precisions: bool) -> Encoder:
-        network, episodes = self.manifest.config.network, self.manifest.config.episodes
-        hidden, channels, poses = network.head_width, network.global_channels, POSE_FEATURES * episodes.partial
+        network = self.manifest.config.network
+        episodes = self.manifest.config.episodes
+        hidden = network.head_width
+        channels = network.global_channels
+        poses = POSE_FEATURES * episodes.partial
         if not (episodes.partial and network.encoder == "placed"):
             if isinstance(backbone, Pretrained):
                 reader = backbone if self.extractor is None else nn.Identity()
@@ -67,7 +75,8 @@ class ImageNetwork(nn.Module):
             return AppendedEncoder(backbone, backbone.features + poses, hidden, channels, precisions)
         stem: PixelStem | SurroundingsStem
         if episodes.crops == "random":
-            stem, self.canvas = PixelStem(backbone, network.width, precisions), Canvas(episodes.side)
+            stem = PixelStem(backbone, network.width, precisions)
+            self.canvas = Canvas(episodes.side)
         else:
             stem = SurroundingsStem(backbone, hidden, precisions)
             self.canvas = Canvas(episodes.side, CROP, stem.PATCH)
@@ -75,6 +84,7 @@ class ImageNetwork(nn.Module):
         return PlacedEncoder(stem, global_net, stem.CHANNELS, channels, precisions)
 
     def task_maker(self, images: ImageSet) -> TaskMaker:
+        """Gives views in the shape that this network reads. Frozen features are made now, if not cached."""
         rows = images.pixels if self.extractor is None else _cached_features(self.extractor, images)
         return TaskMaker(rows, self.device, self.canvas, raw_poses=self.manifest.config.network.preset is not None)
 
@@ -88,5 +98,6 @@ def _cached_features(backbone: Pretrained, images: ImageSet) -> Rows:
                 report(first, "")
                 yield images.pixels[np.arange(first, min(first + DECODED_AT_ONCE, count))]
 
-    subject, shape = digest(images.subject, fingerprint(backbone), backbone.side), (count, backbone.features)
+    subject = digest(images.subject, fingerprint(backbone), backbone.side)
+    shape = (count, backbone.features)
     return cached_rows(subject, images.state, shape, np.float32, lambda: backbone.features_of(batches()))

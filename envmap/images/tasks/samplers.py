@@ -17,7 +17,10 @@ from envmap.images.config import (
 from envmap.images.data.pools import Pool
 
 # Meta-Dataset's constants (Triantafillou et al., ICLR 2020, section 3.2).
-MOST_WAYS, MOST_QUERIES, MOST_SUPPORT, MOST_PER_CLASS = 50, 10, 500, 100
+MOST_WAYS = 50
+MOST_QUERIES = 10
+MOST_SUPPORT = 500
+MOST_PER_CLASS = 100
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class ImageEpisode:
 
 
 def sample_episode(pool: Pool, config: EpisodeConfig, rng: np.random.Generator) -> ImageEpisode:
+    """The pool must have passed `check_pool`."""
     return _partial(pool, config, rng) if config.partial else _standard(pool, config, rng)
 
 
@@ -42,7 +46,8 @@ def _standard(pool: Pool, config: EpisodeConfig, rng: np.random.Generator) -> Im
     names = [group[n] for n in rng.choice(len(group), ways, replace=False)]
     sizes = np.array([len(pool.classes[name]) for name in names])
     if config.shots:
-        queries, shots = min(MOST_QUERIES, sizes.min() - config.shots), np.full(ways, config.shots)
+        queries = min(MOST_QUERIES, sizes.min() - config.shots)
+        shots = np.full(ways, config.shots)
     else:
         queries = min(MOST_QUERIES, sizes.min() // 2)
         shots = varying_shots(sizes, queries, rng.random(), rng.uniform(math.log(0.5), math.log(2), ways))
@@ -66,7 +71,8 @@ def _partial(pool: Pool, config: EpisodeConfig, rng: np.random.Generator) -> Ima
     count = rng.integers(1, min(MOST_CLASSES, len(classes)), endpoint=True)
     names = [classes[n] for n in rng.choice(len(classes), count, replace=False)]
     images = np.concatenate([rng.choice(pool.classes[name], IMAGES_PER_CLASS, replace=False) for name in names])
-    ways, crops = len(images), SUPPORT_CROPS + QUERY_CROPS
+    ways = len(images)
+    crops = SUPPORT_CROPS + QUERY_CROPS
     if config.crops == "random":
         corners = rng.integers(config.side - CROP, size=(ways, crops, 2), endpoint=True)
     else:

@@ -33,12 +33,15 @@ class Canvas:
 
     @property
     def side(self) -> int:
+        """In cells, with the margins."""
         return -(-self.image_side // self.cell_side) + 2 * self.margin
 
     def place(self, corners: Tensor) -> Placement:
         """For crops whose top and left are `corners` [views, 2]."""
-        views, device = len(corners), corners.device
-        first, steps = (corners + self.cell_side // 2) // self.cell_side, torch.arange(self.patch, device=device)
+        views = len(corners)
+        device = corners.device
+        first = (corners + self.cell_side // 2) // self.cell_side
+        steps = torch.arange(self.patch, device=device)
         cell = ((first[:, :1] * self.side + first[:, 1:]) + (steps[:, None] * self.side + steps).flatten()).flatten()
         view = torch.arange(views, device=device)[:, None].expand(-1, self.patch**2).flatten()
         return Placement(view, torch.arange(len(cell), device=device), cell, views, self.side**2)
@@ -54,7 +57,8 @@ class TaskMaker:
     raw_poses: bool = False  # the paper's: top, left, height and width, in pixels
 
     def __call__(self, episode: ImageEpisode, rng: np.random.Generator) -> Task:
-        labels, cut = self._tensor(episode.labels), [episode.support, len(episode.labels) - episode.support]
+        labels = self._tensor(episode.labels)
+        cut = [episode.support, len(episode.labels) - episode.support]
         if episode.corners is None:
             support, queries = map(whole_views, self._images(episode.images).split(cut))
         else:

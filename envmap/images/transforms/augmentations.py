@@ -11,7 +11,10 @@ from torch.nn.functional import pad
 
 from envmap.core.devices import upload
 
-P_JITTER, P_GREY, P_FLIP, P_BLUR = 0.3, 0.2, 0.5, 0.2
+P_JITTER = 0.3
+P_GREY = 0.2
+P_FLIP = 0.5
+P_BLUR = 0.2
 STRENGTHS = np.array([0.8, 0.8, 0.8, 0.2])
 BRIGHTNESS, CONTRAST, SATURATION, HUE = range(4)
 
@@ -41,7 +44,8 @@ def jitter(crops: Tensor, changes: np.ndarray, order: np.ndarray) -> Tensor:
 
     Hue is the costly one, so all crops meet it together: the others fill up to three turns before and after it.
     """
-    rows, hue_turn = np.arange(len(order)), (order == HUE).argmax(axis=1)
+    rows = np.arange(len(order))
+    hue_turn = (order == HUE).argmax(axis=1)
     for offset in range(-3, 4):
         turn = hue_turn + offset
         operation = order[rows, turn.clip(0, 3)]
@@ -58,7 +62,8 @@ def jitter(crops: Tensor, changes: np.ndarray, order: np.ndarray) -> Tensor:
 
 
 def _turn_hue(crops: Tensor, turns: Tensor) -> Tensor:
-    (red, green, blue), value = crops.split(1, dim=1), crops.amax(dim=1, keepdim=True)
+    red, green, blue = crops.split(1, dim=1)
+    value = crops.amax(dim=1, keepdim=True)
     chroma = value - crops.amin(dim=1, keepdim=True)
     sextant = torch.where(value == green, 2 * chroma + blue - red, 4 * chroma + red - green)
     hue = torch.where(value == red, green - blue, sextant) / chroma.clamp(min=1e-8) + 6 * turns
@@ -71,7 +76,8 @@ def blur(crops: Tensor, sigma: Tensor) -> Tensor:
     """A 3x3 Gaussian, with `sigma` [n, 1, 1, 1]."""
     if not len(crops):
         return crops
-    side, padded = (-0.5 / sigma.square()).exp(), pad(crops, (1, 1, 1, 1), mode="reflect")
+    side = (-0.5 / sigma.square()).exp()
+    padded = pad(crops, (1, 1, 1, 1), mode="reflect")
     across = padded[..., 1:-1] + side * (padded[..., :-2] + padded[..., 2:])
     return (across[:, :, 1:-1] + side * (across[:, :, :-2] + across[:, :, 2:])) / (1 + 2 * side).square()
 

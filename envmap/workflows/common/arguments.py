@@ -18,7 +18,7 @@ T = TypeVar("T")
 Result = dict[str, Any]
 """What a command prints under `--json`."""
 
-_PYDANTIC = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
+_PYDANTIC = ConfigDict(arbitrary_types_allowed=True)
 
 
 def checked(function: Callable[P, T]) -> Callable[P, T]:

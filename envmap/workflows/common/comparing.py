@@ -72,10 +72,12 @@ class Comparison(ABC):
         """Equal for equal test tasks."""
 
     @abstractmethod
-    def score_run(self, job: Any, folder: Path, device: torch.device) -> Scores: ...
+    def score_run(self, job: Any, folder: Path, device: torch.device) -> Scores:
+        """Of the run that `job` left in `folder`, on the test tasks."""
 
     @abstractmethod
-    def score_reference(self, name: str) -> Scores: ...
+    def score_reference(self, name: str) -> Scores:
+        """On the test tasks."""
 
     @abstractmethod
     def describe(self, rows: Mapping[str, Row], seeds: list[int], figures: Path) -> Description:
@@ -126,6 +128,7 @@ def run_comparison(comparison: Comparison, choices: Choices, config: CompareConf
 
 
 def run_folder(out: Path, row: str, seed: int) -> Path:
+    """Its name keeps only the characters of `row` that any file system takes."""
     return out / "learners" / re.sub(r"[^\w.-]", "-", row) / f"seed-{seed}"
 
 

@@ -26,12 +26,14 @@ def write_figures(folder: Path, rows: Mapping[str, Row], figures: Figures) -> di
 
 
 def precision_figure(rows: Mapping[str, Row]) -> Figures:
+    """For the learners that have precisions."""
     caption = "The variance of the global experts' precisions over that of their means (the POEM paper's appendix A.6)."
     plot = Plot("training steps", "variance ratio", curves(rows, "precision_variance_ratio", 1), True, True)
     return {"precisions.png": (caption, [plot])}
 
 
 def curves(rows: Mapping[str, Row], key: str, scale: float) -> dict[str, Series]:
+    """The validation score `key` against steps, times `scale`, for the rows that logged it."""
     series = {}
     for name, row in rows.items():
         runs = [summary.curve for summary in row.summaries]

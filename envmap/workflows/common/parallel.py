@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 
 def usable_cores() -> int:
+    """Those that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -37,7 +38,8 @@ def run_jobs(jobs: Mapping[K, Callable[[], T]], workers: int | None = None) -> d
     if workers <= 1:
         return {key: job() for key, job in jobs.items()}
 
-    waiting, results = list(jobs), {}
+    waiting = list(jobs)
+    results = {}
     running: dict[Future[T], K] = {}
     context = multiprocessing.get_context("spawn")
     with on_stop(interrupt_once), ProcessPoolExecutor(workers, context, _start_worker) as pool:

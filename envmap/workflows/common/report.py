@@ -90,6 +90,7 @@ def write_report(out: Path, rows: Mapping[str, Row], description: Description) -
 
 
 def machine() -> str:
+    """In a few words, for a table's legend."""
     return f"a {usable_cores()}-core {platform.machine()} machine"
 
 

@@ -17,6 +17,8 @@ BASELINE = "poem"
 
 @dataclass(frozen=True)
 class Run:
+    """One seed of a learner, or a reference."""
+
     scores: Scores
     summary: Summary | None = None  # a reference has no training
     folder: Path | None = None

@@ -3,6 +3,7 @@
 A setting's key is its path in the config record, such as `network.local_channels`. Its last part alone will do.
 """
 
+import math
 import os
 import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -77,6 +78,7 @@ class Schema:
             says_none = isinstance(given, str) and given.strip().lower() in ("none", "null")
             given = os.fspath(given) if isinstance(given, Path) and key not in self.inputs else given
             value = converted(name, None if says_none else given, self.types[key])
+            require(not isinstance(value, float) or math.isfinite(value), f"{name} must be finite, not {value}.")
             require(parsed.setdefault(key, value) == value, f"The setting {key} is given twice. Keep one.")
         return parsed
 
@@ -122,6 +124,7 @@ class Choices:
         return key in self.typed or key in self.stored
 
     def get(self, key: str, default: Any = None) -> Any:
+        """By full key. What the user typed wins."""
         return self.typed.get(key, self.stored.get(key, default))
 
     def also(self, typed: Settings) -> "Choices":
@@ -133,7 +136,8 @@ class Choices:
         record: Any = defaults
         changes = {}
         for each in fields(record):
-            key, value = prefix + each.name, getattr(record, each.name)
+            key = prefix + each.name
+            value = getattr(record, each.name)
             changes[each.name] = self.applied_to(value, f"{key}.") if is_dataclass(value) else self.get(key, value)
         return replace(record, **changes)
 

@@ -22,7 +22,8 @@ def download(
     """What is there is kept, whatever `resume` says. With `splits`, the split file is read from there, not fetched."""
     require(source in DOWNLOADS, "A folder of your own needs no download. Pass it to --data.")
     require(not mirror or mirror.startswith(("http://", "https://")), "--mirror must start with http:// or https://.")
-    split_file, result = SOURCES[source].split_file, {"source": source, "data": str(data)}
+    split_file = SOURCES[source].split_file
+    result = {"source": source, "data": str(data)}
     if split_file and splits:
         require((splits / split_file).is_file(), f"{splits} has no {split_file}. Leave --splits out to fetch it.")
 

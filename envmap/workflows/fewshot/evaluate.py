@@ -78,6 +78,7 @@ def evaluate(
 
 
 def episode_facts(config: FewShotConfig, scored: EvalEpisodes, images: ImageSet) -> dict[str, Any]:
+    """What a result states about the episodes that it was scored on."""
     episodes = config.episodes
     facts: dict[str, Any] = {"source": config.data.source, "task": episodes.task, "size": episodes.side}
     facts |= {"crops": episodes.crops} if episodes.partial else {"ways": episodes.ways, "shots": episodes.shots}
@@ -93,6 +94,7 @@ def episode_facts(config: FewShotConfig, scored: EvalEpisodes, images: ImageSet)
 def draw_first_episode(
     network: ImageNetwork, scored: EvalEpisodes, images: ImageSet, path: Path, config: FewShotConfig
 ) -> None:
+    """As a PNG at `path`."""
     episode, task = next(scored.tasks(network.task_maker(images)))
     heading = f"{config.data.source}, {config.episodes.task} task   |   {network.manifest.config.learner}"
     write_png(path, episode_picture(network, episode, task, images.pixels, heading))

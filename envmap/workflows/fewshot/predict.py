@@ -35,7 +35,8 @@ def predict(
 ) -> Result:
     """Label pictures by the nearest class mean of a frozen backbone's features, as `envmap fewshot predict` does."""
     support, query = Path(support), Path(query)
-    where, choice = resolve_device(device), BackboneChoice.of(str(backbone))
+    where = resolve_device(device)
+    choice = BackboneChoice.of(str(backbone))
     require(backbone != SMALL_BACKBONE, f"predict needs a pretrained backbone, such as {PRETRAINED_BACKBONE}.")
     if input_size is not None:
         check_count("input size", input_size, least=CROP, most=LARGEST_SIDE)
@@ -53,10 +54,12 @@ def predict(
         batches = decoded(list(map(Picture, paths)), Decoding(network.side))
         return torch.from_numpy(np.concatenate(list(network.features_of(batches))))
 
-    known, asked = features([path for paths in classes.values() for path in paths]), features(queries)
+    known = features([path for paths in classes.values() for path in paths])
+    asked = features(queries)
     labels = torch.tensor([way for way, paths in enumerate(classes.values()) for _ in paths])
     probabilities = nearest_mean(task_of(whole_views(known), whole_views(asked), labels, len(classes))).softmax(dim=1)
-    names, base = list(classes), query.parent if query.is_file() else query
+    names = list(classes)
+    base = query.parent if query.is_file() else query
     predictions = [
         {
             "file": tidy(path.relative_to(base).as_posix()),
@@ -70,11 +73,13 @@ def predict(
 
 
 def table_lines(result: dict[str, Any]) -> Iterator[str]:
+    """Each picture's label and its probability."""
     rows = [[as_text(p["file"]), as_text(p["label"]), f"{p['probability']:.1%}"] for p in result["predictions"]]
     yield markdown_table(["file", "label", "probability"], rows)
 
 
 def csv_lines(result: dict[str, Any]) -> Iterator[str]:
+    """As `table_lines`, with every class's probability too."""
     rows = [
         {key: p[key] for key in ("file", "label", "probability")}
         | {f"p({n})": q for n, q in p["probabilities"].items()}

@@ -11,6 +11,7 @@ from envmap.learners.registry import LEARNERS
 
 
 def catalogue() -> dict[str, Any]:
+    """The shipped mappers and agents, the learners and the references."""
     mappers = {name: read_manifest(folder) for name, folder in shipped("mapper").items()}
     return {
         "mappers": {

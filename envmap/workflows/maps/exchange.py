@@ -28,6 +28,7 @@ _REMEDY = "Give the --env and --env-args that it was recorded with, on the same 
 
 
 def export_episodes(data: Path, out: Path, env: str | None = None, force: bool = False) -> dict[str, Any]:
+    """Write the episodes in `data` as a Minari dataset, with each walk as one of its episodes."""
     storage.check_writable(out / "data" / "metadata.json")
     if (out / "data").exists():
         require((out / "data/metadata.json").is_file(), f"{out / 'data'} is not Minari's. Choose another --out.")
@@ -76,7 +77,8 @@ def import_episodes(
     )
 
     def walks_in(shard: int) -> list[Walk]:
-        first, each = shard * plan.episodes_per_shard, 1 + paired
+        first = shard * plan.episodes_per_shard
+        each = 1 + paired
         return _replayed(recorded, world, range(each * first, each * (first + plan.episodes_in(shard))))
 
     def episodes_in(shard: int) -> list[WalkPair]:
@@ -125,7 +127,8 @@ def _replayed(dataset: Dataset, world: World, numbers: range) -> list[Walk]:
         )
 
     def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
-        actions, step = np.zeros(len(recordings), np.int64), int(batch.steps.max())
+        actions = np.zeros(len(recordings), np.int64)
+        step = int(batch.steps.max())
         for n, recording in enumerate(recordings):
             if step < len(recording.actions):
                 check(n, recording, step)

@@ -138,7 +138,8 @@ def _write_plot(path: Path, scores: Mapping[str, ExplorerScores]) -> None:
 
 
 def _table(result: Mapping[str, Any]) -> str:
-    rows, header = result["agents"], ["agent"]
+    rows = result["agents"]
+    header = ["agent"]
     keys = [key for key in COLUMNS if key in rows[result["baseline"]]]
     cells = {name: [as_text(name)] for name in rows}
     for key in keys:

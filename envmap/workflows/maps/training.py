@@ -131,7 +131,8 @@ def agent_loader(choices: Choices, worlds: list[World], allow_pickle: bool) -> C
     for role in ("support", "query"):
         if role not in choices.typed:
             check_stored_agent(str(choices.get(role)), role)
-    support, query = choices.get("support") or default, choices.get("query") or default
+    support = choices.get("support") or default
+    query = choices.get("query") or default
     return partial(AgentPair.named, worlds[0], support, query, allow_pickle)
 
 

@@ -56,9 +56,11 @@ class LiveWalk:
         self.new_maze()
 
     def new_maze(self) -> None:
+        """Start again, with a fresh belief, in the next test layout."""
         self.batch = start_batch(self.world, Bank.of([next(self.layouts)]), stock=True)
         self.policy = self.agent.start(self.batch, self.rng) if self.agent else None
-        self.belief, self.ended = self.mapper.prior(self.world.size), False
+        self.belief = self.mapper.prior(self.world.size)
+        self.ended = False
         self.trail: list[np.ndarray] = []
         self.mazes += 1
         self._look()
@@ -77,6 +79,7 @@ class LiveWalk:
             self._look()
 
     def press(self, key: int) -> None:
+        """Act on one of pygame's keys, if it means anything here."""
         if key == pygame.K_n:
             self.new_maze()
         elif not self.agent and key in ACTION_KEYS:
@@ -92,7 +95,9 @@ class LiveWalk:
         return f"step {len(self.trail) - 1}" + (", ended" if self.ended else ", paused" if self.paused else "")
 
     def frame(self) -> Image:
-        truth, estimate = CODES[self.batch.grids[0]], self.mapper.decode(self.belief)
+        """What the window shows now."""
+        truth = CODES[self.batch.grids[0]]
+        estimate = self.mapper.decode(self.belief)
         picture = mapping_frame(truth, np.array(self.trail), self.batch.views[0], estimate, self.heading, self.status)
         return with_footer(picture, AGENT_HELP if self.agent else KEYBOARD_HELP)
 

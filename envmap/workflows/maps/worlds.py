@@ -68,6 +68,7 @@ class Scene:
 
     @property
     def split_rule(self) -> SplitRule:
+        """How the mapper's test layouts were kept out of its training."""
         return network_of(self.mapper).manifest.config.split
 
     def layouts(self, split: Split, rng: np.random.Generator) -> Iterator[Layout]:

@@ -13,14 +13,18 @@ from envmap.grid.tasks.eval_tasks import EvalTask
 
 
 class Reference(ABC):
+    """A method with no weights."""
+
     @abstractmethod
-    def draw(self, walks: SeenRecord) -> Maps: ...
+    def draw(self, walks: SeenRecord) -> Maps:
+        """A map for each item of the record."""
 
     @abstractmethod
     def score(self, walks: SeenRecord, queries: SeenRecord) -> np.ndarray:
         """[queries, walks]. Each of `queries` is the record of a single view."""
 
     def predict(self, tasks: Sequence[EvalTask], horizons: Sequence[int], paste: bool) -> Predictions:
+        """As `Method.predict`. Seen cells are the reference's own affair, so `paste` changes nothing."""
         walks = walks_of(tasks)
         maps = {horizon: self.draw(record_along(walks, views_by(walks, horizon))) for horizon in horizons}
         return Predictions([self._score_task(task) for task in tasks], maps)

@@ -31,7 +31,8 @@ class Bayes(Reference):
         shares = np.empty((len(distinct), len(self.kinds), *distinct.shape[1:]))
         for n, walk in enumerate(first):
             possible = np.flatnonzero(self._fits(walks[walk : walk + 1], self.free)[0])
-            posterior, grids = self.weights[possible] / self.weights[possible].sum(), self.grids[possible]
+            posterior = self.weights[possible] / self.weights[possible].sum()
+            grids = self.grids[possible]
             shares[n] = [np.tensordot(posterior, grids == kind, axes=1) for kind in self.kinds]
         return Maps(self.kinds[shares.argmax(axis=1)][which.ravel()], shares.max(axis=1)[which.ravel()])
 
@@ -39,7 +40,8 @@ class Bayes(Reference):
         pose = queries.visited.reshape(len(queries.cells), -1).argmax(axis=1)
         likelihoods = np.empty((len(pose), len(walks.cells)))
         for way, fits in enumerate(self._fits(walks, self.free)):
-            possible, visited = np.flatnonzero(fits), walks.visited[way]
+            possible = np.flatnonzero(fits)
+            visited = walks.visited[way]
             reachable = self.reachable[possible]
             poses_left = 4 * reachable.sum(axis=1) - visited[~IS_GOAL[self.grids[0]]].sum()
             chance = self.weights[possible] / self.weights[possible].sum() / np.maximum(poses_left, 1)
@@ -49,7 +51,8 @@ class Bayes(Reference):
 
     def _fits(self, records: SeenRecord, free: np.ndarray) -> np.ndarray:
         """[records, layouts]: whether each of the layouts `free` agrees with every cell seen."""
-        seen, seen_free = _bits(records.seen & self.varies), _bits(records.last_seen == EMPTY)
+        seen = _bits(records.seen & self.varies)
+        seen_free = _bits(records.last_seen == EMPTY)
         return ~((free[:, None] ^ seen_free[..., None]) & seen[..., None]).any(axis=0)
 
 

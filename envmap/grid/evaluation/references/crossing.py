@@ -23,13 +23,15 @@ Cell = tuple[int, int]
 
 
 def is_crossing(world: World) -> bool:
+    """Whether it is a stock Crossing world that is small enough to list."""
     return type(world.make()) is CrossingEnv and world.size[0] <= LARGEST_SIDE
 
 
 def all_layouts(world: World) -> tuple[np.ndarray, np.ndarray]:
     """Kinds [layouts, x, y] and their probabilities [layouts]."""
     require(is_crossing(world), f"bayes knows Crossing worlds up to side {LARGEST_SIDE} only. Use occupancy.")
-    env, side = world.make(), world.size[0]
+    env = world.make()
+    side = world.size[0]
     obstacle = kinds_of(np.array([env.obstacle_type().encode()]))[0]
     example = kinds_of(layouts_at(world, [0])[0].grid)
     bare = np.pad(np.where(IS_GOAL[example], example, EMPTY)[1:-1, 1:-1], 1, constant_values=WALL)

@@ -35,7 +35,8 @@ class Occupancy(Constant):
         return Maps(np.where(walks.seen, walks.last_seen, self.map.kinds), np.where(walks.seen, 1, self.map.confidence))
 
     def score(self, walks: SeenRecord, queries: SeenRecord) -> np.ndarray:
-        asked, known = queries.cells[:, None], walks.last_seen
+        asked = queries.cells[:, None]
+        known = walks.last_seen
         both = queries.seen[:, None] & walks.seen
         agree = both & np.where(asked == AGENT, STOOD_ON[known] == known, asked == known)
         return agree.sum(axis=(2, 3)) - known[0].size * (both & ~agree).sum(axis=(2, 3))

@@ -12,4 +12,5 @@ REFERENCES: dict[str, Callable[[World], Reference]] = {"constant": Constant, "oc
 
 
 def references_for(world: World) -> list[str]:
+    """The names of those that can score this world."""
     return [name for name in REFERENCES if name != "bayes" or is_crossing(world)]
