@@ -21,6 +21,13 @@ COMPARED_STEPS = 2000
 LARGEST_GRID = 128  # cells a side
 LARGEST_VIEW = 127
 LONGEST_EPISODE = 1_000_000  # steps, as an env argument
+MOST_BELIEF_CELLS = 2**27  # in a batch of beliefs: 5 GB for the shipped mappers
+MOST_SCORED_EPISODES = 1_000_000
+MOST_COMPARED_TASKS = 20_000  # which each worker holds in memory
+MOST_COLLECTED_EPISODES = 10_000_000
+MOST_COMPARED_RUNS = 10_000
+MOST_EXPLORED_STEPS = 100_000_000  # episodes times steps
+LONGEST_FILM = 100_000  # steps
 MOST_MLP_CELLS = 400  # on a larger grid, the conv form is the default
 
 Split = Literal["train", "valid", "test"]
@@ -132,8 +139,9 @@ class ExploreConfig:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        check_count("episodes", self.episodes)
-        check_count("steps", self.steps, most=100_000)
+        check_count("episodes", self.episodes, most=MOST_SCORED_EPISODES)
+        check_count("steps", self.steps, most=LONGEST_FILM)
+        check_count("episodes times steps", self.episodes * self.steps, most=MOST_EXPLORED_STEPS)
         check_count("seed", self.seed, least=0)
 
 
@@ -273,5 +281,5 @@ class EvalConfig:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        check_count("episodes", self.tasks)
+        check_count("episodes", self.tasks, most=MOST_SCORED_EPISODES)
         check_count("seed", self.seed, least=0)

@@ -1,7 +1,10 @@
 """The one exception that bad input raises, and the one for a run that was asked to stop."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+
+_OUT_OF_MEMORY = ("can't allocate memory", "not enough memory", "out of memory")
 
 
 class EnvmapError(ValueError):
@@ -23,3 +26,23 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     nearest = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.5)
     return f" Did you mean {by_lower_case[nearest[0]]}?" if nearest else ""
+
+
+def first_line(error: BaseException) -> str:
+    """Of its message, or its type's name if it has none."""
+    return str(error).strip().partition("\n")[0].rstrip(".: ") or type(error).__name__
+
+
+@contextmanager
+def refusing_what_the_system_does() -> Iterator[None]:
+    """Inside, a path or an allocation that the system refuses raises `EnvmapError`."""
+    try:
+        yield
+    except OSError as error:
+        about = f"Cannot use {error.filename}" if error.filename else "The system refused"
+        raise EnvmapError(f"{about}: {error.strerror or first_line(error)}. Check the path and the disk.") from error
+    except (MemoryError, RuntimeError) as error:
+        # torch has a type of its own only for a GPU's memory.
+        if isinstance(error, RuntimeError) and not any(words in str(error) for words in _OUT_OF_MEMORY):
+            raise
+        raise EnvmapError("This needs more memory than there is. Ask for less at a time.") from error

@@ -9,19 +9,25 @@ from envmap.errors import EnvmapError
 
 
 def import_module(name: str) -> ModuleType:
-    """An installed module, or one under the working folder."""
+    """An installed module, one under the working folder, or a `.py` file by its path."""
+    file = Path(name) if name.endswith(".py") and Path(name).is_file() else None
     # As `python -m` would, but last, so that a file in the working folder shadows no package.
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)
+    folder = str(file.absolute().parent if file else Path.cwd())
+    if folder not in sys.path:
+        sys.path.append(folder)
     try:
-        return importlib.import_module(name)
+        module = importlib.import_module(file.stem if file else name)
     except (ImportError, SyntaxError, TypeError, ValueError) as error:
-        raise EnvmapError(f"Cannot import {name}: {error}. Install it, or run from its folder.") from error
+        advice = "Check the path." if name.endswith(".py") and not file else "Install it, or run from its folder."
+        raise EnvmapError(f"Cannot import {name}: {error}. {advice}") from error
+    if file and not file.samefile(getattr(module, "__file__", None) or file.parent):
+        raise EnvmapError(f"Cannot import {name}, since another module is called {file.stem}. Rename the file.")
+    return module
 
 
 def import_object(name: str) -> object:
     """What `my_package.module:thing` names."""
-    module, _, attribute = name.partition(":")
+    module, _, attribute = name.rpartition(":")
     try:
         return getattr(import_module(module), attribute)
     except AttributeError as error:
@@ -39,6 +45,6 @@ def is_object_name(name: str) -> bool:
 
 
 def is_code_name(name: str) -> bool:
-    """Whether it reads as `my_package.module:thing`, and not as a path."""
-    module, colon, attribute = name.partition(":")
-    return bool(colon) and all(part.isidentifier() for part in (*module.split("."), attribute))
+    """Whether it reads as `my_package.module:thing` or `folder/file.py:thing`, and not as a path."""
+    module, _, attribute = name.rpartition(":")
+    return attribute.isidentifier() and (module.endswith(".py") or all(map(str.isidentifier, module.split("."))))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
+from rich.markup import escape
 from rich.progress import MofNCompleteColumn, Progress, TextColumn
 
 SECONDS_BETWEEN_LINES = 15
@@ -18,9 +19,14 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
+def is_in_a_job() -> bool:
+    """Whether the environment describes a job of several ranks, as `torchrun` or its user would set it."""
+    return os.environ.get("WORLD_SIZE", "1") != "1" and "MASTER_ADDR" in os.environ
+
+
 def is_silent_rank() -> bool:
-    """Under `torchrun`, the first process speaks for all."""
-    return "TORCHELASTIC_RUN_ID" in os.environ and os.environ.get("RANK") != "0"
+    """In a job, the first process speaks for all."""
+    return is_in_a_job() and os.environ.get("RANK", "0") != "0"
 
 
 @contextmanager
@@ -34,7 +40,7 @@ def progress(label: str | None, total: int, done: int = 0) -> Iterator[Callable[
     if sys.stderr.isatty() and multiprocessing.parent_process() is None and not is_silent_rank():
         columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TextColumn("{task.fields[note]}"))
         with Progress(*columns, console=Console(stderr=True), redirect_stdout=False, transient=True) as bar:
-            task = bar.add_task(label, total=total, completed=done, note="")
+            task = bar.add_task(escape(label), total=total, completed=done, note="")
             yield lambda done, note: bar.update(task, completed=done, note=note)
         return
 

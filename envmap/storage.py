@@ -1,6 +1,7 @@
 """Files are tensors and JSON, carry a format version, and are written whole or not at all."""
 
 import errno
+import hashlib
 import json
 import os
 import tempfile
@@ -15,11 +16,13 @@ import safetensors
 import safetensors.numpy
 from pydantic import TypeAdapter, ValidationError
 
-from envmap.errors import EnvmapError, require
+from envmap.errors import EnvmapError, first_line, require
 
 T = TypeVar("T")
 PathLike = str | os.PathLike[str]
 
+CHECKSUM = "sha256"  # its key in the header of a tensor file
+_FIRST_HEADER_KEYS = {"batched", "mapper", "step", "seconds", "curve", "exam"}
 _OPEN_FILES = Path("/proc/self/fd")
 
 # The newest version of each format that this release reads and writes.
@@ -124,7 +127,12 @@ def decode_json(text: str, source: object) -> object:
 
 def plain(record: Any) -> Any:
     """A dataclass as JSON's dicts, lists and scalars."""
-    return TypeAdapter(type(record)).dump_python(record, mode="json")
+    try:
+        return TypeAdapter(type(record)).dump_python(record, mode="json")
+    except ValueError as error:
+        raise EnvmapError(
+            f"A file cannot hold this ({first_line(error)}). Give env_args as plain data, or pass the env itself."
+        ) from error
 
 
 def parse(shape: type[T], content: object, source: object) -> T:
@@ -158,9 +166,10 @@ def read_record(path: Path, file_format: str, shape: type[T]) -> T:
 
 
 def write_tensors(path: Path, file_format: str, arrays: Mapping[str, np.ndarray], **header: object) -> None:
-    """A safetensors file. `header` must fit in JSON, and is stamped with the format and version."""
+    """A safetensors file. `header` must fit in JSON, and is stamped with the format, its version and a checksum."""
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    write_bytes(path, safetensors.numpy.save(contiguous, {"envmap": json.dumps(_stamp(file_format) | header)}))
+    stamped = _stamp(file_format) | header | {CHECKSUM: _checksum(contiguous, header)}
+    write_bytes(path, safetensors.numpy.save(contiguous, {"envmap": json.dumps(stamped)}))
 
 
 def open_tensors(path: Path, file_format: str) -> tuple[Any, dict[str, Any]]:
@@ -174,12 +183,24 @@ def open_tensors(path: Path, file_format: str) -> tuple[Any, dict[str, Any]]:
 
 
 def read_tensors(path: Path, file_format: str) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    """All arrays, and the header less its stamp."""
+    """All arrays, and the header less its stamp. Files from envmap 0.1 have no checksum."""
     file, header = open_tensors(path, file_format)
     try:
-        return {name: file.get_tensor(name) for name in file.keys()}, header  # noqa: SIM118
+        arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, TypeError, AttributeError) as error:  # a dtype that numpy lacks
         raise damaged(path, error) from error
+    predates_checksums = header.keys() <= _FIRST_HEADER_KEYS
+    if not predates_checksums and header.pop(CHECKSUM, None) != _checksum(arrays, header):
+        raise damaged(path, "its checksum differs")
+    return arrays, header
+
+
+def _checksum(arrays: Mapping[str, np.ndarray], header: Mapping[str, object]) -> str:
+    digest = hashlib.sha256(json.dumps(header, sort_keys=True).encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(ascii((name, array.dtype.name, array.shape)).encode())
+        digest.update(array.reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()
 
 
 def _stamp(file_format: str) -> dict[str, object]:

@@ -7,6 +7,7 @@ from helpers import CROSSING, SMALL
 import envmap
 from envmap.agents.pairs import AgentPair
 from envmap.cli.main import main
+from envmap.core import devices
 from envmap.core.seeding import rng_for
 from envmap.grid.world.layouts import draw_layouts
 from envmap.grid.world.worlds import World
@@ -15,9 +16,10 @@ torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session", autouse=True)
-def own_cache(tmp_path_factory):
+def own_cache_and_the_cpu(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ENVMAP_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setattr(devices, "best_device", lambda: "cpu")  # on a GPU, a seed does not give equal weights
         yield
 
 

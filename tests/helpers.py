@@ -1,6 +1,9 @@
 """What several test files need. Stock MiniGrid is the independent answer throughout."""
 
 import os
+import resource
+import sys
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -91,3 +94,16 @@ def signal_at_call(monkeypatch, owner, method, call, number):
 def image_job(data, learner="poem", **options):
     choices = Choices.of(FEWSHOT_SETTINGS, [], {"source": "folder", "data": data, "learner": learner}, options)
     return plan_training(choices, chosen_images(choices))
+
+
+@contextmanager
+def memory_to_spare(size):
+    if sys.platform != "linux":
+        yield
+        return
+    before, used = resource.getrlimit(resource.RLIMIT_AS), int(Path("/proc/self/statm").read_text().split()[0])
+    resource.setrlimit(resource.RLIMIT_AS, (used * resource.getpagesize() + size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, before)

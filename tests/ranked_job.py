@@ -18,7 +18,7 @@ from envmap.training.descent import Descent
 from envmap.training.ranks import Ranks, joined
 from envmap.workflows.maps.training import objective_of
 
-TINY = "--env MiniGrid-LavaGapS6-v0 --width 16 --device cpu --json"
+TINY = "--env MiniGrid-LavaGapS6-v0 --width 16 --device cpu"
 
 
 def gradients(ranks, own):
@@ -52,7 +52,9 @@ if __name__ == "__main__":
         torch.save(gradients(ranks, ranks.rank), f"gradients-{ranks.rank}")
         command(f"train {TINY} --steps 12 --out whole")
         command(f"compare {TINY} --learners poem,protonet --seeds 1 --steps 2 --episodes 2 --out table")
-        command("fewshot train --source folder --data images --size 16 --width 2 --steps 2 --out few --json")
+        command(
+            "fewshot train --source folder --data images --size 16 --width 2 --steps 2 --out few --device cpu --json"
+        )
         die_at(7, ranks, victim=0)
         main(f"train {TINY} --steps 12 --out broken".split())
     sys.exit()

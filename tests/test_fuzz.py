@@ -3,17 +3,14 @@
 import copy
 import json
 import os
-import resource
 import shutil
-import sys
-from contextlib import contextmanager
 from pathlib import Path
 
 import made_up_images as made_up
 import numpy as np
 import pytest
 import safetensors.numpy
-from helpers import CPU, ROOT
+from helpers import CPU, ROOT, memory_to_spare
 
 import envmap
 from envmap import EnvmapError, storage
@@ -112,19 +109,6 @@ def spoilt(path, rng):
     filler = pick([b"", b"\xff" * 4, b"9" * 30, b"[" * 5000, b"\n", b"\0", rng.bytes(2)], rng)
     content[at : at + pick([0, 1, len(filler), len(content)], rng)] = filler
     return bytes(content)
-
-
-@contextmanager
-def memory_to_spare(size):
-    if sys.platform != "linux":
-        yield
-        return
-    before, used = resource.getrlimit(resource.RLIMIT_AS), int(Path("/proc/self/statm").read_text().split()[0])
-    resource.setrlimit(resource.RLIMIT_AS, (used * resource.getpagesize() + size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_AS, before)
 
 
 def use_mapper(folder):

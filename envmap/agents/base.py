@@ -17,6 +17,7 @@ class Agent(ABC):
     """Anything that walks. It acts for a whole batch of envs at once."""
 
     name: str
+    digest: str | None = None  # of the user's code or weights behind that name, which may change
     needs_stock = False  # whether it reads stock envs, so that the batched simulator will not do
 
     def check_fits(self, world: World) -> None:  # noqa: B027

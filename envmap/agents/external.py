@@ -12,10 +12,12 @@ from minigrid.minigrid_env import MiniGridEnv
 
 from envmap.agents.base import Agent
 from envmap.core.seeding import borrowed_generators, seed_torch
-from envmap.errors import EnvmapError, require
+from envmap.errors import EnvmapError, first_line, require
 from envmap.grid.data.walks import Policy
 from envmap.grid.sensors.stock_wrappers import KNOWN_WRAPPERS, observer, wrappers_giving
 from envmap.grid.world.simulator import ALL_ACTIONS, Batch, StockBatch
+from envmap.training.code import code_digest
+from envmap.training.weights import fingerprint
 
 EnvPolicy = Callable[[], Any]
 """Gives the next action for one env."""
@@ -26,7 +28,8 @@ class ExternalAgent(Agent):
 
     needs_stock = True
 
-    def __init__(self, name: str, policy_for: Callable[[MiniGridEnv], EnvPolicy]) -> None:
+    def __init__(self, name: str, policy_for: Callable[[MiniGridEnv], EnvPolicy], digest: str | None) -> None:
+        self.digest = digest
         self.name = name
         self.policy_for = policy_for
 
@@ -56,14 +59,14 @@ class ExternalAgent(Agent):
 def python_agent(name: str, policy: Any) -> ExternalAgent:
     """`policy` is a function from observation to action, a class of such callables, or an SB3 model."""
     if hasattr(policy, "predict") and hasattr(policy, "observation_space"):
-        return ExternalAgent(name, partial(_sb3_policy, name, policy))
+        return _sb3_agent(name, getattr(policy, "policy", policy), getattr(policy, "_last_obs", None), policy)
     require(callable(policy), f"{name} cannot be called. Name a function from an observation to an action.")
 
     def policy_for(env: MiniGridEnv) -> EnvPolicy:
         own = policy() if isinstance(policy, type) else policy
         return lambda: own(env.gen_obs())
 
-    return ExternalAgent(name, policy_for)
+    return ExternalAgent(name, policy_for, code_digest(policy))
 
 
 def zip_agent(path: Path, allow_pickle: bool) -> ExternalAgent:
@@ -84,16 +87,30 @@ def zip_agent(path: Path, allow_pickle: bool) -> ExternalAgent:
             policy = data["policy_class"](*spaces, lambda progress: 0.0, **data["policy_kwargs"])
             policy.load_state_dict(weights["policy"])
     except Exception as error:  # a pickle can fail in any way
-        cause = f"{type(error).__name__}: {error}".partition("\n")[0]
+        cause = f"{type(error).__name__}: {first_line(error)}"
         raise EnvmapError(f"Cannot open {path} ({cause}). Give a zip that an SB3 model's save() wrote.") from error
-    return ExternalAgent(str(path), partial(_sb3_policy, str(path), policy))
+    return _sb3_agent(str(path), policy, data.get("_last_obs"), policy)
+
+
+def _sb3_agent(name: str, network: object, last_observation: Any, model: Any) -> ExternalAgent:
+    """A model's space does not always tell that it was trained on scaled views, but its last observation does."""
+    parts = last_observation.values() if isinstance(last_observation, dict) else [last_observation]
+    require(
+        last_observation is None or all(np.array_equal(part, np.abs(np.round(part))) for part in parts),
+        f"{name} was trained on normalised or rescaled observations, as under VecNormalize, and envmap would give it "
+        "raw ones. Wrap the model in a my_package.module:policy that scales them.",
+    )
+    digest = fingerprint(network) if isinstance(network, torch.nn.Module) else code_digest(model)
+    return ExternalAgent(name, partial(_sb3_policy, name, model), digest)
 
 
 def _sb3_policy(name: str, model: Any, env: MiniGridEnv) -> EnvPolicy:
-    stacks = wrappers_giving(model.observation_space, env)
+    space = model.observation_space
+    described = " ".join(str(space).split())[:80]
+    stacks = wrappers_giving(space, env)
     require(
         stacks,
-        f"{name} takes observations of shape {model.observation_space.shape}, which this env does not give under "
+        f"{name} takes observations of shape {space.shape}, in {described}, which this env does not give under "
         f"{KNOWN_WRAPPERS}. Check --env, or wrap the model in a my_package.module:policy.",
     )
     observe = observer(env, stacks[0])

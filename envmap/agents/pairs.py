@@ -1,6 +1,6 @@
 """The two agents that walk each layout: one to build the belief, and one to make the queries."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -16,7 +16,6 @@ from envmap.grid.data.walks import WalkPair
 from envmap.grid.tasks.eval_tasks import EvalTask, eval_task_of, layout_groups
 from envmap.grid.world.layouts import Layout, endless_layouts
 from envmap.grid.world.worlds import World
-from envmap.progress import progress
 
 TASKS_PER_ROUND = 25
 
@@ -49,18 +48,14 @@ class AgentPair:
         support = FinishingFrontier() if isinstance(self.support, FrontierAgent) else self.support
         return replace(self, support=Wandering(support, most)) if most else self
 
-    def eval_tasks(self, config: EvalConfig, split: Split, rule: SplitRule = "layout") -> list[EvalTask]:
-        """The protocol's tasks. They depend on nothing but the arguments, so every learner meets the same."""
+    def eval_tasks(self, config: EvalConfig, split: Split, rule: SplitRule = "layout") -> Iterator[EvalTask]:
+        """The protocol's tasks, made as they are needed. They depend on the arguments alone."""
         layouts = endless_layouts(self.world, split, rng_for(config.seed, split, "layouts"), rule)
-        groups = layout_groups(layouts, config.ways)
+        groups = islice(layout_groups(layouts, config.ways), config.tasks)
         rng = rng_for(config.seed, split, "walks")
-        tasks: list[EvalTask] = []
-        with progress(f"{split} tasks", config.tasks) as report:
-            while batch := list(islice(groups, min(TASKS_PER_ROUND, config.tasks - len(tasks)))):
-                episodes = iter(self.episodes([layout for group in batch for layout in group], rng))
-                tasks += [eval_task_of(list(islice(episodes, len(group))), config.queries, rng) for group in batch]
-                report(len(tasks), "")
-        return tasks
+        while batch := list(islice(groups, TASKS_PER_ROUND)):
+            episodes = iter(self.episodes([layout for group in batch for layout in group], rng))
+            yield from [eval_task_of(list(islice(episodes, len(group))), config.queries, rng) for group in batch]
 
     def episodes(self, layouts: Sequence[Layout], rng: np.random.Generator, limit: int | None = None) -> list[WalkPair]:
         """Each layout walked by both, for at most `limit` steps."""

@@ -7,7 +7,8 @@ import typer
 
 import envmap
 from envmap.cli import agents, fewshot, maps, minari
-from envmap.errors import EnvmapError
+from envmap.cli.output import write_out
+from envmap.errors import EnvmapError, refusing_what_the_system_does
 from envmap.progress import say
 
 BAD_INPUT = 2
@@ -27,7 +28,7 @@ app.add_typer(minari.app, name="minari")
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"envmap {envmap.__version__}")
+        write_out(f"envmap {envmap.__version__}")
         raise typer.Exit
 
 
@@ -44,7 +45,8 @@ def main(arguments: list[str] | None = None) -> None:
     """Always exits: with 0, with 2 on bad input, or with 130 when stopped."""
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        sys.exit(app(arguments or ["--help"], prog_name="envmap", standalone_mode=False))
+        with refusing_what_the_system_does():
+            sys.exit(app(arguments or ["--help"], prog_name="envmap", standalone_mode=False))
     except EnvmapError as error:
         message = str(error)
     except typer.TyperException as error:

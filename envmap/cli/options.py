@@ -50,7 +50,7 @@ THREADS = option("threads", int | None, None, "CPU threads. Default: 1.")
 ENCODER = option("encoder", EncoderName | None, None, "Default: placed.")
 PRESET = option("preset", Preset | None, None, "The POEM paper's inputs, network and training.")
 LEARNING_RATE = option("learning_rate", float | None, None, "The peak learning rate.")
-JOBS = option("jobs", int | None, None, "Runs at once. Default: one per core.")
+JOBS = option("jobs", int | None, None, "Runs at once. Default: one per core, or one on a GPU.")
 
 
 def comparing(default_learners: str) -> tuple[Parameter, ...]:

@@ -1,11 +1,13 @@
 """Printing results, for people or as JSON."""
 
 import json
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 from typing import Any
 
+from envmap.errors import EnvmapError
 from envmap.progress import is_silent_rank, say
 from envmap.reports.tables import format_metric, is_metric
 from envmap.signals import interrupt_once, on_stop
@@ -27,7 +29,18 @@ def show(
         say(str(stop) or "Stopped.")
         sys.exit(STOPPED)
     if not is_silent_rank():
-        print(json.dumps(result, indent=2) if as_json else "\n".join(lines(result)))
+        write_out(json.dumps(result, indent=2) if as_json else "\n".join(lines(result)))
+
+
+def write_out(text: str) -> None:
+    """To standard output, whose encoding may lack some of the user's letters."""
+    encoding = sys.stdout.encoding or "utf-8"
+    try:
+        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would try again as it exits
+        if not isinstance(error, BrokenPipeError):  # a reader such as `head` has all that it wants
+            raise EnvmapError(f"Cannot write the result: {error.strerror}. Send it to another place.") from error
 
 
 def outline(result: dict[str, Any], indent: str = "") -> Iterator[str]:

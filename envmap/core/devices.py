@@ -3,22 +3,31 @@
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import cache
 
 import numpy as np
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from envmap.errors import EnvmapError, require
 
 Device = str | torch.device
 
+_ADAPTING = ContextVar("adapting", default=False)
+
+
+def best_device() -> str:
+    """What `auto` means."""
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
 
 def resolve_device(name: Device) -> torch.device:
-    """`auto` is CUDA where there is one, else the CPU. Under `torchrun`, each process of a machine takes its own."""
+    """Under `torchrun`, the processes of a machine take its GPUs in turn."""
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if name == "cuda" and "LOCAL_RANK" in os.environ:
-        name = f"cuda:{os.environ['LOCAL_RANK']}"
+        name = best_device()
+    if name == "cuda" and os.environ.get("LOCAL_RANK", "").isdecimal():
+        name = f"cuda:{int(os.environ['LOCAL_RANK']) % max(1, torch.cuda.device_count())}"
     unknown = f"Unknown device '{name}'. Use auto, cpu, cuda or mps."
     try:
         device = torch.device(name)
@@ -45,7 +54,19 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 
 def backbone_precision(device: torch.device) -> AbstractContextManager[object]:
     """For a backbone alone. Make its output `float()`: sums of precisions need more than bfloat16's 8 bits."""
-    return torch.autocast(device.type, torch.bfloat16) if has_fast_bfloat16(device) else nullcontext()
+    rough = has_fast_bfloat16(device) and not _ADAPTING.get()
+    return torch.autocast(device.type, torch.bfloat16) if rough else nullcontext()
+
+
+@contextmanager
+def adapting_backbones() -> Iterator[None]:
+    """For inner steps, which bfloat16 would round away, and through which fused attention has no gradient."""
+    token = _ADAPTING.set(True)
+    try:
+        with sdpa_kernel(SDPBackend.MATH):
+            yield
+    finally:
+        _ADAPTING.reset(token)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """What MAML and Finetune share: a linear classifier on the encoder, fitted to the support by gradient steps."""
 
+from contextlib import nullcontext
 from typing import ClassVar
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 from torch.func import functional_call
 from torch.nn.functional import cross_entropy
 
+from envmap.core.devices import adapting_backbones
 from envmap.core.tasks import Support, Views
 from envmap.learners.base import Learner
 
@@ -33,7 +35,8 @@ class AdaptingLearner(Learner):
 
     def features(self, weights: Weights, views: Views) -> Tensor:
         """[views, features]: the local part where it lies on the canvas, then the global part."""
-        encoding = functional_call(self.encoder, {k: w for k, w in weights.items() if k != HEAD}, (views,))
+        with adapting_backbones() if self.adapts_encoder else nullcontext():
+            encoding = functional_call(self.encoder, {k: w for k, w in weights.items() if k != HEAD}, (views,))
         local, global_ = encoding.mean
         placement = encoding.placement
         # Scaled before painting, since a canvas is far larger than a view.

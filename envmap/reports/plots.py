@@ -46,7 +46,8 @@ def write_plots(path: Path, plots: Sequence[Plot], learners: Sequence[str], refe
     """Side by side, under one legend. A name keeps its colour from figure to figure; references are grey."""
     styles = {name: {"color": f"C{n}", "marker": "os"[n // 10 % 2], "markersize": 3} for n, name in enumerate(learners)}
     styles |= {name: {"color": "0.3", "linestyle": REFERENCE_STYLES[n % 3]} for n, name in enumerate(references)}
-    figure = Figure(figsize=(4.8 * len(plots) + 1.8, 3.8), layout="constrained")
+    legend_inches = max(1.8, 0.7 + 0.085 * max(map(len, styles)))
+    figure = Figure(figsize=(4.8 * len(plots) + legend_inches, 3.8), layout="constrained")
     handles = {}
     for axes, plot in zip(figure.subplots(1, len(plots), squeeze=False)[0], plots, strict=True):
         if plot.diagonal:
@@ -61,7 +62,9 @@ def write_plots(path: Path, plots: Sequence[Plot], learners: Sequence[str], refe
         axes.set_ylim(*plot.y_limits)
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(handles.values(), handles.keys(), loc="outside right upper", frameon=False)
+    legend = figure.legend(handles.values(), [""] * len(handles), loc="outside right upper", frameon=False)
+    for label, name in zip(legend.get_texts(), handles, strict=True):
+        label.set(text=name, parse_math=False)  # a name may hold dollars, or start with an underscore
     picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=110)
     storage.write_bytes(path, picture.getvalue())

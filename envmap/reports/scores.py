@@ -1,7 +1,8 @@
 """A method's scores, kept task by task so that two methods can be compared in pairs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -14,6 +15,11 @@ class Scores:
 
     over: ClassVar[str] = "tasks"
     arrays: dict[str, np.ndarray]
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The scores on all of these parts' tasks."""
+        return cls({name: np.concatenate([part.arrays[name] for part in parts]) for name in parts[0].arrays})
 
     def rates(self) -> dict[str, np.ndarray]:
         """The arrays whose means are metrics, by the metric's name."""

@@ -3,8 +3,13 @@
 import csv
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+
+from rich.cells import cell_len, set_cell_size
+
+TableStyle = Callable[[Sequence[str], Sequence[Sequence[object]]], str]
+"""`text_table` or `markdown_table`."""
 
 METRIC_FIELDS = ("mean", "ci95", "n", "over")
 _DIGITS = {"calibration": 3, "path_ratio": 3, "map_error": 3, "wrong_cells": 2, "expected_errors": 2, "steps_": 1}
@@ -25,12 +30,17 @@ def format_metric(name: str, metric: Mapping[str, Any] | None, signed: bool = Fa
     return mean if metric["ci95"] is None else f"{mean} ± {scale * metric['ci95']:.{digits}f}"
 
 
-def markdown_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    """With its columns aligned, so that it also reads in a terminal."""
-    cells = [[" ".join(str(cell).split()).replace("|", "\\|") for cell in row] for row in (header, *rows)]
-    widths = [max(len(row[column]) for row in cells) for column in range(len(header))]
+def text_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """For a terminal: every cell as it is, in columns that allow for wide letters."""
+    cells = [[" ".join(str(cell).split()) for cell in row] for row in (header, *rows)]
+    widths = [max(cell_len(row[column]) for row in cells) for column in range(len(header))]
     cells.insert(1, ["-" * width for width in widths])
-    return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells)
+    return "\n".join("| " + " | ".join(map(set_cell_size, row, widths)) + " |" for row in cells)
+
+
+def markdown_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """As `text_table`, with every cell escaped."""
+    return text_table(list(map(as_text, header)), [[as_text(str(cell)) for cell in row] for row in rows])
 
 
 def csv_table(rows: Sequence[Mapping[str, object]]) -> str:
@@ -48,5 +58,5 @@ def _inert(cell: object) -> object:
 
 
 def as_text(name: str) -> str:
-    """Escapes what Markdown would take for a tag, a link or emphasis."""
-    return re.sub(r"[\\<\[*`]", r"\\\g<0>", name)
+    """Escapes all that Markdown would take for markup. An underscore inside a word is none."""
+    return re.sub(r"[\\<>\[\]*`|~&$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(name.split()))

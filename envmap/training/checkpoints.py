@@ -17,7 +17,7 @@ from envmap import storage
 from envmap.config import check_count
 from envmap.errors import EnvmapError, Interrupted, require
 from envmap.signals import on_stop
-from envmap.training.ranks import ALONE, Ranks, lost_a_rank
+from envmap.training.ranks import ALONE, Ranks, lost_a_rank, rank_failure
 from envmap.training.weights import arrays_of, fill, save_weights
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -80,7 +80,7 @@ class Checkpointer:
                 raise
             with on_stop(self._request_stop):  # torchrun now sends SIGTERM
                 self._save_on_leaving()
-            raise EnvmapError(f"Another rank has ended. {self._kept()} Add --resume to continue.") from error
+            raise EnvmapError(f"{rank_failure(error)} {self._kept()} Add --resume to continue.") from error
 
     def offer(self) -> None:
         """Call between steps. Saves if it is time to, and raises `Interrupted` if asked to stop."""

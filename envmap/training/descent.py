@@ -46,7 +46,7 @@ class Descent:
         self.optimizer = torch.optim.AdamW(self.parameters, weight_decay=schedule.weight_decay, fused=True)
         self.losses: nn.Module = _Losses(network, objective)
         if ranks.count > 1:  # the paper preset trains its encoder and its decoder in turn, so some weights lie idle
-            self.losses = DistributedDataParallel(self.losses, broadcast_buffers=False, find_unused_parameters=True)
+            self.losses = DistributedDataParallel(self.losses, find_unused_parameters=True)
 
     def find_gradients(self, step: int) -> dict[str, Tensor]:
         """Leaves the mean of all ranks' gradients on the parameters, and returns this rank's losses."""
@@ -59,7 +59,7 @@ class Descent:
     def take(self, step: int) -> dict[str, Tensor]:
         """Update the weights, and return this rank's losses from before the update."""
         losses = self.find_gradients(step)
-        nn.utils.clip_grad_norm_(self.parameters, self.schedule.max_gradient_norm, foreach=True)
+        nn.utils.clip_grad_norm_(self.parameters, self.schedule.max_gradient_norm)
         self.optimizer.param_groups[0]["lr"] = learning_rate(self.schedule, step)
         self.optimizer.step()
         return losses

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 
-from envmap.errors import EnvmapError
+from envmap.errors import EnvmapError, first_line
+from envmap.progress import is_in_a_job
 
 T = TypeVar("T")
 
@@ -53,23 +54,39 @@ def lost_a_rank(error: BaseException | None) -> bool:
     return isinstance(error, dist.DistError) or (isinstance(error, RuntimeError) and "gloo" in str(error))
 
 
+def rank_failure(error: BaseException) -> str:
+    """A sentence for an error of which `lost_a_rank` is true. NCCL raises these for its own faults too."""
+    return f"Another rank has ended, or cannot be reached ({first_line(error)})."
+
+
 @contextmanager
 def joined(device: torch.device) -> Iterator[Ranks]:
-    """Join the job that `torchrun` describes in the environment, if any. Gradients on CUDA go by NCCL."""
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "MASTER_ADDR" not in os.environ:
+    """Join the job that `torchrun` describes in the environment, if any."""
+    if not is_in_a_job():
         yield ALONE
         return
     ours = not dist.is_initialized()
     if device.type == "cuda":
-        torch.cuda.set_device(device)
+        torch.cuda.set_device(device.index or 0)
     if ours:
-        dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=LONGEST_WAIT)
+        try:
+            dist.init_process_group(_backend(device), timeout=LONGEST_WAIT)
+        except (ValueError, dist.DistError) as error:
+            raise EnvmapError(
+                f"Cannot join the other ranks ({first_line(error)}). Start them with torchrun."
+            ) from error
     try:
         yield Ranks(dist.get_rank(), dist.get_world_size())
     except RuntimeError as error:
         if lost_a_rank(error):
-            raise EnvmapError("Another rank has ended. See its message, then add --resume to continue.") from error
+            raise EnvmapError(f"{rank_failure(error)} Mend that, then add --resume to continue.") from error
         raise
     finally:
         if ours:
             dist.destroy_process_group()
+
+
+def _backend(device: torch.device) -> str:
+    """NCCL is the fastest, but refuses two ranks on one GPU."""
+    own_gpu = device.type == "cuda" and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) <= torch.cuda.device_count()
+    return "cpu:gloo,cuda:nccl" if own_gpu else "gloo"

@@ -97,10 +97,19 @@ def stored_plan(folder: Path, run_type: str, shape: type[T]) -> T | None:
 
 
 def check_plan(folder: Path, run_type: str, plan: Any) -> None:
-    """Fail if `folder` holds a run with another plan."""
-    stored = stored_plan(folder, run_type, type(plan)) or plan
-    for name, was, now in _differences(storage.plain(stored), storage.plain(plan)):
+    """Fail if `folder` holds a run with another plan, or one made before the user's code was edited."""
+    stored = storage.plain(stored_plan(folder, run_type, type(plan)) or plan)
+    wanted = storage.plain(plan)
+    code_then = stored.pop("code", {})
+    code_now = wanted.pop("code", {})
+    for name, was, now in _differences(stored, wanted):
         raise EnvmapError(f"The run in {folder} has {name} {was}, not {now}. Repeat its settings, or use --force.")
+    for name, digest in code_then.items():
+        require(
+            code_now.get(name, digest) == digest,
+            f"The code or weights of the {name} have changed since the run in {folder} began. "
+            "Train it again with --force, or choose another --out.",
+        )
 
 
 @contextmanager
@@ -121,8 +130,9 @@ def claim(folder: Path, run_type: str, plan: Any, resume: bool, force: bool, ran
             storage.write_record(planned, run_type, plan)
         return not finished.exists()
 
+    content = storage.plain(plan)
     require(
-        all(other == plan for other in ranks.gather(plan)),
+        all(other == content for other in ranks.gather(content)),
         "The ranks have different settings. Give each the same flags, and the same data under the same path.",
     )
     with locked(folder, ranks):

@@ -11,6 +11,7 @@ from torch import nn
 
 from envmap import storage
 from envmap.core.limits import SizeLimit
+from envmap.errors import EnvmapError
 
 WEIGHTS = "weights.safetensors"
 SPARE_NUMBERS = 2**23
@@ -54,3 +55,11 @@ def fingerprint(network: nn.Module) -> str:
     for _, array in sorted(arrays_of(network.state_dict()).items()):
         digest.update(array.tobytes())
     return digest.hexdigest()[:16]
+
+
+def check_weights(folder: Path) -> None:
+    """Fail unless the finished run in `folder` still has its weights, whole."""
+    try:
+        storage.read_tensors(folder / WEIGHTS, "weights")
+    except EnvmapError as error:
+        raise EnvmapError(f"{error} The run had finished, so only --force can train it again.") from error

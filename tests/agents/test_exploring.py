@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -10,6 +11,7 @@ from gymnasium.utils.env_checker import check_env
 from helpers import CROSSING, DOOR_KEY, believe, stock_walk
 from minigrid.core.constants import OBJECT_TO_IDX
 from PIL import Image
+from stable_baselines3.common.evaluation import evaluate_policy
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import envmap
@@ -169,3 +171,9 @@ def test_bad_options_are_named(mapper, options, message):
     for make, env in ((envmap.MapWrapper, gym.make(CROSSING)), (envmap.MapVecEnv, CROSSING)):
         with pytest.raises(envmap.EnvmapError, match=message):
             make(env, mapper, **options)
+
+
+def test_the_batched_envs_keep_a_time_limit_and_sb3_reports_the_tasks_return_alone(mapper):
+    envs = envmap.MapVecEnv(CROSSING, mapper, 2, information_bonus=1.0, layouts=2, env_args={"max_episode_steps": 5})
+    turning = SimpleNamespace(predict=lambda obs, **_: (np.ones(len(obs), int), None))
+    assert evaluate_policy(turning, envs, 2, return_episode_rewards=True) == ([0, 0], [5, 5])

@@ -1,13 +1,17 @@
 """Agents that the user brings: a Python policy, or a stable-baselines3 zip."""
 
 import itertools
+import sys
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from minigrid.wrappers import FlatObsWrapper, ImgObsWrapper
 from stable_baselines3 import PPO
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
+import envmap
+from envmap.core.seeding import borrowed_generators
 from envmap.grid.data.shards import StoredEpisodes
 
 EMPTY = "MiniGrid-Empty-5x5-v0"
@@ -70,3 +74,42 @@ def test_a_zip_that_does_not_fit_is_named(cli, tmp_path):
     render = ("render", "crossing", "--out", "walk.gif", "--allow-pickle", "--agent")
     assert "observations of shape (4,)" in cli.error(*render, "pole.zip")
     assert "Cannot open cut.zip" in cli.error(*render, "cut.zip")
+
+
+def scaled(env, high):
+    space = gym.spaces.Box(0, high, (7, 7, 3), np.float32)
+    return gym.wrappers.TransformObservation(ImgObsWrapper(env), lambda view: view.astype(np.float32) / 10, space)
+
+
+def channels_first(env):
+    space = gym.spaces.Box(0, 255, (3, 7, 7), np.float32)
+    return gym.wrappers.TransformObservation(ImgObsWrapper(env), lambda view: view.T.astype(np.float32), space)
+
+
+@pytest.mark.parametrize(
+    ("wrap", "steps", "message"),
+    [
+        (lambda env: VecNormalize(DummyVecEnv([lambda: ImgObsWrapper(env)])), 8, "normalised"),
+        (lambda env: VecNormalize(DummyVecEnv([lambda: FlatObsWrapper(env)])), 8, "normalised"),  # keeps its space
+        (lambda env: scaled(env, 255), 8, "rescaled"),
+        (lambda env: scaled(env, 1), 0, r"Box\(0.0, 1.0"),
+        (channels_first, 0, r"shape \(3, 7, 7\)"),
+    ],
+)
+def test_a_model_is_never_given_observations_of_another_kind(tmp_path, wrap, steps, message):
+    with borrowed_generators():
+        model = PPO("MlpPolicy", wrap(gym.make(EMPTY)), n_steps=8, batch_size=8, n_epochs=1, device="cpu")
+        (model.learn(steps) if steps else model).save(tmp_path / "mine.zip")
+    for agent in (model, tmp_path / "mine.zip"):
+        with pytest.raises(envmap.EnvmapError, match=message):
+            envmap.evaluate_agent(agent, EMPTY, episodes=1, allow_pickle=True)
+
+
+@pytest.mark.parametrize("file", ["my_policy.py", "deep/other_policy.py"])
+def test_a_policy_may_be_named_by_its_file(cli, tmp_path, monkeypatch, file):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "deep").mkdir()
+    for name in (file, "random.py"):
+        (tmp_path / name).write_text("def policy(obs):\n    return 1 if obs['image'][3, 5, 0] == 2 else 2")
+    assert cli.json("agent", "eval", f"{file}:policy", "--env", EMPTY, "--episodes", 1)["success"]["mean"] == 1
+    assert "another module is called random" in cli.error("agent", "eval", "random.py:policy")

@@ -92,6 +92,7 @@ def test_demo_picks_a_mapper_for_the_env(cli, env_id, model):
 def test_a_world_of_one_layout_maps_with_a_note(cli):
     result = cli.json("eval", "minigrid", "--env", "MiniGrid-Empty-6x6-v0", "--episodes", 2)
     assert "too few layouts" in result["note"] and result["ways"] == result["layouts"] == 1
+    assert result["recognition"]["mean"] is None and "recognition means nothing" in result["note"]
 
 
 def test_an_own_env_is_learnt_and_imported_only_when_named(cli, tmp_path, monkeypatch):

@@ -7,7 +7,8 @@ from itertools import product
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import CROSSING, DOOR_KEY, assert_same, believe, stock_walk, untrained
+import torch
+from helpers import CROSSING, DOOR_KEY, assert_same, believe, memory_to_spare, stock_walk, untrained
 from minigrid.core.world_object import Wall
 
 import envmap
@@ -166,6 +167,12 @@ VIEW = stock_walk(steps=0)[0][0]
         (lambda m: m.reset(m.prior(batch=2), [True]), "for each belief"),
         (lambda m: m.prior(size=(9, 9)), "size"),
         (lambda m: m.prior(batch=0), "batch must"),
+        (lambda m: m.prior(batch=10**7), "to 1109237,"),
+        (lambda m: envmap.load("minigrid").prior((128, 128), batch=10**5), "to 8192,"),
+        (lambda m: m.reset(m.prior(batch=2), [True, [False]]), "ragged"),
+        (lambda m: envmap.load(None), "model must be"),
+        (lambda m: envmap.load("x" * 300), "too long"),
+        (lambda m: m.prior().save(None), "path must be"),
         (lambda m: m.load_belief("absent"), "no such file"),
         (lambda m: envmap.MapWrapper(gym.make(CROSSING, agent_view_size=5), m), "view size 7"),
         (lambda m: envmap.MapWrapper(gym.make(DOOR_KEY), m), "11x11"),
@@ -178,3 +185,21 @@ VIEW = stock_walk(steps=0)[0][0]
 def test_bad_input_is_named(mapper, call, message):
     with pytest.raises(EnvmapError, match=message):
         call(mapper)
+
+
+def test_tensors_of_any_type_serve_as_views_poses_and_masks(mapper):
+    expected = mapper.update(mapper.prior(), VIEW, (1, 1, 0))
+    pose = torch.tensor([1.0, 1.0, 0.0], requires_grad=True)
+    for dtype in (torch.bfloat16, torch.float16, torch.float64):
+        view = torch.tensor(VIEW, dtype=dtype, requires_grad=True)
+        assert (
+            mapper.update(mapper.prior(), view, pose)
+            == mapper.update(mapper.prior(), list(view), list(pose))
+            == expected
+        )
+    assert mapper.reset(expected, pose[0]) == mapper.prior()
+
+
+def test_a_batch_within_the_limit_but_beyond_the_memory_gets_a_plain_error(mapper):
+    with memory_to_spare(2**28), pytest.raises(EnvmapError, match="more memory"):
+        mapper.prior(batch=10**6)

@@ -134,3 +134,13 @@ def test_a_bad_task_names_its_line(task, crossing, tmp_path, change, message):
     path.write_text(f"{json.dumps(task)}\n{json.dumps(task | change)}\n")
     with pytest.raises(envmap.EnvmapError, match=f"Line 2 .*{message}"):
         read_task_file(path, crossing)
+
+
+def test_a_task_file_may_be_an_array_or_indented(task, crossing, tmp_path):
+    path = tmp_path / "tasks.json"
+    for text in (json.dumps([task] * 2), json.dumps([task] * 2, indent=2), 2 * f"{json.dumps(task, indent=1)}\n"):
+        path.write_text(text)
+        assert [each.labels.tolist() for each in read_task_file(path, crossing)] == [[1, 0]] * 2
+    path.write_text(f"My tasks\n{json.dumps(task)}")
+    with pytest.raises(envmap.EnvmapError, match=r"Line 1 .* one JSON task a line"):
+        read_task_file(path, crossing)

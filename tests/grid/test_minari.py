@@ -4,8 +4,9 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from helpers import DOOR_KEY, stock_walk
-from minigrid.wrappers import FullyObsWrapper, ImgObsWrapper
+from minigrid.wrappers import FullyObsWrapper, ImgObsWrapper, RGBImgPartialObsWrapper
 
+import envmap
 from envmap.grid.data.shards import StoredEpisodes, shard_path
 
 minari = pytest.importorskip("minari", reason="needs the minari extra")
@@ -68,3 +69,16 @@ def test_a_set_that_cannot_be_replayed_says_where_and_writes_nothing(cli, tmp_pa
     (tmp_path / "minari/theirs-v0/data/main_data.hdf5").write_bytes(b"cut")
     assert "damaged" in cli.error("minari", "import", "theirs-v0", "--out", "data")
     assert not (tmp_path / "data").exists()
+
+
+def test_walks_recorded_through_the_map_wrapper_import(cli):
+    record(envmap.MapWrapper(ImgObsWrapper(gym.make(DOOR_KEY, max_steps=2)), envmap.load("minigrid")))
+    assert cli.json("minari", "import", "theirs-v0", "--out", "data")["env"] == DOOR_KEY
+
+
+def test_jpeg_and_combining_are_named_as_the_cause(cli):
+    record(ImgObsWrapper(RGBImgPartialObsWrapper(gym.make(DOOR_KEY, max_steps=2))))
+    assert "jpeg_encoding=False" in cli.error("minari", "import", "theirs-v0", "--out", "data")
+    parts = [record(ImgObsWrapper(gym.make(DOOR_KEY, max_steps=2)), f"{name}-v0") for name in ("first", "second")]
+    minari.combine_datasets(parts, "both-v0")
+    assert "one by one: first-v0, second-v0" in cli.error("minari", "import", "both-v0", "--out", "data")

@@ -8,7 +8,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from helpers import CROSSING, believe, stock_walk
-from minigrid.wrappers import ImgObsWrapper, RGBImgObsWrapper
+from minigrid.wrappers import ImgObsWrapper, RGBImgObsWrapper, ViewSizeWrapper
 from PIL import Image
 from stable_baselines3.common.vec_env import DummyVecEnv
 
@@ -73,3 +73,14 @@ def test_a_notebook_shows_an_estimate_as_a_picture(mapper):
     single, batch = (Image.open(io.BytesIO(mapper.decode(mapper.prior(batch=n))._repr_png_())) for n in (None, 2))
     assert batch.width == single.width and batch.height > 2 * single.height
     assert (np.asarray(single) == (0, 255, 0)).all(axis=2).any()  # the goal
+
+
+def test_a_narrower_view_beneath_the_wrapper_is_not_ignored_in_silence(mapper):
+    with pytest.warns(UserWarning, match="not from ViewSizeWrapper's 3x3"):
+        envmap.MapWrapper(ViewSizeWrapper(gym.make(CROSSING), 3), mapper)
+
+
+def test_the_wrappers_spec_goes_through_json_and_makes_the_same_env(mapper):
+    env = envmap.MapWrapper(gym.make(CROSSING), mapper)
+    again = gym.make(gym.envs.registration.EnvSpec.from_json(env.spec.to_json()))
+    assert again.reset(seed=0)[1]["map"] == env.reset(seed=0)[1]["map"]

@@ -7,6 +7,7 @@ import tarfile
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import made_up_images as made_up
 import pytest
@@ -71,7 +72,7 @@ def test_a_wrong_or_missing_file_is_not_kept(cli, server, tmp_path):
     server.files[ARCHIVE] = b"<html>"
     assert "wrong checksum" in cli.error(*server.command) and not list((tmp_path / "data/dtd").iterdir())
     del server.files[ARCHIVE]
-    assert "Not Found" in cli.error(*server.command)
+    assert "(Not Found). That address no longer serves it" in cli.error(*server.command)
     (tmp_path / "data/dtd" / ARCHIVE).write_bytes(b"cut")
     assert f"{ARCHIVE} is cut off" in cli.error(*server.command)
 
@@ -102,3 +103,29 @@ def test_a_cut_off_archive_is_named_before_training(cli, tmp_path, kind):
     archive.write_bytes(archive.read_bytes()[:-9000])
     error = cli.error("fewshot", "train", "--source", "folder", "--data", archive, "--out", "run")
     assert f"{archive.name} is damaged or cut off" in error and not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar", "gztar", "bztar", "xztar"])
+def test_an_archive_cut_anywhere_is_whole_or_named(tmp_path, kind):
+    archive = Path(shutil.make_archive(tmp_path / "mine", kind, made_up.folder(tmp_path / "all", ["a"], each=2)))
+    whole = archive.read_bytes()
+    for length in sorted({*range(0, len(whole), 128), *range(len(whole) - 30, len(whole))}):
+        archive.write_bytes(whole[:length])
+        try:
+            unpack(archive, tmp_path / "out")
+        except EnvmapError as error:
+            assert "cut off" in str(error), length
+        else:  # only a plain tar ends in padding
+            assert kind == "tar" and all(
+                (tmp_path / f"out/a/{n}.png").read_bytes() == (tmp_path / f"all/a/{n}.png").read_bytes() for n in (0, 1)
+            )
+        shutil.rmtree(tmp_path / "out")
+
+
+def test_a_split_file_that_came_cut_off_is_not_kept(cli, server, tmp_path):
+    whole = server.files["dtd_splits.json"]
+    server.files["dtd_splits.json"] = whole[:40]
+    assert "cut off" in cli.error(*server.command, "--splits-only")
+    server.files["dtd_splits.json"] = whole
+    cli.json(*server.command, "--splits-only")
+    assert (tmp_path / "data/splits/dtd_splits.json").read_bytes() == whole

@@ -181,7 +181,7 @@ def test_predict_labels_pictures_and_keeps_names_as_text(cli, weights, tmp_path)
     assert all(sum(each["probabilities"].values()) == pytest.approx(1) for each in predictions)
     rows = list(csv.reader(cli.run(*predict, "--csv")[1].splitlines(), quoting=csv.QUOTE_NONNUMERIC))
     assert [row[:2] for row in rows[1:]] == [["'@a.png", "'=1+1"], ["b, c.JPG", "007"], ["deep/d.webp", "<b>é|"]]
-    assert r"\<b>é\|" in cli.run(*predict)[1]
+    assert "| <b>é| " in cli.run(*predict)[1]
     (alone,) = cli.json(*predict, "--query", "new/@a.png")["predictions"]
     assert alone["probability"] == pytest.approx(predictions[0]["probability"], abs=1e-4)
 
@@ -228,3 +228,25 @@ def test_bad_input_gets_one_plain_line_and_writes_nothing(cli, data, tmp_path, a
         (tmp_path / name).touch()
     assert message in cli.error("fewshot", "train", *flags(data), "--out", "run", *arguments.split())
     assert not (tmp_path / "run").exists()
+
+
+def test_maml_adapts_a_transformer(data, weights):
+    network, maker, episode = built(
+        data, "maml", backbone=weights("test_vit"), input_size=32, ways=2, shots=1, **STANDARD
+    )
+    task = maker(episode, rng_for(0))
+    network.learner.loss(network.learner.infer(task.support), task).backward()
+    assert network.learner.encoder.backbone.model.blocks[0].attn.qkv.weight.grad.abs().sum() > 0
+
+
+@pytest.mark.parametrize("told_by", ["tag", "config"])
+def test_a_backbone_from_a_file_has_its_own_checkpoints_normalisation(tmp_path, told_by):
+    name = "tf_efficientnet_b0"  # whose default checkpoint has ImageNet's statistics
+    path = tmp_path / (f"{name}.ap_in1k.safetensors" if told_by == "tag" else "model.safetensors")
+    save_file(timm.create_model(name).state_dict(), path)
+    if told_by == "config":
+        storage.write_json(
+            tmp_path / "config.json", {"architecture": name, "pretrained_cfg": {"mean": [0.5] * 3, "std": [0.5] * 3}}
+        )
+    backbone = Pretrained(name, 32, True, BackboneChoice.of(str(path)))
+    assert backbone.mean.flatten().tolist() == backbone.std.flatten().tolist() == [0.5] * 3

@@ -11,12 +11,13 @@ from torchvision.transforms import functional as stock
 from envmap.core.seeding import rng_for
 from envmap.images.config import EpisodeConfig
 from envmap.images.data.cache import Rows
-from envmap.images.data.pools import Pool
+from envmap.images.data.pools import Pool, check_pool
 from envmap.images.model.encoders import flip_proof, grain
 from envmap.images.tasks import views
 from envmap.images.tasks.samplers import sample_episode, varying_shots
-from envmap.images.tasks.views import Canvas, TaskMaker
+from envmap.images.tasks.views import Canvas, TaskMaker, task_of, whole_views
 from envmap.images.transforms import augmentations
+from envmap.images.transforms.distortions import distorted
 
 CROPS = torch.rand(24, 3, 14, 14, generator=torch.Generator().manual_seed(0))
 
@@ -124,3 +125,16 @@ def test_each_crop_gets_its_own_draw_at_the_papers_rates():
 def test_the_local_inputs_ignore_flips():
     for function in (flip_proof, lambda crops: grain(crops)[0]):
         torch.testing.assert_close(function(CROPS), function(CROPS.flip(3)), atol=1e-4, rtol=0)
+
+
+def test_a_fixed_number_of_ways_spans_the_alphabets():
+    pool = pool_of([20] * 12, lambda n: f"{n // 6}/{n}", by_alphabet=True)
+    config = EpisodeConfig("standard", 126, ways=8)
+    check_pool(pool, config, "two alphabets of six")
+    assert all(len(episode.names) == 8 for episode in episodes(pool, config, 5))
+
+
+def test_a_distortion_pads_by_the_border():
+    views = whole_views(torch.full((4, 32, 32, 3), 200, dtype=torch.uint8))
+    moved = distorted(task_of(views, views, torch.zeros(8, dtype=torch.long), 1), True, rng_for(0))
+    torch.testing.assert_close(moved.queries.patches, torch.full((4, 3, 32, 32), 200 / 255))

@@ -5,6 +5,7 @@ import pickle
 import shutil
 import unicodedata
 import zipfile
+from contextlib import suppress
 
 import made_up_images as made_up
 import numpy as np
@@ -18,6 +19,7 @@ from envmap.images.config import DataConfig, EpisodeConfig
 from envmap.images.data import cache, decoding
 from envmap.images.data.datasets import open_images
 from envmap.images.data.decoding import Decoding
+from envmap.images.data.folders import class_folders
 from envmap.images.data.sources import SOURCES, Picture
 from envmap.images.data.splits import split_classes
 
@@ -143,6 +145,7 @@ def cut(path):
         ("flowers", lambda root: cut(root / "imagelabels.mat"), "imagelabels.mat is damaged"),
         ("flowers", lambda root: (root / "jpg/image_00002.jpg").unlink(), "image_00002.jpg is listed but missing"),
         ("aircraft", lambda root: cut(root / "data/images_box.txt"), "images_box.txt is damaged"),
+        ("aircraft", lambda root: (root / "data/images_variant_test.txt").write_text("0000002 F/A-18"), "cut off"),
         ("fungi", lambda root: (root / "val.json").write_text('{"images": []}'), "annotations"),
     ],
 )
@@ -163,3 +166,74 @@ def test_omniglots_rule_gives_meta_datasets_own_split(tmp_path):
     alphabets = json.loads((SHARED_IMAGES / "splits/specs/omniglot_dataset_spec.json").read_text())["superclass_names"]
     assert [len(splits[split]) for split in SPLITS] == [883, 81, 659]
     assert {name.split("/")[1] for name in splits["valid"]} == {alphabets[str(n)] for n in range(25, 30)}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "white", "said"),
+    [
+        ("float32", 1, False),
+        ("float32", 255, True),
+        ("int32", 255, True),
+        ("uint16", 4095, True),
+        ("uint16", 65535, False),
+        ("int32", 10**6, True),
+    ],
+)
+def test_deep_pixels_are_read_as_their_picture(tmp_path, capsys, dtype, white, said):
+    picture = np.tile([0, 60, 160, 255], (4, 1))
+    Image.fromarray((picture / 255 * white + (0.5 if "int" in dtype else 0)).astype(dtype)).save(tmp_path / "deep.tif")
+    np.testing.assert_allclose(Decoding(4)(Picture(tmp_path / "deep.tif"))[..., 0], picture, atol=1)
+    assert (f"range is taken to be 0 to {white:g}" in capsys.readouterr().err) == said
+
+
+@pytest.mark.parametrize("value", [-1.0, np.nan])
+def test_pixels_with_no_black_are_named(tmp_path, value):
+    Image.fromarray(np.float32([[value, 1]])).save(tmp_path / "deep.tif")
+    with pytest.raises(EnvmapError, match=r"deep\.tif has negative or missing"):
+        Decoding(4)(Picture(tmp_path / "deep.tif"))
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "webp", "bmp", "gif", "tif", "ppm"])
+@pytest.mark.filterwarnings("ignore::UserWarning:PIL")
+def test_a_picture_cut_anywhere_is_whole_or_named(tmp_path, suffix):
+    path = tmp_path / f"picture.{suffix}"
+    made_up.picture(0, 0, (6, 6)).save(path)
+    whole = path.read_bytes()
+    expected = Decoding(6)(Picture(path))
+    for length in range(len(whole)):
+        path.write_bytes(whole[:length])
+        with suppress(EnvmapError):
+            assert np.array_equal(Decoding(6)(Picture(path)), expected), length
+
+
+def test_a_folder_that_is_split_already_keeps_its_splits(tmp_path):
+    made_up.folder(tmp_path / "data", ["Train/a", "Train/b", "Train/c", "val/d", "test/e"])
+    images = opened("folder", tmp_path / "data")
+    assert [list(images.pools[split].classes) for split in SPLITS] == [
+        ["Train/a", "Train/b", "Train/c"],
+        ["val/d"],
+        ["test/e"],
+    ]
+    assert images.note is None
+
+    (tmp_path / "data/val/d").rename(tmp_path / "data/test/a")
+    (tmp_path / "data/val").rmdir()
+    images = opened("folder", tmp_path / "data")
+    assert [len(images.pools[split].classes) for split in SPLITS] == [2, 1, 2] and "1 test classes" in images.note
+    made_up.folder(tmp_path / "data", ["more"])
+    with pytest.raises(EnvmapError, match="look like splits, but more does not"):
+        opened("folder", tmp_path / "data")
+
+
+def test_no_picture_or_class_is_dropped_in_silence(tmp_path, capsys):
+    root = made_up.folder(tmp_path, ["a", "b"], each=2)
+    shutil.copy(root / "a/0.png", root / "a/no extension")
+    shutil.copy(root / "a/0.png", root / "loose.png")
+    (root / "a/README").write_text("not a picture")
+    assert [path.name for path in class_folders(root)["a"]] == ["0.png", "1.png", "no extension"]
+    assert "loose.png, which is in no class" in capsys.readouterr().err
+    for link, target in ((root / "c", "absent"), (root / "a/loop", "loop")):
+        link.symlink_to(target)
+        with pytest.raises(EnvmapError, match=f"{link.name} is a link that leads nowhere"):
+            class_folders(root)
+        link.unlink()

@@ -31,7 +31,7 @@ ENCODERS = ["placed", "appended"]
 
 @pytest.fixture(scope="module")
 def eval_tasks(small_agents):
-    return small_agents.eval_tasks(EvalConfig(tasks=10, ways=6), "valid")
+    return list(small_agents.eval_tasks(EvalConfig(tasks=10, ways=6), "valid"))
 
 
 def task_for(network, episodes, seed=0, config=SMALL_TASKS):

@@ -20,6 +20,8 @@ from envmap.core.seeding import borrowed_generators, rng_for
 from envmap.grid.mapping.belief import contents_of
 from envmap.grid.mapping.mapper import network_of
 from envmap.grid.tasks.sampling import sample_task
+from envmap.images.model import network as image_network
+from envmap.images.model.network import ImageNetwork
 from envmap.images.tasks.views import TaskMaker
 from envmap.learners.registry import LEARNERS
 from envmap.training.descent import Descent
@@ -144,3 +146,23 @@ def test_cuda_draws_the_cpus_map(name):
     mappers, (views, poses, _) = [envmap.load(name, device) for device in ("cpu", "cuda")], stock_walk()
     ours, theirs = (m.decode(believe(m, views, poses, size=(11, 11)), paste=False) for m in mappers)
     np.testing.assert_allclose(ours.confidence, theirs.confidence, atol=1e-2)
+
+
+def test_rounded_features_are_kept_apart_from_the_cpus(data, monkeypatch):
+    def features():
+        job = image_job(
+            data / "images", task="standard", size=32, frozen=True, backbone=data / "test_resnet.safetensors"
+        )
+        return ImageNetwork(job.plan, job.learner, CPU, fresh=True).task_maker(job.images).rows.array.copy()
+
+    with monkeypatch.context() as patch:
+        for module in (devices, image_network):
+            patch.setattr(module, "has_fast_bfloat16", lambda device: True)
+        rough = features()
+    assert 0 < np.abs(features() - rough).max() < 0.1 * np.abs(rough).max()
+
+
+def test_mamls_inner_steps_are_never_rounded(data, monkeypatch):
+    exact = image_descent(data, CPU, learner="maml", **IMAGES[3]).losses(0)
+    monkeypatch.setattr(devices, "has_fast_bfloat16", lambda device: True)
+    assert image_descent(data, CPU, learner="maml", **IMAGES[3]).losses(0) == exact

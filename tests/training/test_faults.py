@@ -3,12 +3,15 @@
 import errno
 import os
 import resource
+import runpy
 import signal
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 import torch
@@ -18,6 +21,7 @@ from envmap import EnvmapError, storage
 from envmap.agents.pairs import AgentPair
 from envmap.agents.ppo.vec_env import RoleVecEnv
 from envmap.config import Schedule
+from envmap.grid.world.kernels import compiled
 from envmap.training.checkpoints import INTERVAL_VARIABLE, Diverged
 from envmap.training.loop import fit
 
@@ -142,3 +146,26 @@ def test_every_worker_gets_to_save_however_often_the_signal_comes(tmp_path, numb
             if parent.poll() is None:
                 os.killpg(parent.pid, signal.SIGKILL)
     assert sorted(path.name for path in tmp_path.glob("*.saved")) == ["a.saved", "b.saved"]
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_result_sent_to_a_full_disk_gets_one_line():
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(
+            [sys.executable, "-m", "envmap", "--version"], stdout=full, stderr=subprocess.PIPE, text=True
+        )
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1) and "No space left" in done.stderr
+
+
+@pytest.mark.parametrize("fault", ["full", "read-only"])
+def test_a_loop_compiles_where_its_cache_cannot_be_written(tmp_path, monkeypatch, fault):
+    (tmp_path / "loop.py").write_text("def double(x):\n    return 2 * x")
+    namespace = runpy.run_path(str(tmp_path / "loop.py"))
+
+    def refuse(*_, **__):
+        raise OSError(errno.ENOSPC if fault == "full" else errno.EROFS, fault)
+
+    monkeypatch.setattr(os, "replace" if fault == "full" else "makedirs", refuse)
+    with pytest.raises((OSError, RuntimeError)):
+        numba.njit(cache=True)(namespace["double"])(4)
+    assert compiled(namespace["double"])(4) == 8

@@ -23,7 +23,7 @@ def free_port():
 
 def test_two_ranks_share_the_work_and_survive_the_writers_death(tmp_path):
     made_up.folder(tmp_path / "images")
-    job = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": "2", "TORCHELASTIC_RUN_ID": "test"}
+    job = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": "2"}  # as if started by hand
     piped = {"cwd": tmp_path, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     script = [sys.executable, ROOT / "tests/ranked_job.py"]
     ranks = [subprocess.Popen(script, env=os.environ | job | {"RANK": rank}, **piped) for rank in "01"]

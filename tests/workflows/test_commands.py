@@ -7,7 +7,7 @@ import sys
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import CROSSING, SMALL
+from helpers import CROSSING, SMALL, memory_to_spare
 from PIL import Image
 
 from envmap.grid.mapping.drawing import entropy_picture
@@ -114,6 +114,20 @@ def test_the_pipeline_makes_everything_from_nothing(cli, tmp_path):
         ("train --out run --support nobody", "no agent named"),
         ("train --out run --env-args [1]", "JSON object"),
         ('train --out run --env-args {"agent_view_size":4}', "Cannot make"),
+        ('train --out run --env-args {"agent_view_size":4}', "side must be odd"),
+        ('train --out run --env-args {"size":10}', "it requires width % 2 == 1"),
+        ('train --out run --env-args {"max_steps":0}', "1 or more"),
+        ('eval crossing --env-args {"max_episode_steps":-1}', "1 or more"),
+        (f"eval {'x' * 300}", "too long"),
+        (f"train --out {'x' * 300}", "too long"),
+        ("eval crossing --episodes 1000000000", "to 1000000,"),
+        ("agent eval random --episodes 1000000000", "to 1000000,"),
+        ("explore crossing --episodes 1000000 --steps 1000", "episodes times steps"),
+        ("collect --out data --episodes 1000000000", "to 10000000,"),
+        ("compare --out table --seeds 1000000000", "to 10000,"),
+        ("compare --out table --seeds 5000", "learners times seeds"),
+        ("compare --out table --episodes 1000000", "to 20000,"),
+        ("render crossing --out map.gif --steps 1000000000", "to 100000,"),
         ("train", "--out"),
         ("collect --out data --episodes 0", "episodes must"),
         ("agent eval crossing", "Did you mean crossing-"),
@@ -138,7 +152,8 @@ def test_the_pipeline_makes_everything_from_nothing(cli, tmp_path):
 )
 def test_bad_input_gets_one_plain_line_and_writes_nothing(cli, tmp_path, arguments, message):
     (tmp_path / "taken").touch()
-    assert message in cli.error(*arguments.split())
+    with memory_to_spare(2**31):
+        assert message in cli.error(*arguments.split())
     assert [path.name for path in tmp_path.iterdir()] == ["taken"]
 
 

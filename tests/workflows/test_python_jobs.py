@@ -7,14 +7,18 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from helpers import DOOR_KEY, SMALL, same_weights, stock_walk
+from minigrid.core.world_object import Wall
 from minigrid.envs import LavaGapEnv
 from minigrid.wrappers import ImgObsWrapper, ViewSizeWrapper
 from stable_baselines3 import PPO
 
 import envmap
 from envmap import EnvmapError
+from envmap.agents.pairs import AgentPair
 from envmap.agents.scripted.simple import RandomAgent
+from envmap.grid.evaluation.references.occupancy import Occupancy
 from envmap.learners.protonet import ProtoNet
+from envmap.workflows.maps import eval_sets
 from envmap.workflows.maps.watch import LiveWalk
 from envmap.workflows.maps.worlds import Scene
 
@@ -184,3 +188,30 @@ def test_bad_arguments_are_named_and_write_nothing(call, message, tmp_path):
     with pytest.raises(EnvmapError, match=message):
         call()
     assert not list(tmp_path.iterdir())
+
+
+def test_arguments_as_yaml_and_numpy_give_them_mean_the_same(tmp_path):
+    envmap.train(TINY, "plain", learning_rate=0.001, width=8, env_args={"agent_view_size": 5}, **QUICK)
+    for out, env_args in (("numpy", {"agent_view_size": np.int64(5)}), ("json", '{"agent_view_size": 5}')):
+        envmap.train(TINY, out, learning_rate="1e-3", width=np.int32(8), env_args=env_args, force=None, **QUICK)
+        assert (tmp_path / out / "mapper.json").read_text() == (tmp_path / "plain/mapper.json").read_text()
+    assert "against" not in envmap.evaluate("plain", episodes=1, against=None)
+
+
+def test_env_args_that_no_file_can_hold_leave_no_folder(tmp_path):
+    with pytest.raises(EnvmapError, match="pass the env itself"):
+        envmap.collect(TINY, "data", env_args={"obstacle_type": Wall})
+    assert not list(tmp_path.iterdir())
+
+
+def test_scoring_holds_only_some_of_the_tasks_at_a_time(monkeypatch):
+    whole = envmap.evaluate("constant", TINY, episodes=60, against=["occupancy"])
+    made = []
+    episodes = AgentPair.episodes
+    monkeypatch.setattr(AgentPair, "episodes", lambda *args: made.append(None) or episodes(*args))
+    predict = Occupancy.predict
+    rounds_made = []
+    monkeypatch.setattr(Occupancy, "predict", lambda *args: rounds_made.append(len(made)) or predict(*args))
+    monkeypatch.setattr(eval_sets, "TASKS_AT_ONCE", 20)
+    assert envmap.evaluate("constant", TINY, episodes=60, against=["occupancy"]) == whole
+    assert rounds_made == [1, 2, 3]

@@ -10,6 +10,7 @@ from torch import nn
 from envmap import storage
 from envmap.agents.base import Agent, keep_walking
 from envmap.agents.ppo.inputs import PolicyInputs, input_size
+from envmap.bundled import shipped
 from envmap.config import AgentConfig
 from envmap.core.seeding import borrowed_generators
 from envmap.errors import require
@@ -19,7 +20,7 @@ from envmap.grid.mapping.mapper import network_of
 from envmap.grid.world.simulator import ALL_ACTIONS, NAVIGATION_ACTIONS, Batch
 from envmap.grid.world.worlds import World
 from envmap.training.runs import OWN_MAPPER, finished_manifest
-from envmap.training.weights import rebuilt
+from envmap.training.weights import fingerprint, rebuilt
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class TrainedAgent(Agent):
         self.config = self.manifest.config
         self.view_size = self.manifest.world.view_size
         self.actor = rebuilt(lambda: build_actor(self.config, self.view_size), folder)
+        if folder not in shipped("agent").values():
+            self.digest = fingerprint(self.actor)
         self.mapper = load(folder / OWN_MAPPER, "cpu") if self.config.input == "belief" else None
 
     def check_fits(self, world: World) -> None:

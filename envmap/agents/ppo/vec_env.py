@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
@@ -103,7 +104,8 @@ class PolicyVecEnv(VecEnv):
         raise NotImplementedError("These envs are rows of arrays and have no methods of their own.")
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
-        return [False for _ in self._get_indices(indices)]
+        """Their infos hold the task's own return, as a `Monitor`'s do, so that SB3 reports that and not the bonus."""
+        return [wrapper_class is Monitor for _ in self._get_indices(indices)]
 
 
 class RoleVecEnv(PolicyVecEnv):

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-from numba import njit
 
 from envmap.agents.base import Agent
 from envmap.agents.memory import Memory
@@ -23,6 +22,7 @@ from envmap.grid.world.cells import (
     WALL,
     unlocks,
 )
+from envmap.grid.world.kernels import compiled
 from envmap.grid.world.sight import HEADINGS
 from envmap.grid.world.simulator import DROP, FORWARD, LEFT, PICK_UP, RIGHT, TOGGLE, Batch
 
@@ -123,7 +123,7 @@ def _ring(cells: np.ndarray, outside: int) -> np.ndarray:
     return np.stack([padded[:, 1 + dx : 1 + dx + width, 1 + dy : 1 + dy + height] for dx, dy in RING])
 
 
-@njit(cache=True)
+@compiled
 def _approach(
     passable: np.ndarray, wanted: np.ndarray, action: int, poses: np.ndarray, moves: np.ndarray, headings: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

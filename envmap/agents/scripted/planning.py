@@ -6,11 +6,11 @@
 import heapq
 
 import numpy as np
-from numba import njit
 
 from envmap.config import PlannerConfig
 from envmap.grid.data.walks import STOP
 from envmap.grid.world.cells import OPAQUE, SAFE, SHUT_DOOR
+from envmap.grid.world.kernels import compiled
 from envmap.grid.world.sight import HEADINGS, view_offsets
 from envmap.grid.world.simulator import FORWARD, LEFT, RIGHT
 
@@ -34,7 +34,7 @@ def best_move(chances: np.ndarray, worth: np.ndarray, pose: np.ndarray, view_siz
     return _choose(routes, chances, worth, steps, config.patience, config.shortlist)
 
 
-@njit(cache=True)
+@compiled
 def _search(routes: np.ndarray, chances: np.ndarray, start: np.ndarray, headings: np.ndarray) -> int:
     """Dijkstra's search over poses. Fills `routes`, nearest first, and returns how many rows that took."""
     width, height, _ = chances.shape
@@ -68,7 +68,7 @@ def _search(routes: np.ndarray, chances: np.ndarray, start: np.ndarray, headings
     return count
 
 
-@njit(cache=True)
+@compiled
 def _choose(
     routes: np.ndarray, chances: np.ndarray, worth: np.ndarray, steps: np.ndarray, patience: float, shortlist: int
 ) -> int:
@@ -94,7 +94,7 @@ def _choose(
     return move
 
 
-@njit(cache=True)
+@compiled
 def _reveal(
     chances: np.ndarray, worth: np.ndarray, pose: np.ndarray, steps: np.ndarray, light: np.ndarray, spend: bool
 ) -> float:

@@ -15,7 +15,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from minari.data_collector import EpisodeBuffer
-from minari.dataset.minari_storage import MinariStorage
+from minari.dataset.minari_storage import MinariStorage, is_image_space
 
 from envmap import storage
 from envmap.errors import EnvmapError, require
@@ -94,6 +94,11 @@ class Dataset:
             space = self.data.observation_space
         require(self.count > 0, f"{name} holds no episodes. Record some first.")
         self.space = space.spaces.get("image", space) if isinstance(space, spaces.Dict) else space
+        require(
+            not (self.data.jpeg_encoding and is_image_space(self.space)),
+            f"{name} stores its pictures as JPEG, which is lossy, so a replay cannot be checked against them. "
+            "Record it again with DataCollector(env, jpeg_encoding=False).",
+        )
         ours = self.metadata.get(OUR_KEY)
         self.manifest = storage.parse(EpisodeManifest, ours, name) if ours else None
 
@@ -121,13 +126,20 @@ class Dataset:
         where = f"Episode {number} of {self.name}"
         require(
             seed is not None and 0 <= seed < 2**64,
-            f"{where} has no seed, so it cannot be replayed to find its poses. Record it again with reset(seed=...).",
+            f"{where} has no seed, so it cannot be replayed to find its poses. {self._why_no_seed()}",
         )
         require(
             actions.ndim == 1 and np.isin(actions, range(7)).all() and len(images) == len(actions) + 1,
             f"{where} does not hold MiniGrid's actions 0 to 6 with an image before and after each. Record it so.",
         )
         return Recording(number, int(seed or 0), actions.astype(int).tolist(), images)
+
+    def _why_no_seed(self) -> str:
+        if parts := self.metadata.get("combined_datasets"):
+            return (
+                f"Minari drops seeds when datasets are combined. Import these one by one: {', '.join(map(str, parts))}."
+            )
+        return "Record it again with reset(seed=...)."
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

@@ -52,13 +52,18 @@ def score(
     with progress(label and f"scoring {label}", len(tasks)) as report:
         for batch in _batches(tasks):
             predictions = method.predict(batch, horizons, paste)
-            rows["recognition"] += map(share_right, predictions.scores, (task.labels for task in batch))
+            rows["recognition"] += map(_recognition, predictions.scores, batch)
             for horizon, maps in predictions.maps.items():
                 for task in _map_scores(batch, maps, horizon):
                     for name, value in task.items():
                         rows[f"{name}@{horizon}"].append(value)
             report(len(rows["recognition"]), "")
     return MapScores({name: np.array(values, np.float64) for name, values in rows.items()})
+
+
+def _recognition(logits: np.ndarray, task: EvalTask) -> float:
+    """With one layout there is nothing to tell apart, and so no score."""
+    return share_right(logits, task.labels) if len(task.walks) > 1 else np.nan
 
 
 def _batches(tasks: Sequence[EvalTask]) -> Iterator[list[EvalTask]]:

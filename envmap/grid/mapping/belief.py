@@ -10,12 +10,13 @@ import numpy as np
 import torch
 
 from envmap import storage
+from envmap.arguments import checked
 from envmap.core.placement import Parts
 from envmap.errors import EnvmapError, require
 from envmap.grid.mapping.fusion import Knowledge
 from envmap.grid.sensors.record import NOTHING_HIDDEN, SeenRecord
 from envmap.grid.world.cells import AGENT, CODES, UNSEEN, kinds_of
-from envmap.grid.world.worlds import is_view_size
+from envmap.grid.world.envs import is_view_size
 
 
 class BeliefContents(NamedTuple):
@@ -69,6 +70,7 @@ class Belief:
         batch = f"batch={len(self)}, " if self._contents.batched else ""
         return f"Belief({batch}size={record.size}, poses={record.visited.sum()})"
 
+    @checked
     def save(self, path: storage.PathLike) -> None:
         """Write one safetensors file, which `Mapper.load_belief` reads."""
         contents = self._contents

@@ -7,22 +7,38 @@ import torch
 
 from envmap.errors import EnvmapError, require
 from envmap.grid.sensors.symbolic import patches_of
-from envmap.grid.world.worlds import check_grid_size, is_view_size
+from envmap.grid.world.envs import is_view_size
+from envmap.grid.world.worlds import check_grid_size
 
 _ANY_SIZE = "The minigrid mapper takes any size."
+
+
+def as_array(value: Any, name: str) -> np.ndarray:
+    """Lists, arrays, and tensors of any type on any device. `name` is for the user."""
+    if isinstance(value, np.ndarray):
+        return value
+    try:
+        return np.asarray(_without_tensors(value))
+    except ValueError as error:
+        raise EnvmapError(f"The {name} is ragged. Pass a rectangular array.") from error
+
+
+def _without_tensors(value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        return (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
+    if isinstance(value, list | tuple) and not all(type(each) is int for each in value):
+        return [_without_tensors(each) for each in value]
+    return value
 
 
 def whole_numbers(value: Any, name: str) -> np.ndarray:
     """`value` as an integer array. Floats pass if they are whole, as after a float32 observation wrapper."""
     if isinstance(value, dict):
         raise EnvmapError(f"The {name} is a dict. Pass obs['image'] and envmap.pose_of(env).")
-    try:
-        array = np.asarray(value.detach().cpu() if isinstance(value, torch.Tensor) else value)
-    except ValueError as error:
-        raise EnvmapError(f"The {name} is ragged. Pass a rectangular array of whole numbers.") from error
+    array = as_array(value, name)
     if array.dtype.kind in "iu":
         return array
-    if array.dtype.kind == "f" and (np.abs(array) < 2**31).all() and (array == array.round()).all():
+    if array.dtype.kind == "f" and (np.abs(array, dtype=np.float64) < 2**31).all() and (array == array.round()).all():
         return array.astype(np.int64)
     raise EnvmapError(f"The {name} must hold whole numbers, as obs['image'] and envmap.pose_of(env) do.")
 

@@ -5,9 +5,9 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from envmap.grid.world.cells import AGENT, CODES, EMPTY, UNSEEN
+from envmap.grid.world.kernels import compiled
 
 SHOWN_OF_A_BATCH = 4
 
@@ -53,7 +53,7 @@ def estimate_of(probabilities: np.ndarray, palette: np.ndarray, cells: np.ndarra
     return Estimate(grid.reshape(*shape, 3), confidence.reshape(shape), cells != UNSEEN, entropy.reshape(shape))
 
 
-@njit(cache=True)
+@compiled
 def _likeliest(
     probabilities: np.ndarray, palette: np.ndarray, known: np.ndarray, paste: bool, codes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from envmap import storage
+from envmap.arguments import checked
 from envmap.bundled import locate, shipped
 from envmap.config import GENERAL_MAPPER
 from envmap.core.devices import Device, resolve_device
@@ -18,13 +19,15 @@ ModelLike = storage.PathLike | Mapper
 """A shipped name, a run folder, or a loaded mapper."""
 
 
+@checked
 def load(model: storage.PathLike, device: Device = "auto", learner: LearnerName | None = None) -> Mapper:
-    """Open a shipped mapper by name, or a run folder.
+    """Open a shipped mapper by name, or a run folder. The device `auto` is the CPU.
 
     A run of a learner from outside envmap opens only if `learner` names it again, as a class or as
     `my_package.module:MyLearner`: a folder alone never makes envmap import code.
     """
-    return Mapper(open_network(model, device, learner))
+    # One small map at a time is no faster on a GPU, and CUDA cannot be used in the workers that vector envs fork.
+    return Mapper(open_network(model, "cpu" if device == "auto" else device, learner))
 
 
 def read_manifest(folder: Path) -> MapperManifest:
@@ -38,7 +41,9 @@ def open_network(model: storage.PathLike, device: Device, learner: LearnerName |
     manifest = read_manifest(folder)
     learner_class = stored_learner(manifest.config.learner, learner, folder)
     where = resolve_device(device)
-    return rebuilt(lambda: MapNetwork(manifest, learner_class, where), folder)
+    network = rebuilt(lambda: MapNetwork(manifest, learner_class, where), folder)
+    network.source = str(model)
+    return network
 
 
 def shipped_mapper_for(world: World) -> str:

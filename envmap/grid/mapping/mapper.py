@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from envmap.config import check_count
-from envmap.errors import EnvmapError, require
+from envmap.arguments import checked
+from envmap.config import MOST_BELIEF_CELLS, check_count
+from envmap.errors import EnvmapError, refusing_what_the_system_does, require
 from envmap.grid.mapping import fusion
 from envmap.grid.mapping.belief import Belief, BeliefContents, contents_of, read_belief
-from envmap.grid.mapping.checks import checked_size, checked_views, whole_numbers
+from envmap.grid.mapping.checks import as_array, checked_size, checked_views, whole_numbers
 from envmap.grid.mapping.estimate import Estimate, estimate_of
 from envmap.grid.mapping.fusion import Knowledge
 from envmap.grid.model.network import MapNetwork
@@ -45,8 +46,9 @@ class Mapper:
         """The belief before any view, or a batch of them. A mapper for any size needs `size`, (width, height)."""
         size = checked_size(size, self.size)
         items = 1 if batch is None else batch
-        check_count("batch", items)
-        return self._belief(Knowledge.prior(self._network, items, size), batch is not None)
+        check_count("batch", items, most=MOST_BELIEF_CELLS // (size[0] * size[1]))
+        with refusing_what_the_system_does():
+            return self._belief(Knowledge.prior(self._network, int(items), size), batch is not None)
 
     def update(self, belief: Belief, view: Any, pose: Any) -> Belief:
         """The belief after `view`, the symbolic `obs["image"]`, seen from `pose`, (x, y, direction)."""
@@ -97,7 +99,7 @@ class Mapper:
     def reset(self, beliefs: Belief, done: Any) -> Belief:
         """The beliefs, back at the prior where the mask `done` is true."""
         known, batch = self._open(beliefs)
-        mask = np.asarray(done.cpu() if isinstance(done, torch.Tensor) else done)
+        mask = as_array(done, "mask")
         require(
             mask.shape == batch and np.isin(mask, (0, 1)).all(),
             f"Expected a true or false for each belief, in shape {batch}. Pass the envs' done flags.",
@@ -106,6 +108,7 @@ class Mapper:
         copied.forget(np.flatnonzero(mask))
         return self._belief(copied, batch)
 
+    @checked
     def load_belief(self, path: PathLike) -> Belief:
         """A belief that `Belief.save` wrote with this mapper."""
         return read_belief(Path(path), self._fingerprint, self.prior, self.view_size)

@@ -5,12 +5,12 @@ from typing import Literal
 
 import numpy as np
 import torch
-from numba import njit
 
 from envmap.core.devices import upload
 from envmap.core.placement import Placement
 from envmap.core.tasks import Views
 from envmap.grid.sensors.symbolic import footprints
+from envmap.grid.world.kernels import compiled
 
 PositionCode = Literal["one-hot", "share", "raw"]
 """How the network is given x and y. `share` is of the grid's sides."""
@@ -58,7 +58,7 @@ class Inputs:
         return patches.astype(np.int64), features, *_placed(footprints(patches, poses, self.size), self.cells)
 
 
-@njit(cache=True)
+@compiled
 def _one_hot(poses: np.ndarray, width: int, height: int) -> np.ndarray:
     features = np.zeros((len(poses), width + height + 4), np.float32)
     for n, (x, y, direction) in enumerate(poses):
@@ -66,7 +66,7 @@ def _one_hot(poses: np.ndarray, width: int, height: int) -> np.ndarray:
     return features
 
 
-@njit(cache=True)
+@compiled
 def _placed(covered: np.ndarray, cells: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     view, spot = np.nonzero(covered < cells)
     source = view * covered.shape[1] + spot

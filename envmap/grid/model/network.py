@@ -24,6 +24,7 @@ class MapNetwork(nn.Module):
     """The names of its submodules are the keys of stored weights."""
 
     palette_position: Tensor
+    source = ""  # the name or folder that it was opened by
 
     def __init__(self, manifest: MapperManifest, learner_class: type[Learner], device: torch.device) -> None:
         super().__init__()

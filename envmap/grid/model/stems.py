@@ -38,7 +38,7 @@ class KindStem(nn.Module):
 
     def forward(self, views: Views) -> tuple[Tensor, Tensor]:
         """The local experts' outputs [placed, local_outputs], and features [placed, features]."""
-        kinds = views.patches.take(views.placement.source)
+        kinds = views.patches.flatten().index_select(0, views.placement.source)
         local, features = self.layers(self.codes).index_select(0, kinds).split(self.splits, dim=1)
         return local, features
 

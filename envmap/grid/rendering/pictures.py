@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL.Image import Image, Palette
+from PIL.Image import Image
 
 from envmap import storage
 from envmap.grid.data.walks import Walk
@@ -14,6 +14,8 @@ from envmap.grid.mapping.mapper import Mapper
 from envmap.grid.rendering import panels
 from envmap.grid.rendering.panels import map_panel, world_panel, wrong_caption
 from envmap.grid.world.worlds import World
+from envmap.progress import progress
+from envmap.reports.gifs import gif_pieces
 from envmap.reports.layout import GAP, labelled, page, row, stack, text
 
 FRAME_MS = 280
@@ -111,13 +113,11 @@ def _wrapped(images: Sequence[Image]) -> Image:
     return stack([row(images[first : first + PANELS_PER_ROW]) for first in range(0, len(images), PANELS_PER_ROW)])
 
 
-def write_gif(path: Path, frames: Iterator[Image]) -> None:
-    """It loops, and rests on its first and last frames."""
-    # Each frame gets its palette as it comes, since a long walk's frames in full colour would take gigabytes.
-    first, *rest = (frame.convert("P", palette=Palette.ADAPTIVE) for frame in frames)
-    durations = [FIRST_FRAME_MS, *[FRAME_MS if len(rest) < LONG_WALK else FAST_FRAME_MS] * len(rest)]
-    durations[-1] = LAST_FRAME_MS
-    with storage.replacing(path) as file:
-        first.save(
-            file, "GIF", save_all=True, append_images=rest, duration=durations if rest else LAST_FRAME_MS, loop=0
-        )
+def write_gif(path: Path, frames: Iterator[Image], count: int) -> None:
+    """Of `count` frames. It loops, and rests on the first and the last."""
+    between = FRAME_MS if count <= LONG_WALK else FAST_FRAME_MS
+    durations = [LAST_FRAME_MS if n == count - 1 else between if n else FIRST_FRAME_MS for n in range(count)]
+    with storage.replacing(path) as file, progress(f"drawing {path.name}", count) as report:
+        for done, piece in enumerate(gif_pieces(zip(frames, durations, strict=True))):
+            file.write(piece)
+            report(done, "")

@@ -1,7 +1,6 @@
 """A policy's input: what is known of the cells around the agent, as float32 numbers from 0 to 1."""
 
 import numpy as np
-from numba import njit
 
 from envmap.grid.sensors.record import SeenRecord
 from envmap.grid.world.cells import (
@@ -17,6 +16,7 @@ from envmap.grid.world.cells import (
     UNSEEN,
     WALKABLE,
 )
+from envmap.grid.world.kernels import compiled
 from envmap.grid.world.sight import offsets
 
 # By kind. An unseen cell is all zeros.
@@ -74,7 +74,7 @@ def with_agent(
     return np.concatenate([cells, *cargo, poses[:, :2] / size, _HEADINGS[poses[:, 2]]], axis=1, dtype=np.float32)
 
 
-@njit(cache=True)
+@compiled
 def _expectations(table: np.ndarray, probabilities: np.ndarray, palette: np.ndarray, known: np.ndarray) -> np.ndarray:
     items, cells = known.shape
     columns = table.shape[1]
@@ -91,7 +91,7 @@ def _expectations(table: np.ndarray, probabilities: np.ndarray, palette: np.ndar
     return out
 
 
-@njit(cache=True)
+@compiled
 def _window(
     rows: np.ndarray, table: np.ndarray, poses: np.ndarray, steps: np.ndarray, visits: np.ndarray
 ) -> np.ndarray:

@@ -1,20 +1,23 @@
 """A Gymnasium wrapper that keeps a live map, and can show it to a policy and pay for improving it."""
 
 import math
+import warnings
 from numbers import Real
 from typing import Any, Literal, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
+from minigrid.wrappers import ViewSizeWrapper
 
 from envmap.config import AgentConfig, check_choice
 from envmap.errors import require
 from envmap.grid.mapping.belief import contents_of
 from envmap.grid.mapping.estimate import estimate_of
+from envmap.grid.mapping.loading import load
 from envmap.grid.mapping.mapper import Mapper, network_of, runner_of
 from envmap.grid.rl import features
 from envmap.grid.sensors.symbolic import carried
-from envmap.grid.world.envs import minigrid_of, pose_of
+from envmap.grid.world.envs import minigrid_of, pose_of, wrappers_of
 from envmap.grid.world.worlds import World
 
 
@@ -29,6 +32,29 @@ def check_options(mapper: Mapper, world: World, information_bonus: float, window
     AgentConfig(window=window)
 
 
+def _warn_of_another_view_size(env: gym.Env) -> None:
+    own = minigrid_of(env).agent_view_size
+    for wrapper in wrappers_of(env):
+        if isinstance(wrapper, ViewSizeWrapper) and (side := wrapper.agent_view_size) != own:
+            warnings.warn(
+                f"MapWrapper maps from the env's own {own}x{own} view, not from ViewSizeWrapper's {side}x{side}. "
+                f"Make the env with agent_view_size={side} instead.",
+                stacklevel=3,
+            )
+
+
+class _NamedMapper(str):
+    """In the wrapper's spec: its name for JSON, as Minari stores it, and the mapper itself for `gym.make`."""
+
+    mapper: Mapper
+
+    @staticmethod
+    def of(mapper: Mapper) -> "_NamedMapper":
+        named = _NamedMapper(network_of(mapper).source)
+        named.mapper = mapper
+        return named
+
+
 class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
     """Adds `info["map"]`, the current `Estimate`, to every reset and step. `belief` is the belief behind it.
 
@@ -40,16 +66,22 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def __init__(
         self,
         env: gym.Env,
-        mapper: Mapper,
+        mapper: Mapper | str,
         *,
         observation: Literal["belief"] | None = None,
         information_bonus: float = 0.0,
         window: int = AgentConfig.window,
     ) -> None:
+        mapper = (
+            mapper.mapper if isinstance(mapper, _NamedMapper) else load(mapper) if isinstance(mapper, str) else mapper
+        )
         check_options(mapper, World.of(minigrid_of(env)), information_bonus, window)
         options: dict[str, Any] = {"observation": observation, "information_bonus": information_bonus, "window": window}
-        gym.utils.RecordConstructorArgs.__init__(self, mapper=mapper, **options, _disable_deepcopy=True)
+        gym.utils.RecordConstructorArgs.__init__(
+            self, mapper=_NamedMapper.of(mapper), **options, _disable_deepcopy=True
+        )
         gym.Wrapper.__init__(self, env)
+        _warn_of_another_view_size(env)
         self.mapper = mapper
         self._bonus = information_bonus
         self._window = window if observation else None

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from envmap.grid.sensors.symbolic import footprints, patches_of
 from envmap.grid.world.cells import AGENT, EMPTY, STOOD_ON, UNSEEN
+from envmap.grid.world.kernels import compiled
 from envmap.grid.world.sight import look
 
 NOTHING_HIDDEN = 128  # added to a view's side if it showed every cell, as one that sees through walls does
@@ -88,7 +88,7 @@ class SeenRecord:
         return News(*_write(self.cells, self.sights, items, patches, poses, covered, STOOD_ON))
 
 
-@njit(cache=True)
+@compiled
 def _write(
     grids: np.ndarray,
     sights: np.ndarray,

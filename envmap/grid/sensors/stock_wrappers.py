@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
+from gymnasium.spaces import Box, Dict
 from gymnasium.wrappers import FilterObservation, FlattenObservation
 from minigrid import wrappers as stock
 from minigrid.minigrid_env import MiniGridEnv
@@ -27,8 +29,9 @@ KNOWN_WRAPPERS = (
 
 
 def wrappers_giving(space: gym.Space, env: MiniGridEnv) -> list[Wrappers]:
-    """The stock wrappers under which `env` gives observations of the shape of `space`."""
-    return [stack for stack in WRAPPER_STACKS if _shape(_wrapped(env, stack)[-1].observation_space) == _shape(space)]
+    """The stock wrappers under which `env`, which has been reset, gives observations that fit `space`."""
+    alike = [stack for stack in WRAPPER_STACKS if _same_shape(space, _wrapped(env, stack)[-1].observation_space)]
+    return [stack for stack in alike if _within_bounds(space, observer(env, stack)())]
 
 
 def observer(env: MiniGridEnv, stack: Wrappers) -> Callable[[], Any]:
@@ -48,8 +51,18 @@ def _wrapped(env: gym.Env, stack: Wrappers) -> list[Any]:
     return [env := wrap(env) for wrap in stack]
 
 
-def _shape(space: gym.Space) -> object:
-    """Sorted, since stable-baselines3 moves a picture's channels to the front."""
-    if isinstance(space, gym.spaces.Dict):
-        return {key: _shape(part) for key, part in space.items()}
-    return sorted(space.shape or ())
+def _same_shape(theirs: gym.Space, ours: gym.Space) -> bool:
+    if isinstance(theirs, Dict) and isinstance(ours, Dict):
+        return set(theirs) == set(ours) and all(_same_shape(theirs[key], ours[key]) for key in ours)
+    shape = ours.shape or ()
+    # stable-baselines3 moves the channels of a picture of bytes to the front, and does so again when it predicts.
+    moved = len(shape) == 3 and theirs.dtype == np.uint8 and theirs.shape == (shape[2], *shape[:2])
+    return moved or theirs.shape == ours.shape
+
+
+def _within_bounds(space: gym.Space, observation: Any) -> bool:
+    if isinstance(space, Dict):
+        return all(_within_bounds(part, observation[key]) for key, part in space.items())
+    return not isinstance(space, Box) or (
+        space.low.min() <= observation.min() and observation.max() <= space.high.max()
+    )

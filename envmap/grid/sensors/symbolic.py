@@ -1,9 +1,9 @@
 """The symbolic sensor: MiniGrid's own view as a patch of kinds, and the cells that it tells of."""
 
 import numpy as np
-from numba import njit
 
 from envmap.grid.world.cells import AGENT, UNSEEN, kinds_of
+from envmap.grid.world.kernels import compiled
 from envmap.grid.world.sight import own_cell, view_offsets
 
 
@@ -37,7 +37,7 @@ def footprints(patches: np.ndarray, poses: np.ndarray, size: tuple[int, int]) ->
     return _footprints(patches, np.ascontiguousarray(poses, np.int64), view_offsets(patches.shape[-1]), *size)
 
 
-@njit(cache=True)
+@compiled
 def _footprints(patches: np.ndarray, poses: np.ndarray, steps: np.ndarray, width: int, height: int) -> np.ndarray:
     count, side, _ = patches.shape
     cells = np.full((count, side * side), width * height, np.int64)

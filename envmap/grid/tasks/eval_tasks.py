@@ -1,7 +1,7 @@
 """The tasks that methods are scored on, as walks and views and not yet as tensors."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 import numpy as np
@@ -21,6 +21,10 @@ class EvalTask:
     views: np.ndarray  # [queries, side, side, 3]
     poses: np.ndarray  # [queries, 3]
     labels: np.ndarray  # [queries]
+
+    def cut_to(self, share: float) -> "EvalTask":
+        """With every support walk stopped after this share of its steps."""
+        return replace(self, walks=[walk.stopped_after(int(share * len(walk.actions))) for walk in self.walks])
 
 
 def layout_groups(layouts: Iterator[Layout], ways: int) -> Iterator[list[Layout]]:

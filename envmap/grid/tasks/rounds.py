@@ -1,6 +1,6 @@
 """Which layouts a run trains on. They follow from its plan, so they can be listed again afterwards."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 from envmap.config import CollectionConfig
@@ -26,12 +26,12 @@ def round_layouts(plan: MapperManifest, world: World, number: int) -> list[Layou
     return draw_layouts(world, "train", collection_of(plan, world).episodes_per_round, rng, plan.config.split)
 
 
-def trained_on(network: MapNetwork, layouts: Sequence[Layout], world: World) -> Metric:
-    """The share of `layouts`, which are of `world`, that entered the run's episode buffer."""
+def trained_on(network: MapNetwork, layout_ids: Iterable[str], world: World) -> Metric:
+    """The share of these layouts, which are of `world`, that entered the run's episode buffer."""
     plan = network.manifest
     steps = network.training_steps
     rounds = range(rounds_by((steps - 1) // len(plan.worlds), plan.config.stream) if steps else 0)
     # A manifest cannot make an env object again, but `world` can.
     worlds = [world if own.env_id == world.env_id and is_object_name(own.env_id) else own for own in plan.worlds]
     known = {layout.id for own in worlds for number in rounds for layout in round_layouts(plan, own, number)}
-    return mean_of([layout.id in known for layout in layouts], "layouts")
+    return mean_of([each in known for each in layout_ids], "layouts")

@@ -1,5 +1,8 @@
 """Task files: one JSON object a line, replayed into evaluation tasks. The format is in docs/files.md."""
 
+import json
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +22,8 @@ from envmap.grid.world.worlds import World
 MOST_WAYS = 128
 MOST_QUERIES = 2048
 
+_NOT_BLANK = re.compile(r"\S")
+
 
 @dataclass(frozen=True)
 class TaskLine:
@@ -32,14 +37,30 @@ class TaskLine:
 
 def read_task_file(path: Path, world: World) -> list[EvalTask]:
     """Every walk is replayed in `world`, whose layouts must be the file's."""
-    tasks = []
-    for number, line in enumerate(storage.read_text(path).split("\n"), start=1):
-        if not line.strip():
-            continue
-        where = f"Line {number} of {path}"
-        tasks.append(_replay(storage.parse(TaskLine, storage.decode_json(line, where), where), world, where))
+    tasks = [_replay(storage.parse(TaskLine, content, where), world, where) for where, content in _entries(path)]
     require(tasks, f"{path} holds no tasks. Give a file with one JSON task a line.")
     return tasks
+
+
+def _entries(path: Path) -> Iterator[tuple[str, object]]:
+    """Each task with its place. Tasks may be indented, or stand in an array."""
+    text = storage.read_text(path)
+    decoder = json.JSONDecoder()
+    line = 1
+    end = 0
+    while found := _NOT_BLANK.search(text, end):
+        line += text.count("\n", end, found.start())
+        where = f"Line {line} of {path}"
+        require(found[0] in "{[", f"{where} is not JSON. Remove it: the file holds one JSON task a line.")
+        try:
+            content, end = decoder.raw_decode(text, found.start())
+        except (ValueError, RecursionError) as error:
+            raise storage.damaged(where, error) from error
+        line += text.count("\n", found.start(), end)
+        if isinstance(content, list):
+            yield from ((f"Task {number} of {path}", task) for number, task in enumerate(content, start=1))
+        else:
+            yield where, content
 
 
 def _replay(task: TaskLine, world: World, where: str) -> EvalTask:

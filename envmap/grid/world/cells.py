@@ -6,9 +6,9 @@ its row in `CODES`. Files hold codes, never kinds, so this numbering is free to 
 
 import numpy as np
 from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX, STATE_TO_IDX
-from numba import njit
 
 from envmap.errors import EnvmapError
+from envmap.grid.world.kernels import compiled
 
 FIELD_SIZES = (11, 6, 3)  # types, colours and states of stock MiniGrid
 _COLOURS = range(FIELD_SIZES[1])
@@ -77,7 +77,7 @@ def kinds_of(codes: np.ndarray) -> np.ndarray:
     )
 
 
-@njit(cache=True)
+@compiled
 def _look_up(codes: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, int]:
     """The kinds, and the row of the first unknown code or -1."""
     kinds = np.empty(len(codes), np.uint8)

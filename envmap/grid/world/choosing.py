@@ -60,6 +60,9 @@ def _world_of_object(given: gym.Env | Callable[[], gym.Env]) -> World:
         "envmap reads views beneath ViewSizeWrapper. Make the env with agent_view_size=... instead.",
     )
     reset(env, seed=0)
+    require(
+        inner.max_steps >= 1, f"This env's max_steps is {inner.max_steps}, so no step could be taken. Use 1 or more."
+    )
     facts = replace(World.of(inner), env_id=object_name(inner))
     world = ObjectWorld(**vars(facts), maker=maker)
     twin = _named_twin(env)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import traceback
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import redirect_stdout
@@ -13,13 +14,14 @@ import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 from minigrid.minigrid_env import MiniGridEnv
 
-from envmap.config import LARGEST_GRID, LONGEST_EPISODE
-from envmap.errors import EnvmapError, did_you_mean, require
+from envmap.config import LARGEST_GRID, LARGEST_VIEW, LONGEST_EPISODE
+from envmap.errors import EnvmapError, did_you_mean, first_line, require
 from envmap.imports import import_module, is_object_name
 
 Pose = tuple[int, int, int]
 
 STEP_LIMITS = ("max_steps", "max_episode_steps")
+_REFUSALS = (TypeError, ValueError, LookupError, AssertionError, RecursionError, ImportError, gym.error.Error)
 _KEEP_THE_RULES = (OrderEnforcing, PassiveEnvChecker, gym.ObservationWrapper)
 
 
@@ -42,17 +44,43 @@ def make_env(env_id: str, env_args: Mapping[str, Any]) -> gym.Env:
             advice = f" envmap imports {package} only when you give --env {env_id}, and it must then register that id."
         raise EnvmapError(f"Unknown env id '{name}'.{advice}")
     _check_sizes(name, env_args)
+    side = env_args.get("agent_view_size", 3)
+    require(
+        isinstance(side, int) and is_view_size(side),
+        f"Cannot make {env_id}: a view's side must be odd, from 3 to {LARGEST_VIEW}, not {side!r}. "
+        "Change agent_view_size.",
+    )
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*out of date")  # in MiniGrid, v0 and v1 are different worlds
             return gym.make(name, disable_env_checker=True, **env_args)
-    except (TypeError, ValueError, AssertionError, ImportError, gym.error.Error) as error:
-        cause = str(error).partition("\n")[0] or type(error).__name__
-        raise EnvmapError(f"Cannot make {env_id}: {cause}. Check the id and its arguments.") from error
+    except _REFUSALS as error:
+        raise EnvmapError(f"Cannot make {env_id}: {_cause(error)}. Check the id and its arguments.") from error
+
+
+def is_view_size(side: int) -> bool:
+    """Whether MiniGrid and envmap both take views of this side."""
+    return 3 <= side <= LARGEST_VIEW and side % 2 == 1
+
+
+def _cause(error: Exception) -> str:
+    """MiniGrid checks its arguments with bare asserts, so only the line that failed tells what is wrong."""
+    line = traceback.extract_tb(error.__traceback__)[-1].line or ""
+    return (
+        f"it requires {line.removeprefix('assert ')}"
+        if not str(error) and line.startswith("assert ")
+        else first_line(error)
+    )
 
 
 def _check_sizes(registered: str, env_args: Mapping[str, Any]) -> None:
     """Before stock MiniGrid allocates a grid of whatever size it is told."""
+    for name in STEP_LIMITS:
+        limit = env_args.get(name)
+        require(
+            limit is None or (isinstance(limit, int | float) and limit >= 1),
+            f"The env argument {name} is {limit!r}, so no step could be taken. Use 1 or more.",
+        )
     if not str(gym.registry[registered].entry_point).startswith("minigrid."):
         return
     numbers = {name: abs(value) for name, value in env_args.items() if isinstance(value, int | float)}
@@ -99,8 +127,10 @@ def reset(env: gym.Env, seed: int) -> Any:
     try:
         with redirect_stdout(io.StringIO()):
             return env.reset(seed=int(seed))[0]
-    except (OSError, ImportError, gym.error.DependencyNotInstalled) as error:
-        raise EnvmapError(f"Stock MiniGrid cannot reset this env: {error}. Choose another.") from error
+    except (OSError, *_REFUSALS) as error:
+        raise EnvmapError(
+            f"Stock MiniGrid cannot reset this env: {_cause(error)}. Check its arguments, or choose another."
+        ) from error
 
 
 def symbolic_view(env: gym.Env, observation: Any) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 from minigrid.core.grid import Grid
 
 from envmap.config import Split, SplitRule
+from envmap.core.seeding import rng_for
 from envmap.errors import require
 from envmap.grid.world.cells import CODES, EMPTY, kinds_of
 from envmap.grid.world.envs import Pose, minigrid_of, pose_of, reset
@@ -18,6 +19,7 @@ from envmap.grid.world.worlds import World, keeps_basic_rules
 
 # A split that this many resets never hit is taken to be empty.
 PROBES = 500
+PROBES_FOR_A_SECOND = 50  # layout in a split
 
 
 @dataclass(frozen=True)
@@ -121,10 +123,11 @@ def split_note(world: World, split: Split) -> str | None:
     """A warning if scores on this split would not be scores on new layouts."""
     if {split, "train"} <= filled_splits(world):
         return None
+    only_one = len({layout.id for layout in draw_layouts(world, split, PROBES_FOR_A_SECOND, rng_for("note"))}) == 1
     return (
         f"{world.env_id} has too few layouts to keep {split} layouts apart from training. "
         "Scores show how well known layouts are recalled, not how well new ones are mapped."
-    )
+    ) + (" With one layout to choose from, recognition means nothing here and is not scored." if only_one else "")
 
 
 def splits_for(world: World, split: Split) -> frozenset[Split]:

@@ -1,9 +1,9 @@
 """Shortest paths and reachability on true grids, for scoring and for the oracle agent."""
 
 import numpy as np
-from numba import njit
 
 from envmap.grid.world.cells import IS_DOOR, IS_GOAL, PORTABLE, SAFE
+from envmap.grid.world.kernels import compiled
 from envmap.grid.world.sight import HEADINGS
 
 UNREACHABLE = 2**30
@@ -21,7 +21,7 @@ def reachable_cells(grids: np.ndarray, starts: np.ndarray) -> np.ndarray:
     return _distances((SAFE | IS_DOOR | PORTABLE)[grids], origins, HEADINGS)[..., 0] < UNREACHABLE
 
 
-@njit(cache=True)
+@compiled
 def _distances(passable: np.ndarray, targets: np.ndarray, headings: np.ndarray) -> np.ndarray:
     """Breadth-first search over poses, backward from the target cells."""
     count, width, height = passable.shape

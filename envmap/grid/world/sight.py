@@ -6,9 +6,9 @@ Arrays are [x, y]. In a view of side n the agent stands at [n // 2, n - 1] and f
 from functools import cache
 
 import numpy as np
-from numba import njit
 
 from envmap.grid.world.cells import CODES, EMPTY, OPAQUE, WALL
+from envmap.grid.world.kernels import compiled
 
 HEADINGS = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])  # east, south, west, north
 
@@ -39,7 +39,7 @@ def look(grids: np.ndarray, which: np.ndarray, poses: np.ndarray, view_size: int
     return _look(grids, which, poses, view_offsets(view_size), see_through, OPAQUE, CODES)
 
 
-@njit(cache=True)
+@compiled
 def _look(
     grids: np.ndarray,
     which: np.ndarray,
@@ -72,7 +72,7 @@ def _look(
     return views
 
 
-@njit(cache=True)
+@compiled
 def _spread_light(patch: np.ndarray, opaque: np.ndarray, visible: np.ndarray) -> None:
     """Not ray casting: light sweeps each row rightward, then leftward, and leaks into the row ahead."""
     side = len(patch)

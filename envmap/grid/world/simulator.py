@@ -6,7 +6,6 @@ import gymnasium as gym
 import numpy as np
 from minigrid.core.actions import Actions
 from minigrid.minigrid_env import MiniGridEnv
-from numba import njit
 
 from envmap.errors import require
 from envmap.grid.world.cells import (
@@ -22,6 +21,7 @@ from envmap.grid.world.cells import (
     unlocks,
 )
 from envmap.grid.world.envs import minigrid_of, pose_of, reset, symbolic_view
+from envmap.grid.world.kernels import compiled
 from envmap.grid.world.layouts import Bank
 from envmap.grid.world.sight import HEADINGS, look, own_cell
 from envmap.grid.world.worlds import World, keeps_basic_rules
@@ -112,7 +112,7 @@ class Simulator:
         return views
 
 
-@njit(cache=True)
+@compiled
 def _move(
     grids: np.ndarray, poses: np.ndarray, actions: np.ndarray, walkable: np.ndarray, headings: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from minigrid.minigrid_env import MiniGridEnv
 
 from envmap.config import LARGEST_GRID, LARGEST_VIEW
 from envmap.errors import require
-from envmap.grid.world.envs import make_env, minigrid_of, reset, rule_wrappers
+from envmap.grid.world.envs import is_view_size, make_env, minigrid_of, reset, rule_wrappers
 
 # What an env must inherit unchanged for the batched simulator to stand in for it.
 _RULES = ("reset", "step", "gen_obs", "gen_obs_grid", "get_view_exts", "front_pos", "dir_vec", "_reward")
@@ -82,11 +82,6 @@ def check_grid_size(size: tuple[int, int]) -> None:
         f"Each side of a grid must be from 3 to {LARGEST_GRID} cells, not {size[0]}x{size[1]}. "
         "Use a world within that limit, or map it in parts.",
     )
-
-
-def is_view_size(side: int) -> bool:
-    """Whether MiniGrid and envmap both take views of this side."""
-    return 3 <= side <= LARGEST_VIEW and side % 2 == 1
 
 
 @cache

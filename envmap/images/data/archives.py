@@ -1,5 +1,7 @@
 """Unpacking zip and tar files without trusting them."""
 
+import lzma
+import os
 import shutil
 import tarfile
 import tempfile
@@ -9,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import IO
+from typing import IO, Any
 
 from filelock import FileLock
 
@@ -20,7 +22,7 @@ from envmap.images.data.folders import pictures_in, subfolders, tidy
 from envmap.progress import progress
 
 Member = tuple[str, int, Callable[[], IO[bytes] | None]]  # a file's name, its size, and how to read it
-_BROKEN = (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, RuntimeError)
+_BROKEN = (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, RuntimeError)
 
 
 def unpack(archive: Path, folder: Path, last: str = "") -> None:
@@ -61,7 +63,18 @@ def _members(archive: Path) -> Iterator[list[Member]]:
             yield [(m.filename, m.file_size, partial(zipped.open, m)) for m in zipped.infolist() if not m.is_dir()]
     else:
         with tarfile.open(archive) as tar:
-            yield [(m.name, m.size, partial(tar.extractfile, m)) for m in tar if m.isfile()]
+            members: list[Member] = [(m.name, m.size, partial(tar.extractfile, m)) for m in tar if m.isfile()]
+            _check_end(tar)
+            yield members
+
+
+def _check_end(tar: tarfile.TarFile) -> None:
+    """`tarfile` takes a cut between two members for the end, and stops short of a compressed file's checksum."""
+    file: Any = tar.fileobj
+    file.seek(tar.offset)
+    if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+        raise tarfile.ReadError("it has no end mark")
+    file.seek(0, os.SEEK_END)
 
 
 def _extract(archive: Path, members: list[Member], folder: Path) -> None:

@@ -16,7 +16,7 @@ from filelock import FileLock
 from envmap import storage
 from envmap.errors import EnvmapError
 
-LAYOUT = 1  # raise it when the same inputs would give other rows
+LAYOUT = 2  # raise it when the same inputs would give other rows
 MOST_RESIDENT_BYTES = 2**28
 
 

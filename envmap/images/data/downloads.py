@@ -22,6 +22,7 @@ SPLITS_URL = (
 )
 CHUNK = 2**20
 TIMEOUT_SECONDS = 60
+_TRY_LATER = (http.client.REQUEST_TIMEOUT, http.client.TOO_MANY_REQUESTS)
 _BIRDS = "https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz"
 _FUNGI = "https://labs.gbif.org/fgvcx/2018"
 
@@ -73,12 +74,16 @@ def fetch(url: str, path: Path, md5: str | None) -> None:
         _transfer(url, part)
     except (OSError, http.client.HTTPException, ValueError) as error:
         cause = getattr(error, "reason", None) or error
+        gone = isinstance(error, urllib.error.HTTPError) and error.code < 500 and error.code not in _TRY_LATER
+        advice = "That address no longer serves it. Give a --mirror" if gone else "Run this again to resume"
         raise EnvmapError(
-            f"Cannot fetch {url} ({cause}). Run this again to resume, or put the file in {path.parent} yourself."
+            f"Cannot fetch {url} ({cause}). {advice}, or put the file in {path.parent} yourself."
         ) from error
     if not _matches(part, md5):
         part.unlink()
         raise EnvmapError(f"{url} gave a file with the wrong checksum, which was discarded. Run this again.")
+    if path.suffix == ".json":  # it has no checksum, and a server need not say how long it is
+        storage.decode_json(storage.read_text(part), url)
     part.replace(path)
 
 

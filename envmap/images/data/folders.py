@@ -2,13 +2,27 @@
 
 import os
 import unicodedata
+from contextlib import suppress
 from pathlib import Path
 
+from PIL import Image
+
+from envmap.config import Split
 from envmap.errors import EnvmapError, require
 from envmap.progress import say
 
 SUFFIXES = {".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")  # whatever the extension says
 UNREADABLE_SUFFIXES = {".arw", ".avif", ".cr2", ".dng", ".heic", ".heif", ".nef", ".psd", ".svg"}
+SPLIT_NAMES: dict[str, Split] = {
+    "train": "train",
+    "training": "train",
+    "val": "valid",
+    "valid": "valid",
+    "validation": "valid",
+    "test": "test",
+    "testing": "test",
+}
 _LITTER = {"__MACOSX", "@eaDir", "$RECYCLE.BIN"}
 
 
@@ -32,10 +46,10 @@ def pictures_in(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
         path = Path(entry.path)
         if entry.is_dir():
             found += pictures_in(path, (*above, real))
-        elif path.suffix.lower() in SUFFIXES:
-            found.append(path)
         elif path.suffix.lower() in UNREADABLE_SUFFIXES:
             say(f"Leaving out {tidy(str(path))}: save it as JPEG, PNG or WebP to use it.")
+        elif _is_picture(path):
+            found.append(path)
     return found
 
 
@@ -45,7 +59,39 @@ def class_folders(folder: Path) -> dict[str, list[Path]]:
     for each in subfolders(folder):
         classes.setdefault(tidy(each.name), []).extend(pictures_in(each))
     require(classes, f"{folder} has no folders in it. Give it one folder of pictures for each class.")
+    for entry in _entries(folder):
+        if not entry.is_dir() and _is_picture(Path(entry.path)):
+            say(f"Leaving out {tidy(entry.path)}, which is in no class's folder.")
     return classes
+
+
+def split_folders(folder: Path) -> dict[str, Split]:
+    """Each subfolder's split, if the folder holds `train/CLASS`, `test/CLASS` and the like; else nothing."""
+    inner = subfolders(folder)
+    named = {
+        tidy(each.name): SPLIT_NAMES[key]
+        for each in inner
+        if (key := each.name.lower()) in SPLIT_NAMES and subfolders(each)
+    }
+    if "train" not in named.values():
+        return {}
+    others = [each.name for each in inner if tidy(each.name) not in named]
+    require(
+        not others or len(named) == 1,
+        f"In {folder}, {' and '.join(named)} look like splits, but {tidy(', '.join(others))} does not. Move it out.",
+    )
+    return {} if others else named
+
+
+def _is_picture(path: Path) -> bool:
+    """By its extension, or failing that by its content."""
+    if path.suffix.lower() in SUFFIXES:
+        return True
+    with suppress(OSError, ValueError, Image.DecompressionBombError):
+        if path.is_file():  # opening a pipe would wait for ever
+            Image.open(path, formats=FORMATS).close()
+            return True
+    return False
 
 
 class Listing:
@@ -71,4 +117,6 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
             kept = [entry for entry in entries if not (entry.name.startswith(".") or entry.name in _LITTER)]
     except OSError as error:
         raise EnvmapError(f"Cannot read the folder {folder}: {error.strerror}. Check the path.") from error
+    for link in (entry for entry in kept if entry.is_symlink()):
+        require(os.path.exists(link.path), f"{tidy(link.path)} is a link that leads nowhere. Mend it or remove it.")  # noqa: PTH110
     return sorted(kept, key=lambda entry: (_key(entry.name).casefold() or tidy(entry.name).casefold(), entry.name))

@@ -24,12 +24,16 @@ class Pool:
             groups.setdefault(name.rpartition("/")[0] if self.by_alphabet else "", []).append(name)
         return list(groups.values())
 
+    def groups_for(self, config: EpisodeConfig) -> list[list[str]]:
+        """As in Meta-Dataset, episodes with a fixed number of ways span the alphabets."""
+        return [list(self.classes)] if config.ways else self.groups
+
 
 def check_pool(pool: Pool, config: EpisodeConfig, where: str) -> None:
     """Fail unless every episode can be drawn. `where` names the pool for the user."""
     ways = 1 if config.partial else config.ways or FEWEST_WAYS
     remedy = "Add classes." if config.partial else "Add classes, or lower --ways."
-    most = len(pool.classes) if config.partial else max(map(len, pool.groups), default=0)
+    most = len(pool.classes) if config.partial else max(map(len, pool.groups_for(config)), default=0)
     require(most >= ways, f"Episodes need {ways} classes, but {where} offers {most}. {remedy}")
     needed = IMAGES_PER_CLASS if config.partial else (config.shots or 1) + 1
     for name, images in pool.classes.items():

@@ -1,5 +1,6 @@
 """Meta-Dataset's six sources in their official layouts, and a folder per class."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from scipy.io import loadmat
 from envmap import storage
 from envmap.errors import EnvmapError, require
 from envmap.images.config import SourceName
-from envmap.images.data.folders import Listing, class_folders, subfolders, tidy
+from envmap.images.data.folders import Listing, class_folders, split_folders, subfolders, tidy
 
 Box = tuple[int, int, int, int]  # left, top, right, bottom
 OMNIGLOT_PARTS = ("images_background", "images_evaluation")
@@ -47,12 +48,20 @@ def root_of(name: SourceName, data: Path) -> Path:
             return folder
     raise EnvmapError(
         f"{data} holds no {name}: expected {source.homes[-1]}/{source.marker}. "
-        f"Unpack it there, or run: envmap fewshot download --source {name} --data {data}"
+        f"Unpack it there, or run: envmap fewshot download --source {name} --data {shlex.quote(str(data))}"
+        + (" --mirror URL (its official address is reported dead)" if name == "fungi" else "")
     )
 
 
 def _folders(root: Path) -> Classes:
     return {name: list(map(Picture, paths)) for name, paths in class_folders(root).items()}
+
+
+def _own_folders(root: Path) -> Classes:
+    """In a folder that is split already, classes are named `SPLIT/CLASS`."""
+    if not split_folders(root):
+        return _folders(root)
+    return {f"{tidy(part.name)}/{name}": own for part in subfolders(root) for name, own in _folders(part).items()}
 
 
 def _aircraft(root: Path) -> Classes:
@@ -62,6 +71,8 @@ def _aircraft(root: Path) -> Classes:
     listing = Listing(folder / "images")
     boxes = _table(folder / "images_box.txt")
     variants = _table(folder / "images_variant_trainval.txt") | _table(folder / "images_variant_test.txt")
+    if unlisted := boxes.keys() - variants.keys():
+        raise storage.damaged(f"A list of variants in {folder}", f"none has image {tidy(min(unlisted))}")
     for number, variant in sorted(variants.items()):
         try:
             left, top, right, bottom = map(int, boxes[number].split())
@@ -144,5 +155,5 @@ SOURCES: dict[SourceName, Source] = {
     "fungi": Source(_fungi, ("fungi",), "train.json", "fungi_splits.json", numbered=True),
     "omniglot": Source(_omniglot, ("omniglot-py", "omniglot"), OMNIGLOT_PARTS[0]),
     "textures": Source(_image_folders, ("dtd/dtd", "dtd"), "images", "dtd_splits.json"),
-    "folder": Source(_folders),
+    "folder": Source(_own_folders),
 }

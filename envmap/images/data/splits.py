@@ -1,14 +1,16 @@
 """Which classes are for training, validation and test."""
 
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
 from envmap import storage
 from envmap.config import Split
 from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, require
 from envmap.images.config import FEWEST_WAYS, DataConfig
-from envmap.images.data.folders import tidy
+from envmap.images.data.folders import split_folders, tidy
 from envmap.images.data.sources import OMNIGLOT_PARTS, SOURCES
 
 Splits = dict[Split, list[str]]
@@ -33,7 +35,8 @@ class _SplitFile:
 def split_classes(config: DataConfig, root: Path, classes: list[str]) -> tuple[Splits, str | None]:
     """The splits, and a warning if they are not Meta-Dataset's in full."""
     if config.source == "folder":
-        return _by_seed(classes, config), None
+        given = split_folders(root)
+        return _as_given(classes, given, config) if given else (_by_seed(classes, config), None)
     if config.source == "omniglot":
         splits: Splits = {"train": [], "valid": [], "test": []}
         for name in classes:
@@ -57,9 +60,28 @@ def split_classes(config: DataConfig, root: Path, classes: list[str]) -> tuple[S
     )
 
 
+def _as_given(classes: list[str], folders: dict[str, Split], config: DataConfig) -> tuple[Splits, str | None]:
+    """A split that has no folder takes some of the training classes."""
+    splits: Splits = {split: [] for split in get_args(Split)}
+    for name in classes:
+        splits[folders[name.partition("/")[0]]].append(name)
+    held = _held_out(len(splits["train"]))
+    for split in splits:
+        if not splits[split]:
+            splits[split] = sorted(_shuffled(splits["train"], config)[:held])
+            splits["train"] = sorted(set(splits["train"]) - set(splits[split]))
+    known, tested = ({name.partition("/")[2] for name in splits[split]} for split in ("train", "test"))
+    overlap = f"{len(known & tested)} test classes are training classes too, so scores are not on new classes."
+    return splits, overlap if known & tested else None
+
+
+def _held_out(classes: int) -> int:
+    return max(round(HELD_OUT * classes), min(FEWEST_WAYS, classes // 3))
+
+
 def _by_seed(classes: list[str], config: DataConfig) -> Splits:
     require(len(classes) >= 3, f"{config.data} has {len(classes)} class folders. Three splits need at least 3.")
-    held = max(round(HELD_OUT * len(classes)), min(FEWEST_WAYS, len(classes) // 3))
+    held = _held_out(len(classes))
     order = _shuffled(classes, config)
     return {"train": sorted(order[2 * held :]), "valid": sorted(order[held : 2 * held]), "test": sorted(order[:held])}
 
@@ -77,7 +99,7 @@ def _read(config: DataConfig, root: Path) -> Splits:
     if path is None:
         raise EnvmapError(
             f"Meta-Dataset's {source.split_file} is not in {folders[0]}. Name its folder with --splits, or run: "
-            f"envmap fewshot download --source {config.source} --data {data} --splits-only"
+            f"envmap fewshot download --source {config.source} --data {shlex.quote(str(data))} --splits-only"
         )
     file = storage.parse(_SplitFile, storage.read_json(path), path)
 

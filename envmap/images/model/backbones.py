@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from envmap import storage
 from envmap.core.devices import backbone_precision
-from envmap.errors import EnvmapError, did_you_mean, require
+from envmap.errors import EnvmapError, did_you_mean, first_line, require
 from envmap.images.config import SMALL_BACKBONE
 from envmap.images.transforms.resizing import WHOLE_IMAGE_SIDE, as_floats
 
@@ -43,11 +43,18 @@ class SmallConv(nn.Module):
 
 
 @dataclass(frozen=True)
+class _HubConfig:
+    architecture: str = ""
+    pretrained_cfg: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class BackboneChoice:
     """What `--backbone` names."""
 
     name: str  # `conv`, or a timm name
     file: Path | None = None  # its weights, if they are not to be downloaded
+    inputs: dict[str, Any] = field(default_factory=dict)  # the mean, std and input size of that file's checkpoint
 
     @classmethod
     def of(cls, given: str) -> "BackboneChoice":
@@ -65,12 +72,16 @@ class BackboneChoice:
             path.suffix == ".safetensors",
             f"{path} may be a pickle, which envmap never opens. Save its tensors with safetensors.torch.save_file.",
         )
-        name = path.name.partition(".")[0]
-        if not timm.is_model(name) and (path.parent / "config.json").is_file():
-            about = storage.read_json(path.parent / "config.json")
-            name = str(about.get("architecture")) if isinstance(about, dict) else name
+        name, _, tag = path.stem.partition(".")
+        beside = path.parent / "config.json"
+        about = storage.parse(_HubConfig, storage.read_json(beside), beside) if beside.is_file() else _HubConfig()
+        name = name if timm.is_model(name) else about.architecture
         require(timm.is_model(name), f"Cannot tell which timm model {path} is. Name it so, as in resnet18.safetensors.")
-        return cls(name, path)
+        if tag and f"{name}.{tag}" in timm.list_pretrained(f"{name}.*"):
+            checkpoint = asdict(timm.get_pretrained_cfg(f"{name}.{tag}"))  # type: ignore[arg-type]
+        else:
+            checkpoint = about.pretrained_cfg if about.architecture == name else {}
+        return cls(name, path, {key: checkpoint[key] for key in ("mean", "std", "input_size") if key in checkpoint})
 
 
 class Pretrained(nn.Module):
@@ -133,13 +144,14 @@ def _create(name: str, side: int | None, weights: BackboneChoice | None) -> tupl
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # its retries would precede our one line
     try:
         about = timm.get_pretrained_cfg(name)
-        side = side or (about.input_size[1] if about else 224)
+        inputs = weights.inputs if weights else {}
+        side = side or inputs.get("input_size", about.input_size if about else (3, 224))[1]
         options: dict[str, Any] = {"img_size": side} if about and about.fixed_input_size else {}
         if weights and weights.file:
-            options["pretrained_cfg_overlay"] = {"file": str(weights.file), "custom_load": False}
+            options["pretrained_cfg_overlay"] = {"file": str(weights.file), "custom_load": False, **inputs}
         return timm.create_model(name, pretrained=weights is not None, num_classes=0, **options), side
     except Exception as error:  # timm, safetensors and the hub's client each have their own
-        cause = str(error).strip().partition("\n")[0][:160].rstrip(".: ")
+        cause = first_line(error)[:160]
         source = weights.file if weights and weights.file else name
         raise EnvmapError(
             f"Cannot load the backbone {source} ({cause}). Check the name and the connection, or give a weights file."

@@ -1,12 +1,13 @@
 """A learner with an image encoder, built to a manifest."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 from torch import nn
 
+from envmap.core.devices import has_fast_bfloat16
 from envmap.core.encoders import AppendedEncoder, Encoder, PlacedEncoder
 from envmap.core.seeding import borrowed_generators, seed_torch
 from envmap.images.config import CROP, FewShotConfig
@@ -30,6 +31,7 @@ class FewShotManifest:
     config: FewShotConfig
     trained_on: list[str]  # classes, so that a later evaluation can leave them out
     weights: str | None = None  # the file that the backbone started from, if it was not downloaded
+    code: dict[str, str] = field(default_factory=dict)  # a digest of the user's own learner
 
     @property
     def backbone(self) -> BackboneChoice:
@@ -98,6 +100,7 @@ def _cached_features(backbone: Pretrained, images: ImageSet) -> Rows:
                 report(first, "")
                 yield images.pixels[np.arange(first, min(first + DECODED_AT_ONCE, count))]
 
-    subject = digest(images.subject, fingerprint(backbone), backbone.side)
+    device = backbone.mean.device  # a GPU rounds otherwise, and CPU runs must repeat
+    subject = digest(images.subject, fingerprint(backbone), backbone.side, device.type, has_fast_bfloat16(device))
     shape = (count, backbone.features)
     return cached_rows(subject, images.state, shape, np.float32, lambda: backbone.features_of(batches()))

@@ -40,7 +40,7 @@ def sample_episode(pool: Pool, config: EpisodeConfig, rng: np.random.Generator) 
 
 
 def _standard(pool: Pool, config: EpisodeConfig, rng: np.random.Generator) -> ImageEpisode:
-    groups = [group for group in pool.groups if len(group) >= (config.ways or FEWEST_WAYS)]
+    groups = [group for group in pool.groups_for(config) if len(group) >= (config.ways or FEWEST_WAYS)]
     group = groups[rng.integers(len(groups))]
     ways = config.ways or int(rng.integers(FEWEST_WAYS, min(MOST_WAYS, len(group)), endpoint=True))
     names = [group[n] for n in rng.choice(len(group), ways, replace=False)]

@@ -24,6 +24,7 @@ def distorted(task: Task, turn: bool, rng: np.random.Generator) -> Task:
         images = as_floats(views.patches, WHOLE_IMAGE_SIDE)
         maps = shared @ (np.eye(2, 3) + rng.uniform(-STRENGTH, STRENGTH, (len(views), 2, 3)))
         grid = affine_grid(upload(maps.astype(np.float32), images.device), list(images.shape), align_corners=False)
-        return replace(views, patches=grid_sample(images, grid, padding_mode="border", align_corners=False))
+        edge = 1 - 1 / WHOLE_IMAGE_SIDE  # as padding by the border, which Apple's GPUs lack in older torch
+        return replace(views, patches=grid_sample(images, grid.clamp(-edge, edge), align_corners=False))
 
     return Task(replace(task.support, views=moved(task.support.views)), moved(task.queries), task.labels)

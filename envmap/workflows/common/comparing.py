@@ -1,9 +1,11 @@
 """Comparing learners by seeds on the same tasks, on either track."""
 
+import math
 import re
 from abc import ABC, abstractmethod
 from collections import ChainMap
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -13,17 +15,18 @@ from typing import Any, ClassVar
 import torch
 
 from envmap import storage
-from envmap.config import check_count
+from envmap.arguments import listed
+from envmap.config import MOST_COMPARED_RUNS, check_count
 from envmap.core.devices import cpu_threads
-from envmap.errors import require
+from envmap.errors import EnvmapError, require
 from envmap.learners.registry import LearnerName, is_importable, name_of
 from envmap.progress import say
 from envmap.reports.scores import Scores
 from envmap.training.ranks import Ranks, joined
 from envmap.training.runs import SCORES, check_plan, is_finished, locked
-from envmap.workflows.common.arguments import Result, listed
 from envmap.workflows.common.parallel import run_jobs, workers_for
 from envmap.workflows.common.report import Description, write_report
+from envmap.workflows.common.results import Result
 from envmap.workflows.common.rows import Row, Run
 from envmap.workflows.common.settings import Choices, Schema
 from envmap.workflows.common.training import RunOptions, TrainingJob, train_run
@@ -39,10 +42,12 @@ class CompareConfig:
     learners: Sequence[LearnerName]  # references may be among them
     seeds: int
     sweep: Mapping[str, Any]  # by setting, the values that it takes in turn
-    jobs: int | None  # None for one per core
+    jobs: int | None  # None for the device's default
 
     def __post_init__(self) -> None:
-        check_count("seeds", self.seeds)
+        check_count("seeds", self.seeds, most=MOST_COMPARED_RUNS)
+        runs = len(self.learners) * self.seeds * math.prod(len(listed(values)) for values in self.sweep.values())
+        check_count("learners times seeds times swept values", runs, least=0, most=MOST_COMPARED_RUNS)
         check_count("jobs", 1 if self.jobs is None else self.jobs)
         require(self.learners, "--learners is empty. Name some, such as poem,protonet.")
 
@@ -102,7 +107,7 @@ def run_comparison(comparison: Comparison, choices: Choices, config: CompareConf
     seeds = list(range(first_seed, first_seed + config.seeds))
     rows = _planned_rows(comparison, choices, config, seeds)
     planned = [(name, seed, job) for name, row in rows.items() for seed, job in row.jobs.items()]
-    workers = _workers(comparison, rows, config.jobs)
+    workers = _workers(comparison, rows, config.jobs or default_jobs(run.device))
     if not run.force:
         for name, seed, job in planned:
             check_plan(run_folder(run.out, name, seed), job.run_type, job.plan)
@@ -195,7 +200,7 @@ def _train_and_score(comparison: Comparison, job: TrainingJob, run: RunOptions, 
 
 def kept_scores(folder: Path, digest: str, scores_type: type[Scores], score: Callable[[], Scores]) -> Scores:
     """Kept beside the weights, under a `digest` of the test tasks. The file's key for that is `exam`."""
-    if (folder / SCORES).exists():
+    with suppress(EnvmapError):  # missing or damaged, so they are made again
         arrays, header = storage.read_tensors(folder / SCORES, "scores")
         if header.get("exam") == digest:
             return scores_type(arrays)
@@ -203,3 +208,8 @@ def kept_scores(folder: Path, digest: str, scores_type: type[Scores], score: Cal
         scores = score()
     storage.write_tensors(folder / SCORES, "scores", scores.arrays, exam=digest)
     return scores
+
+
+def default_jobs(device: torch.device) -> int | None:
+    """None, for one per core, unless each job would take its own share of a GPU's memory."""
+    return None if device.type == "cpu" else 1

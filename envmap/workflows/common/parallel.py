@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from envmap.errors import EnvmapError, Interrupted, require
 from envmap.signals import interrupt_once, on_stop
@@ -42,7 +42,8 @@ def run_jobs(jobs: Mapping[K, Callable[[], T]], workers: int | None = None) -> d
     results = {}
     running: dict[Future[T], K] = {}
     context = multiprocessing.get_context("spawn")
-    with on_stop(interrupt_once), ProcessPoolExecutor(workers, context, _start_worker) as pool:
+    stop_asked, ask_to_stop = context.Pipe(duplex=False)
+    with on_stop(interrupt_once), ProcessPoolExecutor(workers, context, _start_worker, (stop_asked,)) as pool:
         try:
             while waiting or running:
                 # Never queued ahead, or a stopped worker would start on its next job.
@@ -52,8 +53,7 @@ def run_jobs(jobs: Mapping[K, Callable[[], T]], workers: int | None = None) -> d
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     results[running.pop(future)] = future.result()
         except BaseException as error:
-            for worker in multiprocessing.active_children():
-                worker.terminate()  # one that is training saves a checkpoint on this signal
+            ask_to_stop.send_bytes(b"stop")  # not `terminate`, which on Windows leaves a worker no time to save
             if isinstance(error, KeyboardInterrupt):
                 raise Interrupted("Stopped. Run the same command with --resume to continue.") from None
             if isinstance(error, BrokenProcessPool):
@@ -65,9 +65,15 @@ def run_jobs(jobs: Mapping[K, Callable[[], T]], workers: int | None = None) -> d
     return {key: results[key] for key in jobs}
 
 
-def _start_worker() -> None:
+def _start_worker(stop_asked: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent passes Ctrl-C on
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    threading.Thread(target=_stop_when_asked, args=(stop_asked,), daemon=True).start()
+
+
+def _stop_when_asked(stop_asked: Any) -> None:
+    stop_asked.poll(None)  # nobody reads the message, so every worker sees it
+    signal.raise_signal(signal.SIGTERM)  # one that is training saves a checkpoint on this
 
 
 def _exit_with_parent() -> None:

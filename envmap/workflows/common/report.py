@@ -9,9 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from envmap import storage
-from envmap.reports.tables import METRIC_FIELDS, as_text, csv_table, format_metric, is_metric, markdown_table
-from envmap.workflows.common.arguments import Result, versions
+from envmap.reports.tables import (
+    METRIC_FIELDS,
+    TableStyle,
+    as_text,
+    csv_table,
+    format_metric,
+    is_metric,
+    markdown_table,
+    text_table,
+)
 from envmap.workflows.common.parallel import usable_cores
+from envmap.workflows.common.results import Result, versions
 from envmap.workflows.common.rows import Row, results_of
 from envmap.workflows.common.settings import flattened
 
@@ -35,9 +44,9 @@ class Table:
 
     def lines(self, result: Result) -> Iterator[str]:
         """For the terminal."""
-        yield from (self.scores(result["learners"]), "", f"Report: {result['report']}")
+        yield from (self.scores(result["learners"], text_table), "", f"Report: {result['report']}")
 
-    def scores(self, results: Results) -> str:
+    def scores(self, results: Results, style: TableStyle) -> str:
         """A row for each learner and reference."""
         rows = []
         for name, row in results.items():
@@ -47,7 +56,7 @@ class Table:
             failed = f" ({len(row['failures'])} failed)" if row["status"] == "partly failed" else ""
             cost = (f"{row['parameters']:,}", f"{row['seconds']:.0f}") if "parameters" in row else ("-", "-")
             rows.append([name + failed, *cells, *cost])
-        return markdown_table(["learner", *self.columns.values(), "parameters", "seconds"], rows)
+        return style(["learner", *self.columns.values(), "parameters", "seconds"], rows)
 
     def differences(self, results: Results) -> str:
         """A row for each that is paired with POEM."""
@@ -105,7 +114,7 @@ def _markdown(rows: Mapping[str, Row], results: Results, description: Descriptio
     sections = [f"# Learners on {as_text(description.subject)}", description.method]
     if any(row.swept for row in rows.values()):
         sections.append("That describes the first row. Each row's name gives the settings that the sweep changed.")
-    sections += [table.scores(results), description.legend]
+    sections += [table.scores(results, markdown_table), description.legend]
     if any("baseline" in row for row in results.values()):
         sections += [
             "## Paired differences from POEM",

@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from envmap import storage
+from envmap.arguments import converted, listed
 from envmap.errors import EnvmapError, did_you_mean, require
 from envmap.learners.registry import LearnerName, stored_learner
 from envmap.training.runs import finished_manifest, stored_plan
-from envmap.workflows.common.arguments import converted, listed
 from envmap.workflows.common.training import RunOptions
 
 Config = TypeVar("Config")

@@ -20,7 +20,8 @@ from envmap.training.descent import Objective
 from envmap.training.loop import fit, skip_fitting
 from envmap.training.ranks import ALONE, Ranks, joined
 from envmap.training.runs import SUMMARY, Summary, check_flags, check_output, claim, is_finished
-from envmap.workflows.common.arguments import Result, versions
+from envmap.training.weights import check_weights
+from envmap.workflows.common.results import Result, versions
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,9 @@ def train_run(job: TrainingJob, run: RunOptions, ranks: Ranks = ALONE) -> Summar
         if run.force or not is_finished(run.out, job.run_type):
             prepare()
         with claim(run.out, job.run_type, job.plan, run.resume, run.force, ranks) as work_left:
-            if work_left:
+            if not work_left:
+                ranks.from_writer(partial(check_weights, run.out))
+            else:
                 summary = _fit(job, prepare(), run.out, ranks)
                 ranks.from_writer(lambda: storage.write_record(run.out / SUMMARY, "summary", summary))
     return ranks.from_writer(lambda: storage.read_record(run.out / SUMMARY, "summary", Summary))

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 from envmap import storage
-from envmap.config import COMPARED_SEEDS, check_count
+from envmap.arguments import checked
+from envmap.config import COMPARED_SEEDS, MOST_SCORED_EPISODES, check_count
 from envmap.core.devices import Device
 from envmap.images.config import DEFAULT_LEARNERS, TEST_EPISODES
 from envmap.images.data.cache import digest
@@ -18,10 +19,10 @@ from envmap.learners.poem import Poem
 from envmap.learners.registry import LearnerName, find_learner
 from envmap.reports.plots import Plot
 from envmap.reports.tables import as_text
-from envmap.workflows.common.arguments import Result, checked
 from envmap.workflows.common.comparing import CompareConfig, Comparison, compared_learners, run_comparison
 from envmap.workflows.common.figures import curves, precision_figure, write_figures
 from envmap.workflows.common.report import Description, Table, machine
+from envmap.workflows.common.results import Result
 from envmap.workflows.common.rows import BASELINE, Row
 from envmap.workflows.common.settings import Choices, Settings, read_config
 from envmap.workflows.common.training import RunOptions, TrainingJob
@@ -42,7 +43,7 @@ class ImageComparison(Comparison):
     has_features: bool  # whether its views are frozen features
 
     def __init__(self, choices: Choices, episodes: int, device: torch.device) -> None:
-        check_count("episodes", episodes)
+        check_count("episodes", episodes, most=MOST_SCORED_EPISODES)
         self.images = chosen_images(choices)
         self.poem_plan = plan_training(choices.also({"learner": BASELINE}), self.images).plan
         self.episodes = EvalEpisodes(self.images.pools["test"], self.poem_plan.config.episodes, "test", episodes)

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from envmap import storage
-from envmap.config import Split, check_count
+from envmap.arguments import checked
+from envmap.config import MOST_SCORED_EPISODES, Split, check_count
 from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.errors import require
 from envmap.images.config import TEST_EPISODES, Crops, FewShotConfig, SourceName
@@ -19,7 +20,7 @@ from envmap.progress import say
 from envmap.reports.layout import write_png
 from envmap.training.runs import finished_manifest
 from envmap.training.weights import rebuilt
-from envmap.workflows.common.arguments import Result, checked, versions
+from envmap.workflows.common.results import Result, versions
 from envmap.workflows.common.settings import Choices
 from envmap.workflows.fewshot.training import FEWSHOT_SETTINGS
 
@@ -50,7 +51,7 @@ def evaluate(
     device: Device = "auto",
 ) -> Result:
     """Score a run, as `envmap fewshot eval` does. The images and episodes default to its own."""
-    check_count("episodes", episodes)
+    check_count("episodes", episodes, most=MOST_SCORED_EPISODES)
     check_count("seed", seed, least=0)
     if picture:
         require(Path(picture).suffix.lower() == ".png", f"Cannot draw {picture}. End it in .png.")

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from envmap import storage
+from envmap.arguments import checked
 from envmap.config import check_count
 from envmap.core.devices import Device, resolve_device
 from envmap.core.seeding import borrowed_generators
@@ -15,13 +16,13 @@ from envmap.errors import require
 from envmap.images.config import CROP, LARGEST_SIDE, PRETRAINED_BACKBONE, SMALL_BACKBONE
 from envmap.images.data.datasets import decoded
 from envmap.images.data.decoding import Decoding
-from envmap.images.data.folders import class_folders, pictures_in, tidy
+from envmap.images.data.folders import class_folders, pictures_in, split_folders, tidy
 from envmap.images.data.sources import Picture
 from envmap.images.evaluation import nearest_mean
 from envmap.images.model.backbones import BackboneChoice, Pretrained
 from envmap.images.tasks.views import task_of, whole_views
-from envmap.reports.tables import as_text, csv_table, markdown_table
-from envmap.workflows.common.arguments import Result, checked
+from envmap.reports.tables import csv_table, text_table
+from envmap.workflows.common.results import Result
 
 
 @checked
@@ -40,6 +41,7 @@ def predict(
     require(backbone != SMALL_BACKBONE, f"predict needs a pretrained backbone, such as {PRETRAINED_BACKBONE}.")
     if input_size is not None:
         check_count("input size", input_size, least=CROP, most=LARGEST_SIDE)
+    require(not split_folders(support), f"The folders in {support} look like splits, not classes. Give one of them.")
     classes = class_folders(support)
     require(len(classes) > 1, f"{support} has one class folder. Give it a folder for each of two or more classes.")
     for name, paths in classes.items():
@@ -74,8 +76,8 @@ def predict(
 
 def table_lines(result: dict[str, Any]) -> Iterator[str]:
     """Each picture's label and its probability."""
-    rows = [[as_text(p["file"]), as_text(p["label"]), f"{p['probability']:.1%}"] for p in result["predictions"]]
-    yield markdown_table(["file", "label", "probability"], rows)
+    rows = [[p["file"], p["label"], f"{p['probability']:.1%}"] for p in result["predictions"]]
+    yield text_table(["file", "label", "probability"], rows)
 
 
 def csv_lines(result: dict[str, Any]) -> Iterator[str]:

@@ -3,10 +3,11 @@
 from typing import Any
 
 from envmap import storage
+from envmap.arguments import checked
 from envmap.core.devices import Device
 from envmap.images.config import FewShotConfig
 from envmap.learners.registry import find_learner
-from envmap.workflows.common.arguments import Result, checked
+from envmap.workflows.common.results import Result
 from envmap.workflows.common.settings import Choices, Settings, read_config
 from envmap.workflows.common.training import RunOptions, train_and_report
 from envmap.workflows.fewshot.training import FEWSHOT_SETTINGS, chosen_images, plan_training

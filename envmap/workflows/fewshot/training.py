@@ -28,6 +28,7 @@ from envmap.images.transforms.distortions import distorted
 from envmap.learners.base import Learner
 from envmap.learners.poem import precision_spread
 from envmap.learners.registry import LearnerName, find_learner, name_of
+from envmap.training.code import code_digest, digests
 from envmap.training.descent import Objective
 from envmap.workflows.common.settings import Choices, Schema
 from envmap.workflows.common.training import Training, TrainingJob
@@ -99,8 +100,10 @@ def plan_training(choices: Choices, images: ImageSet) -> ImageTraining:
     weights = BackboneChoice.of(choices.get("network.backbone", SMALL_BACKBONE)).file
     if weights is None and "network.backbone" not in choices.typed:
         weights = choices.get("weights")
-    plan = FewShotManifest(config, list(images.pools["train"].classes), str(weights) if weights else None)
-    return ImageTraining(plan, find_learner(learner), images)
+    learner_class = find_learner(learner)
+    code = digests(learner=code_digest(learner_class))
+    plan = FewShotManifest(config, list(images.pools["train"].classes), str(weights) if weights else None, code)
+    return ImageTraining(plan, learner_class, images)
 
 
 def _objective(network: ImageNetwork, images: ImageSet, maker: TaskMaker, rank: int) -> Objective:

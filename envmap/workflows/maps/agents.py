@@ -1,6 +1,7 @@
 """Training and scoring agents."""
 
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,10 @@ from envmap import storage
 from envmap.agents.base import Agent
 from envmap.agents.ppo.trained import AgentManifest, TrainedAgent
 from envmap.agents.registry import AgentLike, load_agent
+from envmap.arguments import checked
 from envmap.config import (
     AGENT_EPISODES,
+    MOST_SCORED_EPISODES,
     AgentConfig,
     AgentInput,
     Bonus,
@@ -26,14 +29,16 @@ from envmap.grid.mapping.loading import ModelLike, load, mapper_for, save_mapper
 from envmap.grid.mapping.mapper import Mapper, network_of
 from envmap.grid.world.cells import IS_DOOR, PORTABLE, kinds_of
 from envmap.grid.world.choosing import EnvArgs, EnvLike, choose_world
-from envmap.grid.world.layouts import Bank, Layout, draw_layouts
+from envmap.grid.world.layouts import Bank, draw_layouts, endless_layouts
 from envmap.grid.world.palette import palette_of
 from envmap.grid.world.simulator import TOGGLE
 from envmap.grid.world.worlds import World
 from envmap.learners.registry import stored_learner
-from envmap.reports.intervals import Metric, mean_of
+from envmap.progress import progress
+from envmap.reports.intervals import mean_of
 from envmap.training.runs import OWN_MAPPER, claim, is_finished
-from envmap.workflows.common.arguments import Result, checked, versions
+from envmap.training.weights import check_weights
+from envmap.workflows.common.results import Result, versions
 from envmap.workflows.common.settings import Choices, Schema, Settings, read_config
 from envmap.workflows.common.training import RunOptions
 from envmap.workflows.maps.worlds import ENV_INPUTS, chosen_world, say_split_note, world_settings
@@ -117,6 +122,7 @@ def train_planned_agent(plan: AgentManifest, mapper: Mapper | None, run: RunOpti
     config = plan.config
     with claim(run.out, "agent", plan, run.resume, run.force) as work_left:
         if not work_left:
+            check_weights(run.out)
             return
         if mapper:
             save_mapper(mapper, run.out / OWN_MAPPER)
@@ -140,7 +146,7 @@ def evaluate_agent(
 ) -> Result:
     """Score success, path ratio and coverage, as `envmap agent eval` does."""
     resolve_device(device)  # only checked: agents always act on the CPU
-    check_count("episodes", episodes)
+    check_count("episodes", episodes, most=MOST_SCORED_EPISODES)
     check_count("seed", seed, least=0)
     loaded = load_agent(agent, allow_pickle)
     world = choose_world(env, env_args, loaded.manifest.world if isinstance(loaded, TrainedAgent) else None)
@@ -149,18 +155,17 @@ def evaluate_agent(
 
 def _score(agent: Agent, world: World, episodes: int, split: Split, seed: int) -> Result:
     say_split_note(world, split)
-    layouts = draw_layouts(world, split, episodes, rng_for(seed, split, "agent layouts"))
-    result: Result = {"agent": agent.name, "env": world.env_id, "split": split}
-    result["layouts"] = len({layout.id for layout in layouts})
-    with cpu_threads(1):
-        result |= _metrics(agent, world, layouts, rng_for(seed, "agent walks"))
+    layouts = islice(endless_layouts(world, split, rng_for(seed, split, "agent layouts")), episodes)
+    rng = rng_for(seed, "agent walks")
+    met: set[str] = set()
+    rows: list[dict[str, float]] = []
+    with cpu_threads(1), progress(f"scoring {agent.name}", episodes) as report:
+        while batch := list(islice(layouts, WALKS_PER_BATCH)):
+            met |= {layout.id for layout in batch}
+            rows += walk_scores(agent.walk(world, batch, rng))
+            report(len(rows), "")
+    result: Result = {"agent": agent.name, "env": world.env_id, "split": split, "layouts": len(met)}
+    result |= {name: mean_of([row[name] for row in rows], "episodes") for name in rows[0]}
     if isinstance(agent, TrainedAgent):
         result["settings"] = AGENT_SETTINGS.settings_of(agent.manifest)
     return result | {"versions": versions()}
-
-
-def _metrics(agent: Agent, world: World, layouts: list[Layout], rng: np.random.Generator) -> dict[str, Metric]:
-    rows: list[dict[str, float]] = []
-    for first in range(0, len(layouts), WALKS_PER_BATCH):
-        rows += walk_scores(agent.walk(world, layouts[first : first + WALKS_PER_BATCH], rng))
-    return {name: mean_of([row[name] for row in rows], "episodes") for name in rows[0]}

@@ -7,18 +7,19 @@ from pathlib import Path
 from envmap import storage
 from envmap.agents.pairs import AgentPair
 from envmap.agents.registry import AgentLike, check_stored_agent
-from envmap.config import COLLECTED_EPISODES, override
+from envmap.arguments import checked
+from envmap.config import COLLECTED_EPISODES, MOST_COLLECTED_EPISODES, check_count, override
 from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
-from envmap.errors import Interrupted
+from envmap.errors import EnvmapError, Interrupted
 from envmap.grid.data.episodes import Episode, EpisodeReader
-from envmap.grid.data.shards import EpisodeManifest, StoredEpisodes, shard_path, write_shard
+from envmap.grid.data.shards import EpisodeManifest, Shard, StoredEpisodes, shard_path, write_shard
 from envmap.grid.data.walks import WalkPair
 from envmap.grid.world.choosing import EnvArgs, EnvLike, choose_world
 from envmap.grid.world.layouts import draw_layouts
-from envmap.progress import progress
+from envmap.progress import progress, say
 from envmap.training.runs import claim, stored_plan
-from envmap.workflows.common.arguments import Result, checked
+from envmap.workflows.common.results import Result
 from envmap.workflows.common.training import RunOptions
 
 
@@ -46,6 +47,7 @@ def collect(
         support = support or check_stored_agent(earlier.support, "support")
         query = query or check_stored_agent(earlier.query, "query")
     agents = AgentPair.named(world, support, query, allow_pickle)
+    check_count("episodes", 1 if episodes is None else episodes, most=MOST_COLLECTED_EPISODES)
     plan = override(earlier or EpisodeManifest(world, COLLECTED_EPISODES, 0, "", ""), episodes=episodes, seed=seed)
     plan = replace(plan, world=world, support=agents.support.name, query=agents.query.name)
 
@@ -63,12 +65,12 @@ def read_episodes(folder: storage.PathLike) -> Sequence[Episode]:
 
 
 def write_episodes(plan: EpisodeManifest, episodes_in: Callable[[int], list[WalkPair]], run: RunOptions) -> Result:
-    """Write the shards that are not there yet. `episodes_in(shard)` must depend on the shard's number alone."""
+    """Write the shards that are missing or damaged. `episodes_in(shard)` must depend on the shard's number alone."""
     out = run.out
     with claim(out, "episodes", plan, run.resume, run.force), cpu_threads(1), progress("shards", plan.shards) as report:
         for number in range(plan.shards):
             try:
-                if not shard_path(out, number).exists():
+                if not _is_whole(out, plan, number):
                     write_shard(shard_path(out, number), episodes_in(number))
             except KeyboardInterrupt:
                 raise Interrupted(f"Stopped after {number} shards. Add --resume to continue {out}.") from None
@@ -80,3 +82,15 @@ def write_episodes(plan: EpisodeManifest, episodes_in: Callable[[int], list[Walk
         "support": plan.support,
         "query": plan.query,
     }
+
+
+def _is_whole(folder: Path, plan: EpisodeManifest, shard: int) -> bool:
+    path = shard_path(folder, shard)
+    if not path.exists():
+        return False
+    try:
+        Shard(path, plan.world, plan.episodes_in(shard))
+    except EnvmapError:
+        say(f"{path} is damaged, and is made again.")
+        return False
+    return True

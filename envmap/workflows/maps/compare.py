@@ -9,16 +9,19 @@ import torch
 
 from envmap import storage
 from envmap.agents.registry import AgentLike
+from envmap.arguments import checked
 from envmap.config import (
     COMPARED_SEEDS,
     COMPARED_STEPS,
     DEFAULT_LEARNERS,
+    MOST_COMPARED_TASKS,
     EncoderName,
     EvalConfig,
     Form,
     Preset,
     SplitRule,
     TrainConfig,
+    check_count,
     override,
 )
 from envmap.core.devices import Device
@@ -27,18 +30,19 @@ from envmap.grid.evaluation.learned import LearnedMethod
 from envmap.grid.evaluation.references.registry import REFERENCES, references_for
 from envmap.grid.evaluation.scoring import MapScores, score
 from envmap.grid.mapping.loading import open_network
+from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.world.choosing import EnvArgs, EnvLike
 from envmap.grid.world.envs import register
 from envmap.imports import is_object_name
 from envmap.learners.registry import LearnerName
-from envmap.workflows.common.arguments import Result, checked
 from envmap.workflows.common.comparing import CompareConfig, Comparison, compared_learners, run_comparison
 from envmap.workflows.common.report import Description
+from envmap.workflows.common.results import Result
 from envmap.workflows.common.rows import Row
 from envmap.workflows.common.settings import Choices, Settings, read_config
 from envmap.workflows.common.training import RunOptions, TrainingJob
 from envmap.workflows.maps.compare_report import HORIZONS, describe_maps
-from envmap.workflows.maps.evaluate import EvalSet
+from envmap.workflows.maps.eval_sets import EvalSet
 from envmap.workflows.maps.training import MAPPER_SETTINGS, MapTraining, agent_loader, plan_training
 from envmap.workflows.maps.worlds import chosen_world
 
@@ -50,7 +54,8 @@ class MapComparison(Comparison):
     scores_type = MapScores
     fixed = ("split",)
     reference_names = REFERENCES
-    eval_set: EvalSet
+    tasks: list[EvalTask]
+    facts: dict[str, Any]  # about them
 
     def __init__(
         self, choices: Choices, tasks: storage.PathLike | None, episodes: int | None, paste: bool, allow_pickle: bool
@@ -64,6 +69,7 @@ class MapComparison(Comparison):
         self.task_file = tasks
         self.episodes = episodes
         self.config = override(EvalConfig(), tasks=episodes)
+        check_count("episodes", self.config.tasks, most=MOST_COMPARED_TASKS)
         self.paste = paste
         self.allow_pickle = allow_pickle
 
@@ -81,16 +87,18 @@ class MapComparison(Comparison):
 
     def draw_tasks(self) -> None:
         if self.task_file is None:
-            self.eval_set = EvalSet.drawn(self.load_agents(), self.config, "test", self.split_rule)
+            eval_set = EvalSet.drawn(self.load_agents(), self.config, "test", self.split_rule)
         else:
-            self.eval_set = EvalSet.read(self.task_file, self.world, self.episodes)
+            eval_set = EvalSet.read(self.task_file, self.world, self.episodes)
+        self.tasks = [task for batch in eval_set.batches("test tasks") for task in batch]
+        self.facts = eval_set.facts
 
     def references(self) -> list[str]:
         return references_for(self.world)
 
     def digest(self) -> str:
         digest = hashlib.sha256(repr((self.paste, HORIZONS)).encode())
-        for task in self.eval_set.tasks:
+        for task in self.tasks:
             digest.update(task.poses.tobytes() + task.labels.tobytes())
             for walk in task.walks:
                 digest.update(walk.layout.grid.tobytes() + walk.actions.tobytes())
@@ -98,14 +106,14 @@ class MapComparison(Comparison):
 
     def score_run(self, job: MapTraining, folder: Path, device: torch.device) -> MapScores:
         method = LearnedMethod(open_network(folder, device, job.learner))
-        return score(method, self.eval_set.tasks, HORIZONS, self.paste, label=job.label)
+        return score(method, self.tasks, HORIZONS, self.paste, label=job.label)
 
     def score_reference(self, name: str) -> MapScores:
-        return score(REFERENCES[name](self.world), self.eval_set.tasks, HORIZONS)
+        return score(REFERENCES[name](self.world), self.tasks, HORIZONS)
 
     def describe(self, rows: Mapping[str, Row], seeds: list[int], figures: Path) -> Description:
         config = next((row.job.plan.config for row in rows.values() if row.jobs), TrainConfig())
-        facts = self.eval_set.facts | {
+        facts = self.facts | {
             "encoder": config.network.encoder,
             "form": config.network.form,
             "preset": config.network.preset,
@@ -115,7 +123,7 @@ class MapComparison(Comparison):
             "split_by": self.split_rule,
             "paste": self.paste,
         }
-        return describe_maps(rows, facts, self.eval_set.tasks[0].walks[0], figures)
+        return describe_maps(rows, facts, self.tasks[0].walks[0], figures)
 
 
 @checked

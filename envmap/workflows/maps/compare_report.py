@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from envmap.arguments import by_name
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import WHOLE_WALK
 from envmap.grid.mapping.loading import load
 from envmap.grid.rendering import pictures
 from envmap.learners.base import LiveLearner
 from envmap.reports.plots import Plot, Series
-from envmap.workflows.common.arguments import by_name
+from envmap.reports.tables import as_text
 from envmap.workflows.common.figures import Figures, curves, precision_figure, write_figures
 from envmap.workflows.common.report import Description, Table, machine
 from envmap.workflows.common.rows import Row
@@ -41,12 +42,12 @@ def describe_maps(rows: Mapping[str, Row], facts: dict[str, Any], walk: Walk, fi
 
 def _method(facts: Mapping[str, Any]) -> str:
     network = f"the `{facts['encoder']}` encoder" + (" under the paper preset" if facts["preset"] else "")
-    source = f"`{facts['task_file']}`" if "task_file" in facts else f"`{facts['support']}` and `{facts['query']}`"
+    source = facts.get("task_file") or f"{facts['support']} and {facts['query']}"
     return (
         f"Every learner had {network} at width {facts['width']}, {facts['steps']} steps and, for each of the seeds "
-        f"{facts['seeds']}, the same training tasks. All met the same {facts['tasks']} test tasks from {source}: "
-        f"{facts['ways']} ways, {facts['layouts']} distinct layouts, split by {facts['split_by']}. "
-        f"{facts.get('note', '')}"
+        f"{facts['seeds']}, the same training tasks. All met the same {facts['tasks']} test tasks from "
+        f"{as_text(source)}: {facts['ways']} ways, {facts['layouts']} distinct layouts, split by {facts['split_by']}. "
+        f"{as_text(facts.get('note', ''))}"
     ).strip()
 
 
@@ -94,7 +95,7 @@ def _write_film(path: Path, rows: Mapping[str, Row], walk: Walk, heading: str, p
         titled = {
             title: estimates[name] for title, name in by_name(estimates, lambda name: name.rpartition(":")[2]).items()
         }
-        pictures.write_gif(path, pictures.side_by_side_frames(walk, titled, heading))
+        pictures.write_gif(path, pictures.side_by_side_frames(walk, titled, heading), len(walk.views))
     return bool(estimates)
 
 

@@ -1,68 +1,26 @@
 """`envmap eval`: scoring a trained run, or a reference."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
-
 from envmap import storage
 from envmap.agents.pairs import AgentPair
 from envmap.agents.registry import AgentLike
-from envmap.config import EvalConfig, Split, SplitRule, override
+from envmap.arguments import by_name, checked, listed
+from envmap.config import EvalConfig, Split, override
 from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.errors import require
 from envmap.grid.evaluation.learned import LearnedMethod
-from envmap.grid.evaluation.methods import Method, walks_of
+from envmap.grid.evaluation.methods import Method
 from envmap.grid.evaluation.references.registry import REFERENCES
-from envmap.grid.evaluation.scoring import score
+from envmap.grid.evaluation.scoring import MapScores, score
 from envmap.grid.mapping.loading import ModelLike, open_network
 from envmap.grid.mapping.mapper import Mapper, network_of
 from envmap.grid.model.network import MapNetwork
-from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.tasks.rounds import trained_on
-from envmap.grid.tasks.task_files import read_task_file
 from envmap.grid.world.choosing import EnvArgs, EnvLike, choose_world
 from envmap.grid.world.worlds import World
 from envmap.learners.registry import LearnerName
-from envmap.workflows.common.arguments import Result, by_name, checked, listed, versions
+from envmap.workflows.common.results import Result, versions
+from envmap.workflows.maps.eval_sets import EvalSet
 from envmap.workflows.maps.training import MAPPER_SETTINGS
-from envmap.workflows.maps.worlds import say_split_note
-
-
-@dataclass(frozen=True)
-class EvalSet:
-    """Tasks, and the facts about them that a result states."""
-
-    tasks: list[EvalTask]
-    facts: dict[str, Any]
-
-    @staticmethod
-    def drawn(agents: AgentPair, config: EvalConfig, split: Split, rule: SplitRule) -> "EvalSet":
-        """Fresh tasks from a split."""
-        facts = {"split": split, "seed": config.seed, "support": agents.support.name, "query": agents.query.name}
-        facts |= say_split_note(agents.world, split)
-        return EvalSet._of(agents.world, agents.eval_tasks(config, split, rule), facts)
-
-    @staticmethod
-    def read(path: storage.PathLike, world: World, count: int | None) -> "EvalSet":
-        """The first `count` tasks of a file, or all."""
-        return EvalSet._of(world, read_task_file(Path(path), world)[:count], {"task_file": str(path)})
-
-    @staticmethod
-    def _of(world: World, tasks: list[EvalTask], source: Mapping[str, Any]) -> "EvalSet":
-        ways = max(len(task.walks) for task in tasks)
-        layouts = {walk.layout.id for walk in walks_of(tasks)}
-        return EvalSet(
-            tasks, {"env": world.env_id, **source, "tasks": len(tasks), "ways": ways, "layouts": len(layouts)}
-        )
-
-    def cut_to(self, share: float) -> "EvalSet":
-        """With every support walk stopped after this share of its steps."""
-        tasks = [
-            replace(task, walks=[walk.stopped_after(int(share * len(walk.actions))) for walk in task.walks])
-            for task in self.tasks
-        ]
-        return EvalSet(tasks, self.facts | {"walked": share})
 
 
 @checked
@@ -97,17 +55,18 @@ def evaluate(
     agents = AgentPair.named(world, support, query, allow_pickle)
 
     with cpu_threads(1):
-        whole = EvalSet.drawn(agents, config, split, rule) if tasks is None else EvalSet.read(tasks, world, episodes)
-        eval_set = whole.cut_to(walked)
-        scores = score(method, eval_set.tasks, paste=paste, label=str(model))
-        result = {"model": str(model), **eval_set.facts, "paste": paste, **scores.metrics()}
-        if network and rule == "seed":
-            result["test_layouts_trained_on"] = trained_on(
-                network, [walk.layout for walk in walks_of(whole.tasks)], world
-            )
-        for name, rival in rivals.items():
-            theirs = score(rival, eval_set.tasks, paste=paste, label=name)
-            result.setdefault("against", {})[name] = theirs.metrics() | {"difference": scores.minus(theirs)}
+        eval_set = EvalSet.drawn(agents, config, split, rule) if tasks is None else EvalSet.read(tasks, world, episodes)
+        by_batch = []
+        for batch in eval_set.batches(f"scoring {model}"):
+            cut = [task.cut_to(walked) for task in batch]
+            by_batch.append([score(each, cut, paste=paste) for each in (method, *rivals.values())])
+    scores, *rival_scores = map(MapScores.joined, zip(*by_batch, strict=True))
+
+    result = {"model": str(model), **eval_set.facts, "walked": walked, "paste": paste, **scores.metrics()}
+    if network and rule == "seed":
+        result["test_layouts_trained_on"] = trained_on(network, eval_set.layout_ids.elements(), world)
+    for name, theirs in zip(rivals, rival_scores, strict=True):
+        result.setdefault("against", {})[name] = theirs.metrics() | {"difference": scores.minus(theirs)}
     if network:
         result["settings"] = MAPPER_SETTINGS.settings_of(network.manifest)
     return result | {"versions": versions()}

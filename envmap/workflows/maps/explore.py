@@ -10,6 +10,7 @@ import numpy as np
 from envmap import storage
 from envmap.agents.base import Agent
 from envmap.agents.registry import AgentLike, explorers_for
+from envmap.arguments import by_name, checked, listed
 from envmap.config import EXPLORE_FOLDER, ExploreConfig, Split
 from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
@@ -23,9 +24,9 @@ from envmap.grid.world.layouts import Layout
 from envmap.learners.registry import LearnerName
 from envmap.progress import progress
 from envmap.reports.plots import Plot, Series, write_plots
-from envmap.reports.tables import as_text, format_metric, markdown_table
+from envmap.reports.tables import TableStyle, as_text, format_metric, markdown_table, text_table
 from envmap.training.runs import locked
-from envmap.workflows.common.arguments import Result, by_name, checked, listed, versions
+from envmap.workflows.common.results import Result, versions
 from envmap.workflows.maps.worlds import Scene, say_split_note
 
 BASELINE = "frontier"
@@ -87,7 +88,11 @@ def explore(
         _write_plot(files["plot"], scores)
         filmed = {title: runs[name].first_walk for name, title in _filmed(rows, baseline).items()}
         heading = f"{scene.world.env_id}   |   mapper: {Path(str(model)).name}"
-        pictures.write_gif(files["gif"], pictures.race_frames(filmed, scene.mapper, heading))
+        pictures.write_gif(
+            files["gif"],
+            pictures.race_frames(filmed, scene.mapper, heading),
+            max(len(walk.views) for walk in filmed.values()),
+        )
         storage.write_bytes(files["report"], _report(result).encode())
         storage.write_json(files["results"], result)
     return result
@@ -115,7 +120,7 @@ def score_explorer(agent: Agent, scene: Scene, layouts: Sequence[Layout], config
 
 def lines(result: dict[str, Any]) -> Iterator[str]:
     """For the terminal."""
-    yield from (_table(result), "", f"Report: {result['report']}")
+    yield from (_table(result, text_table), "", f"Report: {result['report']}")
 
 
 def _filmed(rows: Mapping[str, Any], baseline: str) -> dict[str, str]:
@@ -137,17 +142,17 @@ def _write_plot(path: Path, scores: Mapping[str, ExplorerScores]) -> None:
     write_plots(path, plots, list(scores), [])
 
 
-def _table(result: Mapping[str, Any]) -> str:
+def _table(result: Mapping[str, Any], style: TableStyle) -> str:
     rows = result["agents"]
     header = ["agent"]
     keys = [key for key in COLUMNS if key in rows[result["baseline"]]]
-    cells = {name: [as_text(name)] for name in rows}
+    cells = {name: [name] for name in rows}
     for key in keys:
-        header += [COLUMNS[key], *[f"less {as_text(result['baseline'])}"] * (key in PAIRED)]
+        header += [COLUMNS[key], *[f"less {result['baseline']}"] * (key in PAIRED)]
         for name, row in rows.items():
             lead = format_metric(key, row.get("difference", {}).get(key), signed=True)
             cells[name] += [format_metric(key, row[key]), *[lead] * (key in PAIRED)]
-    return markdown_table(header, list(cells.values()))
+    return style(header, list(cells.values()))
 
 
 def _report(result: Mapping[str, Any]) -> str:
@@ -157,8 +162,8 @@ def _report(result: Mapping[str, Any]) -> str:
         f"# Explorers on {as_text(result['env'])}",
         f"Each agent walked the same {result['episodes']} {result['split']} resets ({result['layouts']} distinct "
         f"layouts, seed {result['seed']}) for up to {result['steps']} steps{stopping}. {as_text(result['model'])} drew "
-        f"all maps, with seen cells as last seen. {result.get('note', '')}".strip(),
-        _table(result),
+        f"all maps, with seen cells as last seen. {as_text(result.get('note', ''))}".strip(),
+        _table(result, markdown_table),
         "Map error is the number of wrong cells, averaged over the budget's steps. A walk that has ended keeps its "
         "last map, and one that never gets an exact map counts as the whole budget. Intervals and bands are 95% "
         "(Student's t) over the resets, and differences are paired.",

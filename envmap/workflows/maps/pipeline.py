@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 from envmap import storage
 from envmap.agents.ppo.trained import AgentManifest
+from envmap.arguments import checked
 from envmap.config import EvalConfig, Role, check_count, override
 from envmap.core.devices import Device, resolve_device
 from envmap.errors import require
@@ -16,8 +17,8 @@ from envmap.grid.world.envs import register
 from envmap.imports import is_object_name
 from envmap.progress import say
 from envmap.training.runs import locked
-from envmap.workflows.common.arguments import Result, checked
 from envmap.workflows.common.parallel import run_jobs, workers_for
+from envmap.workflows.common.results import Result
 from envmap.workflows.common.settings import Choices, Settings, flattened, read_config
 from envmap.workflows.common.training import RunOptions, train_run
 from envmap.workflows.maps.agents import AGENT_SETTINGS, evaluate_agent, plan_agent, train_planned_agent

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from envmap import storage
 from envmap.agents.registry import AgentLike
-from envmap.config import RENDERED_STEPS, check_count
+from envmap.arguments import checked
+from envmap.config import LONGEST_FILM, RENDERED_STEPS, check_count
 from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
 from envmap.errors import require
@@ -16,7 +17,7 @@ from envmap.grid.world.choosing import EnvArgs, EnvLike, choose_world
 from envmap.learners.registry import LearnerName
 from envmap.reports.intervals import mean_of
 from envmap.reports.layout import write_png
-from envmap.workflows.common.arguments import Result, checked
+from envmap.workflows.common.results import Result
 from envmap.workflows.maps.worlds import Scene, say_split_note
 
 GALLERY_MAPS = 10
@@ -46,7 +47,7 @@ def render(
     animated = out.suffix.lower() == ".gif"
     storage.check_writable(out)
     check_count("seed", seed, least=0)
-    check_count("steps", steps)
+    check_count("steps", steps, most=LONGEST_FILM)
     scene = Scene.of(mapper_for(model, device, learner), env, env_args)
     walker = scene.agent(agent, until_errors, allow_pickle)
     say_split_note(scene.world, "test")
@@ -60,7 +61,7 @@ def render(
         estimates = [pictures.live_estimates(scene.mapper, walk, paste) for walk in walks]
     last = [live[-1] for live in estimates]
     if animated:
-        pictures.write_gif(out, pictures.mapping_frames(walks[0], estimates[0], heading))
+        pictures.write_gif(out, pictures.mapping_frames(walks[0], estimates[0], heading), len(walks[0].views))
     else:
         write_png(out, pictures.gallery(walks, last, heading))
 

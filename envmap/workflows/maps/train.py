@@ -2,11 +2,12 @@
 
 from envmap import storage
 from envmap.agents.registry import AgentLike
+from envmap.arguments import checked
 from envmap.config import EncoderName, Form, Preset, SplitRule
 from envmap.core.devices import Device
 from envmap.grid.world.choosing import EnvArgs, EnvLike
 from envmap.learners.registry import LearnerName
-from envmap.workflows.common.arguments import Result, checked
+from envmap.workflows.common.results import Result
 from envmap.workflows.common.settings import Choices, Settings, read_config
 from envmap.workflows.common.training import RunOptions, train_and_report
 from envmap.workflows.maps.training import MAPPER_SETTINGS, plan_training
@@ -49,7 +50,7 @@ def train(
     run.check_output("mapper")
     files = [MAPPER_SETTINGS.earlier(run), read_config(config, MAPPER_SETTINGS)]
     job = plan_training(Choices.of(MAPPER_SETTINGS, files, options, settings), allow_pickle)
-    for world in job.plan.worlds:
-        say_split_note(world, "valid")
     facts = {"env": job.settings()["env"], "encoder": job.plan.config.network.encoder}
+    for world in job.plan.worlds:
+        facts |= say_split_note(world, "valid")
     return train_and_report(job, run, facts)

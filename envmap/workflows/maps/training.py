@@ -12,6 +12,7 @@ from envmap import storage
 from envmap.agents.pairs import AgentPair
 from envmap.agents.registry import AgentLike, check_stored_agent
 from envmap.agents.scripted.frontier import FrontierAgent
+from envmap.arguments import listed
 from envmap.config import EvalConfig, TrainConfig
 from envmap.core.seeding import rng_for
 from envmap.errors import require
@@ -37,8 +38,8 @@ from envmap.learners.poem import precision_spread
 from envmap.learners.registry import LearnerName, find_learner, name_of
 from envmap.progress import say
 from envmap.reports.intervals import Metric
+from envmap.training.code import code_digest, digests
 from envmap.training.descent import Objective
-from envmap.workflows.common.arguments import listed
 from envmap.workflows.common.settings import Choices, Schema
 from envmap.workflows.common.training import Training, TrainingJob
 from envmap.workflows.maps.worlds import ENV_INPUTS, chosen_worlds, world_settings
@@ -121,6 +122,12 @@ def plan_training(choices: Choices, allow_pickle: bool = False, worlds: list[Wor
         query=agents.query.name,
         data=str(data) if data else None,
         more_worlds=worlds[1:],
+        code=digests(
+            learner=code_digest(learner_class),
+            env=code_digest(worlds[0].make()),
+            support=agents.support.digest,
+            query=agents.query.digest,
+        ),
     )
     return MapTraining(plan, learner_class, load_agents, stored)
 
@@ -196,5 +203,5 @@ def _final_metrics(network: MapNetwork, tasks: list[EvalTask]) -> dict[str, Metr
     metrics = score(LearnedMethod(network), tasks).metrics()
     if plan.config.split == "seed":
         tests = draw_layouts(plan.world, "test", TEST_LAYOUTS_CHECKED, rng_for("test layouts"), "seed")
-        metrics["test_layouts_trained_on"] = trained_on(network, tests, plan.world)
+        metrics["test_layouts_trained_on"] = trained_on(network, [layout.id for layout in tests], plan.world)
     return metrics

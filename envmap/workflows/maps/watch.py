@@ -10,6 +10,7 @@ from PIL.Image import Image
 
 from envmap.agents.base import Agent
 from envmap.agents.registry import AgentLike
+from envmap.arguments import checked
 from envmap.config import KEYBOARD, WATCHED_STEPS_PER_SECOND, check_count
 from envmap.core.devices import Device
 from envmap.core.seeding import rng_for
@@ -23,7 +24,7 @@ from envmap.grid.world.layouts import Bank
 from envmap.grid.world.simulator import start_batch
 from envmap.learners.registry import LearnerName
 from envmap.reports.layout import with_footer
-from envmap.workflows.common.arguments import Result, checked
+from envmap.workflows.common.results import Result
 from envmap.workflows.maps.worlds import Scene
 
 ACTION_KEYS = {

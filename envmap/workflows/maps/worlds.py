@@ -8,6 +8,7 @@ import numpy as np
 
 from envmap.agents.base import Agent
 from envmap.agents.registry import AgentLike, agent_with_mapper, default_agent, load_agent
+from envmap.arguments import listed
 from envmap.config import DEFAULT_ENV, Split, SplitRule
 from envmap.errors import require
 from envmap.grid.mapping.mapper import Mapper, network_of
@@ -15,7 +16,6 @@ from envmap.grid.world.choosing import EnvArgs, EnvLike, choose_world, parse_env
 from envmap.grid.world.layouts import Layout, endless_layouts, split_note
 from envmap.grid.world.worlds import World
 from envmap.progress import say
-from envmap.workflows.common.arguments import listed
 from envmap.workflows.common.settings import Choices
 
 ENV_INPUTS = {"env": EnvLike | list[EnvLike] | None, "env_args": EnvArgs}

@@ -1,4 +1,4 @@
-"""Checking the arguments of the public jobs."""
+"""Checking the arguments of public functions."""
 
 import inspect
 import reprlib
@@ -6,17 +6,13 @@ from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar, get_args
 
-import torch
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-import envmap
-from envmap.errors import EnvmapError, require
+from envmap.errors import EnvmapError, refusing_what_the_system_does, require
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-Result = dict[str, Any]
-"""What a command prints under `--json`."""
 
 _PYDANTIC = ConfigDict(arbitrary_types_allowed=True)
 
@@ -30,11 +26,14 @@ def checked(function: Callable[P, T]) -> Callable[P, T]:
         bound = signature.bind(*args, **kwargs)
         for name, value in bound.arguments.items():
             parameter = signature.parameters[name]
+            if parameter.annotation is parameter.empty:  # self
+                continue
             is_optional = type(None) in get_args(parameter.annotation)
             if value is None and parameter.default is not parameter.empty and not is_optional:
                 value = parameter.default
             bound.arguments[name] = converted(name, value, parameter.annotation)
-        return function(*bound.args, **bound.kwargs)
+        with refusing_what_the_system_does():
+            return function(*bound.args, **bound.kwargs)
 
     return with_checks
 
@@ -67,8 +66,3 @@ def by_name(things: Iterable[T], name_of: Callable[[T], str]) -> dict[str, T]:
         name = name_of(thing)
         named[f"{name} {place}" if name in named else name] = thing
     return named
-
-
-def versions() -> dict[str, str]:
-    """For results to hold."""
-    return {"envmap": envmap.__version__, "torch": str(torch.__version__)}
