@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from envmap.grid.mapping.loading import load
     from envmap.grid.mapping.mapper import Mapper
     from envmap.grid.rl.wrapper import MapWrapper
+    from envmap.grid.sensors.base import Sensor
+    from envmap.grid.sensors.truth import Truth
     from envmap.grid.world.envs import pose_of
     from envmap.learners.base import Learner, LiveLearner
     from envmap.workflows.maps.agents import evaluate_agent, train_agent
@@ -45,8 +47,10 @@ __all__ = [
     "MapWrapper",
     "Mapper",
     "Parts",
+    "Sensor",
     "Support",
     "Task",
+    "Truth",
     "Views",
     "collect",
     "compare",
@@ -74,8 +78,10 @@ _HOMES = {
     "MapWrapper": "grid.rl.wrapper",
     "Mapper": "grid.mapping.mapper",
     "Parts": "core.placement",
+    "Sensor": "grid.sensors.base",
     "Support": "core.tasks",
     "Task": "core.tasks",
+    "Truth": "grid.sensors.truth",
     "Views": "core.tasks",
     "collect": "workflows.maps.collect",
     "compare": "workflows.maps.compare",

@@ -1,11 +1,13 @@
 """Checking the arguments of public functions."""
 
 import inspect
+import json
 import reprlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar, get_args
 
+import numpy as np
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from envmap.errors import EnvmapError, refusing_what_the_system_does, require
@@ -13,6 +15,9 @@ from envmap.errors import EnvmapError, refusing_what_the_system_does, require
 P = ParamSpec("P")
 T = TypeVar("T")
 
+
+JsonArgs = Mapping[str, Any] | str | None
+"""Keyword arguments, perhaps as JSON."""
 
 _PYDANTIC = ConfigDict(arbitrary_types_allowed=True)
 
@@ -66,3 +71,14 @@ def by_name(things: Iterable[T], name_of: Callable[[T], str]) -> dict[str, T]:
         name = name_of(thing)
         named[f"{name} {place}" if name in named else name] = thing
     return named
+
+
+def parse_json_args(given: JsonArgs, flag: str) -> dict[str, Any]:
+    """As a dict, with Python's own numbers for numpy's. `flag` names them for the user."""
+    example = """Give a JSON object such as '{"name": 5}'."""
+    try:
+        arguments = json.loads(given) if isinstance(given, str) else given or {}
+    except ValueError as error:
+        raise EnvmapError(f"{flag} is not JSON. {example}") from error
+    require(isinstance(arguments, Mapping), f"{flag} is not an object. {example}")
+    return {name: value.item() if isinstance(value, np.generic) else value for name, value in arguments.items()}

@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args
 from envmap.errors import require
 
 DEFAULT_ENV = "MiniGrid-SimpleCrossingS11N5-v0"
+DEFAULT_SENSOR = "symbolic"
 GENERAL_MAPPER = "minigrid"
 DEFAULT_LEARNERS = "poem,protonet,gru"
 EXPLORE_FOLDER = "runs/explore"
@@ -27,6 +28,7 @@ MOST_COMPARED_TASKS = 20_000  # which each worker holds in memory
 MOST_COLLECTED_EPISODES = 10_000_000
 MOST_COMPARED_RUNS = 10_000
 MOST_EXPLORED_STEPS = 100_000_000  # episodes times steps
+MOST_PASSES = 100
 LONGEST_FILM = 100_000  # steps
 MOST_MLP_CELLS = 400  # on a larger grid, the conv form is the default
 
@@ -165,6 +167,10 @@ class Schedule:
         check_count("validations", self.validations, least=0, most=10_000)
 
 
+# Under an inexact sensor the conv net draws every cell, and left to itself it learns which layouts are held out.
+INEXACT_SCHEDULE = Schedule(steps=2000, weight_decay=0.5)
+
+
 @dataclass(frozen=True)
 class NetworkConfig:
     """Which network maps, and its sizes. The channels are the latent size."""
@@ -206,11 +212,16 @@ class TaskConfig:
     stages: int = 4  # maps drawn per walk: the whole walk, and prefixes of it
     swapped: float = 0.125  # the share of ways whose support is the start of the explorer's walk
     longest_support: int = 80  # views
+    repeated: float = 0.0625  # under an inexact sensor, the share of ways whose support is walked again and again
+    most_passes: int = 10
     narrowed: float = 0.5  # the share of ways whose queries come from the start of the explorer's walk
 
     def __post_init__(self) -> None:
         check_counts(self, 1024)
-        require(0 <= self.swapped <= 1 and 0 <= self.narrowed <= 1, "A share of ways is from 0 to 1.")
+        require(
+            all(0 <= share <= 1 for share in (self.swapped, self.repeated, self.narrowed)),
+            "A share of ways is from 0 to 1.",
+        )
 
 
 @dataclass(frozen=True)
@@ -235,6 +246,8 @@ class TrainConfig:
     """A mapper's whole recipe."""
 
     learner: str = "poem"
+    sensor: str = DEFAULT_SENSOR
+    sensor_args: dict[str, Any] = field(default_factory=dict)
     seed: int = 0
     split: SplitRule = "layout"
     map_weight: float = 10.0  # of the per-cell loss, against the recognition loss
@@ -258,15 +271,15 @@ class TrainConfig:
         return replace(self, network=replace(self.network, form="conv")) if too_large or len(sizes) > 1 else self
 
     @classmethod
-    def for_preset(cls, preset: Preset | None) -> "TrainConfig":
-        """The defaults under this preset, or ours without one."""
+    def for_preset(cls, preset: Preset | None, exact: bool = True) -> "TrainConfig":
+        """The defaults under this preset, or ours without one. `exact` is the sensor's."""
         if preset is None:
-            return cls()
+            return cls() if exact else cls(map_weight=30.0, schedule=INEXACT_SCHEDULE)
         check_choice("preset", preset, Preset)
         return cls(
             network=NetworkConfig("appended", preset, width=128, appended_channels=128, decoder_width=128),
             schedule=Schedule(5000, 1e-3, warmup_steps=0, decay=False, weight_decay=0.0, max_gradient_norm=1e9),
-            tasks=TaskConfig(ways=10, stages=1, swapped=0.0, narrowed=0.0),
+            tasks=TaskConfig(ways=10, stages=1, swapped=0.0, repeated=0.0, narrowed=0.0),
             stream=CollectionConfig(wander=0.0),
         )
 

@@ -48,3 +48,8 @@ def is_code_name(name: str) -> bool:
     """Whether it reads as `my_package.module:thing` or `folder/file.py:thing`, and not as a path."""
     module, _, attribute = name.rpartition(":")
     return attribute.isidentifier() and (module.endswith(".py") or all(map(str.isidentifier, module.split("."))))
+
+
+def is_importable(cls: type) -> bool:
+    """Whether another process could find the class by its name."""
+    return cls.__module__ != "__main__" and "<locals>" not in cls.__qualname__

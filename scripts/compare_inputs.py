@@ -44,17 +44,18 @@ def layouts(env: str, split: Split, count: int) -> list[Layout]:
 def success(model: Any, world: World, config: AgentConfig, mapper: envmap.Mapper | None) -> dict[str, float]:
     valid = layouts(world.env_id, "valid", VALIDATION_LAYOUTS)
     state = None
-    policy_inputs = PolicyInputs(config, len(valid), world.size, mapper)
     envs = np.arange(len(valid))
     bank = Bank.of(valid)
+    batch = start_batch(world, bank)
+    policy_inputs = PolicyInputs(config, batch, mapper)
 
     def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
         nonlocal state
-        actions, state = model.predict(policy_inputs.observe(envs, views, poses)[0], state)
+        actions, state = model.predict(policy_inputs.observe(envs)[0], state)
         return actions
 
     with borrowed_generators():
-        walks = record_walks(start_batch(world, bank), valid, act)
+        walks = record_walks(batch, valid, act)
     fewest = actions_to_goal(bank.grids)[envs, *bank.starts.T]
     arrived, steps = np.array([(walk.rewards[-1] > 0, len(walk.actions)) for walk in walks]).T
     return {"arrives": arrived.mean(), "quickly": (arrived & (steps <= 2 * fewest)).mean()}

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Every run behind the three results pages in docs, into runs/results. Finished runs are kept.
+# Every run behind the results pages in docs, into runs/results. Finished runs are kept.
 #
 #   python3 scripts/run.py bash scripts/results.sh [SECTION...]
 #
@@ -27,6 +27,28 @@ paper() {
     envmap compare --preset paper --split seed --width 8 --steps 1000 --seeds 1 --out $out/paper
 }
 
+# Takes the name of the output folder, the sensor, and further options.
+under() {
+    envmap compare --sensor "$2" --steps 300 --episodes 50 --set validations=1 --set validation_tasks=2 \
+        --out "$out/sensor-$1" "${@:3}"
+}
+
+sensors() {
+    for sensor in pixels noisy camera; do under $sensor $sensor; done
+}
+
+hard() {
+    under camera-ruined camera --sensor-args '{"ruined": 0.5}'
+    python scripts/hard_readings.py $out/sensor-{noisy,camera,camera-ruined}
+}
+
+many_looks() {
+    for model in crossing-pixels crossing-noisy crossing-camera; do envmap eval $model --passes 10 --episodes 50; done
+    envmap eval crossing-noisy --sensor-args '{"base": 0.2, "slope": 0}' --passes 3 --episodes 50 \
+        --against crossing,log-odds
+    envmap eval crossing-noisy --split valid --episodes 300 --against bayes
+}
+
 pipeline() {
     python scripts/measure.py envmap pipeline --seed 1 --out $out/pipeline --resume
 }
@@ -40,7 +62,7 @@ agents() {
 }
 
 replay() {
-    for model in crossing crossing-protonet crossing-gru; do
+    for model in crossing crossing-protonet crossing-gru crossing-pixels; do
         envmap eval $model --tasks "$REPLAY" --against constant,occupancy,bayes
     done
     envmap eval $out/pipeline/mapper --tasks "$REPLAY"
@@ -124,7 +146,7 @@ image_paper() {
         --out $out/image-paper --resume
 }
 
-maps="placed others appended paper pipeline agents worlds world_agents explorers planners inputs"
+maps="placed others appended paper sensors hard many_looks pipeline agents worlds world_agents explorers planners inputs"
 for section in ${@:-$maps ${REPLAY:+replay} ${DATA:+partial standard image_paper}}; do
     echo "== $section"
     $section

@@ -50,8 +50,14 @@ class Recipe(NamedTuple):
 BESIDE_BAYES = {"episodes": 1000, "against": ["occupancy", "bayes"]}
 QUARTER_WALK = {"walked": 0.25, "against": ["occupancy"]}
 MAPPERS = {  # the slowest first
+    "crossing-camera": Recipe({"sensor": "camera"}, {"episodes": 500}),
     "crossing-gru": Recipe({"learner": "gru"}, BESIDE_BAYES),
     GENERAL_MAPPER: Recipe({"env": MIX}, {"against": ["occupancy"]}),
+    "crossing-noisy": Recipe(
+        {"sensor": "noisy", "settings": {"queries_per_way": 5, "validations": 0, "validation_tasks": 1}},
+        {"episodes": 500, "against": ["log-odds", "bayes"]},
+    ),
+    "crossing-pixels": Recipe({"sensor": "pixels"}, {"episodes": 500}),
     "four-rooms": Recipe({"env": FOUR_ROOMS, "census": True}, QUARTER_WALK),
     "crossing": Recipe({}, BESIDE_BAYES),
     "crossing-protonet": Recipe({"learner": "protonet"}, BESIDE_BAYES),
@@ -95,6 +101,7 @@ def ship_explorer() -> None:
 def ship_pictures() -> None:
     demo(ROOT / "assets/map.gif")
     demo(ROOT / "assets/door.gif", DOOR_KEY)
+    render("crossing-camera", ROOT / "assets/camera.gif")
     render("crossing", ROOT / "assets/gallery.png")
     result = explore("four-rooms", out=WORK / "explore", until_errors=0.5)
     shutil.copyfile(result["gif"], ROOT / "assets/explore.gif")

@@ -17,6 +17,7 @@ from envmap.config import DEFAULT_ENV, NetworkConfig, TaskConfig, TrainConfig
 from envmap.grid.mapping.belief import contents_of
 from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.model.network import MapNetwork
+from envmap.grid.sensors.registry import make_sensor, sensor_name
 from envmap.grid.world.palette import palette_of
 from envmap.grid.world.worlds import World
 from envmap.learners.registry import find_learner, name_of
@@ -50,6 +51,18 @@ def stock_walk(env_id=CROSSING, seed=0, steps=60, actions=None, walk_seed=None, 
     return tuple(np.array(column) for column in zip(*rows, strict=True))
 
 
+def stock_readings(sensor, env_id=CROSSING, seed=0, actions=(), noise_seed=0):
+    """Readings and poses of a walk in stock MiniGrid, and the last true grid."""
+    env = gym.make(env_id)
+    env.reset(seed=seed)
+    rng = np.random.default_rng(noise_seed)
+    rows = [(sensor.read(env, rng), envmap.pose_of(env))]
+    for action in actions:
+        env.step(int(action))
+        rows.append((sensor.read(env, rng), envmap.pose_of(env)))
+    return *(np.array(column) for column in zip(*rows, strict=True)), env.unwrapped.grid.encode()
+
+
 def believe(mapper, views, poses, belief=None, size=None):
     belief = mapper.prior(size) if belief is None else belief
     for view, pose in zip(views, poses, strict=True):
@@ -64,11 +77,17 @@ def assert_same(belief, other):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-3, err_msg=name)
 
 
-def untrained(learner="poem", env_id=SMALL, env_args=None, **network):
+def untrained(learner="poem", env_id=SMALL, env_args=None, sensor="symbolic", **network):
     world = World.named(env_id, env_args)
     config = TrainConfig.for_preset(network.pop("preset", None))
-    config = replace(config, learner=name_of(learner), network=NetworkConfig(**vars(config.network) | network))
-    return MapNetwork(MapperManifest(world, palette_of(world), config, "", ""), find_learner(learner), CPU)
+    config = replace(
+        config,
+        learner=name_of(learner),
+        sensor=sensor_name(sensor),
+        network=NetworkConfig(**vars(config.network) | network),
+    )
+    manifest = MapperManifest(world, palette_of(world), config, "", "")
+    return MapNetwork(manifest, find_learner(learner), CPU, make_sensor(sensor, {}))
 
 
 def weights(folder):

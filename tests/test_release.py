@@ -12,7 +12,7 @@ import zipfile
 import made_up_images as made_up
 import numpy as np
 import pytest
-from helpers import ROOT, believe, stock_walk
+from helpers import ROOT, believe, stock_readings, stock_walk
 from safetensors import safe_open
 
 import envmap
@@ -62,7 +62,7 @@ def test_the_manuals_links_lead_somewhere():
             assert target.is_file() and (not anchor or anchor in anchors(target)), f"{page.name}: {name}#{anchor}"
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/exploring.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/exploring.md", "docs/sensors.md"])
 def test_the_documented_python_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
@@ -85,6 +85,15 @@ def test_a_version_1_mapper_for_any_size_means_what_it_did():
     mapper, (views, poses, _) = envmap.load(VERSION_1 / "conv-mapper", "cpu"), stock_walk(FIXTURE_ENV, actions="10")
     confidence = mapper.decode(believe(mapper, views, poses, size=(6, 5)), paste=False).confidence
     np.testing.assert_allclose(confidence, np.load(VERSION_1 / "conv-mapper/confidence.npy"), atol=1e-4)
+
+
+@pytest.mark.parametrize("sensor", ["pixels", "noisy", "camera"])
+def test_a_version_1_belief_of_a_shipped_mapper_with_a_sensor_means_what_it_did(sensor):
+    mapper = envmap.load(f"crossing-{sensor}")
+    readings, poses, _ = stock_readings(mapper.sensor, actions=[1, 2])
+    expected = np.load(VERSION_1 / f"sensors/{sensor}.npy")
+    for belief in (mapper.load_belief(VERSION_1 / f"sensors/{sensor}.safetensors"), believe(mapper, readings, poses)):
+        np.testing.assert_allclose(mapper.decode(belief).confidence, expected, atol=1e-3)
 
 
 def test_a_version_1_image_run_scores_as_it_did(cli, tmp_path):

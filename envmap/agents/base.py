@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from envmap.grid.data.walks import Policy, Walk, record_walks
-from envmap.grid.sensors.symbolic import faced
+from envmap.grid.sensors.patches import faced
 from envmap.grid.world.cells import ENDS_WALK
 from envmap.grid.world.layouts import Bank, Layout
 from envmap.grid.world.simulator import FORWARD, RIGHT, Batch, start_batch

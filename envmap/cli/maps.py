@@ -13,6 +13,7 @@ from envmap.config import (
     DEFAULT_ENV,
     DEFAULT_LEARNERS,
     EXPLORE_FOLDER,
+    INEXACT_SCHEDULE,
     KEYBOARD,
     MOST_MLP_CELLS,
     RENDERED_STEPS,
@@ -27,11 +28,22 @@ from envmap.config import (
 JOBS = "envmap.workflows.maps"
 
 WORLD = (o.ENV, o.ENV_ARGS)
+SENSOR = (
+    option(
+        "sensor",
+        str | None,
+        None,
+        "symbolic, pixels, noisy, camera or MODULE:CLASS. Default: the model's own, else symbolic.",
+        "NAME",
+    ),
+    option("sensor_args", str | None, None, "Arguments for the sensor, such as its noise.", "JSON"),
+)
 WALKERS = (o.SUPPORT, o.QUERY, o.ALLOW_PICKLE)
 MAZE_SEED = option("seed", int, 0, "Picks the test mazes.")
 AT_WORK = (
     o.MODEL,
     *WORLD,
+    *SENSOR,
     option("until_errors", float | None, None, "End a walk once the mapper expects fewer than X wrong cells.", "X"),
     o.ALLOW_PICKLE,
     o.OWN_LEARNER,
@@ -50,7 +62,12 @@ NETWORK = (
     o.LEARNING_RATE,
     option("split", SplitRule | None, None, "Keep test mazes apart by layout (default) or, as the paper, by seed."),
 )
-STEPS = option("steps", int | None, None, f"The mapper's training steps. Default: {Schedule.steps}.")
+STEPS = option(
+    "steps",
+    int | None,
+    None,
+    f"The mapper's training steps. Default: {Schedule.steps}, or {INEXACT_SCHEDULE.steps} with an inexact sensor.",
+)
 SCORING = (
     option("tasks", Path | None, None, "Score the tasks in this file.", "FILE"),
     option("episodes", int | None, None, f"How many tasks to score. Default: {EvalConfig.tasks}, or all of --tasks."),
@@ -91,6 +108,7 @@ EXPLORE = (
 COLLECT = (
     o.OUT,
     *WORLD,
+    *SENSOR,
     option("episodes", int | None, None, f"Resets, each walked by both agents. Default: {COLLECTED_EPISODES}."),
     *WALKERS,
     o.RUN_SEED,
@@ -101,6 +119,7 @@ TRAIN = (
     o.OUT,
     option("env", str | None, None, f"An id or PACKAGE:ID, or several with commas. Default: {DEFAULT_ENV}.", "IDS"),
     o.ENV_ARGS,
+    *SENSOR,
     option("data", Path | None, None, "Train on episodes stored by collect or minari import.", "DIR"),
     o.LEARNER,
     *NETWORK,
@@ -116,6 +135,7 @@ TRAIN = (
 COMPARE = (
     *o.comparing(DEFAULT_LEARNERS),
     *WORLD,
+    *SENSOR,
     option("steps", int | None, None, f"Training steps of every run. Default: {COMPARED_STEPS}."),
     *NETWORK,
     *SCORING,
@@ -125,6 +145,7 @@ COMPARE = (
 PIPELINE = (
     o.OUT,
     *WORLD,
+    *SENSOR,
     STEPS,
     option("agent_steps", int | None, None, "Each agent's env steps. Default: its role's recipe."),
     option("episodes", int | None, None, "How many test tasks to score."),
@@ -137,10 +158,12 @@ PIPELINE = (
 EVAL = (
     argument("model", str, "MODEL", "A shipped mapper, a run folder or a reference."),
     *WORLD,
+    *SENSOR,
     *SCORING,
     o.SCORED_SPLIT,
     o.SEED,
     option("walked", float, 1.0, "Score after this share of each support walk.", "SHARE"),
+    option("passes", int, 1, "Take each support walk so many times over."),
     option("against", str, "", "Also give paired differences from these, comma-separated.", "MODELS"),
     *WALKERS,
     o.OWN_LEARNER,

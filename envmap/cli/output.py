@@ -66,10 +66,12 @@ def catalogue_lines(catalogue: dict[str, Any]) -> Iterator[str]:
     return outline(
         {
             "mappers": {
-                name: f"{m['learner']} for {m['env'] or 'any env'}" for name, m in catalogue["mappers"].items()
+                name: f"{m['learner']} for {m['env'] or 'any env'}, {m['sensor']} sensor"
+                for name, m in catalogue["mappers"].items()
             },
             "agents": {name: f"{a['role']} for {a['env'] or 'any env'}" for name, a in catalogue["agents"].items()},
             "learners": {name: abilities(learner) for name, learner in catalogue["learners"].items()},
+            "sensors": catalogue["sensors"],
             "references": catalogue["references"],
         }
     )

@@ -142,6 +142,8 @@ class AppendedEncoder(Encoder):
         self.heads = nn.ModuleList(mlp(inputs, hidden, hidden, global_channels) for _ in range(1 + precisions))
 
     def forward(self, views: Views) -> Encoding:
-        features = torch.cat([self.backbone(views.patches), views.poses], dim=1)
+        features = torch.cat(
+            [self.backbone(views.patches if views.readings is None else views.readings), views.poses], dim=1
+        )
         outputs = torch.cat([head(features) for head in self.heads], dim=1)
         return self._encoding(outputs.new_zeros(0, len(self.heads)), outputs, views.placement.nowhere())

@@ -15,6 +15,7 @@ class Views:
     poses: Tensor  # float [views, pose features]
     placement: Placement
     current: Tensor | None = None  # which placed cells still count as local evidence, if not all
+    readings: Tensor | None = None  # [views, ...]: a sensor's own numbers, if `patches` only mark its footprint
 
     def __len__(self) -> int:
         return len(self.patches)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from envmap.core.encoders import Encoder, Encoding
-from envmap.core.placement import Parts, sum_rows
+from envmap.core.placement import Parts
 from envmap.core.tasks import Support, Task, Views
 
 
@@ -93,36 +93,3 @@ class LiveLearner(Learner):
 
     def infer(self, support: Support) -> Parts:
         return self.unroll(support).map(lambda states: states[:, -1])
-
-
-class PoolingLearner(LiveLearner):
-    """A live learner whose state is a sum over views, so that order does not matter and states merge."""
-
-    def evidence(self, encoding: Encoding) -> Parts:
-        """What each view adds to the state. By default its embedding and a count of 1."""
-        return encoding.mean.map(lambda mean: torch.cat([mean, torch.ones_like(mean[:, :1])], dim=1))
-
-    def state_channels(self) -> tuple[int, int]:
-        return self.encoder.local_channels + 1, self.encoder.global_channels + 1
-
-    def summary(self, state: Parts) -> Parts:
-        """By default the mean embedding, and 1 where any view contributed to it."""
-        return state.map(lambda total: total / total[..., -1:].detach().clamp(min=1))
-
-    def pool(self, views: Views, item: Tensor, items: int, revisits: Tensor | None = None) -> Parts:
-        """The states of `items` items that have seen only `views`, where view i belongs to `item[i]`."""
-        encoding = self.encoder(views)
-        local, global_ = self.evidence(encoding)
-        if revisits is not None:
-            global_ = global_ * ~revisits[:, None]
-        return Parts(encoding.placement.paint(local, item, items), sum_rows(global_, item, items))
-
-    def update(self, state: Parts, encoding: Encoding) -> Parts:
-        local, global_ = self.evidence(encoding)
-        return Parts(encoding.placement.paint_onto(state.local, local), state.global_ + global_)
-
-    def unroll(self, support: Support) -> Parts:
-        ways = support.ways
-        stages = support.stages
-        gains = self.pool(support.views, support.item * stages + support.stage, ways * stages, support.revisits)
-        return gains.map(lambda gain: gain.unflatten(0, (ways, stages)).cumsum(dim=1))

@@ -6,7 +6,7 @@ from torch.nn.functional import silu
 from envmap.core.encoders import Encoder
 from envmap.core.placement import Parts
 from envmap.core.tasks import Views
-from envmap.learners.base import PoolingLearner
+from envmap.learners.pooling import PoolingLearner
 
 LOCAL_HIDDEN = 8
 GLOBAL_HIDDEN = 128

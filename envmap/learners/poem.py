@@ -10,7 +10,8 @@ from envmap.core.encoders import Encoder, Encoding
 from envmap.core.gaussians import Gaussian, agreement, from_natural, log_predictive, natural
 from envmap.core.placement import Parts
 from envmap.core.tasks import Views
-from envmap.learners.base import Learner, PoolingLearner
+from envmap.learners.base import Learner
+from envmap.learners.pooling import PoolingLearner
 
 # Stands in for a flat prior, whose belief has no mean before the first view.
 _ALMOST_FLAT = 1e-8
@@ -28,6 +29,11 @@ class Poem(PoolingLearner):
     def evidence(self, encoding: Encoding) -> Parts:
         """Each expert's natural parameters."""
         return encoding.mean.map(lambda mean, precision: natural(Gaussian(mean, precision)), encoding.precision)
+
+    def mass(self, evidence: Tensor) -> Tensor:
+        """Each dimension's precision, for both of its natural parameters."""
+        precision, _ = evidence.chunk(2, dim=-1)
+        return torch.cat([precision, precision], dim=-1)
 
     def summary(self, state: Parts) -> Parts:
         """The belief's means, then its log-precisions."""

@@ -5,7 +5,7 @@ from torch import Tensor
 from envmap.core.encoders import Encoder
 from envmap.core.placement import Parts
 from envmap.core.tasks import Views
-from envmap.learners.base import PoolingLearner
+from envmap.learners.pooling import PoolingLearner
 from envmap.learners.prototypes import PrototypeScore
 
 

@@ -65,11 +65,6 @@ def find_learner(learner: LearnerName) -> type[Learner]:
     return found
 
 
-def is_importable(learner: type[Learner]) -> bool:
-    """Whether another process could find the class by its name."""
-    return learner.__module__ != "__main__" and "<locals>" not in learner.__qualname__
-
-
 def stored_learner(stored: str, given: LearnerName | None, folder: object) -> type[Learner]:
     """The class for the run in `folder`. Outside code is imported only if the user has `given` its name."""
     if given is None:

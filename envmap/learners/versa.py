@@ -11,7 +11,7 @@ from envmap.core.encoders import Encoder
 from envmap.core.layers import mlp
 from envmap.core.placement import Parts
 from envmap.core.tasks import Task, Views
-from envmap.learners.base import PoolingLearner
+from envmap.learners.pooling import PoolingLearner
 
 LOCAL_HIDDEN = 16
 GLOBAL_HIDDEN = 128

@@ -16,7 +16,9 @@ from envmap.agents.scripted.frontier import FinishingFrontier, FrontierAgent
 from envmap.agents.scripted.simple import Wandering
 from envmap.config import AgentConfig
 from envmap.core.seeding import rng_for
-from envmap.grid.data.walks import record_along, record_walks
+from envmap.grid.data.walks import record_walks
+from envmap.grid.evaluation.scoring import seen_and_unchanged, sight_along
+from envmap.grid.sensors.symbolic import Symbolic
 from envmap.grid.world.cells import kinds_of
 from envmap.grid.world.layouts import Bank, layouts_at
 from envmap.grid.world.paths import reachable_cells
@@ -64,8 +66,9 @@ def test_the_shipped_agents_meet_their_targets(cli):
 
 def test_memory_turns_with_the_agent_and_holds_only_what_was_seen():
     env = gym.make("MiniGrid-Empty-5x5-v0", agent_view_size=3)
-    view, one = env.reset(seed=0)[0]["image"], np.array([0])
-    inputs, _ = PolicyInputs(AgentConfig(window=3), 1, (5, 5), None).observe(one, view[None], np.array([[1, 1, 0]]))
+    view = env.reset(seed=0)[0]["image"]
+    batch = SimpleNamespace(world=SimpleNamespace(size=(5, 5)), views=view[None], poses=np.array([[1, 1, 0]]))
+    inputs, _ = PolicyInputs(AgentConfig(window=3), batch, None).observe(np.array([0]))
     cells = inputs[0, :36].reshape(3, 3, 4)
     free, wall = cells[..., 0].T.tolist(), cells[..., 1].T.tolist()
     # Facing east from the top-left corner: the wall is on the left, and nothing behind has been seen.
@@ -123,7 +126,7 @@ def test_frontier_opens_every_door_sees_every_floor_and_stops(env_id):
     world = World.named(env_id, {"max_steps": 400})
     layouts = layouts_at(world, range(6))
     walks = load_agent("frontier").walk(world, layouts, rng_for(0))
-    seen = record_along(walks, [len(walk.views) for walk in walks]).seen
+    seen = seen_and_unchanged(walks, sight_along(walks, Symbolic()))[0]
     for walk, cells in zip(walks, seen, strict=True):
         views, _, grids = stock_walk(env_id, walk.layout.seed, actions=walk.actions, max_steps=400)
         assert np.array_equal(views, walk.views) and not walk.truncated
@@ -138,7 +141,7 @@ def test_frontier_opens_every_door_sees_every_floor_and_stops(env_id):
 def test_explorers_never_read_the_true_grid(crossing, name):
     layouts = layouts_at(crossing, range(4))
     batch = start_batch(crossing, Bank.of(layouts))
-    policy = load_agent(name).start(SimpleNamespace(world=crossing, poses=batch.poses), rng_for(0))
+    policy = load_agent(name).start(SimpleNamespace(world=crossing, views=batch.views, poses=batch.poses), rng_for(0))
     assert min(len(walk.actions) for walk in record_walks(batch, layouts, policy)) > 5
 
 

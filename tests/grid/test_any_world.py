@@ -122,7 +122,7 @@ def test_a_mix_of_worlds_trains_one_mapper(cli):
 
 class Beacon(Ball):
     def encode(self):
-        return 11, 0, 0
+        return 40, 0, 0
 
 
 class Beacons(EmptyEnv):
@@ -131,11 +131,11 @@ class Beacons(EmptyEnv):
         self.grid.set(2, 1, Beacon())
 
 
-def test_a_custom_object_is_told_to_use_a_stock_code(general, cli, monkeypatch):
+def test_a_custom_object_is_told_which_codes_are_free(general, cli, monkeypatch):
     monkeypatch.setitem(gym.registry, "Beacons-v0", gym.envs.registration.EnvSpec("Beacons-v0", Beacons))
-    with pytest.raises(EnvmapError, match=r"\(11, 0, 0\).*encode"):
+    with pytest.raises(EnvmapError, match=r"\(40, 0, 0\).*11 to 18"):
         envmap.MapWrapper(gym.make("Beacons-v0"), general).reset()
-    assert "(11, 0, 0)" in cli.error("train", "--env", "Beacons-v0", "--out", "run")
+    assert "(40, 0, 0)" in cli.error("train", "--env", "Beacons-v0", "--out", "run")
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,8 @@ import envmap
 from envmap.agents.registry import load_agent
 from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import replay
-from envmap.grid.evaluation.scoring import seen_and_unchanged
+from envmap.grid.evaluation.scoring import seen_and_unchanged, sight_along
+from envmap.grid.sensors.symbolic import Symbolic
 from envmap.grid.world.layouts import layouts_at
 from envmap.grid.world.worlds import World
 
@@ -81,7 +82,7 @@ def test_moving_balls_are_shown_where_they_were_last_seen(paste):
 def test_a_cell_that_changed_out_of_sight_is_seen_but_not_unchanged():
     world = World.named(BALLS)
     (walk,) = replay(world, layouts_at(world, [0]), [[0, 0, 6, 6, 6]])  # turns its back on the room
-    (seen,), (unchanged,) = seen_and_unchanged([walk], np.array([6]))
+    (seen,), (unchanged,) = seen_and_unchanged([walk], sight_along([walk], Symbolic()).until(6))
     env, expected = gym.make(BALLS).unwrapped, np.zeros((8, 8), bool)
     env.reset(seed=0)
     for action in (None, *walk.actions):

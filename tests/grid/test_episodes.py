@@ -15,7 +15,6 @@ from envmap.config import CollectionConfig, EvalConfig
 from envmap.core.seeding import rng_for
 from envmap.grid.data.buffer import EpisodeBuffer
 from envmap.grid.data.shards import StoredEpisodes, shard_path
-from envmap.grid.sensors.evidence import EvidenceRule
 from envmap.grid.tasks.sampling import sample_task
 from envmap.grid.tasks.task_files import read_task_file
 from envmap.grid.world.layouts import layout_id
@@ -74,10 +73,8 @@ def test_the_buffer_is_bounded_and_depends_only_on_the_step():
 
 
 def test_dropping_repeats_changes_nothing_else_in_a_task(small_episodes):
-    inputs = untrained().inputs
-    (kept, grids), (dropped, same) = (
-        sample_task(small_episodes, SMALL_TASKS, inputs, EvidenceRule(d), rng_for(3)) for d in (False, True)
-    )
+    kept, grids = sample_task(small_episodes, SMALL_TASKS, untrained("gru"), rng_for(3))
+    dropped, same = sample_task(small_episodes, SMALL_TASKS, untrained("poem"), rng_for(3))
 
     def poses(support):
         return Counter(zip(support.item.tolist(), map(tuple, support.views.poses.tolist()), strict=True))

@@ -11,12 +11,15 @@ import envmap
 from envmap.agents.registry import load_agent
 from envmap.core.placement import Parts
 from envmap.core.seeding import rng_for
-from envmap.grid.data.walks import in_step, replay
+from envmap.grid.data.sensing import sense_walk
+from envmap.grid.data.walks import replay
 from envmap.grid.evaluation.methods import WHOLE_WALK
 from envmap.grid.mapping.belief import contents_of
 from envmap.grid.mapping.live import LiveMaps
 from envmap.grid.sensors.evidence import EvidenceRule
+from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.record import SeenRecord
+from envmap.grid.sensors.registry import sensor_name
 from envmap.grid.tasks.supports import whole_support
 from envmap.grid.world.cells import AGENT, EMPTY, WALL
 from envmap.grid.world.layouts import layouts_at
@@ -24,6 +27,7 @@ from envmap.grid.world.worlds import World
 from envmap.learners.base import LiveLearner
 from envmap.learners.registry import LEARNERS, name_of
 from examples.leaky import Leaky
+from examples.sonar import Sonar
 
 BALLS = "MiniGrid-Dynamic-Obstacles-8x8-v0"
 
@@ -54,18 +58,31 @@ def changing_walks(env_id, seed):
 @pytest.mark.parametrize("env_id", [DOOR_KEY, BALLS])
 @pytest.mark.parametrize("learner", LIVE, ids=name_of)
 def test_training_builds_the_whole_state_of_a_live_belief(learner, env_id, seed):
-    network = untrained(learner, env_id, **NETWORKS[seed]).eval()
-    walks = changing_walks(env_id, seed)
-    support = whole_support(walks, network.inputs, network.evidence_rule)
-    assert (support.revisits is not None) == network.learner.order_free
+    assert_training_equals_live(untrained(learner, env_id, **NETWORKS[seed]), changing_walks(env_id, seed))
+
+
+@pytest.mark.parametrize("sensor", ["pixels", "noisy", "camera", Sonar], ids=sensor_name)
+@pytest.mark.parametrize(("learner", "form"), [("poem", "mlp"), ("poem", "conv"), ("protonet", "mlp"), ("gru", "mlp")])
+def test_it_does_so_under_every_sensor(learner, form, sensor):
+    assert_training_equals_live(untrained(learner, DOOR_KEY, sensor=sensor, form=form), changing_walks(DOOR_KEY, 0))
+
+
+def assert_training_equals_live(network, walks):
+    network.eval()
+    support = whole_support(walks, network)
+    assert (support.revisits is not None) == (network.learner.order_free and network.sensor.exact)
     with torch.no_grad():
         trained = network.learner.infer(support)
 
     mapper = envmap.Mapper(network)
+    read = network.read_along(walks)
     in_place = LiveMaps(mapper, (8, 8), len(walks))
-    for going, views, poses in in_step(walks, 0, WHOLE_WALK):
-        in_place.observe(going, views, poses)
-    beliefs = [believe(mapper, w.views[:, None], w.poses[:, None], mapper.prior((8, 8), batch=1)) for w in walks]
+    for going, readings in read.in_step(0, WHOLE_WALK):
+        in_place.observe(going, readings)
+    beliefs = [
+        believe(mapper, sense_walk(mapper.sensor, w)[:, None], w.poses[:, None], mapper.prior((8, 8), batch=1))
+        for w in walks
+    ]
     one_by_one = Parts(*map(torch.cat, zip(*(contents_of(belief).known.state for belief in beliefs), strict=True)))
     torch.testing.assert_close(trained, one_by_one, rtol=1e-3, atol=1e-3)
     torch.testing.assert_close(trained, in_place.known.state, rtol=1e-3, atol=1e-3)
@@ -77,7 +94,9 @@ def test_the_rule_on_a_case_worked_by_hand():
     patches[:, 1, 2] = AGENT
     patches[:2, 1, 1] = WALL
     poses = np.tile((2, 2, 3), (3, 1))  # facing north
-    evidence = EvidenceRule(drops_repeats=True).weigh(SeenRecord.blank(1, (5, 5)), np.zeros(3, int), patches, poses)
+    evidence = EvidenceRule(drops_repeats=True).weigh(
+        SeenRecord.blank(1, (5, 5)), np.zeros(3, int), Readings(patches, poses)
+    )
     assert evidence.counts.tolist() == [True, False, True]
     assert evidence.whole.tolist() == [True, False, False]
     assert np.argwhere(evidence.outdated).tolist() == [[0, 2, 1]]

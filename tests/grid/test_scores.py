@@ -11,10 +11,14 @@ from scipy import stats
 import envmap
 from envmap.agents.pairs import AgentPair
 from envmap.config import EvalConfig
+from envmap.grid.data.sensing import WalkReadings, sense_walk
 from envmap.grid.evaluation.methods import WHOLE_WALK
 from envmap.grid.evaluation.references.bayes import Bayes
 from envmap.grid.evaluation.references.crossing import all_layouts
-from envmap.grid.world.cells import CODES, kinds_of
+from envmap.grid.evaluation.references.likelihoods import LogOdds, NoisyBayes
+from envmap.grid.sensors.readings import Readings
+from envmap.grid.sensors.symbolic import Noisy
+from envmap.grid.world.cells import CODES, EMPTY, WALL, kinds_of
 from envmap.grid.world.worlds import World
 from envmap.reports.calibration import bin_totals, pooled_calibration
 from envmap.reports.intervals import jackknife, mean_of
@@ -117,3 +121,47 @@ def test_the_shipped_mapper_lies_between_the_floor_and_the_ceiling():
 def test_the_references_reproduce_an_independent_implementation(name, expected):
     result = envmap.evaluate(name, tasks=REPLAY)
     assert {key: 100 * result[key]["mean"] for key in expected} == pytest.approx(expected, abs=1)
+
+
+def chance_of_a_noisy_reading(reading, view):
+    """From the protocol's words, over the cells that `reading` shows. `view` hides nothing."""
+    x, y = np.indices((7, 7))
+    flip = np.minimum(0.1 + 0.05 * np.hypot(x - 3, y - 6), 0.45)
+    flippable = np.isin(view[..., 0], (1, 2)) & np.isin(reading[..., 0], (1, 2))
+    same = (reading == view).all(axis=2)
+    chances = np.where(flippable, np.where(same, 1 - flip, flip), same)
+    chances[3, 6] = 1
+    return chances[reading[..., 0] > 0].prod()
+
+
+def test_noisy_bayes_equals_brute_force_over_stock_minigrid():
+    env_id = "MiniGrid-SimpleCrossingS9N1-v0"
+    world = World.named(env_id)
+    env = gym.make(env_id).unwrapped
+    env.see_through_walls = True
+    seeds = {stock_walk(env_id, seed, steps=0)[2].tobytes(): seed for seed in range(400)}.values()
+    (task,) = AgentPair.named(world, "shortest-path", "random").eval_tasks(EvalConfig(tasks=1, ways=3), "test")
+    maps = NoisyBayes(world, Noisy()).predict([task], [2], paste=False).maps[2]
+
+    for way, walk in enumerate(task.walks):
+        grids = []
+        weights = np.ones(len(seeds))
+        for n, seed in enumerate(seeds):
+            env.reset(seed=seed)
+            grids.append(env.grid.encode())
+            for reading, (x, y, direction) in zip(sense_walk(Noisy(), walk), walk.poses[:2].tolist(), strict=False):
+                env.agent_pos, env.agent_dir = (x, y), direction
+                weights[n] *= chance_of_a_noisy_reading(reading, env.gen_obs()["image"]) * (not env.grid.get(x, y))
+        as_drawn = (np.array(grids) == CODES[maps.kinds[way]]).all(axis=-1)
+        np.testing.assert_allclose(maps.confidence[way], np.average(as_drawn, 0, weights), atol=1e-3)
+
+
+def test_log_odds_on_paper(crossing):
+    """Two readings of a wall and one of nothing, a cell ahead, where each is wrong with chance 0.15."""
+    patches = np.zeros((3, 7, 7), np.uint8)
+    patches[:, 3, 5] = [WALL, EMPTY, WALL]
+    reference = LogOdds(crossing, Noisy())
+    walk = WalkReadings(Readings(patches, np.tile((1, 1, 0), (3, 1))), np.array([3]))
+    maps = reference.draw(reference.summarise(walk))
+    odds = reference.shares[WALL, 2, 1] / reference.shares[EMPTY, 2, 1] * 0.85 / 0.15
+    assert maps.kinds[0, 2, 1] == WALL and maps.confidence[0, 2, 1] == pytest.approx(odds / (1 + odds), abs=1e-3)

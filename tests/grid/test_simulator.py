@@ -11,13 +11,13 @@ from minigrid.wrappers import RGBImgPartialObsWrapper
 
 import envmap
 from envmap.core.seeding import rng_for
-from envmap.grid.sensors.symbolic import footprints
+from envmap.grid.sensors.patches import footprints
 from envmap.grid.world.cells import CODES, WALKABLE, kinds_of
 from envmap.grid.world.choosing import choose_world
 from envmap.grid.world.layouts import Bank, draw_layouts, layouts_at, split_note
 from envmap.grid.world.sight import look
 from envmap.grid.world.simulator import Simulator, StockBatch, start_batch
-from envmap.grid.world.tiles import draw_grid, draw_view
+from envmap.grid.world.tiles import draw_grid, draw_views
 from envmap.grid.world.worlds import World
 
 WORLDS = {
@@ -97,7 +97,7 @@ def test_tiles_equal_stock_pictures(env_id):
     env.reset(seed=0)
     for action in rng.integers(6, size=60):
         pixels = env.step(action)[0]["image"]
-        assert np.array_equal(draw_view(env.unwrapped.gen_obs()["image"]), pixels)
+        assert np.array_equal(draw_views(env.unwrapped.gen_obs()["image"][None])[0], pixels)
     whole = draw_grid(kinds_of(env.unwrapped.grid.encode()), 8, pose=envmap.pose_of(env))
     assert np.array_equal(whole, env.unwrapped.get_frame(highlight=False, tile_size=8))
 
@@ -117,7 +117,9 @@ def test_a_world_of_one_layout_says_so():
     assert "too few layouts" in split_note(world, "test")
 
 
-@pytest.mark.parametrize("code", [(11, 0, 0), (2, 6, 0), (2, 5, 1), (-1, 0, 0), (10, 0, 0), (255, 255, 255)])
+@pytest.mark.parametrize(
+    "code", [(19, 0, 0), (11, 0, 3), (2, 6, 0), (2, 5, 1), (-1, 0, 0), (10, 0, 0), (255, 255, 255)]
+)
 def test_unknown_codes_are_named(code):
     with pytest.raises(envmap.EnvmapError, match=str(code)[1:-1]):
         kinds_of(np.array([CODES[1], code]))

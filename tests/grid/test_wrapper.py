@@ -8,7 +8,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from helpers import CROSSING, believe, stock_walk
-from minigrid.wrappers import ImgObsWrapper, RGBImgObsWrapper, ViewSizeWrapper
+from minigrid.wrappers import ImgObsWrapper, RGBImgObsWrapper, RGBImgPartialObsWrapper, ViewSizeWrapper
 from PIL import Image
 from stable_baselines3.common.vec_env import DummyVecEnv
 
@@ -75,9 +75,44 @@ def test_a_notebook_shows_an_estimate_as_a_picture(mapper):
     assert (np.asarray(single) == (0, 255, 0)).all(axis=2).any()  # the goal
 
 
-def test_a_narrower_view_beneath_the_wrapper_is_not_ignored_in_silence(mapper):
-    with pytest.warns(UserWarning, match="not from ViewSizeWrapper's 3x3"):
-        envmap.MapWrapper(ViewSizeWrapper(gym.make(CROSSING), 3), mapper)
+class Blackout(gym.ObservationWrapper):
+    def observation(self, obs):
+        return obs | {"image": np.zeros_like(obs["image"])}
+
+
+def seen_after_a_turn(env):
+    env.reset(seed=0)
+    return env.step(1)[-1]["map"].seen.sum()
+
+
+@pytest.mark.parametrize(
+    ("wrap", "message", "most_seen"),
+    [(Blackout, "changes the view", 1), (lambda env: ViewSizeWrapper(env, 3), "3x3", 14)],
+)
+def test_a_changed_view_beneath_the_wrapper_is_warned_of_once_or_else_used(wrap, message, most_seen):
+    general = envmap.load("minigrid")
+    room = "MiniGrid-Empty-8x8-v0"
+    with pytest.warns(UserWarning, match=f"{message}.*view='observation'") as warned:
+        by_default = seen_after_a_turn(envmap.MapWrapper(wrap(gym.make(room)), general))
+    assert len(warned) == 1 and by_default == seen_after_a_turn(envmap.MapWrapper(gym.make(room), general))
+    assert seen_after_a_turn(envmap.MapWrapper(wrap(gym.make(room)), general, view="observation")) <= most_seen
+    assert most_seen < by_default
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_the_wrapper_reads_pixels_itself_as_it_would_be_given_them():
+    pixels = envmap.load("crossing-pixels")
+    own = envmap.MapWrapper(RGBImgPartialObsWrapper(gym.make(CROSSING)), pixels)
+    given = envmap.MapWrapper(RGBImgPartialObsWrapper(gym.make(CROSSING)), pixels, view="observation")
+    assert seen_after_a_turn(own) == seen_after_a_turn(given) > 3 and own.belief == given.belief
+
+
+def test_the_wrappers_noise_follows_the_seed():
+    env = envmap.MapWrapper(gym.make(CROSSING), envmap.load("crossing-noisy"))
+    seen_after_a_turn(env)
+    first = env.belief
+    seen_after_a_turn(env)
+    assert env.belief == first
 
 
 def test_the_wrappers_spec_goes_through_json_and_makes_the_same_env(mapper):

@@ -17,7 +17,7 @@ from envmap.core.seeding import rng_for
 from envmap.grid.evaluation.learned import LearnedMethod
 from envmap.grid.evaluation.methods import WHOLE_WALK
 from envmap.grid.evaluation.scoring import score
-from envmap.grid.sensors.symbolic import patches_of
+from envmap.grid.sensors.patches import patches_of
 from envmap.grid.tasks.sampling import sample_task
 from envmap.learners.base import LiveLearner
 from envmap.learners.poem import PaperPoem
@@ -35,7 +35,7 @@ def eval_tasks(small_agents):
 
 
 def task_for(network, episodes, seed=0, config=SMALL_TASKS):
-    return sample_task(episodes, config, network.inputs, network.evidence_rule, rng_for(seed))
+    return sample_task(episodes, config, network, rng_for(seed))
 
 
 @pytest.mark.parametrize("name", [name for name, learner in LEARNERS.items() if learner.meta_trained])

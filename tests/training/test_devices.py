@@ -65,7 +65,7 @@ def map_descent(episodes, device, **options):
     network.inputs = replace(network.inputs, device=device)
 
     def objective(step):
-        return network.losses(*sample_task(episodes, SMALL_TASKS, network.inputs, network.evidence_rule, rng_for(step)))
+        return network.losses(*sample_task(episodes, SMALL_TASKS, network, rng_for(step)))
 
     return Descent(network, objective, Schedule(), 0)
 

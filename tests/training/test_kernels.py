@@ -8,7 +8,7 @@ import made_up_images as made_up
 import pytest
 import torch
 import yaml
-from helpers import CPU, SMALL_TASKS, believe, image_job, stock_walk, untrained
+from helpers import CPU, SMALL_TASKS, believe, image_job, stock_readings, untrained
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -87,6 +87,7 @@ def assert_a_step_has_its_kernels(network, objective, monkeypatch):
     "options",
     [
         *({"learner": name} for name, learner in LEARNERS.items() if learner.meta_trained),
+        *({"sensor": name} for name in ("pixels", "noisy", "camera")),
         *({"form": "conv"}, {"census": True}, {"encoder": "appended"}, {"preset": "paper", "width": 4}),
     ],
     ids=str,
@@ -95,7 +96,7 @@ def test_a_map_training_step(options, small_episodes, monkeypatch):
     device = CPU if options.get("learner") == "gru" else META  # its packing reads the lengths
     network = untrained(**options).to(device)
     network.inputs = replace(network.inputs, device=device)
-    task = sample_task(small_episodes, SMALL_TASKS, network.inputs, network.evidence_rule, rng_for(0))
+    task = sample_task(small_episodes, SMALL_TASKS, network, rng_for(0))
     assert_a_step_has_its_kernels(network, lambda step: network.losses(*task), monkeypatch)
 
 
@@ -111,7 +112,7 @@ def test_an_image_training_step(options, tmp_path, monkeypatch):
 def test_a_live_update(name):
     mapper = envmap.load(name, "cpu")
     world = network_of(mapper).manifest.world
-    views, poses, _ = stock_walk(world.env_id, steps=8)
+    views, poses, _ = stock_readings(mapper.sensor, world.env_id, actions=[1, 2, 0, 2])
     with Missing() as seen:  # batches, since a single belief may leave torch
         beliefs = believe(mapper, views[:, None], poses[:, None], mapper.prior(world.size, batch=1))
         mapper.decode(beliefs), mapper.score(beliefs, views[:1], poses[:1])

@@ -4,10 +4,11 @@ import numpy as np
 
 from envmap.agents.memory import Memory
 from envmap.config import AgentConfig
-from envmap.grid.mapping.live import LiveMaps
+from envmap.grid.mapping.live import BatchMaps
 from envmap.grid.mapping.mapper import Mapper
 from envmap.grid.rl.features import belief_cells, feature_count, kind_features, window, with_agent
 from envmap.grid.world.cells import kinds_of
+from envmap.grid.world.simulator import Batch
 
 
 def input_size(config: AgentConfig, view_size: int) -> int:
@@ -20,10 +21,14 @@ def input_size(config: AgentConfig, view_size: int) -> int:
 class PolicyInputs:
     """A memory for each env, and with a `mapper` also a map."""
 
-    def __init__(self, config: AgentConfig, envs: int, size: tuple[int, int], mapper: Mapper | None) -> None:
+    def __init__(
+        self, config: AgentConfig, batch: Batch, mapper: Mapper | None, rng: np.random.Generator | None = None
+    ) -> None:
+        """`rng` is for the sensor's noise, as in `BatchMaps`."""
+        self.batch = batch
         self.config = config
-        self.memory = Memory(envs, size)
-        self.maps = LiveMaps(mapper, size, envs) if mapper else None
+        self.memory = Memory(len(batch.poses), batch.world.size)
+        self.maps = BatchMaps(mapper, batch, rng) if mapper else None
 
     def forget(self, envs: np.ndarray) -> None:
         """For envs that start a new episode."""
@@ -31,11 +36,13 @@ class PolicyInputs:
         if self.maps:
             self.maps.forget(envs)
 
-    def observe(self, envs: np.ndarray, views: np.ndarray, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Take in a view for each of `envs`. Returns their inputs, and the visits to each one's pose so far."""
+    def observe(self, envs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Take in what each of `envs` sees now. Returns their inputs, and the visits to each one's pose so far."""
+        views = self.batch.views[envs]
+        poses = self.batch.poses[envs]
         visits = self.memory.observe(envs, views, poses)
         if self.maps:
-            self.maps.observe(envs, views, poses)
+            self.maps.look(envs)
         cells = self._cells(envs, views, poses)
         held = self.memory.held[envs]
         return with_agent(cells, held, poses, self.memory.size, self.config.handles_objects), visits

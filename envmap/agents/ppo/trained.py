@@ -70,10 +70,10 @@ class TrainedAgent(Agent):
         self.check_fits(batch.world)
         explores = self.config.role == "explorer"
         envs = np.arange(len(batch.poses))
-        policy_inputs = PolicyInputs(self.config, len(envs), batch.world.size, self.mapper)
+        policy_inputs = PolicyInputs(self.config, batch, self.mapper)
 
         def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
-            inputs, visits = policy_inputs.observe(envs, views, poses)
+            inputs, visits = policy_inputs.observe(envs)
             with torch.no_grad():
                 logits = self.actor(torch.from_numpy(inputs)).numpy()
             sampled = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)

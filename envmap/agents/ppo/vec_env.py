@@ -12,12 +12,13 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 from envmap.agents.base import keep_walking
 from envmap.agents.ppo.inputs import PolicyInputs, input_size
 from envmap.agents.ppo.trained import action_count
+from envmap.arguments import JsonArgs
 from envmap.config import AgentConfig, AgentInput, Split, check_choice
 from envmap.core.seeding import rng_for
 from envmap.grid.mapping.estimate import Estimate
 from envmap.grid.mapping.mapper import Mapper, network_of
 from envmap.grid.rl.wrapper import check_options
-from envmap.grid.world.choosing import EnvArgs, EnvLike, choose_world
+from envmap.grid.world.choosing import EnvLike, choose_world
 from envmap.grid.world.layouts import Bank, draw_layouts
 from envmap.grid.world.simulator import Outcome, start_batch
 from envmap.grid.world.worlds import World
@@ -38,7 +39,7 @@ class PolicyVecEnv(VecEnv):
         self._rng = rng_for(config.seed, "resets")
         self._all = np.arange(config.envs)
         self._batch = start_batch(world, bank, np.zeros_like(self._all))
-        self._inputs = PolicyInputs(config, config.envs, world.size, mapper)
+        self._inputs = PolicyInputs(config, self._batch, mapper, rng_for(config.seed, "readings"))
         self._returns = np.zeros((config.envs, 2))  # of the task and of the bonus
         inputs = spaces.Box(0, 1, (input_size(config, world.view_size),), np.float32)
         super().__init__(config.envs, inputs, spaces.Discrete(actions))
@@ -56,7 +57,7 @@ class PolicyVecEnv(VecEnv):
         batch = self._batch
         entropies = self._entropies()
         outcome = self._judged(batch.step(self._actions))
-        observations, visits = self._inputs.observe(self._all, batch.views, batch.poses)
+        observations, visits = self._inputs.observe(self._all)
         bonus = 1 / visits if self._config.counts_visits else entropies - self._entropies()
         rewards = np.column_stack([outcome.rewards, self._config.bonus_weight * bonus])
         self._returns += rewards
@@ -89,7 +90,7 @@ class PolicyVecEnv(VecEnv):
         batch.reset(envs, self._rng.integers(len(batch.bank.grids), size=len(envs)))
         self._returns[envs] = 0
         self._inputs.forget(envs)
-        return self._inputs.observe(envs, batch.views[envs], batch.poses[envs])[0]
+        return self._inputs.observe(envs)[0]
 
     def close(self) -> None:
         """There is nothing to release."""
@@ -163,7 +164,7 @@ class MapVecEnv(PolicyVecEnv):
         split: Split = "train",
         layouts: int = 2048,
         seed: int = 0,
-        env_args: EnvArgs = None,
+        env_args: JsonArgs = None,
     ) -> None:
         world = choose_world(env, env_args)
         check_options(mapper, world, information_bonus, window)

@@ -1,20 +1,21 @@
-"""Agents that act on a mapper's belief. They see only views and poses."""
+"""Agents that act on a mapper's belief. They never see the true grid."""
 
 import math
 
 import numpy as np
 
 from envmap.agents.base import Agent
+from envmap.agents.memory import Memory
 from envmap.agents.scripted.frontier import choose_actions
 from envmap.agents.scripted.planning import PROPERTIES, best_move
 from envmap.config import PlannerConfig
 from envmap.errors import require
 from envmap.grid.data.walks import STOP, Policy
-from envmap.grid.mapping.live import LiveMaps
+from envmap.grid.mapping.live import BatchMaps, LiveMaps
 from envmap.grid.mapping.loading import load, shipped_mapper_for
 from envmap.grid.mapping.mapper import Mapper
 from envmap.grid.rl.features import expectations
-from envmap.grid.sensors.symbolic import carried, faced
+from envmap.grid.sensors.patches import faced
 from envmap.grid.world.cells import SHUT_DOOR
 from envmap.grid.world.simulator import FORWARD, TOGGLE, Batch
 
@@ -35,18 +36,19 @@ class InformationGain(Agent):
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
         world = batch.world
         actions = np.zeros(len(batch.poses), np.int64)
-        maps = LiveMaps(self.mapper or load(shipped_mapper_for(world), "cpu"), world.size, len(actions))
+        maps = BatchMaps(self.mapper or load(shipped_mapper_for(world), "cpu"), batch)
+        memory = Memory(len(actions), world.size)
 
         def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
             going = np.flatnonzero(actions != STOP)
             if not len(going):
                 return actions.copy()
-            maps.observe(going, views[going], poses[going])
+            maps.look(going)
+            memory.observe(going, views[going], poses[going])
             actions[going] = self._plan(maps, going, poses, world.view_size)
             actions[(actions == FORWARD) & SHUT_DOOR[faced(views)]] = TOGGLE
             idle = going[actions[going] == STOP]
-            held = carried(views[idle])[:, None, None]
-            actions[idle] = choose_actions(maps.record[idle].last_seen, poses[idle], held, rng)
+            actions[idle] = choose_actions(memory.known(idle), poses[idle], memory.held[idle, None, None], rng)
             return actions.copy()
 
         return act
@@ -72,10 +74,10 @@ class Stopping(Agent):
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
         follow = self.agent.start(batch, rng)
         envs = np.arange(len(batch.poses))
-        maps = LiveMaps(self.mapper, batch.world.size, len(envs))
+        maps = BatchMaps(self.mapper, batch)
 
         def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
-            maps.observe(envs, views, poses)
+            maps.look(envs)
             return np.where(maps.estimate.expected_errors < self.errors, STOP, follow(views, poses))
 
         return act

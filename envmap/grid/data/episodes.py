@@ -1,12 +1,15 @@
 """Stored episodes as users read them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import overload
 
 import numpy as np
 
+from envmap.grid.data.sensing import sense_walk
 from envmap.grid.data.walks import Walk, WalkPair
+from envmap.grid.sensors.base import Sensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,20 +25,35 @@ class Episode:
     terminated: bool
     truncated: bool
     query: "Episode | None"
+    _sense: Callable[[], np.ndarray]
+
+    @cached_property
+    def readings(self) -> np.ndarray:
+        """[steps + 1, ...]: what the folder's sensor reads at each pose."""
+        return self._sense()
 
     def __repr__(self) -> str:
         return f"Episode(seed={self.seed}, steps={len(self.actions)})"
 
 
-def _episode(walk: Walk, query: Episode | None = None) -> Episode:
+def _episode(walk: Walk, sensor: Sensor, query: Episode | None = None) -> Episode:
     arrays = (walk.views, walk.poses, walk.actions, walk.rewards)
-    return Episode(walk.layout.seed, walk.layout.grid, *arrays, walk.terminated, walk.truncated, query)
+    return Episode(
+        walk.layout.seed,
+        walk.layout.grid,
+        *arrays,
+        walk.terminated,
+        walk.truncated,
+        query,
+        partial(sense_walk, sensor, walk),
+    )
 
 
 class EpisodeReader(Sequence[Episode]):
     """A folder's episodes, by number."""
 
-    def __init__(self, pairs: Sequence[WalkPair]) -> None:
+    def __init__(self, pairs: Sequence[WalkPair], sensor: Sensor) -> None:
+        self._sensor = sensor
         self._pairs = pairs
 
     def __len__(self) -> int:
@@ -49,4 +67,4 @@ class EpisodeReader(Sequence[Episode]):
         if isinstance(index, slice):
             return [self[number] for number in range(len(self))[index]]
         pair = self._pairs[index]
-        return _episode(pair.support, _episode(pair.query))
+        return _episode(pair.support, self._sensor, _episode(pair.query, self._sensor))

@@ -1,7 +1,7 @@
 """Episodes on disk: a manifest, and shards that are memory-mapped."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from envmap import storage
-from envmap.config import check_count
+from envmap.config import DEFAULT_SENSOR, check_count
 from envmap.errors import EnvmapError
 from envmap.grid.data.walks import Walk, WalkPair
 from envmap.grid.world.cells import kinds_of
@@ -33,6 +33,8 @@ class EpisodeManifest:
     support: str  # the agents that walked
     query: str
     episodes_per_shard: int = 256
+    sensor: str = DEFAULT_SENSOR  # the one to read them with, unless another is asked for
+    sensor_args: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_count("episodes", self.episodes)

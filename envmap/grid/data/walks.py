@@ -7,11 +7,9 @@ from itertools import zip_longest
 
 import numpy as np
 
-from envmap.grid.sensors.record import SeenRecord
-from envmap.grid.sensors.symbolic import patches_of
 from envmap.grid.world.cells import CODES
 from envmap.grid.world.layouts import Bank, Layout
-from envmap.grid.world.simulator import Batch, start_batch
+from envmap.grid.world.simulator import DONE, Batch, start_batch
 from envmap.grid.world.worlds import World
 
 Policy = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -62,6 +60,22 @@ class Walk:
         taken |= {name: getattr(self, name)[:steps] for name in ("actions", "rewards")}
         changes = self.changes[self.changes[:, 0] <= steps]
         return replace(self, **taken, changes=changes, terminated=False, truncated=False)
+
+    def repeated(self, passes: int) -> "Walk":
+        """Walked `passes` times over. Between passes, a step that does nothing puts all back as it was."""
+        if passes == 1:
+            return self
+        x, y = np.nonzero((self.grid_at(len(self.actions)) != self.layout.grid).any(axis=2))
+        one_pass = np.concatenate([np.column_stack([np.zeros_like(x), x, y, self.layout.grid[x, y]]), self.changes])
+        later = [one_pass + np.array([number * len(self.views), 0, 0, 0, 0, 0]) for number in range(1, passes)]
+        return replace(
+            self,
+            views=np.concatenate([self.views] * passes),
+            poses=np.concatenate([self.poses] * passes),
+            actions=np.tile(np.append(self.actions, np.uint8(DONE)), passes)[:-1],
+            rewards=np.tile(np.append(self.rewards, np.float32(0)), passes)[:-1],
+            changes=np.concatenate([self.changes, *later]).astype(np.int32),
+        )
 
     @cached_property
     def pose_numbers(self) -> np.ndarray:
@@ -134,28 +148,3 @@ def replay(world: World, layouts: Sequence[Layout], scripts: Sequence[Sequence[i
     lengths = np.array([len(script) for script in scripts])
     steps = map(np.array, zip_longest(*scripts, fillvalue=0))
     return record_walks(start_batch(world, Bank.of(layouts)), layouts, lambda views, poses: next(steps), lengths)
-
-
-def first_views(walks: Sequence[Walk], views: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The (items, patches, poses) of the first `views[i]` views of each walk i, walk after walk."""
-    taken = list(zip(walks, views, strict=True))
-    patches = patches_of(np.concatenate([walk.views[:count] for walk, count in taken]))
-    poses = np.concatenate([walk.poses[:count] for walk, count in taken])
-    return np.repeat(np.arange(len(walks)), views), patches, poses
-
-
-def record_along(walks: Sequence[Walk], views: np.ndarray) -> SeenRecord:
-    """What was seen in the first `views[i]` views of each walk i."""
-    record = SeenRecord.blank(len(walks), walks[0].layout.size)
-    record.write(*first_views(walks, views))
-    return record
-
-
-def in_step(walks: Sequence[Walk], first: int, end: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """For each view number from `first` up to `end`: the walks that last so long, and their views and poses."""
-    lengths = np.array([len(walk.poses) for walk in walks])
-    for number in range(first, min(end, lengths.max())):
-        going = np.flatnonzero(lengths > number)
-        views = np.stack([walks[n].views[number] for n in going.tolist()])
-        poses = np.stack([walks[n].poses[number] for n in going.tolist()])
-        yield going, views, poses

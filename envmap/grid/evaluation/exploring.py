@@ -5,9 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from envmap.grid.data.walks import Walk, in_step
+from envmap.grid.data.walks import Walk
 from envmap.grid.mapping.live import LiveMaps
-from envmap.grid.mapping.mapper import Mapper
+from envmap.grid.mapping.mapper import Mapper, network_of
 from envmap.reports.scores import Scores
 
 
@@ -43,8 +43,8 @@ def error_curves(mapper: Mapper, walks: list[Walk], budget: int) -> dict[str, np
     grids = [walk.grids() for walk in walks]
     maps = LiveMaps(mapper, walks[0].layout.size, len(walks))
     wrong, expected = np.zeros((2, len(walks), budget + 1))
-    for step, (going, views, poses) in enumerate(in_step(walks, 0, budget + 1)):
-        maps.observe(going, views, poses)
+    for step, (going, readings) in enumerate(network_of(mapper).read_along(walks).in_step(0, budget + 1)):
+        maps.observe(going, readings)
         truth[going] = [next(grids[n]) for n in going]
         wrong[:, step] = (maps.estimate.grid != truth).any(axis=-1).sum(axis=(1, 2))
         expected[:, step] = maps.estimate.expected_errors

@@ -7,13 +7,13 @@ import torch
 
 from envmap.core.placement import Parts
 from envmap.core.tasks import Views
-from envmap.grid.data.walks import Walk, in_step
+from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Predictions, walks_of
 from envmap.grid.mapping.estimate import estimate_of
 from envmap.grid.mapping.fusion import Knowledge, update_in_place
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.model.runner import Runner
-from envmap.grid.sensors.symbolic import patches_of
+from envmap.grid.sensors.readings import Readings
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.tasks.supports import whole_support
 from envmap.grid.world.cells import kinds_of
@@ -24,6 +24,7 @@ class LearnedMethod:
 
     def __init__(self, network: MapNetwork) -> None:
         self.network = network
+        self.sensor = network.sensor
 
     @torch.no_grad()
     def predict(self, tasks: Sequence[EvalTask], horizons: Sequence[int], paste: bool) -> Predictions:
@@ -39,22 +40,24 @@ class LearnedMethod:
 
     def queries(self, task: EvalTask) -> Views:
         """The task's queries as the encoder takes them."""
-        return self.network.inputs.sized(task.walks[0].layout.size).views(patches_of(task.views), task.poses)
+        inputs = self.network.inputs.sized(task.walks[0].layout.size)
+        return inputs.views(Readings.of(inputs.sensor, task.sense_queries(self.sensor), task.poses))
 
     def infer(self, task: EvalTask) -> object:
         """The posterior from all support views at once, as in training."""
-        return self.network.learner.infer(whole_support(task.walks, self.network.inputs, self.network.evidence_rule))
+        return self.network.learner.infer(whole_support(task.walks, self.network))
 
     def _map_along(self, walks: list[Walk], horizons: Sequence[int], paste: bool) -> tuple[Parts, dict[int, Maps]]:
         runner = Runner(self.network)
         size = walks[0].layout.size
         known = Knowledge.prior(self.network, len(walks), size)
+        read = self.network.read_along(walks)
         maps = {}
         for first, horizon in pairwise(sorted({0, *horizons, WHOLE_WALK})):
-            for going, views, poses in in_step(walks, first, horizon):
-                update_in_place(runner, known, going, views, poses)
+            for going, readings in read.in_step(first, horizon):
+                update_in_place(runner, known, going, readings)
             if horizon in horizons:
                 probabilities = runner.probabilities(known.state, size)
-                estimate = estimate_of(probabilities, self.network.palette, known.record.cells, paste)
+                estimate = estimate_of(probabilities, self.network.palette, known.record, paste)
                 maps[horizon] = Maps(kinds_of(estimate.grid), estimate.confidence)
         return known.state, maps

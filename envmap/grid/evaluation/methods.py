@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from envmap.grid.data.walks import Walk
+from envmap.grid.sensors.base import Sensor
 from envmap.grid.tasks.eval_tasks import EvalTask
 
 WHOLE_WALK = 2**30  # a horizon that no walk reaches
@@ -30,6 +31,8 @@ class Predictions:
 class Method(Protocol):
     """A trained learner or a reference."""
 
+    sensor: Sensor  # that makes its readings
+
     def predict(self, tasks: Sequence[EvalTask], horizons: Sequence[int], paste: bool) -> Predictions:
         """Score the queries after the whole walks, and draw the maps after each horizon's number of views."""
 
@@ -37,8 +40,3 @@ class Method(Protocol):
 def walks_of(tasks: Sequence[EvalTask]) -> list[Walk]:
     """The support walks of all tasks, in order."""
     return [walk for task in tasks for walk in task.walks]
-
-
-def views_by(walks: Sequence[Walk], horizon: int) -> np.ndarray:
-    """How many views each walk has given by `horizon`. One that has ended keeps its last map."""
-    return np.minimum([len(walk.poses) for walk in walks], horizon)

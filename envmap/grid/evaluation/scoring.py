@@ -6,9 +6,15 @@ from itertools import groupby, islice
 
 import numpy as np
 
-from envmap.grid.data.walks import Walk, first_views
-from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Method, views_by, walks_of
-from envmap.grid.sensors.symbolic import footprints
+from envmap.grid.data.sensing import WalkReadings, truth_along
+from envmap.grid.data.walks import Walk
+from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Method, walks_of
+from envmap.grid.sensors.base import Sensor
+from envmap.grid.sensors.camera import Camera
+from envmap.grid.sensors.patches import footprints
+from envmap.grid.sensors.pixels import Pixels
+from envmap.grid.sensors.readings import Readings, patches_inside
+from envmap.grid.sensors.symbolic import Symbolic
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.world.cells import kinds_of
 from envmap.progress import progress
@@ -17,7 +23,16 @@ from envmap.reports.intervals import Metric
 from envmap.reports.scores import Scores, share_right
 
 TASKS_PER_BATCH = 20
-RATES = ("recognition", "cell_accuracy", "seen_accuracy", "unchanged_accuracy", "unseen_accuracy", "exact_maps")
+READINGS_PER_BATCH = 60_000  # about; pictures of long walks would fill the memory
+RATES = (
+    "recognition",
+    "cell_accuracy",
+    "seen_accuracy",
+    "unchanged_accuracy",
+    "unseen_accuracy",
+    "exact_maps",
+    "wrong_cells",
+)
 # The horizons at which calibration is reported, with the metric's name.
 CALIBRATIONS = {WHOLE_WALK: "calibration_error", 1: "calibration_error_1_view", 5: "calibration_error_5_views"}
 
@@ -53,8 +68,9 @@ def score(
         for batch in _batches(tasks):
             predictions = method.predict(batch, horizons, paste)
             rows["recognition"] += map(_recognition, predictions.scores, batch)
+            sight = sight_along(walks_of(batch), method.sensor)
             for horizon, maps in predictions.maps.items():
-                for task in _map_scores(batch, maps, horizon):
+                for task in _map_scores(batch, maps, sight.until(horizon)):
                     for name, value in task.items():
                         rows[f"{name}@{horizon}"].append(value)
             report(len(rows["recognition"]), "")
@@ -68,31 +84,39 @@ def _recognition(logits: np.ndarray, task: EvalTask) -> float:
 
 def _batches(tasks: Sequence[EvalTask]) -> Iterator[list[EvalTask]]:
     for _, alike in groupby(tasks, lambda task: (task.walks[0].layout.size, task.views.shape[1])):
-        while batch := list(islice(alike, TASKS_PER_BATCH)):
-            yield batch
+        for first in alike:
+            room = READINGS_PER_BATCH // sum(len(walk.poses) for walk in first.walks)
+            yield [first, *islice(alike, int(np.clip(room, 1, TASKS_PER_BATCH)) - 1)]  # noqa: B031
 
 
-def seen_and_unchanged(walks: list[Walk], views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Both [walks, x, y]: the cells in the first `views[i]` views of walk i, and those unchanged since their last."""
+def sight_along(walks: list[Walk], sensor: Sensor) -> WalkReadings:
+    """Patches of the cells that the sensor truly reaches: its footprint, but for a camera less what walls hide."""
+    if not isinstance(sensor, Camera):
+        return WalkReadings.of(walks, Symbolic() if isinstance(sensor, Symbolic | Pixels) else sensor)
+    truth = truth_along(walks, [slice(None)] * len(walks))
+    readings = Readings(patches_inside(sensor.in_sight(truth)), truth.poses)
+    return WalkReadings(readings, np.array([len(walk.poses) for walk in walks]))
+
+
+def seen_and_unchanged(walks: list[Walk], sight: WalkReadings) -> tuple[np.ndarray, np.ndarray]:
+    """Both [walks, x, y]: the cells that were in `sight`, and those of them that have not changed since."""
     size = walks[0].layout.size
-    item, patches, poses = first_views(walks, views)
-    latest = np.full((len(walks), size[0] * size[1] + 1), -1)
-    number = np.arange(len(item)) - (views.cumsum() - views)[item]
-    np.maximum.at(latest, (item[:, None], footprints(patches, poses, size)), number[:, None])
-    seen_at = latest[:, :-1].reshape(-1, *size)
+    covered = footprints(sight.readings.patches, sight.readings.poses, size)
+    reading, place = np.nonzero(covered < size[0] * size[1])
+    seen_at = np.full((len(walks), size[0] * size[1]), -1)
+    np.maximum.at(seen_at, (sight.items[reading], covered[reading, place]), sight.numbers[reading])
     changed_at = np.zeros((len(walks), *size), int)
     for n, walk in enumerate(walks):
-        view, x, y = walk.changes[walk.changes[:, 0] < views[n], :3].T
+        view, x, y = walk.changes[walk.changes[:, 0] < sight.lengths[n], :3].T
         np.maximum.at(changed_at[n], (x, y), view)
-    return seen_at >= 0, seen_at >= changed_at
+    return seen_at.reshape(-1, *size) >= 0, seen_at.reshape(-1, *size) >= changed_at
 
 
-def _map_scores(tasks: Sequence[EvalTask], maps: Maps, horizon: int) -> list[dict[str, float | np.ndarray]]:
+def _map_scores(tasks: Sequence[EvalTask], maps: Maps, sight: WalkReadings) -> list[dict[str, float | np.ndarray]]:
     walks = walks_of(tasks)
-    views = views_by(walks, horizon)
-    truth = kinds_of(np.stack([walk.grid_at(count - 1) for walk, count in zip(walks, views, strict=True)]))
+    truth = kinds_of(np.stack([walk.grid_at(count - 1) for walk, count in zip(walks, sight.lengths, strict=True)]))
     ends = np.cumsum([len(task.walks) for task in tasks])[:-1]
-    by_task = (np.split(a, ends) for a in (maps.kinds == truth, *seen_and_unchanged(walks, views), maps.confidence))
+    by_task = (np.split(a, ends) for a in (maps.kinds == truth, *seen_and_unchanged(walks, sight), maps.confidence))
     return [
         {
             "cell_accuracy": right.mean(),
@@ -100,6 +124,7 @@ def _map_scores(tasks: Sequence[EvalTask], maps: Maps, horizon: int) -> list[dic
             "unchanged_accuracy": right[unchanged].mean(),
             "unseen_accuracy": right[~seen].mean() if not seen.all() else np.nan,
             "exact_maps": right.all(axis=(1, 2)).mean(),
+            "wrong_cells": (~right).sum(axis=(1, 2)).mean(),
             "bins": bin_totals(confidence[~seen], right[~seen]),
         }
         for right, seen, unchanged, confidence in zip(*by_task, strict=True)

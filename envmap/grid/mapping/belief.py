@@ -14,7 +14,7 @@ from envmap.arguments import checked
 from envmap.core.placement import Parts
 from envmap.errors import EnvmapError, require
 from envmap.grid.mapping.fusion import Knowledge
-from envmap.grid.sensors.record import NOTHING_HIDDEN, SeenRecord
+from envmap.grid.sensors.record import NOTHING_HIDDEN
 from envmap.grid.world.cells import AGENT, CODES, UNSEEN, kinds_of
 from envmap.grid.world.envs import is_view_size
 
@@ -32,8 +32,8 @@ class BeliefContents(NamedTuple):
         return {
             "local": state.local.cpu().numpy(),
             "global": state.global_.cpu().numpy(),
+            **vars(record),
             "cells": CODES[record.cells],
-            "sights": record.sights,
         }
 
 
@@ -82,8 +82,8 @@ def contents_of(belief: Belief) -> BeliefContents:
     return belief._contents  # noqa: SLF001
 
 
-def read_belief(path: Path, mapper: str, prior: Callable[[tuple[int, int]], Belief], view_size: int | None) -> Belief:
-    """The belief in `path`, which must come from the mapper with this fingerprint, `prior(size)` and view size."""
+def read_belief(path: Path, mapper: str, prior: Callable[[tuple[int, int]], Belief], window: int | None) -> Belief:
+    """The belief in `path`, which must come from the mapper with this fingerprint, `prior(size)` and side of window."""
     arrays, header = storage.read_tensors(path, "belief")
     require(header.get("mapper") == mapper, f"{path} was made by another mapper. Open it with that one.")
     batched = header.get("batched") is True
@@ -98,7 +98,7 @@ def read_belief(path: Path, mapper: str, prior: Callable[[tuple[int, int]], Beli
     if not (np.isfinite(arrays["local"]).all() and np.isfinite(arrays["global"]).all()):
         raise storage.damaged(path, "its numbers are not finite")
     sides = {sight % NOTHING_HIDDEN for sight in np.unique(arrays["sights"]).tolist() if sight}
-    if not all(is_view_size(side) and view_size in (None, side) for side in sides):
+    if not all(is_view_size(side) and window in (None, side) for side in sides):
         raise storage.damaged(path, "impossible view sizes")
 
     stood = (arrays["cells"] == CODES[AGENT]).all(axis=-1)
@@ -109,4 +109,5 @@ def read_belief(path: Path, mapper: str, prior: Callable[[tuple[int, int]], Beli
     cells[stood] = AGENT
     device = like.known.state.global_.device
     state = Parts(*(torch.from_numpy(arrays[name]).to(device) for name in ("local", "global")))
-    return Belief(BeliefContents(Knowledge(state, SeenRecord(cells, arrays["sights"])), batched, mapper))
+    record = type(like.known.record)(**{name: arrays[name] for name in vars(like.known.record)} | {"cells": cells})
+    return Belief(BeliefContents(Knowledge(state, record), batched, mapper))

@@ -1,14 +1,24 @@
-"""Checking the sizes, views and poses that users pass in."""
+"""Checking the sizes, readings and poses that users pass in."""
 
 from typing import Any
 
 import numpy as np
 import torch
 
+from envmap import storage
+from envmap.bundled import shipped
+from envmap.config import GENERAL_MAPPER
 from envmap.errors import EnvmapError, require
-from envmap.grid.sensors.symbolic import patches_of
+from envmap.grid.model.manifest import MapperManifest
+from envmap.grid.model.network import MapNetwork
+from envmap.grid.sensors.readings import Readings
+from envmap.grid.sensors.registry import example_readings, stored_sensor
+from envmap.grid.sensors.symbolic import Symbolic
+from envmap.grid.sensors.truth import example_truth
+from envmap.grid.world.cells import WALL
 from envmap.grid.world.envs import is_view_size
 from envmap.grid.world.worlds import check_grid_size
+from envmap.training.runs import manifest_path
 
 _ANY_SIZE = "The minigrid mapper takes any size."
 
@@ -58,16 +68,44 @@ def checked_size(size: Any, own: tuple[int, int] | None) -> tuple[int, int]:
     return width, height
 
 
-def checked_views(
-    views: Any, poses: Any, leading: tuple[int, ...], size: tuple[int, int], own_side: int | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Views and poses with `leading` axes, as flat patches [n, side, side] and poses [n, 3]."""
-    views = whole_numbers(views, "view")
+def checked_readings(
+    network: MapNetwork, views: Any, poses: Any, leading: tuple[int, ...], size: tuple[int, int]
+) -> Readings:
+    """What the user passed, with `leading` axes, as flat readings."""
+    example = network.example_reading
+    if isinstance(views, dict):
+        raise EnvmapError("The view is a dict. Pass obs['image'] and envmap.pose_of(env).")
+    views = as_array(views, "view")
+    shape = example.shape if network.manifest.view_size else (*[_side_of(views.shape)] * 2, 3)
+    if views.shape != (*leading, *shape):
+        expected = ", ".join(str(length or "odd side") for length in (*leading, *shape))
+        raise EnvmapError(
+            f"This mapper's {network.manifest.config.sensor} sensor expects {example.dtype} readings of shape "
+            f"({expected}), not {views.shape}. {_advice(network, views.shape, shape)}"
+        )
+    if views.dtype != example.dtype or example.dtype.kind == "f":
+        views = _as_sensed(views, network)
+    poses = _checked_poses(poses, leading, size)
+    return Readings.of(network.inputs.sensor, views.reshape(len(poses), *views.shape[len(leading) :]), poses)
+
+
+def _as_sensed(views: np.ndarray, network: MapNetwork) -> np.ndarray:
+    """In the type of the sensor's own readings, if that loses nothing."""
+    dtype = network.example_reading.dtype
+    if isinstance(network.inputs.sensor, Symbolic):
+        return whole_numbers(views, "view")
+    fits = views.dtype.kind in "biuf" and np.isfinite(views).all()
+    if not (fits and (dtype.kind == "f" or np.array_equal(views, views.astype(dtype)))):
+        numbers = "finite numbers" if dtype.kind == "f" else f"{dtype} whole numbers, with no scaling"
+        raise EnvmapError(
+            f"This mapper's {network.manifest.config.sensor} sensor expects {numbers}, not these of {views.dtype}. "
+            "Pass the reading as the sensor gives it."
+        )
+    return views.astype(dtype, copy=False)
+
+
+def _checked_poses(poses: Any, leading: tuple[int, ...], size: tuple[int, int]) -> np.ndarray:
     poses = whole_numbers(poses, "pose")
-    side = own_side or _side_of(views.shape)
-    if views.shape != (*leading, side, side, 3):
-        expected = ", ".join(map(str, (*leading, *[own_side or "odd side"] * 2, 3)))
-        raise EnvmapError(f"Expected views of shape ({expected}), not {views.shape}. {_advice(views.shape, side)}")
     if poses.shape != (*leading, 3):
         raise EnvmapError(f"Expected poses of shape {(*leading, 3)}, not {poses.shape}. A pose is (x, y, direction).")
     poses = poses.reshape(-1, 3).astype(np.int64)
@@ -77,19 +115,38 @@ def checked_views(
                 f"Pose {x, y, direction} is outside the {size[0]}x{size[1]} grid or its direction is not 0 to 3. "
                 "Use envmap.pose_of(env), in an env of the belief's size."
             )
-    return patches_of(views.reshape(-1, *views.shape[-3:])), poses
+    return poses
 
 
 def _side_of(shape: tuple[int, ...]) -> int | None:
     """None unless this is the shape of symbolic views."""
+    is_square = len(shape) >= 3 and shape[-3:] == (shape[-2], shape[-2], 3)
+    return shape[-2] if is_square and is_view_size(shape[-2]) else None
+
+
+def _advice(network: MapNetwork, given: tuple[int, ...], expected: tuple[int | None, ...]) -> str:
+    if given[-len(expected) :] == expected:
+        return "A batch of n beliefs takes n views; a single belief takes one."
+    takes_codes = isinstance(network.inputs.sensor, Symbolic)
+    if takes_codes and _side_of(given):
+        return f"It is for view size {expected[0]}. {_ANY_SIZE}"
+    own = (
+        "Pass the symbolic obs['image'], not an RGB picture or the whole grid."
+        if takes_codes
+        else "mapper.sensor.read(env) gives one."
+    )
+    takers = [name for name, shape in _shipped_shapes().items() if given[-len(shape) :] == shape]
+    taker = takers[0] if takers else GENERAL_MAPPER if _side_of(given) else None
     return (
-        shape[-2] if len(shape) >= 3 and shape[-3:] == (shape[-2], shape[-2], 3) and is_view_size(shape[-2]) else None
+        f"{own} The shipped mapper {taker} takes that shape." if taker else f"{own} No shipped mapper takes that shape."
     )
 
 
-def _advice(shape: tuple[int, ...], side: int | None) -> str:
-    if _side_of(shape) is None:
-        return "Pass the symbolic obs['image'], not an RGB picture or the whole grid."
-    if _side_of(shape) == side:
-        return "A batch of n beliefs takes n views; a single belief takes one."
-    return f"This mapper is for view size {side}. {_ANY_SIZE}"
+def _shipped_shapes() -> dict[str, tuple[int, ...]]:
+    """Of each shipped mapper's readings."""
+    shapes = {}
+    for name, folder in shipped("mapper").items():
+        manifest = storage.read_record(manifest_path(folder, "mapper"), "mapper", MapperManifest)
+        sensor = stored_sensor(manifest.config.sensor, manifest.config.sensor_args, None, folder)
+        shapes[name] = example_readings(sensor, example_truth(np.array([WALL]), manifest.world.view_size)).shape[1:]
+    return shapes

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from envmap.grid.sensors.record import SeenRecord
 from envmap.grid.world.cells import AGENT, CODES, EMPTY, UNSEEN
 from envmap.grid.world.kernels import compiled
 
@@ -21,7 +22,7 @@ class Estimate:
     confidence: np.ndarray
     """float32 [x, y]: the probability that the cell is as `grid` says."""
     seen: np.ndarray
-    """bool [x, y]."""
+    """bool [x, y]: whether the cell was in some reading's footprint."""
     entropy: np.ndarray
     """float32 [x, y], in nats."""
 
@@ -46,9 +47,13 @@ class Estimate:
         return png_bytes(stack([estimate_picture(*each) for each in shown]))
 
 
-def estimate_of(probabilities: np.ndarray, palette: np.ndarray, cells: np.ndarray, paste: bool) -> Estimate:
-    """From the decoder's `probabilities` [items, palette, cells], and the `cells` [..., x, y] of their records."""
-    grid, confidence, entropy = _likeliest(probabilities, palette, cells.reshape(len(probabilities), -1), paste, CODES)
+def estimate_of(
+    probabilities: np.ndarray, palette: np.ndarray, record: SeenRecord, paste: bool, batched: bool = True
+) -> Estimate:
+    """From the decoder's `probabilities` [items, palette, cells]. A single item loses its axis unless `batched`."""
+    cells = record.cells if batched else record.cells[0]
+    flat = cells.reshape(len(probabilities), -1)
+    grid, confidence, entropy = _likeliest(probabilities, palette, flat, paste and record.pastes, CODES)
     shape = cells.shape
     return Estimate(grid.reshape(*shape, 3), confidence.reshape(shape), cells != UNSEEN, entropy.reshape(shape))
 

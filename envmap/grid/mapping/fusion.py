@@ -1,5 +1,6 @@
 """Putting evidence into a learner's state."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,10 @@ from envmap.errors import EnvmapError
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.model.runner import Runner
 from envmap.grid.sensors.evidence import Evidence
+from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.record import SeenRecord
-from envmap.grid.sensors.symbolic import patches_of
 from envmap.grid.world.cells import UNSEEN
-from envmap.learners.base import PoolingLearner
+from envmap.learners.pooling import PoolingLearner
 
 
 class Knowledge(NamedTuple):
@@ -27,7 +28,7 @@ class Knowledge(NamedTuple):
     def prior(network: MapNetwork, items: int, size: tuple[int, int]) -> "Knowledge":
         """Before any view."""
         learner, _ = network.live_parts()
-        return Knowledge(learner.prior(items, size[0] * size[1]), SeenRecord.blank(items, size))
+        return Knowledge(learner.prior(items, size[0] * size[1]), network.inputs.blank_record(items, size))
 
     @property
     def items(self) -> int:
@@ -45,45 +46,40 @@ class Knowledge(NamedTuple):
             part[torch.from_numpy(items).to(part.device)] = 0
 
 
-def updated(runner: Runner, known: Knowledge, patches: np.ndarray, poses: np.ndarray) -> Knowledge:
+def updated(runner: Runner, known: Knowledge, readings: Readings) -> Knowledge:
     """What is known after one more view for each item."""
     record = known.record.copy()
-    evidence = runner.network.evidence_rule.weigh(record, np.arange(len(poses)), patches, poses)
-    return Knowledge(_absorb(runner, known.state, patches, poses, evidence, record.size), record)
+    evidence = runner.network.evidence_rule.weigh(record, np.arange(len(readings)), readings)
+    return Knowledge(_absorb(runner, known.state, readings, evidence, record.size), record)
 
 
-def update_in_place(
-    runner: Runner, known: Knowledge, items: np.ndarray, views: np.ndarray, poses: np.ndarray
-) -> np.ndarray:
+def update_in_place(runner: Runner, known: Knowledge, items: np.ndarray, readings: Readings) -> np.ndarray:
     """Take in a view for each of `items`. Returns those whose view was evidence; the others cost nothing."""
-    patches = patches_of(views)
-    evidence = runner.network.evidence_rule.weigh(known.record, items, patches, poses)
+    evidence = runner.network.evidence_rule.weigh(known.record, items, readings)
     counts = evidence.counts
     items = items[counts]
     if len(items):
         index = runner.network.inputs.tensor(items)
         before = known.state.map(lambda part: part[index])
-        after = _absorb(runner, before, patches[counts], poses[counts], evidence.of(counts, items), known.record.size)
+        after = _absorb(runner, before, readings[counts], evidence.of(counts, items), known.record.size)
         for whole, part in zip(known.state, after, strict=True):
             whole[index] = part
     return items
 
 
-def _absorb(
-    runner: Runner, state: Parts, patches: np.ndarray, poses: np.ndarray, evidence: Evidence, size: tuple[int, int]
-) -> Parts:
+def _absorb(runner: Runner, state: Parts, readings: Readings, evidence: Evidence, size: tuple[int, int]) -> Parts:
     network = runner.network
     if evidence.outdated is not None:
-        state = state._replace(
-            local=_where_cell(network, evidence.outdated, torch.zeros_like(state.local), state.local)
-        )
+        current = _where_cell(network, evidence.outdated, torch.zeros_like(state.local), state.local)
+        state = state._replace(local=current)
     if evidence.whole.all():
-        return runner.advance(state, patches, poses, size)
+        return runner.advance(state, readings, size)
     if not evidence.counts.any():
         return state
 
     counted = evidence.whole[:, None, None] if evidence.cells is None else evidence.cells
-    after = runner.advance(state, np.where(counted, patches, np.uint8(UNSEEN)), poses, size)
+    patches = np.where(counted, readings.patches, np.uint8(UNSEEN))
+    after = runner.advance(state, replace(readings, patches=patches), size)
     whole = network.inputs.tensor(evidence.whole)[:, None]
     return after._replace(global_=torch.where(whole, after.global_, state.global_))
 
@@ -99,13 +95,13 @@ def merged(network: MapNetwork, known: Knowledge, other: Knowledge) -> Knowledge
     state = known.state
     record = known.record.merged(other.record)
     if not network.evidence_rule.drops_repeats:
-        return Knowledge(state.map(torch.add, other.state), record)
+        return Knowledge(learner.joined(state, other.state), record)
 
     # Adding the two states would count shared poses twice, so the other's further views are redrawn.
     further_poses, overruled = network.evidence_rule.weigh_merge(known.record, other.record)
     inputs = network.inputs.sized(record.size)
-    for items, patches, poses in other.record.redraw(further_poses):
-        state = state.map(torch.add, learner.pool(inputs.views(patches, poses), inputs.tensor(items), known.items))
+    for items, readings in other.record.redraw(further_poses):
+        state = learner.joined(state, learner.pool(inputs.views(readings), inputs.tensor(items), known.items))
     return Knowledge(state._replace(local=_where_cell(network, overruled, other.state.local, state.local)), record)
 
 

@@ -4,10 +4,14 @@ from dataclasses import fields
 
 import numpy as np
 
+from envmap.core.seeding import rng_for
 from envmap.grid.mapping.estimate import Estimate, estimate_of
 from envmap.grid.mapping.fusion import Knowledge, update_in_place
 from envmap.grid.mapping.mapper import Mapper, network_of
 from envmap.grid.model.runner import Runner
+from envmap.grid.sensors.readings import Readings, reading_rng
+from envmap.grid.sensors.truth import truth_in_batch
+from envmap.grid.world.simulator import Batch
 
 
 class LiveMaps:
@@ -21,23 +25,48 @@ class LiveMaps:
         self.known = Knowledge.prior(network, envs, size)
         self.record = self.known.record
         self.probabilities = np.zeros((envs, len(self.palette), size[0] * size[1]), np.float32)
-        self.estimate = estimate_of(self.probabilities, self.palette, self.record.cells, paste=True)
+        self.estimate = estimate_of(self.probabilities, self.palette, self.record, paste=True)
 
     def forget(self, envs: np.ndarray) -> None:
         """For envs that start a new episode."""
         self.known.forget(envs)
 
-    def observe(self, envs: np.ndarray, views: np.ndarray, poses: np.ndarray) -> None:
-        """Take in a view for each of `envs`."""
-        envs = update_in_place(self.runner, self.known, envs, views, poses)
+    def observe(self, envs: np.ndarray, readings: Readings) -> None:
+        """Take in a reading for each of `envs`."""
+        envs = update_in_place(self.runner, self.known, envs, readings)
         if not len(envs):
             return
         state, record = self.known.take(envs)
         self.probabilities[envs] = probabilities = self.runner.probabilities(state, self.size)
-        redrawn = estimate_of(probabilities, self.palette, record.cells, paste=True)
+        redrawn = estimate_of(probabilities, self.palette, record, paste=True)
         for array in fields(Estimate):
             getattr(self.estimate, array.name)[envs] = getattr(redrawn, array.name)
 
     def entropies(self, envs: np.ndarray) -> np.ndarray:
         """[envs]: the sum over cells, in nats."""
         return self.estimate.entropy[envs].sum(axis=(1, 2), dtype=np.float64)
+
+
+class BatchMaps(LiveMaps):
+    """Reads the mapper's sensor in a batch of envs.
+
+    With an `rng`, all noise comes from that. Otherwise the batch must be fresh, and each env's noise is that of
+    `sense_walk`, so that an agent acts on the map that is later scored and drawn.
+    """
+
+    def __init__(self, mapper: Mapper, batch: Batch, rng: np.random.Generator | None = None) -> None:
+        super().__init__(mapper, batch.world.size, len(batch.poses))
+        self.batch = batch
+        self.network = network_of(mapper)
+        self.shared_rng = rng or rng_for("exact")
+        apart = rng is None and not self.network.sensor.exact
+        self.rngs = [reading_rng(seed) for seed in batch.bank.seeds] if apart else None
+
+    def look(self, envs: np.ndarray) -> None:
+        """Take in what each of `envs` reads now."""
+        network = self.network
+        if self.rngs is None:
+            self.observe(envs, network.read(truth_in_batch(self.batch, envs), self.shared_rng))
+            return
+        raw = [network.sensor.sense(truth_in_batch(self.batch, np.array([n])), self.rngs[n]) for n in envs.tolist()]
+        self.observe(envs, Readings.of(network.inputs.sensor, np.concatenate(raw), self.batch.poses[envs]))

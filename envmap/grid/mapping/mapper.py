@@ -1,4 +1,4 @@
-"""The mapper: views and poses in, beliefs and maps out."""
+"""The mapper: readings and poses in, beliefs and maps out."""
 
 from functools import cached_property
 from pathlib import Path
@@ -12,11 +12,12 @@ from envmap.config import MOST_BELIEF_CELLS, check_count
 from envmap.errors import EnvmapError, refusing_what_the_system_does, require
 from envmap.grid.mapping import fusion
 from envmap.grid.mapping.belief import Belief, BeliefContents, contents_of, read_belief
-from envmap.grid.mapping.checks import as_array, checked_size, checked_views, whole_numbers
+from envmap.grid.mapping.checks import as_array, checked_readings, checked_size, whole_numbers
 from envmap.grid.mapping.estimate import Estimate, estimate_of
 from envmap.grid.mapping.fusion import Knowledge
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.model.runner import Runner, single_runner
+from envmap.grid.sensors.base import Sensor
 from envmap.storage import PathLike
 from envmap.training.weights import fingerprint
 
@@ -35,8 +36,13 @@ class Mapper:
 
     @property
     def view_size(self) -> int | None:
-        """The side of the views that it takes, or None if it takes any."""
-        return None if self._network.architecture.any_size else self._network.manifest.world.view_size
+        """The `agent_view_size` of the envs that it maps, or None if it takes any."""
+        return self._network.manifest.view_size
+
+    @property
+    def sensor(self) -> Sensor:
+        """The sensor whose readings it takes."""
+        return self._network.sensor
 
     def __repr__(self) -> str:
         manifest = self._network.manifest
@@ -51,17 +57,16 @@ class Mapper:
             return self._belief(Knowledge.prior(self._network, int(items), size), batch is not None)
 
     def update(self, belief: Belief, view: Any, pose: Any) -> Belief:
-        """The belief after `view`, the symbolic `obs["image"]`, seen from `pose`, (x, y, direction)."""
+        """The belief after `view`, a reading of its sensor such as `obs["image"]`, at `pose`, (x, y, direction)."""
         known, batch = self._open(belief)
-        patches, poses = checked_views(view, pose, batch, known.record.size, self.view_size)
-        return self._belief(fusion.updated(self._runners[bool(batch)], known, patches, poses), batch)
+        readings = checked_readings(self._network, view, pose, batch, known.record.size)
+        return self._belief(fusion.updated(self._runners[bool(batch)], known, readings), batch)
 
     def decode(self, belief: Belief, paste: bool = True) -> Estimate:
-        """The likeliest kind of each cell. Seen cells are as last seen, unless `paste` is False."""
+        """The likeliest kind of each cell. Exact symbolic views are pasted over it, unless `paste` is False."""
         known, batch = self._open(belief)
         probabilities = self._runners[bool(batch)].probabilities(known.state, known.record.size)
-        cells = known.record.cells if batch else known.record.cells[0]
-        return estimate_of(probabilities, self._network.palette, cells, paste)
+        return estimate_of(probabilities, self._network.palette, known.record, paste, bool(batch))
 
     @torch.inference_mode()
     def merge(self, belief: Belief, other: Belief) -> Belief:
@@ -84,14 +89,14 @@ class Mapper:
         known, batch = self._open(belief)
         poses = whole_numbers(poses, "pose")
         leading = (*batch, *poses.shape[len(batch) : -1][:1])
-        patches, poses = checked_views(views, poses, leading, known.record.size, self.view_size)
-        if not len(poses):
+        readings = checked_readings(self._network, views, poses, leading, known.record.size)
+        if not len(readings):
             return np.zeros(leading, np.float32)
         learner, _ = self._network.live_parts()
         inputs = self._network.inputs.sized(known.record.size)
         scores = [
-            learner.score(known.take(np.array([item])).state, inputs.views(patches[own], poses[own]))
-            for item, own in enumerate(np.split(np.arange(len(poses)), known.items))
+            learner.score(known.take(np.array([item])).state, inputs.views(readings[own]))
+            for item, own in enumerate(np.split(np.arange(len(readings)), known.items))
         ]
         return torch.cat(scores).cpu().numpy().reshape(leading or 1)
 
@@ -111,7 +116,7 @@ class Mapper:
     @checked
     def load_belief(self, path: PathLike) -> Belief:
         """A belief that `Belief.save` wrote with this mapper."""
-        return read_belief(Path(path), self._fingerprint, self.prior, self.view_size)
+        return read_belief(Path(path), self._fingerprint, self.prior, self.view_size and self._network.inputs.window)
 
     @cached_property
     def _fingerprint(self) -> str:

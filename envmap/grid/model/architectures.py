@@ -1,22 +1,23 @@
 """The four networks that `encoder`, `form` and `preset` choose among. The choice is made here alone."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from envmap.config import NetworkConfig
 from envmap.core.encoders import AppendedEncoder, CanvasMlp, Encoder, PatchConv, PlacedEncoder
 from envmap.errors import require
-from envmap.grid.model.conv_decoder import ConvDecoder
+from envmap.grid.model.conv_decoder import ConvDecoder, FusingDecoder
 from envmap.grid.model.decoders import Decoder, GlobalDecoder, LineDecoder, PaperDecoder
 from envmap.grid.model.inputs import Inputs, PositionCode
-from envmap.grid.model.stems import CellStem, KindStem, PixelBackbone, SymbolBackbone
-from envmap.grid.world.worlds import World
+from envmap.grid.model.stems import CellStem, PixelBackbone, PlacedCellStem, SymbolBackbone
+from envmap.grid.sensors.pixels import Pixels
+from envmap.grid.sensors.symbolic import Symbolic
 from envmap.learners.base import Learner
 from envmap.learners.registry import CONV_VARIANTS, PAPER_VARIANTS
 
 PAPER_HEAD_WIDTH = 128
 
-EncoderBuilder = Callable[[NetworkConfig, World, Inputs, bool], Encoder]
+EncoderBuilder = Callable[[NetworkConfig, Inputs, bool], Encoder]
 """The last argument says whether the learner needs precisions."""
 
 
@@ -34,29 +35,35 @@ class Architecture:
     exportable: bool = False  # whether the tests compare its ONNX export with torch
 
 
-def _placed_mlp(config: NetworkConfig, world: World, inputs: Inputs, precisions: bool) -> Encoder:
+def _placed_mlp(config: NetworkConfig, inputs: Inputs, precisions: bool) -> Encoder:
     local, global_ = config.local_channels, config.global_channels
-    stem = CellStem((1 + precisions) * local, config.cell_features, inputs.cells, world.view_size)
+    stem = PlacedCellStem((1 + precisions) * local, config.cell_features, inputs)
     global_net = CanvasMlp(inputs.cells, config.cell_features, inputs.pose_features, config.width, global_, precisions)
     return PlacedEncoder(stem, global_net, local, global_, precisions)
 
 
-def _placed_conv(config: NetworkConfig, world: World, inputs: Inputs, precisions: bool) -> Encoder:
+def _placed_conv(config: NetworkConfig, inputs: Inputs, precisions: bool) -> Encoder:
     local, global_ = config.local_channels, config.global_channels
-    stem = KindStem((1 + precisions) * local, config.cell_features)
+    stem = CellStem((1 + precisions) * local, config.cell_features, inputs)
     global_net = PatchConv(config.cell_features, inputs.pose_features, config.width, global_, precisions)
     return PlacedEncoder(stem, global_net, local, global_, precisions)
 
 
-def _appended(config: NetworkConfig, world: World, inputs: Inputs, precisions: bool) -> Encoder:
-    backbone = SymbolBackbone(world.view_size, max(1, config.width // 8))
+def _appended(config: NetworkConfig, inputs: Inputs, precisions: bool) -> Encoder:
+    require(
+        isinstance(inputs.sensor, Symbolic),
+        "--encoder appended reads codes. For pixels use --preset paper, or else placed.",
+    )
+    backbone = SymbolBackbone(inputs, max(1, config.width // 8))
     features = backbone.features + inputs.pose_features
     return AppendedEncoder(backbone, features, config.width, config.appended_channels, precisions)
 
 
-def _paper(config: NetworkConfig, world: World, inputs: Inputs, precisions: bool) -> Encoder:
-    require(world.view_size >= 5, "--preset paper pools five times and needs a view size of 5 or more.")
-    backbone = PixelBackbone(world.view_size, config.width)
+def _paper(config: NetworkConfig, inputs: Inputs, precisions: bool) -> Encoder:
+    require(
+        isinstance(inputs.sensor, Symbolic | Pixels), "--preset paper reads MiniGrid's RGB view. Use --sensor pixels."
+    )
+    backbone = PixelBackbone(inputs, config.width)
     features = backbone.features + inputs.pose_features
     return AppendedEncoder(backbone, features, PAPER_HEAD_WIDTH, config.appended_channels, precisions)
 
@@ -67,10 +74,12 @@ APPENDED = Architecture(_appended, GlobalDecoder, "one-hot")
 PAPER = Architecture(_paper, PaperDecoder, "raw", PAPER_VARIANTS, counts_repeats=True, decoder_comes_after=True)
 
 
-def architecture_of(config: NetworkConfig) -> Architecture:
-    """The config has already refused any other mix of the three."""
+def architecture_of(config: NetworkConfig, exact: bool = True) -> Architecture:
+    """The config has already refused any other mix of the three. `exact` is the sensor's."""
     if config.preset == "paper":
         return PAPER
     if config.encoder == "appended":
         return APPENDED
-    return PLACED_CONV if config.form == "conv" else PLACED_MLP
+    placed = PLACED_CONV if config.form == "conv" else PLACED_MLP
+    require(exact or not config.census, "--census needs an exact sensor. Leave it out.")
+    return placed if exact else replace(placed, decoder=FusingDecoder)

@@ -91,3 +91,12 @@ class ConvDecoder(Decoder):
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return super().loss(outputs.transpose(1, 2).flatten(0, 1), targets.flatten())  # as they lie in memory
+
+
+class FusingDecoder(ConvDecoder):
+    """For inexact sensors: a covered cell may have been misread, so it too hears from the conv net."""
+
+    def forward(self, summary: Parts, covered: Tensor) -> Tensor:
+        direct, features = (self.per_cell(summary.local.flatten(0, 1)) * covered.reshape(-1, 1)).chunk(2, dim=1)
+        hidden = direct + self._guessed(features, summary.global_, covered.shape)
+        return self.to_palette(hidden).unflatten(0, (len(covered), -1)).transpose(1, 2)

@@ -1,6 +1,7 @@
-"""MiniGrid's views and poses as the core's `Views`."""
+"""Readings and poses as the core's `Views`."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -9,20 +10,43 @@ import torch
 from envmap.core.devices import upload
 from envmap.core.placement import Placement
 from envmap.core.tasks import Views
-from envmap.grid.sensors.symbolic import footprints
+from envmap.grid.sensors.base import Sensor
+from envmap.grid.sensors.patches import footprints
+from envmap.grid.sensors.readings import Readings
+from envmap.grid.sensors.record import SeenRecord
+from envmap.grid.sensors.sensor_records import blank_record
+from envmap.grid.world.cells import STAND_IN
 from envmap.grid.world.kernels import compiled
 
 PositionCode = Literal["one-hot", "share", "raw"]
 """How the network is given x and y. `share` is of the grid's sides."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Inputs:
     """Makes network inputs for one grid size on one device."""
 
     size: tuple[int, int]
     device: torch.device
     position: PositionCode
+    sensor: Sensor  # the one that the network was trained with
+    example: Readings  # of that sensor's
+    kinds: np.ndarray  # those that the network knows: all of MiniGrid's, then any of the user's own
+
+    @cached_property
+    def kind_rows(self) -> np.ndarray:
+        """By kind: its place in `kinds`, or its stand-in's."""
+        rows = STAND_IN.astype(np.int64)
+        rows[self.kinds] = np.arange(len(self.kinds))
+        return rows
+
+    @property
+    def window(self) -> int:
+        """The side of a reading's window of cells, in the world that it was trained in."""
+        return self.example.patches.shape[1]
+
+    def blank_record(self, items: int, size: tuple[int, int]) -> SeenRecord:
+        return blank_record(self.sensor, self.example, items, size)
 
     @property
     def pose_features(self) -> int:
@@ -41,12 +65,13 @@ class Inputs:
         """On the network's device."""
         return upload(array, self.device)
 
-    def views(self, patches: np.ndarray, poses: np.ndarray, current: np.ndarray | None = None) -> Views:
-        """`current`, shaped as `patches`, marks the cells that still count as local evidence."""
-        arrays = self.arrays(patches, poses)
+    def views(self, readings: Readings, current: np.ndarray | None = None) -> Views:
+        """`current`, shaped as the patches, marks the cells that still count as local evidence."""
+        arrays = self.arrays(readings.patches, readings.poses)
         kinds, features, view, source, cell = map(self.tensor, arrays)
         counted = None if current is None else self.tensor(np.flatnonzero(current.ravel()[arrays[3]]))
-        return Views(kinds, features, Placement(view, source, cell, len(poses), self.cells), counted)
+        values = None if readings.values is None else self.tensor(_as_torch_takes(readings.values))
+        return Views(kinds, features, Placement(view, source, cell, len(readings), self.cells), counted, values)
 
     def arrays(self, patches: np.ndarray, poses: np.ndarray) -> tuple[np.ndarray, ...]:
         """The patches and poses of `Views`, then the view, source and cell of their `Placement`."""
@@ -55,7 +80,12 @@ class Inputs:
         else:
             places = poses[:, :2] / (self.size if self.position == "share" else 1)
             features = np.column_stack([places, np.eye(4)[poses[:, 2]]]).astype(np.float32)
-        return patches.astype(np.int64), features, *_placed(footprints(patches, poses, self.size), self.cells)
+        return self.kind_rows[patches], features, *_placed(footprints(patches, poses, self.size), self.cells)
+
+
+def _as_torch_takes(values: np.ndarray) -> np.ndarray:
+    """Bytes stay bytes. Not every device has the other types."""
+    return np.require(values, np.uint8 if values.dtype == np.uint8 else np.float32, "W")
 
 
 @compiled

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from envmap.config import TrainConfig
+from envmap.config import DEFAULT_SENSOR, TrainConfig
 from envmap.errors import require
 from envmap.grid.model.architectures import Architecture, architecture_of
 from envmap.grid.world.cells import CODES, kinds_of
@@ -22,7 +22,7 @@ class MapperManifest:
     query: str
     data: str | None = None  # the episode folder, if walks did not stream in
     more_worlds: list[World] = field(default_factory=list)  # that took turns with `world` in training
-    code: dict[str, str] = field(default_factory=dict)  # digests of the user's own learner, env and agents
+    code: dict[str, str] = field(default_factory=dict)  # digests of the user's own learner, sensor, env and agents
 
     def __post_init__(self) -> None:
         require(0 < len(self.palette) <= len(CODES), f"The palette must hold 1 to {len(CODES)} kinds of cell.")
@@ -45,18 +45,21 @@ class MapperManifest:
     def architecture(self) -> Architecture:
         return architecture_of(self.config.network)
 
+    @property
+    def view_size(self) -> int | None:
+        """None if it takes any. A sensor's own layers fit one."""
+        return None if self.architecture.any_size and self.config.sensor == DEFAULT_SENSOR else self.world.view_size
+
     def check_fits(self, world: World) -> None:
         """Fail unless this mapper can map `world`."""
-        if self.architecture.any_size:
-            return
         own = self.world
         remedy = f"Use the minigrid mapper, or make one: envmap train --env {world.env_id}."
         require(
-            world.size == own.size,
+            self.architecture.any_size or world.size == own.size,
             f"This mapper is for {own.size[0]}x{own.size[1]} grids, "
             f"but {world.env_id} is {world.size[0]}x{world.size[1]}. {remedy}",
         )
         require(
-            world.view_size == own.view_size,
+            self.view_size in (None, world.view_size),
             f"This mapper is for view size {own.view_size}, but the env has {world.view_size}. {remedy}",
         )

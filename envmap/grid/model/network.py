@@ -1,20 +1,32 @@
 """A learner with its encoder and decoder, built to a manifest."""
 
+import copy
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from envmap.core.fading import Fading
 from envmap.core.limits import SizeLimit
 from envmap.core.placement import Parts
 from envmap.core.seeding import borrowed_generators, seed_torch
 from envmap.core.tasks import Task
 from envmap.errors import EnvmapError, require
+from envmap.grid.data.sensing import WalkReadings
+from envmap.grid.data.walks import Walk
+from envmap.grid.model.architectures import architecture_of
 from envmap.grid.model.decoders import NOT_IN_PALETTE, Decoder
 from envmap.grid.model.inputs import Inputs
 from envmap.grid.model.manifest import MapperManifest
+from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.evidence import EvidenceRule
-from envmap.grid.world.cells import CODES, IS_DOOR, PORTABLE, kinds_of
-from envmap.learners.base import Learner, LiveLearner, PoolingLearner
+from envmap.grid.sensors.readings import Readings
+from envmap.grid.sensors.registry import example_readings, stored_sensor
+from envmap.grid.sensors.truth import Truth, example_truth
+from envmap.grid.world.cells import CODES, IS_DOOR, IS_OWN, PORTABLE, kinds_of
+from envmap.learners.base import Learner, LiveLearner
+from envmap.learners.pooling import PoolingLearner
 
 MOST_REPEATS = 64.0
 MOST_WEIGHTS = 100_000_000
@@ -26,33 +38,66 @@ class MapNetwork(nn.Module):
     palette_position: Tensor
     source = ""  # the name or folder that it was opened by
 
-    def __init__(self, manifest: MapperManifest, learner_class: type[Learner], device: torch.device) -> None:
+    def __init__(
+        self, manifest: MapperManifest, learner_class: type[Learner], device: torch.device, sensor: Sensor | None = None
+    ) -> None:
+        """`sensor` must be the manifest's. One of envmap's own need not be given."""
         super().__init__()
+        config = manifest.config
         self.manifest = manifest
-        self.architecture = architecture = manifest.architecture
-        self.inputs = Inputs(manifest.world.size, device, architecture.position)
+        self.sensor = sensor = sensor or stored_sensor(config.sensor, config.sensor_args, None, "This mapper")
+        self.architecture = architecture = architecture_of(config.network, sensor.exact)
         self.palette = kinds_of(np.array(manifest.palette).reshape(-1, 3))
         position = np.full(len(CODES), NOT_IN_PALETTE)
         position[self.palette] = np.arange(len(self.palette))
         self.register_buffer("palette_position", torch.from_numpy(position), persistent=False)
+
+        truth = example_truth(self.palette, manifest.world.view_size)
+        examples = example_readings(sensor, truth)
+        self.example_reading = examples[0].copy()
+        kinds = np.flatnonzero(~IS_OWN | (position != NOT_IN_PALETTE))
+        example = Readings.of(sensor, examples, truth.poses)
+        self.inputs = Inputs(manifest.world.size, device, architecture.position, sensor, example, kinds)
 
         learner_class = architecture.learner_variants.get(learner_class, learner_class)
         too_large = EnvmapError(
             f"This network would have over {MOST_WEIGHTS:,} weights. Use --form conv, or less --width."
         )
         with borrowed_generators(), SizeLimit(MOST_WEIGHTS, too_large):
-            seed_torch(torch.device("cpu"), manifest.config.seed, "weights")
-            precisions = learner_class.uses_precisions
-            encoder = architecture.encoder(manifest.config.network, manifest.world, self.inputs, precisions)
-            self.learner = learner_class(encoder)
+            seed_torch(torch.device("cpu"), config.seed, "weights")
+            self.learner = learner_class(
+                architecture.encoder(config.network, self.inputs, learner_class.uses_precisions)
+            )
+            if isinstance(self.learner, PoolingLearner) and not (sensor.exact or architecture.counts_repeats):
+                self.learner.fading = Fading()
             self.decoder = self._build_decoder()
-        self.evidence_rule = EvidenceRule(drops_repeats=self.learner.order_free and not architecture.counts_repeats)
+        self.evidence_rule = EvidenceRule(sensor.exact and self.learner.order_free and not architecture.counts_repeats)
         self.to(device)
+
+    def reading_with(self, sensor: Sensor) -> "MapNetwork":
+        """The same weights, fed by another sensor whose readings have the same shape."""
+        theirs = example_readings(sensor, example_truth(self.palette, self.manifest.world.view_size))[0]
+        require(
+            (theirs.shape, theirs.dtype) == (self.example_reading.shape, self.example_reading.dtype),
+            f"This mapper's sensor gives {self.example_reading.dtype} readings of shape {self.example_reading.shape}, "
+            f"but that one gives {theirs.dtype} of shape {theirs.shape}. Train a mapper with it.",
+        )
+        other = copy.copy(self)
+        other.sensor = sensor
+        return other
+
+    def read_along(self, walks: Sequence[Walk]) -> WalkReadings:
+        """What its sensor reads along these walks."""
+        return WalkReadings.of(walks, self.sensor, read_as=self.inputs.sensor)
+
+    def read(self, truth: Truth, rng: np.random.Generator) -> Readings:
+        """What its sensor reads there."""
+        return Readings.of(self.inputs.sensor, self.sensor.sense(truth, rng), truth.poses)
 
     def _build_decoder(self) -> Decoder | None:
         if not isinstance(self.learner, LiveLearner):
             return None
-        summary = self.learner.summary(self.learner.prior(1, 1))
+        summary = _for_decoder(self.learner, self.learner.prior(1, 1))
         return self.architecture.decoder(summary, self.inputs.size, len(self.palette), self.manifest.config.network)
 
     @property
@@ -78,7 +123,7 @@ class MapNetwork(nn.Module):
         """The decoder's outputs [items, palette, cells]."""
         learner, decoder = self.live_parts()
         covered = state.local.abs().sum(dim=2) > 0
-        return decoder(learner.summary(state), covered.unflatten(1, size) if learner.encoder.placed else covered)
+        return decoder(_for_decoder(learner, state), covered.unflatten(1, size) if learner.encoder.placed else covered)
 
     def losses(self, task: Task, grids: Tensor, recognise: bool = True, draw: bool = True) -> dict[str, Tensor]:
         """`grids` are the true kinds [ways, stages, x, y]. Without `recognise` the learner is frozen."""
@@ -88,7 +133,7 @@ class MapNetwork(nn.Module):
         with torch.set_grad_enabled(recognise):
             states = learner.unroll(task.support)
         drawn = states.map(lambda state: state.flatten(0, 1))
-        if self.architecture.any_size and isinstance(learner, PoolingLearner):
+        if self.architecture.any_size and isinstance(learner, PoolingLearner) and not learner.fading:
             drawn = drawn._replace(local=_seen_more_often(drawn.local))
         outputs = self.draw(drawn, (grids.shape[2], grids.shape[3]))
         map_loss = self.decoder.loss(outputs, self.palette_position[grids.flatten(2).flatten(0, 1)])
@@ -96,6 +141,10 @@ class MapNetwork(nn.Module):
         if recognise:
             losses["recognition"] = learner.loss(states.map(lambda state: state[:, -1]), task)
         return losses
+
+
+def _for_decoder(learner: LiveLearner, state: Parts) -> Parts:
+    return learner.for_decoder(state) if isinstance(learner, PoolingLearner) else learner.summary(state)
 
 
 def _seen_more_often(sums: Tensor) -> Tensor:

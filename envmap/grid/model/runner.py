@@ -11,7 +11,9 @@ from envmap.core.export import ArrayFunction, exported
 from envmap.core.placement import Parts, Placement
 from envmap.core.tasks import Views
 from envmap.grid.model.network import MapNetwork
-from envmap.learners.base import PoolingLearner
+from envmap.grid.sensors.readings import Readings
+from envmap.grid.sensors.symbolic import Symbolic
+from envmap.learners.pooling import PoolingLearner
 from envmap.learners.registry import is_external
 
 
@@ -23,9 +25,9 @@ class Runner:
         self.learner, self.decoder = network.live_parts()
 
     @torch.inference_mode()
-    def advance(self, state: Parts, patches: np.ndarray, poses: np.ndarray, size: tuple[int, int]) -> Parts:
+    def advance(self, state: Parts, readings: Readings, size: tuple[int, int]) -> Parts:
         """The states after one more view each."""
-        return self.learner.update(state, self.learner.encoder(self.network.inputs.sized(size).views(patches, poses)))
+        return self.learner.update(state, self.learner.encoder(self.network.inputs.sized(size).views(readings)))
 
     @torch.inference_mode()
     def probabilities(self, state: Parts, size: tuple[int, int]) -> np.ndarray:
@@ -43,11 +45,15 @@ class ExportedRunner(Runner):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"exports": {}}  # they do not pickle, and vector envs pickle their mappers
 
-    def advance(self, state: Parts, patches: np.ndarray, poses: np.ndarray, size: tuple[int, int]) -> Parts:
-        arrays = (state.local.numpy(), state.global_.numpy(), *self.network.inputs.arrays(patches, poses))
+    def advance(self, state: Parts, readings: Readings, size: tuple[int, int]) -> Parts:
+        arrays = (
+            state.local.numpy(),
+            state.global_.numpy(),
+            *self.network.inputs.arrays(readings.patches, readings.poses),
+        )
         if run := self._export(self._advance, arrays, ragged=(4, 5, 6)):
             return Parts(*map(torch.from_numpy, run(*arrays)))
-        return super().advance(state, patches, poses, size)
+        return super().advance(state, readings, size)
 
     def probabilities(self, state: Parts, size: tuple[int, int]) -> np.ndarray:
         arrays = state.local.numpy(), state.global_.numpy()
@@ -74,5 +80,6 @@ class ExportedRunner(Runner):
 def single_runner(network: MapNetwork) -> Runner:
     """The exporter can mistranslate an operation in silence, so it gets only the networks that our tests compare."""
     ours = isinstance(network.learner, PoolingLearner) and not is_external(network.manifest.config.learner)
-    exportable = ours and network.architecture.exportable and network.inputs.device.type == "cpu"
+    plain = network.architecture.exportable and type(network.inputs.sensor) is Symbolic
+    exportable = ours and plain and network.inputs.device.type == "cpu"
     return ExportedRunner(network) if exportable else Runner(network)

@@ -1,6 +1,7 @@
 """The conv nets that read MiniGrid patches (kinds [views, side, side])."""
 
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 import torch
@@ -9,51 +10,84 @@ from torch.nn.functional import embedding
 
 from envmap.core.devices import backbone_precision
 from envmap.core.tasks import Views
-from envmap.grid.world.cells import CODES, FIELD_SIZES
+from envmap.errors import require
+from envmap.grid.model.inputs import Inputs
+from envmap.grid.sensors.symbolic import Symbolic
+from envmap.grid.world.cells import AGENT, CODES, FIELD_SIZES
 from envmap.grid.world.tiles import VIEW_TILE, view_tiles
 
 CELL_HIDDEN = 32
+PLACE_FEATURES = 8
+READING_GAIN = 0.3  # a sensor's features are dense, where codes are sparse
 HEADINGS = 4  # one-hot, at the end of the pose features
 PLACE_GAIN = 3.0  # each cell's weights get few gradients, so each must count for more
 
 
-def one_hot_codes() -> Tensor:
-    """[kind, 20]: type, colour and state, each one-hot."""
-    fields = [np.eye(size, dtype=np.float32)[CODES[:, field]] for field, size in enumerate(FIELD_SIZES)]
+def one_hot_codes(kinds: np.ndarray) -> Tensor:
+    """[kinds, 20 or more]: type, colour and state, each one-hot."""
+    codes = CODES[kinds]
+    sizes = (max(FIELD_SIZES[0], codes[:, 0].max() + 1), *FIELD_SIZES[1:])
+    fields = [np.eye(size, dtype=np.float32)[codes[:, field]] for field, size in enumerate(sizes)]
     return torch.from_numpy(np.concatenate(fields, axis=1))
 
 
-class KindStem(nn.Module):
-    """A 1x1 conv net over one-hot cells, run once per kind of cell and then looked up."""
+class ReadingFeatures(nn.Module):
+    """What a sensor's own layers make of each placed cell, beside a learned term for its place in the window."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        super().__init__()
+        example = inputs.example
+        self.exact = inputs.sensor.exact
+        self.layers = inputs.sensor.layers(example.patches if example.values is None else example.values)
+        self.by_place = nn.Parameter(0.5 * torch.randn(inputs.window**2, PLACE_FEATURES))
+        self.features = cast(int, self.layers.features) + PLACE_FEATURES
+
+    def forward(self, views: Views) -> Tensor:
+        """[placed, features]."""
+        placement = views.placement
+        place = placement.source % len(self.by_place)
+        features = self.layers(views.patches if views.readings is None else views.readings, placement.view, place)
+        if self.exact:  # the agent's own cell shows what it carries, which is no news of the world
+            features = features * (views.patches.flatten().index_select(0, placement.source) != AGENT)[:, None]
+        return torch.cat([features, self.by_place.index_select(0, place)], dim=1)
+
+
+class CellStem(nn.Module):
+    """A 1x1 conv net over a sensor's features. Over exact codes it runs once per kind of cell, and is looked up."""
 
     codes: Tensor
 
-    def __init__(self, local_outputs: int, features: int) -> None:
+    def __init__(self, local_outputs: int, features: int, inputs: Inputs) -> None:
         super().__init__()
         self.splits = (local_outputs, features)
-        self.register_buffer("codes", one_hot_codes(), persistent=False)
-        first = nn.Linear(sum(FIELD_SIZES), CELL_HIDDEN)
-        nn.init.normal_(first.weight)  # inputs are sparse, and kinds should start well apart
+        self.register_buffer("codes", one_hot_codes(inputs.kinds), persistent=False)
+        self.reader = None if type(inputs.sensor) is Symbolic else ReadingFeatures(inputs)
+        first = nn.Linear(self.reader.features if self.reader else self.codes.shape[1], CELL_HIDDEN)
+        nn.init.normal_(first.weight, std=READING_GAIN if self.reader else 1.0)  # kinds should start well apart
         self.layers = nn.Sequential(first, nn.SiLU(), nn.Linear(CELL_HIDDEN, sum(self.splits)))
 
     def forward(self, views: Views) -> tuple[Tensor, Tensor]:
         """The local experts' outputs [placed, local_outputs], and features [placed, features]."""
-        kinds = views.patches.flatten().index_select(0, views.placement.source)
-        local, features = self.layers(self.codes).index_select(0, kinds).split(self.splits, dim=1)
+        if self.reader:
+            outputs = self.layers(self.reader(views))
+        else:
+            kinds = views.patches.flatten().index_select(0, views.placement.source)
+            outputs = self.layers(self.codes).index_select(0, kinds)
+        local, features = outputs.split(self.splits, dim=1)
         return local, features
 
 
-class CellStem(KindStem):
+class PlacedCellStem(CellStem):
     """For one grid and view size. Two learned terms tell the local expert where it is.
 
     By place in the grid: a wall on the border says nothing about which maze this is, and one in the middle
     says much. By place in the view, for each heading.
     """
 
-    def __init__(self, local_outputs: int, features: int, cells: int, view_size: int) -> None:
-        super().__init__(local_outputs, features)
-        self.by_place = nn.Parameter(torch.zeros(cells, local_outputs, features))
-        self.by_sight = nn.Parameter(torch.zeros(HEADINGS, view_size**2 * local_outputs))
+    def __init__(self, local_outputs: int, features: int, inputs: Inputs) -> None:
+        super().__init__(local_outputs, features, inputs)
+        self.by_place = nn.Parameter(torch.zeros(inputs.cells, local_outputs, features))
+        self.by_sight = nn.Parameter(torch.zeros(HEADINGS, inputs.window**2 * local_outputs))
 
     def forward(self, views: Views) -> tuple[Tensor, Tensor]:
         local, features = super().forward(views)
@@ -67,11 +101,11 @@ class SymbolBackbone(nn.Module):
 
     codes: Tensor
 
-    def __init__(self, view_size: int, channels: int) -> None:
+    def __init__(self, inputs: Inputs, channels: int) -> None:
         super().__init__()
-        self.features = channels * (view_size // 2) ** 2
-        self.register_buffer("codes", one_hot_codes(), persistent=False)
-        self.cells = nn.Linear(sum(FIELD_SIZES), 4)
+        self.features = channels * (inputs.window // 2) ** 2
+        self.register_buffer("codes", one_hot_codes(inputs.kinds), persistent=False)
+        self.cells = nn.Linear(self.codes.shape[1], 4)
         nn.init.normal_(self.cells.weight, std=0.5)
         self.layers = nn.Sequential(nn.Conv2d(4, channels, 3, stride=2), nn.SiLU(), nn.Flatten())
 
@@ -86,24 +120,37 @@ class PixelBackbone(nn.Module):
     BLOCKS = 5
     tiles: Tensor
 
-    def __init__(self, view_size: int, channels: int) -> None:
+    def __init__(self, inputs: Inputs, channels: int) -> None:
         super().__init__()
-        self.features = channels * (view_size * VIEW_TILE // 2**self.BLOCKS) ** 2
-        self.register_buffer("tiles", torch.from_numpy(view_tiles()).permute(0, 3, 1, 2) / 255, persistent=False)
+        side = inputs.window * (VIEW_TILE if inputs.example.values is None else inputs.example.values.shape[3])
+        require(side >= 2**self.BLOCKS, "--preset paper pools five times and needs a view of 32 pixels or more.")
+        self.features = channels * (side // 2**self.BLOCKS) ** 2
+        self.register_buffer("tiles", torch.from_numpy(view_tiles(inputs.kinds)), persistent=False)
         self.layers = nn.Sequential()
-        for inputs, outputs in pairwise([3] + [channels] * self.BLOCKS):
+        for taken, given in pairwise([3] + [channels] * self.BLOCKS):
             # ELU rises, so pooling first gives the same numbers for a quarter of the work.
-            conv = nn.Conv2d(inputs, outputs, 3, padding=1)
-            self.layers.extend([conv, nn.GroupNorm(outputs, outputs), nn.MaxPool2d(2), nn.ELU()])
+            conv = nn.Conv2d(taken, given, 3, padding=1)
+            self.layers.extend([conv, nn.GroupNorm(given, given), nn.MaxPool2d(2), nn.ELU()])
 
     def pixels(self, patches: Tensor) -> Tensor:
-        """[views, RGB, y, x] in [0, 1]."""
-        return self.tiles[patches].permute(0, 3, 2, 4, 1, 5).flatten(4, 5).flatten(2, 3)
+        """[views, RGB, y, x] in [0, 1]. Kinds are drawn as MiniGrid draws them."""
+        tiles = self.tiles[patches] if patches.dim() == 3 else patches
+        return tiles.permute(0, 5, 2, 3, 1, 4).flatten(4, 5).flatten(2, 3) / 255
 
     def forward(self, patches: Tensor) -> Tensor:
-        """Kinds [views, side, side] -> [views, features]."""
+        """Kinds [views, side, side] or tiles [views, side, side, y, x, RGB] -> [views, features]."""
         # Many views of a maze look alike. Finding them would make a GPU wait for the host.
-        distinct, which = patches.unique(dim=0, return_inverse=True) if patches.is_cpu else (patches, slice(None))
+        distinct, which = _distinct(patches) if patches.is_cpu else (patches, slice(None))
         pixels = self.pixels(distinct).contiguous(memory_format=torch.channels_last)
         with backbone_precision(pixels.device):
             return self.layers(pixels).flatten(1)[which].to(pixels.dtype)
+
+
+def _distinct(views: Tensor) -> tuple[Tensor, Tensor]:
+    """The different views, and which of them each view is."""
+    if views.dim() == 3:
+        return views.unique(dim=0, return_inverse=True)
+    rows: dict[bytes, int] = {}  # `unique` would take longer over pictures than the network does
+    firsts = torch.tensor([rows.setdefault(view.numpy().tobytes(), number) for number, view in enumerate(views)])
+    distinct, which = firsts.unique(return_inverse=True)
+    return views[distinct], which

@@ -1,23 +1,24 @@
 """The panels that the GIFs and the gallery are made of."""
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 from envmap.grid.mapping.drawing import PANEL_SIDE, map_picture
 from envmap.grid.mapping.estimate import Estimate
-from envmap.grid.sensors.symbolic import footprints, patches_of
+from envmap.grid.sensors.base import Sensor
+from envmap.grid.sensors.patches import footprints
 from envmap.grid.world.cells import kinds_of
-from envmap.grid.world.tiles import draw_grid, draw_view
+from envmap.grid.world.tiles import draw_grid
 
 TRAIL = (80, 190, 255)
 WRONG = (255, 70, 200)
 
 
-def world_panel(grid: np.ndarray, poses: np.ndarray, view: np.ndarray | None, pixels: int) -> Image.Image:
-    """The true grid with the trail through `poses`, and the cells in `view` lit."""
+def world_panel(grid: np.ndarray, poses: np.ndarray, patch: np.ndarray | None, pixels: int) -> Image.Image:
+    """The true grid with the trail through `poses`, and the footprint of the last one's `patch` lit."""
     lit = np.zeros(grid[..., 0].size + 1, bool)
-    if view is not None:
-        lit[footprints(patches_of(view[None]), poses[-1:], grid.shape[:2])] = True
+    if patch is not None:
+        lit[footprints(patch[None], poses[-1:], grid.shape[:2])] = True
     x, y, direction = poses[-1].tolist()
     image = Image.fromarray(draw_grid(kinds_of(grid), pixels, lit[:-1].reshape(grid.shape[:2]), (x, y, direction)))
     box = (x * pixels, y * pixels, (x + 1) * pixels, (y + 1) * pixels)
@@ -28,10 +29,12 @@ def world_panel(grid: np.ndarray, poses: np.ndarray, view: np.ndarray | None, pi
     return image
 
 
-def view_panel(view: np.ndarray, height: int) -> Image.Image:
-    """A view [side, side, 3] as MiniGrid draws it, at most `height` pixels high."""
+def reading_panel(sensor: Sensor, reading: np.ndarray, height: int) -> Image.Image:
+    """A reading as its sensor draws it, at most `height` pixels high and wide."""
+    picture = Image.fromarray(sensor.picture(reading))
     side = min(height, PANEL_SIDE)
-    return Image.fromarray(draw_view(view, side // len(view) + 1)).resize((side, side), Image.Resampling.BOX)
+    smaller = max(picture.size) < side
+    return ImageOps.contain(picture, (side, side), Image.Resampling.NEAREST if smaller else Image.Resampling.BOX)
 
 
 def map_panel(estimate: Estimate, truth: np.ndarray, pixels: int) -> Image.Image:

@@ -2,12 +2,12 @@
 
 import math
 import warnings
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
-from minigrid.wrappers import ViewSizeWrapper
 
 from envmap.config import AgentConfig, check_choice
 from envmap.errors import require
@@ -16,9 +16,14 @@ from envmap.grid.mapping.estimate import estimate_of
 from envmap.grid.mapping.loading import load
 from envmap.grid.mapping.mapper import Mapper, network_of, runner_of
 from envmap.grid.rl import features
-from envmap.grid.sensors.symbolic import carried
-from envmap.grid.world.envs import minigrid_of, pose_of, wrappers_of
+from envmap.grid.rl.observed import alteration, image_in, narrowing
+from envmap.grid.sensors.patches import carried
+from envmap.grid.sensors.readings import reading_rng
+from envmap.grid.sensors.truth import truth_in_env
+from envmap.grid.world.envs import minigrid_of
 from envmap.grid.world.worlds import World
+
+ViewSource = Literal["sensor", "observation"]
 
 
 def check_options(mapper: Mapper, world: World, information_bonus: float, window: int) -> None:
@@ -30,17 +35,6 @@ def check_options(mapper: Mapper, world: World, information_bonus: float, window
         f"information_bonus is the reward per nat, such as 0.01, not {information_bonus!r}.",
     )
     AgentConfig(window=window)
-
-
-def _warn_of_another_view_size(env: gym.Env) -> None:
-    own = minigrid_of(env).agent_view_size
-    for wrapper in wrappers_of(env):
-        if isinstance(wrapper, ViewSizeWrapper) and (side := wrapper.agent_view_size) != own:
-            warnings.warn(
-                f"MapWrapper maps from the env's own {own}x{own} view, not from ViewSizeWrapper's {side}x{side}. "
-                f"Make the env with agent_view_size={side} instead.",
-                stacklevel=3,
-            )
 
 
 class _NamedMapper(str):
@@ -58,9 +52,9 @@ class _NamedMapper(str):
 class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
     """Adds `info["map"]`, the current `Estimate`, to every reset and step. `belief` is the belief behind it.
 
-    Views come from the unwrapped env, so other wrappers may change the observation. `observation="belief"` replaces
-    it by the map and its uncertainty in a `window` around the agent. `information_bonus` is added to the reward for
-    each nat by which the map's entropy falls.
+    It reads the mapper's sensor in the unwrapped env, or with `view="observation"` maps from what the wrappers beneath
+    it give. `observation="belief"` replaces the observation by the map and its uncertainty in a `window` around the
+    agent. `information_bonus` is added to the reward for each nat by which the map's entropy falls.
     """
 
     def __init__(
@@ -68,20 +62,32 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         env: gym.Env,
         mapper: Mapper | str,
         *,
+        view: ViewSource = "sensor",
         observation: Literal["belief"] | None = None,
         information_bonus: float = 0.0,
         window: int = AgentConfig.window,
     ) -> None:
-        mapper = (
-            mapper.mapper if isinstance(mapper, _NamedMapper) else load(mapper) if isinstance(mapper, str) else mapper
-        )
-        check_options(mapper, World.of(minigrid_of(env)), information_bonus, window)
-        options: dict[str, Any] = {"observation": observation, "information_bonus": information_bonus, "window": window}
+        if isinstance(mapper, str):
+            mapper = mapper.mapper if isinstance(mapper, _NamedMapper) else load(mapper)
+        world = World.of(minigrid_of(env))
+        if view == "observation" and isinstance(mapper, Mapper):  # the wrappers beneath decide the view's size
+            world = replace(world, view_size=mapper.view_size or world.view_size)
+        check_options(mapper, world, information_bonus, window)
+        check_choice("view", view, ViewSource)
+        options: dict[str, Any] = {
+            "view": view,
+            "observation": observation,
+            "information_bonus": information_bonus,
+            "window": window,
+        }
         gym.utils.RecordConstructorArgs.__init__(
             self, mapper=_NamedMapper.of(mapper), **options, _disable_deepcopy=True
         )
         gym.Wrapper.__init__(self, env)
-        _warn_of_another_view_size(env)
+        self._reads_itself = view == "sensor"
+        self._may_warn = self._reads_itself
+        self._warn_once(narrowing(env))
+        self._rng = np.random.default_rng()
         self.mapper = mapper
         self._bonus = information_bonus
         self._window = window if observation else None
@@ -95,6 +101,8 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         obs, info = self.env.reset(seed=seed, options=options)
+        if seed is not None:
+            self._rng = reading_rng(seed)
         self._forget()
         return self._look(obs, info)
 
@@ -114,6 +122,15 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
             info |= {"task_return": self._returns[0], "intrinsic_return": self._returns[1]}
         return obs, task + intrinsic, terminated, truncated, info
 
+    def _warn_once(self, difference: str | None) -> None:
+        if difference and self._may_warn:
+            self._may_warn = False
+            warnings.warn(
+                f"MapWrapper maps from its own reading of the env, but beneath it {difference}. "
+                "To map from that, pass view='observation'.",
+                stacklevel=3,
+            )
+
     def _forget(self) -> None:
         env = minigrid_of(self.env)
         self.belief = self.mapper.prior((env.width, env.height))
@@ -121,20 +138,20 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._returns = (0.0, 0.0)
 
     def _look(self, obs: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-        env = minigrid_of(self.env)
-        view = env.gen_obs()["image"]
-        pose = pose_of(env)
-        self.belief = self.mapper.update(self.belief, view, pose)
+        truth = truth_in_env(self.env)
+        if self._may_warn:
+            self._warn_once(alteration(self.env, obs, truth.views[0]))
+        reading = self.mapper.sensor.sense(truth, self._rng)[0] if self._reads_itself else image_in(obs)
+        self.belief = self.mapper.update(self.belief, reading, truth.poses[0])
 
         runner = runner_of(self.mapper)
         palette = runner.network.palette
         state, record = contents_of(self.belief).known
         probabilities = runner.probabilities(state, record.size)
-        estimate = estimate_of(probabilities, palette, record.cells[0], paste=True)
+        estimate = estimate_of(probabilities, palette, record, paste=True, batched=False)
         self._entropy = float(estimate.entropy.sum(dtype=np.float64))
         if self._window:
-            poses = np.array([pose])
             rows, table = features.belief_cells(probabilities, palette, record, estimate.entropy, self._objects)
-            cells = features.window(rows, table, poses, self._window)
-            obs = features.with_agent(cells, carried(view[None]), poses, record.size, self._objects)[0]
+            cells = features.window(rows, table, truth.poses, self._window)
+            obs = features.with_agent(cells, carried(truth.views), truth.poses, record.size, self._objects)[0]
         return obs, info | {"map": estimate}

@@ -1,13 +1,13 @@
-"""The one rule for what counts as evidence, in training and in live mapping: once per pose, and newer wins."""
+"""The one rule for what counts as evidence, in training and in live mapping."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from envmap.grid.sensors.patches import footprints
+from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.record import SeenRecord
-from envmap.grid.sensors.symbolic import footprints
-from envmap.grid.world.cells import AGENT
 
 
 class Evidence(NamedTuple):
@@ -30,13 +30,14 @@ class EvidenceRule:
     """A view from a new pose counts in full. From a visited one, only the cells that look different do.
 
     A cell that has changed loses its older evidence, since many poses may have seen it and would outvote the news.
+    With an inexact sensor every look counts and no change is certain, so old evidence fades instead; see `Fading`.
     """
 
     drops_repeats: bool  # if not, every view counts as if its pose were new
 
-    def weigh(self, record: SeenRecord, items: np.ndarray, patches: np.ndarray, poses: np.ndarray) -> Evidence:
+    def weigh(self, record: SeenRecord, items: np.ndarray, readings: Readings) -> Evidence:
         """Write these views into `record`, in order, and say what counts. View i is of item `items[i]`."""
-        news = record.write(items, patches, poses)
+        news = record.write(items, readings)
         whole = news.new_pose if self.drops_repeats else np.ones_like(news.new_pose)
         if not news.any_changed and (whole.all() or not news.fresh[~whole].any()):
             return Evidence(whole, whole)
@@ -46,12 +47,11 @@ class EvidenceRule:
         if not news.any_changed:
             return Evidence(counts, whole, cells)
         changed_at = np.pad(news.changed_at.reshape(len(news.changed_at), -1), ((0, 0), (0, 1)))  # and hidden cells
-        last_change = changed_at[items[:, None], footprints(patches, poses, record.size)].reshape(cells.shape)
+        covered = footprints(readings.patches, readings.poses, record.size)
+        last_change = changed_at[items[:, None], covered].reshape(cells.shape)
         current = np.arange(len(items))[:, None, None] >= last_change
         return Evidence(counts, whole, cells & current, news.changed_at >= 0)
 
     def weigh_merge(self, record: SeenRecord, other: SeenRecord) -> tuple[np.ndarray, np.ndarray]:
         """The poses [items, x, y, 4] that only `other` has visited, and the cells [items, x, y] that it overrules."""
-        differs = record.merged(other).cells != record.cells
-        only_stood_on = record.cells == AGENT  # which does not contradict what the other walk saw there
-        return other.visited & ~record.visited, differs & ~only_stood_on
+        return other.visited & ~record.visited, record.overruled_by(other)

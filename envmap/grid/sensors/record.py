@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from envmap.grid.sensors.symbolic import footprints, patches_of
+from envmap.grid.sensors.patches import footprints, patches_of
+from envmap.grid.sensors.readings import Readings
 from envmap.grid.world.cells import AGENT, EMPTY, STOOD_ON, UNSEEN
 from envmap.grid.world.kernels import compiled
 from envmap.grid.world.sight import look
@@ -27,6 +28,7 @@ class News(NamedTuple):
 class SeenRecord:
     """Of a batch of items. Beliefs, references and agents all remember by it."""
 
+    pastes: ClassVar[bool] = True  # whether `cells` say what is there, and not only that it was read
     cells: np.ndarray  # kinds [items, x, y]; AGENT where one stood on a cell that was never seen
     sights: np.ndarray  # uint8 [items, x, y, direction]: the side of the first view from there; else 0
 
@@ -54,24 +56,28 @@ class SeenRecord:
         """Kinds [items, x, y]. A cell that was only stood on is empty, as the view says."""
         return np.where(self.cells == AGENT, np.uint8(EMPTY), self.cells)
 
-    def __getitem__(self, items: np.ndarray | slice) -> "SeenRecord":
-        return SeenRecord(self.cells[items], self.sights[items])
+    def __getitem__(self, items: np.ndarray | slice) -> Self:
+        return type(self)(*(array[items] for array in vars(self).values()))
 
-    def copy(self) -> "SeenRecord":
-        return SeenRecord(self.cells.copy(), self.sights.copy())
+    def copy(self) -> Self:
+        return type(self)(*(array.copy() for array in vars(self).values()))
 
     def forget(self, items: np.ndarray) -> None:
         """Blank these items in place."""
-        self.cells[items] = UNSEEN
-        self.sights[items] = 0
+        for array in vars(self).values():
+            array[items] = 0
 
-    def merged(self, other: "SeenRecord") -> "SeenRecord":
+    def overruled_by(self, other: Self) -> np.ndarray:
+        """bool [items, x, y]: where a merge takes `other`'s word. Having stood on a cell contradicts nothing."""
+        return (self.merged(other).cells != self.cells) & (self.cells != AGENT)
+
+    def merged(self, other: Self) -> Self:
         """Where the two saw different things, `other` wins."""
         cells = np.where(other.cells == AGENT, STOOD_ON[self.cells], other.cells)
-        return SeenRecord(np.where(other.seen, cells, self.cells), np.where(self.visited, self.sights, other.sights))
+        return type(self)(np.where(other.seen, cells, self.cells), np.where(self.visited, self.sights, other.sights))
 
-    def redraw(self, wanted: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """The (items, patches, poses) at the visited poses `wanted`, in groups of one view size.
+    def redraw(self, wanted: np.ndarray) -> Iterator[tuple[np.ndarray, Readings]]:
+        """The items and readings at the visited poses `wanted`, in groups of one view size.
 
         They are exactly the views that were seen, if the world has not changed since.
         """
@@ -79,13 +85,13 @@ class SeenRecord:
             items, *pose = np.nonzero(wanted & (self.sights == sight))
             poses = np.column_stack(pose)
             see_through, side = divmod(sight, NOTHING_HIDDEN)
-            yield items, patches_of(look(self.last_seen, items, poses, side, bool(see_through))), poses
+            yield items, Readings(patches_of(look(self.last_seen, items, poses, side, bool(see_through))), poses)
 
-    def write(self, items: np.ndarray, patches: np.ndarray, poses: np.ndarray) -> News:
+    def write(self, items: np.ndarray, readings: Readings) -> News:
         """Take in these views, in order, in place. View i is of item `items[i]`."""
-        poses = np.asarray(poses, np.int64)
-        covered = footprints(patches, poses, self.size)
-        return News(*_write(self.cells, self.sights, items, patches, poses, covered, STOOD_ON))
+        poses = np.asarray(readings.poses, np.int64)
+        covered = footprints(readings.patches, poses, self.size)
+        return News(*_write(self.cells, self.sights, items, readings.patches, poses, covered, STOOD_ON))
 
 
 @compiled

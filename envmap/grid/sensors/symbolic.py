@@ -1,51 +1,87 @@
-"""The symbolic sensor: MiniGrid's own view as a patch of kinds, and the cells that it tells of."""
+"""The sensors whose readings are MiniGrid's codes: its own view, and that view with noise."""
 
 import numpy as np
+from torch import Tensor, nn
 
-from envmap.grid.world.cells import AGENT, UNSEEN, kinds_of
-from envmap.grid.world.kernels import compiled
+from envmap.errors import require
+from envmap.grid.sensors.base import Sensor, with_neighbours
+from envmap.grid.sensors.truth import Truth
+from envmap.grid.world.cells import CODES, EMPTY, UNSEEN, WALL, kinds_of
 from envmap.grid.world.sight import own_cell, view_offsets
+from envmap.grid.world.tiles import draw_views
+
+PICTURE_SIDE = 242  # about
+NOISY_FEATURES = 8
+
+FLIPPED = np.where(CODES[:, 0] == CODES[WALL, 0], EMPTY, np.arange(len(CODES))).astype(np.uint8)  # by kind
+FLIPPED[EMPTY] = WALL
 
 
-def patches_of(views: np.ndarray) -> np.ndarray:
-    """Views [n, side, side, 3] as kinds [n, side, side].
+class Symbolic(Sensor):
+    """MiniGrid's `obs["image"]`. The network reads codes as kinds, so it needs no layers of a sensor's."""
 
-    The agent's own cell shows what it carries and not what it stands on, so it becomes a marker that
-    says only "an agent stood here".
+    exact = True
+
+    def sense(self, truth: Truth, rng: np.random.Generator) -> np.ndarray:
+        return truth.views
+
+    def footprint(self, readings: np.ndarray) -> np.ndarray:
+        return readings[..., 0] != CODES[UNSEEN, 0]
+
+    def picture(self, reading: np.ndarray) -> np.ndarray:
+        return draw_views(reading[None], PICTURE_SIDE // len(reading) + 1)[0]
+
+    def flip_chances(self, side: int) -> np.ndarray:
+        """[side, side]: the chance that a wall there reads as empty, or an empty cell as a wall."""
+        return np.zeros((side, side))
+
+
+class Noisy(Symbolic):
+    """Each visible wall may read as empty, and each empty cell as a grey wall, afresh at every look.
+
+    The chance is `base` plus `slope` for each cell of distance, up to `most`. In a share `ruined` of the readings it
+    is a half everywhere, and nothing marks those.
     """
-    patches = kinds_of(views)
-    patches[:, *own_cell(views.shape[1])] = AGENT
-    return patches
+
+    exact = False
+
+    def __init__(self, base: float = 0.1, slope: float = 0.05, most: float = 0.45, ruined: float = 0.0) -> None:
+        for name, chance in {"base": base, "slope": slope, "most": most, "ruined": ruined}.items():
+            require(0 <= chance <= 1, f"The noisy sensor's {name} is a chance from 0 to 1, not {chance}.")
+        self.base = base
+        self.slope = slope
+        self.most = most
+        self.ruined = ruined
+
+    def sense(self, truth: Truth, rng: np.random.Generator) -> np.ndarray:
+        count, side = truth.views.shape[:2]
+        draws = rng.random((count, side, side), np.float32)
+        is_ruined = draws[:, *own_cell(side)] < self.ruined  # that cell never flips, so its draw is spare
+        flips = draws < np.where(is_ruined[:, None, None], 0.5, self._usual_chances(side))
+        flips[:, *own_cell(side)] = False
+        kinds = kinds_of(truth.views)
+        return CODES[np.where(flips, FLIPPED[kinds], kinds)]
+
+    def layers(self, examples: np.ndarray) -> nn.Module:
+        return KindLayers()
+
+    def flip_chances(self, side: int) -> np.ndarray:
+        return (1 - self.ruined) * self._usual_chances(side) + self.ruined / 2
+
+    def _usual_chances(self, side: int) -> np.ndarray:
+        return np.minimum(self.base + self.slope * np.linalg.norm(view_offsets(side)[0], axis=2), self.most)
 
 
-def carried(views: np.ndarray) -> np.ndarray:
-    """Views [n, side, side, 3] -> the kinds [n] that the agents hold; empty for nothing."""
-    return kinds_of(views[:, *own_cell(views.shape[1])])
+class KindLayers(nn.Module):
+    """Reads patches of kinds. A cell's neighbours matter, since what a view hides tells of walls too."""
 
+    features = NOISY_FEATURES
 
-def faced(views: np.ndarray) -> np.ndarray:
-    """Views [n, side, side, 3] -> the kinds [n] of the cells right ahead."""
-    x, y = own_cell(views.shape[1])
-    return kinds_of(views[:, x, y - 1])
+    def __init__(self) -> None:
+        super().__init__()
+        self.kinds = nn.Embedding(len(CODES), self.features)
+        self.around = nn.Conv2d(self.features, self.features, 3, padding=1)
 
-
-def footprints(patches: np.ndarray, poses: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """[n, side * side]: the flat grid index of each cell of `patches` (kinds [n, side, side]).
-
-    Cells that are hidden or lie outside the grid get the index one past the last cell.
-    """
-    return _footprints(patches, np.ascontiguousarray(poses, np.int64), view_offsets(patches.shape[-1]), *size)
-
-
-@compiled
-def _footprints(patches: np.ndarray, poses: np.ndarray, steps: np.ndarray, width: int, height: int) -> np.ndarray:
-    count, side, _ = patches.shape
-    cells = np.full((count, side * side), width * height, np.int64)
-    for n in range(count):
-        for i in range(side):
-            for j in range(side):
-                x = poses[n, 0] + steps[poses[n, 2], i, j, 0]
-                y = poses[n, 1] + steps[poses[n, 2], i, j, 1]
-                if patches[n, i, j] != UNSEEN and 0 <= x < width and 0 <= y < height:
-                    cells[n, i * side + j] = x * height + y
-    return cells
+    def forward(self, patches: Tensor, view: Tensor, place: Tensor) -> Tensor:
+        windows = self.kinds.weight.index_select(0, patches.flatten()).view(*patches.shape, -1)
+        return with_neighbours(windows, self.around).index_select(0, view * patches.shape[1] ** 2 + place)

@@ -6,9 +6,13 @@ from itertools import chain, islice
 
 import numpy as np
 
+from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import Walk, WalkPair
+from envmap.grid.sensors.base import Sensor
+from envmap.grid.sensors.truth import Truth
 from envmap.grid.tasks.sampling import unvisited
-from envmap.grid.world.layouts import Layout
+from envmap.grid.world.cells import kinds_of
+from envmap.grid.world.layouts import Bank, Layout
 
 PROBES_PER_WAY = 10
 
@@ -21,10 +25,22 @@ class EvalTask:
     views: np.ndarray  # [queries, side, side, 3]
     poses: np.ndarray  # [queries, 3]
     labels: np.ndarray  # [queries]
+    grids: np.ndarray | None = None  # kinds [queries, x, y] when each was seen, if not its layout's first
 
-    def cut_to(self, share: float) -> "EvalTask":
-        """With every support walk stopped after this share of its steps."""
-        return replace(self, walks=[walk.stopped_after(int(share * len(walk.actions))) for walk in self.walks])
+    def walked(self, share: float, passes: int) -> "EvalTask":
+        """With every support walk stopped after this share of its steps, and taken so many times over."""
+        walks = [walk.stopped_after(int(share * len(walk.actions))).repeated(passes) for walk in self.walks]
+        return replace(self, walks=walks)
+
+    def sense_queries(self, sensor: Sensor) -> np.ndarray:
+        """The reading [queries, ...] at each. They are the same at every call."""
+        truth = Truth(self.views, self.poses, self._query_grids)
+        return sensor.sense(truth, rng_for("query readings", *(walk.layout.seed for walk in self.walks)))
+
+    def _query_grids(self) -> tuple[np.ndarray, np.ndarray]:
+        if self.grids is None:
+            return Bank.of([walk.layout for walk in self.walks]).grids, self.labels
+        return self.grids, np.arange(len(self.grids))
 
 
 def layout_groups(layouts: Iterator[Layout], ways: int) -> Iterator[list[Layout]]:
@@ -45,9 +61,11 @@ def eval_task_of(episodes: Sequence[WalkPair], queries: int, rng: np.random.Gene
     # In a tiny world both walks may have been everywhere.
     steps = steps or [(way, view) for way, e in enumerate(episodes) for view in range(len(e.query.poses))]
     drawn = [steps[n] for n in np.sort(rng.choice(len(steps), queries, replace=len(steps) < queries))]
+    changing = any(len(episode.query.changes) for episode in episodes)
     return EvalTask(
         walks=[episode.support for episode in episodes],
         views=np.stack([episodes[way].query.views[view] for way, view in drawn]),
         poses=np.stack([episodes[way].query.poses[view] for way, view in drawn]),
         labels=np.array([way for way, _ in drawn]),
+        grids=kinds_of(np.stack([episodes[way].query.grid_at(view) for way, view in drawn])) if changing else None,
     )

@@ -9,10 +9,9 @@ from torch import Tensor
 from envmap.config import TaskConfig
 from envmap.core.tasks import Task
 from envmap.grid.data.buffer import sample_distinct
+from envmap.grid.data.sensing import WalkReadings, truth_along
 from envmap.grid.data.walks import Walk, WalkPair
-from envmap.grid.model.inputs import Inputs
-from envmap.grid.sensors.evidence import EvidenceRule
-from envmap.grid.sensors.symbolic import patches_of
+from envmap.grid.model.network import MapNetwork
 from envmap.grid.tasks.supports import support_of
 from envmap.grid.world.cells import kinds_of
 
@@ -27,28 +26,31 @@ class Way(NamedTuple):
 
 
 def sample_task(
-    episodes: Sequence[WalkPair], config: TaskConfig, inputs: Inputs, rule: EvidenceRule, rng: np.random.Generator
+    episodes: Sequence[WalkPair], config: TaskConfig, network: MapNetwork, rng: np.random.Generator
 ) -> tuple[Task, Tensor]:
     """A task, and the true kinds [ways, stages, x, y] after each stage of each support walk.
 
-    `rule` changes no random draw, so every learner meets the same tasks.
+    The network's sensor may change a random draw but its learner never does, so every learner meets the same tasks.
     """
     chosen = sample_distinct(episodes, config.ways, rng)
     swapped = int(config.swapped * len(chosen))
     ways = [_cut(episode, number < swapped, config, rng) for number, episode in enumerate(chosen)]
+    if not network.sensor.exact:
+        for number in range(int(config.repeated * len(ways))):
+            ways[-1 - number] = _repeated(ways[-1 - number], int(rng.integers(config.most_passes)) + 1, rng)
 
     supports = [way.support for way in ways]
     cuts = np.array([way.cuts for way in ways])
-    if any(len(walk.changes) for walk in supports):  # evidence is taken out as well as added, so stages cannot add up
-        cuts = rng.permuted(cuts, axis=1)[:, :1]
-    queries = inputs.sized(supports[0].layout.size).views(
-        patches_of(np.concatenate([way.query.views[way.asked] for way in ways])),
-        np.concatenate([way.query.poses[way.asked] for way in ways]),
-    )
+    if network.sensor.exact and any(len(walk.changes) for walk in supports):
+        cuts = rng.permuted(cuts, axis=1)[:, :1]  # evidence is taken out as well as added, so stages cannot add up
+    inputs = network.inputs.sized(supports[0].layout.size)
+    seen = network.read(truth_along(supports, [slice(length) for length in cuts[:, -1]]), rng)
+    asked = network.read(truth_along([way.query for way in ways], [way.asked for way in ways]), rng)
+    support = support_of(WalkReadings(seen, cuts[:, -1]), cuts, inputs, network.evidence_rule)
     labels = np.repeat(np.arange(len(ways)), config.queries_per_way)
-    task = Task(support_of(supports, cuts, inputs, rule), queries, inputs.tensor(labels))
 
     grids = [[walk.grid_at(cut - 1) for cut in stages] for walk, stages in zip(supports, cuts.tolist(), strict=True)]
+    task = Task(support, inputs.views(asked), inputs.tensor(labels))
     return task, inputs.tensor(kinds_of(np.array(grids)).astype(np.int64))
 
 
@@ -74,3 +76,10 @@ def _cut(episode: WalkPair, swapped: bool, config: TaskConfig, rng: np.random.Ge
     if narrow < config.narrowed:
         candidates = candidates[: int(spread * len(candidates)) + 1]
     return Way(support, cuts, episode.query, candidates[rng.integers(len(candidates), size=config.queries_per_way)])
+
+
+def _repeated(way: Way, passes: int, rng: np.random.Generator) -> Way:
+    """So that the decoder meets cells that were read hundreds of times."""
+    walk = way.support.stopped_after(way.cuts[-1] - 1).repeated(passes)
+    earlier = np.sort(rng.integers(len(walk.views), size=len(way.cuts) - 1))
+    return way._replace(support=walk, cuts=np.append(earlier, len(walk.views)))

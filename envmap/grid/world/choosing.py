@@ -1,17 +1,16 @@
 """From what the user gave as an env to a `World`."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from gymnasium.wrappers import TimeLimit
 from minigrid.wrappers import ViewSizeWrapper
 
+from envmap.arguments import JsonArgs, parse_json_args
 from envmap.config import DEFAULT_ENV
 from envmap.errors import EnvmapError, require
 from envmap.grid.world.envs import minigrid_of, own_arguments, register, reset, rule_wrappers, wrappers_of
@@ -22,32 +21,18 @@ from envmap.imports import object_name
 EnvLike = str | gym.Env | Callable[[], gym.Env]
 """An id, an env, or a function that makes one."""
 
-EnvArgs = Mapping[str, Any] | str | None
-"""Arguments for `gym.make`, perhaps as JSON."""
-
 RESETS_COMPARED = 8
 
 
-def choose_world(env: EnvLike | None, env_args: EnvArgs = None, own: World | None = None) -> World:
+def choose_world(env: EnvLike | None, env_args: JsonArgs = None, own: World | None = None) -> World:
     """The world that the user gave, else the model's `own`, else the default."""
     if not (env is None or isinstance(env, str)):
         require(not env_args, "env_args go with an env's id. Give them to gym.make, or pass the id.")
         return _world_of_object(env)
     register(env or "")
     if own is not None and env in (None, own.env_id):
-        return World.named(own.env_id, own.env_args | parse_env_args(env_args))
-    return World.named(env or DEFAULT_ENV, parse_env_args(env_args))
-
-
-def parse_env_args(env_args: EnvArgs) -> dict[str, Any]:
-    """As a dict, with Python's own numbers for numpy's."""
-    example = """Give a JSON object such as '{"agent_view_size": 5}'."""
-    try:
-        arguments = json.loads(env_args) if isinstance(env_args, str) else env_args or {}
-    except ValueError as error:
-        raise EnvmapError(f"--env-args is not JSON. {example}") from error
-    require(isinstance(arguments, Mapping), f"--env-args is not an object. {example}")
-    return {name: value.item() if isinstance(value, np.generic) else value for name, value in arguments.items()}
+        return World.named(own.env_id, own.env_args | parse_json_args(env_args, "--env-args"))
+    return World.named(env or DEFAULT_ENV, parse_json_args(env_args, "--env-args"))
 
 
 def _world_of_object(given: gym.Env | Callable[[], gym.Env]) -> World:

@@ -15,6 +15,7 @@ from envmap.core.seeding import rng_for
 from envmap.errors import require
 from envmap.grid.world.cells import CODES, EMPTY, kinds_of
 from envmap.grid.world.envs import Pose, minigrid_of, pose_of, reset
+from envmap.grid.world.tiles import note_own_objects
 from envmap.grid.world.worlds import World, keeps_basic_rules
 
 # A split that this many resets never hit is taken to be empty.
@@ -86,6 +87,8 @@ def layout_maker(world: World) -> Callable[[int], Layout]:
         env = shared or world.make_with_rules()
         reset(env, seed)
         grid = _encoded(shared.grid) if shared else minigrid_of(env).grid.encode()
+        if not shared:
+            note_own_objects(minigrid_of(env).grid)
         require(
             grid.shape[:2] == world.size,
             f"{world.env_id} changes size between resets. Fix its size, or use MapWrapper with the minigrid mapper.",

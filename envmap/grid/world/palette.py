@@ -5,11 +5,12 @@ from functools import cache
 import numpy as np
 
 from envmap.core.seeding import rng_for
-from envmap.grid.world.cells import CODES, COLOUR, EMPTY, IS_BOX, IS_DOOR, PORTABLE
+from envmap.grid.world.cells import CODES, COLOUR, EMPTY, FIELD_SIZES, IS_BOX, IS_DOOR, IS_OWN, PORTABLE
 from envmap.grid.world.layouts import Bank, draw_layouts
 from envmap.grid.world.worlds import World
 
 LAYOUTS_READ = 256
+_TYPE_AND_COLOUR = CODES[:, 0].astype(int) * FIELD_SIZES[1] + COLOUR
 
 
 def palette_of(*worlds: World) -> list[tuple[int, int, int]]:
@@ -19,8 +20,9 @@ def palette_of(*worlds: World) -> list[tuple[int, int, int]]:
 
 @cache
 def _kinds_in(world: World) -> np.ndarray:
-    """Those in training layouts, with every state of their doors and whatever their boxes may hold."""
+    """Those in training layouts, with every state of their doors and own objects, and whatever their boxes may hold."""
     present = np.zeros(len(CODES), bool)
     present[EMPTY] = present[Bank.of(draw_layouts(world, "train", LAYOUTS_READ, rng_for("palette"))).grids] = True
     doors = IS_DOOR & np.isin(COLOUR, COLOUR[present & IS_DOOR])
-    return present | doors | (PORTABLE & (present & IS_BOX).any())
+    own = IS_OWN & np.isin(_TYPE_AND_COLOUR, _TYPE_AND_COLOUR[present])
+    return present | doors | own | (PORTABLE & (present & IS_BOX).any())

@@ -14,6 +14,7 @@ from envmap.grid.world.cells import (
     ENDS_WALK,
     IS_GOAL,
     IS_LOCKED,
+    IS_OWN,
     PORTABLE,
     TOGGLED,
     WALKABLE,
@@ -24,6 +25,7 @@ from envmap.grid.world.envs import minigrid_of, pose_of, reset, symbolic_view
 from envmap.grid.world.kernels import compiled
 from envmap.grid.world.layouts import Bank
 from envmap.grid.world.sight import HEADINGS, look, own_cell
+from envmap.grid.world.tiles import note_own_objects
 from envmap.grid.world.worlds import World, keeps_basic_rules
 
 LEFT, RIGHT, FORWARD, PICK_UP, DROP, TOGGLE, DONE = map(int, Actions)
@@ -188,6 +190,8 @@ class StockBatch:
         if contents != self.contents[n]:
             self.grids[n] = kinds_of(env.grid.encode())
             self.contents[n] = contents
+            if IS_OWN[self.grids[n]].any():
+                note_own_objects(env.grid)
 
 
 def _copy_arrays(batch: Batch) -> None:

@@ -1,22 +1,37 @@
 """Pictures of grids and views in MiniGrid's own tiles. Grids are [x, y]; pictures are [y, x, RGB]."""
 
+import copy
 from functools import cache
 
 import numpy as np
 from minigrid.core.grid import Grid
 from minigrid.core.world_object import WorldObj
 
-from envmap.grid.world.cells import AGENT, CODES, UNSEEN, kinds_of
+from envmap.grid.world.cells import AGENT, CODES, OWN_TYPES, STAND_IN, UNSEEN, kinds_of
 from envmap.grid.world.sight import own_cell
 
 FACING_UP = 3
 VIEW_TILE = 8  # pixels, as in MiniGrid's RGB wrapper
 
 
+_OWN_OBJECTS: dict[int, WorldObj] = {}  # by kind
+
+
+def note_own_objects(grid: Grid) -> None:
+    """Keep one of each of the user's own objects in `grid`, since only they know how they look."""
+    for thing in grid.grid:
+        if thing and thing.encode()[0] in OWN_TYPES:
+            kind = int(kinds_of(np.array(thing.encode())))
+            if type(_OWN_OBJECTS.get(kind)) is not type(thing):
+                _OWN_OBJECTS[kind] = copy.copy(thing)
+                tile.cache_clear()
+
+
 @cache
 def tile(kind: int, pixels: int, lit: bool = False, agent_direction: int | None = None) -> np.ndarray:
     """uint8 [y, x, RGB] of one cell, perhaps with the agent on it."""
-    return Grid.render_tile(WorldObj.decode(*CODES[kind].tolist()), agent_direction, lit, pixels).astype(np.uint8)
+    thing = _OWN_OBJECTS.get(kind) or WorldObj.decode(*CODES[STAND_IN[kind]].tolist())
+    return Grid.render_tile(thing, agent_direction, lit, pixels).astype(np.uint8)
 
 
 def draw_grid(
@@ -32,12 +47,18 @@ def draw_grid(
     return tiles.transpose(1, 2, 0, 3, 4).reshape(kinds.shape[1] * pixels, kinds.shape[0] * pixels, 3)
 
 
-def draw_view(view: np.ndarray, pixels: int = VIEW_TILE) -> np.ndarray:
-    """Stock MiniGrid's RGB view, from the symbolic one."""
-    kinds = kinds_of(view)
-    return draw_grid(kinds, pixels, kinds != UNSEEN, (*own_cell(len(view)), FACING_UP))
+def draw_views(views: np.ndarray, pixels: int = VIEW_TILE) -> np.ndarray:
+    """Symbolic views [n, side, side, 3] -> stock MiniGrid's RGB ones [n, y, x, RGB]."""
+    count, side = views.shape[:2]
+    looks = kinds_of(views).astype(int)
+    looks[:, *own_cell(side)] += len(CODES)  # with the agent on it
+    tiles = np.zeros((2 * len(CODES), pixels, pixels, 3), np.uint8)
+    for look in np.flatnonzero(np.bincount(looks.ravel())).tolist():
+        with_agent, kind = divmod(look, len(CODES))
+        tiles[look] = tile(kind, pixels, kind != UNSEEN, FACING_UP if with_agent else None)
+    return tiles[looks].transpose(0, 2, 3, 1, 4, 5).reshape(count, side * pixels, side * pixels, 3)
 
 
-def view_tiles() -> np.ndarray:
-    """[kind, y, x, RGB]: how each kind looks in the RGB view of an empty-handed agent."""
-    return np.stack([tile(k, VIEW_TILE, k != UNSEEN, FACING_UP if k == AGENT else None) for k in range(len(CODES))])
+def view_tiles(kinds: np.ndarray) -> np.ndarray:
+    """[kinds, y, x, RGB]: how each looks in the RGB view of an empty-handed agent."""
+    return np.stack([tile(k, VIEW_TILE, k != UNSEEN, FACING_UP if k == AGENT else None) for k in kinds.tolist()])

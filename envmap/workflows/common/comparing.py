@@ -19,7 +19,8 @@ from envmap.arguments import listed
 from envmap.config import MOST_COMPARED_RUNS, check_count
 from envmap.core.devices import cpu_threads
 from envmap.errors import EnvmapError, require
-from envmap.learners.registry import LearnerName, is_importable, name_of
+from envmap.imports import is_importable
+from envmap.learners.registry import LearnerName, name_of
 from envmap.progress import say
 from envmap.reports.scores import Scores
 from envmap.training.ranks import Ranks, joined

@@ -92,9 +92,9 @@ def _leaves(config: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def flattened(settings: Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Nested settings by dotted name. An env's arguments stay one setting."""
+    """Nested settings by dotted name. An env's or a sensor's arguments stay one setting."""
     for name, value in settings.items():
-        if isinstance(value, Mapping) and name != "env_args":
+        if isinstance(value, Mapping) and not name.endswith("_args"):
             yield from flattened(value, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", value
@@ -131,6 +131,11 @@ class Choices:
         """With further settings, by full key, that override all others."""
         return replace(self, typed=self.typed | dict(typed))
 
+    def over(self, defaults: Settings) -> "Choices":
+        """With further settings from a file, by full key, that all others override."""
+        still_holding = _overridden(dict(defaults), self.stored | self.typed)
+        return replace(self, stored=still_holding | self.stored)
+
     def applied_to(self, defaults: Config, prefix: str = "") -> Config:
         """The record `defaults` with every chosen setting. All change at once, since some are valid only together."""
         record: Any = defaults
@@ -149,7 +154,9 @@ class Choices:
 
 
 def _overridden(earlier: dict[str, Any], later: Settings) -> dict[str, Any]:
-    """What still holds of `earlier`, if `later` names another env."""
+    """What still holds of `earlier`, if `later` names another sensor or env."""
+    if later.get("sensor", earlier.get("sensor")) != earlier.get("sensor") and not isinstance(later["sensor"], type):
+        earlier = {key: value for key, value in earlier.items() if key != "sensor_args"}
     envs = listed(later.get("env"))
     if not envs or "env" not in earlier or envs == listed(earlier["env"]):
         return earlier

@@ -10,7 +10,7 @@ from envmap import storage
 from envmap.agents.base import Agent
 from envmap.agents.ppo.trained import AgentManifest, TrainedAgent
 from envmap.agents.registry import AgentLike, load_agent
-from envmap.arguments import checked
+from envmap.arguments import JsonArgs, checked
 from envmap.config import (
     AGENT_EPISODES,
     MOST_SCORED_EPISODES,
@@ -25,10 +25,11 @@ from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.core.seeding import rng_for
 from envmap.errors import require
 from envmap.grid.evaluation.walking import walk_scores
-from envmap.grid.mapping.loading import ModelLike, load, mapper_for, save_mapper, shipped_mapper_for
+from envmap.grid.mapping.loading import ModelLike, Supplied, load, mapper_for, save_mapper, shipped_mapper_for
 from envmap.grid.mapping.mapper import Mapper, network_of
+from envmap.grid.sensors.registry import stored_sensor
 from envmap.grid.world.cells import IS_DOOR, PORTABLE, kinds_of
-from envmap.grid.world.choosing import EnvArgs, EnvLike, choose_world
+from envmap.grid.world.choosing import EnvLike, choose_world
 from envmap.grid.world.layouts import Bank, draw_layouts, endless_layouts
 from envmap.grid.world.palette import palette_of
 from envmap.grid.world.simulator import TOGGLE
@@ -71,7 +72,7 @@ def train_agent(
     mapper: ModelLike | None = None,
     steps: int | None = None,
     seed: int | None = None,
-    env_args: EnvArgs = None,
+    env_args: JsonArgs = None,
     config: storage.PathLike | None = None,
     settings: Settings | None = None,
     device: Device = "auto",
@@ -107,10 +108,11 @@ def plan_agent(
     copies = [run.out / OWN_MAPPER] if run.resume else []
     if config_file and choices.stored.get("mapper") and "mapper" not in choices.typed:
         copies += [Path(config_file) / OWN_MAPPER, Path(config_file).parent / OWN_MAPPER]
-    mapper = mapper_for(next((copy for copy in copies if is_finished(copy, "mapper")), named), "cpu")
+    mapper = mapper_for(next((copy for copy in copies if is_finished(copy, "mapper")), named), "cpu", Supplied())
     manifest = network_of(mapper).manifest
     manifest.check_fits(world)
     stored_learner(manifest.config.learner, None, named)  # the agent must open without the user's code
+    stored_sensor(manifest.config.sensor, manifest.config.sensor_args, None, named)
     return AgentManifest(world, config, str(named)), mapper
 
 
@@ -140,7 +142,7 @@ def evaluate_agent(
     episodes: int = AGENT_EPISODES,
     seed: int = 0,
     split: Split = "test",
-    env_args: EnvArgs = None,
+    env_args: JsonArgs = None,
     allow_pickle: bool = False,
     device: Device = "auto",
 ) -> Result:

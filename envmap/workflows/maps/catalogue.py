@@ -6,7 +6,9 @@ from envmap.agents.registry import SCRIPTED, shipped_agents
 from envmap.bundled import shipped
 from envmap.grid.evaluation.references.registry import REFERENCES
 from envmap.grid.mapping.loading import read_manifest
-from envmap.learners.base import LiveLearner, PoolingLearner
+from envmap.grid.sensors.registry import SENSORS
+from envmap.learners.base import LiveLearner
+from envmap.learners.pooling import PoolingLearner
 from envmap.learners.registry import LEARNERS
 
 
@@ -15,7 +17,11 @@ def catalogue() -> dict[str, Any]:
     mappers = {name: read_manifest(folder) for name, folder in shipped("mapper").items()}
     return {
         "mappers": {
-            name: {"env": None if m.more_worlds else m.world.env_id, "learner": m.config.learner}
+            name: {
+                "env": None if m.more_worlds else m.world.env_id,
+                "learner": m.config.learner,
+                "sensor": m.config.sensor,
+            }
             for name, m in mappers.items()
         },
         "agents": {name: {"env": m.world.env_id, "role": m.config.role} for name, m in shipped_agents().items()}
@@ -24,5 +30,6 @@ def catalogue() -> dict[str, Any]:
             name: {"maps": issubclass(learner, LiveLearner), "merges": issubclass(learner, PoolingLearner)}
             for name, learner in LEARNERS.items()
         },
+        "sensors": list(SENSORS),
         "references": list(REFERENCES),
     }

@@ -4,10 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from envmap import storage
 from envmap.agents.pairs import AgentPair
 from envmap.agents.registry import AgentLike, check_stored_agent
-from envmap.arguments import checked
+from envmap.arguments import JsonArgs, checked
 from envmap.config import COLLECTED_EPISODES, MOST_COLLECTED_EPISODES, check_count, override
 from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
@@ -15,12 +17,17 @@ from envmap.errors import EnvmapError, Interrupted
 from envmap.grid.data.episodes import Episode, EpisodeReader
 from envmap.grid.data.shards import EpisodeManifest, Shard, StoredEpisodes, shard_path, write_shard
 from envmap.grid.data.walks import WalkPair
-from envmap.grid.world.choosing import EnvArgs, EnvLike, choose_world
+from envmap.grid.sensors.registry import SensorLike, example_readings
+from envmap.grid.sensors.truth import example_truth
+from envmap.grid.world.cells import WALL
+from envmap.grid.world.choosing import EnvLike, choose_world
 from envmap.grid.world.layouts import draw_layouts
 from envmap.progress import progress, say
 from envmap.training.runs import claim, stored_plan
 from envmap.workflows.common.results import Result
+from envmap.workflows.common.settings import Choices
 from envmap.workflows.common.training import RunOptions
+from envmap.workflows.maps.training import MAPPER_SETTINGS, chosen_sensor
 
 
 @checked
@@ -32,7 +39,9 @@ def collect(
     support: AgentLike = None,
     query: AgentLike = None,
     seed: int | None = None,
-    env_args: EnvArgs = None,
+    env_args: JsonArgs = None,
+    sensor: SensorLike | None = None,
+    sensor_args: JsonArgs = None,
     allow_pickle: bool = False,
     device: Device = "auto",
     resume: bool = False,
@@ -49,7 +58,12 @@ def collect(
     agents = AgentPair.named(world, support, query, allow_pickle)
     check_count("episodes", 1 if episodes is None else episodes, most=MOST_COLLECTED_EPISODES)
     plan = override(earlier or EpisodeManifest(world, COLLECTED_EPISODES, 0, "", ""), episodes=episodes, seed=seed)
-    plan = replace(plan, world=world, support=agents.support.name, query=agents.query.name)
+    stored = [{"sensor": plan.sensor, "sensor_args": plan.sensor_args}]
+    chosen, settings = chosen_sensor(
+        Choices.of(MAPPER_SETTINGS, stored, {"sensor": sensor, "sensor_args": sensor_args})
+    )
+    example_readings(chosen, example_truth(np.array([WALL]), world.view_size))
+    plan = replace(plan, world=world, support=agents.support.name, query=agents.query.name, **settings)
 
     def episodes_in(shard: int) -> list[WalkPair]:
         rng = rng_for(plan.seed, "shard", shard)
@@ -59,9 +73,17 @@ def collect(
 
 
 @checked
-def read_episodes(folder: storage.PathLike) -> Sequence[Episode]:
-    """The episodes that `collect` or `minari import` stored. Each is read from disk when it is asked for."""
-    return EpisodeReader(StoredEpisodes(Path(folder)))
+def read_episodes(
+    folder: storage.PathLike, *, sensor: SensorLike | None = None, sensor_args: JsonArgs = None
+) -> Sequence[Episode]:
+    """The episodes that `collect` or `minari import` stored. Each is read from disk when it is asked for.
+
+    Their `readings` are those of `sensor`, or else of the one that they were collected with.
+    """
+    episodes = StoredEpisodes(Path(folder))
+    stored = [{"sensor": episodes.manifest.sensor, "sensor_args": episodes.manifest.sensor_args}]
+    chosen, _ = chosen_sensor(Choices.of(MAPPER_SETTINGS, stored, {"sensor": sensor, "sensor_args": sensor_args}))
+    return EpisodeReader(episodes, chosen)
 
 
 def write_episodes(plan: EpisodeManifest, episodes_in: Callable[[int], list[WalkPair]], run: RunOptions) -> Result:
@@ -77,6 +99,7 @@ def write_episodes(plan: EpisodeManifest, episodes_in: Callable[[int], list[Walk
             report(number + 1, "")
     return {
         "out": str(out),
+        "sensor": plan.sensor,
         "env": plan.world.env_id,
         "episodes": plan.episodes,
         "support": plan.support,

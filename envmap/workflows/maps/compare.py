@@ -9,7 +9,7 @@ import torch
 
 from envmap import storage
 from envmap.agents.registry import AgentLike
-from envmap.arguments import checked
+from envmap.arguments import JsonArgs, checked
 from envmap.config import (
     COMPARED_SEEDS,
     COMPARED_STEPS,
@@ -27,13 +27,14 @@ from envmap.config import (
 from envmap.core.devices import Device
 from envmap.errors import require
 from envmap.grid.evaluation.learned import LearnedMethod
-from envmap.grid.evaluation.references.registry import REFERENCES, references_for
-from envmap.grid.evaluation.scoring import MapScores, score
+from envmap.grid.evaluation.references.registry import REFERENCES, make_reference, references_for
+from envmap.grid.evaluation.scoring import RATES, MapScores, score
 from envmap.grid.mapping.loading import open_network
+from envmap.grid.sensors.registry import SensorLike
 from envmap.grid.tasks.eval_tasks import EvalTask
-from envmap.grid.world.choosing import EnvArgs, EnvLike
+from envmap.grid.world.choosing import EnvLike
 from envmap.grid.world.envs import register
-from envmap.imports import is_object_name
+from envmap.imports import is_importable, is_object_name
 from envmap.learners.registry import LearnerName
 from envmap.workflows.common.comparing import CompareConfig, Comparison, compared_learners, run_comparison
 from envmap.workflows.common.report import Description
@@ -43,7 +44,7 @@ from envmap.workflows.common.settings import Choices, Settings, read_config
 from envmap.workflows.common.training import RunOptions, TrainingJob
 from envmap.workflows.maps.compare_report import HORIZONS, describe_maps
 from envmap.workflows.maps.eval_sets import EvalSet
-from envmap.workflows.maps.training import MAPPER_SETTINGS, MapTraining, agent_loader, plan_training
+from envmap.workflows.maps.training import MAPPER_SETTINGS, MapTraining, agent_loader, chosen_sensor, plan_training
 from envmap.workflows.maps.worlds import chosen_world
 
 
@@ -65,6 +66,7 @@ class MapComparison(Comparison):
         # Workers must import an env's package, which they may do only if the user named it.
         self.typed_id = self.world.env_id if "env" in choices.typed else ""
         self.load_agents = agent_loader(choices, [self.world], allow_pickle)
+        self.sensor, self.sensor_settings = chosen_sensor(choices)
         self.split_rule = choices.get("split", TrainConfig.split)
         self.task_file = tasks
         self.episodes = episodes
@@ -83,7 +85,8 @@ class MapComparison(Comparison):
 
     def objects(self) -> list[str]:
         agents = self.load_agents()
-        return list(filter(is_object_name, (self.world.env_id, agents.support.name, agents.query.name)))
+        objects = list(filter(is_object_name, (self.world.env_id, agents.support.name, agents.query.name)))
+        return objects if is_importable(type(self.sensor)) else [*objects, self.sensor_settings["sensor"]]
 
     def draw_tasks(self) -> None:
         if self.task_file is None:
@@ -94,10 +97,10 @@ class MapComparison(Comparison):
         self.facts = eval_set.facts
 
     def references(self) -> list[str]:
-        return references_for(self.world)
+        return references_for(self.world, self.sensor)
 
     def digest(self) -> str:
-        digest = hashlib.sha256(repr((self.paste, HORIZONS)).encode())
+        digest = hashlib.sha256(repr((self.paste, HORIZONS, RATES)).encode())
         for task in self.tasks:
             digest.update(task.poses.tobytes() + task.labels.tobytes())
             for walk in task.walks:
@@ -105,15 +108,16 @@ class MapComparison(Comparison):
         return digest.hexdigest()
 
     def score_run(self, job: MapTraining, folder: Path, device: torch.device) -> MapScores:
-        method = LearnedMethod(open_network(folder, device, job.learner))
+        method = LearnedMethod(open_network(folder, device, job.learner, job.sensor))
         return score(method, self.tasks, HORIZONS, self.paste, label=job.label)
 
     def score_reference(self, name: str) -> MapScores:
-        return score(REFERENCES[name](self.world), self.tasks, HORIZONS)
+        return score(make_reference(name, self.world, self.sensor), self.tasks, HORIZONS)
 
     def describe(self, rows: Mapping[str, Row], seeds: list[int], figures: Path) -> Description:
         config = next((row.job.plan.config for row in rows.values() if row.jobs), TrainConfig())
         facts = self.facts | {
+            **self.sensor_settings,
             "encoder": config.network.encoder,
             "form": config.network.form,
             "preset": config.network.preset,
@@ -123,7 +127,7 @@ class MapComparison(Comparison):
             "split_by": self.split_rule,
             "paste": self.paste,
         }
-        return describe_maps(rows, facts, self.tasks[0].walks[0], figures)
+        return describe_maps(rows, facts, self.tasks[0].walks[0], self.sensor, figures)
 
 
 @checked
@@ -148,7 +152,9 @@ def compare(
     tasks: storage.PathLike | None = None,
     episodes: int | None = None,
     paste: bool = False,
-    env_args: EnvArgs = None,
+    env_args: JsonArgs = None,
+    sensor: SensorLike | None = None,
+    sensor_args: JsonArgs = None,
     support: AgentLike = None,
     query: AgentLike = None,
     allow_pickle: bool = False,
@@ -165,8 +171,8 @@ def compare(
     choices = Choices.of(MAPPER_SETTINGS, [read_config(config, MAPPER_SETTINGS)], options, settings)
     runs = CompareConfig(compared_learners(learners, choices, DEFAULT_LEARNERS), seeds, sweep or {}, jobs)
     comparison = MapComparison(choices, tasks, episodes, paste, allow_pickle)
-    require(
-        "bayes" in comparison.references() or "bayes" not in runs.learners,
-        f"bayes cannot score {comparison.world.env_id}. Leave it out.",
-    )
+    for name in set(REFERENCES) - set(comparison.references()):
+        require(
+            name not in runs.learners, f"{name} cannot score {comparison.world.env_id} under this sensor. Leave it out."
+        )
     return run_comparison(comparison, choices, runs, run)

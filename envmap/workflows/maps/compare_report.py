@@ -9,8 +9,10 @@ import numpy as np
 from envmap.arguments import by_name
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import WHOLE_WALK
-from envmap.grid.mapping.loading import load
+from envmap.grid.mapping.loading import open_network
+from envmap.grid.mapping.mapper import Mapper
 from envmap.grid.rendering import pictures
+from envmap.grid.sensors.base import Sensor
 from envmap.learners.base import LiveLearner
 from envmap.reports.plots import Plot, Series
 from envmap.reports.tables import as_text
@@ -24,6 +26,7 @@ COLUMNS = {
     "seen_accuracy": "seen",
     "unseen_accuracy": "unseen",
     "exact_maps": "exact maps",
+    "wrong_cells": "wrong cells",
     "calibration_error": "calibration error",
 }
 HORIZONS = (1, 2, 3, 5, 8, 12, 16, 20, 25, 30, 40, WHOLE_WALK)  # views, for the plot of accuracy against steps
@@ -32,10 +35,12 @@ FILM = "side-by-side.gif"
 FEWEST_CELLS_IN_A_BIN = 50  # a thinner bin shows only noise
 
 
-def describe_maps(rows: Mapping[str, Row], facts: dict[str, Any], walk: Walk, figures: Path) -> Description:
+def describe_maps(
+    rows: Mapping[str, Row], facts: dict[str, Any], walk: Walk, sensor: Sensor, figures: Path
+) -> Description:
     """Draws the plots into `figures`, and a GIF of the learners on `walk`."""
     captions = write_figures(figures, rows, _figures(rows))
-    if _write_film(figures / FILM, rows, walk, facts["env"], facts["paste"]):
+    if _write_film(figures / FILM, rows, walk, sensor, facts["env"], facts["paste"]):
         captions[FILM] = "The first seed of each learner, mapping the first test maze."
     return Description(TABLE, facts, facts["env"], _method(facts), _legend(facts), captions)
 
@@ -44,7 +49,8 @@ def _method(facts: Mapping[str, Any]) -> str:
     network = f"the `{facts['encoder']}` encoder" + (" under the paper preset" if facts["preset"] else "")
     source = facts.get("task_file") or f"{facts['support']} and {facts['query']}"
     return (
-        f"Every learner had {network} at width {facts['width']}, {facts['steps']} steps and, for each of the seeds "
+        f"Every learner had the {as_text(facts['sensor'])} sensor, {network} at width {facts['width']}, "
+        f"{facts['steps']} steps and, for each of the seeds "
         f"{facts['seeds']}, the same training tasks. All met the same {facts['tasks']} test tasks from "
         f"{as_text(source)}: {facts['ways']} ways, {facts['layouts']} distinct layouts, split by {facts['split_by']}. "
         f"{as_text(facts.get('note', ''))}"
@@ -84,19 +90,19 @@ def _figures(rows: Mapping[str, Row]) -> Figures:
     } | precision_figure(rows)
 
 
-def _write_film(path: Path, rows: Mapping[str, Row], walk: Walk, heading: str, paste: bool) -> bool:
+def _write_film(path: Path, rows: Mapping[str, Row], walk: Walk, sensor: Sensor, heading: str, paste: bool) -> bool:
     """Each mapping learner's first run on one walk. Returns whether there was any."""
-    estimates = {}
+    moments = {}
     for name, row in rows.items():
         if row.folder and issubclass(row.job.learner, LiveLearner):
-            mapper = load(row.folder, "cpu", row.job.learner)
-            estimates[name] = pictures.live_estimates(mapper, walk, paste)
-    if estimates:
+            mapper = Mapper(open_network(row.folder, "cpu", row.job.learner, sensor))
+            moments[name] = pictures.moments_along(mapper, walk, paste)
+    if moments:
         titled = {
-            title: estimates[name] for title, name in by_name(estimates, lambda name: name.rpartition(":")[2]).items()
+            title: moments[name] for title, name in by_name(moments, lambda name: name.rpartition(":")[2]).items()
         }
         pictures.write_gif(path, pictures.side_by_side_frames(walk, titled, heading), len(walk.views))
-    return bool(estimates)
+    return bool(moments)
 
 
 def _by_steps(rows: Mapping[str, Row], key: str) -> dict[str, Series]:

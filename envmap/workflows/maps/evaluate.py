@@ -3,19 +3,21 @@
 from envmap import storage
 from envmap.agents.pairs import AgentPair
 from envmap.agents.registry import AgentLike
-from envmap.arguments import by_name, checked, listed
-from envmap.config import EvalConfig, Split, override
+from envmap.arguments import JsonArgs, by_name, checked, listed, parse_json_args
+from envmap.config import DEFAULT_SENSOR, MOST_PASSES, EvalConfig, Split, TrainConfig, check_count, override
 from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.errors import require
 from envmap.grid.evaluation.learned import LearnedMethod
 from envmap.grid.evaluation.methods import Method
-from envmap.grid.evaluation.references.registry import REFERENCES
+from envmap.grid.evaluation.references.registry import REFERENCES, make_reference
 from envmap.grid.evaluation.scoring import MapScores, score
-from envmap.grid.mapping.loading import ModelLike, open_network
-from envmap.grid.mapping.mapper import Mapper, network_of
+from envmap.grid.mapping.loading import ModelLike, Supplied, network_for
 from envmap.grid.model.network import MapNetwork
+from envmap.grid.sensors.base import Sensor
+from envmap.grid.sensors.registry import SensorLike, make_sensor, sensor_name
+from envmap.grid.sensors.symbolic import Symbolic
 from envmap.grid.tasks.rounds import trained_on
-from envmap.grid.world.choosing import EnvArgs, EnvLike, choose_world
+from envmap.grid.world.choosing import EnvLike, choose_world
 from envmap.grid.world.worlds import World
 from envmap.learners.registry import LearnerName
 from envmap.workflows.common.results import Result, versions
@@ -34,35 +36,44 @@ def evaluate(
     split: Split = "test",
     paste: bool = False,
     walked: float = 1.0,
+    passes: int = 1,
     against: ModelLike | tuple[ModelLike, ...] | list[ModelLike] = (),
     support: AgentLike = None,
     query: AgentLike = None,
     allow_pickle: bool = False,
     learner: LearnerName | None = None,
-    env_args: EnvArgs = None,
+    env_args: JsonArgs = None,
+    sensor: SensorLike | None = None,
+    sensor_args: JsonArgs = None,
     device: Device = "auto",
 ) -> Result:
     """Score recognition, maps and calibration, as `envmap eval` does. A model may be a loaded mapper."""
     resolve_device(device)
     require(0 <= walked <= 1, f"--walked is a share of the walk, from 0 to 1, not {walked}.")
+    check_count("passes", passes, most=MOST_PASSES)
     config = override(EvalConfig(seed=seed), tasks=episodes)
-    network = _network(model, device, learner)
+    network = _network(model, device, Supplied(learner, sensor, sensor_args))
     world = choose_world(env, env_args, network.manifest.world if network else None)
-    method = _method(model, network, world)
+    trained = network.manifest.config if network else TrainConfig()
+    name = trained.sensor if sensor is None else sensor_name(sensor)
+    arguments = (trained.sensor_args if name == trained.sensor else {}) | parse_json_args(sensor_args, "--sensor-args")
+    reader = network.sensor if network else make_sensor(sensor or DEFAULT_SENSOR, arguments)
+    method = _method(model, network, world, reader)
     others = listed(against)
-    rivals = {name: _method(other, _network(other, device), world) for name, other in by_name(others, str).items()}
-    rule = network.manifest.config.split if network else "layout"
+    rivals = {name: _rival(other, device, world, reader) for name, other in by_name(others, str).items()}
+    rule = trained.split
     agents = AgentPair.named(world, support, query, allow_pickle)
 
     with cpu_threads(1):
         eval_set = EvalSet.drawn(agents, config, split, rule) if tasks is None else EvalSet.read(tasks, world, episodes)
         by_batch = []
         for batch in eval_set.batches(f"scoring {model}"):
-            cut = [task.cut_to(walked) for task in batch]
+            cut = [task.walked(walked, passes) for task in batch]
             by_batch.append([score(each, cut, paste=paste) for each in (method, *rivals.values())])
     scores, *rival_scores = map(MapScores.joined, zip(*by_batch, strict=True))
 
-    result = {"model": str(model), **eval_set.facts, "walked": walked, "paste": paste, **scores.metrics()}
+    result = {"model": str(model), **eval_set.facts, "sensor": name, "sensor_args": arguments}
+    result |= {"walked": walked, "passes": passes, "paste": paste, **scores.metrics()}
     if network and rule == "seed":
         result["test_layouts_trained_on"] = trained_on(network, eval_set.layout_ids.elements(), world)
     for name, theirs in zip(rivals, rival_scores, strict=True):
@@ -72,15 +83,25 @@ def evaluate(
     return result | {"versions": versions()}
 
 
-def _network(model: ModelLike, device: Device, learner: LearnerName | None = None) -> MapNetwork | None:
+def _network(model: ModelLike, device: Device, supplied: Supplied) -> MapNetwork | None:
     """None for a reference."""
-    if isinstance(model, Mapper):
-        return network_of(model)
-    return None if model in REFERENCES else open_network(model, device, learner)
+    return None if model in REFERENCES else network_for(model, device, supplied)
 
 
-def _method(model: object, network: MapNetwork | None, world: World) -> Method:
+def _rival(model: ModelLike, device: Device, world: World, sensor: Sensor) -> Method:
+    """It meets the model's own readings if it can take them. Otherwise it has its own sensor."""
+    network = _network(model, device, Supplied())
+    if network and _are_alike(sensor, network.sensor):
+        network = network.reading_with(sensor)
+    return _method(model, network, world, sensor)
+
+
+def _are_alike(sensor: Sensor, other: Sensor) -> bool:
+    return type(sensor) is type(other) or (isinstance(sensor, Symbolic) and isinstance(other, Symbolic))
+
+
+def _method(model: object, network: MapNetwork | None, world: World, sensor: Sensor) -> Method:
     if network is None:
-        return REFERENCES[str(model)](world)
+        return make_reference(str(model), world, sensor)
     network.manifest.check_fits(world)
     return LearnedMethod(network)

@@ -10,13 +10,14 @@ import numpy as np
 
 from envmap import storage
 from envmap.agents.registry import default_agent, load_agent
+from envmap.arguments import JsonArgs, parse_json_args
 from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, require
 from envmap.grid.data.minari_sets import Dataset, Recording, write_dataset
 from envmap.grid.data.shards import EpisodeManifest, StoredEpisodes
 from envmap.grid.data.walks import Walk, WalkPair, record_walks
 from envmap.grid.sensors.stock_wrappers import KNOWN_WRAPPERS, observer, wrappers_giving
-from envmap.grid.world.choosing import EnvArgs, choose_world, parse_env_args
+from envmap.grid.world.choosing import choose_world
 from envmap.grid.world.layouts import Bank, layouts_at
 from envmap.grid.world.simulator import StockBatch
 from envmap.grid.world.worlds import World
@@ -57,7 +58,7 @@ def import_episodes(
     env: str | None = None,
     query: str | None = None,
     seed: int = 0,
-    env_args: EnvArgs = None,
+    env_args: JsonArgs = None,
     allow_pickle: bool = False,
     resume: bool = False,
     force: bool = False,
@@ -66,7 +67,7 @@ def import_episodes(
     run = RunOptions.of(out, "cpu", resume, force)
     run.check_output("episodes")
     recorded = Dataset(dataset)
-    world = _world(recorded, env, parse_env_args(env_args))
+    world = _world(recorded, env, parse_json_args(env_args, "--env-args"))
     agent = load_agent(query or default_agent(world, "explorer"), allow_pickle)
     ours = recorded.manifest
     paired = ours is not None and not query and recorded.count == 2 * ours.episodes

@@ -10,16 +10,17 @@ import numpy as np
 from envmap import storage
 from envmap.agents.base import Agent
 from envmap.agents.registry import AgentLike, explorers_for
-from envmap.arguments import by_name, checked, listed
+from envmap.arguments import JsonArgs, by_name, checked, listed
 from envmap.config import EXPLORE_FOLDER, ExploreConfig, Split
 from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
 from envmap.errors import require
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.exploring import ExplorerScores, error_curves
-from envmap.grid.mapping.loading import ModelLike, mapper_for
+from envmap.grid.mapping.loading import ModelLike, Supplied, mapper_for
 from envmap.grid.rendering import pictures
-from envmap.grid.world.choosing import EnvArgs, EnvLike
+from envmap.grid.sensors.registry import SensorLike
+from envmap.grid.world.choosing import EnvLike
 from envmap.grid.world.layouts import Layout
 from envmap.learners.registry import LearnerName
 from envmap.progress import progress
@@ -56,7 +57,9 @@ def explore(
     split: Split = "test",
     seed: int = ExploreConfig.seed,
     learner: LearnerName | None = None,
-    env_args: EnvArgs = None,
+    env_args: JsonArgs = None,
+    sensor: SensorLike | None = None,
+    sensor_args: JsonArgs = None,
     allow_pickle: bool = False,
     device: Device = "auto",
 ) -> Result:
@@ -65,7 +68,7 @@ def explore(
     files = {key: Path(out, name) for key, name in FILES.items()}
     for path in files.values():
         storage.check_writable(path)
-    scene = Scene.of(mapper_for(model, device, learner), env, env_args)
+    scene = Scene.of(mapper_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args)
     given = explorers_for(scene.world) if agents is None else listed(agents)
     require(given, "--agents is empty. Name some, such as frontier,information-gain.")
     explorers = by_name((scene.agent(agent, until_errors, allow_pickle) for agent in given), lambda agent: agent.name)
@@ -162,7 +165,7 @@ def _report(result: Mapping[str, Any]) -> str:
         f"# Explorers on {as_text(result['env'])}",
         f"Each agent walked the same {result['episodes']} {result['split']} resets ({result['layouts']} distinct "
         f"layouts, seed {result['seed']}) for up to {result['steps']} steps{stopping}. {as_text(result['model'])} drew "
-        f"all maps, with seen cells as last seen. {as_text(result.get('note', ''))}".strip(),
+        f"all maps, as its `decode` gives them. {as_text(result.get('note', ''))}".strip(),
         _table(result, markdown_table),
         "Map error is the number of wrong cells, averaged over the budget's steps. A walk that has ended keeps its "
         "last map, and one that never gets an exact map counts as the whole budget. Intervals and bands are 95% "

@@ -5,14 +5,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, get_args
 
+import torch
+
 from envmap import storage
 from envmap.agents.ppo.trained import AgentManifest
-from envmap.arguments import checked
+from envmap.arguments import JsonArgs, checked
 from envmap.config import EvalConfig, Role, check_count, override
 from envmap.core.devices import Device, resolve_device
 from envmap.errors import require
 from envmap.grid.mapping.mapper import Mapper
-from envmap.grid.world.choosing import EnvArgs, EnvLike
+from envmap.grid.model.network import MapNetwork
+from envmap.grid.sensors.registry import SensorLike
+from envmap.grid.world.choosing import EnvLike
 from envmap.grid.world.envs import register
 from envmap.imports import is_object_name
 from envmap.progress import say
@@ -43,7 +47,9 @@ def pipeline(
     jobs: int | None = 1,
     config: storage.PathLike | None = None,
     settings: Settings | None = None,
-    env_args: EnvArgs = None,
+    env_args: JsonArgs = None,
+    sensor: SensorLike | None = None,
+    sensor_args: JsonArgs = None,
     device: Device = "auto",
     resume: bool = False,
     force: bool = False,
@@ -68,6 +74,7 @@ def pipeline(
     choices = Choices.of(MAPPER_SETTINGS, [earlier, stored["mapper"]], options, typed["mapper"])
     world = chosen_world(choices)
     mapper_job = plan_training(choices, worlds=[world])
+    MapNetwork(mapper_job.plan, mapper_job.learner, torch.device("cpu"), mapper_job.sensor).live_parts()
     agent_jobs = {}
     for role in ROLES:
         agent_run = replace(run, out=run.out / role, device=resolve_device("cpu" if device == "auto" else device))
@@ -116,7 +123,7 @@ def _score_and_draw(
     job: MapTraining, agents: dict[Role, str], env: EnvLike | None, episodes: int | None, run: RunOptions
 ) -> Result:
     mapper = run.out / "mapper"
-    model: dict[str, Any] = {"env": env, "learner": job.learner, "device": run.device}
+    model: dict[str, Any] = {"env": env, "learner": job.learner, "sensor": job.sensor, "device": run.device}
     result = evaluate(mapper, episodes=episodes, support=agents["optimal"], query=agents["explorer"], **model)
     result["agents"] = {role: evaluate_agent(folder, env) for role, folder in agents.items()}
     for role, scores in result["agents"].items():

@@ -4,16 +4,17 @@ from pathlib import Path
 
 from envmap import storage
 from envmap.agents.registry import AgentLike
-from envmap.arguments import checked
+from envmap.arguments import JsonArgs, checked
 from envmap.config import LONGEST_FILM, RENDERED_STEPS, check_count
 from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
 from envmap.errors import require
-from envmap.grid.mapping.loading import ModelLike, mapper_for, shipped_mapper_for
+from envmap.grid.mapping.loading import ModelLike, Supplied, mapper_for, shipped_mapper_for
 from envmap.grid.rendering import pictures
 from envmap.grid.rendering.panels import wrong_cells
+from envmap.grid.sensors.registry import SensorLike
 from envmap.grid.tasks.eval_tasks import layout_groups
-from envmap.grid.world.choosing import EnvArgs, EnvLike, choose_world
+from envmap.grid.world.choosing import EnvLike, choose_world
 from envmap.learners.registry import LearnerName
 from envmap.reports.intervals import mean_of
 from envmap.reports.layout import write_png
@@ -35,7 +36,9 @@ def render(
     seed: int = 0,
     until_errors: float | None = None,
     learner: LearnerName | None = None,
-    env_args: EnvArgs = None,
+    env_args: JsonArgs = None,
+    sensor: SensorLike | None = None,
+    sensor_args: JsonArgs = None,
     allow_pickle: bool = False,
     device: Device = "auto",
 ) -> Result:
@@ -48,7 +51,7 @@ def render(
     storage.check_writable(out)
     check_count("seed", seed, least=0)
     check_count("steps", steps, most=LONGEST_FILM)
-    scene = Scene.of(mapper_for(model, device, learner), env, env_args)
+    scene = Scene.of(mapper_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args)
     walker = scene.agent(agent, until_errors, allow_pickle)
     say_split_note(scene.world, "test")
 
@@ -58,10 +61,11 @@ def render(
     heading = pictures.heading_of(scene.world, str(model), walker.name)
     with cpu_threads(1):
         walks = walker.walk(scene.world, layouts, rng, steps)
-        estimates = [pictures.live_estimates(scene.mapper, walk, paste) for walk in walks]
-    last = [live[-1] for live in estimates]
+        moments = [pictures.moments_along(scene.mapper, walk, paste) for walk in walks]
+    last = [along[-1].estimate for along in moments]
     if animated:
-        pictures.write_gif(out, pictures.mapping_frames(walks[0], estimates[0], heading), len(walks[0].views))
+        frames = pictures.mapping_frames(walks[0], scene.mapper.sensor, moments[0], heading)
+        pictures.write_gif(out, frames, len(walks[0].views))
     else:
         write_png(out, pictures.gallery(walks, last, heading))
 

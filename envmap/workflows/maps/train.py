@@ -2,10 +2,11 @@
 
 from envmap import storage
 from envmap.agents.registry import AgentLike
-from envmap.arguments import checked
+from envmap.arguments import JsonArgs, checked
 from envmap.config import EncoderName, Form, Preset, SplitRule
 from envmap.core.devices import Device
-from envmap.grid.world.choosing import EnvArgs, EnvLike
+from envmap.grid.sensors.registry import SensorLike
+from envmap.grid.world.choosing import EnvLike
 from envmap.learners.registry import LearnerName
 from envmap.workflows.common.results import Result
 from envmap.workflows.common.settings import Choices, Settings, read_config
@@ -36,7 +37,9 @@ def train(
     support: AgentLike = None,
     query: AgentLike = None,
     allow_pickle: bool = False,
-    env_args: EnvArgs = None,
+    env_args: JsonArgs = None,
+    sensor: SensorLike | None = None,
+    sensor_args: JsonArgs = None,
     device: Device = "auto",
     resume: bool = False,
     force: bool = False,
@@ -50,7 +53,7 @@ def train(
     run.check_output("mapper")
     files = [MAPPER_SETTINGS.earlier(run), read_config(config, MAPPER_SETTINGS)]
     job = plan_training(Choices.of(MAPPER_SETTINGS, files, options, settings), allow_pickle)
-    facts = {"env": job.settings()["env"], "encoder": job.plan.config.network.encoder}
+    facts = {"env": job.settings()["env"], "sensor": job.plan.config.sensor, "encoder": job.plan.config.network.encoder}
     for world in job.plan.worlds:
         facts |= say_split_note(world, "valid")
     return train_and_report(job, run, facts)

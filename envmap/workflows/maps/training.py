@@ -12,8 +12,8 @@ from envmap import storage
 from envmap.agents.pairs import AgentPair
 from envmap.agents.registry import AgentLike, check_stored_agent
 from envmap.agents.scripted.frontier import FrontierAgent
-from envmap.arguments import listed
-from envmap.config import EvalConfig, TrainConfig
+from envmap.arguments import JsonArgs, listed, parse_json_args
+from envmap.config import DEFAULT_SENSOR, EvalConfig, TrainConfig
 from envmap.core.seeding import rng_for
 from envmap.errors import require
 from envmap.grid.data.buffer import EpisodeBuffer
@@ -24,7 +24,9 @@ from envmap.grid.evaluation.methods import WHOLE_WALK
 from envmap.grid.evaluation.scoring import score
 from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.model.network import MapNetwork
+from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.evidence import EvidenceRule
+from envmap.grid.sensors.registry import SensorLike, make_sensor, sensor_name, stored_sensor
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.tasks.rounds import collection_of, round_layouts, trained_on
 from envmap.grid.tasks.sampling import sample_task
@@ -59,7 +61,15 @@ MAPPER_SETTINGS = Schema(
     "mapper",
     TrainConfig,
     MapperManifest,
-    ENV_INPUTS | {"learner": LearnerName, "support": AgentLike, "query": AgentLike, "data": storage.PathLike | None},
+    ENV_INPUTS
+    | {
+        "sensor": SensorLike,
+        "sensor_args": JsonArgs,
+        "learner": LearnerName,
+        "support": AgentLike,
+        "query": AgentLike,
+        "data": storage.PathLike | None,
+    },
     _inputs_of,
 )
 
@@ -71,6 +81,7 @@ class MapTraining(TrainingJob):
     run_type: ClassVar[str] = "mapper"
     plan: MapperManifest
     learner: type[Learner]
+    sensor: Sensor
     load_agents: Callable[[], AgentPair]
     stored: Sequence[WalkPair] | None = None  # in place of walks that stream in
 
@@ -79,7 +90,7 @@ class MapTraining(TrainingJob):
 
     def prepare(self, device: torch.device, rank: int) -> Training:
         config = self.plan.config
-        network = MapNetwork(self.plan, self.learner, device)
+        network = MapNetwork(self.plan, self.learner, device, self.sensor)
         agents = self.load_agents()
         pairs = [replace(agents, world=world) for world in self.plan.worlds]
         per_world = EvalConfig(max(1, config.validation_tasks // len(pairs)))
@@ -98,17 +109,19 @@ class MapTraining(TrainingJob):
 def plan_training(choices: Choices, allow_pickle: bool = False, worlds: list[World] | None = None) -> MapTraining:
     """The run that these settings describe. Their `worlds` may be given, if they are known already."""
     learner = choices.learner(TrainConfig.learner)
-    defaults = TrainConfig.for_preset(choices.get("network.preset"))
-    config = choices.also({"learner": name_of(learner)}).applied_to(defaults)
     learner_class = find_learner(learner)
     data = choices.get("data")
+    stored = None
     if data:
-        require(config.split == "layout", "Stored episodes are split by layout. Use --env with --split seed.")
-        world, stored = _stored_episodes(Path(data), choices)
+        require(choices.get("split") != "seed", "Stored episodes are split by layout. Use --env with --split seed.")
+        folder = StoredEpisodes(Path(data))
+        world, stored = _stored_episodes(folder, choices)
         worlds = [world]
-    else:
-        stored = None
-        worlds = worlds or chosen_worlds(choices)
+        choices = choices.over({"sensor": folder.manifest.sensor, "sensor_args": folder.manifest.sensor_args})
+    worlds = worlds or chosen_worlds(choices)
+    sensor, sensor_settings = chosen_sensor(choices)
+    defaults = TrainConfig.for_preset(choices.get("network.preset"), sensor.exact)
+    config = choices.also({"learner": name_of(learner), **sensor_settings}).applied_to(defaults)
     if "network.form" not in choices:
         config = config.suited_to([world.size for world in worlds])
 
@@ -124,12 +137,13 @@ def plan_training(choices: Choices, allow_pickle: bool = False, worlds: list[Wor
         more_worlds=worlds[1:],
         code=digests(
             learner=code_digest(learner_class),
+            sensor=code_digest(sensor),
             env=code_digest(worlds[0].make()),
             support=agents.support.digest,
             query=agents.query.digest,
         ),
     )
-    return MapTraining(plan, learner_class, load_agents, stored)
+    return MapTraining(plan, learner_class, sensor, load_agents, stored)
 
 
 def agent_loader(choices: Choices, worlds: list[World], allow_pickle: bool) -> Callable[[], AgentPair]:
@@ -143,8 +157,21 @@ def agent_loader(choices: Choices, worlds: list[World], allow_pickle: bool) -> C
     return partial(AgentPair.named, worlds[0], support, query, allow_pickle)
 
 
-def _stored_episodes(folder: Path, choices: Choices) -> tuple[World, Sequence[WalkPair]]:
-    stored = StoredEpisodes(folder)
+def chosen_sensor(choices: Choices) -> tuple[Sensor, dict[str, Any]]:
+    """The sensor, and the settings `sensor` and `sensor_args` as a file holds them."""
+    arguments = parse_json_args(choices.stored.get("sensor_args"), "sensor_args")
+    arguments |= parse_json_args(choices.typed.get("sensor_args"), "--sensor-args")
+    given = choices.get("sensor", DEFAULT_SENSOR)
+    sensor = (
+        make_sensor(given, arguments)
+        if "sensor" in choices.typed
+        else stored_sensor(given, arguments, None, "This run")
+    )
+    return sensor, {"sensor": sensor_name(given), "sensor_args": arguments}
+
+
+def _stored_episodes(stored: StoredEpisodes, choices: Choices) -> tuple[World, Sequence[WalkPair]]:
+    folder = choices.get("data")
     own = stored.manifest.world
     env, *more_envs = listed(choices.typed.get("env")) or [None]
     world = choose_world(env, choices.typed.get("env_args"), own)
@@ -182,7 +209,7 @@ def objective_of(network: MapNetwork, episodes: Episodes, rank: int = 0) -> Obje
 
     def objective(step: int) -> dict[str, torch.Tensor]:
         rng = rng_for(config.seed, "task", step, rank)
-        task, grids = sample_task(episodes(step), config.tasks, network.inputs, network.evidence_rule, rng)
+        task, grids = sample_task(episodes(step), config.tasks, network, rng)
         recognise = step < config.schedule.steps
         draw = not (recognise and network.architecture.decoder_comes_after)
         return network.losses(task, grids, recognise, draw)
@@ -194,7 +221,7 @@ def _curve_point(network: MapNetwork, tasks: list[EvalTask]) -> dict[str, float]
     metrics = score(LearnedMethod(network), tasks, [WHOLE_WALK]).metrics()
     means = {name: metric["mean"] for name, metric in metrics.items() if metric["mean"] is not None}
     every_view = EvidenceRule(drops_repeats=False)
-    views = [whole_support(task.walks, network.inputs, every_view).views for task in tasks[:2]]
+    views = [whole_support(task.walks, network, every_view).views for task in tasks[:2]]
     return means | precision_spread(network.learner, views)
 
 

@@ -10,16 +10,19 @@ from PIL.Image import Image
 
 from envmap.agents.base import Agent
 from envmap.agents.registry import AgentLike
-from envmap.arguments import checked
+from envmap.arguments import JsonArgs, checked
 from envmap.config import KEYBOARD, WATCHED_STEPS_PER_SECOND, check_count
 from envmap.core.devices import Device
 from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, require
 from envmap.grid.data.walks import STOP
-from envmap.grid.mapping.loading import ModelLike, mapper_for
-from envmap.grid.rendering.pictures import heading_of, mapping_frame
+from envmap.grid.mapping.loading import ModelLike, Supplied, mapper_for
+from envmap.grid.rendering.pictures import Moment, heading_of, mapping_frame
+from envmap.grid.sensors.readings import reading_rng
+from envmap.grid.sensors.registry import SensorLike
+from envmap.grid.sensors.truth import truth_in_batch
 from envmap.grid.world.cells import CODES
-from envmap.grid.world.choosing import EnvArgs, EnvLike
+from envmap.grid.world.choosing import EnvLike
 from envmap.grid.world.layouts import Bank
 from envmap.grid.world.simulator import start_batch
 from envmap.learners.registry import LearnerName
@@ -64,6 +67,7 @@ class LiveWalk:
         self.ended = False
         self.trail: list[np.ndarray] = []
         self.mazes += 1
+        self.noise = reading_rng(self.batch.bank.seeds[0])
         self._look()
 
     def step(self, action: int | None = None) -> None:
@@ -98,13 +102,14 @@ class LiveWalk:
     def frame(self) -> Image:
         """What the window shows now."""
         truth = CODES[self.batch.grids[0]]
-        estimate = self.mapper.decode(self.belief)
-        picture = mapping_frame(truth, np.array(self.trail), self.batch.views[0], estimate, self.heading, self.status)
+        moment = Moment.of(self.mapper, self.belief, self.reading, self.trail[-1])
+        picture = mapping_frame(truth, np.array(self.trail), self.mapper.sensor, moment, self.heading, self.status)
         return with_footer(picture, AGENT_HELP if self.agent else KEYBOARD_HELP)
 
     def _look(self) -> None:
         self.trail.append(self.batch.poses[0])
-        self.belief = self.mapper.update(self.belief, self.batch.views[0], self.batch.poses[0])
+        self.reading = self.mapper.sensor.sense(truth_in_batch(self.batch, np.array([0])), self.noise)[0]
+        self.belief = self.mapper.update(self.belief, self.reading, self.batch.poses[0])
 
 
 @checked
@@ -117,14 +122,16 @@ def watch(
     until_errors: float | None = None,
     speed: int = WATCHED_STEPS_PER_SECOND,
     learner: LearnerName | None = None,
-    env_args: EnvArgs = None,
+    env_args: JsonArgs = None,
+    sensor: SensorLike | None = None,
+    sensor_args: JsonArgs = None,
     allow_pickle: bool = False,
     device: Device = "auto",
 ) -> Result:
     """Show the map growing in a window until it is closed, as `envmap watch` does. `agent` may be "keyboard"."""
     check_count("seed", seed, least=0)
     check_count("speed", speed, most=1000)
-    scene = Scene.of(mapper_for(model, device, learner), env, env_args)
+    scene = Scene.of(mapper_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args)
     require(agent != KEYBOARD or until_errors is None, "--until-errors stops an agent. Name one, or leave it out.")
     walker = None if agent == KEYBOARD else scene.agent(agent, until_errors, allow_pickle)
     name = walker.name if walker else KEYBOARD

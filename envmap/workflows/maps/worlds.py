@@ -8,17 +8,17 @@ import numpy as np
 
 from envmap.agents.base import Agent
 from envmap.agents.registry import AgentLike, agent_with_mapper, default_agent, load_agent
-from envmap.arguments import listed
+from envmap.arguments import JsonArgs, listed, parse_json_args
 from envmap.config import DEFAULT_ENV, Split, SplitRule
 from envmap.errors import require
 from envmap.grid.mapping.mapper import Mapper, network_of
-from envmap.grid.world.choosing import EnvArgs, EnvLike, choose_world, parse_env_args
+from envmap.grid.world.choosing import EnvLike, choose_world
 from envmap.grid.world.layouts import Layout, endless_layouts, split_note
 from envmap.grid.world.worlds import World
 from envmap.progress import say
 from envmap.workflows.common.settings import Choices
 
-ENV_INPUTS = {"env": EnvLike | list[EnvLike] | None, "env_args": EnvArgs}
+ENV_INPUTS = {"env": EnvLike | list[EnvLike] | None, "env_args": JsonArgs}
 """The settings that choose a world, with their types."""
 
 
@@ -29,7 +29,9 @@ def world_settings(*worlds: World) -> dict[str, Any]:
 
 def chosen_worlds(choices: Choices) -> list[World]:
     """A package is imported only for an id that the user typed."""
-    env_args = parse_env_args(choices.stored.get("env_args")) | parse_env_args(choices.typed.get("env_args"))
+    env_args = parse_json_args(choices.stored.get("env_args"), "--env-args") | parse_json_args(
+        choices.typed.get("env_args"), "--env-args"
+    )
     if typed := listed(choices.typed.get("env")):
         return [choose_world(env, env_args) for env in typed]
     stored = listed(choices.stored.get("env")) or [DEFAULT_ENV]
@@ -59,7 +61,7 @@ class Scene:
     world: World
 
     @staticmethod
-    def of(mapper: Mapper, env: EnvLike | None, env_args: EnvArgs) -> "Scene":
+    def of(mapper: Mapper, env: EnvLike | None, env_args: JsonArgs) -> "Scene":
         """Without an `env`, in the mapper's own world."""
         manifest = network_of(mapper).manifest
         world = choose_world(env, env_args, manifest.world)

@@ -1,36 +1,49 @@
-"""A reference works from the plain record of what was seen."""
+"""A reference works from a plain summary of symbolic readings."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from envmap.grid.data.walks import record_along
-from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Predictions, views_by, walks_of
+from envmap.grid.data.sensing import WalkReadings
+from envmap.grid.evaluation.methods import Maps, Predictions, walks_of
+from envmap.grid.sensors.base import Sensor
+from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.record import SeenRecord
-from envmap.grid.sensors.symbolic import patches_of
+from envmap.grid.sensors.symbolic import Symbolic
 from envmap.grid.tasks.eval_tasks import EvalTask
+from envmap.grid.world.worlds import World
 
 
 class Reference(ABC):
     """A method with no weights."""
 
-    @abstractmethod
-    def draw(self, walks: SeenRecord) -> Maps:
-        """A map for each item of the record."""
+    def __init__(self, world: World, sensor: Sensor | None = None) -> None:
+        self.size = world.size
+        self.sensor: Sensor = sensor or Symbolic()
+
+    def summarise(self, walks: WalkReadings) -> Any:
+        """What it keeps of each walk. By default a `SeenRecord`."""
+        record = SeenRecord.blank(len(walks.lengths), self.size)
+        record.write(walks.items, walks.readings)
+        return record
 
     @abstractmethod
-    def score(self, walks: SeenRecord, queries: SeenRecord) -> np.ndarray:
-        """[queries, walks]. Each of `queries` is the record of a single view."""
+    def draw(self, walks: Any) -> Maps:
+        """A map for each item of a summary."""
+
+    @abstractmethod
+    def score(self, walks: Any, queries: Any) -> np.ndarray:
+        """[queries, walks], from two summaries. Each of `queries` is that of a single reading."""
 
     def predict(self, tasks: Sequence[EvalTask], horizons: Sequence[int], paste: bool) -> Predictions:
         """As `Method.predict`. Seen cells are the reference's own affair, so `paste` changes nothing."""
-        walks = walks_of(tasks)
-        maps = {horizon: self.draw(record_along(walks, views_by(walks, horizon))) for horizon in horizons}
+        walks = WalkReadings.of(walks_of(tasks), self.sensor)
+        maps = {horizon: self.draw(self.summarise(walks.until(horizon))) for horizon in horizons}
         return Predictions([self._score_task(task) for task in tasks], maps)
 
     def _score_task(self, task: EvalTask) -> np.ndarray:
-        walks = record_along(task.walks, views_by(task.walks, WHOLE_WALK))
-        queries = SeenRecord.blank(len(task.poses), walks.size)
-        queries.write(np.arange(len(task.poses)), patches_of(task.views), task.poses)
-        return self.score(walks, queries)
+        readings = Readings.of(self.sensor, task.sense_queries(self.sensor), task.poses)
+        queries = WalkReadings(readings, np.ones(len(readings), int))
+        return self.score(self.summarise(WalkReadings.of(task.walks, self.sensor)), self.summarise(queries))

@@ -5,6 +5,7 @@ import numpy as np
 from envmap.grid.evaluation.methods import Maps
 from envmap.grid.evaluation.references.base import Reference
 from envmap.grid.evaluation.references.crossing import all_layouts
+from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.record import SeenRecord
 from envmap.grid.world.cells import EMPTY, IS_GOAL
 from envmap.grid.world.layouts import layouts_at
@@ -16,7 +17,8 @@ class Bayes(Reference):
     """Reads nothing from a policy's choices, and takes a query's pose to be uniform over the reachable
     poses outside the support walk."""
 
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, sensor: Sensor | None = None) -> None:
+        super().__init__(world, sensor)
         self.grids, self.weights = all_layouts(world)
         starts = np.tile(layouts_at(world, [0])[0].start, (len(self.grids), 1))
         self.reachable = reachable_cells(self.grids, starts).reshape(len(self.grids), -1)

@@ -5,6 +5,7 @@ import numpy as np
 from envmap.core.seeding import rng_for
 from envmap.grid.evaluation.methods import Maps
 from envmap.grid.evaluation.references.base import Reference
+from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.record import SeenRecord
 from envmap.grid.world.cells import AGENT, CODES, STOOD_ON
 from envmap.grid.world.layouts import Bank, draw_layouts
@@ -16,9 +17,10 @@ LAYOUTS_COUNTED = 2000
 class Constant(Reference):
     """Each cell's commonest kind in training layouts, as confident as it is common. It ignores every view."""
 
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, sensor: Sensor | None = None) -> None:
+        super().__init__(world, sensor)
         grids = Bank.of(draw_layouts(world, "train", LAYOUTS_COUNTED, rng_for("constant map"))).grids
-        shares = np.stack([(grids == kind).mean(axis=0) for kind in range(len(CODES))])
+        self.shares = shares = np.stack([(grids == kind).mean(axis=0) for kind in range(len(CODES))])
         self.map = Maps(shares.argmax(axis=0).astype(np.uint8), shares.max(axis=0))
 
     def draw(self, walks: SeenRecord) -> Maps:

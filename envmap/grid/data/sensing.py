@@ -1,0 +1,71 @@
+"""Reading a sensor along walks that have been recorded."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from envmap.grid.data.walks import Walk
+from envmap.grid.sensors.base import Sensor
+from envmap.grid.sensors.readings import Readings, reading_rng
+from envmap.grid.sensors.truth import Truth
+from envmap.grid.world.cells import kinds_of
+
+
+def truth_along(walks: Sequence[Walk], numbers: Sequence[np.ndarray | slice]) -> Truth:
+    """At the views `numbers[i]` of each walk i, walk after walk."""
+    taken = list(zip(walks, numbers, strict=True))
+
+    def find_grids() -> tuple[np.ndarray, np.ndarray]:
+        grids: list[np.ndarray] = []
+        which = []
+        for walk, own in taken:
+            changes_so_far = np.searchsorted(walk.changes[:, 0], np.arange(len(walk.views))[own], side="right")
+            _, first, version = np.unique(changes_so_far, return_index=True, return_inverse=True)
+            which.append(len(grids) + version)
+            grids += map(walk.grid_at, np.arange(len(walk.views))[own][first].tolist())
+        return kinds_of(np.stack(grids)), np.concatenate(which)
+
+    views = np.concatenate([walk.views[own] for walk, own in taken])
+    return Truth(views, np.concatenate([walk.poses[own] for walk, own in taken]), find_grids)
+
+
+def sense_walk(sensor: Sensor, walk: Walk) -> np.ndarray:
+    """The reading [views, ...] at each of its views. They are the same at every call."""
+    return sensor.sense(truth_along([walk], [slice(None)]), reading_rng(walk.layout.seed))
+
+
+@dataclass(frozen=True)
+class WalkReadings:
+    """The readings along several walks, walk after walk."""
+
+    readings: Readings
+    lengths: np.ndarray  # [walks]
+
+    @staticmethod
+    def of(walks: Sequence[Walk], sensor: Sensor, read_as: Sensor | None = None) -> "WalkReadings":
+        """Made by `sensor`, and taken to be those of `read_as`, if a mapper was trained with another."""
+        raw = np.concatenate([sense_walk(sensor, walk) for walk in walks])
+        poses = np.concatenate([walk.poses for walk in walks])
+        return WalkReadings(Readings.of(read_as or sensor, raw, poses), np.array([len(walk.poses) for walk in walks]))
+
+    @property
+    def items(self) -> np.ndarray:
+        """[readings]: the walk of each."""
+        return np.repeat(np.arange(len(self.lengths)), self.lengths)
+
+    @property
+    def numbers(self) -> np.ndarray:
+        """[readings]: the number of each in its own walk."""
+        return np.arange(len(self.readings)) - np.repeat(self.lengths.cumsum() - self.lengths, self.lengths)
+
+    def until(self, horizon: int) -> "WalkReadings":
+        """The first `horizon` readings of each walk."""
+        return WalkReadings(self.readings[self.numbers < horizon], np.minimum(self.lengths, horizon))
+
+    def in_step(self, first: int, end: int) -> Iterator[tuple[np.ndarray, Readings]]:
+        """For each number from `first` up to `end`: the walks that last so long, and their readings there."""
+        starts = self.lengths.cumsum() - self.lengths
+        for number in range(first, min(end, self.lengths.max())):
+            going = np.flatnonzero(self.lengths > number)
+            yield going, self.readings[starts[going] + number]

@@ -1,0 +1,109 @@
+"""The references for noisy codes: an occupancy grid, and the posterior over Crossing layouts.
+
+Both are told the sensor's chances. They read the cells' values alone, and nothing from which cells a view hides.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from envmap.grid.data.sensing import WalkReadings
+from envmap.grid.evaluation.methods import Maps
+from envmap.grid.evaluation.references.base import Reference
+from envmap.grid.evaluation.references.crossing import all_layouts
+from envmap.grid.evaluation.references.occupancy import Constant
+from envmap.grid.sensors.base import Sensor
+from envmap.grid.sensors.patches import footprints
+from envmap.grid.sensors.symbolic import FLIPPED, Symbolic
+from envmap.grid.world.cells import AGENT, WALKABLE, kinds_of
+from envmap.grid.world.palette import palette_of
+from envmap.grid.world.worlds import World
+
+IMPOSSIBLE = 1e-6  # the chance of what the sensor never does, so that one change in the world is survived
+LEAST_LOG = -30.0  # products of smaller chances would underflow, which is slow
+UNMET = 1e-4  # the prior of a kind in a cell where no training layout has it
+
+
+def log_likelihoods(walks: WalkReadings, sensor: Sensor, kinds: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """[walks, kinds, cells]: the log of the chance of all that each walk read in a cell, were it of that kind."""
+    assert isinstance(sensor, Symbolic)
+    patches = walks.readings.patches
+    cells = size[0] * size[1]
+    covered = footprints(patches, walks.readings.poses, size)
+    reading, place = np.nonzero(covered < cells)
+    read = patches.reshape(covered.shape)[reading, place]
+    flips = sensor.flip_chances(patches.shape[1]).ravel()[place]
+    slots = walks.items[reading] * cells + covered[reading, place]
+
+    totals = []
+    for kind in kinds:
+        own_flips = flips * (FLIPPED[kind] != kind)
+        chances = np.select(
+            [read == AGENT, read == kind, read == FLIPPED[kind]], [WALKABLE[kind], 1 - own_flips, own_flips]
+        )
+        totals.append(np.bincount(slots, np.log(np.maximum(chances, IMPOSSIBLE)), len(walks.lengths) * cells))
+    return np.stack(totals).reshape(len(kinds), -1, cells).swapaxes(0, 1)
+
+
+class LogOdds(Constant):
+    """The classic occupancy grid: each cell on its own adds up its readings' log-odds, from its training prior."""
+
+    def __init__(self, world: World, sensor: Sensor | None = None) -> None:
+        super().__init__(world, sensor)
+        self.kinds = kinds_of(np.array(palette_of(world)))
+        self.log_prior = np.log(self.shares[self.kinds].reshape(len(self.kinds), -1) + UNMET)
+
+    def summarise(self, walks: WalkReadings) -> np.ndarray:
+        return log_likelihoods(walks, self.sensor, self.kinds, self.size)
+
+    def draw(self, walks: Any) -> Maps:
+        return _likeliest(softmax(self.log_prior + walks, axis=1), self.kinds, self.size)
+
+    def score(self, walks: Any, queries: Any) -> np.ndarray:
+        """The log of the chance of each query's reading under each walk's grid."""
+        chances = np.einsum("qkc,wkc->qwc", np.exp(queries), softmax(self.log_prior + walks, axis=1))
+        return np.log(chances).sum(axis=2)
+
+
+class NoisyBayes(Reference):
+    """The posterior over every layout that the Crossing generator can make."""
+
+    def __init__(self, world: World, sensor: Sensor | None = None) -> None:
+        super().__init__(world, sensor)
+        grids, weights = all_layouts(world)
+        self.kinds = np.unique(grids)
+        self.log_prior = np.log(weights).astype(np.float32)
+        holds = (grids.reshape(len(grids), 1, -1) == self.kinds[:, None]).reshape(len(grids), -1)
+        self.in_all = holds.all(axis=0)  # [kinds * cells]
+        self.varies = holds.any(axis=0) & ~self.in_all
+        self.holds = holds[:, self.varies].astype(np.float32)
+
+    def summarise(self, walks: WalkReadings) -> np.ndarray:
+        """[walks, varying]. Each cell's likeliest kind is at zero, so that float32 keeps its digits."""
+        logs = log_likelihoods(walks, self.sensor, self.kinds, self.size)
+        logs -= logs.max(axis=1, keepdims=True)
+        return logs.reshape(len(logs), -1)[:, self.varies].astype(np.float32)
+
+    def draw(self, walks: Any) -> Maps:
+        shares = np.tile(self.in_all.astype(np.float32), (len(walks), 1))
+        shares[:, self.varies] = self._posterior(walks) @ self.holds
+        return _likeliest(shares.reshape(len(walks), len(self.kinds), -1), self.kinds, self.size)
+
+    def score(self, walks: Any, queries: Any) -> np.ndarray:
+        return _relative_chances(queries @ self.holds.T) @ self._posterior(walks).T
+
+    def _posterior(self, walks: np.ndarray) -> np.ndarray:
+        """[walks, layouts]."""
+        chances = _relative_chances(self.log_prior + walks @ self.holds.T)
+        return chances / chances.sum(axis=1, keepdims=True)
+
+
+def _relative_chances(logs: np.ndarray) -> np.ndarray:
+    """[n, layouts]: each row's chances, over its greatest."""
+    return np.exp((logs - logs.max(axis=1, keepdims=True)).clip(min=LEAST_LOG))
+
+
+def _likeliest(shares: np.ndarray, kinds: np.ndarray, size: tuple[int, int]) -> Maps:
+    """Of the chances [walks, kinds, cells]."""
+    return Maps(kinds[shares.argmax(axis=1)].reshape(-1, *size), shares.max(axis=1).clip(max=1).reshape(-1, *size))

@@ -1,0 +1,87 @@
+"""The sensor contract."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import gymnasium as gym
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from envmap.grid.sensors.truth import Truth, truth_in_env
+
+CELL_FEATURES = 16
+
+
+class Sensor(ABC):
+    """Says how a reading is made from the true world, and which cells it can tell of.
+
+    Cells are those of a square window that turns with the agent, laid out as MiniGrid's view: [x, y], with the agent
+    in the middle of the last row. The arguments of `__init__` are what `--sensor-args` sets.
+    """
+
+    exact: ClassVar[bool] = False
+    """Whether a cell always reads the same until it changes. If so, a second look is no new evidence."""
+
+    @abstractmethod
+    def sense(self, truth: Truth, rng: np.random.Generator) -> np.ndarray:
+        """A reading [n, ...] for each of the truth's n poses. All noise must come from `rng`."""
+
+    def footprint(self, readings: np.ndarray) -> np.ndarray:
+        """bool [n, side, side]: the cells that each reading can tell of. By default all that it has."""
+        return np.ones(readings.shape[:3], bool)
+
+    def for_layers(self, readings: np.ndarray) -> np.ndarray:
+        """What `layers` reads. The default layers, and any exact sensor, need it as [n, side, side, ...]."""
+        return readings
+
+    def layers(self, examples: np.ndarray) -> nn.Module:
+        """The network's first layers, for inputs like `examples`. `CellLayers` shows their contract."""
+        return CellLayers(examples, neighbours=not self.exact)
+
+    def picture(self, reading: np.ndarray) -> np.ndarray:
+        """uint8 [y, x, RGB] of one reading. By default its first channel, from its least (black) to its greatest."""
+        cube = np.atleast_3d(reading)
+        values = cube.reshape(*cube.shape[:2], -1)[..., 0].T.astype(float)
+        grey = 255 * (values - values.min()) / (np.ptp(values) or 1)
+        return np.dstack([grey.astype(np.uint8)] * 3)
+
+    def read(self, env: gym.Env, rng: np.random.Generator | None = None) -> np.ndarray:
+        """The reading in a MiniGrid env now."""
+        return self.sense(truth_in_env(env), np.random.default_rng(rng))[0]
+
+
+class CellLayers(nn.Module):
+    """Features of each cell from its own numbers and, with `neighbours`, from those of the eight around it."""
+
+    features = CELL_FEATURES
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, examples: np.ndarray, neighbours: bool) -> None:
+        super().__init__()
+        numbers = examples.reshape(math.prod(examples.shape[:3]), -1).astype(np.float32)
+        self.register_buffer("mean", torch.from_numpy(numbers.mean(axis=0)))
+        self.register_buffer("scale", torch.tensor(float(np.sqrt(numbers.var(axis=0).mean())) or 1.0))
+        self.own = nn.Linear(numbers.shape[1], self.features)
+        self.around = nn.Conv2d(self.features, self.features, 3, padding=1) if neighbours else None
+
+    def forward(self, readings: Tensor, view: Tensor, place: Tensor) -> Tensor:
+        """[placed, features], for the cell at `place[i]` of the flattened window of reading `view[i]`."""
+        count, side = readings.shape[:2]
+        rows = view * side**2 + place
+        numbers = readings.reshape(count * side**2, -1)
+        if self.around is None:
+            return self._of_own(numbers.index_select(0, rows))
+        return with_neighbours(self._of_own(numbers).view(count, side, side, -1), self.around).index_select(0, rows)
+
+    def _of_own(self, numbers: Tensor) -> Tensor:
+        """own((numbers - mean) / scale), rearranged, since the weights are far fewer than the numbers."""
+        weight = self.own.weight / self.scale
+        return nn.functional.linear(numbers.float(), weight, self.own.bias - weight @ self.mean)
+
+
+def with_neighbours(windows: Tensor, conv: nn.Module) -> Tensor:
+    """[n, side, side, c] -> [n * side * side, c]: each cell's features, plus what `conv` makes of those around it."""
+    return (windows + conv(windows.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)).flatten(0, 2)

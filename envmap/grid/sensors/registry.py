@@ -1,0 +1,101 @@
+"""Sensors by name."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from envmap.core.seeding import rng_for
+from envmap.errors import EnvmapError, did_you_mean, first_line, require
+from envmap.grid.sensors.base import Sensor
+from envmap.grid.sensors.camera import Camera
+from envmap.grid.sensors.pixels import Pixels
+from envmap.grid.sensors.symbolic import Noisy, Symbolic
+from envmap.grid.sensors.truth import Truth
+from envmap.grid.world.envs import is_view_size
+from envmap.imports import import_object, is_code_name, is_object_name, object_name
+
+SENSORS: dict[str, type[Sensor]] = {"symbolic": Symbolic, "pixels": Pixels, "noisy": Noisy, "camera": Camera}
+
+SensorLike = str | type[Sensor] | Sensor
+"""A name, `my_package.module:MySensor`, the class, or a sensor."""
+
+
+def sensor_name(sensor: SensorLike) -> str:
+    """What files call it."""
+    if isinstance(sensor, str):
+        return sensor
+    if isinstance(sensor, Sensor):
+        return object_name(sensor)
+    registered = {found: name for name, found in SENSORS.items()}
+    return registered.get(sensor, f"{sensor.__module__}:{sensor.__qualname__}")
+
+
+def make_sensor(sensor: SensorLike, arguments: Mapping[str, Any]) -> Sensor:
+    """This may import code, so a name from a file must go through `stored_sensor`."""
+    if isinstance(sensor, Sensor):
+        require(not arguments, "sensor_args go with a sensor's name or class. Give them when you make it.")
+        return sensor
+    found = _class_of(sensor)
+    parameters = inspect.signature(found).parameters
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    for name in () if takes_any else arguments:
+        require(
+            name in parameters,
+            f"The sensor {sensor_name(sensor)} has no argument '{name}'.{did_you_mean(name, parameters)} "
+            f"It takes {', '.join(parameters) or 'none'}.",
+        )
+    try:
+        return found(**arguments)
+    except TypeError as error:
+        raise EnvmapError(
+            f"Cannot make the sensor {sensor_name(sensor)}: {first_line(error)}. Check --sensor-args."
+        ) from error
+
+
+def _class_of(sensor: str | type[Sensor]) -> type[Sensor]:
+    if isinstance(sensor, str) and not is_code_name(sensor):
+        require(
+            sensor in SENSORS,
+            f"Unknown sensor '{sensor}'.{did_you_mean(sensor, SENSORS)} "
+            f"Use one of {', '.join(SENSORS)}, or my_package.module:MySensor.",
+        )
+        return SENSORS[sensor]
+    found = import_object(sensor) if isinstance(sensor, str) else sensor
+    if not (isinstance(found, type) and issubclass(found, Sensor)):
+        raise EnvmapError(f"{sensor} is not a subclass of envmap.Sensor. Derive your sensor from it.")
+    return found
+
+
+def stored_sensor(name: str, arguments: Mapping[str, Any], given: SensorLike | None, source: object) -> Sensor:
+    """The sensor that the file `source` names. One from outside envmap is made only if the user has `given` it."""
+    if not (is_object_name(name) or ":" in name):
+        return make_sensor(name, arguments)
+    advice = "Pass it again as sensor=, in Python" if is_object_name(name) else f"If you trust it, add --sensor {name}"
+    if given is None or sensor_name(given) in SENSORS:
+        raise EnvmapError(f"{source} uses the sensor {name}, whose code envmap runs only when you name it. {advice}.")
+    return given if isinstance(given, Sensor) else make_sensor(given, arguments)
+
+
+def example_readings(sensor: Sensor, truth: Truth) -> np.ndarray:
+    """What it senses there, checked against the contract."""
+    name = type(sensor).__name__
+    raw = sensor.sense(truth, rng_for("example readings"))
+    require(
+        isinstance(raw, np.ndarray) and raw.ndim > 1 and len(raw) == len(truth.poses) and raw.dtype.kind in "biuf",
+        f"{name}.sense must return a numpy array of numbers, with a reading for each pose along its first axis.",
+    )
+    footprint = np.asarray(sensor.footprint(raw))
+    side = footprint.shape[-1]
+    require(
+        footprint.shape == (len(raw), side, side) and is_view_size(side),
+        f"{name}'s footprint must be [n, side, side] with an odd side of 3 or more, not {footprint.shape}. "
+        "Define footprint().",
+    )
+    has_own_layers = type(sensor).layers is not Sensor.layers
+    require(
+        sensor.for_layers(raw).shape[:3] == footprint.shape or (has_own_layers and not sensor.exact),
+        f"{name}'s readings are not cell by cell, so it needs layers() of its own and cannot be exact.",
+    )
+    return raw
