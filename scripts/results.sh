@@ -25,6 +25,7 @@ appended() {
 
 paper() {
     envmap compare --preset paper --split seed --width 8 --steps 1000 --seeds 1 --out $out/paper
+    envmap train --preset paper --width 48 --steps 2000 --out $out/paper-wide --resume
 }
 
 # Takes the name of the output folder, the sensor, and further options.
@@ -38,7 +39,7 @@ sensors() {
 }
 
 hard() {
-    under camera-ruined camera --sensor-args '{"ruined": 0.5}'
+    under camera-ruined camera --sensor-args '{"ruined": 0.5}' --learners poem,protonet
     python scripts/hard_readings.py $out/sensor-{noisy,camera,camera-ruined}
 }
 
@@ -66,6 +67,7 @@ replay() {
         envmap eval $model --tasks "$REPLAY" --against constant,occupancy,bayes
     done
     envmap eval $out/pipeline/mapper --tasks "$REPLAY"
+    envmap eval $out/paper-wide --tasks "$REPLAY"
     for learner in poem protonet gru; do
         envmap eval $out/paper/learners/$learner/seed-0 --tasks "$REPLAY"
     done

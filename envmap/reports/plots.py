@@ -3,6 +3,7 @@
 import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from matplotlib.figure import Figure
 from envmap import storage
 from envmap.reports.intervals import half_width
 
-REFERENCE_STYLES = ("--", ":", "-.")
+REFERENCE_STYLES = ("--", ":", "-.", (0, (8, 2, 1, 2, 1, 2)))
 
 
 class Series(NamedTuple):
@@ -45,7 +46,8 @@ class Plot:
 def write_plots(path: Path, plots: Sequence[Plot], learners: Sequence[str], references: Sequence[str]) -> None:
     """Side by side, under one legend. A name keeps its colour from figure to figure; references are grey."""
     styles = {name: {"color": f"C{n}", "marker": "os"[n // 10 % 2], "markersize": 3} for n, name in enumerate(learners)}
-    styles |= {name: {"color": "0.3", "linestyle": REFERENCE_STYLES[n % 3]} for n, name in enumerate(references)}
+    dashes = cycle(REFERENCE_STYLES)
+    styles |= {name: {"color": "0.3", "linestyle": next(dashes)} for name in references}
     legend_inches = max(1.8, 0.7 + 0.085 * max(map(len, styles)))
     figure = Figure(figsize=(4.8 * len(plots) + legend_inches, 3.8), layout="constrained")
     handles = {}
