@@ -141,7 +141,7 @@ class PixelBackbone(nn.Module):
         """Kinds [views, side, side] or tiles [views, side, side, y, x, RGB] -> [views, features]."""
         # Many views of a maze look alike. Finding them would make a GPU wait for the host.
         distinct, which = _distinct(patches) if patches.is_cpu else (patches, slice(None))
-        pixels = self.pixels(distinct).contiguous(memory_format=torch.channels_last)
+        pixels = self.pixels(distinct).to(next(self.parameters()).dtype).contiguous(memory_format=torch.channels_last)
         with backbone_precision(pixels.device):
             return self.layers(pixels).flatten(1)[which].to(pixels.dtype)
 
