@@ -40,7 +40,7 @@ sensors() {
 
 hard() {
     under camera-ruined camera --sensor-args '{"ruined": 0.5}' --learners poem,protonet
-    python scripts/hard_readings.py $out/sensor-{noisy,camera}
+    python scripts/hard_readings.py $out/sensor-{noisy,camera,camera-ruined}
 }
 
 many_looks() {
