@@ -30,6 +30,12 @@ MOST_COMPARED_RUNS = 10_000
 MOST_EXPLORED_STEPS = 100_000_000  # episodes times steps
 MOST_PASSES = 100
 LONGEST_FILM = 100_000  # steps
+SETTLER_SHARE = 0.125  # of a mapper's training steps
+FEWEST_SETTLER_STEPS = 100
+SETTLER_HEADS = 4
+ADAPTING_SHARE = 0.2  # of the default steps, for a run that starts from a trained mapper
+MOST_SHOWN_SAMPLES = 8
+MOST_SAMPLED_CELLS = 2**24
 MOST_MLP_CELLS = 400  # on a larger grid, the conv form is the default
 
 Split = Literal["train", "valid", "test"]
@@ -124,11 +130,12 @@ class AgentConfig:
 
 @dataclass(frozen=True)
 class PlannerConfig:
-    """How `information-gain` weighs routes: by their gain over their steps plus `patience`."""
+    """Of the agents that plan on a map. `information-gain` weighs routes by gain over steps plus `patience`."""
 
     worth: Literal["entropy", "errors"] = "entropy"  # of a cell; `errors` is its chance of being drawn wrong
     patience: float = 3.0  # without it, a trifle one turn away outweighs much that is a few steps off
     shortlist: int = 16  # routes whose every view is counted
+    samples: int = 8  # the maps that `posterior-route` plans over
 
 
 @dataclass(frozen=True)
@@ -188,6 +195,7 @@ class NetworkConfig:
     decoder_width: int = 256  # of the `appended` decoder
     conv_width: int = 24  # of the `conv` decoder
     census: bool = False  # whether the `mlp` decoder counts the cells of each kind
+    edge_terms: bool = False  # whether the `conv` form's local precisions depend on the distances to the grid's edges
 
     def __post_init__(self) -> None:
         check_choice("encoder", self.encoder, EncoderName)
@@ -212,6 +220,7 @@ class TaskConfig:
     stages: int = 4  # maps drawn per walk: the whole walk, and prefixes of it
     swapped: float = 0.125  # the share of ways whose support is the start of the explorer's walk
     longest_support: int = 80  # views
+    tightest_limit: int | None = None  # if given, each task draws its own limit, from this up to `longest_support`
     repeated: float = 0.0625  # under an inexact sensor, the share of ways whose support is walked again and again
     most_passes: int = 10
     narrowed: float = 0.5  # the share of ways whose queries come from the start of the explorer's walk
@@ -222,6 +231,8 @@ class TaskConfig:
             all(0 <= share <= 1 for share in (self.swapped, self.repeated, self.narrowed)),
             "A share of ways is from 0 to 1.",
         )
+        if self.tightest_limit is not None:
+            check_count("tightest_limit", self.tightest_limit, most=self.longest_support)
 
 
 @dataclass(frozen=True)
@@ -242,6 +253,22 @@ class CollectionConfig:
 
 
 @dataclass(frozen=True)
+class SettlerConfig:
+    """The recipe of the network that draws whole maps. It trains after its mapper, which it leaves as it is."""
+
+    width: int = 24  # channels for each cell
+    line_width: int = 64  # and for each row and column
+    blocks: int = 3
+    passes: int = 4  # of settling, on each training map
+    schedule: Schedule = field(default_factory=lambda: Schedule(weight_decay=0.1, validations=0))
+    tasks: TaskConfig = field(default_factory=lambda: TaskConfig(ways=6, queries_per_way=1, swapped=0.2))
+
+    def __post_init__(self) -> None:
+        check_counts(self, 1024)
+        require(self.line_width % SETTLER_HEADS == 0, f"The settler's line_width is a multiple of {SETTLER_HEADS}.")
+
+
+@dataclass(frozen=True)
 class TrainConfig:
     """A mapper's whole recipe."""
 
@@ -253,6 +280,7 @@ class TrainConfig:
     map_weight: float = 10.0  # of the per-cell loss, against the recognition loss
     validation_tasks: int = 40
     threads: int = 1
+    settler_steps: int | None = None  # by default a share of the schedule's
     network: NetworkConfig = field(default_factory=NetworkConfig)
     schedule: Schedule = field(default_factory=Schedule)
     tasks: TaskConfig = field(default_factory=TaskConfig)
@@ -263,7 +291,20 @@ class TrainConfig:
         check_count("threads", self.threads, most=1024)
         check_count("validation_tasks", self.validation_tasks, most=10_000)
         check_choice("split", self.split, SplitRule)
+        check_count("settler_steps", self.settler_steps or 0, least=0)
         require(0 <= self.map_weight < math.inf, f"map_weight must be 0 or more, not {self.map_weight}.")
+
+    @property
+    def settler(self) -> SettlerConfig | None:
+        """None if no settler is trained, as after a run that is too short for one to learn anything."""
+        share = int(SETTLER_SHARE * self.schedule.steps)
+        steps = share * (share >= FEWEST_SETTLER_STEPS) if self.settler_steps is None else self.settler_steps
+        usual = SettlerConfig()
+        return replace(usual, schedule=replace(usual.schedule, steps=steps)) if steps else None
+
+    def for_adapting(self) -> "TrainConfig":
+        """With the default steps of a run that starts from a trained mapper."""
+        return replace(self, schedule=replace(self.schedule, steps=int(ADAPTING_SHARE * self.schedule.steps)))
 
     def suited_to(self, sizes: list[tuple[int, int]]) -> "TrainConfig":
         """With the default form for training on grids of these sizes."""

@@ -2,10 +2,12 @@
 
 import importlib
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
-from envmap.errors import EnvmapError
+from envmap.errors import EnvmapError, did_you_mean, require
 
 
 def import_module(name: str) -> ModuleType:
@@ -32,6 +34,29 @@ def import_object(name: str) -> object:
         return getattr(import_module(module), attribute)
     except AttributeError as error:
         raise EnvmapError(f"Cannot import {name}: {error}. Check the name.") from error
+
+
+def find_class(given: str | type, base: type, registry: Mapping[str, type]) -> Any:
+    """The subclass of `base` that a name in `registry`, `module:Class` or the class itself stands for."""
+    noun = base.__name__.lower()
+    if isinstance(given, str) and ":" not in given:
+        require(
+            given in registry,
+            f"Unknown {noun} '{given}'.{did_you_mean(given, registry)} "
+            f"Use one of {', '.join(registry)}, or my_package.module:My{base.__name__}.",
+        )
+        return registry[given]
+    found = import_object(given) if isinstance(given, str) else given
+    require(
+        isinstance(found, type) and issubclass(found, base),
+        f"{given} is not a subclass of envmap.{base.__name__}. Derive your {noun} from it.",
+    )
+    return found
+
+
+def class_name(cls: type, registry: Mapping[str, type]) -> str:
+    """Its name in `registry`, or else `module:Class`."""
+    return next((name for name, found in registry.items() if found is cls), f"{cls.__module__}:{cls.__qualname__}")
 
 
 def object_name(thing: object) -> str:

@@ -34,6 +34,7 @@ VERSIONS = {
     "fewshot": 1,
     "mapper": 1,
     "scores": 1,
+    "settler": 1,
     "shard": 1,
     "summary": 1,
     "weights": 1,

@@ -1,43 +1,75 @@
 """Remake the shipped models and the docs' pictures, each with seed 0.
 
-    python3 scripts/run.py python scripts/ship.py [agents] [mappers | MAPPER...] [explorer] [pictures]
+    python3 scripts/run.py python scripts/ship.py [STAGE...] [MAPPER...]
 
+The stages are agents, mappers, settlers, scores, explorer and pictures.
 Mappers train on the agents' walks, and the explorer on a mapper, so the order matters.
 Work in runs/ship is resumed.
 """
 
 import shutil
 import sys
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from envmap import storage
-from envmap.config import DEFAULT_ENV, GENERAL_MAPPER, Role
-from envmap.training.runs import OWN_MAPPER
-from envmap.training.weights import WEIGHTS
+from envmap.config import DEFAULT_ENV, DEFAULT_SENSOR, GENERAL_MAPPER, Role
+from envmap.grid.mapping.loading import load, open_network, save_mapper
+from envmap.imports import import_object
+from envmap.learners.pooling import PoolingLearner
+from envmap.training.runs import OWN_MAPPER, SETTLER
+from envmap.training.weights import WEIGHTS, fingerprint
 from envmap.workflows.common.parallel import run_jobs
+from envmap.workflows.common.settings import Choices
+from envmap.workflows.common.training import RunOptions, train_sequel
 from envmap.workflows.maps.agents import evaluate_agent, train_agent
 from envmap.workflows.maps.evaluate import evaluate
 from envmap.workflows.maps.explore import FILES, explore
 from envmap.workflows.maps.render import demo, render
 from envmap.workflows.maps.train import train
+from envmap.workflows.maps.training import MAPPER_SETTINGS, plan_training
 
 ROOT = Path(__file__).resolve().parent.parent
 WORK = ROOT / "runs/ship"
+MAPPER_FOLDER = ROOT / "assets/mappers"
+MAPPER_STAGES = ("mappers", "settlers", "scores")
 FOUR_ROOMS = "MiniGrid-FourRooms-v0"
 DOOR_KEY = "MiniGrid-DoorKey-8x8-v0"
 MULTI_ROOM = "MiniGrid-MultiRoom-N4-S5-v1"
 MIX = [
     DEFAULT_ENV,
     "examples.clutter:Clutter-v0",  # for every kind of cell
-    "MiniGrid-LavaCrossingS9N2-v0",
     FOUR_ROOMS,
     DOOR_KEY,
     MULTI_ROOM,
+    "MiniGrid-SimpleCrossingS9N3-v0",
+    "MiniGrid-LavaCrossingS9N2-v0",
+    "MiniGrid-LavaCrossingS11N5-v0",
+    "MiniGrid-DoorKey-16x16-v0",
     "MiniGrid-KeyCorridorS3R3-v0",
+    "MiniGrid-KeyCorridorS5R3-v0",
     "MiniGrid-Dynamic-Obstacles-8x8-v0",
+    "BabyAI-GoToLocal-v0",
+    "BabyAI-PutNextS7N4-v0",
+    "BabyAI-UnlockToUnlock-v0",
+    *(f"examples.assorted:{name}" for name in import_object("examples.assorted:IDS")),  # type: ignore[attr-defined]
 ]
+GENERAL_SETTINGS = {
+    "steps": 11_200,
+    "local_channels": 8,
+    "conv_width": 32,
+    "edge_terms": True,
+    "map_weight": 5,
+    "swapped": 0.25,
+    "longest_support": 200,
+    "tightest_limit": 12,
+    "longest_walk": 200,
+    "stock_episodes_per_round": 48,
+    "validations": 0,
+}
 
 
 class Recipe(NamedTuple):
@@ -52,7 +84,7 @@ QUARTER_WALK = {"walked": 0.25, "against": ["occupancy"]}
 MAPPERS = {  # the slowest first
     "crossing-camera": Recipe({"sensor": "camera"}, {"episodes": 500}),
     "crossing-gru": Recipe({"learner": "gru"}, BESIDE_BAYES),
-    GENERAL_MAPPER: Recipe({"env": MIX}, {"against": ["occupancy"]}),
+    GENERAL_MAPPER: Recipe({"env": MIX, "settings": GENERAL_SETTINGS}, {"against": ["occupancy"]}),
     "crossing-noisy": Recipe(
         {"sensor": "noisy", "settings": {"queries_per_way": 5, "validations": 0, "validation_tasks": 1}},
         {"episodes": 500, "against": ["log-odds", "bayes"]},
@@ -63,6 +95,18 @@ MAPPERS = {  # the slowest first
     "crossing-protonet": Recipe({"learner": "protonet"}, BESIDE_BAYES),
     "multi-room": Recipe({"env": MULTI_ROOM, "steps": 3000}, QUARTER_WALK),
     "door-key": Recipe({"env": DOOR_KEY}, QUARTER_WALK),
+}
+SETTLERS: dict[str, tuple[int, str | None]] = {  # its steps, and the mapper whose settler it starts from
+    "crossing": (4500, None),
+    "crossing-protonet": (200, "crossing"),
+    "crossing-gru": (200, "crossing"),
+    "crossing-pixels": (200, "crossing"),
+    "crossing-noisy": (400, "crossing"),
+    "crossing-camera": (400, "crossing"),
+    "four-rooms": (600, None),
+    "door-key": (500, None),
+    "multi-room": (1200, None),
+    GENERAL_MAPPER: (1400, None),
 }
 
 
@@ -80,10 +124,31 @@ def ship_agent(role: Role) -> None:
 
 
 def ship_mapper(name: str) -> None:
-    train(out=WORK / name, device="cpu", resume=True, **MAPPERS[name].training)
-    publish(name, "mapper.json", ROOT / "assets/mappers" / name)
-    scores = evaluate(name, device="cpu", **MAPPERS[name].scoring)
-    storage.write_json(ROOT / "assets/mappers" / name / "scores.json", scores)
+    """Beliefs that were saved with the mapper that it replaces must still open, so its fingerprint is kept."""
+    train(out=WORK / name, device="cpu", resume=True, settler_steps=0, **MAPPERS[name].training)
+    new = open_network(WORK / name, "cpu")
+    old = open_network(name, "cpu")
+    replaces = sorted({fingerprint(old), *old.manifest.replaces} - {fingerprint(new)})
+    if replaces and not (new.manifest.config.sensor == DEFAULT_SENSOR and isinstance(new.learner, PoolingLearner)):
+        sys.exit(f"The beliefs that users saved with {name} cannot be redrawn. Ship {WORK / name} under a new name.")
+    publish(name, "mapper.json", MAPPER_FOLDER / name)
+    storage.write_record(MAPPER_FOLDER / name / "mapper.json", "mapper", replace(new.manifest, replaces=replaces))
+
+
+def ship_settler(name: str) -> None:
+    """As `train` would after the shipped mapper, but perhaps starting from another mapper's settler."""
+    steps, start = SETTLERS[name]
+    folder = WORK / "settlers" / name
+    save_mapper(load(name), folder)
+    options = MAPPER_SETTINGS.among(MAPPERS[name].training) | {"settler_steps": steps}
+    job = plan_training(Choices.of(MAPPER_SETTINGS, [], options, MAPPERS[name].training.get("settings")))
+    job = replace(job, earlier=open_network(start, "cpu") if start else None)
+    train_sequel(job, RunOptions.of(folder, "cpu", resume=True, force=False))
+    publish(f"settlers/{name}/{SETTLER}", "settler.json", MAPPER_FOLDER / name / SETTLER)
+
+
+def ship_scores(name: str) -> None:
+    storage.write_json(MAPPER_FOLDER / name / "scores.json", evaluate(name, device="cpu", **MAPPERS[name].scoring))
 
 
 def ship_explorer() -> None:
@@ -100,6 +165,7 @@ def ship_explorer() -> None:
 
 def ship_pictures() -> None:
     demo(ROOT / "assets/map.gif")
+    render("crossing", ROOT / "assets/samples.svg", samples=2, show="0,4,10,last")
     demo(ROOT / "assets/door.gif", DOOR_KEY)
     render("crossing-camera", ROOT / "assets/camera.gif")
     render("crossing", ROOT / "assets/gallery.png")
@@ -107,16 +173,28 @@ def ship_pictures() -> None:
     shutil.copyfile(result["gif"], ROOT / "assets/explore.gif")
 
 
-STAGES = {
-    "agents": lambda: run_jobs({role: partial(ship_agent, role) for role in get_args(Role)}),
-    "mappers": lambda: run_jobs({name: partial(ship_mapper, name) for name in MAPPERS}),
-    "explorer": ship_explorer,
-    "pictures": ship_pictures,
+def for_mappers(work: Callable[[str], None], names: Iterable[str]) -> None:
+    run_jobs({name: partial(work, name) for name in names})
+
+
+def ship_settlers(names: list[str]) -> None:
+    """Those that start from another come second."""
+    for starts_afresh in (True, False):
+        for_mappers(ship_settler, [name for name in names if (SETTLERS[name][1] is None) == starts_afresh])
+
+
+STAGES: dict[str, Callable[[list[str]], object]] = {
+    "agents": lambda names: run_jobs({role: partial(ship_agent, role) for role in get_args(Role)}),
+    "mappers": partial(for_mappers, ship_mapper),
+    "settlers": ship_settlers,
+    "scores": partial(for_mappers, ship_scores),
+    "explorer": lambda names: ship_explorer(),
+    "pictures": lambda names: ship_pictures(),
 }
-CHOICES = STAGES | {name: partial(ship_mapper, name) for name in MAPPERS}
 
 if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - set(CHOICES):
-        sys.exit(f"Unknown stage {min(unknown)}. Use any of: {', '.join(CHOICES)}.")
-    for stage in sys.argv[1:] or STAGES:
-        CHOICES[stage]()
+    if unknown := set(sys.argv[1:]) - {*STAGES, *MAPPERS}:
+        sys.exit(f"Unknown stage or mapper {min(unknown)}. Use any of: {', '.join([*STAGES, *MAPPERS])}.")
+    chosen = [name for name in MAPPERS if name in sys.argv]
+    for stage in [stage for stage in STAGES if stage in sys.argv] or (MAPPER_STAGES if chosen else STAGES):
+        STAGES[stage](chosen or list(MAPPERS))

@@ -9,7 +9,8 @@ from envmap.agents.base import Agent
 from envmap.agents.external import python_agent, zip_agent
 from envmap.agents.ppo.trained import AgentManifest, TrainedAgent
 from envmap.agents.scripted.frontier import FrontierAgent
-from envmap.agents.scripted.information_gain import InformationGain, Stopping
+from envmap.agents.scripted.information_gain import InformationGain, MappingAgent, Stopping
+from envmap.agents.scripted.routes import OptimisticRoute, PosteriorRoute
 from envmap.agents.scripted.simple import RandomAgent, ShortestPathAgent
 from envmap.bundled import locate, shipped
 from envmap.config import Role
@@ -22,7 +23,15 @@ AgentLike = Any
 """A name, a folder, an SB3 zip, `my_package.module:policy`, or the function, class or SB3 model itself."""
 
 SCRIPTED: dict[str, Agent] = {
-    agent.name: agent for agent in (ShortestPathAgent(), RandomAgent(), FrontierAgent(), InformationGain())
+    agent.name: agent
+    for agent in (
+        ShortestPathAgent(),
+        RandomAgent(),
+        FrontierAgent(),
+        InformationGain(),
+        PosteriorRoute(),
+        OptimisticRoute(),
+    )
 }
 
 
@@ -55,7 +64,7 @@ def check_stored_agent(name: str, role: str) -> str:
 
 def agent_with_mapper(agent: Agent, world: World, mapper: Mapper, until_errors: float | None) -> Agent:
     """`agent`, planning and stopping by `mapper`."""
-    agent = InformationGain(mapper) if isinstance(agent, InformationGain) else agent
+    agent = type(agent)(mapper) if isinstance(agent, MappingAgent) else agent
     agent.check_fits(world)
     return agent if until_errors is None else Stopping(agent, mapper, until_errors)
 

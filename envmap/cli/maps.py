@@ -74,19 +74,24 @@ SCORING = (
     switch("paste", "Paste seen cells over the decoder's map before scoring."),
 )
 
-DEMO = (o.ENV, MAZE_SEED, option("out", Path, Path("map.gif"), "The GIF to write.", "FILE"), o.DEVICE)
+SAMPLES = option("samples", int, 0, "Also show so many maps that could be true.")
+DEMO = (o.ENV, MAZE_SEED, SAMPLES, option("out", Path, Path("map.gif"), "The GIF to write.", "FILE"), o.DEVICE)
 RENDER = (
-    option("out", Path, REQUIRED, "A .gif of one walk, or a .png gallery of ten maps.", "FILE"),
+    option("out", Path, REQUIRED, "A walk as .gif, .mp4, .pdf or .svg, or a .png gallery of ten maps.", "FILE"),
     option("agent", str | None, None, "Default: a shipped one, or frontier.", "AGENT", "--agent"),
     MAZE_SEED,
     option("steps", int, RENDERED_STEPS, "Stop a walk after this many steps."),
-    option("paste", bool, True, "Show seen cells as last seen, or the decoder's map alone."),
+    option("show", str | None, None, "The steps to draw, such as 0,5,10-20,last or 0-last:10.", "STEPS"),
+    option("speed", float | None, None, "A film's frames per second. Default: 3.6, or 10 for a long one."),
+    SAMPLES,
+    option("paste", bool, True, "Show the likeliest whole map, or the decoder's cell by cell with nothing pasted."),
     *AT_WORK,
 )
 WATCH = (
     option("agent", str | None, None, "Default: a shipped one, or frontier.", f"AGENT|{KEYBOARD}"),
     MAZE_SEED,
     option("speed", int, WATCHED_STEPS_PER_SECOND, "The agent's steps per second, at most."),
+    SAMPLES,
     *AT_WORK,
 )
 EXPLORE = (
@@ -121,10 +126,12 @@ TRAIN = (
     o.ENV_ARGS,
     *SENSOR,
     option("data", Path | None, None, "Train on episodes stored by collect or minari import.", "DIR"),
+    option("start_from", str | None, None, "Adapt this mapper, by default in a fifth of the steps.", "MODEL", "--from"),
     o.LEARNER,
     *NETWORK,
     switch("census", "Let the decoder learn that there is just one of a thing, such as a goal.", None),
     STEPS,
+    option("settler_steps", int | None, None, "Further steps, for whole maps. Default: an eighth of --steps."),
     *WALKERS,
     o.RUN_SEED,
     *o.SETTINGS,
@@ -162,6 +169,7 @@ EVAL = (
     *SCORING,
     o.SCORED_SPLIT,
     o.SEED,
+    option("whole_maps", bool, True, "Score the likeliest maps and samples too, which takes longer."),
     option("walked", float, 1.0, "Score after this share of each support walk.", "SHARE"),
     option("passes", int, 1, "Take each support walk so many times over."),
     option("against", str, "", "Also give paired differences from these, comma-separated.", "MODELS"),
@@ -185,7 +193,7 @@ def add_commands(app: Typer) -> None:
         f"{JOBS}.explore:lines",
     )
     add("collect", "Store walks on training layouts, for `train --data`.", "envmap:collect", COLLECT)
-    add("train", "Train a learner and its map decoder.", "envmap:train", TRAIN)
+    add("train", "Train a learner, its map decoder and its settler.", "envmap:train", TRAIN)
     add(
         "compare",
         "Train learners by seeds on the same tasks, and write a report.",

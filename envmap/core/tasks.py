@@ -16,6 +16,7 @@ class Views:
     placement: Placement
     current: Tensor | None = None  # which placed cells still count as local evidence, if not all
     readings: Tensor | None = None  # [views, ...]: a sensor's own numbers, if `patches` only mark its footprint
+    size: tuple[int, int] | None = None  # of the canvas, if it is a grid
 
     def __len__(self) -> int:
         return len(self.patches)

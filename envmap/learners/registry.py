@@ -1,7 +1,7 @@
 """Learners by name."""
 
-from envmap.errors import EnvmapError, did_you_mean, require
-from envmap.imports import import_object
+from envmap.errors import require
+from envmap.imports import class_name, find_class
 from envmap.learners.base import Learner
 from envmap.learners.cnp import Cnp
 from envmap.learners.finetune import Finetune
@@ -41,25 +41,12 @@ def is_external(name: str) -> bool:
 
 def name_of(learner: LearnerName) -> str:
     """A registry name, or `module:Class`."""
-    if isinstance(learner, str):
-        return learner
-    checked = find_learner(learner)
-    registered = {found: name for name, found in LEARNERS.items()}
-    return registered.get(checked, f"{checked.__module__}:{checked.__qualname__}")
+    return learner if isinstance(learner, str) else class_name(find_learner(learner), LEARNERS)
 
 
 def find_learner(learner: LearnerName) -> type[Learner]:
     """The class for a registry name or `module:Class`. This imports code: never pass it a name from a file."""
-    if isinstance(learner, str) and not is_external(learner):
-        require(
-            learner in LEARNERS,
-            f"Unknown learner '{learner}'.{did_you_mean(learner, LEARNERS)} "
-            f"Use one of {', '.join(LEARNERS)}, or my_package.module:MyLearner.",
-        )
-        return LEARNERS[learner]
-    found = import_object(learner) if isinstance(learner, str) else learner
-    if not (isinstance(found, type) and issubclass(found, Learner)):
-        raise EnvmapError(f"{learner} is not a subclass of envmap.Learner. Derive your learner from it.")
+    found = find_class(learner, Learner, LEARNERS)
     missing = ", ".join(sorted(found.__abstractmethods__))
     require(not missing, f"{found.__name__} lacks {missing}. Define that to complete the learner.")
     return found

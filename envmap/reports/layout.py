@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import imageio.v3 as iio
 import numpy as np
@@ -17,6 +18,18 @@ FAINT = (165, 165, 175)
 GAP = 14  # pixels between panels
 LINE = 24  # pixels per line of text
 HEAT = (colormaps["inferno"](np.linspace(0, 0.9, 32))[:, :3] * 255).astype(np.uint8)
+
+
+class Panel(NamedTuple):
+    """A picture with its words."""
+
+    picture: Image.Image
+    title: str
+    figure: str = ""  # what it shows now, such as a count
+    legend: str = ""  # how to read it
+
+    def drawn(self) -> Image.Image:
+        return labelled(self.picture, self.title, "; ".join(filter(None, (self.figure, self.legend))))
 
 
 @cache

@@ -20,23 +20,30 @@ from envmap.grid.world.cells import SHUT_DOOR
 from envmap.grid.world.simulator import FORWARD, TOGGLE, Batch
 
 
-class InformationGain(Agent):
-    """Takes the route that is expected to remove the most uncertainty per step, and plans again after every view.
-
-    Where the map promises nothing more it acts as `frontier`, which fetches keys and looks at what the mapper is
-    wrongly sure of. Without a `mapper` it uses the world's shipped one.
-    """
-
-    name = "information-gain"
+class MappingAgent(Agent):
+    """Plans on a mapper's belief. Without a `mapper` it uses the world's shipped one."""
 
     def __init__(self, mapper: Mapper | None = None, config: PlannerConfig | None = None) -> None:
         self.mapper = mapper
         self.config = config or PlannerConfig()
 
+    def maps_for(self, batch: Batch) -> BatchMaps:
+        return BatchMaps(self.mapper or load(shipped_mapper_for(batch.world), "cpu"), batch)
+
+
+class InformationGain(MappingAgent):
+    """Takes the route that is expected to remove the most uncertainty per step, and plans again after every view.
+
+    Where the map promises nothing more it acts as `frontier`, which fetches keys and looks at what the mapper is
+    wrongly sure of.
+    """
+
+    name = "information-gain"
+
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
         world = batch.world
         actions = np.zeros(len(batch.poses), np.int64)
-        maps = BatchMaps(self.mapper or load(shipped_mapper_for(world), "cpu"), batch)
+        maps = self.maps_for(batch)
         memory = Memory(len(actions), world.size)
 
         def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:

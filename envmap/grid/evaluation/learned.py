@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+import numpy as np
 import torch
 
 from envmap.core.placement import Parts
@@ -11,6 +12,7 @@ from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Predictions, walks_of
 from envmap.grid.mapping.estimate import estimate_of
 from envmap.grid.mapping.fusion import Knowledge, update_in_place
+from envmap.grid.mapping.whole_maps import WholeMaps, likeliest_maps, sampled_maps
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.model.runner import Runner
 from envmap.grid.sensors.readings import Readings
@@ -32,11 +34,18 @@ class LearnedMethod:
         if self.network.decoder is None:
             posteriors = [self.infer(task) for task in tasks]
         else:
-            state, maps = self._map_along(walks_of(tasks), horizons, paste)
+            (state, _), maps = self._map_along(walks_of(tasks), horizons, paste)
             ways = [len(task.walks) for task in tasks]
             posteriors = list(map(Parts, state.local.split(ways), state.global_.split(ways)))
         logits = map(self.network.learner.predict, posteriors, map(self.queries, tasks))
         return Predictions([each.cpu().numpy() for each in logits], maps)
+
+    def whole_maps(self, walks: Sequence[Walk], rng: np.random.Generator) -> WholeMaps | None:
+        if self.network.settler is None:
+            return None
+        known, _ = self._map_along(walks, (), paste=True)
+        samples = sampled_maps(self.network, known, np.arange(len(walks)), rng)
+        return WholeMaps(likeliest_maps(self.network, known), samples)
 
     def queries(self, task: EvalTask) -> Views:
         """The task's queries as the encoder takes them."""
@@ -47,7 +56,9 @@ class LearnedMethod:
         """The posterior from all support views at once, as in training."""
         return self.network.learner.infer(whole_support(task.walks, self.network))
 
-    def _map_along(self, walks: list[Walk], horizons: Sequence[int], paste: bool) -> tuple[Parts, dict[int, Maps]]:
+    def _map_along(
+        self, walks: Sequence[Walk], horizons: Sequence[int], paste: bool
+    ) -> tuple[Knowledge, dict[int, Maps]]:
         runner = Runner(self.network)
         size = walks[0].layout.size
         known = Knowledge.prior(self.network, len(walks), size)
@@ -60,4 +71,4 @@ class LearnedMethod:
                 probabilities = runner.probabilities(known.state, size)
                 estimate = estimate_of(probabilities, self.network.palette, known.record, paste)
                 maps[horizon] = Maps(kinds_of(estimate.grid), estimate.confidence)
-        return known.state, maps
+        return known, maps

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from envmap.grid.data.walks import Walk
+from envmap.grid.mapping.whole_maps import WholeMaps
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.tasks.eval_tasks import EvalTask
 
@@ -35,6 +36,9 @@ class Method(Protocol):
 
     def predict(self, tasks: Sequence[EvalTask], horizons: Sequence[int], paste: bool) -> Predictions:
         """Score the queries after the whole walks, and draw the maps after each horizon's number of views."""
+
+    def whole_maps(self, walks: Sequence[Walk], rng: np.random.Generator) -> WholeMaps | None:
+        """After each of these walks. None if it draws no whole maps."""
 
 
 def walks_of(tasks: Sequence[EvalTask]) -> list[Walk]:

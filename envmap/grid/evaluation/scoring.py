@@ -12,7 +12,6 @@ from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Method, walks_of
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.camera import Camera
 from envmap.grid.sensors.patches import footprints
-from envmap.grid.sensors.pixels import Pixels
 from envmap.grid.sensors.readings import Readings, patches_inside
 from envmap.grid.sensors.symbolic import Symbolic
 from envmap.grid.tasks.eval_tasks import EvalTask
@@ -38,14 +37,15 @@ CALIBRATIONS = {WHOLE_WALK: "calibration_error", 1: "calibration_error_1_view", 
 
 
 class MapScores(Scores):
-    """Arrays with a row per task, named `recognition` or `METRIC@HORIZON`. `bins` are calibration totals."""
+    """Arrays with a row per task, named as their metric or `METRIC@HORIZON`. `bins` are calibration totals."""
 
     def per_task(self, name: str, horizon: int = WHOLE_WALK) -> np.ndarray | None:
         """[tasks, ...] after `horizon` views, or None if that was not scored."""
         return self.arrays.get(name if name == "recognition" else f"{name}@{horizon}")
 
     def rates(self) -> dict[str, np.ndarray]:
-        return {name: values for name in RATES if (values := self.per_task(name)) is not None}
+        by_horizon = {name: values for name in RATES if (values := self.per_task(name)) is not None}
+        return by_horizon | {name: values for name, values in self.arrays.items() if "@" not in name}
 
     def metrics(self) -> dict[str, Metric]:
         return super().metrics() | {
@@ -92,7 +92,7 @@ def _batches(tasks: Sequence[EvalTask]) -> Iterator[list[EvalTask]]:
 def sight_along(walks: list[Walk], sensor: Sensor) -> WalkReadings:
     """Patches of the cells that the sensor truly reaches: its footprint, but for a camera less what walls hide."""
     if not isinstance(sensor, Camera):
-        return WalkReadings.of(walks, Symbolic() if isinstance(sensor, Symbolic | Pixels) else sensor)
+        return WalkReadings.of(walks, Symbolic() if sensor.shows_the_view else sensor)
     truth = truth_along(walks, [slice(None)] * len(walks))
     readings = Readings(patches_inside(sensor.in_sight(truth)), truth.poses)
     return WalkReadings(readings, np.array([len(walk.poses) for walk in walks]))

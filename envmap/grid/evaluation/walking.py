@@ -7,13 +7,13 @@ import numpy as np
 from envmap.grid.data.walks import Walk
 from envmap.grid.world.cells import ENDS_WALK
 from envmap.grid.world.layouts import Bank
-from envmap.grid.world.paths import UNREACHABLE, actions_to_goal, reachable_cells
+from envmap.grid.world.paths import UNREACHABLE, actions_through_doors, reachable_cells
 
 
 def walk_scores(walks: Sequence[Walk]) -> list[dict[str, float]]:
     """`success`, `path_ratio` and `coverage` of each walk. The ratio is NaN for one that does not arrive."""
     bank = Bank.of([walk.layout for walk in walks])
-    facts = (bank.grids, actions_to_goal(bank.grids), reachable_cells(bank.grids, bank.starts))
+    facts = (bank.grids, actions_through_doors(bank.grids), reachable_cells(bank.grids, bank.starts))
     scores = []
     for walk, grid, distances, reachable in zip(walks, *facts, strict=True):
         arrived = walk.terminated and walk.rewards[-1] > 0

@@ -82,10 +82,13 @@ def contents_of(belief: Belief) -> BeliefContents:
     return belief._contents  # noqa: SLF001
 
 
-def read_belief(path: Path, mapper: str, prior: Callable[[tuple[int, int]], Belief], window: int | None) -> Belief:
-    """The belief in `path`, which must come from the mapper with this fingerprint, `prior(size)` and side of window."""
+def read_belief(
+    path: Path, mapper: str, replaced: list[str], prior: Callable[[tuple[int, int]], Belief], window: int | None
+) -> BeliefContents:
+    """It must come from the `mapper` with this fingerprint, `prior(size)` and side of window, or one it `replaced`."""
     arrays, header = storage.read_tensors(path, "belief")
-    require(header.get("mapper") == mapper, f"{path} was made by another mapper. Open it with that one.")
+    maker = str(header.get("mapper"))
+    require(maker in (mapper, *replaced), f"{path} was made by another mapper. Open it with that one.")
     batched = header.get("batched") is True
     shape = arrays.get("sights", np.empty(0)).shape
     try:
@@ -93,6 +96,8 @@ def read_belief(path: Path, mapper: str, prior: Callable[[tuple[int, int]], Beli
     except (IndexError, EnvmapError) as error:
         raise storage.damaged(path, "its grid does not fit the mapper") from error
     expected = {name: ((shape[0], *array.shape[1:]), array.dtype) for name, array in like.arrays().items()}
+    if maker != mapper:  # its state means nothing to this one
+        arrays |= {name: np.zeros(*expected[name]) for name in ("local", "global")}
     if {name: (a.shape, a.dtype) for name, a in arrays.items()} != expected or not (batched or shape[0] == 1):
         raise storage.damaged(path, "its arrays do not fit the mapper")
     if not (np.isfinite(arrays["local"]).all() and np.isfinite(arrays["global"]).all()):
@@ -110,4 +115,4 @@ def read_belief(path: Path, mapper: str, prior: Callable[[tuple[int, int]], Beli
     device = like.known.state.global_.device
     state = Parts(*(torch.from_numpy(arrays[name]).to(device) for name in ("local", "global")))
     record = type(like.known.record)(**{name: arrays[name] for name in vars(like.known.record)} | {"cells": cells})
-    return Belief(BeliefContents(Knowledge(state, record), batched, mapper))
+    return BeliefContents(Knowledge(state, record), batched, maker)

@@ -1,16 +1,28 @@
 """A decoded map."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Set
+from dataclasses import InitVar, dataclass, fields
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from minigrid.core.constants import OBJECT_TO_IDX
 
+from envmap.arguments import listed
+from envmap.errors import EnvmapError, did_you_mean, require
 from envmap.grid.sensors.record import SeenRecord
 from envmap.grid.world.cells import AGENT, CODES, EMPTY, UNSEEN
 from envmap.grid.world.kernels import compiled
 
 SHOWN_OF_A_BATCH = 4
+
+
+class Chances(NamedTuple):
+    """The decoder's own, from which `Estimate.probability` is worked out when it is asked for."""
+
+    probabilities: np.ndarray  # [items, palette, cells]
+    palette: np.ndarray
+    pasted: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +37,20 @@ class Estimate:
     """bool [x, y]: whether the cell was in some reading's footprint."""
     entropy: np.ndarray
     """float32 [x, y], in nats."""
+    _chances: InitVar[Chances | None] = None
+
+    def __post_init__(self, _chances: Chances | None) -> None:
+        object.__setattr__(self, "_chances", _chances)
+
+    def probability(self, *types: str | Iterable[str]) -> np.ndarray:
+        """float32 [x, y]: the chance that a cell is of one of these MiniGrid types, such as "wall" or "door"."""
+        chances: Chances | None = vars(self).get("_chances")
+        if chances is None:
+            raise EnvmapError("This estimate was made by hand, so it has no probabilities. Use mapper.decode(belief).")
+        wanted = _type_numbers(types)
+        of_the_types = np.isin(CODES[chances.palette, 0], wanted)
+        decoded = chances.probabilities[:, of_the_types].sum(axis=1).clip(max=1).reshape(self.seen.shape)
+        return np.where(self.seen & chances.pasted, np.isin(self.grid[..., 0], wanted), decoded)
 
     @property
     def expected_errors(self) -> Any:
@@ -47,15 +73,28 @@ class Estimate:
         return png_bytes(stack([estimate_picture(*each) for each in shown]))
 
 
+def _type_numbers(types: tuple[Any, ...]) -> list[int]:
+    names = [name for given in types for name in listed(list(given) if isinstance(given, Set) else given)]
+    known = {name: number for name, number in OBJECT_TO_IDX.items() if name not in ("unseen", "agent")}
+    advice = f"Use any of: {', '.join(known)}."
+    require(names, f"Name a type of cell. {advice}")
+    for name in map(str, names):
+        require(name.lower() in known, f"Unknown type of cell '{name}'.{did_you_mean(name, known)} {advice}")
+    return [known[name.lower()] for name in names]
+
+
 def estimate_of(
     probabilities: np.ndarray, palette: np.ndarray, record: SeenRecord, paste: bool, batched: bool = True
 ) -> Estimate:
     """From the decoder's `probabilities` [items, palette, cells]. A single item loses its axis unless `batched`."""
     cells = record.cells if batched else record.cells[0]
     flat = cells.reshape(len(probabilities), -1)
-    grid, confidence, entropy = _likeliest(probabilities, palette, flat, paste and record.pastes, CODES)
+    chances = Chances(probabilities, palette, paste and record.pastes)
+    grid, confidence, entropy = _likeliest(probabilities, palette, flat, chances.pasted, CODES)
     shape = cells.shape
-    return Estimate(grid.reshape(*shape, 3), confidence.reshape(shape), cells != UNSEEN, entropy.reshape(shape))
+    return Estimate(
+        grid.reshape(*shape, 3), confidence.reshape(shape), cells != UNSEEN, entropy.reshape(shape), chances
+    )
 
 
 @compiled

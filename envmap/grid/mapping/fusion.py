@@ -9,11 +9,11 @@ from torch import Tensor
 
 from envmap.core.placement import Parts
 from envmap.errors import EnvmapError
-from envmap.grid.model.network import MapNetwork
+from envmap.grid.model.network import MapNetwork, covered_cells
 from envmap.grid.model.runner import Runner
 from envmap.grid.sensors.evidence import Evidence
 from envmap.grid.sensors.readings import Readings
-from envmap.grid.sensors.record import SeenRecord
+from envmap.grid.sensors.record import NOTHING_HIDDEN, SeenRecord
 from envmap.grid.world.cells import UNSEEN
 from envmap.learners.pooling import PoolingLearner
 
@@ -99,10 +99,29 @@ def merged(network: MapNetwork, known: Knowledge, other: Knowledge) -> Knowledge
 
     # Adding the two states would count shared poses twice, so the other's further views are redrawn.
     further_poses, overruled = network.evidence_rule.weigh_merge(known.record, other.record)
-    inputs = network.inputs.sized(record.size)
-    for items, readings in other.record.redraw(further_poses):
-        state = learner.joined(state, learner.pool(inputs.views(readings), inputs.tensor(items), known.items))
+    state = _with_redrawn_views(network, state, other.record, further_poses)
     return Knowledge(state._replace(local=_where_cell(network, overruled, other.state.local, state.local)), record)
+
+
+@torch.inference_mode()
+def redrawn(network: MapNetwork, record: SeenRecord) -> Knowledge:
+    """What the network knows after the views that an exact symbolic `record` holds."""
+    prior, _ = Knowledge.prior(network, len(record.cells), record.size)
+    state = _with_redrawn_views(network, prior, record, record.visited)
+    # A door that has been shut since hides cells that were seen through it. Views that hide nothing give those.
+    unhidden = SeenRecord(record.cells, record.sights | np.uint8(NOTHING_HIDDEN))
+    everything = _with_redrawn_views(network, prior, unhidden, record.visited)
+    local = torch.where(covered_cells(state)[..., None], state.local, everything.local)
+    return Knowledge(state._replace(local=local), record)
+
+
+def _with_redrawn_views(network: MapNetwork, state: Parts, record: SeenRecord, poses: np.ndarray) -> Parts:
+    learner = network.learner
+    assert isinstance(learner, PoolingLearner)
+    inputs = network.inputs.sized(record.size)
+    for items, readings in record.redraw(poses):
+        state = learner.joined(state, learner.pool(inputs.views(readings), inputs.tensor(items), len(record.cells)))
+    return state
 
 
 def _where_cell(network: MapNetwork, mask: np.ndarray, chosen: Tensor, otherwise: Tensor) -> Tensor:

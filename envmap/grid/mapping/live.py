@@ -25,6 +25,7 @@ class LiveMaps:
         self.known = Knowledge.prior(network, envs, size)
         self.record = self.known.record
         self.probabilities = np.zeros((envs, len(self.palette), size[0] * size[1]), np.float32)
+        # It shares `probabilities`, and so follows them.
         self.estimate = estimate_of(self.probabilities, self.palette, self.record, paste=True)
 
     def forget(self, envs: np.ndarray) -> None:

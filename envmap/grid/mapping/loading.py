@@ -11,6 +11,7 @@ from envmap.core.devices import Device, resolve_device
 from envmap.grid.mapping.mapper import Mapper, network_of
 from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.model.network import MapNetwork
+from envmap.grid.model.settler import Settler
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.registry import SensorLike, make_sensor, sensor_name, stored_sensor
 from envmap.grid.world.worlds import World
@@ -64,6 +65,7 @@ def open_network(
     where = resolve_device(device)
     network = rebuilt(lambda: MapNetwork(manifest, learner_class, where, own_sensor), folder)
     network.source = str(model)
+    network.settler = Settler.of_mapper(folder, len(network.palette), where)
     return network
 
 

@@ -1,5 +1,6 @@
 """The mapper: readings and poses in, beliefs and maps out."""
 
+import warnings
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -8,16 +9,20 @@ import numpy as np
 import torch
 
 from envmap.arguments import checked
-from envmap.config import MOST_BELIEF_CELLS, check_count
+from envmap.config import MOST_BELIEF_CELLS, MOST_SAMPLED_CELLS, check_count
+from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, refusing_what_the_system_does, require
 from envmap.grid.mapping import fusion
 from envmap.grid.mapping.belief import Belief, BeliefContents, contents_of, read_belief
 from envmap.grid.mapping.checks import as_array, checked_readings, checked_size, whole_numbers
+from envmap.grid.mapping.conflicts import plain_conflicts
 from envmap.grid.mapping.estimate import Estimate, estimate_of
 from envmap.grid.mapping.fusion import Knowledge
+from envmap.grid.mapping.whole_maps import likeliest_maps, sampled_maps
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.model.runner import Runner, single_runner
 from envmap.grid.sensors.base import Sensor
+from envmap.grid.world.cells import CODES
 from envmap.storage import PathLike
 from envmap.training.weights import fingerprint
 
@@ -68,6 +73,29 @@ class Mapper:
         probabilities = self._runners[bool(batch)].probabilities(known.state, known.record.size)
         return estimate_of(probabilities, self._network.palette, known.record, paste, bool(batch))
 
+    def likeliest(self, belief: Belief) -> np.ndarray:
+        """The likeliest whole map, uint8 [x, y, 3]. Its cells fit together, where `decode` judges each on its own."""
+        known, batch = self._open(belief)
+        self._warn_without_a_settler()
+        return CODES[likeliest_maps(self._network, known)].reshape(*batch, *known.record.size, 3)
+
+    def sample(self, belief: Belief, n: int = 1, seed: int = 0) -> np.ndarray:
+        """Whole maps that could be true, uint8 [n, x, y, 3]. A batch of beliefs gives n for each."""
+        known, batch = self._open(belief)
+        check_count("n", n, least=0, most=max(1, MOST_SAMPLED_CELLS // known.record.cells.size))
+        check_count("seed", seed, least=0, most=2**64 - 1)
+        self._warn_without_a_settler()
+        maps = sampled_maps(self._network, known, np.arange(known.items).repeat(n), rng_for(seed, "samples"))
+        return CODES[maps].reshape(*batch, n, *known.record.size, 3)
+
+    def _warn_without_a_settler(self) -> None:
+        if self._network.settler is None:
+            warnings.warn(
+                "This mapper has no settler, so each cell is drawn on its own. "
+                f"To train one: envmap train --out {self._network.source} --resume --settler-steps 500",
+                stacklevel=3,
+            )
+
     @torch.inference_mode()
     def merge(self, belief: Belief, other: Belief) -> Belief:
         """What two agents in one world know together. Where they disagree, `other` wins."""
@@ -78,7 +106,14 @@ class Mapper:
             "These beliefs have different batch sizes. Merge two single beliefs, or two batches of one size.",
         )
         require(ours.record.size == theirs.record.size, "These beliefs' grids differ in size. Merge one world's.")
-        return self._belief(fusion.merged(self._network, ours, theirs), batch)
+        merged = fusion.merged(self._network, ours, theirs)
+        if conflicts := plain_conflicts(self._runners[True], ours, theirs):
+            warnings.warn(
+                f"These beliefs seem to be of different worlds: in {conflicts} cell{'s' * (conflicts > 1)} one saw a "
+                "wall and the other none. The merged belief is surer than it should be. Check their resets and poses.",
+                stacklevel=3,
+            )
+        return self._belief(merged, batch)
 
     @torch.inference_mode()
     def score(self, belief: Belief, views: Any, poses: Any) -> np.ndarray:
@@ -115,8 +150,13 @@ class Mapper:
 
     @checked
     def load_belief(self, path: PathLike) -> Belief:
-        """A belief that `Belief.save` wrote with this mapper."""
-        return read_belief(Path(path), self._fingerprint, self.prior, self.view_size and self._network.inputs.window)
+        """A belief that `Belief.save` wrote with this mapper, or with an earlier release of a shipped one."""
+        network = self._network
+        window = self.view_size and network.inputs.window
+        known, batched, maker = read_belief(
+            Path(path), self._fingerprint, network.manifest.replaces, self.prior, window
+        )
+        return self._belief(known if maker == self._fingerprint else fusion.redrawn(network, known.record), batched)
 
     @cached_property
     def _fingerprint(self) -> str:

@@ -9,7 +9,7 @@ from envmap.errors import require
 from envmap.grid.model.conv_decoder import ConvDecoder, FusingDecoder
 from envmap.grid.model.decoders import Decoder, GlobalDecoder, LineDecoder, PaperDecoder
 from envmap.grid.model.inputs import Inputs, PositionCode
-from envmap.grid.model.stems import CellStem, PixelBackbone, PlacedCellStem, SymbolBackbone
+from envmap.grid.model.stems import CellStem, EdgeCellStem, PixelBackbone, PlacedCellStem, SymbolBackbone
 from envmap.grid.sensors.pixels import Pixels
 from envmap.grid.sensors.symbolic import Symbolic
 from envmap.learners.base import Learner
@@ -44,7 +44,9 @@ def _placed_mlp(config: NetworkConfig, inputs: Inputs, precisions: bool) -> Enco
 
 def _placed_conv(config: NetworkConfig, inputs: Inputs, precisions: bool) -> Encoder:
     local, global_ = config.local_channels, config.global_channels
-    stem = CellStem((1 + precisions) * local, config.cell_features, inputs)
+    stem = (EdgeCellStem if config.edge_terms and precisions else CellStem)(
+        (1 + precisions) * local, config.cell_features, inputs
+    )
     global_net = PatchConv(config.cell_features, inputs.pose_features, config.width, global_, precisions)
     return PlacedEncoder(stem, global_net, local, global_, precisions)
 

@@ -71,7 +71,8 @@ class Inputs:
         kinds, features, view, source, cell = map(self.tensor, arrays)
         counted = None if current is None else self.tensor(np.flatnonzero(current.ravel()[arrays[3]]))
         values = None if readings.values is None else self.tensor(_as_torch_takes(readings.values))
-        return Views(kinds, features, Placement(view, source, cell, len(readings), self.cells), counted, values)
+        placement = Placement(view, source, cell, len(readings), self.cells)
+        return Views(kinds, features, placement, counted, values, self.size)
 
     def arrays(self, patches: np.ndarray, poses: np.ndarray) -> tuple[np.ndarray, ...]:
         """The patches and poses of `Views`, then the view, source and cell of their `Placement`."""

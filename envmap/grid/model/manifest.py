@@ -23,6 +23,8 @@ class MapperManifest:
     data: str | None = None  # the episode folder, if walks did not stream in
     more_worlds: list[World] = field(default_factory=list)  # that took turns with `world` in training
     code: dict[str, str] = field(default_factory=dict)  # digests of the user's own learner, sensor, env and agents
+    start_from: str | None = None  # the mapper whose weights it started with
+    replaces: list[str] = field(default_factory=list)  # fingerprints of shipped mappers whose beliefs it redraws
 
     def __post_init__(self) -> None:
         require(0 < len(self.palette) <= len(CODES), f"The palette must hold 1 to {len(CODES)} kinds of cell.")

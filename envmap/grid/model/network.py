@@ -19,6 +19,7 @@ from envmap.grid.model.architectures import architecture_of
 from envmap.grid.model.decoders import NOT_IN_PALETTE, Decoder
 from envmap.grid.model.inputs import Inputs
 from envmap.grid.model.manifest import MapperManifest
+from envmap.grid.model.settler import Settler
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.evidence import EvidenceRule
 from envmap.grid.sensors.readings import Readings
@@ -36,6 +37,7 @@ class MapNetwork(nn.Module):
     """The names of its submodules are the keys of stored weights."""
 
     palette_position: Tensor
+    settler: Settler | None = None
     source = ""  # the name or folder that it was opened by
 
     def __init__(
@@ -122,8 +124,13 @@ class MapNetwork(nn.Module):
     def draw(self, state: Parts, size: tuple[int, int]) -> Tensor:
         """The decoder's outputs [items, palette, cells]."""
         learner, decoder = self.live_parts()
-        covered = state.local.abs().sum(dim=2) > 0
+        covered = covered_cells(state)
         return decoder(_for_decoder(learner, state), covered.unflatten(1, size) if learner.encoder.placed else covered)
+
+    def chances(self, state: Parts, size: tuple[int, int]) -> Tensor:
+        """The decoder's probabilities, as a settler takes them: [items, x, y, palette]."""
+        _, decoder = self.live_parts()
+        return decoder.probabilities(self.draw(state, size)).transpose(1, 2).unflatten(1, size)
 
     def losses(self, task: Task, grids: Tensor, recognise: bool = True, draw: bool = True) -> dict[str, Tensor]:
         """`grids` are the true kinds [ways, stages, x, y]. Without `recognise` the learner is frozen."""
@@ -141,6 +148,11 @@ class MapNetwork(nn.Module):
         if recognise:
             losses["recognition"] = learner.loss(states.map(lambda state: state[:, -1]), task)
         return losses
+
+
+def covered_cells(state: Parts) -> Tensor:
+    """bool [items, cells]: those with any local evidence."""
+    return state.local.abs().sum(dim=2) > 0
 
 
 def _for_decoder(learner: LiveLearner, state: Parts) -> Parts:

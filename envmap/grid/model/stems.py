@@ -9,8 +9,10 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding
 
 from envmap.core.devices import backbone_precision
+from envmap.core.layers import mlp
 from envmap.core.tasks import Views
 from envmap.errors import require
+from envmap.grid.model.conv_decoder import Position
 from envmap.grid.model.inputs import Inputs
 from envmap.grid.sensors.symbolic import Symbolic
 from envmap.grid.world.cells import AGENT, CODES, FIELD_SIZES
@@ -94,6 +96,33 @@ class PlacedCellStem(CellStem):
         by_place = (self.by_place.index_select(0, views.placement.cell) @ features[:, :, None]).flatten(1)
         by_sight = (views.poses[:, -HEADINGS:] @ self.by_sight).view(-1, self.splits[0])
         return local.add(by_place + by_sight.index_select(0, views.placement.source), alpha=PLACE_GAIN), features
+
+
+class EdgeCellStem(CellStem):
+    """For any grid size. A cell's precisions depend on its distances to the four edges, and so on the grid's size too.
+
+    That two walks agree on a wall says much in the middle of a small maze, and nothing where every layout has one.
+    """
+
+    def __init__(self, local_outputs: int, features: int, inputs: Inputs) -> None:
+        super().__init__(local_outputs, features, inputs)
+        self.x, self.y = (Position(CELL_HIDDEN) for _ in range(2))
+        self.by_place = mlp(CELL_HIDDEN, CELL_HIDDEN, local_outputs // 2 * (features + 1))
+        for weights in self.by_place[-1].parameters():
+            nn.init.zeros_(weights)
+
+    def forward(self, views: Views) -> tuple[Tensor, Tensor]:
+        local, features = super().forward(views)
+        assert views.size
+        cell = views.placement.cell
+        width, height = views.size
+        if len(cell) < width * height:
+            weights = self.by_place(self.x(width)[cell // height] + self.y(height)[cell % height])
+        else:
+            weights = self.by_place((self.x(width)[:, None] + self.y(height)).flatten(0, 1)).index_select(0, cell)
+        with_bias = nn.functional.pad(features.tanh(), (0, 1), value=1.0)
+        shifts = (weights.unflatten(1, (-1, with_bias.shape[1])) * with_bias[:, None]).sum(dim=2)
+        return local + nn.functional.pad(shifts, (local.shape[1] - shifts.shape[1], 0)), features
 
 
 class SymbolBackbone(nn.Module):

@@ -4,11 +4,11 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from envmap.grid.mapping.drawing import PANEL_SIDE, map_picture
-from envmap.grid.mapping.estimate import Estimate
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.patches import footprints
 from envmap.grid.world.cells import kinds_of
 from envmap.grid.world.tiles import draw_grid
+from envmap.reports.layout import Panel
 
 TRAIL = (80, 190, 255)
 WRONG = (255, 70, 200)
@@ -37,24 +37,19 @@ def reading_panel(sensor: Sensor, reading: np.ndarray, height: int) -> Image.Ima
     return ImageOps.contain(picture, (side, side), Image.Resampling.NEAREST if smaller else Image.Resampling.BOX)
 
 
-def map_panel(estimate: Estimate, truth: np.ndarray, pixels: int) -> Image.Image:
-    """The predicted map. Seen cells are lit, and wrong ones crossed."""
-    image = map_picture(estimate.grid, estimate.seen, pixels)
+def map_panel(grid: np.ndarray, seen: np.ndarray, truth: np.ndarray, pixels: int, title: str) -> Panel:
+    """A predicted map. Seen cells are lit, and wrong ones crossed and counted."""
+    image = map_picture(grid, seen, pixels)
     draw = ImageDraw.Draw(image)
     low = 0.25 * pixels
     high = 0.75 * pixels
-    for left, top in np.argwhere(wrong_cells(estimate, truth)) * pixels:
+    wrong = np.argwhere(wrong_cells(grid, truth))
+    for left, top in wrong * pixels:
         for start, end in ((low, high), (high, low)):
             draw.line((left + start, top + low, left + end, top + high), WRONG, width=max(2, pixels // 8))
-    return image
+    return Panel(image, title, f"{len(wrong)} wrong cell{'s' * (len(wrong) != 1)}" if len(wrong) else "exact")
 
 
-def wrong_cells(estimate: Estimate, truth: np.ndarray) -> np.ndarray:
+def wrong_cells(grid: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """bool [x, y]: where type, colour or state differs from `truth`."""
-    return (estimate.grid != truth).any(axis=-1)
-
-
-def wrong_caption(estimate: Estimate, truth: np.ndarray) -> str:
-    """Such as "2 wrong cells", or "exact"."""
-    wrong = int(wrong_cells(estimate, truth).sum())
-    return f"{wrong} wrong cell{'s' * (wrong != 1)}" if wrong else "exact"
+    return (grid != truth).any(axis=-1)

@@ -14,7 +14,7 @@ from envmap.grid.sensors.pixels import Pixels
 from envmap.grid.sensors.symbolic import Noisy, Symbolic
 from envmap.grid.sensors.truth import Truth
 from envmap.grid.world.envs import is_view_size
-from envmap.imports import import_object, is_code_name, is_object_name, object_name
+from envmap.imports import class_name, find_class, is_object_name, object_name
 
 SENSORS: dict[str, type[Sensor]] = {"symbolic": Symbolic, "pixels": Pixels, "noisy": Noisy, "camera": Camera}
 
@@ -26,10 +26,7 @@ def sensor_name(sensor: SensorLike) -> str:
     """What files call it."""
     if isinstance(sensor, str):
         return sensor
-    if isinstance(sensor, Sensor):
-        return object_name(sensor)
-    registered = {found: name for name, found in SENSORS.items()}
-    return registered.get(sensor, f"{sensor.__module__}:{sensor.__qualname__}")
+    return object_name(sensor) if isinstance(sensor, Sensor) else class_name(sensor, SENSORS)
 
 
 def make_sensor(sensor: SensorLike, arguments: Mapping[str, Any]) -> Sensor:
@@ -37,7 +34,7 @@ def make_sensor(sensor: SensorLike, arguments: Mapping[str, Any]) -> Sensor:
     if isinstance(sensor, Sensor):
         require(not arguments, "sensor_args go with a sensor's name or class. Give them when you make it.")
         return sensor
-    found = _class_of(sensor)
+    found = find_class(sensor, Sensor, SENSORS)
     parameters = inspect.signature(found).parameters
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     for name in () if takes_any else arguments:
@@ -52,20 +49,6 @@ def make_sensor(sensor: SensorLike, arguments: Mapping[str, Any]) -> Sensor:
         raise EnvmapError(
             f"Cannot make the sensor {sensor_name(sensor)}: {first_line(error)}. Check --sensor-args."
         ) from error
-
-
-def _class_of(sensor: str | type[Sensor]) -> type[Sensor]:
-    if isinstance(sensor, str) and not is_code_name(sensor):
-        require(
-            sensor in SENSORS,
-            f"Unknown sensor '{sensor}'.{did_you_mean(sensor, SENSORS)} "
-            f"Use one of {', '.join(SENSORS)}, or my_package.module:MySensor.",
-        )
-        return SENSORS[sensor]
-    found = import_object(sensor) if isinstance(sensor, str) else sensor
-    if not (isinstance(found, type) and issubclass(found, Sensor)):
-        raise EnvmapError(f"{sensor} is not a subclass of envmap.Sensor. Derive your sensor from it.")
-    return found
 
 
 def stored_sensor(name: str, arguments: Mapping[str, Any], given: SensorLike | None, source: object) -> Sensor:

@@ -6,14 +6,14 @@ from torch import Tensor, nn
 from envmap.errors import require
 from envmap.grid.sensors.base import Sensor, with_neighbours
 from envmap.grid.sensors.truth import Truth
-from envmap.grid.world.cells import CODES, EMPTY, UNSEEN, WALL, kinds_of
+from envmap.grid.world.cells import CODES, EMPTY, IS_WALL, UNSEEN, WALL, kinds_of
 from envmap.grid.world.sight import own_cell, view_offsets
 from envmap.grid.world.tiles import draw_views
 
 PICTURE_SIDE = 242  # about
 NOISY_FEATURES = 8
 
-FLIPPED = np.where(CODES[:, 0] == CODES[WALL, 0], EMPTY, np.arange(len(CODES))).astype(np.uint8)  # by kind
+FLIPPED = np.where(IS_WALL, EMPTY, np.arange(len(CODES))).astype(np.uint8)  # by kind
 FLIPPED[EMPTY] = WALL
 
 
@@ -21,6 +21,7 @@ class Symbolic(Sensor):
     """MiniGrid's `obs["image"]`. The network reads codes as kinds, so it needs no layers of a sensor's."""
 
     exact = True
+    shows_the_view = True
 
     def sense(self, truth: Truth, rng: np.random.Generator) -> np.ndarray:
         return truth.views

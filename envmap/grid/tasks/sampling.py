@@ -1,6 +1,7 @@
 """Cutting training tasks from episodes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,9 @@ def sample_task(
 
     The network's sensor may change a random draw but its learner never does, so every learner meets the same tasks.
     """
+    if config.tightest_limit is not None:  # recognition is learnt from short walks, and a map's last corners from long
+        spread = (config.longest_support / config.tightest_limit) ** rng.random()
+        config = replace(config, longest_support=round(config.tightest_limit * spread))
     chosen = sample_distinct(episodes, config.ways, rng)
     swapped = int(config.swapped * len(chosen))
     ways = [_cut(episode, number < swapped, config, rng) for number, episode in enumerate(chosen)]

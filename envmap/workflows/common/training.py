@@ -13,7 +13,7 @@ from torch import nn
 from envmap import storage
 from envmap.config import Schedule
 from envmap.core.devices import Device, cpu_threads, resolve_device
-from envmap.errors import require
+from envmap.errors import Interrupted, require
 from envmap.learners.base import Learner
 from envmap.reports.intervals import Metric
 from envmap.training.descent import Objective
@@ -60,7 +60,7 @@ class TrainingJob(ABC):
     """One planned run. It is light, since `compare` sends it to another process."""
 
     run_type: ClassVar[str]
-    plan: Any  # the manifest, whose `config` has the learner's name, the seed and the threads
+    plan: Any  # the manifest
     learner: type[Learner]
 
     @abstractmethod
@@ -71,14 +71,23 @@ class TrainingJob(ABC):
     def settings(self) -> dict[str, Any]:
         """As a config file would give them."""
 
+    def sequel(self, folder: Path) -> "tuple[TrainingJob, Path] | None":
+        """A further run that builds on this one once it has finished in `folder`, and where that goes."""
+        return None
+
+    @property
+    def config(self) -> Any:
+        """The record that has the learner's name, the seed and the threads."""
+        return self.plan.config
+
     @property
     def label(self) -> str:
-        return f"{self.plan.config.learner}, seed {self.plan.config.seed}"
+        return f"{self.config.learner}, seed {self.config.seed}"
 
 
 def train_run(job: TrainingJob, run: RunOptions, ranks: Ranks = ALONE) -> Summary:
     """The summary of the run in `run.out`, which is trained unless it has finished."""
-    with cpu_threads(job.plan.config.threads):
+    with cpu_threads(job.config.threads):
         prepare = cache(partial(job.prepare, run.device, ranks.rank))
         if run.force or not is_finished(run.out, job.run_type):
             prepare()
@@ -91,19 +100,33 @@ def train_run(job: TrainingJob, run: RunOptions, ranks: Ranks = ALONE) -> Summar
     return ranks.from_writer(lambda: storage.read_record(run.out / SUMMARY, "summary", Summary))
 
 
+def train_sequel(job: TrainingJob, run: RunOptions, ranks: Ranks = ALONE) -> Result:
+    """Train the finished job's sequel, if it has one. Returns its steps, seconds and scores, under its type."""
+    if not (found := job.sequel(run.out)):
+        return {}
+    sequel, folder = found
+    try:
+        summary = train_run(sequel, RunOptions(folder, run.device, resume=True), ranks)
+    except Interrupted as stop:
+        raise Interrupted(str(stop).replace(str(folder), str(run.out))) from stop
+    return {sequel.run_type: {"steps": summary.steps, "seconds": summary.seconds, **summary.metrics}}
+
+
 def train_and_report(job: TrainingJob, run: RunOptions, facts: Result) -> Result:
     """What `train` gives on either track, with the track's own `facts`. Under `torchrun` all ranks share the run."""
     with joined(run.device) as ranks:
         summary = train_run(job, run, ranks)
+        sequel = train_sequel(job, run, ranks)
     return {
         "out": str(run.out),
         **facts,
-        "learner": job.plan.config.learner,
+        "learner": job.config.learner,
         "steps": summary.steps,
         "seconds": summary.seconds,
         "parameters": summary.parameters,
         "split": "valid",
         **summary.metrics,
+        **sequel,
         "settings": job.settings(),
         "versions": versions(),
     }
@@ -112,7 +135,7 @@ def train_and_report(job: TrainingJob, run: RunOptions, facts: Result) -> Result
 def _fit(job: TrainingJob, training: Training, folder: Path, ranks: Ranks) -> Summary:
     network = training.network
     if job.learner.meta_trained:
-        seed = job.plan.config.seed
+        seed = job.config.seed
         position = fit(
             network, training.objective, training.validate, training.schedule, seed, folder, job.label, ranks
         )

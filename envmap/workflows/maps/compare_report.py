@@ -14,6 +14,7 @@ from envmap.grid.mapping.mapper import Mapper
 from envmap.grid.rendering import pictures
 from envmap.grid.sensors.base import Sensor
 from envmap.learners.base import LiveLearner
+from envmap.reports.films import write_film
 from envmap.reports.plots import Plot, Series
 from envmap.reports.tables import as_text
 from envmap.workflows.common.figures import Figures, curves, precision_figure, write_figures
@@ -92,17 +93,15 @@ def _figures(rows: Mapping[str, Row]) -> Figures:
 
 def _write_film(path: Path, rows: Mapping[str, Row], walk: Walk, sensor: Sensor, heading: str, paste: bool) -> bool:
     """Each mapping learner's first run on one walk. Returns whether there was any."""
-    moments = {}
-    for name, row in rows.items():
-        if row.folder and issubclass(row.job.learner, LiveLearner):
-            mapper = Mapper(open_network(row.folder, "cpu", row.job.learner, sensor))
-            moments[name] = pictures.moments_along(mapper, walk, paste)
-    if moments:
-        titled = {
-            title: moments[name] for title, name in by_name(moments, lambda name: name.rpartition(":")[2]).items()
-        }
-        pictures.write_gif(path, pictures.side_by_side_frames(walk, titled, heading), len(walk.views))
-    return bool(moments)
+    mappers = {
+        name: Mapper(open_network(row.folder, "cpu", row.job.learner, sensor))
+        for name, row in rows.items()
+        if row.folder and issubclass(row.job.learner, LiveLearner)
+    }
+    titled = {title: mappers[name] for title, name in by_name(mappers, lambda name: name.rpartition(":")[2]).items()}
+    if titled:
+        write_film(path, pictures.side_by_side_frames(walk, titled, paste, heading), len(walk.views))
+    return bool(titled)
 
 
 def _by_steps(rows: Mapping[str, Row], key: str) -> dict[str, Series]:

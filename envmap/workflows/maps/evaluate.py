@@ -11,11 +11,13 @@ from envmap.grid.evaluation.learned import LearnedMethod
 from envmap.grid.evaluation.methods import Method
 from envmap.grid.evaluation.references.registry import REFERENCES, make_reference
 from envmap.grid.evaluation.scoring import MapScores, score
+from envmap.grid.evaluation.whole_maps import score_whole_maps
 from envmap.grid.mapping.loading import ModelLike, Supplied, network_for
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.registry import SensorLike, make_sensor, sensor_name
 from envmap.grid.sensors.symbolic import Symbolic
+from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.tasks.rounds import trained_on
 from envmap.grid.world.choosing import EnvLike, choose_world
 from envmap.grid.world.worlds import World
@@ -35,6 +37,7 @@ def evaluate(
     seed: int = EvalConfig.seed,
     split: Split = "test",
     paste: bool = False,
+    whole_maps: bool = True,
     walked: float = 1.0,
     passes: int = 1,
     against: ModelLike | tuple[ModelLike, ...] | list[ModelLike] = (),
@@ -69,7 +72,7 @@ def evaluate(
         by_batch = []
         for batch in eval_set.batches(f"scoring {model}"):
             cut = [task.walked(walked, passes) for task in batch]
-            by_batch.append([score(each, cut, paste=paste) for each in (method, *rivals.values())])
+            by_batch.append([_scores(each, cut, world, paste, whole_maps) for each in (method, *rivals.values())])
     scores, *rival_scores = map(MapScores.joined, zip(*by_batch, strict=True))
 
     result = {"model": str(model), **eval_set.facts, "sensor": name, "sensor_args": arguments}
@@ -81,6 +84,11 @@ def evaluate(
     if network:
         result["settings"] = MAPPER_SETTINGS.settings_of(network.manifest)
     return result | {"versions": versions()}
+
+
+def _scores(method: Method, tasks: list[EvalTask], world: World, paste: bool, whole_maps: bool) -> MapScores:
+    whole = score_whole_maps(method, tasks, world).arrays if whole_maps else {}
+    return MapScores(score(method, tasks, paste=paste).arrays | whole)
 
 
 def _network(model: ModelLike, device: Device, supplied: Supplied) -> MapNetwork | None:

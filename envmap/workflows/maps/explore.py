@@ -24,6 +24,7 @@ from envmap.grid.world.choosing import EnvLike
 from envmap.grid.world.layouts import Layout
 from envmap.learners.registry import LearnerName
 from envmap.progress import progress
+from envmap.reports.films import write_film
 from envmap.reports.plots import Plot, Series, write_plots
 from envmap.reports.tables import TableStyle, as_text, format_metric, markdown_table, text_table
 from envmap.training.runs import locked
@@ -91,7 +92,7 @@ def explore(
         _write_plot(files["plot"], scores)
         filmed = {title: runs[name].first_walk for name, title in _filmed(rows, baseline).items()}
         heading = f"{scene.world.env_id}   |   mapper: {Path(str(model)).name}"
-        pictures.write_gif(
+        write_film(
             files["gif"],
             pictures.race_frames(filmed, scene.mapper, heading),
             max(len(walk.views) for walk in filmed.values()),

@@ -24,7 +24,7 @@ from envmap.training.runs import locked
 from envmap.workflows.common.parallel import run_jobs, workers_for
 from envmap.workflows.common.results import Result
 from envmap.workflows.common.settings import Choices, Settings, flattened, read_config
-from envmap.workflows.common.training import RunOptions, train_run
+from envmap.workflows.common.training import RunOptions, train_run, train_sequel
 from envmap.workflows.maps.agents import AGENT_SETTINGS, evaluate_agent, plan_agent, train_planned_agent
 from envmap.workflows.maps.evaluate import evaluate
 from envmap.workflows.maps.render import render
@@ -94,7 +94,9 @@ def pipeline(
         say("1/3: training the agents")
         run_jobs(agent_jobs, workers)
         say("2/3: training the mapper on their walks")
-        train_run(plan_training(choices.also(walkers), worlds=[world]), mapper_run)
+        walked_job = plan_training(choices.also(walkers), worlds=[world])
+        train_run(walked_job, mapper_run)
+        train_sequel(walked_job, mapper_run)
         say("3/3: scoring and drawing on test layouts")
         result = _score_and_draw(mapper_job, agents, env if is_object_name(world.env_id) else None, episodes, run)
         result["seconds"] = round(time.monotonic() - started, 1)

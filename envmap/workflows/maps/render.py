@@ -5,23 +5,32 @@ from pathlib import Path
 from envmap import storage
 from envmap.agents.registry import AgentLike
 from envmap.arguments import JsonArgs, checked
-from envmap.config import LONGEST_FILM, RENDERED_STEPS, check_count
+from envmap.config import LONGEST_FILM, MOST_SHOWN_SAMPLES, RENDERED_STEPS, check_count
 from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
 from envmap.errors import require
 from envmap.grid.mapping.loading import ModelLike, Supplied, mapper_for, shipped_mapper_for
 from envmap.grid.rendering import pictures
+from envmap.grid.rendering.moments import moments_along
 from envmap.grid.rendering.panels import wrong_cells
 from envmap.grid.sensors.registry import SensorLike
 from envmap.grid.tasks.eval_tasks import layout_groups
 from envmap.grid.world.choosing import EnvLike, choose_world
 from envmap.learners.registry import LearnerName
+from envmap.reports.films import FILM_SUFFIXES, check_encoder, write_film
 from envmap.reports.intervals import mean_of
 from envmap.reports.layout import write_png
+from envmap.reports.sheets import SHEET_SUFFIXES, write_sheet
 from envmap.workflows.common.results import Result
+from envmap.workflows.maps.shown_steps import StepsLike, shown_steps, spread_steps
 from envmap.workflows.maps.worlds import Scene, say_split_note
 
 GALLERY_MAPS = 10
+GALLERY_SUFFIX = ".png"
+SHEET_COLUMNS = 5
+MOST_SHEET_COLUMNS = 24
+SLOWEST_FILM = 0.1  # frames a second
+FASTEST_FILM = 50  # browsers slow a faster GIF down
 
 
 @checked
@@ -34,6 +43,9 @@ def render(
     steps: int = RENDERED_STEPS,
     paste: bool = True,
     seed: int = 0,
+    samples: int = 0,
+    show: StepsLike = None,
+    speed: float | None = None,
     until_errors: float | None = None,
     learner: LearnerName | None = None,
     env_args: JsonArgs = None,
@@ -42,34 +54,34 @@ def render(
     allow_pickle: bool = False,
     device: Device = "auto",
 ) -> Result:
-    """Write a GIF of one walk, or a PNG gallery of the maps after ten, as `envmap render` does."""
+    """Draw one walk as a film or a figure, or the maps after ten as a gallery, as `envmap render` does."""
     out = Path(out)
-    require(
-        out.suffix.lower() in (".gif", ".png"), f"Cannot draw {out}. End it in .gif for a walk or .png for a gallery."
-    )
-    animated = out.suffix.lower() == ".gif"
-    storage.check_writable(out)
+    _check_picture(out, speed, show, samples)
     check_count("seed", seed, least=0)
     check_count("steps", steps, most=LONGEST_FILM)
     scene = Scene.of(mapper_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args)
     walker = scene.agent(agent, until_errors, allow_pickle)
     say_split_note(scene.world, "test")
-
     rng = rng_for(seed, "render")
     source = scene.layouts("test", rng)
-    layouts = [next(source)] if animated else next(layout_groups(source, GALLERY_MAPS))
+    is_gallery = out.suffix.lower() == GALLERY_SUFFIX
+    layouts = next(layout_groups(source, GALLERY_MAPS)) if is_gallery else [next(source)]
     heading = pictures.heading_of(scene.world, str(model), walker.name)
     with cpu_threads(1):
         walks = walker.walk(scene.world, layouts, rng, steps)
-        moments = [pictures.moments_along(scene.mapper, walk, paste) for walk in walks]
-    last = [along[-1].estimate for along in moments]
-    if animated:
-        frames = pictures.mapping_frames(walks[0], scene.mapper.sensor, moments[0], heading)
-        pictures.write_gif(out, frames, len(walks[0].views))
-    else:
-        write_png(out, pictures.gallery(walks, last, heading))
-
-    wrong = [wrong_cells(estimate, walk.grid_at(len(walk.actions))) for estimate, walk in zip(last, walks, strict=True)]
+        ends = [next(moments_along(scene.mapper, walk, paste, [len(walk.actions)])) for walk in walks]
+        if is_gallery:
+            write_png(out, pictures.gallery(ends, heading))
+        else:
+            shown = _steps_for(out, show, ends[0].step)
+            moments = moments_along(scene.mapper, walks[0], paste, set(shown))
+            if out.suffix.lower() in SHEET_SUFFIXES:
+                write_sheet(out, {f"step {each.step}": pictures.mapping_panels(each, samples) for each in moments})
+            else:
+                counter = f"step {{}} / {ends[0].step}"
+                frames = (pictures.mapping_frame(each, samples, heading, counter.format(each.step)) for each in moments)
+                write_film(out, frames, len(shown), speed)
+    wrong = [wrong_cells(end.estimate.grid, end.truth) for end in ends]
     return {
         "out": str(out),
         "model": str(model),
@@ -82,7 +94,35 @@ def render(
     }
 
 
-def demo(out: Path, env: str | None = None, seed: int = 0, device: Device = "auto") -> Result:
+def _check_picture(out: Path, speed: float | None, show: StepsLike, samples: int) -> None:
+    suffix = out.suffix.lower()
+    require(
+        suffix in (*FILM_SUFFIXES, *SHEET_SUFFIXES, GALLERY_SUFFIX),
+        f"Cannot draw {out}. End it in .gif or .mp4 for a film, .pdf or .svg for a figure, or .png for a gallery.",
+    )
+    storage.check_writable(out)
+    check_encoder(out)
+    check_count("samples", samples, least=0, most=MOST_SHOWN_SAMPLES)
+    if speed is not None:
+        require(suffix in FILM_SUFFIXES, "--speed is for a .gif or an .mp4. Leave it out.")
+        require(SLOWEST_FILM <= speed <= FASTEST_FILM, f"--speed is {SLOWEST_FILM} to {FASTEST_FILM}, not {speed}.")
+    if show is not None:
+        shown_steps(show, last=0)
+    require(
+        suffix != GALLERY_SUFFIX or (show is None and not samples),
+        "A gallery has one map for each of ten walks. For --show or --samples, write a .pdf, .svg, .gif or .mp4.",
+    )
+
+
+def _steps_for(out: Path, show: StepsLike, last: int) -> list[int]:
+    if out.suffix.lower() in FILM_SUFFIXES:
+        return shown_steps("0-last" if show is None else show, last)
+    steps = spread_steps(SHEET_COLUMNS, last) if show is None else shown_steps(show, last)
+    require(len(steps) <= MOST_SHEET_COLUMNS, f"A figure has room for {MOST_SHEET_COLUMNS} steps. Show fewer.")
+    return steps
+
+
+def demo(out: Path, env: str | None = None, seed: int = 0, samples: int = 0, device: Device = "auto") -> Result:
     """`render`, with the shipped mapper that suits the env."""
     world = choose_world(env)
-    return render(shipped_mapper_for(world), out, env=world.env_id, seed=seed, device=device)
+    return render(shipped_mapper_for(world), out, env=world.env_id, seed=seed, samples=samples, device=device)

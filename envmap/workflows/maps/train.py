@@ -3,8 +3,10 @@
 from envmap import storage
 from envmap.agents.registry import AgentLike
 from envmap.arguments import JsonArgs, checked
+from envmap.bundled import locate
 from envmap.config import EncoderName, Form, Preset, SplitRule
 from envmap.core.devices import Device
+from envmap.errors import require
 from envmap.grid.sensors.registry import SensorLike
 from envmap.grid.world.choosing import EnvLike
 from envmap.learners.registry import LearnerName
@@ -21,6 +23,7 @@ def train(
     out: storage.PathLike | None = None,
     *,
     data: storage.PathLike | None = None,
+    start_from: storage.PathLike | None = None,
     learner: LearnerName | None = None,
     census: bool | None = None,
     threads: int | None = None,
@@ -29,6 +32,7 @@ def train(
     preset: Preset | None = None,
     width: int | None = None,
     steps: int | None = None,
+    settler_steps: int | None = None,
     config: storage.PathLike | None = None,
     settings: Settings | None = None,
     learning_rate: float | None = None,
@@ -44,7 +48,7 @@ def train(
     resume: bool = False,
     force: bool = False,
 ) -> Result:
-    """Train a learner and its map decoder, as `envmap train` does. Several envs take turns.
+    """Train a learner, its map decoder and its settler, as `envmap train` does. Several envs take turns.
 
     A setting comes from `settings`, else its keyword, else the file `config`, else with `resume` the run in `out`.
     """
@@ -53,6 +57,11 @@ def train(
     run.check_output("mapper")
     files = [MAPPER_SETTINGS.earlier(run), read_config(config, MAPPER_SETTINGS)]
     job = plan_training(Choices.of(MAPPER_SETTINGS, files, options, settings), allow_pickle)
+    start = job.plan.start_from
+    require(
+        start is None or locate("mapper", start).resolve() != run.out.resolve(),
+        f"{run.out} is the mapper that this run starts from, and would be lost. Choose another --out.",
+    )
     facts = {"env": job.settings()["env"], "sensor": job.plan.config.sensor, "encoder": job.plan.config.network.encoder}
     for world in job.plan.worlds:
         facts |= say_split_note(world, "valid")

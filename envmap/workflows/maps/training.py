@@ -13,47 +13,50 @@ from envmap.agents.pairs import AgentPair
 from envmap.agents.registry import AgentLike, check_stored_agent
 from envmap.agents.scripted.frontier import FrontierAgent
 from envmap.arguments import JsonArgs, listed, parse_json_args
-from envmap.config import DEFAULT_SENSOR, EvalConfig, TrainConfig
+from envmap.config import DEFAULT_SENSOR, TrainConfig
 from envmap.core.seeding import rng_for
 from envmap.errors import require
-from envmap.grid.data.buffer import EpisodeBuffer
 from envmap.grid.data.shards import StoredEpisodes
 from envmap.grid.data.walks import WalkPair
 from envmap.grid.evaluation.learned import LearnedMethod
 from envmap.grid.evaluation.methods import WHOLE_WALK
 from envmap.grid.evaluation.scoring import score
+from envmap.grid.mapping.loading import open_network
 from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.model.network import MapNetwork
+from envmap.grid.model.settler import SettlerManifest
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.evidence import EvidenceRule
 from envmap.grid.sensors.registry import SensorLike, make_sensor, sensor_name, stored_sensor
 from envmap.grid.tasks.eval_tasks import EvalTask
-from envmap.grid.tasks.rounds import collection_of, round_layouts, trained_on
+from envmap.grid.tasks.rounds import trained_on
 from envmap.grid.tasks.sampling import sample_task
 from envmap.grid.tasks.supports import whole_support
 from envmap.grid.world.choosing import choose_world
 from envmap.grid.world.layouts import draw_layouts
 from envmap.grid.world.palette import palette_of
 from envmap.grid.world.worlds import World
-from envmap.learners.base import Learner
+from envmap.learners.base import Learner, LiveLearner
 from envmap.learners.poem import precision_spread
 from envmap.learners.registry import LearnerName, find_learner, name_of
 from envmap.progress import say
 from envmap.reports.intervals import Metric
 from envmap.training.code import code_digest, digests
 from envmap.training.descent import Objective
+from envmap.training.runs import SETTLER, stored_plan
+from envmap.training.weights import fingerprint, inherit
 from envmap.workflows.common.settings import Choices, Schema
 from envmap.workflows.common.training import Training, TrainingJob
+from envmap.workflows.maps.adapting import earlier_network, palette_after, with_its_settings
+from envmap.workflows.maps.settler import SettlerTraining
+from envmap.workflows.maps.walks import Episodes, TrainingWalks
 from envmap.workflows.maps.worlds import ENV_INPUTS, chosen_worlds, world_settings
 
 TEST_LAYOUTS_CHECKED = 2000
 
-Episodes = Callable[[int], Sequence[WalkPair]]
-"""From a training step to the episodes that it may draw on."""
-
 
 def _inputs_of(plan: MapperManifest) -> dict[str, Any]:
-    inputs = {"support": plan.support, "query": plan.query, "data": plan.data}
+    inputs = {"support": plan.support, "query": plan.query, "data": plan.data, "start_from": plan.start_from}
     return world_settings(*plan.worlds) | inputs
 
 
@@ -69,45 +72,57 @@ MAPPER_SETTINGS = Schema(
         "support": AgentLike,
         "query": AgentLike,
         "data": storage.PathLike | None,
+        "start_from": storage.PathLike | None,
     },
     _inputs_of,
+    {"from": "start_from"},
 )
 
 
 @dataclass(frozen=True)
 class MapTraining(TrainingJob):
-    """It holds the means to load its agents, since a loaded one may not pickle."""
+    """A learner and its decoder. Their settler is its sequel."""
 
     run_type: ClassVar[str] = "mapper"
     plan: MapperManifest
     learner: type[Learner]
     sensor: Sensor
-    load_agents: Callable[[], AgentPair]
-    stored: Sequence[WalkPair] | None = None  # in place of walks that stream in
+    walks: TrainingWalks
+    earlier: MapNetwork | None = None  # whose weights it starts with
 
     def settings(self) -> dict[str, Any]:
         return MAPPER_SETTINGS.settings_of(self.plan)
 
     def prepare(self, device: torch.device, rank: int) -> Training:
-        config = self.plan.config
         network = MapNetwork(self.plan, self.learner, device, self.sensor)
-        agents = self.load_agents()
-        pairs = [replace(agents, world=world) for world in self.plan.worlds]
-        per_world = EvalConfig(max(1, config.validation_tasks // len(pairs)))
-        tasks = [task for pair in pairs for task in pair.eval_tasks(per_world, "valid", config.split)]
-        stored = self.stored
-        episodes = (lambda step: stored) if stored else collected_episodes(self.plan, pairs)
+        if self.earlier and (share := inherit(network, self.earlier)) < 1:
+            say(
+                f"{int(100 * share)}% of this network's weights start from {self.plan.start_from}, and the rest afresh."
+            )
+        tasks = self.walks.validation(*self.plan.worlds)
         return Training(
             network=network,
-            objective=objective_of(network, episodes, rank),
-            schedule=replace(config.schedule, steps=max(1, network.training_steps)),
+            objective=objective_of(network, self.walks.episodes(), rank),
+            schedule=replace(self.plan.config.schedule, steps=max(1, network.training_steps)),
             validate=partial(_curve_point, network, tasks),
             final_metrics=partial(_final_metrics, network, tasks),
         )
 
+    def sequel(self, folder: Path) -> tuple[SettlerTraining, Path] | None:
+        begun = stored_plan(folder / SETTLER, "settler", SettlerManifest)
+        config = begun.config if begun and self.plan.config.settler_steps is None else self.plan.config.settler
+        if config is None or not issubclass(self.learner, LiveLearner):
+            return None
+        earlier = self.earlier.settler if self.earlier else None
+        plan = SettlerManifest(config, self.earlier.source if self.earlier and earlier else None)
+        open_mapper = partial(open_network, folder, learner=self.learner, sensor=self.sensor)
+        return SettlerTraining(plan, self.learner, self.walks, open_mapper, earlier), folder / SETTLER
+
 
 def plan_training(choices: Choices, allow_pickle: bool = False, worlds: list[World] | None = None) -> MapTraining:
     """The run that these settings describe. Their `worlds` may be given, if they are known already."""
+    earlier = earlier_network(choices)
+    choices = with_its_settings(choices, earlier) if earlier else choices
     learner = choices.learner(TrainConfig.learner)
     learner_class = find_learner(learner)
     data = choices.get("data")
@@ -121,6 +136,7 @@ def plan_training(choices: Choices, allow_pickle: bool = False, worlds: list[Wor
     worlds = worlds or chosen_worlds(choices)
     sensor, sensor_settings = chosen_sensor(choices)
     defaults = TrainConfig.for_preset(choices.get("network.preset"), sensor.exact)
+    defaults = defaults.for_adapting() if earlier else defaults
     config = choices.also({"learner": name_of(learner), **sensor_settings}).applied_to(defaults)
     if "network.form" not in choices:
         config = config.suited_to([world.size for world in worlds])
@@ -129,21 +145,23 @@ def plan_training(choices: Choices, allow_pickle: bool = False, worlds: list[Wor
     agents = load_agents()
     plan = MapperManifest(
         world=worlds[0],
-        palette=palette_of(*worlds),
+        palette=palette_after(earlier, worlds) if earlier else palette_of(*worlds),
         config=config,
         support=agents.support.name,
         query=agents.query.name,
         data=str(data) if data else None,
         more_worlds=worlds[1:],
+        start_from=earlier.source if earlier else None,
         code=digests(
             learner=code_digest(learner_class),
             sensor=code_digest(sensor),
             env=code_digest(worlds[0].make()),
             support=agents.support.digest,
             query=agents.query.digest,
+            start=fingerprint(earlier) if earlier else None,
         ),
     )
-    return MapTraining(plan, learner_class, sensor, load_agents, stored)
+    return MapTraining(plan, learner_class, sensor, TrainingWalks(plan, load_agents, stored), earlier)
 
 
 def agent_loader(choices: Choices, worlds: list[World], allow_pickle: bool) -> Callable[[], AgentPair]:
@@ -184,23 +202,6 @@ def _stored_episodes(stored: StoredEpisodes, choices: Choices) -> tuple[World, S
     if len(episodes) < len(stored):
         say(f"Leaving out {len(stored) - len(episodes)} of {len(stored)} episodes, which are on test or valid layouts.")
     return world, episodes
-
-
-def collected_episodes(plan: MapperManifest, pairs: list[AgentPair]) -> Episodes:
-    """The worlds take turns, a step each."""
-    buffers = [_buffer(plan, pair) for pair in pairs]
-    return lambda step: buffers[step % len(buffers)].at(step // len(buffers))
-
-
-def _buffer(plan: MapperManifest, agents: AgentPair) -> EpisodeBuffer:
-    config = plan.config
-    wandering = agents.wandering(config.stream.wander)
-
-    def collect(number: int) -> list[WalkPair]:
-        rng = rng_for(config.seed, "walks", number)
-        return wandering.episodes(round_layouts(plan, agents.world, number), rng, config.stream.longest_walk)
-
-    return EpisodeBuffer(collect, collection_of(plan, agents.world))
 
 
 def objective_of(network: MapNetwork, episodes: Episodes, rank: int = 0) -> Objective:

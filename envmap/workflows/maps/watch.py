@@ -11,13 +11,14 @@ from PIL.Image import Image
 from envmap.agents.base import Agent
 from envmap.agents.registry import AgentLike
 from envmap.arguments import JsonArgs, checked
-from envmap.config import KEYBOARD, WATCHED_STEPS_PER_SECOND, check_count
+from envmap.config import KEYBOARD, MOST_SHOWN_SAMPLES, WATCHED_STEPS_PER_SECOND, check_count
 from envmap.core.devices import Device
 from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, require
 from envmap.grid.data.walks import STOP
 from envmap.grid.mapping.loading import ModelLike, Supplied, mapper_for
-from envmap.grid.rendering.pictures import Moment, heading_of, mapping_frame
+from envmap.grid.rendering.moments import Moment
+from envmap.grid.rendering.pictures import heading_of, mapping_frame
 from envmap.grid.sensors.readings import reading_rng
 from envmap.grid.sensors.registry import SensorLike
 from envmap.grid.sensors.truth import truth_in_batch
@@ -47,11 +48,12 @@ UNSEEN_DRIVERS = ("offscreen", "dummy")  # what SDL falls back to where there is
 class LiveWalk:
     """What the window shows: a test maze, the walk in it so far, and the belief."""
 
-    def __init__(self, scene: Scene, agent: Agent | None, heading: str, seed: int) -> None:
+    def __init__(self, scene: Scene, agent: Agent | None, heading: str, seed: int, samples: int = 0) -> None:
         self.mapper = scene.mapper
         self.world = scene.world
         self.agent = agent
         self.heading = heading
+        self.samples = samples
         self.rng = rng_for(seed, "watch")
         self.layouts = scene.layouts("test", rng_for(seed, "render"))  # the mazes that `render` draws
         self.paused = False
@@ -101,15 +103,14 @@ class LiveWalk:
 
     def frame(self) -> Image:
         """What the window shows now."""
-        truth = CODES[self.batch.grids[0]]
-        moment = Moment.of(self.mapper, self.belief, self.reading, self.trail[-1])
-        picture = mapping_frame(truth, np.array(self.trail), self.mapper.sensor, moment, self.heading, self.status)
+        picture = mapping_frame(self.moment, self.samples, self.heading, self.status)
         return with_footer(picture, AGENT_HELP if self.agent else KEYBOARD_HELP)
 
     def _look(self) -> None:
         self.trail.append(self.batch.poses[0])
-        self.reading = self.mapper.sensor.sense(truth_in_batch(self.batch, np.array([0])), self.noise)[0]
-        self.belief = self.mapper.update(self.belief, self.reading, self.batch.poses[0])
+        reading = self.mapper.sensor.sense(truth_in_batch(self.batch, np.array([0])), self.noise)[0]
+        self.belief = self.mapper.update(self.belief, reading, self.batch.poses[0])
+        self.moment = Moment(self.mapper, self.belief, reading, np.array(self.trail), CODES[self.batch.grids[0]])
 
 
 @checked
@@ -121,6 +122,7 @@ def watch(
     seed: int = 0,
     until_errors: float | None = None,
     speed: int = WATCHED_STEPS_PER_SECOND,
+    samples: int = 0,
     learner: LearnerName | None = None,
     env_args: JsonArgs = None,
     sensor: SensorLike | None = None,
@@ -130,12 +132,13 @@ def watch(
 ) -> Result:
     """Show the map growing in a window until it is closed, as `envmap watch` does. `agent` may be "keyboard"."""
     check_count("seed", seed, least=0)
+    check_count("samples", samples, least=0, most=MOST_SHOWN_SAMPLES)
     check_count("speed", speed, most=1000)
     scene = Scene.of(mapper_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args)
     require(agent != KEYBOARD or until_errors is None, "--until-errors stops an agent. Name one, or leave it out.")
     walker = None if agent == KEYBOARD else scene.agent(agent, until_errors, allow_pickle)
     name = walker.name if walker else KEYBOARD
-    walk = LiveWalk(scene, walker, heading_of(scene.world, str(model), name), seed)
+    walk = LiveWalk(scene, walker, heading_of(scene.world, str(model), name), seed, samples)
     try:
         _run_window(walk, _open_window(walk.frame().size, str(model)), speed)
     finally:

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from envmap.grid.data.sensing import WalkReadings
+from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import Maps, Predictions, walks_of
+from envmap.grid.mapping.whole_maps import WholeMaps
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.record import SeenRecord
@@ -36,6 +38,10 @@ class Reference(ABC):
     @abstractmethod
     def score(self, walks: Any, queries: Any) -> np.ndarray:
         """[queries, walks], from two summaries. Each of `queries` is that of a single reading."""
+
+    def whole_maps(self, walks: Sequence[Walk], rng: np.random.Generator) -> WholeMaps | None:
+        """As `Method.whole_maps`. Most references know only of single cells."""
+        return None
 
     def predict(self, tasks: Sequence[EvalTask], horizons: Sequence[int], paste: bool) -> Predictions:
         """As `Method.predict`. Seen cells are the reference's own affair, so `paste` changes nothing."""

@@ -1,10 +1,15 @@
 """The ceiling for Crossing worlds: the exact posterior over every layout that the generator can make."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from envmap.grid.data.sensing import WalkReadings
+from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import Maps
 from envmap.grid.evaluation.references.base import Reference
-from envmap.grid.evaluation.references.crossing import all_layouts
+from envmap.grid.evaluation.references.crossing import all_layouts, whole_maps_of
+from envmap.grid.mapping.whole_maps import WholeMaps
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.record import SeenRecord
 from envmap.grid.world.cells import EMPTY, IS_GOAL
@@ -37,6 +42,11 @@ class Bayes(Reference):
             grids = self.grids[possible]
             shares[n] = [np.tensordot(posterior, grids == kind, axes=1) for kind in self.kinds]
         return Maps(self.kinds[shares.argmax(axis=1)][which.ravel()], shares.max(axis=1)[which.ravel()])
+
+    def whole_maps(self, walks: Sequence[Walk], rng: np.random.Generator) -> WholeMaps:
+        seen = self.summarise(WalkReadings.of(walks, self.sensor))
+        posteriors = (self.weights * self._fits(seen[n : n + 1], self.free)[0] for n in range(len(walks)))
+        return whole_maps_of(posteriors, self.grids, rng)
 
     def score(self, walks: SeenRecord, queries: SeenRecord) -> np.ndarray:
         pose = queries.visited.reshape(len(queries.cells), -1).argmax(axis=1)

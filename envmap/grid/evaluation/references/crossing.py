@@ -5,7 +5,8 @@ between them, then one gap in each river where the route crosses it. Every pick 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import combinations, product
 from math import comb, prod
 
@@ -13,6 +14,7 @@ import numpy as np
 from minigrid.envs.crossing import CrossingEnv
 
 from envmap.errors import require
+from envmap.grid.mapping.whole_maps import WholeMaps
 from envmap.grid.world.cells import EMPTY, IS_GOAL, WALL, kinds_of
 from envmap.grid.world.layouts import layouts_at
 from envmap.grid.world.worlds import World
@@ -27,6 +29,7 @@ def is_crossing(world: World) -> bool:
     return type(world.make()) is CrossingEnv and world.size[0] <= LARGEST_SIDE
 
 
+@cache
 def all_layouts(world: World) -> tuple[np.ndarray, np.ndarray]:
     """Kinds [layouts, x, y] and their probabilities [layouts]."""
     require(is_crossing(world), f"bayes knows Crossing worlds up to side {LARGEST_SIDE} only. Use occupancy.")
@@ -52,6 +55,12 @@ def all_layouts(world: World) -> tuple[np.ndarray, np.ndarray]:
                 weights[grid.tobytes()] += weight
     grids = np.frombuffer(b"".join(weights), np.uint8).reshape(-1, side, side)
     return grids, np.array(list(weights.values()))
+
+
+def whole_maps_of(posteriors: Iterable[np.ndarray], grids: np.ndarray, rng: np.random.Generator) -> WholeMaps:
+    """From each walk's weights over the layouts `grids`. Of equally likely layouts, the first is the likeliest."""
+    picks = [(each.argmax(), np.searchsorted(sums := each.cumsum(), sums[-1] * rng.random())) for each in posteriors]
+    return WholeMaps(*grids[np.transpose(picks)])
 
 
 def _routes(xs: list[int], ys: list[int]) -> Iterator[list[list[Cell]]]:

@@ -3,16 +3,19 @@
 Both are told the sensor's chances. They read the cells' values alone, and nothing from which cells a view hides.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
 from envmap.grid.data.sensing import WalkReadings
+from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import Maps
 from envmap.grid.evaluation.references.base import Reference
-from envmap.grid.evaluation.references.crossing import all_layouts
+from envmap.grid.evaluation.references.crossing import all_layouts, whole_maps_of
 from envmap.grid.evaluation.references.occupancy import Constant
+from envmap.grid.mapping.whole_maps import WholeMaps
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.patches import footprints
 from envmap.grid.sensors.symbolic import FLIPPED, Symbolic
@@ -72,6 +75,7 @@ class NoisyBayes(Reference):
     def __init__(self, world: World, sensor: Sensor | None = None) -> None:
         super().__init__(world, sensor)
         grids, weights = all_layouts(world)
+        self.grids = grids
         self.kinds = np.unique(grids)
         self.log_prior = np.log(weights).astype(np.float32)
         holds = (grids.reshape(len(grids), 1, -1) == self.kinds[:, None]).reshape(len(grids), -1)
@@ -92,6 +96,9 @@ class NoisyBayes(Reference):
 
     def score(self, walks: Any, queries: Any) -> np.ndarray:
         return _relative_chances(queries @ self.holds.T) @ self._posterior(walks).T
+
+    def whole_maps(self, walks: Sequence[Walk], rng: np.random.Generator) -> WholeMaps:
+        return whole_maps_of(self._posterior(self.summarise(WalkReadings.of(walks, self.sensor))), self.grids, rng)
 
     def _posterior(self, walks: np.ndarray) -> np.ndarray:
         """[walks, layouts]."""

@@ -7,7 +7,7 @@ from envmap.grid.evaluation.methods import Maps
 from envmap.grid.evaluation.references.base import Reference
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.record import SeenRecord
-from envmap.grid.world.cells import AGENT, CODES, STOOD_ON
+from envmap.grid.world.cells import AGENT, CODES, STOOD_ON, WALL
 from envmap.grid.world.layouts import Bank, draw_layouts
 from envmap.grid.world.worlds import World
 
@@ -42,3 +42,14 @@ class Occupancy(Constant):
         both = queries.seen[:, None] & walks.seen
         agree = both & np.where(asked == AGENT, STOOD_ON[known] == known, asked == known)
         return agree.sum(axis=(2, 3)) - known[0].size * (both & ~agree).sum(axis=(2, 3))
+
+
+class WalledRoom(Occupancy):
+    """The floor for a mapper that has never met the world: walls on the border, and the commonest kind inside."""
+
+    def __init__(self, world: World, sensor: Sensor | None = None) -> None:
+        super().__init__(world, sensor)
+        inside = np.pad(np.ones(np.subtract(self.size, 2), bool), 1)
+        shares_inside = self.shares[:, inside].mean(axis=1)
+        kinds = np.where(inside, shares_inside.argmax(), WALL).astype(np.uint8)
+        self.map = Maps(kinds, np.where(inside, shares_inside.max(), self.shares[WALL, ~inside].mean()))

@@ -5,15 +5,15 @@ from envmap.grid.evaluation.references.base import Reference
 from envmap.grid.evaluation.references.bayes import Bayes
 from envmap.grid.evaluation.references.crossing import is_crossing
 from envmap.grid.evaluation.references.likelihoods import LogOdds, NoisyBayes
-from envmap.grid.evaluation.references.occupancy import Constant, Occupancy
+from envmap.grid.evaluation.references.occupancy import Constant, Occupancy, WalledRoom
 from envmap.grid.sensors.base import Sensor
-from envmap.grid.sensors.pixels import Pixels
 from envmap.grid.sensors.symbolic import Symbolic
 from envmap.grid.world.worlds import World
 
 REFERENCES: dict[str, type[Reference]] = {
     "constant": Constant,
     "occupancy": Occupancy,
+    "walled-room": WalledRoom,
     "log-odds": LogOdds,
     "bayes": Bayes,
 }
@@ -21,18 +21,18 @@ REFERENCES: dict[str, type[Reference]] = {
 
 def references_for(world: World, sensor: Sensor) -> list[str]:
     """The names of those that a comparison adds for this world and sensor."""
-    if not isinstance(sensor, Symbolic | Pixels):
+    if not sensor.shows_the_view:
         return ["constant"]
-    left_out = {"log-odds": sensor.exact, "bayes": not is_crossing(world)}
+    left_out = {"walled-room": True, "log-odds": sensor.exact, "bayes": not is_crossing(world)}
     return [name for name in REFERENCES if not left_out.get(name)]
 
 
 def make_reference(name: str, world: World, sensor: Sensor) -> Reference:
     """In place of pixels it reads the symbolic view, which says the same."""
     require(
-        name == "constant" or isinstance(sensor, Symbolic | Pixels),
+        name == "constant" or sensor.shows_the_view,
         f"{name} reads MiniGrid's codes, which this sensor does not give. Compare with constant or a mapper.",
     )
     if name == "bayes" and not sensor.exact:
         return NoisyBayes(world, sensor)
-    return REFERENCES[name](world, Symbolic() if isinstance(sensor, Pixels) else sensor)
+    return REFERENCES[name](world, sensor if isinstance(sensor, Symbolic) else Symbolic())

@@ -1,0 +1,53 @@
+"""The walks that a mapper trains and validates on."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from envmap.agents.pairs import AgentPair
+from envmap.config import EvalConfig
+from envmap.core.seeding import rng_for
+from envmap.grid.data.buffer import EpisodeBuffer
+from envmap.grid.data.walks import WalkPair
+from envmap.grid.model.manifest import MapperManifest
+from envmap.grid.tasks.eval_tasks import EvalTask
+from envmap.grid.tasks.rounds import collection_of, round_layouts
+from envmap.grid.world.worlds import World
+
+Episodes = Callable[[int], Sequence[WalkPair]]
+"""From a training step to the episodes that it may draw on."""
+
+
+@dataclass(frozen=True)
+class TrainingWalks:
+    """It holds the means to load its agents, since a loaded one may not pickle."""
+
+    plan: MapperManifest
+    load_agents: Callable[[], AgentPair]
+    stored: Sequence[WalkPair] | None = None  # in place of walks that stream in
+
+    def episodes(self) -> Episodes:
+        """The worlds take turns, a step each."""
+        if stored := self.stored:
+            return lambda step: stored
+        agents = self.load_agents()
+        buffers = [_buffer(self.plan, replace(agents, world=world)) for world in self.plan.worlds]
+        return lambda step: buffers[step % len(buffers)].at(step // len(buffers))
+
+    def validation(self, *worlds: World) -> list[EvalTask]:
+        """Shared evenly among these worlds."""
+        config = self.plan.config
+        agents = self.load_agents()
+        per_world = EvalConfig(max(1, config.validation_tasks // len(worlds)))
+        pairs = [replace(agents, world=world) for world in worlds]
+        return [task for pair in pairs for task in pair.eval_tasks(per_world, "valid", config.split)]
+
+
+def _buffer(plan: MapperManifest, agents: AgentPair) -> EpisodeBuffer:
+    config = plan.config
+    wandering = agents.wandering(config.stream.wander)
+
+    def collect(number: int) -> list[WalkPair]:
+        rng = rng_for(config.seed, "walks", number)
+        return wandering.episodes(round_layouts(plan, agents.world, number), rng, config.stream.longest_walk)
+
+    return EpisodeBuffer(collect, collection_of(plan, agents.world))
