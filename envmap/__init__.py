@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from envmap.grid.rl.wrapper import MapWrapper
     from envmap.grid.sensors.base import Sensor
     from envmap.grid.sensors.truth import Truth
+    from envmap.grid.tracking.tracker import Track, Tracker
     from envmap.grid.world.envs import pose_of
     from envmap.learners.base import Learner, LiveLearner
     from envmap.workflows.maps.agents import evaluate_agent, train_agent
@@ -50,6 +51,8 @@ __all__ = [
     "Sensor",
     "Support",
     "Task",
+    "Track",
+    "Tracker",
     "Truth",
     "Views",
     "collect",
@@ -81,6 +84,8 @@ _HOMES = {
     "Sensor": "grid.sensors.base",
     "Support": "core.tasks",
     "Task": "core.tasks",
+    "Track": "grid.tracking.tracker",
+    "Tracker": "grid.tracking.tracker",
     "Truth": "grid.sensors.truth",
     "Views": "core.tasks",
     "collect": "workflows.maps.collect",

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, fields, replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
 from envmap.errors import require
@@ -34,6 +34,10 @@ SETTLER_SHARE = 0.125  # of a mapper's training steps
 FEWEST_SETTLER_STEPS = 100
 SETTLER_HEADS = 4
 ADAPTING_SHARE = 0.2  # of the default steps, for a run that starts from a trained mapper
+MOST_PARTICLES = 1024
+USUAL_SLIP = 0.1  # what a tracker allows for unless it is told
+USUAL_WORLD_SIDE = 32  # that a tracker's own frame has room for, unless it is told
+LEAST_VISITED_STEPS = 200
 MOST_SHOWN_SAMPLES = 8
 MOST_SAMPLED_CELLS = 2**24
 MOST_MLP_CELLS = 400  # on a larger grid, the conv form is the default
@@ -46,6 +50,7 @@ Bonus = Literal["count", "information"]
 EncoderName = Literal["placed", "appended"]
 Preset = Literal["paper"]
 Form = Literal["mlp", "conv"]
+PoseSource = Literal["true", "dead-reckoning", "tracked"]
 
 
 def check_choice(name: str, value: object, choices: Any) -> None:
@@ -136,6 +141,28 @@ class PlannerConfig:
     patience: float = 3.0  # without it, a trifle one turn away outweighs much that is a few steps off
     shortlist: int = 16  # routes whose every view is counted
     samples: int = 8  # the maps that `posterior-route` plans over
+
+
+@dataclass(frozen=True)
+class Posing:
+    """Where a mapper's poses come from, and how often an action does nothing."""
+
+    pose: PoseSource = "true"
+    slip: float = 0.0
+    particles: int = 32
+
+    def __post_init__(self) -> None:
+        check_choice("pose", self.pose, PoseSource)
+        is_a_chance = isinstance(self.slip, Real) and 0 <= self.slip < 1
+        require(is_a_chance, f"slip is the chance that an action does nothing, from 0 to under 1, not {self.slip!r}.")
+        check_count("particles", self.particles, most=MOST_PARTICLES)
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """For a result."""
+        return {"pose": self.pose, "slip": self.slip} | (
+            {"particles": self.particles} if self.pose == "tracked" else {}
+        )
 
 
 @dataclass(frozen=True)
@@ -245,6 +272,7 @@ class CollectionConfig:
     first_rounds: int = 2
     capacity_rounds: int = 32
     longest_walk: int = 256  # steps; an explorer has little left to find after this
+    first_world_turns: int = 1  # in a mix, the first world's steps for each step of any other
     wander: float = 0.4  # the highest rate of random actions in a support walk
 
     def __post_init__(self) -> None:

@@ -79,10 +79,46 @@ worlds() {
         envmap train --env MiniGrid-${world%:*}-v0 --steps 2000 --out $out/${world%:*} --resume
         envmap eval $out/${world%:*} --walked 0.25 --against ${world#*:}
     done
-    for world in BabyAI-GoTo MiniGrid-LockedRoom MiniGrid-ObstructedMaze-2Dlhb MiniGrid-Playground; do
-        envmap eval minigrid --env $world-v0 --episodes 20 --against occupancy
-    done
+}
+
+new_worlds() {
+    python scripts/new_worlds.py
+    python scripts/new_worlds.py valid
     python scripts/every_env.py
+}
+
+adapting() {
+    python scripts/adapting.py
+}
+
+samples() {
+    python scripts/sample_means.py
+}
+
+routes() {
+    envmap agent train --env MiniGrid-MultiRoom-N4-S5-v1 --out $out/optimal-MultiRoom --resume
+    envmap agent eval $out/optimal-MultiRoom
+    for world in SimpleCrossingS11N5-v0:200 FourRooms-v0:100 MultiRoom-N4-S5-v1:30; do
+        for agent in posterior-route optimistic-route; do
+            envmap agent eval $agent --env MiniGrid-${world%:*} --episodes ${world#*:}
+        done
+    done
+}
+
+# Takes a mapper and further options. Ten tasks are 100 walks.
+tracked() {
+    for pose in dead-reckoning tracked; do
+        envmap eval "$@" --pose $pose --slip 0.2 --support least-visited --episodes 10
+    done
+}
+
+tracking() {
+    tracked crossing --against log-odds
+    tracked four-rooms --against log-odds --env-args '{"max_steps": 200}'
+    tracked crossing-noisy --against log-odds
+    tracked crossing-pixels
+    tracked crossing-camera
+    python scripts/tracking.py
 }
 
 world_agents() {
@@ -149,6 +185,7 @@ image_paper() {
 }
 
 maps="placed others appended paper sensors hard many_looks pipeline agents worlds world_agents explorers planners inputs"
+maps+=" new_worlds adapting samples routes tracking"
 for section in ${@:-$maps ${REPLAY:+replay} ${DATA:+partial standard image_paper}}; do
     echo "== $section"
     $section

@@ -1,8 +1,8 @@
-"""Remake the shipped models and the docs' pictures, each with seed 0.
+"""Remake the shipped models and the docs' pictures.
 
     python3 scripts/run.py python scripts/ship.py [STAGE...] [MAPPER...]
 
-The stages are agents, mappers, settlers, scores, explorer and pictures.
+The stages are agents, mappers, settlers, scores, settler-scores, explorer and pictures.
 Mappers train on the agents' walks, and the explorer on a mapper, so the order matters.
 Work in runs/ship is resumed.
 """
@@ -10,6 +10,7 @@ Work in runs/ship is resumed.
 import shutil
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import chdir
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -35,7 +36,7 @@ from envmap.workflows.maps.training import MAPPER_SETTINGS, plan_training
 ROOT = Path(__file__).resolve().parent.parent
 WORK = ROOT / "runs/ship"
 MAPPER_FOLDER = ROOT / "assets/mappers"
-MAPPER_STAGES = ("mappers", "settlers", "scores")
+MAPPER_STAGES = ("mappers", "settlers", "scores", "settler-scores")
 FOUR_ROOMS = "MiniGrid-FourRooms-v0"
 DOOR_KEY = "MiniGrid-DoorKey-8x8-v0"
 MULTI_ROOM = "MiniGrid-MultiRoom-N4-S5-v1"
@@ -70,6 +71,8 @@ GENERAL_SETTINGS = {
     "stock_episodes_per_round": 48,
     "validations": 0,
 }
+# Where overlap is evidence, as in Crossing, the local precisions need more steps than an even share gives.
+GENERAL_SEQUEL = {"steps": 3300, "first_world_turns": 14, "learning_rate": 1.5e-3, "seed": 1}
 
 
 class Recipe(NamedTuple):
@@ -77,6 +80,7 @@ class Recipe(NamedTuple):
 
     training: dict[str, Any]
     scoring: dict[str, Any]
+    then: dict[str, Any] | None = None  # the settings of a second run, which starts from the first
 
 
 BESIDE_BAYES = {"episodes": 1000, "against": ["occupancy", "bayes"]}
@@ -84,7 +88,7 @@ QUARTER_WALK = {"walked": 0.25, "against": ["occupancy"]}
 MAPPERS = {  # the slowest first
     "crossing-camera": Recipe({"sensor": "camera"}, {"episodes": 500}),
     "crossing-gru": Recipe({"learner": "gru"}, BESIDE_BAYES),
-    GENERAL_MAPPER: Recipe({"env": MIX, "settings": GENERAL_SETTINGS}, {"against": ["occupancy"]}),
+    GENERAL_MAPPER: Recipe({"env": MIX, "settings": GENERAL_SETTINGS}, {"against": ["occupancy"]}, GENERAL_SEQUEL),
     "crossing-noisy": Recipe(
         {"sensor": "noisy", "settings": {"queries_per_way": 5, "validations": 0, "validation_tasks": 1}},
         {"episodes": 500, "against": ["log-odds", "bayes"]},
@@ -125,7 +129,13 @@ def ship_agent(role: Role) -> None:
 
 def ship_mapper(name: str) -> None:
     """Beliefs that were saved with the mapper that it replaces must still open, so its fingerprint is kept."""
-    train(out=WORK / name, device="cpu", resume=True, settler_steps=0, **MAPPERS[name].training)
+    training, _, then = MAPPERS[name]
+    run = partial(train, device="cpu", resume=True, settler_steps=0)
+    first = WORK.relative_to(ROOT) / (f"{name}-first" if then else name)
+    with chdir(ROOT):  # the manifest names the run that it starts from
+        run(out=first, **training)
+        if then:
+            run(out=WORK / name, start_from=first, **training | {"settings": training["settings"] | then})
     new = open_network(WORK / name, "cpu")
     old = open_network(name, "cpu")
     replaces = sorted({fingerprint(old), *old.manifest.replaces} - {fingerprint(new)})
@@ -148,7 +158,14 @@ def ship_settler(name: str) -> None:
 
 
 def ship_scores(name: str) -> None:
-    storage.write_json(MAPPER_FOLDER / name / "scores.json", evaluate(name, device="cpu", **MAPPERS[name].scoring))
+    scores = evaluate(name, device="cpu", whole_maps=False, **MAPPERS[name].scoring)
+    storage.write_json(MAPPER_FOLDER / name / "scores.json", scores)
+
+
+def ship_settler_scores(name: str) -> None:
+    """On fewer tasks, since whole maps take far longer."""
+    scoring: dict[str, Any] = MAPPERS[name].scoring | {"episodes": 200 if name == "crossing" else 50}
+    storage.write_json(MAPPER_FOLDER / name / SETTLER / "scores.json", evaluate(name, device="cpu", **scoring))
 
 
 def ship_explorer() -> None:
@@ -168,6 +185,7 @@ def ship_pictures() -> None:
     render("crossing", ROOT / "assets/samples.svg", samples=2, show="0,4,10,last")
     demo(ROOT / "assets/door.gif", DOOR_KEY)
     render("crossing-camera", ROOT / "assets/camera.gif")
+    render("crossing-noisy", ROOT / "assets/tracking.gif", pose="tracked", slip=0.2)
     render("crossing", ROOT / "assets/gallery.png")
     result = explore("four-rooms", out=WORK / "explore", until_errors=0.5)
     shutil.copyfile(result["gif"], ROOT / "assets/explore.gif")
@@ -188,6 +206,7 @@ STAGES: dict[str, Callable[[list[str]], object]] = {
     "mappers": partial(for_mappers, ship_mapper),
     "settlers": ship_settlers,
     "scores": partial(for_mappers, ship_scores),
+    "settler-scores": partial(for_mappers, ship_settler_scores),
     "explorer": lambda names: ship_explorer(),
     "pictures": lambda names: ship_pictures(),
 }

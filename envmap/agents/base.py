@@ -18,6 +18,7 @@ class Agent(ABC):
 
     name: str
     digest: str | None = None  # of the user's code or weights behind that name, which may change
+    slip = 0.0  # the chance that one of its actions does nothing
     needs_stock = False  # whether it reads stock envs, so that the batched simulator will not do
 
     def check_fits(self, world: World) -> None:  # noqa: B027
@@ -32,7 +33,10 @@ class Agent(ABC):
     ) -> list[Walk]:
         """One walk in each layout, of at most `limit` steps."""
         batch = start_batch(world, Bank.of(layouts), stock=self.needs_stock)
-        return record_walks(batch, layouts, self.start(batch, rng), limit)
+        policy = self.start(batch, rng)
+        if not self.slip:
+            return record_walks(batch, layouts, policy, limit)
+        return record_walks(batch, layouts, policy, limit, lambda: rng.random(len(layouts)) < self.slip)
 
 
 def keep_walking(actions: np.ndarray, views: np.ndarray) -> np.ndarray:

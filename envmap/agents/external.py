@@ -15,7 +15,7 @@ from envmap.core.seeding import borrowed_generators, seed_torch
 from envmap.errors import EnvmapError, first_line, require
 from envmap.grid.data.walks import Policy
 from envmap.grid.sensors.stock_wrappers import KNOWN_WRAPPERS, observer, wrappers_giving
-from envmap.grid.world.simulator import ALL_ACTIONS, Batch, StockBatch
+from envmap.grid.world.simulator import ALL_ACTIONS, Batch, StockBatch, real_batch
 from envmap.training.code import code_digest
 from envmap.training.weights import fingerprint
 
@@ -34,6 +34,7 @@ class ExternalAgent(Agent):
         self.policy_for = policy_for
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
+        batch = real_batch(batch)
         assert isinstance(batch, StockBatch)
         policies = [self.policy_for(env) for env in batch.unwrapped()]
 

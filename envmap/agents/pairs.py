@@ -10,6 +10,7 @@ from envmap.agents.base import Agent
 from envmap.agents.registry import AgentLike, default_agent, load_agent
 from envmap.agents.scripted.frontier import FinishingFrontier, FrontierAgent
 from envmap.agents.scripted.simple import Wandering
+from envmap.agents.scripted.unsure import Slipping
 from envmap.config import EvalConfig, Split, SplitRule
 from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import WalkPair
@@ -47,6 +48,10 @@ class AgentPair:
         """With a support agent that strays, so that a mapper trained on its walks suits other agents too."""
         support = FinishingFrontier() if isinstance(self.support, FrontierAgent) else self.support
         return replace(self, support=Wandering(support, most)) if most else self
+
+    def slipping(self, slip: float) -> "AgentPair":
+        """With a support agent whose actions may do nothing. It is told its pose, so all trackers meet one walk."""
+        return replace(self, support=Slipping(self.support, slip)) if slip else self
 
     def eval_tasks(self, config: EvalConfig, split: Split, rule: SplitRule = "layout") -> Iterator[EvalTask]:
         """The protocol's tasks, made as they are needed. They depend on the arguments alone."""

@@ -11,7 +11,7 @@ from envmap.agents.ppo.trained import AgentManifest, TrainedAgent
 from envmap.agents.scripted.frontier import FrontierAgent
 from envmap.agents.scripted.information_gain import InformationGain, MappingAgent, Stopping
 from envmap.agents.scripted.routes import OptimisticRoute, PosteriorRoute
-from envmap.agents.scripted.simple import RandomAgent, ShortestPathAgent
+from envmap.agents.scripted.simple import LeastVisited, RandomAgent, ShortestPathAgent
 from envmap.bundled import locate, shipped
 from envmap.config import Role
 from envmap.errors import require
@@ -27,6 +27,7 @@ SCRIPTED: dict[str, Agent] = {
     for agent in (
         ShortestPathAgent(),
         RandomAgent(),
+        LeastVisited(),
         FrontierAgent(),
         InformationGain(),
         PosteriorRoute(),

@@ -21,6 +21,8 @@ from envmap.config import (
     EvalConfig,
     ExploreConfig,
     Form,
+    PoseSource,
+    Posing,
     Schedule,
     SplitRule,
 )
@@ -38,12 +40,18 @@ SENSOR = (
     ),
     option("sensor_args", str | None, None, "Arguments for the sensor, such as its noise.", "JSON"),
 )
+POSING = (
+    option("pose", PoseSource, Posing.pose, "Where the mapper's poses come from, after the first."),
+    option("slip", float, Posing.slip, "The chance that an action does nothing, and nobody is told.", "P"),
+    option("particles", int, Posing.particles, "The most that --pose tracked keeps."),
+)
 WALKERS = (o.SUPPORT, o.QUERY, o.ALLOW_PICKLE)
 MAZE_SEED = option("seed", int, 0, "Picks the test mazes.")
 AT_WORK = (
     o.MODEL,
     *WORLD,
     *SENSOR,
+    *POSING,
     option("until_errors", float | None, None, "End a walk once the mapper expects fewer than X wrong cells.", "X"),
     o.ALLOW_PICKLE,
     o.OWN_LEARNER,
@@ -146,6 +154,7 @@ COMPARE = (
     option("steps", int | None, None, f"Training steps of every run. Default: {COMPARED_STEPS}."),
     *NETWORK,
     *SCORING,
+    *POSING,
     *WALKERS,
     o.DEVICE,
 )
@@ -167,6 +176,7 @@ EVAL = (
     *WORLD,
     *SENSOR,
     *SCORING,
+    *POSING,
     o.SCORED_SPLIT,
     o.SEED,
     option("whole_maps", bool, True, "Score the likeliest maps and samples too, which takes longer."),
@@ -199,7 +209,7 @@ def add_commands(app: Typer) -> None:
         "Train learners by seeds on the same tasks, and write a report.",
         "envmap:compare",
         COMPARE,
-        f"{JOBS}.compare_report:TABLE.lines",
+        f"{JOBS}.compare_report:lines",
     )
     add("pipeline", "Make agents, a mapper, scores and pictures from nothing.", "envmap:pipeline", PIPELINE)
     add("eval", "Score recognition, maps and calibration.", "envmap:evaluate", EVAL)

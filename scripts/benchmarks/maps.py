@@ -17,8 +17,10 @@ import envmap
 from benchmarks.timing import Figures, Job, in_turns, job_of, seconds
 from envmap.agents.registry import load_agent
 from envmap.agents.scripted.information_gain import InformationGain
+from envmap.agents.scripted.unsure import Slipping
 from envmap.config import DEFAULT_ENV, GENERAL_MAPPER, AgentConfig
 from envmap.core.seeding import rng_for
+from envmap.grid.data.sensing import sense_walk
 from envmap.grid.mapping.mapper import network_of
 from envmap.grid.model.runner import Runner
 from envmap.grid.world.layouts import Bank, draw_layouts, layouts_at
@@ -31,6 +33,7 @@ ENVS = 256
 STEPS = 500
 LONG_WALK = 10_000
 TIMED_VIEWS = 30
+SLIP = 0.2
 
 
 def stock_steps() -> Job:
@@ -203,4 +206,27 @@ def planning() -> Figures:
     return {"milliseconds": 1e3 * planned, "in_stock_steps": planned / stock}
 
 
-ROWS = [simulator, live_map, batched_maps, general_mapper, planning]
+def tracked_steps(name: str) -> Job:
+    """Along the tracking protocol's walks, with 32 particles at most."""
+    tracker = envmap.Tracker(envmap.load(name), SLIP, particles=32)
+    world = World.named(DEFAULT_ENV)
+    walks = Slipping(load_agent("least-visited"), SLIP).walk(world, layouts_at(world, range(2)), rng_for(0), 100)
+    readings = [sense_walk(tracker.mapper.sensor, walk) for walk in walks]
+
+    def job() -> int:
+        for walk, (first, *later) in zip(walks, readings, strict=True):
+            track = tracker.reset(first, walk.poses[0])
+            for action, reading in zip(walk.actions, later, strict=True):
+                track = tracker.update(track, action, reading)
+        return sum(len(walk.actions) for walk in walks)
+
+    return job
+
+
+def tracking() -> Figures:
+    names = ("crossing", "crossing-noisy", "crossing-camera")
+    stock, *tracked = in_turns(stock_steps(), *map(tracked_steps, names), rounds=5)
+    return {f"{name}_in_stock_steps": own / stock for name, own in zip(names, tracked, strict=True)}
+
+
+ROWS = [simulator, live_map, batched_maps, general_mapper, planning, tracking]

@@ -10,7 +10,7 @@ import envmap
 from benchmarks.steps import descent_of, training_of
 from benchmarks.timing import Figures, alone, seconds
 from envmap.agents.registry import load_agent
-from envmap.config import COLLECTED_EPISODES, DEFAULT_ENV, RENDERED_STEPS, TaskConfig
+from envmap.config import COLLECTED_EPISODES, DEFAULT_ENV, RENDERED_STEPS, Posing, TaskConfig
 from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import replay
 from envmap.grid.evaluation.exploring import error_curves
@@ -67,8 +67,8 @@ def scoring_a_changing_world(factor: int) -> float:
     steps = 100 * factor
     walks = replay(world, layouts_at(world, range(8)), [[0] * steps] * 8)
     mapper = envmap.load("minigrid", "cpu")
-    error_curves(mapper, [walk.stopped_after(2) for walk in walks], 2)
-    return seconds(lambda: error_curves(mapper, walks, steps))
+    error_curves(mapper, [walk.stopped_after(2) for walk in walks], 2, Posing())
+    return seconds(lambda: error_curves(mapper, walks, steps, Posing()))
 
 
 def rendering(factor: int) -> float:

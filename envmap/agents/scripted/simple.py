@@ -1,12 +1,17 @@
 """Agents that need no training."""
 
+from itertools import count
+
 import numpy as np
 
 from envmap.agents.base import Agent, keep_walking
-from envmap.grid.data.walks import Policy
+from envmap.config import LEAST_VISITED_STEPS
+from envmap.grid.data.walks import STOP, Policy
+from envmap.grid.sensors.patches import faced
+from envmap.grid.world.cells import SAFE, SHUT_DOOR
 from envmap.grid.world.paths import UNREACHABLE, actions_to_goal
 from envmap.grid.world.sight import HEADINGS
-from envmap.grid.world.simulator import FORWARD, LEFT, NAVIGATION_ACTIONS, RIGHT, Batch
+from envmap.grid.world.simulator import FORWARD, LEFT, NAVIGATION_ACTIONS, RIGHT, TOGGLE, Batch, real_batch
 
 
 class RandomAgent(Agent):
@@ -26,19 +31,47 @@ class ShortestPathAgent(Agent):
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
         distances = actions_to_goal(batch.grids)
         roam = RandomAgent().start(batch, rng)
-        envs = np.arange(len(distances))
 
         def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
-            x, y, direction = poses.T
-            ahead = (poses[:, :2] + HEADINGS[direction]).clip(0, np.subtract(batch.world.size, 1))
-            after = np.empty((len(poses), NAVIGATION_ACTIONS))
-            after[:, LEFT] = distances[envs, x, y, (direction - 1) % 4]
-            after[:, RIGHT] = distances[envs, x, y, (direction + 1) % 4]
-            after[:, FORWARD] = distances[envs, ahead[:, 0], ahead[:, 1], direction]
+            after = _after_each_move(distances, real_batch(batch).poses)
             best = (after + rng.random(after.shape)).argmin(axis=1)  # the noise breaks ties only
             return np.where(after.min(axis=1) < UNREACHABLE, best, roam(views, poses))
 
         return act
+
+
+class LeastVisited(Agent):
+    """The tracking protocol's walk: toward the pose that it has been in least, never onto lava or the goal."""
+
+    name = "least-visited"
+
+    def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
+        visits = np.zeros((len(batch.poses), *batch.world.size, 4))
+        envs = np.arange(len(visits))
+        steps = count()
+
+        def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
+            visits[envs, *poses.T] += 1
+            ahead = faced(views)
+            after = _after_each_move(visits, poses)
+            after[~(SAFE | SHUT_DOOR)[ahead], FORWARD] = np.inf
+            actions = (after + rng.random(after.shape)).argmin(axis=1)
+            actions[(actions == FORWARD) & SHUT_DOOR[ahead]] = TOGGLE
+            return actions if next(steps) < LEAST_VISITED_STEPS else np.full_like(actions, STOP)
+
+        return act
+
+
+def _after_each_move(values: np.ndarray, poses: np.ndarray) -> np.ndarray:
+    """[envs, x, y, direction] -> [envs, action]: at the poses that turning and moving lead to."""
+    envs = np.arange(len(poses))
+    x, y, direction = poses.T
+    ahead = (poses[:, :2] + HEADINGS[direction]).clip(0, np.subtract(values.shape[1:3], 1))
+    after = np.empty((len(poses), NAVIGATION_ACTIONS))
+    after[:, LEFT] = values[envs, x, y, (direction - 1) % 4]
+    after[:, RIGHT] = values[envs, x, y, (direction + 1) % 4]
+    after[:, FORWARD] = values[envs, ahead[:, 0], ahead[:, 1], direction]
+    return after
 
 
 class Wandering(Agent):

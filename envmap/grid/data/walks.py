@@ -97,9 +97,16 @@ class WalkPair:
 
 
 def record_walks(
-    batch: Batch, layouts: Sequence[Layout], policy: Policy, limits: np.ndarray | int | None = None
+    batch: Batch,
+    layouts: Sequence[Layout],
+    policy: Policy,
+    limits: np.ndarray | int | None = None,
+    slips: Callable[[], np.ndarray | bool] = lambda: False,
 ) -> list[Walk]:
-    """Follow `policy` in a fresh batch until each env ends or has taken its limit of steps."""
+    """Follow `policy` in a fresh batch until each env ends or has taken its limit of steps.
+
+    At each step `slips` says in which envs the action does nothing. It is recorded all the same.
+    """
     count = len(layouts)
     limit = np.inf if limits is None else limits
     lengths = np.zeros(count, np.int64)
@@ -115,10 +122,11 @@ def record_walks(
         stopped |= chosen == STOP
         active &= ~stopped
         actions.append(np.where(active, chosen, 0))
-        outcome = batch.step(actions[-1], active)
+        acting = active & np.logical_not(slips())
+        outcome = batch.step(actions[-1], acting)
         lengths += active
-        terminated |= outcome.terminated & active
-        truncated |= outcome.truncated & active
+        terminated |= outcome.terminated & acting
+        truncated |= outcome.truncated & acting
         views.append(batch.views)
         poses.append(batch.poses)
         rewards.append(outcome.rewards)

@@ -5,9 +5,11 @@ from typing import ClassVar
 
 import numpy as np
 
+from envmap.config import Posing
 from envmap.grid.data.walks import Walk
 from envmap.grid.mapping.live import LiveMaps
 from envmap.grid.mapping.mapper import Mapper, network_of
+from envmap.grid.tracking.following import following
 from envmap.reports.scores import Scores
 
 
@@ -31,14 +33,20 @@ class ExplorerScores(Scores):
             "expected_errors": expected[:, -1],
             "steps_walked": self.arrays["steps"],
         }
+        if "posed" in self.arrays:
+            walked = np.arange(1, budget + 1) <= self.arrays["steps"][:, None]
+            rates["pose_accuracy"] = (self.arrays["posed"][:, 1:] * walked).sum(axis=1) / walked.sum(axis=1).clip(min=1)
         if self.until_errors:
             rates["stopped"] = expected[:, -1] < self.until_errors
         return {name: values.astype(float) for name, values in rates.items()}
 
 
-def error_curves(mapper: Mapper, walks: list[Walk], budget: int) -> dict[str, np.ndarray]:
+def error_curves(mapper: Mapper, walks: list[Walk], budget: int, posing: Posing) -> dict[str, np.ndarray]:
     """The arrays of `ExplorerScores`, with seen cells pasted. A walk that has ended keeps its last map."""
     steps = np.array([len(walk.actions) for walk in walks])
+    if posing.pose != "true":
+        curves = np.stack([_followed_errors(mapper, walk, budget, posing) for walk in walks], axis=1)
+        return {"wrong": curves[0], "expected": curves[1], "posed": curves[2], "steps": steps}
     truth = np.stack([walk.layout.grid for walk in walks])
     grids = [walk.grids() for walk in walks]
     maps = LiveMaps(mapper, walks[0].layout.size, len(walks))
@@ -50,3 +58,15 @@ def error_curves(mapper: Mapper, walks: list[Walk], budget: int) -> dict[str, np
         expected[:, step] = maps.estimate.expected_errors
     held = np.minimum(np.arange(budget + 1), steps.max())
     return {"wrong": wrong[:, held], "expected": expected[:, held], "steps": steps}
+
+
+def _followed_errors(mapper: Mapper, walk: Walk, budget: int, posing: Posing) -> np.ndarray:
+    """[3, budget + 1]: the wrong cells, those expected, and whether the pose is right."""
+    rows = []
+    for (follower, _), truth, pose in zip(following(mapper, walk, posing), walk.grids(), walk.poses, strict=True):
+        estimate = mapper.decode(follower.belief)
+        assert follower.track
+        rows.append(
+            ((estimate.grid != truth).any(axis=2).sum(), estimate.expected_errors, follower.track.pose == tuple(pose))
+        )
+    return np.pad(rows, ((0, budget + 1 - len(rows)), (0, 0)), "edge").T

@@ -1,6 +1,7 @@
 """Scoring trained networks."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -14,10 +15,11 @@ from envmap.grid.mapping.estimate import estimate_of
 from envmap.grid.mapping.fusion import Knowledge, update_in_place
 from envmap.grid.mapping.whole_maps import WholeMaps, likeliest_maps, sampled_maps
 from envmap.grid.model.network import MapNetwork
-from envmap.grid.model.runner import Runner
+from envmap.grid.model.runner import Runner, single_runner
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.tasks.supports import whole_support
+from envmap.grid.tracking.grids import BeliefGrids
 from envmap.grid.world.cells import kinds_of
 
 
@@ -47,6 +49,24 @@ class LearnedMethod:
         samples = sampled_maps(self.network, known, np.arange(len(walks)), rng)
         return WholeMaps(likeliest_maps(self.network, known), samples)
 
+    def blank_grids(self, size: tuple[int, int]) -> BeliefGrids:
+        return BeliefGrids.of(self._runners, Knowledge.prior(self.network, 1, size))
+
+    def draw_grids(self, grids: BeliefGrids, paste: bool) -> Maps:
+        return self._maps(grids.known, grids.probabilities, paste)
+
+    @torch.no_grad()
+    def recognise(self, grids: BeliefGrids, task: EvalTask) -> np.ndarray:
+        return self.network.learner.predict(grids.known.state, self.queries(task)).cpu().numpy()
+
+    @cached_property
+    def _runners(self) -> tuple[Runner, Runner]:
+        return single_runner(self.network), Runner(self.network)
+
+    def _maps(self, known: Knowledge, probabilities: np.ndarray, paste: bool) -> Maps:
+        estimate = estimate_of(probabilities, self.network.palette, known.record, paste)
+        return Maps(kinds_of(estimate.grid), estimate.confidence)
+
     def queries(self, task: EvalTask) -> Views:
         """The task's queries as the encoder takes them."""
         inputs = self.network.inputs.sized(task.walks[0].layout.size)
@@ -68,7 +88,5 @@ class LearnedMethod:
             for going, readings in read.in_step(first, horizon):
                 update_in_place(runner, known, going, readings)
             if horizon in horizons:
-                probabilities = runner.probabilities(known.state, size)
-                estimate = estimate_of(probabilities, self.network.palette, known.record, paste)
-                maps[horizon] = Maps(kinds_of(estimate.grid), estimate.confidence)
+                maps[horizon] = self._maps(known, runner.probabilities(known.state, size), paste)
         return known, maps

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from envmap.grid.data.walks import Walk
 from envmap.grid.mapping.whole_maps import WholeMaps
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.tasks.eval_tasks import EvalTask
+from envmap.grid.tracking.grids import Grids
 
 WHOLE_WALK = 2**30  # a horizon that no walk reaches
 
@@ -21,12 +22,20 @@ class Maps(NamedTuple):
     confidence: np.ndarray  # [walks, x, y]
 
 
+class PoseRecord(NamedTuple):
+    """Along one walk, as judged at each step."""
+
+    right: np.ndarray  # bool [steps]
+    confidence: np.ndarray  # [steps]
+
+
 @dataclass(frozen=True)
 class Predictions:
     """A method's output on some tasks."""
 
     scores: list[np.ndarray]  # per task, [queries, ways]
     maps: dict[int, Maps]  # by horizon, for the walks of all tasks in order; empty if no map is drawn
+    poses: list[PoseRecord] | None = None  # for the same walks, unless the poses were given
 
 
 class Method(Protocol):
@@ -44,3 +53,19 @@ class Method(Protocol):
 def walks_of(tasks: Sequence[EvalTask]) -> list[Walk]:
     """The support walks of all tasks, in order."""
     return [walk for task in tasks for walk in task.walks]
+
+
+@runtime_checkable
+class Trackable(Protocol):
+    """A method whose maps particles can carry."""
+
+    sensor: Sensor
+
+    def blank_grids(self, size: tuple[int, int]) -> Grids:
+        """One map, before any reading."""
+
+    def draw_grids(self, grids: Any, paste: bool) -> Maps:
+        """Of its own grids."""
+
+    def recognise(self, grids: Any, task: EvalTask) -> np.ndarray:
+        """Scores [queries, ways], given one of its own grids for each way."""

@@ -8,11 +8,12 @@ import numpy as np
 
 from envmap.grid.data.sensing import WalkReadings, truth_along
 from envmap.grid.data.walks import Walk
-from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Method, walks_of
+from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Method, PoseRecord, walks_of
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.camera import Camera
 from envmap.grid.sensors.patches import footprints
 from envmap.grid.sensors.readings import Readings, patches_inside
+from envmap.grid.sensors.registry import shows_the_view
 from envmap.grid.sensors.symbolic import Symbolic
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.world.cells import kinds_of
@@ -48,11 +49,10 @@ class MapScores(Scores):
         return by_horizon | {name: values for name, values in self.arrays.items() if "@" not in name}
 
     def metrics(self) -> dict[str, Metric]:
-        return super().metrics() | {
-            name: pooled_calibration(totals, "tasks")
-            for horizon, name in CALIBRATIONS.items()
-            if (totals := self.per_task("bins", horizon)) is not None
-        }
+        totals = {name: self.per_task("bins", horizon) for horizon, name in CALIBRATIONS.items()}
+        totals |= {f"calibration_error_{of}": self.per_task(f"{of}_bins") for of in ("pose", "seen")}
+        pooled = {name: pooled_calibration(own, "tasks") for name, own in totals.items() if own is not None}
+        return super().metrics() | pooled
 
 
 def score(
@@ -68,11 +68,14 @@ def score(
         for batch in _batches(tasks):
             predictions = method.predict(batch, horizons, paste)
             rows["recognition"] += map(_recognition, predictions.scores, batch)
+            for name, values in _pose_scores(batch, predictions.poses).items():
+                rows[name] += values
             sight = sight_along(walks_of(batch), method.sensor)
             for horizon, maps in predictions.maps.items():
                 for task in _map_scores(batch, maps, sight.until(horizon)):
                     for name, value in task.items():
-                        rows[f"{name}@{horizon}"].append(value)
+                        if name != "seen_bins" or predictions.poses:
+                            rows[f"{name}@{horizon}"].append(value)
             report(len(rows["recognition"]), "")
     return MapScores({name: np.array(values, np.float64) for name, values in rows.items()})
 
@@ -80,6 +83,18 @@ def score(
 def _recognition(logits: np.ndarray, task: EvalTask) -> float:
     """With one layout there is nothing to tell apart, and so no score."""
     return share_right(logits, task.labels) if len(task.walks) > 1 else np.nan
+
+
+def _pose_scores(tasks: Sequence[EvalTask], poses: list[PoseRecord] | None) -> dict[str, list[float | np.ndarray]]:
+    """By name, a value for each task. There are none under true poses."""
+    if poses is None:
+        return {}
+    records = iter(poses)
+    by_task = [PoseRecord(*map(np.concatenate, zip(*islice(records, len(task.walks)), strict=True))) for task in tasks]
+    return {
+        "pose_accuracy": [right.mean() if len(right) else np.nan for right, _ in by_task],
+        f"pose_bins@{WHOLE_WALK}": [bin_totals(confidence, right) for right, confidence in by_task],
+    }
 
 
 def _batches(tasks: Sequence[EvalTask]) -> Iterator[list[EvalTask]]:
@@ -92,7 +107,7 @@ def _batches(tasks: Sequence[EvalTask]) -> Iterator[list[EvalTask]]:
 def sight_along(walks: list[Walk], sensor: Sensor) -> WalkReadings:
     """Patches of the cells that the sensor truly reaches: its footprint, but for a camera less what walls hide."""
     if not isinstance(sensor, Camera):
-        return WalkReadings.of(walks, Symbolic() if sensor.shows_the_view else sensor)
+        return WalkReadings.of(walks, Symbolic() if shows_the_view(sensor) else sensor)
     truth = truth_along(walks, [slice(None)] * len(walks))
     readings = Readings(patches_inside(sensor.in_sight(truth)), truth.poses)
     return WalkReadings(readings, np.array([len(walk.poses) for walk in walks]))
@@ -126,6 +141,7 @@ def _map_scores(tasks: Sequence[EvalTask], maps: Maps, sight: WalkReadings) -> l
             "exact_maps": right.all(axis=(1, 2)).mean(),
             "wrong_cells": (~right).sum(axis=(1, 2)).mean(),
             "bins": bin_totals(confidence[~seen], right[~seen]),
+            "seen_bins": bin_totals(confidence[seen], right[seen]),
         }
         for right, seen, unchanged, confidence in zip(*by_task, strict=True)
     ]

@@ -1,5 +1,6 @@
 """Checking the sizes, readings and poses that users pass in."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -72,6 +73,12 @@ def checked_readings(
     network: MapNetwork, views: Any, poses: Any, leading: tuple[int, ...], size: tuple[int, int]
 ) -> Readings:
     """What the user passed, with `leading` axes, as flat readings."""
+    views = checked_views(network, views, leading)
+    return Readings.of(network.inputs.sensor, views, checked_poses(poses, leading, size))
+
+
+def checked_views(network: MapNetwork, views: Any, leading: tuple[int, ...]) -> np.ndarray:
+    """[n, ...], as the sensor gives them."""
     example = network.example_reading
     if isinstance(views, dict):
         raise EnvmapError("The view is a dict. Pass obs['image'] and envmap.pose_of(env).")
@@ -85,8 +92,7 @@ def checked_readings(
         )
     if views.dtype != example.dtype or example.dtype.kind == "f":
         views = _as_sensed(views, network)
-    poses = _checked_poses(poses, leading, size)
-    return Readings.of(network.inputs.sensor, views.reshape(len(poses), *views.shape[len(leading) :]), poses)
+    return views.reshape(math.prod(leading), *views.shape[len(leading) :])
 
 
 def _as_sensed(views: np.ndarray, network: MapNetwork) -> np.ndarray:
@@ -104,7 +110,8 @@ def _as_sensed(views: np.ndarray, network: MapNetwork) -> np.ndarray:
     return views.astype(dtype, copy=False)
 
 
-def _checked_poses(poses: Any, leading: tuple[int, ...], size: tuple[int, int]) -> np.ndarray:
+def checked_poses(poses: Any, leading: tuple[int, ...], size: tuple[int, int]) -> np.ndarray:
+    """[n, 3], each inside the grid."""
     poses = whole_numbers(poses, "pose")
     if poses.shape != (*leading, 3):
         raise EnvmapError(f"Expected poses of shape {(*leading, 3)}, not {poses.shape}. A pose is (x, y, direction).")

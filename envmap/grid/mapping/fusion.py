@@ -1,5 +1,6 @@
 """Putting evidence into a learner's state."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -33,6 +34,15 @@ class Knowledge(NamedTuple):
     @property
     def items(self) -> int:
         return len(self.record.cells)
+
+    @staticmethod
+    def joined(parts: Sequence["Knowledge"]) -> "Knowledge":
+        """The items of all, in order."""
+        states, records = zip(*parts, strict=True)
+        arrays = zip(*(vars(record).values() for record in records), strict=True)
+        return Knowledge(
+            Parts(*map(torch.cat, zip(*states, strict=True))), type(records[0])(*map(np.concatenate, arrays))
+        )
 
     def take(self, items: np.ndarray) -> "Knowledge":
         """A copy of these items."""

@@ -14,9 +14,11 @@ from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, refusing_what_the_system_does, require
 from envmap.grid.mapping import fusion
 from envmap.grid.mapping.belief import Belief, BeliefContents, contents_of, read_belief
-from envmap.grid.mapping.checks import as_array, checked_readings, checked_size, whole_numbers
+from envmap.grid.mapping.charts import Charts
+from envmap.grid.mapping.checks import as_array, checked_readings, checked_size, checked_views, whole_numbers
 from envmap.grid.mapping.conflicts import plain_conflicts
 from envmap.grid.mapping.estimate import Estimate, estimate_of
+from envmap.grid.mapping.fitting import ReadingModel, pose_chances, reading_model
 from envmap.grid.mapping.fusion import Knowledge
 from envmap.grid.mapping.whole_maps import likeliest_maps, sampled_maps
 from envmap.grid.model.network import MapNetwork
@@ -135,6 +137,14 @@ class Mapper:
         ]
         return torch.cat(scores).cpu().numpy().reshape(leading or 1)
 
+    def locate(self, belief: Belief, view: Any) -> np.ndarray:
+        """The chance [x, y, direction] that `view` was taken at each pose of this map. A batch takes a view each."""
+        known, batch = self._open(belief)
+        views = checked_views(self._network, view, batch)
+        charts = Charts.of(self._network, known, self._runners[True].probabilities(known.state, known.record.size))
+        chances = [pose_chances(self._reading_model, own, charts, item) for item, own in enumerate(views)]
+        return np.reshape(chances, (*batch, *charts.size, 4))
+
     @torch.inference_mode()
     def reset(self, beliefs: Belief, done: Any) -> Belief:
         """The beliefs, back at the prior where the mask `done` is true."""
@@ -157,6 +167,10 @@ class Mapper:
             Path(path), self._fingerprint, network.manifest.replaces, self.prior, window
         )
         return self._belief(known if maker == self._fingerprint else fusion.redrawn(network, known.record), batched)
+
+    @cached_property
+    def _reading_model(self) -> ReadingModel:
+        return reading_model(self.sensor, self._network.palette, self._network.manifest.world.view_size)
 
     @cached_property
     def _fingerprint(self) -> str:
@@ -186,3 +200,25 @@ def runner_of(mapper: Mapper) -> Runner:
 def network_of(mapper: Mapper) -> MapNetwork:
     """For envmap's own code, as `runner_of`."""
     return runner_of(mapper).network
+
+
+def reading_model_of(mapper: Mapper) -> ReadingModel:
+    """For envmap's own code, as `runner_of`."""
+    return mapper._reading_model  # noqa: SLF001
+
+
+def knowledge_of(mapper: Mapper, belief: Belief) -> Knowledge:
+    """Of a single belief, which must be this mapper's."""
+    known, batch = mapper._open(belief)  # noqa: SLF001
+    require(not batch, "This takes a single belief, not a batch. Pass beliefs[i].")
+    return known
+
+
+def belief_of(mapper: Mapper, known: Knowledge) -> Belief:
+    """The single belief that holds `known`."""
+    return mapper._belief(known, batched=False)  # noqa: SLF001
+
+
+def is_same_mapper(mapper: Mapper, other: Mapper) -> bool:
+    """Whether each takes the other's beliefs."""
+    return mapper._fingerprint == other._fingerprint  # noqa: SLF001

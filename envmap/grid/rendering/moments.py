@@ -6,14 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
+from envmap.config import Posing
 from envmap.core.seeding import rng_for
-from envmap.grid.data.sensing import sense_walk
 from envmap.grid.data.walks import Walk
 from envmap.grid.mapping.belief import Belief, contents_of
 from envmap.grid.mapping.estimate import Estimate
 from envmap.grid.mapping.mapper import Mapper, network_of
 from envmap.grid.mapping.whole_maps import likeliest_maps, sampled_maps
 from envmap.grid.sensors.readings import Readings
+from envmap.grid.tracking.following import following
+from envmap.grid.tracking.tracker import Track
 from envmap.grid.world.cells import CODES
 
 
@@ -23,6 +25,7 @@ class Moment:
 
     mapper: Mapper
     belief: Belief  # which has taken the reading in
+    track: Track | None  # unless it is told its pose
     reading: np.ndarray
     trail: np.ndarray  # [views, 3]: the poses so far
     truth: np.ndarray  # codes [x, y, 3]
@@ -55,10 +58,12 @@ class Moment:
         return CODES[sampled_maps(network_of(self.mapper), contents_of(self.belief).known, items, rng_for("shown"))]
 
 
-def moments_along(mapper: Mapper, walk: Walk, paste: bool, steps: Container[int] | None = None) -> Iterator[Moment]:
+def moments_along(
+    mapper: Mapper, walk: Walk, paste: bool, posing: Posing, steps: Container[int] | None = None
+) -> Iterator[Moment]:
     """One for each of the walk's views, or for those after these numbers of `steps`."""
-    belief = mapper.prior(walk.layout.size)
-    for step, (reading, truth) in enumerate(zip(sense_walk(mapper.sensor, walk), walk.grids(), strict=True)):
-        belief = mapper.update(belief, reading, walk.poses[step])
+    for step, ((follower, reading), truth) in enumerate(
+        zip(following(mapper, walk, posing), walk.grids(), strict=True)
+    ):
         if steps is None or step in steps:
-            yield Moment(mapper, belief, reading, walk.poses[: step + 1], truth, paste)
+            yield Moment(mapper, follower.belief, follower.track, reading, walk.poses[: step + 1], truth, paste)

@@ -6,11 +6,14 @@ from PIL import Image, ImageDraw, ImageOps
 from envmap.grid.mapping.drawing import PANEL_SIDE, map_picture
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.patches import footprints
+from envmap.grid.tracking.tracker import Track
 from envmap.grid.world.cells import kinds_of
+from envmap.grid.world.sight import HEADINGS
 from envmap.grid.world.tiles import draw_grid
 from envmap.reports.layout import Panel
 
 TRAIL = (80, 190, 255)
+PARTICLE = (255, 200, 40)
 WRONG = (255, 70, 200)
 
 
@@ -53,3 +56,18 @@ def map_panel(grid: np.ndarray, seen: np.ndarray, truth: np.ndarray, pixels: int
 def wrong_cells(grid: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """bool [x, y]: where type, colour or state differs from `truth`."""
     return (grid != truth).any(axis=-1)
+
+
+def with_particles(image: Image.Image, track: Track, pixels: int) -> Image.Image:
+    """A dart at each pose that has particles, larger the likelier it is, and a ring around the likeliest."""
+    draw = ImageDraw.Draw(image)
+    poses, chances = track.particles
+    distinct, which = np.unique(poses, axis=0, return_inverse=True)
+    for (x, y, direction), chance in zip(distinct, np.bincount(which.ravel(), chances), strict=True):
+        ahead = HEADINGS[direction]
+        across = HEADINGS[(direction + 1) % 4]
+        dart = np.array([ahead, 0.7 * across - 0.7 * ahead, -0.7 * across - 0.7 * ahead]) * (0.12 + 0.2 * chance**0.5)
+        draw.polygon((pixels * (np.array([x, y]) + 0.5 + 0.15 * ahead + dart)).ravel().tolist(), PARTICLE)
+    x, y, _ = track.pose
+    draw.ellipse((x * pixels, y * pixels, (x + 1) * pixels, (y + 1) * pixels), outline=PARTICLE, width=1 + pixels // 16)
+    return image

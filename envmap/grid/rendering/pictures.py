@@ -5,12 +5,14 @@ from pathlib import Path
 
 from PIL.Image import Image
 
+from envmap.config import Posing
 from envmap.grid.data.walks import Walk
 from envmap.grid.mapping.drawing import HEAT_LEGEND, entropy_picture, map_picture, tile_pixels
 from envmap.grid.mapping.mapper import Mapper
 from envmap.grid.rendering import panels
 from envmap.grid.rendering.moments import Moment, moments_along
 from envmap.grid.rendering.panels import map_panel, world_panel
+from envmap.grid.sensors.registry import shows_the_view
 from envmap.grid.world.worlds import World
 from envmap.reports.layout import GAP, Panel, labelled, page, row, stack, text
 
@@ -28,13 +30,13 @@ def mapping_panels(moment: Moment, samples: int) -> list[Panel]:
     """The world, the reading, the map and its uncertainty, and then some `samples`."""
     pixels = tile_pixels(moment.truth.shape[:2])
     sensor = moment.mapper.sensor
-    world = world_panel(moment.truth, moment.trail, moment.patch, pixels)
-    is_a_view = sensor.shows_the_view
+    world = _world(moment, pixels)
+    is_a_view = shows_the_view(sensor)
     title = "Agent's view" if is_a_view and sensor.exact else f"{type(sensor).__name__} reading"
-    reading = panels.reading_panel(sensor, moment.reading, world.height)
+    reading = panels.reading_panel(sensor, moment.reading, world.picture.height)
     drawn = _best_map(moment, pixels)._replace(legend="seen cells are lit" if is_a_view else "the footprints are lit")
     return [
-        Panel(world, "True world", legend="with the agent's trail"),
+        world,
         Panel(reading, title, legend="facing up; dark is hidden" if is_a_view else ""),
         drawn,
         Panel(entropy_picture(moment.estimate.entropy, pixels), "Uncertainty", legend=HEAT_LEGEND),
@@ -43,6 +45,15 @@ def mapping_panels(moment: Moment, samples: int) -> list[Panel]:
             for number, grid in enumerate(moment.samples(samples), start=1)
         ),
     ]
+
+
+def _world(moment: Moment, pixels: int) -> Panel:
+    picture = world_panel(moment.truth, moment.trail, moment.patch, pixels)
+    if (track := moment.track) is None:
+        return Panel(picture, "True world", legend="with the agent's trail")
+    verdict = "right" if track.pose == tuple(moment.trail[-1]) else "wrong"
+    figure = f"pose {verdict}, {track.confidence:.0%} sure"
+    return Panel(panels.with_particles(picture, track, pixels), "True world", figure, "yellow: particles")
 
 
 def _best_map(moment: Moment, pixels: int) -> Panel:
@@ -62,27 +73,29 @@ def mapping_frame(moment: Moment, samples: int, heading: str, counter: str) -> I
     )
 
 
-def side_by_side_frames(walk: Walk, mappers: Mapping[str, Mapper], paste: bool, heading: str) -> Iterator[Image]:
+def side_by_side_frames(
+    walk: Walk, mappers: Mapping[str, Mapper], paste: bool, posing: Posing, heading: str
+) -> Iterator[Image]:
     """The true world beside several mappers' maps of one walk."""
     pixels = tile_pixels(walk.layout.size, SMALL_PANEL)
-    for moments in zip(*(moments_along(mapper, walk, paste) for mapper in mappers.values()), strict=True):
+    for moments in zip(*(moments_along(mapper, walk, paste, posing) for mapper in mappers.values()), strict=True):
         first = moments[0]
         body = [labelled(world_panel(first.truth, first.trail, first.patch, pixels), "True world")]
         body += [_cell_by_cell(moment, pixels, name).drawn() for name, moment in zip(mappers, moments, strict=True)]
         yield page(heading, _wrapped(body), f"step {first.step} / {len(walk.actions)}")
 
 
-def race_frames(walks: Mapping[str, Walk], mapper: Mapper, heading: str) -> Iterator[Image]:
+def race_frames(walks: Mapping[str, Walk], mapper: Mapper, posing: Posing, heading: str) -> Iterator[Image]:
     """Explorers side by side in one layout, each above its map. One that has ended waits for the others."""
     longest = max(len(walk.actions) for walk in walks.values())
-    coming = {name: moments_along(mapper, walk, paste=True) for name, walk in walks.items()}
+    coming = {name: moments_along(mapper, walk, True, posing) for name, walk in walks.items()}
     latest: dict[str, Moment] = {}
     for step in range(longest + 1):
         columns = []
         for name, walk in walks.items():
             latest[name] = moment = next(coming[name], None) or latest[name]
             pixels = tile_pixels(walk.layout.size)
-            world = world_panel(moment.truth, moment.trail, moment.patch, pixels)
+            world = _world(moment, pixels).picture
             doubt = f"{moment.estimate.expected_errors:.1f} expected to be wrong"
             body = [
                 labelled(world, name, f"ended at step {moment.step}" if moment.step == len(walk.actions) else ""),

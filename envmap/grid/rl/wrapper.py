@@ -9,7 +9,7 @@ from typing import Any, Literal, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
-from envmap.config import AgentConfig, check_choice
+from envmap.config import AgentConfig, PoseSource, Posing, check_choice
 from envmap.errors import require
 from envmap.grid.mapping.belief import contents_of
 from envmap.grid.mapping.estimate import estimate_of
@@ -20,6 +20,9 @@ from envmap.grid.rl.observed import alteration, image_in, narrowing
 from envmap.grid.sensors.patches import carried
 from envmap.grid.sensors.readings import reading_rng
 from envmap.grid.sensors.truth import truth_in_env
+from envmap.grid.tracking.following import Follower
+from envmap.grid.tracking.motion import checked_action, motion_beneath
+from envmap.grid.tracking.tracker import assumed_slip
 from envmap.grid.world.envs import minigrid_of
 from envmap.grid.world.worlds import World
 
@@ -55,6 +58,10 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
     It reads the mapper's sensor in the unwrapped env, or with `view="observation"` maps from what the wrappers beneath
     it give. `observation="belief"` replaces the observation by the map and its uncertainty in a `window` around the
     agent. `information_bonus` is added to the reward for each nat by which the map's entropy falls.
+
+    With `pose="tracked"` it reads only the first pose of each episode, and adds `info["pose"]` and
+    `info["pose_confidence"]`. `slip` and `particles` are as for `Tracker`, which learns of a `StochasticActionWrapper`
+    beneath this one by itself.
     """
 
     def __init__(
@@ -66,6 +73,9 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         observation: Literal["belief"] | None = None,
         information_bonus: float = 0.0,
         window: int = AgentConfig.window,
+        pose: PoseSource = Posing.pose,
+        slip: float | None = None,
+        particles: int = Posing.particles,
     ) -> None:
         if isinstance(mapper, str):
             mapper = mapper.mapper if isinstance(mapper, _NamedMapper) else load(mapper)
@@ -79,11 +89,16 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
             "observation": observation,
             "information_bonus": information_bonus,
             "window": window,
+            "pose": pose,
+            "slip": slip,
+            "particles": particles,
         }
         gym.utils.RecordConstructorArgs.__init__(
             self, mapper=_NamedMapper.of(mapper), **options, _disable_deepcopy=True
         )
         gym.Wrapper.__init__(self, env)
+        self._motion = motion_beneath(env)
+        self._posing = Posing(pose, assumed_slip(slip, self._motion), particles)
         self._reads_itself = view == "sensor"
         self._may_warn = self._reads_itself
         self._warn_once(narrowing(env))
@@ -104,14 +119,16 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         if seed is not None:
             self._rng = reading_rng(seed)
         self._forget()
-        return self._look(obs, info)
+        return self._look(None, obs, info)
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        if self._posing.pose != "true":
+            checked_action(action)  # before the env acts on it
         obs, reward, terminated, truncated, info = self.env.step(action)
         if minigrid_of(self.env).step_count == 0:  # a wrapper beneath this one has started the next episode
             self._forget()
         before = self._entropy
-        obs, info = self._look(obs, info)
+        obs, info = self._look(action, obs, info)
         if not self._bonus:
             return obs, reward, terminated, truncated, info
         task = float(reward)
@@ -133,16 +150,21 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     def _forget(self) -> None:
         env = minigrid_of(self.env)
-        self.belief = self.mapper.prior((env.width, env.height))
+        self._follower = Follower(self.mapper, (env.width, env.height), self._posing, self._motion)
+        self.belief = self._follower.belief
         self._entropy = math.nan  # the first view is not the agent's doing
         self._returns = (0.0, 0.0)
 
-    def _look(self, obs: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    def _look(self, action: Any, obs: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         truth = truth_in_env(self.env)
         if self._may_warn:
             self._warn_once(alteration(self.env, obs, truth.views[0]))
         reading = self.mapper.sensor.sense(truth, self._rng)[0] if self._reads_itself else image_in(obs)
-        self.belief = self.mapper.update(self.belief, reading, truth.poses[0])
+        self._follower.belief = self.belief  # the user may have put a saved one in its place
+        poses = self._follower.look(action, reading, truth.poses[0])[None]
+        self.belief = self._follower.belief
+        if track := self._follower.track:
+            info = info | {"pose": track.pose, "pose_confidence": track.confidence}
 
         runner = runner_of(self.mapper)
         palette = runner.network.palette
@@ -152,6 +174,6 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._entropy = float(estimate.entropy.sum(dtype=np.float64))
         if self._window:
             rows, table = features.belief_cells(probabilities, palette, record, estimate.entropy, self._objects)
-            cells = features.window(rows, table, truth.poses, self._window)
-            obs = features.with_agent(cells, carried(truth.views), truth.poses, record.size, self._objects)[0]
+            cells = features.window(rows, table, poses, self._window)
+            obs = features.with_agent(cells, carried(truth.views), poses, record.size, self._objects)[0]
         return obs, info | {"map": estimate}

@@ -24,9 +24,6 @@ class Sensor(ABC):
     exact: ClassVar[bool] = False
     """Whether a cell always reads the same until it changes. If so, a second look is no new evidence."""
 
-    shows_the_view: ClassVar[bool] = False
-    """Whether its footprint is that of MiniGrid's own view, and it tells what that does."""
-
     @abstractmethod
     def sense(self, truth: Truth, rng: np.random.Generator) -> np.ndarray:
         """A reading [n, ...] for each of the truth's n poses. All noise must come from `rng`."""

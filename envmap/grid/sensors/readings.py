@@ -1,6 +1,6 @@
 """Any sensor's readings in the one shape that records, the evidence rule and the network take."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,6 +32,10 @@ class Readings:
 
     def __getitem__(self, rows: np.ndarray) -> "Readings":
         return Readings(self.patches[rows], self.poses[rows], None if self.values is None else self.values[rows])
+
+    def at(self, poses: np.ndarray) -> "Readings":
+        """The first reading, as if it were taken at each of `poses` [n, 3]."""
+        return replace(self[np.zeros(len(poses), np.int64)], poses=poses)
 
 
 def patches_inside(footprint: np.ndarray) -> np.ndarray:

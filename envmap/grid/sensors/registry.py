@@ -22,6 +22,11 @@ SensorLike = str | type[Sensor] | Sensor
 """A name, `my_package.module:MySensor`, the class, or a sensor."""
 
 
+def shows_the_view(sensor: Sensor) -> bool:
+    """Whether its readings are MiniGrid's own view, as codes or as a picture."""
+    return isinstance(sensor, Symbolic | Pixels)
+
+
 def sensor_name(sensor: SensorLike) -> str:
     """What files call it."""
     if isinstance(sensor, str):

@@ -21,7 +21,6 @@ class Symbolic(Sensor):
     """MiniGrid's `obs["image"]`. The network reads codes as kinds, so it needs no layers of a sensor's."""
 
     exact = True
-    shows_the_view = True
 
     def sense(self, truth: Truth, rng: np.random.Generator) -> np.ndarray:
         return truth.views

@@ -10,7 +10,7 @@ from envmap.core.seeding import rng_for
 from envmap.grid.world.cells import CODES, EMPTY, OWN_TYPES, kinds_of
 from envmap.grid.world.envs import minigrid_of, pose_of
 from envmap.grid.world.sight import look
-from envmap.grid.world.simulator import Batch
+from envmap.grid.world.simulator import Batch, real_batch
 from envmap.grid.world.tiles import note_own_objects
 
 EXAMPLES = 64
@@ -48,7 +48,7 @@ def truth_in_env(env: gym.Env) -> Truth:
 
 def truth_in_batch(batch: Batch, envs: np.ndarray) -> Truth:
     """In these of its envs, now."""
-    return Truth(batch.views[envs], batch.poses[envs], lambda: (batch.grids, envs))
+    return Truth(batch.views[envs], real_batch(batch).poses[envs], lambda: (batch.grids, envs))
 
 
 def example_truth(palette: np.ndarray, view_size: int) -> Truth:

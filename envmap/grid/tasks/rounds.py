@@ -1,5 +1,6 @@
 """Which layouts a run trains on. They follow from its plan, so they can be listed again afterwards."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -26,12 +27,23 @@ def round_layouts(plan: MapperManifest, world: World, number: int) -> list[Layou
     return draw_layouts(world, "train", collection_of(plan, world).episodes_per_round, rng, plan.config.split)
 
 
+def whose_turn(plan: MapperManifest, step: int) -> tuple[int, int]:
+    """The number of the world that this training step is in, and how many steps that world has had before."""
+    turns = plan.config.stream.first_world_turns
+    cycle = turns + len(plan.more_worlds)
+    firsts, firsts_after = (math.ceil(steps * turns / cycle) for steps in (step, step + 1))
+    if firsts_after > firsts:
+        return 0, firsts
+    own, other = divmod(step - firsts, len(plan.more_worlds))
+    return 1 + other, own
+
+
 def trained_on(network: MapNetwork, layout_ids: Iterable[str], world: World) -> Metric:
     """The share of these layouts, which are of `world`, that entered the run's episode buffer."""
     plan = network.manifest
-    steps = network.training_steps
-    rounds = range(rounds_by((steps - 1) // len(plan.worlds), plan.config.stream) if steps else 0)
+    last_steps = dict(whose_turn(plan, step) for step in range(network.training_steps))
     # A manifest cannot make an env object again, but `world` can.
     worlds = [world if own.env_id == world.env_id and is_object_name(own.env_id) else own for own in plan.worlds]
-    known = {layout.id for own in worlds for number in rounds for layout in round_layouts(plan, own, number)}
+    rounds = [(worlds[own], n) for own, step in last_steps.items() for n in range(rounds_by(step, plan.config.stream))]
+    known = {layout.id for own, number in rounds for layout in round_layouts(plan, own, number)}
     return mean_of([each in known for each in layout_ids], "layouts")

@@ -58,6 +58,22 @@ class Batch(Protocol):
         """Step the envs where `active` is true. The others' outcomes mean nothing."""
 
 
+class Believed:
+    """A batch as its agents know it who are not told their poses."""
+
+    def __init__(self, real: Batch) -> None:
+        self.real = real
+        self.poses = real.poses
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.real, name)
+
+
+def real_batch(batch: Batch) -> Batch:
+    """With its true poses, for making readings and for oracles."""
+    return batch.real if isinstance(batch, Believed) else batch
+
+
 def start_batch(world: World, bank: Bank, layouts: np.ndarray | None = None, stock: bool = False) -> Batch:
     """An env for each of `layouts`, or of the whole bank, on the fastest engine that is exact for this world."""
     engine = Simulator if keeps_basic_rules(world) and not stock else StockBatch

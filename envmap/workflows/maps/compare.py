@@ -18,6 +18,8 @@ from envmap.config import (
     EncoderName,
     EvalConfig,
     Form,
+    PoseSource,
+    Posing,
     Preset,
     SplitRule,
     TrainConfig,
@@ -29,12 +31,14 @@ from envmap.errors import require
 from envmap.grid.evaluation.learned import LearnedMethod
 from envmap.grid.evaluation.references.registry import REFERENCES, make_reference, references_for
 from envmap.grid.evaluation.scoring import RATES, MapScores, score
+from envmap.grid.evaluation.tracked import under
 from envmap.grid.mapping.loading import open_network
 from envmap.grid.sensors.registry import SensorLike
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.world.choosing import EnvLike
 from envmap.grid.world.envs import register
 from envmap.imports import is_importable, is_object_name
+from envmap.learners.base import LiveLearner
 from envmap.learners.registry import LearnerName
 from envmap.workflows.common.comparing import CompareConfig, Comparison, compared_learners, run_comparison
 from envmap.workflows.common.report import Description
@@ -59,7 +63,13 @@ class MapComparison(Comparison):
     facts: dict[str, Any]  # about them
 
     def __init__(
-        self, choices: Choices, tasks: storage.PathLike | None, episodes: int | None, paste: bool, allow_pickle: bool
+        self,
+        choices: Choices,
+        tasks: storage.PathLike | None,
+        episodes: int | None,
+        paste: bool,
+        posing: Posing,
+        allow_pickle: bool,
     ) -> None:
         require(not choices.get("data"), "compare collects its own walks. Set data to none.")
         self.world = chosen_world(choices)
@@ -73,6 +83,7 @@ class MapComparison(Comparison):
         self.config = override(EvalConfig(), tasks=episodes)
         check_count("episodes", self.config.tasks, most=MOST_COMPARED_TASKS)
         self.paste = paste
+        self.posing = posing
         self.allow_pickle = allow_pickle
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -81,7 +92,12 @@ class MapComparison(Comparison):
 
     def job(self, choices: Choices) -> TrainingJob:
         steps = choices.get("schedule.steps", COMPARED_STEPS)
-        return plan_training(choices.also({"schedule.steps": steps}), self.allow_pickle, [self.world])
+        job = plan_training(choices.also({"schedule.steps": steps}), self.allow_pickle, [self.world])
+        require(
+            self.posing.pose == "true" or issubclass(job.learner, LiveLearner),
+            f"{job.config.learner} draws no map, and so needs the true pose. Leave it out.",
+        )
+        return job
 
     def objects(self) -> list[str]:
         agents = self.load_agents()
@@ -90,17 +106,21 @@ class MapComparison(Comparison):
 
     def draw_tasks(self) -> None:
         if self.task_file is None:
-            eval_set = EvalSet.drawn(self.load_agents(), self.config, "test", self.split_rule)
+            eval_set = EvalSet.drawn(
+                self.load_agents().slipping(self.posing.slip), self.config, "test", self.split_rule
+            )
         else:
-            eval_set = EvalSet.read(self.task_file, self.world, self.episodes)
+            eval_set = EvalSet.read(self.task_file, self.world, self.episodes, self.posing.slip)
         self.tasks = [task for batch in eval_set.batches("test tasks") for task in batch]
         self.facts = eval_set.facts
 
     def references(self) -> list[str]:
-        return references_for(self.world, self.sensor)
+        return references_for(self.world, self.sensor, self.posing.pose == "true")
 
     def digest(self) -> str:
         digest = hashlib.sha256(repr((self.paste, HORIZONS, RATES)).encode())
+        if self.posing != Posing():
+            digest.update(repr(self.posing).encode())
         for task in self.tasks:
             digest.update(task.poses.tobytes() + task.labels.tobytes())
             for walk in task.walks:
@@ -109,10 +129,13 @@ class MapComparison(Comparison):
 
     def score_run(self, job: MapTraining, folder: Path, device: torch.device) -> MapScores:
         method = LearnedMethod(open_network(folder, device, job.learner, job.sensor))
-        return score(method, self.tasks, HORIZONS, self.paste, label=job.label)
+        return score(
+            under(self.posing, method, self.world, job.label), self.tasks, HORIZONS, self.paste, label=job.label
+        )
 
     def score_reference(self, name: str) -> MapScores:
-        return score(make_reference(name, self.world, self.sensor), self.tasks, HORIZONS)
+        reference = make_reference(name, self.world, self.sensor)
+        return score(under(self.posing, reference, self.world, name), self.tasks, HORIZONS)
 
     def describe(self, rows: Mapping[str, Row], seeds: list[int], figures: Path) -> Description:
         config = next((row.job.plan.config for row in rows.values() if row.jobs), TrainConfig())
@@ -126,8 +149,9 @@ class MapComparison(Comparison):
             "seeds": seeds,
             "split_by": self.split_rule,
             "paste": self.paste,
+            **self.posing.facts,
         }
-        return describe_maps(rows, facts, self.tasks[0].walks[0], self.sensor, figures)
+        return describe_maps(rows, facts, self.tasks[0].walks[0], self.sensor, self.posing, figures)
 
 
 @checked
@@ -155,6 +179,9 @@ def compare(
     env_args: JsonArgs = None,
     sensor: SensorLike | None = None,
     sensor_args: JsonArgs = None,
+    pose: PoseSource = Posing.pose,
+    slip: float = Posing.slip,
+    particles: int = Posing.particles,
     support: AgentLike = None,
     query: AgentLike = None,
     allow_pickle: bool = False,
@@ -170,9 +197,10 @@ def compare(
     run = RunOptions.of(out, device, resume, force)
     choices = Choices.of(MAPPER_SETTINGS, [read_config(config, MAPPER_SETTINGS)], options, settings)
     runs = CompareConfig(compared_learners(learners, choices, DEFAULT_LEARNERS), seeds, sweep or {}, jobs)
-    comparison = MapComparison(choices, tasks, episodes, paste, allow_pickle)
+    comparison = MapComparison(choices, tasks, episodes, paste, Posing(pose, slip, particles), allow_pickle)
     for name in set(REFERENCES) - set(comparison.references()):
         require(
-            name not in runs.learners, f"{name} cannot score {comparison.world.env_id} under this sensor. Leave it out."
+            name not in runs.learners,
+            f"{name} cannot score {comparison.world.env_id} under this sensor and pose. Leave it out.",
         )
     return run_comparison(comparison, choices, runs, run)

@@ -1,12 +1,14 @@
 """What the map track adds to a comparison's report: its words, its plots and its GIF."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from envmap.arguments import by_name
+from envmap.config import Posing
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import WHOLE_WALK
 from envmap.grid.mapping.loading import open_network
@@ -20,6 +22,7 @@ from envmap.reports.tables import as_text
 from envmap.workflows.common.figures import Figures, curves, precision_figure, write_figures
 from envmap.workflows.common.report import Description, Table, machine
 from envmap.workflows.common.rows import Row
+from envmap.workflows.maps.worlds import posing_sentence
 
 COLUMNS = {
     "recognition": "recognition",
@@ -37,13 +40,23 @@ FEWEST_CELLS_IN_A_BIN = 50  # a thinner bin shows only noise
 
 
 def describe_maps(
-    rows: Mapping[str, Row], facts: dict[str, Any], walk: Walk, sensor: Sensor, figures: Path
+    rows: Mapping[str, Row], facts: dict[str, Any], walk: Walk, sensor: Sensor, posing: Posing, figures: Path
 ) -> Description:
     """Draws the plots into `figures`, and a GIF of the learners on `walk`."""
     captions = write_figures(figures, rows, _figures(rows))
-    if _write_film(figures / FILM, rows, walk, sensor, facts["env"], facts["paste"]):
+    if _write_film(figures / FILM, rows, walk, sensor, posing, facts["env"], facts["paste"]):
         captions[FILM] = "The first seed of each learner, mapping the first test maze."
-    return Description(TABLE, facts, facts["env"], _method(facts), _legend(facts), captions)
+    return Description(table_for(facts), facts, facts["env"], _method(facts), _legend(facts), captions)
+
+
+def table_for(facts: Mapping[str, Any]) -> Table:
+    """With the pose among its columns, unless that was given."""
+    return TABLE if facts["pose"] == "true" else replace(TABLE, columns={"pose_accuracy": "pose"} | COLUMNS)
+
+
+def lines(result: dict[str, Any]) -> Iterator[str]:
+    """For the terminal."""
+    return table_for(result).lines(result)
 
 
 def _method(facts: Mapping[str, Any]) -> str:
@@ -54,7 +67,7 @@ def _method(facts: Mapping[str, Any]) -> str:
         f"{facts['steps']} steps and, for each of the seeds "
         f"{facts['seeds']}, the same training tasks. All met the same {facts['tasks']} test tasks from "
         f"{as_text(source)}: {facts['ways']} ways, {facts['layouts']} distinct layouts, split by {facts['split_by']}. "
-        f"{as_text(facts.get('note', ''))}"
+        f"{posing_sentence(facts)} {as_text(facts.get('note', ''))}"
     ).strip()
 
 
@@ -91,7 +104,9 @@ def _figures(rows: Mapping[str, Row]) -> Figures:
     } | precision_figure(rows)
 
 
-def _write_film(path: Path, rows: Mapping[str, Row], walk: Walk, sensor: Sensor, heading: str, paste: bool) -> bool:
+def _write_film(
+    path: Path, rows: Mapping[str, Row], walk: Walk, sensor: Sensor, posing: Posing, heading: str, paste: bool
+) -> bool:
     """Each mapping learner's first run on one walk. Returns whether there was any."""
     mappers = {
         name: Mapper(open_network(row.folder, "cpu", row.job.learner, sensor))
@@ -100,7 +115,7 @@ def _write_film(path: Path, rows: Mapping[str, Row], walk: Walk, sensor: Sensor,
     }
     titled = {title: mappers[name] for title, name in by_name(mappers, lambda name: name.rpartition(":")[2]).items()}
     if titled:
-        write_film(path, pictures.side_by_side_frames(walk, titled, paste, heading), len(walk.views))
+        write_film(path, pictures.side_by_side_frames(walk, titled, paste, posing, heading), len(walk.views))
     return bool(titled)
 
 

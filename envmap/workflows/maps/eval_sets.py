@@ -9,6 +9,7 @@ from typing import Any
 from envmap import storage
 from envmap.agents.pairs import AgentPair
 from envmap.config import EvalConfig, Split, SplitRule
+from envmap.errors import require
 from envmap.grid.evaluation.methods import walks_of
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.tasks.task_files import read_task_file
@@ -37,8 +38,9 @@ class EvalSet:
         return EvalSet(agents.world, agents.eval_tasks(config, split, rule), config.tasks, source)
 
     @staticmethod
-    def read(path: storage.PathLike, world: World, count: int | None) -> "EvalSet":
+    def read(path: storage.PathLike, world: World, count: int | None, slip: float = 0.0) -> "EvalSet":
         """The first `count` tasks of a file, or all."""
+        require(not slip, "The walks of a task file are fixed, so they cannot slip. Leave --slip or --tasks out.")
         tasks = read_task_file(Path(path), world)[:count]
         return EvalSet(world, iter(tasks), len(tasks), {"task_file": str(path)})
 

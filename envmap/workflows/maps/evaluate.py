@@ -4,13 +4,24 @@ from envmap import storage
 from envmap.agents.pairs import AgentPair
 from envmap.agents.registry import AgentLike
 from envmap.arguments import JsonArgs, by_name, checked, listed, parse_json_args
-from envmap.config import DEFAULT_SENSOR, MOST_PASSES, EvalConfig, Split, TrainConfig, check_count, override
+from envmap.config import (
+    DEFAULT_SENSOR,
+    MOST_PASSES,
+    EvalConfig,
+    PoseSource,
+    Posing,
+    Split,
+    TrainConfig,
+    check_count,
+    override,
+)
 from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.errors import require
 from envmap.grid.evaluation.learned import LearnedMethod
 from envmap.grid.evaluation.methods import Method
 from envmap.grid.evaluation.references.registry import REFERENCES, make_reference
 from envmap.grid.evaluation.scoring import MapScores, score
+from envmap.grid.evaluation.tracked import under
 from envmap.grid.evaluation.whole_maps import score_whole_maps
 from envmap.grid.mapping.loading import ModelLike, Supplied, network_for
 from envmap.grid.model.network import MapNetwork
@@ -48,12 +59,17 @@ def evaluate(
     env_args: JsonArgs = None,
     sensor: SensorLike | None = None,
     sensor_args: JsonArgs = None,
+    pose: PoseSource = Posing.pose,
+    slip: float = Posing.slip,
+    particles: int = Posing.particles,
     device: Device = "auto",
 ) -> Result:
     """Score recognition, maps and calibration, as `envmap eval` does. A model may be a loaded mapper."""
     resolve_device(device)
     require(0 <= walked <= 1, f"--walked is a share of the walk, from 0 to 1, not {walked}.")
     check_count("passes", passes, most=MOST_PASSES)
+    posing = Posing(pose, slip, particles)
+    require(passes == 1 or pose == "true", "Between --passes the agent is put back, which needs --pose true.")
     config = override(EvalConfig(seed=seed), tasks=episodes)
     network = _network(model, device, Supplied(learner, sensor, sensor_args))
     world = choose_world(env, env_args, network.manifest.world if network else None)
@@ -61,14 +77,16 @@ def evaluate(
     name = trained.sensor if sensor is None else sensor_name(sensor)
     arguments = (trained.sensor_args if name == trained.sensor else {}) | parse_json_args(sensor_args, "--sensor-args")
     reader = network.sensor if network else make_sensor(sensor or DEFAULT_SENSOR, arguments)
-    method = _method(model, network, world, reader)
+    method = _method(model, network, world, reader, posing)
     others = listed(against)
-    rivals = {name: _rival(other, device, world, reader) for name, other in by_name(others, str).items()}
+    rivals = {name: _rival(other, device, world, reader, posing) for name, other in by_name(others, str).items()}
     rule = trained.split
-    agents = AgentPair.named(world, support, query, allow_pickle)
+    agents = AgentPair.named(world, support, query, allow_pickle).slipping(slip)
 
     with cpu_threads(1):
-        eval_set = EvalSet.drawn(agents, config, split, rule) if tasks is None else EvalSet.read(tasks, world, episodes)
+        eval_set = (
+            EvalSet.drawn(agents, config, split, rule) if tasks is None else EvalSet.read(tasks, world, episodes, slip)
+        )
         by_batch = []
         for batch in eval_set.batches(f"scoring {model}"):
             cut = [task.walked(walked, passes) for task in batch]
@@ -76,7 +94,7 @@ def evaluate(
     scores, *rival_scores = map(MapScores.joined, zip(*by_batch, strict=True))
 
     result = {"model": str(model), **eval_set.facts, "sensor": name, "sensor_args": arguments}
-    result |= {"walked": walked, "passes": passes, "paste": paste, **scores.metrics()}
+    result |= {"walked": walked, "passes": passes, "paste": paste, **posing.facts, **scores.metrics()}
     if network and rule == "seed":
         result["test_layouts_trained_on"] = trained_on(network, eval_set.layout_ids.elements(), world)
     for name, theirs in zip(rivals, rival_scores, strict=True):
@@ -96,20 +114,20 @@ def _network(model: ModelLike, device: Device, supplied: Supplied) -> MapNetwork
     return None if model in REFERENCES else network_for(model, device, supplied)
 
 
-def _rival(model: ModelLike, device: Device, world: World, sensor: Sensor) -> Method:
+def _rival(model: ModelLike, device: Device, world: World, sensor: Sensor, posing: Posing) -> Method:
     """It meets the model's own readings if it can take them. Otherwise it has its own sensor."""
     network = _network(model, device, Supplied())
     if network and _are_alike(sensor, network.sensor):
         network = network.reading_with(sensor)
-    return _method(model, network, world, sensor)
+    return _method(model, network, world, sensor, posing)
 
 
 def _are_alike(sensor: Sensor, other: Sensor) -> bool:
     return type(sensor) is type(other) or (isinstance(sensor, Symbolic) and isinstance(other, Symbolic))
 
 
-def _method(model: object, network: MapNetwork | None, world: World, sensor: Sensor) -> Method:
+def _method(model: object, network: MapNetwork | None, world: World, sensor: Sensor, posing: Posing) -> Method:
     if network is None:
-        return make_reference(str(model), world, sensor)
+        return under(posing, make_reference(str(model), world, sensor), world, model)
     network.manifest.check_fits(world)
-    return LearnedMethod(network)
+    return under(posing, LearnedMethod(network), world, model)

@@ -11,7 +11,7 @@ from envmap import storage
 from envmap.agents.base import Agent
 from envmap.agents.registry import AgentLike, explorers_for
 from envmap.arguments import JsonArgs, by_name, checked, listed
-from envmap.config import EXPLORE_FOLDER, ExploreConfig, Split
+from envmap.config import EXPLORE_FOLDER, ExploreConfig, PoseSource, Posing, Split
 from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
 from envmap.errors import require
@@ -29,7 +29,7 @@ from envmap.reports.plots import Plot, Series, write_plots
 from envmap.reports.tables import TableStyle, as_text, format_metric, markdown_table, text_table
 from envmap.training.runs import locked
 from envmap.workflows.common.results import Result, versions
-from envmap.workflows.maps.worlds import Scene, say_split_note
+from envmap.workflows.maps.worlds import Scene, posing_sentence, say_split_note
 
 BASELINE = "frontier"
 WALKS_PER_BATCH = 50
@@ -41,6 +41,7 @@ COLUMNS = {
     "expected_errors": "expected",
     "steps_walked": "steps walked",
     "stopped": "stopped",
+    "pose_accuracy": "pose right",
 }
 PAIRED = ("map_error", "steps_to_exact_map")
 
@@ -61,6 +62,9 @@ def explore(
     env_args: JsonArgs = None,
     sensor: SensorLike | None = None,
     sensor_args: JsonArgs = None,
+    pose: PoseSource = Posing.pose,
+    slip: float = Posing.slip,
+    particles: int = Posing.particles,
     allow_pickle: bool = False,
     device: Device = "auto",
 ) -> Result:
@@ -69,12 +73,13 @@ def explore(
     files = {key: Path(out, name) for key, name in FILES.items()}
     for path in files.values():
         storage.check_writable(path)
-    scene = Scene.of(mapper_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args)
+    posing = Posing(pose, slip, particles)
+    scene = Scene.of(mapper_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args, posing)
     given = explorers_for(scene.world) if agents is None else listed(agents)
     require(given, "--agents is empty. Name some, such as frontier,information-gain.")
     explorers = by_name((scene.agent(agent, until_errors, allow_pickle) for agent in given), lambda agent: agent.name)
     baseline = BASELINE if BASELINE in explorers else next(iter(explorers))
-    result: Result = {"model": str(model), "env": scene.world.env_id, "split": split, "seed": seed}
+    result: Result = {"model": str(model), "env": scene.world.env_id, "split": split, "seed": seed, **posing.facts}
     result |= say_split_note(scene.world, split)
 
     with locked(Path(out)), cpu_threads(1):
@@ -94,7 +99,7 @@ def explore(
         heading = f"{scene.world.env_id}   |   mapper: {Path(str(model)).name}"
         write_film(
             files["gif"],
-            pictures.race_frames(filmed, scene.mapper, heading),
+            pictures.race_frames(filmed, scene.mapper, posing, heading),
             max(len(walk.views) for walk in filmed.values()),
         )
         storage.write_bytes(files["report"], _report(result).encode())
@@ -114,7 +119,7 @@ def score_explorer(agent: Agent, scene: Scene, layouts: Sequence[Layout], config
     with progress(agent.name, len(layouts)) as report:
         for first in range(0, len(layouts), WALKS_PER_BATCH):
             walks = agent.walk(scene.world, layouts[first : first + WALKS_PER_BATCH], rng, config.steps)
-            batches.append(error_curves(scene.mapper, walks, config.steps))
+            batches.append(error_curves(scene.mapper, walks, config.steps, scene.posing))
             if not first:
                 first_walk = walks[0]
             report(first + len(walks), "")
@@ -166,7 +171,7 @@ def _report(result: Mapping[str, Any]) -> str:
         f"# Explorers on {as_text(result['env'])}",
         f"Each agent walked the same {result['episodes']} {result['split']} resets ({result['layouts']} distinct "
         f"layouts, seed {result['seed']}) for up to {result['steps']} steps{stopping}. {as_text(result['model'])} drew "
-        f"all maps, as its `decode` gives them. {as_text(result.get('note', ''))}".strip(),
+        f"all maps, as its `decode` gives them. {posing_sentence(result)} {as_text(result.get('note', ''))}".strip(),
         _table(result, markdown_table),
         "Map error is the number of wrong cells, averaged over the budget's steps. A walk that has ended keeps its "
         "last map, and one that never gets an exact map counts as the whole budget. Intervals and bands are 95% "

@@ -5,7 +5,7 @@ from pathlib import Path
 from envmap import storage
 from envmap.agents.registry import AgentLike
 from envmap.arguments import JsonArgs, checked
-from envmap.config import LONGEST_FILM, MOST_SHOWN_SAMPLES, RENDERED_STEPS, check_count
+from envmap.config import LONGEST_FILM, MOST_SHOWN_SAMPLES, RENDERED_STEPS, PoseSource, Posing, check_count
 from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
 from envmap.errors import require
@@ -51,6 +51,9 @@ def render(
     env_args: JsonArgs = None,
     sensor: SensorLike | None = None,
     sensor_args: JsonArgs = None,
+    pose: PoseSource = Posing.pose,
+    slip: float = Posing.slip,
+    particles: int = Posing.particles,
     allow_pickle: bool = False,
     device: Device = "auto",
 ) -> Result:
@@ -59,7 +62,8 @@ def render(
     _check_picture(out, speed, show, samples)
     check_count("seed", seed, least=0)
     check_count("steps", steps, most=LONGEST_FILM)
-    scene = Scene.of(mapper_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args)
+    posing = Posing(pose, slip, particles)
+    scene = Scene.of(mapper_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args, posing)
     walker = scene.agent(agent, until_errors, allow_pickle)
     say_split_note(scene.world, "test")
     rng = rng_for(seed, "render")
@@ -69,12 +73,12 @@ def render(
     heading = pictures.heading_of(scene.world, str(model), walker.name)
     with cpu_threads(1):
         walks = walker.walk(scene.world, layouts, rng, steps)
-        ends = [next(moments_along(scene.mapper, walk, paste, [len(walk.actions)])) for walk in walks]
+        ends = [next(moments_along(scene.mapper, walk, paste, posing, [len(walk.actions)])) for walk in walks]
         if is_gallery:
             write_png(out, pictures.gallery(ends, heading))
         else:
             shown = _steps_for(out, show, ends[0].step)
-            moments = moments_along(scene.mapper, walks[0], paste, set(shown))
+            moments = moments_along(scene.mapper, walks[0], paste, posing, set(shown))
             if out.suffix.lower() in SHEET_SUFFIXES:
                 write_sheet(out, {f"step {each.step}": pictures.mapping_panels(each, samples) for each in moments})
             else:
@@ -87,6 +91,7 @@ def render(
         "model": str(model),
         "agent": walker.name,
         "env": scene.world.env_id,
+        **posing.facts,
         "env_seeds": [layout.seed for layout in layouts],
         "layout_ids": [layout.id for layout in layouts],
         "steps": sum(len(walk.actions) for walk in walks),

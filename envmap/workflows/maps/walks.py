@@ -10,7 +10,7 @@ from envmap.grid.data.buffer import EpisodeBuffer
 from envmap.grid.data.walks import WalkPair
 from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.tasks.eval_tasks import EvalTask
-from envmap.grid.tasks.rounds import collection_of, round_layouts
+from envmap.grid.tasks.rounds import collection_of, round_layouts, whose_turn
 from envmap.grid.world.worlds import World
 
 Episodes = Callable[[int], Sequence[WalkPair]]
@@ -26,12 +26,17 @@ class TrainingWalks:
     stored: Sequence[WalkPair] | None = None  # in place of walks that stream in
 
     def episodes(self) -> Episodes:
-        """The worlds take turns, a step each."""
+        """The worlds take turns."""
         if stored := self.stored:
             return lambda step: stored
         agents = self.load_agents()
         buffers = [_buffer(self.plan, replace(agents, world=world)) for world in self.plan.worlds]
-        return lambda step: buffers[step % len(buffers)].at(step // len(buffers))
+
+        def at(step: int) -> Sequence[WalkPair]:
+            world, own_step = whose_turn(self.plan, step)
+            return buffers[world].at(own_step)
+
+        return at
 
     def validation(self, *worlds: World) -> list[EvalTask]:
         """Shared evenly among these worlds."""

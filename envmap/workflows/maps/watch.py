@@ -11,7 +11,7 @@ from PIL.Image import Image
 from envmap.agents.base import Agent
 from envmap.agents.registry import AgentLike
 from envmap.arguments import JsonArgs, checked
-from envmap.config import KEYBOARD, MOST_SHOWN_SAMPLES, WATCHED_STEPS_PER_SECOND, check_count
+from envmap.config import KEYBOARD, MOST_SHOWN_SAMPLES, WATCHED_STEPS_PER_SECOND, PoseSource, Posing, check_count
 from envmap.core.devices import Device
 from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, require
@@ -22,6 +22,7 @@ from envmap.grid.rendering.pictures import heading_of, mapping_frame
 from envmap.grid.sensors.readings import reading_rng
 from envmap.grid.sensors.registry import SensorLike
 from envmap.grid.sensors.truth import truth_in_batch
+from envmap.grid.tracking.following import Follower
 from envmap.grid.world.cells import CODES
 from envmap.grid.world.choosing import EnvLike
 from envmap.grid.world.layouts import Bank
@@ -51,6 +52,7 @@ class LiveWalk:
     def __init__(self, scene: Scene, agent: Agent | None, heading: str, seed: int, samples: int = 0) -> None:
         self.mapper = scene.mapper
         self.world = scene.world
+        self.posing = scene.posing
         self.agent = agent
         self.heading = heading
         self.samples = samples
@@ -65,12 +67,12 @@ class LiveWalk:
         """Start again, with a fresh belief, in the next test layout."""
         self.batch = start_batch(self.world, Bank.of([next(self.layouts)]), stock=True)
         self.policy = self.agent.start(self.batch, self.rng) if self.agent else None
-        self.belief = self.mapper.prior(self.world.size)
+        self.follower = Follower(self.mapper, self.world.size, self.posing)
         self.ended = False
         self.trail: list[np.ndarray] = []
         self.mazes += 1
         self.noise = reading_rng(self.batch.bank.seeds[0])
-        self._look()
+        self._look(None)
 
     def step(self, action: int | None = None) -> None:
         """Take `action`, or the agent's."""
@@ -80,10 +82,11 @@ class LiveWalk:
             action = self.policy(self.batch.views, self.batch.poses)[0]
         self.ended = action == STOP
         if not self.ended:
-            outcome = self.batch.step(np.array([action]), np.array([True]))
+            slipped = self.posing.slip and self.rng.random() < self.posing.slip
+            outcome = self.batch.step(np.array([action]), np.array([not slipped]))
             self.ended = bool(outcome.terminated[0] or outcome.truncated[0])
             self.steps += 1
-            self._look()
+            self._look(action)
 
     def press(self, key: int) -> None:
         """Act on one of pygame's keys, if it means anything here."""
@@ -106,11 +109,13 @@ class LiveWalk:
         picture = mapping_frame(self.moment, self.samples, self.heading, self.status)
         return with_footer(picture, AGENT_HELP if self.agent else KEYBOARD_HELP)
 
-    def _look(self) -> None:
+    def _look(self, action: int | None) -> None:
         self.trail.append(self.batch.poses[0])
         reading = self.mapper.sensor.sense(truth_in_batch(self.batch, np.array([0])), self.noise)[0]
-        self.belief = self.mapper.update(self.belief, reading, self.batch.poses[0])
-        self.moment = Moment(self.mapper, self.belief, reading, np.array(self.trail), CODES[self.batch.grids[0]])
+        follower = self.follower
+        follower.look(action, reading, self.trail[-1])
+        truth = CODES[self.batch.grids[0]]
+        self.moment = Moment(self.mapper, follower.belief, follower.track, reading, np.array(self.trail), truth)
 
 
 @checked
@@ -127,6 +132,9 @@ def watch(
     env_args: JsonArgs = None,
     sensor: SensorLike | None = None,
     sensor_args: JsonArgs = None,
+    pose: PoseSource = Posing.pose,
+    slip: float = Posing.slip,
+    particles: int = Posing.particles,
     allow_pickle: bool = False,
     device: Device = "auto",
 ) -> Result:
@@ -134,7 +142,8 @@ def watch(
     check_count("seed", seed, least=0)
     check_count("samples", samples, least=0, most=MOST_SHOWN_SAMPLES)
     check_count("speed", speed, most=1000)
-    scene = Scene.of(mapper_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args)
+    posing = Posing(pose, slip, particles)
+    scene = Scene.of(mapper_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args, posing)
     require(agent != KEYBOARD or until_errors is None, "--until-errors stops an agent. Name one, or leave it out.")
     walker = None if agent == KEYBOARD else scene.agent(agent, until_errors, allow_pickle)
     name = walker.name if walker else KEYBOARD

@@ -1,15 +1,16 @@
 """The world that a job runs in, from its settings or from its mapper."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from envmap.agents.base import Agent
 from envmap.agents.registry import AgentLike, agent_with_mapper, default_agent, load_agent
+from envmap.agents.scripted.unsure import Believing, Slipping
 from envmap.arguments import JsonArgs, listed, parse_json_args
-from envmap.config import DEFAULT_ENV, Split, SplitRule
+from envmap.config import DEFAULT_ENV, Posing, Split, SplitRule
 from envmap.errors import require
 from envmap.grid.mapping.mapper import Mapper, network_of
 from envmap.grid.world.choosing import EnvLike, choose_world
@@ -59,14 +60,15 @@ class Scene:
 
     mapper: Mapper
     world: World
+    posing: Posing = field(default_factory=Posing)
 
     @staticmethod
-    def of(mapper: Mapper, env: EnvLike | None, env_args: JsonArgs) -> "Scene":
+    def of(mapper: Mapper, env: EnvLike | None, env_args: JsonArgs, posing: Posing | None = None) -> "Scene":
         """Without an `env`, in the mapper's own world."""
         manifest = network_of(mapper).manifest
         world = choose_world(env, env_args, manifest.world)
         manifest.check_fits(world)
-        return Scene(mapper, world)
+        return Scene(mapper, world, posing or Posing())
 
     @property
     def split_rule(self) -> SplitRule:
@@ -78,6 +80,20 @@ class Scene:
         return endless_layouts(self.world, split, rng, self.split_rule)
 
     def agent(self, given: AgentLike, until_errors: float | None, allow_pickle: bool) -> Agent:
-        """By default the world's optimal one. It plans and stops by the mapper."""
+        """By default the world's optimal one. It plans and stops by the mapper, from the pose source's poses."""
         agent = load_agent(given or default_agent(self.world, "optimal"), allow_pickle)
-        return agent_with_mapper(agent, self.world, self.mapper, until_errors)
+        agent = agent_with_mapper(agent, self.world, self.mapper, until_errors)
+        if self.posing.pose != "true":
+            return Believing(agent, self.mapper, self.posing)
+        return Slipping(agent, self.posing.slip) if self.posing.slip else agent
+
+
+def posing_sentence(facts: Mapping[str, Any]) -> str:
+    """For a report, from the facts of a `Posing`."""
+    sources = {
+        "true": "Poses were given",
+        "dead-reckoning": "Poses came from dead reckoning",
+        "tracked": f"Poses were tracked by up to {facts.get('particles')} particles",
+    }
+    slips = f", and each action did nothing with a chance of {facts['slip']}" if facts["slip"] else ""
+    return f"{sources[facts['pose']]}{slips}."

@@ -49,7 +49,10 @@ class Reference(ABC):
         maps = {horizon: self.draw(self.summarise(walks.until(horizon))) for horizon in horizons}
         return Predictions([self._score_task(task) for task in tasks], maps)
 
-    def _score_task(self, task: EvalTask) -> np.ndarray:
+    def summarise_queries(self, task: EvalTask) -> Any:
+        """Each as a walk of one reading."""
         readings = Readings.of(self.sensor, task.sense_queries(self.sensor), task.poses)
-        queries = WalkReadings(readings, np.ones(len(readings), int))
-        return self.score(self.summarise(WalkReadings.of(task.walks, self.sensor)), self.summarise(queries))
+        return self.summarise(WalkReadings(readings, np.ones(len(readings), int)))
+
+    def _score_task(self, task: EvalTask) -> np.ndarray:
+        return self.score(self.summarise(WalkReadings.of(task.walks, self.sensor)), self.summarise_queries(task))

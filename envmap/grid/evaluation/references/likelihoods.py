@@ -4,7 +4,9 @@ Both are told the sensor's chances. They read the cells' values alone, and nothi
 """
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import softmax
@@ -15,10 +17,13 @@ from envmap.grid.evaluation.methods import Maps
 from envmap.grid.evaluation.references.base import Reference
 from envmap.grid.evaluation.references.crossing import all_layouts, whole_maps_of
 from envmap.grid.evaluation.references.occupancy import Constant
+from envmap.grid.mapping.charts import Charts
 from envmap.grid.mapping.whole_maps import WholeMaps
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.patches import footprints
+from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.symbolic import FLIPPED, Symbolic
+from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.world.cells import AGENT, WALKABLE, kinds_of
 from envmap.grid.world.palette import palette_of
 from envmap.grid.world.worlds import World
@@ -67,6 +72,43 @@ class LogOdds(Constant):
         """The log of the chance of each query's reading under each walk's grid."""
         chances = np.einsum("qkc,wkc->qwc", np.exp(queries), softmax(self.log_prior + walks, axis=1))
         return np.log(chances).sum(axis=2)
+
+    def blank_grids(self, size: tuple[int, int]) -> "LogOddsGrids":
+        return LogOddsGrids(self, np.zeros((1, *self.log_prior.shape)))
+
+    def draw_grids(self, grids: "LogOddsGrids", paste: bool) -> Maps:
+        return self.draw(grids.logs)
+
+    def recognise(self, grids: "LogOddsGrids", task: EvalTask) -> np.ndarray:
+        return self.score(grids.logs, self.summarise_queries(task))
+
+
+@dataclass(frozen=True, eq=False)
+class LogOddsGrids:
+    """Occupancy grids as particles carry them, which is the classic grid SLAM."""
+
+    reference: LogOdds
+    logs: np.ndarray  # [maps, kinds, cells], as `log_likelihoods` gives them
+
+    @cached_property
+    def charts(self) -> Charts:
+        own = self.reference
+        probabilities = softmax(own.log_prior + self.logs, axis=1).astype(np.float32)
+        read = self.logs.any(axis=1).reshape(-1, *own.size)
+        likeliest = own.kinds[probabilities.argmax(axis=1)].reshape(read.shape)
+        return Charts(probabilities, own.kinds, likeliest * (read & own.sensor.exact), read)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(parts[0].reference, np.concatenate([part.logs for part in parts]))
+
+    def take(self, maps: np.ndarray) -> "LogOddsGrids":
+        return LogOddsGrids(self.reference, self.logs[maps])
+
+    def after(self, maps: np.ndarray, reading: np.ndarray, poses: np.ndarray, written: np.ndarray) -> "LogOddsGrids":
+        readings = Readings.of(self.reference.sensor, reading[None], poses[:1]).at(poses)
+        news = self.reference.summarise(WalkReadings(readings, np.ones(len(poses), int)))
+        return LogOddsGrids(self.reference, self.logs[maps] + news * written[:, None, None])
 
 
 class NoisyBayes(Reference):

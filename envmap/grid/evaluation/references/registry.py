@@ -7,6 +7,7 @@ from envmap.grid.evaluation.references.crossing import is_crossing
 from envmap.grid.evaluation.references.likelihoods import LogOdds, NoisyBayes
 from envmap.grid.evaluation.references.occupancy import Constant, Occupancy, WalledRoom
 from envmap.grid.sensors.base import Sensor
+from envmap.grid.sensors.registry import shows_the_view
 from envmap.grid.sensors.symbolic import Symbolic
 from envmap.grid.world.worlds import World
 
@@ -19,10 +20,12 @@ REFERENCES: dict[str, type[Reference]] = {
 }
 
 
-def references_for(world: World, sensor: Sensor) -> list[str]:
+def references_for(world: World, sensor: Sensor, told_poses: bool = True) -> list[str]:
     """The names of those that a comparison adds for this world and sensor."""
-    if not sensor.shows_the_view:
+    if not shows_the_view(sensor):
         return ["constant"]
+    if not told_poses:
+        return ["constant", "log-odds"]
     left_out = {"walled-room": True, "log-odds": sensor.exact, "bayes": not is_crossing(world)}
     return [name for name in REFERENCES if not left_out.get(name)]
 
@@ -30,7 +33,7 @@ def references_for(world: World, sensor: Sensor) -> list[str]:
 def make_reference(name: str, world: World, sensor: Sensor) -> Reference:
     """In place of pixels it reads the symbolic view, which says the same."""
     require(
-        name == "constant" or sensor.shows_the_view,
+        name == "constant" or shows_the_view(sensor),
         f"{name} reads MiniGrid's codes, which this sensor does not give. Compare with constant or a mapper.",
     )
     if name == "bayes" and not sensor.exact:

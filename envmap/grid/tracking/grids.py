@@ -1,0 +1,69 @@
+"""The maps that particles carry."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol, Self
+
+import numpy as np
+
+from envmap.grid.mapping.charts import Charts
+from envmap.grid.mapping.fusion import Knowledge, update_in_place
+from envmap.grid.model.runner import Runner
+from envmap.grid.sensors.readings import Readings
+
+
+class Grids(Protocol):
+    """A batch of maps, as a value."""
+
+    @property
+    def charts(self) -> Charts:
+        """What they predict."""
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The maps of all, in order."""
+
+    def take(self, maps: np.ndarray) -> Self:
+        """A copy of these."""
+
+    def after(self, maps: np.ndarray, reading: np.ndarray, poses: np.ndarray, written: np.ndarray) -> Self:
+        """A copy of these `maps` [n], of which those `written` [n] have taken the reading in at their `poses`."""
+
+
+@dataclass(frozen=True, eq=False)
+class BeliefGrids:
+    """A mapper's beliefs, with the decoder's probabilities for each."""
+
+    runners: tuple[Runner, Runner]  # for one belief, and for several
+    known: Knowledge
+    probabilities: np.ndarray
+
+    @staticmethod
+    def of(runners: tuple[Runner, Runner], known: Knowledge) -> "BeliefGrids":
+        return BeliefGrids(runners, known, runners[known.items > 1].probabilities(known.state, known.record.size))
+
+    @cached_property
+    def charts(self) -> Charts:
+        return Charts.of(self.runners[0].network, self.known, self.probabilities)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        known = Knowledge.joined([part.known for part in parts])
+        return cls(parts[0].runners, known, np.concatenate([part.probabilities for part in parts]))
+
+    def take(self, maps: np.ndarray) -> "BeliefGrids":
+        return BeliefGrids(self.runners, self.known.take(maps), self.probabilities[maps])
+
+    def after(self, maps: np.ndarray, reading: np.ndarray, poses: np.ndarray, written: np.ndarray) -> "BeliefGrids":
+        grids = self.take(maps)
+        rows = np.flatnonzero(written)
+        if not len(rows):
+            return grids
+        runner = self.runners[len(rows) > 1]
+        readings = Readings.of(runner.network.inputs.sensor, reading[None], poses[:1]).at(poses[rows])
+        changed = update_in_place(runner, grids.known, rows, readings)
+        if len(changed):
+            state = grids.known.state if len(changed) == len(maps) else grids.known.take(changed).state
+            grids.probabilities[changed] = runner.probabilities(state, grids.known.record.size)
+        return grids
