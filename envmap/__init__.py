@@ -24,10 +24,13 @@ if TYPE_CHECKING:
     from envmap.grid.sensors.truth import Truth
     from envmap.grid.tracking.tracker import Track, Tracker
     from envmap.grid.world.envs import pose_of
+    from envmap.grid.world.plans.env import PlanEnv
+    from envmap.grid.world.plans.plan import Plan, read_plan
     from envmap.learners.base import Learner, LiveLearner
     from envmap.workflows.maps.agents import evaluate_agent, train_agent
     from envmap.workflows.maps.collect import collect, read_episodes
     from envmap.workflows.maps.compare import compare
+    from envmap.workflows.maps.complete import complete
     from envmap.workflows.maps.evaluate import evaluate
     from envmap.workflows.maps.explore import explore
     from envmap.workflows.maps.pipeline import pipeline
@@ -48,6 +51,8 @@ __all__ = [
     "MapWrapper",
     "Mapper",
     "Parts",
+    "Plan",
+    "PlanEnv",
     "Sensor",
     "Support",
     "Task",
@@ -57,6 +62,7 @@ __all__ = [
     "Views",
     "collect",
     "compare",
+    "complete",
     "evaluate",
     "evaluate_agent",
     "explore",
@@ -64,6 +70,7 @@ __all__ = [
     "pipeline",
     "pose_of",
     "read_episodes",
+    "read_plan",
     "render",
     "train",
     "train_agent",
@@ -81,6 +88,8 @@ _HOMES = {
     "MapWrapper": "grid.rl.wrapper",
     "Mapper": "grid.mapping.mapper",
     "Parts": "core.placement",
+    "Plan": "grid.world.plans.plan",
+    "PlanEnv": "grid.world.plans.env",
     "Sensor": "grid.sensors.base",
     "Support": "core.tasks",
     "Task": "core.tasks",
@@ -90,6 +99,7 @@ _HOMES = {
     "Views": "core.tasks",
     "collect": "workflows.maps.collect",
     "compare": "workflows.maps.compare",
+    "complete": "workflows.maps.complete",
     "evaluate": "workflows.maps.evaluate",
     "evaluate_agent": "workflows.maps.agents",
     "explore": "workflows.maps.explore",
@@ -97,6 +107,7 @@ _HOMES = {
     "pipeline": "workflows.maps.pipeline",
     "pose_of": "grid.world.envs",
     "read_episodes": "workflows.maps.collect",
+    "read_plan": "grid.world.plans.plan",
     "render": "workflows.maps.render",
     "train": "workflows.maps.train",
     "train_agent": "workflows.maps.agents",

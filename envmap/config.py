@@ -19,7 +19,16 @@ WATCHED_STEPS_PER_SECOND = 4
 KEYBOARD = "keyboard"  # in place of an agent's name
 COMPARED_SEEDS = 3
 COMPARED_STEPS = 2000
-LARGEST_GRID = 128  # cells a side
+LARGEST_GRID = 1024  # cells a side
+LARGEST_STOCK_GRID = 128  # that env arguments may ask of MiniGrid
+MOST_PLAN_PIXELS = 80_000_000
+BUILDINGS_MAPPER = "buildings"
+ACTIONS_PER_SCAN = 5  # which make one step of an explorer in a building
+EXPLORED_BUILDINGS = 10
+SCORED_SURVEY = "survey-50"
+NEAR_METRES = 2.0  # from a seen cell, within which an unseen one is near
+CELL_METRES = 0.2  # of a building
+PIXEL_METRES = 0.1  # of a large picture that states no resolution
 LARGEST_VIEW = 127
 LONGEST_EPISODE = 1_000_000  # steps, as an env argument
 MOST_BELIEF_CELLS = 2**27  # in a batch of beliefs: 5 GB for the shipped mappers
@@ -33,7 +42,7 @@ LONGEST_FILM = 100_000  # steps
 SETTLER_SHARE = 0.125  # of a mapper's training steps
 FEWEST_SETTLER_STEPS = 100
 SETTLER_HEADS = 4
-ADAPTING_SHARE = 0.2  # of the default steps, for a run that starts from a trained mapper
+ADAPTING_SHARE = 0.2  # of a mapper's usual steps and of a settler's usual rate, when they start from trained ones
 MOST_PARTICLES = 1024
 USUAL_SLIP = 0.1  # what a tracker allows for unless it is told
 USUAL_WORLD_SIDE = 32  # that a tracker's own frame has room for, unless it is told
@@ -49,7 +58,7 @@ AgentInput = Literal["view", "memory", "belief"]
 Bonus = Literal["count", "information"]
 EncoderName = Literal["placed", "appended"]
 Preset = Literal["paper"]
-Form = Literal["mlp", "conv"]
+Form = Literal["mlp", "conv", "unet"]
 PoseSource = Literal["true", "dead-reckoning", "tracked"]
 
 
@@ -144,6 +153,19 @@ class PlannerConfig:
 
 
 @dataclass(frozen=True)
+class ScanPlannerConfig:
+    """Of the explorers in buildings. Lengths are in metres."""
+
+    patience: float = 3.0  # added to the way to a frontier, by which its gain is divided
+    arrival: float = 0.4  # a goal this near is reached
+    clearance: float = 0.0  # that a path must keep from walls
+    berth: float = 0.6  # within which a cell costs more, the nearer it is to a wall
+    unseen_cost: float = 10.0  # on top, for a cell that may not be floor
+    keeps_goal: bool = False  # even when all around it has been seen
+    as_the_crow_flies: bool = False  # whether a frontier is as far as the straight line, and not the path
+
+
+@dataclass(frozen=True)
 class Posing:
     """Where a mapper's poses come from, and how often an action does nothing."""
 
@@ -211,7 +233,7 @@ class NetworkConfig:
 
     encoder: EncoderName = "placed"
     preset: Preset | None = None
-    form: Form = "mlp"  # of the global part and the decoder: `mlp` fits one grid and view size, `conv` any
+    form: Form = "mlp"  # of the global part and the decoder: `mlp` fits one grid and view size, the others any
     width: int = 128  # of the encoder's hidden layers; under the paper preset, its conv channels
     local_channels: int = 4
     global_channels: int = 16
@@ -220,14 +242,18 @@ class NetworkConfig:
     line_width: int = 32  # of the `placed` decoder's MLPs
     line_context: int = 1  # the numbers that they share
     decoder_width: int = 256  # of the `appended` decoder
-    conv_width: int = 24  # of the `conv` decoder
+    conv_width: int = 24  # of the `conv` decoder, and of the `unet` one's finest level
+    bfloat16: bool = False  # whether the `unet` decoder trains in it, which is faster on recent processors
     census: bool = False  # whether the `mlp` decoder counts the cells of each kind
     edge_terms: bool = False  # whether the `conv` form's local precisions depend on the distances to the grid's edges
 
     def __post_init__(self) -> None:
         check_choice("encoder", self.encoder, EncoderName)
         check_choice("form", self.form, Form)
-        require(self.form == "mlp" or self.encoder == "placed", "--form conv needs the placed encoder. Use that one.")
+        require(
+            self.form == "mlp" or self.encoder == "placed",
+            f"--form {self.form} needs the placed encoder. Use that one.",
+        )
         require(
             not self.census or (self.form, self.encoder) == ("mlp", "placed"),
             "--census needs --form mlp and the placed encoder. Use those.",
@@ -248,6 +274,7 @@ class TaskConfig:
     swapped: float = 0.125  # the share of ways whose support is the start of the explorer's walk
     longest_support: int = 80  # views
     tightest_limit: int | None = None  # if given, each task draws its own limit, from this up to `longest_support`
+    crop: int | None = None  # if given, walks are cut to squares of so many cells, turned and mirrored
     repeated: float = 0.0625  # under an inexact sensor, the share of ways whose support is walked again and again
     most_passes: int = 10
     narrowed: float = 0.5  # the share of ways whose queries come from the start of the explorer's walk
@@ -258,6 +285,8 @@ class TaskConfig:
             all(0 <= share <= 1 for share in (self.swapped, self.repeated, self.narrowed)),
             "A share of ways is from 0 to 1.",
         )
+        if self.crop is not None:
+            check_count("crop", self.crop, least=3, most=LARGEST_GRID)
         if self.tightest_limit is not None:
             check_count("tightest_limit", self.tightest_limit, most=self.longest_support)
 
@@ -287,6 +316,7 @@ class SettlerConfig:
     width: int = 24  # channels for each cell
     line_width: int = 64  # and for each row and column
     blocks: int = 3
+    census: bool = False  # whether it counts the cells of each kind, as a lone goal or key needs
     passes: int = 4  # of settling, on each training map
     schedule: Schedule = field(default_factory=lambda: Schedule(weight_decay=0.1, validations=0))
     tasks: TaskConfig = field(default_factory=lambda: TaskConfig(ways=6, queries_per_way=1, swapped=0.2))
@@ -294,6 +324,11 @@ class SettlerConfig:
     def __post_init__(self) -> None:
         check_counts(self, 1024)
         require(self.line_width % SETTLER_HEADS == 0, f"The settler's line_width is a multiple of {SETTLER_HEADS}.")
+
+    def for_adapting(self) -> "SettlerConfig":
+        """For one that starts from another, whose rules the usual rate would wipe out."""
+        rate = ADAPTING_SHARE * self.schedule.learning_rate
+        return replace(self, schedule=replace(self.schedule, learning_rate=rate))
 
 
 @dataclass(frozen=True)
@@ -327,7 +362,7 @@ class TrainConfig:
         """None if no settler is trained, as after a run that is too short for one to learn anything."""
         share = int(SETTLER_SHARE * self.schedule.steps)
         steps = share * (share >= FEWEST_SETTLER_STEPS) if self.settler_steps is None else self.settler_steps
-        usual = SettlerConfig()
+        usual = SettlerConfig(census=True)
         return replace(usual, schedule=replace(usual.schedule, steps=steps)) if steps else None
 
     def for_adapting(self) -> "TrainConfig":
@@ -337,7 +372,20 @@ class TrainConfig:
     def suited_to(self, sizes: list[tuple[int, int]]) -> "TrainConfig":
         """With the default form for training on grids of these sizes."""
         too_large = math.prod(sizes[0]) > MOST_MLP_CELLS and self.network.encoder == "placed"
-        return replace(self, network=replace(self.network, form="conv")) if too_large or len(sizes) > 1 else self
+        misfits = self.network.form == "mlp" and (too_large or len(sizes) > 1)
+        return replace(self, network=replace(self.network, form="conv")) if misfits else self
+
+    @classmethod
+    def for_scans(cls) -> "TrainConfig":
+        """The defaults under the range sensor, whose grids are large."""
+        return cls(
+            map_weight=30.0,
+            settler_steps=0,
+            network=NetworkConfig(form="unet", width=8, local_channels=1, global_channels=1, conv_width=32),
+            schedule=Schedule(steps=3000, learning_rate=1.5e-3, validations=4),
+            tasks=TaskConfig(5, 1, stages=1, swapped=0.0, longest_support=24, crop=128, repeated=0.0),
+            stream=CollectionConfig(episodes_per_round=128, capacity_rounds=16, wander=0.0),
+        )
 
     @classmethod
     def for_preset(cls, preset: Preset | None, exact: bool = True) -> "TrainConfig":

@@ -10,7 +10,7 @@ import numpy as np
 from minigrid.core.constants import COLOR_NAMES
 from minigrid.core.grid import Grid
 from minigrid.core.mission import MissionSpace
-from minigrid.core.world_object import Ball, Box, Door, Goal, Key, Lava, Wall, WorldObj
+from minigrid.core.world_object import Ball, Box, Door, Floor, Goal, Key, Lava, Wall, WorldObj
 from minigrid.minigrid_env import MiniGridEnv
 from scipy.ndimage import gaussian_filter, label
 
@@ -128,6 +128,29 @@ class Assorted(MiniGridEnv):
             self.grid.set(x, y, thing)
 
 
+class Jumble(MiniGridEnv):
+    """Anything anywhere, in the outer wall too, so that a seen cell is drawn as it is, however odd its place."""
+
+    def __init__(self, width: int = 8, height: int = 8, max_steps: int = 30, **kwargs: object) -> None:
+        mission = MissionSpace(lambda: "look around")
+        super().__init__(mission, None, width, height, max_steps, see_through_walls=True, **kwargs)
+
+    def _gen_grid(self, width: int, height: int) -> None:
+        self.grid = Grid(width, height)
+        self.mission = "look around"
+        self.grid.wall_rect(0, 0, width, height)
+        self.place_agent()
+        for x, y in product(range(width), range(height)):
+            if (x, y) != tuple(self.agent_pos) and self._rand_float(0, 1) < 0.4:
+                colour = self._rand_elem(COLOR_NAMES)
+                doors = [Door(colour), Door(colour, is_open=True), Door(colour, is_locked=True)]
+                others = [thing(colour) for thing in (Ball, Box, Floor, Goal, Key, Wall, Wall)]
+                self.grid.set(x, y, self._rand_elem([*doors, *others, Lava()]))
+
+
+JUMBLES = {f"Jumble-{side}x{side}-v0": side for side in (5, 8, 11, 14)}
+for _id, _side in JUMBLES.items():
+    gym.register(_id, Jumble, kwargs={"width": _side, "height": _side})
 IDS = [f"Assorted-{width}x{height}-v0" for width, height in SIZES]
 for _id, (_width, _height) in zip(IDS, SIZES, strict=True):
     gym.register(_id, Assorted, kwargs={"width": _width, "height": _height, "see_through_walls": _id in SEE_THROUGH})

@@ -12,10 +12,15 @@ import sys
 from statistics import median, quantiles
 from typing import Any
 
-from benchmarks import devices, images, maps, scale, training
+from benchmarks import buildings, devices, images, maps, scale, training
 from benchmarks.timing import Row, alone
 
-GROUPS = {"speed": maps.ROWS + training.ROWS, "scale": scale.ROWS, "images": images.ROWS, "devices": devices.ROWS}
+GROUPS = {
+    "speed": maps.ROWS + buildings.ROWS + training.ROWS,
+    "scale": scale.ROWS,
+    "images": images.ROWS,
+    "devices": devices.ROWS,
+}
 CHOICES = GROUPS | {row.__name__: [row] for rows in GROUPS.values() for row in rows}
 
 

@@ -3,7 +3,8 @@
 #
 #   python3 scripts/run.py bash scripts/results.sh [SECTION...]
 #
-# `replay` needs REPLAY to name the task file. The image sections need DATA to name the folder that
+# `replay` needs REPLAY to name the task file, and `buildings` needs PLANS to name the folder of real floor plans.
+# The image sections need DATA to name the folder that
 # `envmap fewshot download` filled with Omniglot, Flowers, Textures and Birds.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -98,7 +99,7 @@ samples() {
 routes() {
     envmap agent train --env MiniGrid-MultiRoom-N4-S5-v1 --out $out/optimal-MultiRoom --resume
     envmap agent eval $out/optimal-MultiRoom
-    for world in SimpleCrossingS11N5-v0:200 FourRooms-v0:100 MultiRoom-N4-S5-v1:30; do
+    for world in SimpleCrossingS11N5-v0:200 FourRooms-v0:60 MultiRoom-N4-S5-v1:20; do
         for agent in posterior-route optimistic-route; do
             envmap agent eval $agent --env MiniGrid-${world%:*} --episodes ${world#*:}
         done
@@ -119,6 +120,16 @@ tracking() {
     tracked crossing-pixels
     tracked crossing-camera
     python scripts/tracking.py
+}
+
+buildings() {
+    local kth=$out/kth
+    [ -d $kth ] || python scripts/unpack_kth.py "$PLANS/kth" $kth
+    envmap train --env $kth --sensor range --set bfloat16=true --set validations=0 --out $out/kth-mapper --resume
+    for percent in 25 50 75; do
+        envmap eval buildings --env $kth --support survey-$percent --episodes 100 --against nearest,$out/kth-mapper
+    done
+    python scripts/mapex.py "$PLANS/mapex/kth_test_maps.npz"
 }
 
 world_agents() {
@@ -186,7 +197,7 @@ image_paper() {
 
 maps="placed others appended paper sensors hard many_looks pipeline agents worlds world_agents explorers planners inputs"
 maps+=" new_worlds adapting samples routes tracking"
-for section in ${@:-$maps ${REPLAY:+replay} ${DATA:+partial standard image_paper}}; do
+for section in ${@:-$maps ${REPLAY:+replay} ${PLANS:+buildings} ${DATA:+partial standard image_paper}}; do
     echo "== $section"
     $section
 done

@@ -17,7 +17,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from envmap import storage
-from envmap.config import DEFAULT_ENV, DEFAULT_SENSOR, GENERAL_MAPPER, Role
+from envmap.bundled import shipped
+from envmap.config import BUILDINGS_MAPPER, DEFAULT_ENV, DEFAULT_SENSOR, GENERAL_MAPPER, Role
 from envmap.grid.mapping.loading import load, open_network, save_mapper
 from envmap.imports import import_object
 from envmap.learners.pooling import PoolingLearner
@@ -25,13 +26,19 @@ from envmap.training.runs import OWN_MAPPER, SETTLER
 from envmap.training.weights import WEIGHTS, fingerprint
 from envmap.workflows.common.parallel import run_jobs
 from envmap.workflows.common.settings import Choices
-from envmap.workflows.common.training import RunOptions, train_sequel
+from envmap.workflows.common.training import RunOptions, train_run
 from envmap.workflows.maps.agents import evaluate_agent, train_agent
 from envmap.workflows.maps.evaluate import evaluate
 from envmap.workflows.maps.explore import FILES, explore
 from envmap.workflows.maps.render import demo, render
 from envmap.workflows.maps.train import train
 from envmap.workflows.maps.training import MAPPER_SETTINGS, plan_training
+
+
+def assorted(group: str) -> list[str]:
+    ids: Any = import_object(f"examples.assorted:{group}")
+    return [f"examples.assorted:{name}" for name in ids]
+
 
 ROOT = Path(__file__).resolve().parent.parent
 WORK = ROOT / "runs/ship"
@@ -56,7 +63,7 @@ MIX = [
     "BabyAI-GoToLocal-v0",
     "BabyAI-PutNextS7N4-v0",
     "BabyAI-UnlockToUnlock-v0",
-    *(f"examples.assorted:{name}" for name in import_object("examples.assorted:IDS")),  # type: ignore[attr-defined]
+    *assorted("IDS"),
 ]
 GENERAL_SETTINGS = {
     "steps": 11_200,
@@ -72,7 +79,14 @@ GENERAL_SETTINGS = {
     "validations": 0,
 }
 # Where overlap is evidence, as in Crossing, the local precisions need more steps than an even share gives.
-GENERAL_SEQUEL = {"steps": 3300, "first_world_turns": 14, "learning_rate": 1.5e-3, "seed": 1}
+# And since they depend on a cell's place, the decoder must meet every kind of cell in every place.
+GENERAL_SEQUEL = {
+    "env": [*MIX, *assorted("JUMBLES")],
+    "steps": 3300,
+    "first_world_turns": 16,
+    "learning_rate": 1.5e-3,
+    "seed": 1,
+}
 
 
 class Recipe(NamedTuple):
@@ -86,6 +100,10 @@ class Recipe(NamedTuple):
 BESIDE_BAYES = {"episodes": 1000, "against": ["occupancy", "bayes"]}
 QUARTER_WALK = {"walked": 0.25, "against": ["occupancy"]}
 MAPPERS = {  # the slowest first
+    BUILDINGS_MAPPER: Recipe(
+        {"env": "offices", "sensor": "range", "steps": 8000, "settings": {"bfloat16": True, "validations": 0}},
+        {"episodes": 100, "against": ["nearest"]},
+    ),
     "crossing-camera": Recipe({"sensor": "camera"}, {"episodes": 500}),
     "crossing-gru": Recipe({"learner": "gru"}, BESIDE_BAYES),
     GENERAL_MAPPER: Recipe({"env": MIX, "settings": GENERAL_SETTINGS}, {"against": ["occupancy"]}, GENERAL_SEQUEL),
@@ -107,11 +125,12 @@ SETTLERS: dict[str, tuple[int, str | None]] = {  # its steps, and the mapper who
     "crossing-pixels": (200, "crossing"),
     "crossing-noisy": (400, "crossing"),
     "crossing-camera": (400, "crossing"),
-    "four-rooms": (600, None),
+    "four-rooms": (500, None),
     "door-key": (500, None),
     "multi-room": (1200, None),
-    GENERAL_MAPPER: (1400, None),
+    GENERAL_MAPPER: (840, None),
 }
+WITH_LONE_THINGS = ("four-rooms", "door-key", "multi-room", GENERAL_MAPPER)
 
 
 def publish(name: str, manifest: str, destination: Path) -> None:
@@ -137,7 +156,7 @@ def ship_mapper(name: str) -> None:
         if then:
             run(out=WORK / name, start_from=first, **training | {"settings": training["settings"] | then})
     new = open_network(WORK / name, "cpu")
-    old = open_network(name, "cpu")
+    old = open_network(name, "cpu") if name in shipped("mapper") else new
     replaces = sorted({fingerprint(old), *old.manifest.replaces} - {fingerprint(new)})
     if replaces and not (new.manifest.config.sensor == DEFAULT_SENSOR and isinstance(new.learner, PoolingLearner)):
         sys.exit(f"The beliefs that users saved with {name} cannot be redrawn. Ship {WORK / name} under a new name.")
@@ -153,7 +172,9 @@ def ship_settler(name: str) -> None:
     options = MAPPER_SETTINGS.among(MAPPERS[name].training) | {"settler_steps": steps}
     job = plan_training(Choices.of(MAPPER_SETTINGS, [], options, MAPPERS[name].training.get("settings")))
     job = replace(job, earlier=open_network(start, "cpu") if start else None)
-    train_sequel(job, RunOptions.of(folder, "cpu", resume=True, force=False))
+    settler, out = job.sequel(folder) or sys.exit(f"{name} has no settler.")
+    config = replace(settler.plan.config, census=name in WITH_LONE_THINGS)
+    train_run(replace(settler, plan=replace(settler.plan, config=config)), RunOptions.of(out, "cpu", True, False))
     publish(f"settlers/{name}/{SETTLER}", "settler.json", MAPPER_FOLDER / name / SETTLER)
 
 
@@ -187,6 +208,7 @@ def ship_pictures() -> None:
     render("crossing-camera", ROOT / "assets/camera.gif")
     render("crossing-noisy", ROOT / "assets/tracking.gif", pose="tracked", slip=0.2)
     render("crossing", ROOT / "assets/gallery.png")
+    render(BUILDINGS_MAPPER, ROOT / "assets/building.gif", agent="information-gain", steps=120, show="0-last:3", seed=1)
     result = explore("four-rooms", out=WORK / "explore", until_errors=0.5)
     shutil.copyfile(result["gif"], ROOT / "assets/explore.gif")
 
@@ -198,7 +220,9 @@ def for_mappers(work: Callable[[str], None], names: Iterable[str]) -> None:
 def ship_settlers(names: list[str]) -> None:
     """Those that start from another come second."""
     for starts_afresh in (True, False):
-        for_mappers(ship_settler, [name for name in names if (SETTLERS[name][1] is None) == starts_afresh])
+        for_mappers(
+            ship_settler, [name for name in names if name in SETTLERS and (SETTLERS[name][1] is None) == starts_afresh]
+        )
 
 
 STAGES: dict[str, Callable[[list[str]], object]] = {
@@ -206,7 +230,7 @@ STAGES: dict[str, Callable[[list[str]], object]] = {
     "mappers": partial(for_mappers, ship_mapper),
     "settlers": ship_settlers,
     "scores": partial(for_mappers, ship_scores),
-    "settler-scores": partial(for_mappers, ship_settler_scores),
+    "settler-scores": lambda names: for_mappers(ship_settler_scores, [name for name in names if name in SETTLERS]),
     "explorer": lambda names: ship_explorer(),
     "pictures": lambda names: ship_pictures(),
 }

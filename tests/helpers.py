@@ -53,7 +53,7 @@ def stock_walk(env_id=CROSSING, seed=0, steps=60, actions=None, walk_seed=None, 
 
 def stock_readings(sensor, env_id=CROSSING, seed=0, actions=(), noise_seed=0):
     """Readings and poses of a walk in stock MiniGrid, and the last true grid."""
-    env = gym.make(env_id)
+    env = World.named(env_id).make()
     env.reset(seed=seed)
     rng = np.random.default_rng(noise_seed)
     rows = [(sensor.read(env, rng), envmap.pose_of(env))]

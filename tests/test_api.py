@@ -30,7 +30,7 @@ def python_surface():
             yield from parameters(name, thing)
             continue
         yield name
-        if name in ("MapWrapper", "MapVecEnv", "Tracker"):  # users make these themselves
+        if name in ("MapWrapper", "MapVecEnv", "PlanEnv", "Tracker"):  # users make these themselves
             yield from parameters(f"{name}.__init__", thing.__init__)
         fields = [field.name for field in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
         members = dict.fromkeys(fields) | dict(vars(thing))

@@ -62,7 +62,18 @@ def test_the_manuals_links_lead_somewhere():
             assert target.is_file() and (not anchor or anchor in anchors(target)), f"{page.name}: {name}#{anchor}"
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/exploring.md", "docs/sensors.md"])
+@pytest.mark.parametrize(
+    "page",
+    [
+        "README.md",
+        "docs/python.md",
+        "docs/exploring.md",
+        "docs/sensors.md",
+        "docs/whole-maps.md",
+        "docs/tracking.md",
+        "docs/buildings.md",
+    ],
+)
 def test_the_documented_python_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
@@ -139,3 +150,10 @@ def test_a_version_1_checkpoint_resumes(cli, tmp_path):
     assert cli.json("train", "--out", "run", "--resume")["steps"] == header["step"] + 1
     resumed, _ = storage.read_tensors(tmp_path / "run/weights.safetensors", "weights")
     assert 0 < max(np.abs(array - stored[f"network/{name}"]).max() for name, array in resumed.items()) < 1e-3
+
+
+def test_a_version_1_settler_draws_what_it_did(tmp_path):
+    shutil.copytree(VERSION_1 / "mapper", tmp_path / "run")
+    shutil.copytree(VERSION_1 / "settler", tmp_path / "run/settler")
+    mapper = envmap.load(tmp_path / "run")
+    assert np.array_equal(mapper.sample(mapper.prior(), 4), np.load(VERSION_1 / "settler/samples.npy"))

@@ -10,6 +10,7 @@ from envmap.agents.base import Agent
 from envmap.agents.registry import AgentLike, default_agent, load_agent
 from envmap.agents.scripted.frontier import FinishingFrontier, FrontierAgent
 from envmap.agents.scripted.simple import Wandering
+from envmap.agents.scripted.survey import Survey
 from envmap.agents.scripted.unsure import Slipping
 from envmap.config import EvalConfig, Split, SplitRule
 from envmap.core.seeding import rng_for
@@ -55,6 +56,8 @@ class AgentPair:
 
     def eval_tasks(self, config: EvalConfig, split: Split, rule: SplitRule = "layout") -> Iterator[EvalTask]:
         """The protocol's tasks, made as they are needed. They depend on the arguments alone."""
+        if isinstance(self.support, Survey):  # floors differ in size, so there is nothing to recognise
+            config = replace(config, ways=1, queries=1)
         layouts = endless_layouts(self.world, split, rng_for(config.seed, split, "layouts"), rule)
         groups = islice(layout_groups(layouts, config.ways), config.tasks)
         rng = rng_for(config.seed, split, "walks")
@@ -65,5 +68,5 @@ class AgentPair:
     def episodes(self, layouts: Sequence[Layout], rng: np.random.Generator, limit: int | None = None) -> list[WalkPair]:
         """Each layout walked by both, for at most `limit` steps."""
         supports = self.support.walk(self.world, layouts, rng, limit)
-        queries = self.query.walk(self.world, layouts, rng, limit)
+        queries = supports if isinstance(self.support, Survey) else self.query.walk(self.world, layouts, rng, limit)
         return list(map(WalkPair, supports, queries))

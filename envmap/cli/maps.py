@@ -13,6 +13,7 @@ from envmap.config import (
     DEFAULT_ENV,
     DEFAULT_LEARNERS,
     EXPLORE_FOLDER,
+    EXPLORED_BUILDINGS,
     INEXACT_SCHEDULE,
     KEYBOARD,
     MOST_MLP_CELLS,
@@ -35,7 +36,7 @@ SENSOR = (
         "sensor",
         str | None,
         None,
-        "symbolic, pixels, noisy, camera or MODULE:CLASS. Default: the model's own, else symbolic.",
+        "symbolic, pixels, noisy, camera, range or MODULE:CLASS. Default: the model's own, else symbolic.",
         "NAME",
     ),
     option("sensor_args", str | None, None, "Arguments for the sensor, such as its noise.", "JSON"),
@@ -63,7 +64,7 @@ NETWORK = (
         "form",
         Form | None,
         None,
-        f"mlp fits one grid and view size; conv takes any. Default: mlp up to {MOST_MLP_CELLS} cells.",
+        f"mlp fits one grid and view size; conv and unet take any. Default: mlp up to {MOST_MLP_CELLS} cells.",
     ),
     o.PRESET,
     option("width", int | None, None, "Of the encoder's hidden layers; with --preset paper, its conv channels."),
@@ -111,7 +112,12 @@ EXPLORE = (
         "AGENTS",
         "--agents",
     ),
-    option("episodes", int, ExploreConfig.episodes, "How many layouts each agent walks."),
+    option(
+        "episodes",
+        int | None,
+        None,
+        f"Walks for each agent. Default: {ExploreConfig.episodes}, or {EXPLORED_BUILDINGS} in buildings.",
+    ),
     option("steps", int, ExploreConfig.steps, "The budget of each walk."),
     option("out", Path, Path(EXPLORE_FOLDER), "For the report, the plot and the GIF.", "DIR"),
     o.SCORED_SPLIT,
@@ -130,7 +136,9 @@ COLLECT = (
 )
 TRAIN = (
     o.OUT,
-    option("env", str | None, None, f"An id or PACKAGE:ID, or several with commas. Default: {DEFAULT_ENV}.", "IDS"),
+    option(
+        "env", str | None, None, f"An id, PACKAGE:ID or plans, or several with commas. Default: {DEFAULT_ENV}.", "IDS"
+    ),
     o.ENV_ARGS,
     *SENSOR,
     option("data", Path | None, None, "Train on episodes stored by collect or minari import.", "DIR"),
@@ -189,6 +197,16 @@ EVAL = (
 )
 
 
+COMPLETE = (
+    argument("plan", Path, "MAP", "A half-explored map: a ROS .yaml, a picture or a .txt maze."),
+    option("out", Path, REQUIRED, "The predicted map. Its confidence goes beside it.", "FILE"),
+    option("mapper", str | None, None, "Default: buildings, or minigrid for a maze.", "MODEL"),
+    option("picture", Path | None, None, "What is predicted, and where to look next. Default: beside --out.", "FILE"),
+    option("resolution", float | None, None, "Metres a pixel, for a map that does not say.", "METRES"),
+    o.DEVICE,
+)
+
+
 def add_commands(app: Typer) -> None:
     """They stand at the top level."""
     add = partial(add_command, app)
@@ -202,6 +220,7 @@ def add_commands(app: Typer) -> None:
         EXPLORE,
         f"{JOBS}.explore:lines",
     )
+    add("complete", "Predict the unknown part of a robot's map.", f"{JOBS}.complete:complete_file", COMPLETE)
     add("collect", "Store walks on training layouts, for `train --data`.", "envmap:collect", COLLECT)
     add("train", "Train a learner, its map decoder and its settler.", "envmap:train", TRAIN)
     add(

@@ -14,7 +14,11 @@ RUN_SEED = option("seed", int | None, None, "The same seed gives the same result
 SCORED_SPLIT = option("split", Split, "test", "The split to score on.")
 
 ENV = option(
-    "env", str | None, None, f"A MiniGrid id, or PACKAGE:ID. Default: the model's own, else {DEFAULT_ENV}.", "ID"
+    "env",
+    str | None,
+    None,
+    f"A MiniGrid id, PACKAGE:ID, a plan or a folder of them, or offices. Default: the model's own, else {DEFAULT_ENV}.",
+    "ID",
 )
 ENV_ARGS = option("env_args", str | None, None, "Arguments for gym.make, such as agent_view_size.", "JSON")
 

@@ -121,6 +121,19 @@ class PatchConv(nn.Module):
         return self.layers(torch.cat([pooled, views.poses], dim=1))
 
 
+class MeanFeatures(nn.Module):
+    """The global part's plainest form: it reads the mean of a view's cells, and not its pose."""
+
+    def __init__(self, features: int, hidden: int, channels: int, precisions: bool) -> None:
+        super().__init__()
+        self.layers = _global_head(features, hidden, channels, precisions)
+
+    def forward(self, features: Tensor, views: Views) -> Tensor:
+        """[placed, features] -> [views, outputs]."""
+        totals = views.placement.total(nn.functional.pad(features, (0, 1), value=1.0))
+        return self.layers(totals[:, :-1] / totals[:, -1:].clamp(min=1))
+
+
 def _global_head(inputs: int, hidden: int, channels: int, precisions: bool) -> nn.Sequential:
     layers = mlp(inputs, hidden, hidden, (1 + precisions) * channels)
     if precisions:  # they fall early in training, and the means must start wide enough to be heard then

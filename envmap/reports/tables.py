@@ -12,7 +12,16 @@ TableStyle = Callable[[Sequence[str], Sequence[Sequence[object]]], str]
 """`text_table` or `markdown_table`."""
 
 METRIC_FIELDS = ("mean", "ci95", "n", "over")
-_DIGITS = {"calibration": 3, "path_ratio": 3, "map_error": 3, "wrong_cells": 2, "expected_errors": 2, "steps_": 1}
+_DIGITS = {
+    "floor_iou": 3,
+    "wall_iou": 3,
+    "calibration": 3,
+    "path_ratio": 3,
+    "map_error": 3,
+    "wrong_cells": 2,
+    "expected_errors": 2,
+    "steps_": 1,
+}
 
 
 def is_metric(value: object) -> bool:

@@ -19,7 +19,7 @@ from envmap.agents.registry import load_agent
 from envmap.agents.scripted.information_gain import InformationGain, Stopping
 from envmap.agents.scripted.planning import PROPERTIES, _reveal, best_move
 from envmap.bundled import shipped
-from envmap.config import PlannerConfig
+from envmap.config import PlannerConfig, Posing
 from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import STOP
 from envmap.grid.evaluation.exploring import ExplorerScores, error_curves
@@ -72,7 +72,7 @@ def test_a_walk_stops_at_the_first_map_that_is_expected_to_be_good_enough(mapper
 def test_error_curves_equal_a_replay_in_stock_minigrid(name, env_id):
     mapper, world = envmap.load(name, "cpu"), World.named(env_id)
     walks = load_agent("frontier").walk(world, layouts_at(world, range(3)), rng_for(0), 30)
-    for walk, curve in zip(walks, error_curves(mapper, walks, 30)["wrong"], strict=True):
+    for walk, curve in zip(walks, error_curves(mapper, walks, 30, Posing())["wrong"], strict=True):
         belief, wrong = mapper.prior(batch=1), []
         for view, pose, grid in zip(*stock_walk(env_id, walk.layout.seed, actions=walk.actions), strict=True):
             belief = mapper.update(belief, [view], [pose])

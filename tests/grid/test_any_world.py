@@ -142,12 +142,12 @@ def test_a_custom_object_is_told_which_codes_are_free(general, cli, monkeypatch)
     ("call", "message"),
     [
         (lambda m: m.prior(), "must be told"),
-        (lambda m: m.prior((129, 9)), "from 3 to 128"),
+        (lambda m: m.prior((1025, 9)), "from 3 to 1024"),
         (lambda m: m.prior(8), "width, height"),
         (lambda m: m.update(m.prior((8, 8)), np.zeros((56, 56, 3), np.uint8), (1, 1, 0)), "not an RGB"),
         (lambda m: m.update(m.prior((8, 8)), np.full((35, 35, 3), 100, np.uint8), (1, 1, 0)), "not pixels"),
         (lambda m: m.merge(m.prior((8, 8)), m.prior((8, 9))), "differ in size"),
-        (lambda m: envmap.MapWrapper(gym.make("MiniGrid-Empty-5x5-v0", size=130), m), "from 3 to 128"),
+        (lambda m: envmap.MapWrapper(gym.make("MiniGrid-Empty-5x5-v0", size=1030), m), "from 3 to 1024"),
     ],
 )
 def test_bad_input_is_named(general, call, message):

@@ -13,7 +13,7 @@ from PIL import Image
 from envmap.grid.mapping.drawing import entropy_picture
 from envmap.grid.mapping.estimate import Estimate
 from envmap.grid.rendering import panels
-from envmap.grid.world.layouts import layout_id
+from envmap.grid.world.splits import layout_id
 
 
 def test_demo_draws_a_frame_for_every_view_of_a_test_maze(cli):
@@ -38,7 +38,7 @@ def test_marks_and_heat_land_on_their_own_cell_of_a_grid_that_is_not_square():
     grid, entropy = truth.copy(), np.zeros((5, 3))
     grid[4, 1], entropy[3, 0] = (2, 5, 0), 0.6
     estimate = Estimate(grid, np.ones((5, 3)), np.zeros((5, 3), bool), entropy)
-    marked = (np.asarray(panels.map_panel(estimate, truth, 10)) == panels.WRONG).all(axis=2)
+    marked = (np.asarray(panels.map_panel(grid, estimate.seen, truth, 10, "").picture) == panels.WRONG).all(axis=2)
     hot = np.asarray(entropy_picture(estimate.entropy, 10))[..., 0] > 200
     assert [{(x // 10, y // 10) for y, x in np.argwhere(mask)} for mask in (marked, hot)] == [{(4, 1)}, {(3, 0)}]
 
@@ -53,6 +53,7 @@ def test_eval_prints_metrics_for_people_and_as_json(cli):
 def test_list_names_what_ships(cli):
     result = cli.json("list")
     assert result["mappers"].keys() == {
+        "buildings",
         "crossing",
         "crossing-protonet",
         "crossing-gru",
@@ -102,7 +103,7 @@ def test_the_pipeline_makes_everything_from_nothing(cli, tmp_path):
         ("demo --device tpu", "Unknown device"),
         ("demo --device cuda:99", "no 'cuda:99' device"),
         ("demo --out taken/map.gif", "Cannot write"),
-        ("demo --out map.mp4", ".gif"),
+        ("demo --out map.avi", ".gif"),
         ("demo --seed -1", "seed must"),
         ("demo --sed 1", "--seed"),
         ("dem", "demo"),

@@ -38,7 +38,7 @@ def test_an_agent_can_be_paused_stepped_and_given_a_new_maze(mapper, crossing):
     assert walk.status.endswith("ended") and walk.trail[-1][:2].tolist() == [9, 9]
     walk.press(pygame.K_n)
     assert walk.status == "step 0" and not np.array_equal(walk.batch.grids, first_maze)
-    assert walk.belief == mapper.update(mapper.prior(), walk.batch.views[0], (1, 1, 0))
+    assert walk.moment.belief == mapper.update(mapper.prior(), walk.batch.views[0], (1, 1, 0))
 
 
 @pytest.fixture

@@ -13,7 +13,8 @@ from envmap.config import DEFAULT_SENSOR, check_count
 from envmap.errors import EnvmapError
 from envmap.grid.data.walks import Walk, WalkPair
 from envmap.grid.world.cells import kinds_of
-from envmap.grid.world.layouts import Layout, layout_id, split_of_layout, splits_for
+from envmap.grid.world.layouts import Layout, splits_for
+from envmap.grid.world.splits import layout_id, split_of_layout
 from envmap.grid.world.worlds import World
 from envmap.progress import progress
 from envmap.training.runs import finished_manifest
@@ -144,7 +145,9 @@ class StoredEpisodes(Sequence[WalkPair]):
     def for_training(self, world: World) -> Sequence[WalkPair]:
         """Those on the training layouts of `world`, which is theirs. An imported dataset may hold others."""
         wanted = list(splits_for(world, "train"))
-        return _Selection(self, np.flatnonzero(np.concatenate([np.isin(s.splits, wanted) for s in self.shards])))
+        plans = world.plans
+        splits = [list(map(plans.split_at, shard.seeds.tolist())) if plans else shard.splits for shard in self.shards]
+        return _Selection(self, np.flatnonzero(np.isin(np.concatenate(splits), wanted)))
 
     def __len__(self) -> int:
         return self.manifest.episodes

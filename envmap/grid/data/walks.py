@@ -7,8 +7,9 @@ from itertools import zip_longest
 
 import numpy as np
 
-from envmap.grid.world.cells import CODES
+from envmap.grid.world.cells import CODES, kinds_of
 from envmap.grid.world.layouts import Bank, Layout
+from envmap.grid.world.sight import look
 from envmap.grid.world.simulator import DONE, Batch, start_batch
 from envmap.grid.world.worlds import World
 
@@ -149,6 +150,15 @@ def record_walks(
         )
         for n, end in enumerate(lengths + 1)
     ]
+
+
+def jumps(layout: Layout, poses: np.ndarray, view_size: int) -> Walk:
+    """The walk of an agent that is put down at each of `poses` [n, 3] in turn. Its actions are all `done`."""
+    views = look(kinds_of(layout.grid)[None], np.zeros(len(poses)), poses, view_size, see_through=False)
+    steps = len(poses) - 1
+    actions = np.full(steps, DONE, np.uint8)
+    no_changes = np.zeros((0, 6), np.int32)
+    return Walk(layout, views, poses.astype(np.int16), actions, np.zeros(steps, np.float32), no_changes, False, False)
 
 
 def replay(world: World, layouts: Sequence[Layout], scripts: Sequence[Sequence[int]]) -> list[Walk]:

@@ -1,5 +1,6 @@
 """Scoring explorers: how wrong the map is after each step of their walks."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -7,9 +8,13 @@ import numpy as np
 
 from envmap.config import Posing
 from envmap.grid.data.walks import Walk
+from envmap.grid.evaluation.buildings import overlap
 from envmap.grid.mapping.live import LiveMaps
 from envmap.grid.mapping.mapper import Mapper, network_of
+from envmap.grid.sensors.range import Range
 from envmap.grid.tracking.following import following
+from envmap.grid.world.cells import IS_WALL, kinds_of
+from envmap.grid.world.plans.scaling import largest_floor
 from envmap.reports.scores import Scores
 
 
@@ -33,6 +38,9 @@ class ExplorerScores(Scores):
             "expected_errors": expected[:, -1],
             "steps_walked": self.arrays["steps"],
         }
+        if (covered := self.arrays.get("covered")) is not None:
+            rates |= {"coverage": covered.mean(axis=1), "final_coverage": covered[:, -1]}
+            rates["wall_iou"] = self.arrays["wall_iou"][:, -1]
         if "posed" in self.arrays:
             walked = np.arange(1, budget + 1) <= self.arrays["steps"][:, None]
             rates["pose_accuracy"] = (self.arrays["posed"][:, 1:] * walked).sum(axis=1) / walked.sum(axis=1).clip(min=1)
@@ -44,9 +52,9 @@ class ExplorerScores(Scores):
 def error_curves(mapper: Mapper, walks: list[Walk], budget: int, posing: Posing) -> dict[str, np.ndarray]:
     """The arrays of `ExplorerScores`, with seen cells pasted. A walk that has ended keeps its last map."""
     steps = np.array([len(walk.actions) for walk in walks])
-    if posing.pose != "true":
-        curves = np.stack([_followed_errors(mapper, walk, budget, posing) for walk in walks], axis=1)
-        return {"wrong": curves[0], "expected": curves[1], "posed": curves[2], "steps": steps}
+    if posing.pose != "true" or isinstance(mapper.sensor, Range):
+        curves = [_followed_curves(mapper, walk, budget, posing) for walk in walks]
+        return {name: np.stack([own[name] for own in curves]) for name in curves[0]} | {"steps": steps}
     truth = np.stack([walk.layout.grid for walk in walks])
     grids = [walk.grids() for walk in walks]
     maps = LiveMaps(mapper, walks[0].layout.size, len(walks))
@@ -60,13 +68,17 @@ def error_curves(mapper: Mapper, walks: list[Walk], budget: int, posing: Posing)
     return {"wrong": wrong[:, held], "expected": expected[:, held], "steps": steps}
 
 
-def _followed_errors(mapper: Mapper, walk: Walk, budget: int, posing: Posing) -> np.ndarray:
-    """[3, budget + 1]: the wrong cells, those expected, and whether the pose is right."""
-    rows = []
+def _followed_curves(mapper: Mapper, walk: Walk, budget: int, posing: Posing) -> dict[str, np.ndarray]:
+    """Each [budget + 1]. Some are only for a pose that is not given, and some only for a scanner."""
+    curves = defaultdict(list)
+    floor = largest_floor(kinds_of(walk.layout.grid))
     for (follower, _), truth, pose in zip(following(mapper, walk, posing), walk.grids(), walk.poses, strict=True):
         estimate = mapper.decode(follower.belief)
-        assert follower.track
-        rows.append(
-            ((estimate.grid != truth).any(axis=2).sum(), estimate.expected_errors, follower.track.pose == tuple(pose))
-        )
-    return np.pad(rows, ((0, budget + 1 - len(rows)), (0, 0)), "edge").T
+        curves["wrong"].append((estimate.grid != truth).any(axis=2).sum())
+        curves["expected"].append(estimate.expected_errors)
+        if follower.track:
+            curves["posed"].append(follower.track.pose == tuple(pose))
+        if isinstance(mapper.sensor, Range):
+            curves["covered"].append(estimate.seen[floor].mean())
+            curves["wall_iou"].append(overlap(IS_WALL[kinds_of(estimate.grid)], IS_WALL[kinds_of(truth)]))
+    return {name: np.pad(curve, (0, budget + 1 - len(curve)), "edge") for name, curve in curves.items()}

@@ -8,10 +8,12 @@ import numpy as np
 
 from envmap.grid.data.sensing import WalkReadings, truth_along
 from envmap.grid.data.walks import Walk
+from envmap.grid.evaluation.buildings import building_scores
 from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Method, PoseRecord, walks_of
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.camera import Camera
 from envmap.grid.sensors.patches import footprints
+from envmap.grid.sensors.range import Range
 from envmap.grid.sensors.readings import Readings, patches_inside
 from envmap.grid.sensors.registry import shows_the_view
 from envmap.grid.sensors.symbolic import Symbolic
@@ -33,6 +35,7 @@ RATES = (
     "exact_maps",
     "wrong_cells",
 )
+BUILDING_RATES = ("floor_iou", "wall_iou", "near_wrong")
 # The horizons at which calibration is reported, with the metric's name.
 CALIBRATIONS = {WHOLE_WALK: "calibration_error", 1: "calibration_error_1_view", 5: "calibration_error_5_views"}
 
@@ -45,12 +48,12 @@ class MapScores(Scores):
         return self.arrays.get(name if name == "recognition" else f"{name}@{horizon}")
 
     def rates(self) -> dict[str, np.ndarray]:
-        by_horizon = {name: values for name in RATES if (values := self.per_task(name)) is not None}
+        by_horizon = {name: values for name in RATES + BUILDING_RATES if (values := self.per_task(name)) is not None}
         return by_horizon | {name: values for name, values in self.arrays.items() if "@" not in name}
 
     def metrics(self) -> dict[str, Metric]:
         totals = {name: self.per_task("bins", horizon) for horizon, name in CALIBRATIONS.items()}
-        totals |= {f"calibration_error_{of}": self.per_task(f"{of}_bins") for of in ("pose", "seen")}
+        totals |= {f"calibration_error_{of}": self.per_task(f"{of}_bins") for of in ("pose", "seen", "near")}
         pooled = {name: pooled_calibration(own, "tasks") for name, own in totals.items() if own is not None}
         return super().metrics() | pooled
 
@@ -72,7 +75,7 @@ def score(
                 rows[name] += values
             sight = sight_along(walks_of(batch), method.sensor)
             for horizon, maps in predictions.maps.items():
-                for task in _map_scores(batch, maps, sight.until(horizon)):
+                for task in _map_scores(batch, maps, sight.until(horizon), method.sensor):
                     for name, value in task.items():
                         if name != "seen_bins" or predictions.poses:
                             rows[f"{name}@{horizon}"].append(value)
@@ -127,13 +130,17 @@ def seen_and_unchanged(walks: list[Walk], sight: WalkReadings) -> tuple[np.ndarr
     return seen_at.reshape(-1, *size) >= 0, seen_at.reshape(-1, *size) >= changed_at
 
 
-def _map_scores(tasks: Sequence[EvalTask], maps: Maps, sight: WalkReadings) -> list[dict[str, float | np.ndarray]]:
+def _map_scores(
+    tasks: Sequence[EvalTask], maps: Maps, sight: WalkReadings, sensor: Sensor
+) -> Iterator[dict[str, float | np.ndarray]]:
     walks = walks_of(tasks)
-    truth = kinds_of(np.stack([walk.grid_at(count - 1) for walk, count in zip(walks, sight.lengths, strict=True)]))
+    truths = kinds_of(np.stack([walk.grid_at(count - 1) for walk, count in zip(walks, sight.lengths, strict=True)]))
     ends = np.cumsum([len(task.walks) for task in tasks])[:-1]
-    by_task = (np.split(a, ends) for a in (maps.kinds == truth, *seen_and_unchanged(walks, sight), maps.confidence))
-    return [
-        {
+    by_task = (np.split(array, ends) for array in (*maps, truths, *seen_and_unchanged(walks, sight)))
+    for kinds, confidence, truth, seen, unchanged in zip(*by_task, strict=True):
+        right = kinds == truth
+        scores = building_scores(Maps(kinds, confidence), truth, seen, sensor.cell) if isinstance(sensor, Range) else {}
+        yield scores | {
             "cell_accuracy": right.mean(),
             "seen_accuracy": right[seen].mean(),
             "unchanged_accuracy": right[unchanged].mean(),
@@ -143,5 +150,3 @@ def _map_scores(tasks: Sequence[EvalTask], maps: Maps, sight: WalkReadings) -> l
             "bins": bin_totals(confidence[~seen], right[~seen]),
             "seen_bins": bin_totals(confidence[seen], right[seen]),
         }
-        for right, seen, unchanged, confidence in zip(*by_task, strict=True)
-    ]

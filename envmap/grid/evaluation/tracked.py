@@ -10,7 +10,7 @@ from envmap.grid.data.sensing import sense_walk
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import Maps, Method, PoseRecord, Predictions, Trackable
 from envmap.grid.evaluation.references.occupancy import Constant
-from envmap.grid.mapping.fitting import reading_model
+from envmap.grid.mapping.locating import reading_model
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.tracking.grids import Grids
 from envmap.grid.tracking.particles import filter_for

@@ -7,26 +7,20 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
-from envmap.core.seeding import rng_for
 from envmap.grid.mapping.charts import Charts
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.symbolic import FLIPPED, Symbolic
-from envmap.grid.sensors.truth import Truth, example_truth
+from envmap.grid.sensors.truth import Truth
 from envmap.grid.world.cells import CODES, EMPTY, ENDS_WALK, IS_DOOR, IS_WALL, UNSEEN, WALL, kinds_of
 from envmap.grid.world.kernels import compiled
-from envmap.grid.world.sight import look, own_cell, view_offsets
+from envmap.grid.world.sight import own_cell, view_offsets
 
 THINGS_CHANGE = 0.02  # the chance that a door or a thing is not as it was last seen
 FIXTURES_CHANGE = 1e-4  # the same of a wall, lava or the goal
 CONFLICT = 2e-3  # a certain cell that makes its reading less likely than this contradicts it
 WALL_SHARE = 0.4  # of the map that says nothing
 GUESS_DOUBT = 0.01  # the chance that a guess knows no better than the map that says nothing
-IMAGINED_MAPS = 4
-IMAGINED_NATS = 60.0  # a picture's many numbers are far from independent, and together count as so many
-OUTLIERS = 0.05
-POSES_AT_ONCE = 256
 
 _FIXED = IS_WALL | ENDS_WALK
 _MAY_CHANGE = ~(_FIXED[:, None] | _FIXED) & (IS_DOOR[:, None] == IS_DOOR)
@@ -142,58 +136,3 @@ class TemplateModel(CellModel):
         return footprint, (np.exp(logs - logs.max(axis=2, keepdims=True)) @ NOW_GIVEN_THEN[self.kinds]).astype(
             np.float32
         )
-
-
-class ImaginingModel(ReadingModel):
-    """For readings such as a camera's, which it compares number by number with those in maps that could be true."""
-
-    def __init__(self, sensor: Sensor, view_size: int, truth: Truth, examples: np.ndarray) -> None:
-        self.sensor = sensor
-        self.view_size = view_size
-        self.examples = examples.reshape(1, len(examples), -1).astype(np.float32)
-        again = sensor.sense(truth, rng_for("second readings")).reshape(self.examples.shape)
-        # Twice the noise's variance, since an imagined reading is noisy too. 0.455 is the median of a squared Gaussian.
-        self.variance = float(np.median(np.square(again - self.examples)) / 0.455 + 1e-3 * self.examples.var() + 1e-12)
-
-    def fit(self, reading: np.ndarray, charts: Charts, maps: np.ndarray, poses: np.ndarray) -> Fit:
-        rng = rng_for("imagined")
-        levels = rng.random((IMAGINED_MAPS, 1, 1, charts.probabilities.shape[2]))  # the same for every map
-        drawn = (charts.probabilities.cumsum(axis=1)[:, :-1] < levels).sum(axis=2)
-        grids = charts.with_certain(charts.palette[drawn]).swapaxes(0, 1).reshape(-1, *charts.size)
-        logs = np.empty(len(poses))
-        for first in range(0, len(poses), POSES_AT_ONCE):
-            some = slice(first, first + POSES_AT_ONCE)
-            which = (IMAGINED_MAPS * maps[some, None] + np.arange(IMAGINED_MAPS)).ravel()
-            imagined = self._sense(grids, which, poses[some].repeat(IMAGINED_MAPS, axis=0), rng)
-            logs[some] = self._log_likelihood(reading, imagined.reshape(-1, IMAGINED_MAPS, reading.size))
-        return Fit(logs - self._log_likelihood(reading, self.examples), np.zeros(len(poses), np.int64))
-
-    def _sense(self, grids: np.ndarray, which: np.ndarray, poses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        views = look(grids, which, poses, self.view_size, see_through=False)
-        return self.sensor.sense(Truth(views, poses, lambda: (grids, which)), rng)
-
-    def _log_likelihood(self, reading: np.ndarray, imagined: np.ndarray) -> np.ndarray:
-        """[poses, maps, numbers] -> [poses]."""
-        closeness = np.exp(np.square(imagined - reading.ravel().astype(np.float32)) * np.float32(-0.5 / self.variance))
-        return IMAGINED_NATS * np.log(closeness.mean(axis=1) + np.float32(OUTLIERS)).mean(axis=1)
-
-
-def reading_model(sensor: Sensor, palette: np.ndarray, view_size: int) -> ReadingModel:
-    """The one that suits this sensor, in worlds of these kinds of cell."""
-    if isinstance(sensor, Symbolic):
-        return CodeModel(sensor)
-    truth = example_truth(palette, view_size)
-    examples = sensor.sense(truth, rng_for("example readings"))
-    if sensor.for_layers(examples).shape[:3] == np.shape(sensor.footprint(examples)):
-        return TemplateModel(sensor, truth, examples)
-    return ImaginingModel(sensor, view_size, truth, examples)
-
-
-def pose_chances(model: ReadingModel, reading: np.ndarray, charts: Charts, chart: int) -> np.ndarray:
-    """[x, y, 4], summing to 1: Bayes' rule, from an even prior over the poses where an agent can stand."""
-    poses, standing = charts.standing_poses(chart)
-    possible = standing > 0
-    logs = np.full(len(poses), -np.inf)
-    fit = model.fit(reading, charts, np.full(possible.sum(), chart), poses[possible])
-    logs[possible] = fit.log_ratio + np.log(standing[possible])
-    return softmax(logs if possible.any() else standing).reshape(*charts.size, 4)

@@ -58,6 +58,10 @@ class Knowledge(NamedTuple):
 
 def updated(runner: Runner, known: Knowledge, readings: Readings) -> Knowledge:
     """What is known after one more view for each item."""
+    if runner.network.architecture.ignores_place:
+        copied = known.take(np.arange(known.items))
+        update_in_place(runner, copied, np.arange(known.items), readings)
+        return copied
     record = known.record.copy()
     evidence = runner.network.evidence_rule.weigh(record, np.arange(len(readings)), readings)
     return Knowledge(_absorb(runner, known.state, readings, evidence, record.size), record)
@@ -65,6 +69,30 @@ def updated(runner: Runner, known: Knowledge, readings: Readings) -> Knowledge:
 
 def update_in_place(runner: Runner, known: Knowledge, items: np.ndarray, readings: Readings) -> np.ndarray:
     """Take in a view for each of `items`. Returns those whose view was evidence; the others cost nothing."""
+    if not runner.network.architecture.ignores_place:
+        return _update_whole(runner, known, items, readings)
+    counted = [_update_nearby(runner, known, item, readings[np.array([n])]) for n, item in enumerate(items)]
+    return items[np.array(counted, bool)]
+
+
+@torch.inference_mode()
+def _update_nearby(runner: Runner, known: Knowledge, item: int, reading: Readings) -> bool:
+    """Only on the part of the grid that the reading's window can lie on, so that a large map costs no more."""
+    side = reading.patches.shape[1]
+    reach = side if side % 2 else side // 2
+    x, y, _ = reading.poses[0].tolist()
+    box = (slice(item, item + 1), slice(max(x - reach, 0), x + reach + 1), slice(max(y - reach, 0), y + reach + 1))
+    local = known.state.local.unflatten(1, known.record.size)[box]
+    part = Knowledge(Parts(local.clone().flatten(1, 2), known.state.global_[box[0]]), known.record[box].copy())
+    moved = replace(reading, poses=reading.poses - (box[1].start, box[2].start, 0))
+    counted = _update_whole(runner, part, np.zeros(1, np.int64), moved)
+    local.copy_(part.state.local.view(local.shape))
+    for whole, own in zip(vars(known.record).values(), vars(part.record).values(), strict=True):
+        whole[box] = own
+    return bool(len(counted))
+
+
+def _update_whole(runner: Runner, known: Knowledge, items: np.ndarray, readings: Readings) -> np.ndarray:
     evidence = runner.network.evidence_rule.weigh(known.record, items, readings)
     counts = evidence.counts
     items = items[counts]

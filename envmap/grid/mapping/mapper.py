@@ -18,8 +18,9 @@ from envmap.grid.mapping.charts import Charts
 from envmap.grid.mapping.checks import as_array, checked_readings, checked_size, checked_views, whole_numbers
 from envmap.grid.mapping.conflicts import plain_conflicts
 from envmap.grid.mapping.estimate import Estimate, estimate_of
-from envmap.grid.mapping.fitting import ReadingModel, pose_chances, reading_model
+from envmap.grid.mapping.fitting import ReadingModel
 from envmap.grid.mapping.fusion import Knowledge
+from envmap.grid.mapping.locating import pose_chances, reading_model
 from envmap.grid.mapping.whole_maps import likeliest_maps, sampled_maps
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.model.runner import Runner, single_runner
@@ -162,7 +163,7 @@ class Mapper:
     def load_belief(self, path: PathLike) -> Belief:
         """A belief that `Belief.save` wrote with this mapper, or with an earlier release of a shipped one."""
         network = self._network
-        window = self.view_size and network.inputs.window
+        window = self.view_size and network.inputs.window if network.inputs.window % 2 else None
         known, batched, maker = read_belief(
             Path(path), self._fingerprint, network.manifest.replaces, self.prior, window
         )

@@ -1,15 +1,16 @@
-"""The four networks that `encoder`, `form` and `preset` choose among. The choice is made here alone."""
+"""The five networks that `encoder`, `form` and `preset` choose among. The choice is made here alone."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from envmap.config import NetworkConfig
-from envmap.core.encoders import AppendedEncoder, CanvasMlp, Encoder, PatchConv, PlacedEncoder
+from envmap.core.encoders import AppendedEncoder, CanvasMlp, Encoder, MeanFeatures, PatchConv, PlacedEncoder
 from envmap.errors import require
 from envmap.grid.model.conv_decoder import ConvDecoder, FusingDecoder
 from envmap.grid.model.decoders import Decoder, GlobalDecoder, LineDecoder, PaperDecoder
 from envmap.grid.model.inputs import Inputs, PositionCode
 from envmap.grid.model.stems import CellStem, EdgeCellStem, PixelBackbone, PlacedCellStem, SymbolBackbone
+from envmap.grid.model.unet_decoder import UnetDecoder
 from envmap.grid.sensors.pixels import Pixels
 from envmap.grid.sensors.symbolic import Symbolic
 from envmap.learners.base import Learner
@@ -30,6 +31,7 @@ class Architecture:
     position: PositionCode
     learner_variants: Mapping[type[Learner], type[Learner]] = field(default_factory=dict)
     any_size: bool = False  # whether it takes grids and views of other sizes than its world's
+    ignores_place: bool = False  # whether a reading gives the same experts wherever on the grid it lies
     counts_repeats: bool = False  # whether even an order-free learner meets every view
     decoder_comes_after: bool = False  # whether the decoder trains on its own, once the learner has
     exportable: bool = False  # whether the tests compare its ONNX export with torch
@@ -49,6 +51,12 @@ def _placed_conv(config: NetworkConfig, inputs: Inputs, precisions: bool) -> Enc
     )
     global_net = PatchConv(config.cell_features, inputs.pose_features, config.width, global_, precisions)
     return PlacedEncoder(stem, global_net, local, global_, precisions)
+
+
+def _placed_unet(config: NetworkConfig, inputs: Inputs, precisions: bool) -> Encoder:
+    local, global_ = config.local_channels, config.global_channels
+    stem = CellStem((1 + precisions) * local, 1, inputs)
+    return PlacedEncoder(stem, MeanFeatures(1, config.width, global_, precisions), local, global_, precisions)
 
 
 def _appended(config: NetworkConfig, inputs: Inputs, precisions: bool) -> Encoder:
@@ -72,6 +80,7 @@ def _paper(config: NetworkConfig, inputs: Inputs, precisions: bool) -> Encoder:
 
 PLACED_MLP = Architecture(_placed_mlp, LineDecoder, "one-hot", exportable=True)
 PLACED_CONV = Architecture(_placed_conv, ConvDecoder, "share", CONV_VARIANTS, any_size=True)
+PLACED_UNET = Architecture(_placed_unet, UnetDecoder, "share", CONV_VARIANTS, any_size=True, ignores_place=True)
 APPENDED = Architecture(_appended, GlobalDecoder, "one-hot")
 PAPER = Architecture(_paper, PaperDecoder, "raw", PAPER_VARIANTS, counts_repeats=True, decoder_comes_after=True)
 
@@ -82,6 +91,8 @@ def architecture_of(config: NetworkConfig, exact: bool = True) -> Architecture:
         return PAPER
     if config.encoder == "appended":
         return APPENDED
+    if config.form == "unet":
+        return PLACED_UNET
     placed = PLACED_CONV if config.form == "conv" else PLACED_MLP
     require(exact or not config.census, "--census needs an exact sensor. Leave it out.")
     return placed if exact else replace(placed, decoder=FusingDecoder)

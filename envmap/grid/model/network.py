@@ -22,6 +22,7 @@ from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.model.settler import Settler
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.evidence import EvidenceRule
+from envmap.grid.sensors.range import Range
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.registry import example_readings, stored_sensor
 from envmap.grid.sensors.truth import Truth, example_truth
@@ -49,6 +50,10 @@ class MapNetwork(nn.Module):
         self.manifest = manifest
         self.sensor = sensor = sensor or stored_sensor(config.sensor, config.sensor_args, None, "This mapper")
         self.architecture = architecture = architecture_of(config.network, sensor.exact)
+        require(
+            architecture.ignores_place or not isinstance(sensor, Range),
+            "The range sensor needs --form unet and the placed encoder. Leave those options out.",
+        )
         self.palette = kinds_of(np.array(manifest.palette).reshape(-1, 3))
         position = np.full(len(CODES), NOT_IN_PALETTE)
         position[self.palette] = np.arange(len(self.palette))

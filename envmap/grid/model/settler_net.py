@@ -72,6 +72,29 @@ class Block(nn.Module):
         return cells + self.out(silu(heard)), lines
 
 
+class Shortfall(nn.Module):
+    """Shifts each kind's logits by how many more of it the mapper expects, over how many it has in open cells.
+
+    So a lone goal grows likelier in the cells that are left, until it is settled in one.
+    """
+
+    FEWEST = 0.003
+
+    def __init__(self, palette: int) -> None:
+        super().__init__()
+        self.weights = nn.Parameter(torch.zeros(2, palette))
+
+    def forward(self, chances: Tensor, kinds: Tensor, settled: Tensor) -> Tensor:
+        """As `SettlerNet.forward`, but [maps, 1, 1, palette]."""
+        is_settled = settled.flatten(1).to(chances.dtype)
+        found = torch.zeros_like(chances[:, 0, 0]).scatter_add(1, kinds.flatten(1), is_settled)
+        missing = (chances.sum(dim=(1, 2)) - found).clamp(min=0)
+        still_open = ((1 - is_settled)[:, None] @ chances.flatten(1, 2))[:, 0]
+        by_shortfall, by_found = (2 * GAIN * self.weights).unbind()
+        shortfall = ((missing + self.FEWEST) / (still_open + self.FEWEST)).log()
+        return (by_shortfall * shortfall + by_found * found.clamp(max=1))[:, None, None]
+
+
 class SettlerNet(nn.Module):
     """For any grid size. It corrects the mapper's chances, and so draws cells independently until it is trained."""
 
@@ -82,6 +105,7 @@ class SettlerNet(nn.Module):
         self.columns, self.rows = (Position(config.line_width) for _ in range(2))
         self.blocks = nn.ModuleList(Block(config.width, config.line_width) for _ in range(config.blocks))
         self.correction = nn.Parameter(torch.zeros(config.width, palette))
+        self.shortfall = Shortfall(palette) if config.census else None
 
     def forward(self, chances: Tensor, kinds: Tensor, settled: Tensor) -> Tensor:
         """Logits shaped as `chances` [maps, x, y, palette]. `kinds` [maps, x, y] are read only where `settled`."""
@@ -92,4 +116,5 @@ class SettlerNet(nn.Module):
         lines = torch.cat([self.columns(width), self.rows(height)])
         for block in self.blocks:
             cells, lines = block(cells, lines)
-        return (chances + LEAST_CHANCE).log() + cells @ (GAIN * self.correction)
+        logits = (chances + LEAST_CHANCE).log() + cells @ (GAIN * self.correction)
+        return logits + self.shortfall(chances, kinds, settled) if self.shortfall else logits

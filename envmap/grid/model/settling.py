@@ -10,17 +10,18 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from envmap.config import SettlerConfig
 from envmap.grid.model.decoders import NOT_IN_PALETTE
 
 # What a pass may settle, in total doubt. Under 1, cells that are each of their likeliest kind can all be so together.
 SURE_IN_THE_LIKELIEST = 0.25
-SURE_IN_A_SAMPLE = 0.06
-SURE_IN_A_TRAINING_SAMPLE = 0.15  # so that its few passes go further
+SURE_IN_A_SAMPLE = 0.15
 DRAWN_TOGETHER = 0.1
 NEARLY = 0.6  # a chance this close to the best counts as a tie
-PATIENT_PASSES = 24  # after these the limits double at each pass, so that any map ends soon
-PATIENT_CELLS = 625  # a larger grid gets fewer of them
+PATIENT_PASSES = 48  # after these the limits double at each pass, so that any map ends soon
+PATIENT_CELLS = 400  # a larger grid gets fewer of them
 SAMPLED_IN_TRAINING = 0.6
+MOSTLY_REVEALED = 0.5  # the share of such maps
 CELLS_PER_LOSS = 20
 
 Logits = Callable[[Tensor, Tensor, Tensor], Tensor]
@@ -34,9 +35,7 @@ class Choice(NamedTuple):
     decided: Tensor  # by a draw in a sample, and by `_first_of_the_best` in the likeliest map
 
 
-def choose_cells(
-    chances: Tensor, settled: Tensor, sampling: Tensor, sure_in_a_sample: float, haste: float = 1.0
-) -> Choice:
+def choose_cells(chances: Tensor, settled: Tensor, sampling: Tensor, haste: float = 1.0) -> Choice:
     """From `chances` [maps, cells, palette], `settled` [maps, cells] and `sampling` [maps, 1].
 
     A sample decides its most doubtful cell, which tells the most, or several where each is in little doubt. The
@@ -45,7 +44,7 @@ def choose_cells(
     confidence = chances.amax(dim=2)
     doubt, order = ((1 - confidence) * ~settled).sort(dim=1)
     up_to = torch.empty_like(doubt).scatter(1, order, doubt.cumsum(dim=1))
-    limit = haste * torch.where(sampling, sure_in_a_sample, SURE_IN_THE_LIKELIEST)
+    limit = torch.where(sampling, SURE_IN_A_SAMPLE, haste * SURE_IN_THE_LIKELIEST)
     sure = ~settled & (up_to <= limit)
     left = ~settled & ~sure
     most_doubtful = up_to.amax(dim=1, keepdim=True) - up_to < haste * DRAWN_TOGETHER
@@ -69,7 +68,7 @@ def settle(logits: Logits, chances: Tensor, kinds: Tensor, settled: Tensor, nois
     while len(going := (~settled).flatten(1).any(dim=1).nonzero()[:, 0]):
         now = logits(chances[going], kinds[going], settled[going]).flatten(1, 2).softmax(dim=2).nan_to_num(1.0)
         haste = 2 ** max(0, passes - patience)
-        sure, decided = choose_cells(now, settled[going].flatten(1), sampling, SURE_IN_A_SAMPLE, haste)
+        sure, decided = choose_cells(now, settled[going].flatten(1), sampling, haste)
         decisions = _first_of_the_best(now) if noise is None else _drawn(now, noise)
         chosen = torch.where(sure, now.argmax(dim=2), decisions).unflatten(1, size)
         kinds[going] = torch.where(settled[going], kinds[going], chosen)
@@ -84,23 +83,25 @@ def _drawn(chances: Tensor, noise: torch.Generator) -> Tensor:
     return (chances.cumsum(dim=2)[..., :-1] < levels).sum(dim=2)
 
 
-def settling_loss(logits: Logits, chances: Tensor, truth: Tensor, seen: Tensor, passes: int) -> Tensor:
-    """The cross-entropy of open cells over some `passes`, in which the chosen cells are settled as `truth` has them.
+def settling_loss(logits: Logits, chances: Tensor, truth: Tensor, seen: Tensor, config: SettlerConfig) -> Tensor:
+    """The cross-entropy of open cells over some passes, in which the chosen cells are settled as `truth` has them.
 
-    Some doubtful cells are revealed beforehand, so that later passes are trained too.
+    Some doubtful cells are revealed beforehand, so that later passes are trained too. For a census, so are
+    most of the others in some maps.
     """
     maps = len(truth)
     sampling = torch.rand(maps, 1, device=truth.device) < SAMPLED_IN_TRAINING
     revealed_share = 1.3 * torch.rand(maps, 1, 1, device=truth.device) - 0.3
     doubt = 1 - chances.amax(dim=3)
     settled = seen | (torch.rand_like(doubt) < revealed_share * doubt)
+    if config.census:
+        left_open = (torch.rand(maps, 1, 1, device=truth.device) / MOSTLY_REVEALED) ** 3
+        settled = settled | (torch.rand_like(doubt) > left_open)
     total = chances.new_zeros(())
-    for _ in range(passes):
+    for _ in range(config.passes):
         now = logits(chances, truth.clamp(min=0), settled).flatten(1, 2)
         targets = truth.masked_fill(settled, NOT_IN_PALETTE).flatten()
         total = total + cross_entropy(now.flatten(0, 1), targets, ignore_index=NOT_IN_PALETTE, reduction="sum")
-        sure, decided = choose_cells(
-            now.detach().softmax(dim=2), settled.flatten(1), sampling, SURE_IN_A_TRAINING_SAMPLE
-        )
+        sure, decided = choose_cells(now.detach().softmax(dim=2), settled.flatten(1), sampling)
         settled = settled | (sure | decided).view_as(settled)
-    return total / (maps * passes * CELLS_PER_LOSS)
+    return total / (maps * config.passes * CELLS_PER_LOSS)

@@ -14,6 +14,7 @@ from envmap.core.tasks import Views
 from envmap.errors import require
 from envmap.grid.model.conv_decoder import Position
 from envmap.grid.model.inputs import Inputs
+from envmap.grid.sensors.range import Range
 from envmap.grid.sensors.symbolic import Symbolic
 from envmap.grid.world.cells import AGENT, CODES, FIELD_SIZES
 from envmap.grid.world.tiles import VIEW_TILE, view_tiles
@@ -55,7 +56,7 @@ class ReadingFeatures(nn.Module):
 
 
 class CellStem(nn.Module):
-    """A 1x1 conv net over a sensor's features. Over exact codes it runs once per kind of cell, and is looked up."""
+    """A 1x1 conv net over a sensor's features. Over exact codes and scans it runs once per kind of cell."""
 
     codes: Tensor
 
@@ -63,7 +64,9 @@ class CellStem(nn.Module):
         super().__init__()
         self.splits = (local_outputs, features)
         self.register_buffer("codes", one_hot_codes(inputs.kinds), persistent=False)
-        self.reader = None if type(inputs.sensor) is Symbolic else ReadingFeatures(inputs)
+        self.reader = (
+            None if type(inputs.sensor) is Symbolic or isinstance(inputs.sensor, Range) else ReadingFeatures(inputs)
+        )
         first = nn.Linear(self.reader.features if self.reader else self.codes.shape[1], CELL_HIDDEN)
         nn.init.normal_(first.weight, std=READING_GAIN if self.reader else 1.0)  # kinds should start well apart
         self.layers = nn.Sequential(first, nn.SiLU(), nn.Linear(CELL_HIDDEN, sum(self.splits)))

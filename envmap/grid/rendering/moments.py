@@ -6,13 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from envmap.config import Posing
+from envmap.config import LARGEST_STOCK_GRID, Posing
 from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import Walk
 from envmap.grid.mapping.belief import Belief, contents_of
+from envmap.grid.mapping.drawing import PANEL_SIDE, tile_pixels
 from envmap.grid.mapping.estimate import Estimate
 from envmap.grid.mapping.mapper import Mapper, network_of
 from envmap.grid.mapping.whole_maps import likeliest_maps, sampled_maps
+from envmap.grid.sensors.range import Range
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.tracking.following import following
 from envmap.grid.tracking.tracker import Track
@@ -35,6 +37,10 @@ class Moment:
     def step(self) -> int:
         return len(self.trail) - 1
 
+    def pixels(self, side: int = PANEL_SIDE) -> int:
+        """The side of a cell, in a panel of about `side` pixels."""
+        return tile_pixels(self.truth.shape[:2], side, isinstance(self.mapper.sensor, Range))
+
     @cached_property
     def patch(self) -> np.ndarray:
         """The reading's footprint."""
@@ -46,9 +52,9 @@ class Moment:
 
     @cached_property
     def likeliest(self) -> np.ndarray | None:
-        """Codes [x, y, 3]. None without a settler, or where the decoder alone is wanted."""
+        """Codes [x, y, 3]. None without a settler, on a very large grid, or where the decoder alone is wanted."""
         network = network_of(self.mapper)
-        if not (network.settler and self.paste):
+        if not (network.settler and self.paste) or max(self.truth.shape) > LARGEST_STOCK_GRID:
             return None
         return CODES[likeliest_maps(network, contents_of(self.belief).known)[0]]
 

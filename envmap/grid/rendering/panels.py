@@ -9,11 +9,13 @@ from envmap.grid.sensors.patches import footprints
 from envmap.grid.tracking.tracker import Track
 from envmap.grid.world.cells import kinds_of
 from envmap.grid.world.sight import HEADINGS
-from envmap.grid.world.tiles import draw_grid
+from envmap.grid.world.tiles import SMALLEST_TILE, draw_map
 from envmap.reports.layout import Panel
 
 TRAIL = (80, 190, 255)
 PARTICLE = (255, 200, 40)
+AGENT_COLOUR = (230, 40, 40)  # on a plan
+AGENT_RADIUS = 4
 WRONG = (255, 70, 200)
 
 
@@ -23,12 +25,17 @@ def world_panel(grid: np.ndarray, poses: np.ndarray, patch: np.ndarray | None, p
     if patch is not None:
         lit[footprints(patch[None], poses[-1:], grid.shape[:2])] = True
     x, y, direction = poses[-1].tolist()
-    image = Image.fromarray(draw_grid(kinds_of(grid), pixels, lit[:-1].reshape(grid.shape[:2]), (x, y, direction)))
+    shown = None if patch is None else lit[:-1].reshape(grid.shape[:2])
+    image = Image.fromarray(draw_map(kinds_of(grid), pixels, shown, (x, y, direction)))
     box = (x * pixels, y * pixels, (x + 1) * pixels, (y + 1) * pixels)
     agent = image.crop(box)
     centres = [tuple(centre) for centre in ((poses[:, :2] + 0.5) * pixels).tolist()]
-    ImageDraw.Draw(image).line(centres, TRAIL, width=max(1, pixels // 8), joint="curve")
+    ImageDraw.Draw(image).line(
+        centres, TRAIL if pixels >= SMALLEST_TILE else AGENT_COLOUR, width=max(1, pixels // 8), joint="curve"
+    )
     image.paste(agent, box)
+    if pixels < SMALLEST_TILE:
+        ImageDraw.Draw(image).circle(centres[-1], AGENT_RADIUS, AGENT_COLOUR)
     return image
 
 
@@ -41,13 +48,13 @@ def reading_panel(sensor: Sensor, reading: np.ndarray, height: int) -> Image.Ima
 
 
 def map_panel(grid: np.ndarray, seen: np.ndarray, truth: np.ndarray, pixels: int, title: str) -> Panel:
-    """A predicted map. Seen cells are lit, and wrong ones crossed and counted."""
+    """A predicted map. Seen cells are lit, and wrong ones counted and, if there is room, crossed."""
     image = map_picture(grid, seen, pixels)
     draw = ImageDraw.Draw(image)
     low = 0.25 * pixels
     high = 0.75 * pixels
     wrong = np.argwhere(wrong_cells(grid, truth))
-    for left, top in wrong * pixels:
+    for left, top in wrong * pixels if pixels >= SMALLEST_TILE else ():
         for start, end in ((low, high), (high, low)):
             draw.line((left + start, top + low, left + end, top + high), WRONG, width=max(2, pixels // 8))
     return Panel(image, title, f"{len(wrong)} wrong cell{'s' * (len(wrong) != 1)}" if len(wrong) else "exact")

@@ -7,12 +7,13 @@ from PIL.Image import Image
 
 from envmap.config import Posing
 from envmap.grid.data.walks import Walk
-from envmap.grid.mapping.drawing import HEAT_LEGEND, entropy_picture, map_picture, tile_pixels
+from envmap.grid.mapping.drawing import HEAT_LEGEND, entropy_picture, map_picture
 from envmap.grid.mapping.mapper import Mapper
 from envmap.grid.rendering import panels
 from envmap.grid.rendering.moments import Moment, moments_along
 from envmap.grid.rendering.panels import map_panel, world_panel
 from envmap.grid.sensors.registry import shows_the_view
+from envmap.grid.world.tiles import SMALLEST_TILE
 from envmap.grid.world.worlds import World
 from envmap.reports.layout import GAP, Panel, labelled, page, row, stack, text
 
@@ -28,13 +29,14 @@ def heading_of(world: World, model: str, agent: str) -> str:
 
 def mapping_panels(moment: Moment, samples: int) -> list[Panel]:
     """The world, the reading, the map and its uncertainty, and then some `samples`."""
-    pixels = tile_pixels(moment.truth.shape[:2])
+    pixels = moment.pixels()
     sensor = moment.mapper.sensor
     world = _world(moment, pixels)
     is_a_view = shows_the_view(sensor)
     title = "Agent's view" if is_a_view and sensor.exact else f"{type(sensor).__name__} reading"
     reading = panels.reading_panel(sensor, moment.reading, world.picture.height)
-    drawn = _best_map(moment, pixels)._replace(legend="seen cells are lit" if is_a_view else "the footprints are lit")
+    lit = "seen cells are lit" if is_a_view else "the footprints are lit"
+    drawn = _best_map(moment, pixels)._replace(legend=lit if pixels >= SMALLEST_TILE else "blue is predicted")
     return [
         world,
         Panel(reading, title, legend="facing up; dark is hidden" if is_a_view else ""),
@@ -68,18 +70,17 @@ def _cell_by_cell(moment: Moment, pixels: int, title: str = "Predicted map") -> 
 
 def mapping_frame(moment: Moment, samples: int, heading: str, counter: str) -> Image:
     """`mapping_panels` on a page."""
-    return page(
-        heading, _wrapped([panel.drawn() for panel in mapping_panels(moment, samples)], MAPPING_PANELS), counter
-    )
+    per_row = MAPPING_PANELS if moment.pixels() >= SMALLEST_TILE else MAPPING_PANELS // 2
+    return page(heading, _wrapped([panel.drawn() for panel in mapping_panels(moment, samples)], per_row), counter)
 
 
 def side_by_side_frames(
     walk: Walk, mappers: Mapping[str, Mapper], paste: bool, posing: Posing, heading: str
 ) -> Iterator[Image]:
     """The true world beside several mappers' maps of one walk."""
-    pixels = tile_pixels(walk.layout.size, SMALL_PANEL)
     for moments in zip(*(moments_along(mapper, walk, paste, posing) for mapper in mappers.values()), strict=True):
         first = moments[0]
+        pixels = first.pixels(SMALL_PANEL)
         body = [labelled(world_panel(first.truth, first.trail, first.patch, pixels), "True world")]
         body += [_cell_by_cell(moment, pixels, name).drawn() for name, moment in zip(mappers, moments, strict=True)]
         yield page(heading, _wrapped(body), f"step {first.step} / {len(walk.actions)}")
@@ -94,7 +95,7 @@ def race_frames(walks: Mapping[str, Walk], mapper: Mapper, posing: Posing, headi
         columns = []
         for name, walk in walks.items():
             latest[name] = moment = next(coming[name], None) or latest[name]
-            pixels = tile_pixels(walk.layout.size)
+            pixels = moment.pixels()
             world = _world(moment, pixels).picture
             doubt = f"{moment.estimate.expected_errors:.1f} expected to be wrong"
             body = [
@@ -108,9 +109,9 @@ def race_frames(walks: Mapping[str, Walk], mapper: Mapper, posing: Posing, headi
 
 def gallery(moments: Sequence[Moment], heading: str) -> Image:
     """Each true map, with the map predicted for it beneath."""
-    pixels = tile_pixels(moments[0].truth.shape[:2], SMALL_PANEL)
     pairs = []
     for number, moment in enumerate(moments, start=1):
+        pixels = moment.pixels(SMALL_PANEL)
         true = stack([text(f"True {number}"), world_panel(moment.truth, moment.trail, None, pixels)], gap=0)
         pairs.append(stack([true, _best_map(moment, pixels).drawn()], gap=4))
     return page(heading, _wrapped(pairs))

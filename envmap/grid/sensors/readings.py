@@ -7,6 +7,7 @@ import numpy as np
 from envmap.core.seeding import rng_for
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.patches import patches_of
+from envmap.grid.sensors.range import Range
 from envmap.grid.sensors.symbolic import Symbolic
 from envmap.grid.world.cells import AGENT, EMPTY, UNSEEN
 from envmap.grid.world.sight import own_cell
@@ -25,6 +26,8 @@ class Readings:
         """From what `sensor.sense` gives. This never sees the truth, so the footprint cannot leak it."""
         if isinstance(sensor, Symbolic):
             return Readings(patches_of(raw), poses)
+        if isinstance(sensor, Range):
+            return Readings(sensor.patches(raw), poses)
         return Readings(patches_inside(sensor.footprint(raw)), poses, np.ascontiguousarray(sensor.for_layers(raw)))
 
     def __len__(self) -> int:

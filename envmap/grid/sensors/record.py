@@ -56,7 +56,7 @@ class SeenRecord:
         """Kinds [items, x, y]. A cell that was only stood on is empty, as the view says."""
         return np.where(self.cells == AGENT, np.uint8(EMPTY), self.cells)
 
-    def __getitem__(self, items: np.ndarray | slice) -> Self:
+    def __getitem__(self, items: np.ndarray | slice | tuple[slice, ...]) -> Self:
         return type(self)(*(array[items] for array in vars(self).values()))
 
     def copy(self) -> Self:
@@ -113,7 +113,9 @@ def _write(
         x, y, direction = poses[n]
         if not sights[item, x, y, direction]:
             new_pose[n] = True
-            sights[item, x, y, direction] = patches.shape[1] + NOTHING_HIDDEN * (patches[n] != UNSEEN).all()
+            sights[item, x, y, direction] = (
+                min(patches.shape[1], NOTHING_HIDDEN - 1) + NOTHING_HIDDEN * (patches[n] != UNSEEN).all()
+            )
         for k, kind in enumerate(patches[n].ravel()):
             cell = covered[n, k]
             if cell < cells.shape[1]:

@@ -11,12 +11,19 @@ from envmap.errors import EnvmapError, did_you_mean, first_line, require
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.camera import Camera
 from envmap.grid.sensors.pixels import Pixels
+from envmap.grid.sensors.range import Range
 from envmap.grid.sensors.symbolic import Noisy, Symbolic
 from envmap.grid.sensors.truth import Truth
 from envmap.grid.world.envs import is_view_size
 from envmap.imports import class_name, find_class, is_object_name, object_name
 
-SENSORS: dict[str, type[Sensor]] = {"symbolic": Symbolic, "pixels": Pixels, "noisy": Noisy, "camera": Camera}
+SENSORS: dict[str, type[Sensor]] = {
+    "symbolic": Symbolic,
+    "pixels": Pixels,
+    "noisy": Noisy,
+    "camera": Camera,
+    "range": Range,
+}
 
 SensorLike = str | type[Sensor] | Sensor
 """A name, `my_package.module:MySensor`, the class, or a sensor."""
@@ -77,11 +84,11 @@ def example_readings(sensor: Sensor, truth: Truth) -> np.ndarray:
     footprint = np.asarray(sensor.footprint(raw))
     side = footprint.shape[-1]
     require(
-        footprint.shape == (len(raw), side, side) and is_view_size(side),
+        footprint.shape == (len(raw), side, side) and (is_view_size(side) or isinstance(sensor, Range)),
         f"{name}'s footprint must be [n, side, side] with an odd side of 3 or more, not {footprint.shape}. "
         "Define footprint().",
     )
-    has_own_layers = type(sensor).layers is not Sensor.layers
+    has_own_layers = type(sensor).layers is not Sensor.layers or isinstance(sensor, Range)
     require(
         sensor.for_layers(raw).shape[:3] == footprint.shape or (has_own_layers and not sensor.exact),
         f"{name}'s readings are not cell by cell, so it needs layers() of its own and cannot be exact.",

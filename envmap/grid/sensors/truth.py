@@ -7,8 +7,9 @@ import gymnasium as gym
 import numpy as np
 
 from envmap.core.seeding import rng_for
-from envmap.grid.world.cells import CODES, EMPTY, OWN_TYPES, kinds_of
+from envmap.grid.world.cells import CODES, EMPTY, OWN_TYPES
 from envmap.grid.world.envs import minigrid_of, pose_of
+from envmap.grid.world.plans.env import kinds_in
 from envmap.grid.world.sight import look
 from envmap.grid.world.simulator import Batch, real_batch
 from envmap.grid.world.tiles import note_own_objects
@@ -36,6 +37,11 @@ class Truth:
         return look(*self._find_grids(), self.poses, side, see_through=True)
 
 
+def kinds_around(truth: Truth) -> tuple[np.ndarray, np.ndarray]:
+    """Kinds [grids, x, y], and the one [n] of each pose. A function, so that it is no part of the public class."""
+    return truth._find_grids()  # noqa: SLF001
+
+
 def truth_in_env(env: gym.Env) -> Truth:
     """At the agent's pose now."""
     inner = minigrid_of(env)
@@ -43,7 +49,7 @@ def truth_in_env(env: gym.Env) -> Truth:
     view = inner.gen_obs()["image"]
     if view[..., 0].max() in OWN_TYPES:
         note_own_objects(inner.grid)
-    return Truth(view[None], poses, lambda: (kinds_of(inner.grid.encode())[None], np.zeros(1, int)))
+    return Truth(view[None], poses, lambda: (kinds_in(inner.grid)[None], np.zeros(1, int)))
 
 
 def truth_in_batch(batch: Batch, envs: np.ndarray) -> Truth:

@@ -13,6 +13,7 @@ from envmap.grid.data.buffer import sample_distinct
 from envmap.grid.data.sensing import WalkReadings, truth_along
 from envmap.grid.data.walks import Walk, WalkPair
 from envmap.grid.model.network import MapNetwork
+from envmap.grid.tasks.crops import cropped
 from envmap.grid.tasks.supports import support_of
 from envmap.grid.world.cells import kinds_of
 
@@ -37,6 +38,8 @@ def sample_task(
         spread = (config.longest_support / config.tightest_limit) ** rng.random()
         config = replace(config, longest_support=round(config.tightest_limit * spread))
     chosen = sample_distinct(episodes, config.ways, rng)
+    if side := config.crop:
+        chosen = [WalkPair(walk, walk) for walk in (cropped(each.support, side, rng) for each in chosen)]
     swapped = int(config.swapped * len(chosen))
     ways = [_cut(episode, number < swapped, config, rng) for number, episode in enumerate(chosen)]
     if not network.sensor.exact:

@@ -57,6 +57,9 @@ SHUT_DOOR = IS_DOOR & ~_IS_OPEN_DOOR & ~IS_LOCKED
 OPAQUE = _of_type("wall", "unseen") | (IS_DOOR & ~_IS_OPEN_DOOR)
 
 WALL = int(_KIND_OF_CODE[OBJECT_TO_IDX["wall"], COLOR_TO_IDX["grey"], 0])
+GOAL = int(_KIND_OF_CODE[OBJECT_TO_IDX["goal"], COLOR_TO_IDX["green"], 0])
+LAVA = int(_KIND_OF_CODE[OBJECT_TO_IDX["lava"], 0, 0])
+
 # What a cell must be now, given its last-seen kind, if the agent stands on it: doors are open, and where
 # nothing walkable was seen only the marker is known.
 STOOD_ON = np.where(WALKABLE | IS_OWN, np.arange(len(CODES)), AGENT).astype(np.uint8)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import gymnasium as gym
 from gymnasium.wrappers import TimeLimit
@@ -15,21 +16,24 @@ from envmap.config import DEFAULT_ENV
 from envmap.errors import EnvmapError, require
 from envmap.grid.world.envs import minigrid_of, own_arguments, register, reset, rule_wrappers, wrappers_of
 from envmap.grid.world.layouts import layouts_at
+from envmap.grid.world.plans.registry import is_plan_name
 from envmap.grid.world.worlds import ObjectWorld, World
 from envmap.imports import object_name
 
-EnvLike = str | gym.Env | Callable[[], gym.Env]
-"""An id, an env, or a function that makes one."""
+EnvLike = str | Path | gym.Env | Callable[[], gym.Env]
+"""An id, the path of plans, an env, or a function that makes one."""
 
 RESETS_COMPARED = 8
 
 
 def choose_world(env: EnvLike | None, env_args: JsonArgs = None, own: World | None = None) -> World:
     """The world that the user gave, else the model's `own`, else the default."""
+    env = str(env) if isinstance(env, Path) else env
     if not (env is None or isinstance(env, str)):
         require(not env_args, "env_args go with an env's id. Give them to gym.make, or pass the id.")
         return _world_of_object(env)
-    register(env or "")
+    if env and not is_plan_name(env):
+        register(env)
     if own is not None and env in (None, own.env_id):
         return World.named(own.env_id, own.env_args | parse_json_args(env_args, "--env-args"))
     return World.named(env or DEFAULT_ENV, parse_json_args(env_args, "--env-args"))

@@ -14,7 +14,7 @@ import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 from minigrid.minigrid_env import MiniGridEnv
 
-from envmap.config import LARGEST_GRID, LARGEST_VIEW, LONGEST_EPISODE
+from envmap.config import LARGEST_STOCK_GRID, LARGEST_VIEW, LONGEST_EPISODE
 from envmap.errors import EnvmapError, did_you_mean, first_line, require
 from envmap.imports import import_module, is_object_name
 
@@ -39,7 +39,7 @@ def make_env(env_id: str, env_args: Mapping[str, Any]) -> gym.Env:
     )
     package, _, name = env_id.rpartition(":")
     if name not in gym.registry:
-        advice = did_you_mean(name, gym.registry) or " Give a MiniGrid id, or my_package:MyMaze-v0."
+        advice = did_you_mean(name, gym.registry) or " Give a MiniGrid id, my_package:MyMaze-v0, or a plan."
         if package:
             advice = f" envmap imports {package} only when you give --env {env_id}, and it must then register that id."
         raise EnvmapError(f"Unknown env id '{name}'.{advice}")
@@ -85,10 +85,13 @@ def _check_sizes(registered: str, env_args: Mapping[str, Any]) -> None:
         return
     numbers = {name: abs(value) for name, value in env_args.items() if isinstance(value, int | float)}
     for name, value in numbers.items():
-        most = LONGEST_EPISODE if name in STEP_LIMITS else LARGEST_GRID
+        most = LONGEST_EPISODE if name in STEP_LIMITS else LARGEST_STOCK_GRID
         require(value <= most, f"The env argument {name} is {value}, beyond envmap's limit. Use at most {most}.")
     side = (numbers.get("room_size", 3) - 1) * max(numbers.get("num_rows", 1), numbers.get("num_cols", 1)) + 1
-    require(side <= LARGEST_GRID, f"These rooms span {side} cells, beyond the limit of {LARGEST_GRID}. Use fewer.")
+    require(
+        side <= LARGEST_STOCK_GRID,
+        f"These rooms span {side} cells, beyond the limit of {LARGEST_STOCK_GRID}. Use fewer.",
+    )
 
 
 def own_arguments(env_id: str, kwargs: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,9 +1,8 @@
-"""Layouts drawn from stock MiniGrid, and the split that keeps test layouts out of training."""
+"""Layouts, drawn from one split of a world."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import islice
 from typing import get_args
 
@@ -15,6 +14,9 @@ from envmap.core.seeding import rng_for
 from envmap.errors import require
 from envmap.grid.world.cells import CODES, EMPTY, kinds_of
 from envmap.grid.world.envs import Pose, minigrid_of, pose_of, reset
+from envmap.grid.world.plans.scaling import known_box
+from envmap.grid.world.plans.sources import PlanSource
+from envmap.grid.world.splits import layout_id, split_of, split_of_layout
 from envmap.grid.world.tiles import note_own_objects
 from envmap.grid.world.worlds import World, keeps_basic_rules
 
@@ -30,6 +32,7 @@ class Layout:
     seed: int
     grid: np.ndarray  # [x, y, 3]
     start: Pose
+    own_split: Split | None = None  # where its source says, and not its id
 
     @property
     def id(self) -> str:
@@ -39,9 +42,14 @@ class Layout:
     def size(self) -> tuple[int, int]:
         return self.grid.shape[0], self.grid.shape[1]
 
+    def trimmed(self) -> "Layout":
+        """Without the outside to its right and below it, which only fills the world's grid."""
+        columns, rows = known_box(self.grid[..., 0])
+        return replace(self, grid=self.grid[: columns.stop, : rows.stop].copy())
+
     @property
     def split(self) -> Split:
-        return split_of_layout(self.id)
+        return self.own_split or split_of_layout(self.id)
 
 
 @dataclass(frozen=True)
@@ -60,24 +68,10 @@ class Bank:
         return cls(grids, starts, [layout.seed for layout in layouts])
 
 
-def layout_id(grid: np.ndarray) -> str:
-    """16 hex digits of the hash of a grid [x, y, 3]."""
-    return hashlib.sha256(np.ascontiguousarray(grid, np.uint8).tobytes()).hexdigest()[:16]
-
-
-def split_of(number: int) -> Split:
-    """The split of a layout id or a seed, by its last decimal digit."""
-    digit = number % 10
-    return "test" if digit < 2 else "valid" if digit == 2 else "train"
-
-
-def split_of_layout(hex_id: str) -> Split:
-    """From its `layout_id`."""
-    return split_of(int(hex_id, 16))
-
-
 def layout_maker(world: World) -> Callable[[int], Layout]:
     """From a seed to its layout."""
+    if plans := world.plans:
+        return partial(_plan_layout, plans)
     # Some BabyAI levels remember their last layout, so that only a new env makes a seed's own.
     shared = world.make() if keeps_basic_rules(world) else None
     if shared:
@@ -98,6 +92,11 @@ def layout_maker(world: World) -> Callable[[int], Layout]:
     return layout_at
 
 
+def _plan_layout(plans: PlanSource, seed: int) -> Layout:
+    kinds, start = plans.layout_at(int(seed))
+    return Layout(int(seed), CODES.take(kinds, axis=0), start, plans.split_at(int(seed)))
+
+
 def _encoded(grid: Grid) -> np.ndarray:
     """As `grid.encode()`, several times faster."""
     empty = CODES[EMPTY].tobytes()
@@ -110,9 +109,13 @@ def layouts_at(world: World, seeds: Iterable[int]) -> list[Layout]:
     return list(map(layout_maker(world), seeds))
 
 
-@cache
 def filled_splits(world: World) -> frozenset[Split]:
     """The splits in which the world has layouts. Some worlds have a single layout."""
+    return plans.filled_splits if (plans := world.plans) else _splits_met(world)
+
+
+@cache
+def _splits_met(world: World) -> frozenset[Split]:
     layout_at = layout_maker(world)
     found = set()
     for seed in range(PROBES):
@@ -145,9 +148,12 @@ def endless_layouts(
     """Endless layouts of one split, each as often as the world's own generator makes it."""
     layout_at = layout_maker(world)
     wanted = splits_for(world, split)
+    plans = world.plans
     while True:
         seed = int(rng.integers(2**31))
         if rule == "seed" and split_of(seed) != split:
+            continue
+        if plans and rule != "seed" and plans.split_at(seed) not in wanted:
             continue
         layout = layout_at(seed)
         if rule == "seed" or layout.split in wanted:

@@ -1,6 +1,7 @@
 """What an agent sees from a pose, exactly as stock MiniGrid works it out.
 
 Arrays are [x, y]. In a view of side n the agent stands at [n // 2, n - 1] and faces up.
+Views have odd sides. A window of even side is that of a sensor which sees all round, and has the agent in its middle.
 """
 
 from functools import cache
@@ -15,7 +16,7 @@ HEADINGS = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])  # east, south, west, no
 
 def own_cell(view_size: int) -> tuple[int, int]:
     """Where the agent is in its own view."""
-    return view_size // 2, view_size - 1
+    return view_size // 2, view_size - 1 if view_size % 2 else view_size // 2
 
 
 @cache
@@ -29,7 +30,7 @@ def offsets(side: int, agent_row: int) -> np.ndarray:
 
 def view_offsets(view_size: int) -> np.ndarray:
     """[direction, side, side, 2]: from the agent to each cell of its view."""
-    return offsets(view_size, view_size - 1)
+    return offsets(view_size, own_cell(view_size)[1])
 
 
 def look(grids: np.ndarray, which: np.ndarray, poses: np.ndarray, view_size: int, see_through: bool) -> np.ndarray:

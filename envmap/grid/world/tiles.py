@@ -4,15 +4,24 @@ import copy
 from functools import cache
 
 import numpy as np
+from minigrid.core.constants import COLORS, IDX_TO_COLOR
 from minigrid.core.grid import Grid
 from minigrid.core.world_object import WorldObj
 
-from envmap.grid.world.cells import AGENT, CODES, OWN_TYPES, STAND_IN, UNSEEN, kinds_of
+from envmap.grid.world.cells import AGENT, CODES, EMPTY, IS_WALL, LAVA, OWN_TYPES, STAND_IN, UNSEEN, kinds_of
 from envmap.grid.world.sight import own_cell
 
 FACING_UP = 3
 VIEW_TILE = 8  # pixels, as in MiniGrid's RGB wrapper
 
+
+SMALLEST_TILE = 10
+_FLAT = np.array([COLORS[IDX_TO_COLOR[colour]] for colour in CODES[:, 1].tolist()], np.uint8)  # by kind
+_FLAT[IS_WALL] = 0
+_FLAT[[UNSEEN, EMPTY, AGENT, LAVA]] = (70, 72, 80), (245, 245, 240), (230, 40, 40), (255, 128, 0)
+_TINTED = _FLAT.copy()
+_TINTED[IS_WALL] = 25, 60, 130
+_TINTED[EMPTY] = 160, 190, 230
 
 _OWN_OBJECTS: dict[int, WorldObj] = {}  # by kind
 
@@ -45,6 +54,19 @@ def draw_grid(
         x, y, direction = pose
         tiles[x, y] = tile(int(kinds[x, y]), pixels, bool(lit[x, y]), int(direction))
     return tiles.transpose(1, 2, 0, 3, 4).reshape(kinds.shape[1] * pixels, kinds.shape[0] * pixels, 3)
+
+
+def draw_map(
+    kinds: np.ndarray, pixels: int, lit: np.ndarray | None = None, pose: tuple[int, int, int] | None = None
+) -> np.ndarray:
+    """In tiles if there is room, and otherwise flat and without the agent."""
+    return draw_grid(kinds, pixels, lit, pose) if pixels >= SMALLEST_TILE else draw_flat(kinds, pixels, lit)
+
+
+def draw_flat(kinds: np.ndarray, pixels: int, lit: np.ndarray | None) -> np.ndarray:
+    """As a floor plan, for cells that are too small for tiles. Those not `lit` are tinted, unless it is None."""
+    colours = _FLAT[kinds] if lit is None else np.where(lit[..., None], _FLAT[kinds], _TINTED[kinds])
+    return colours.swapaxes(0, 1).repeat(pixels, axis=0).repeat(pixels, axis=1)
 
 
 def draw_views(views: np.ndarray, pixels: int = VIEW_TILE) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A world is the source of layouts: a MiniGrid env, and the facts that follow from its id and arguments."""
+"""A world is the source of layouts: a MiniGrid env or some plans, and the facts that follow from them."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -13,6 +13,9 @@ from minigrid.minigrid_env import MiniGridEnv
 from envmap.config import LARGEST_GRID, LARGEST_VIEW
 from envmap.errors import require
 from envmap.grid.world.envs import is_view_size, make_env, minigrid_of, reset, rule_wrappers
+from envmap.grid.world.plans.env import ArrayGrid, SourceEnv
+from envmap.grid.world.plans.registry import is_plan_name, plan_source
+from envmap.grid.world.plans.sources import PlanSource
 
 # What an env must inherit unchanged for the batched simulator to stand in for it.
 _RULES = ("reset", "step", "gen_obs", "gen_obs_grid", "get_view_exts", "front_pos", "dir_vec", "_reward")
@@ -23,7 +26,7 @@ _RESETS_INSPECTED = 32
 class World:
     """Plain data, as files hold it."""
 
-    env_id: str  # perhaps `my_package:MyMaze-v0`
+    env_id: str  # perhaps `my_package:MyMaze-v0`, `offices`, or the path of plans
     env_args: dict[str, Any] = field(hash=False)
     size: tuple[int, int]
     view_size: int
@@ -39,8 +42,11 @@ class World:
 
     @staticmethod
     def named(env_id: str, env_args: Mapping[str, Any] | None = None) -> "World":
-        """The world of an id that is registered already."""
+        """The world of plans, or of an id that is registered already."""
         args = dict(env_args or {})
+        if is_plan_name(env_id):
+            plans = plan_source(env_id, args, afresh=True)
+            return World(env_id, args, plans.size, plans.arguments.agent_view_size, False, plans.max_steps)
         env = minigrid_of(make_env(env_id, args))
         reset(env, seed=0)  # some envs settle their step limit only here
         return replace(World.of(env), env_id=env_id, env_args=args)
@@ -52,6 +58,16 @@ class World:
         size = (int(env.width), int(env.height))
         return World(name, {}, size, int(env.agent_view_size), bool(env.see_through_walls), int(env.max_steps))
 
+    @property
+    def plans(self) -> PlanSource | None:
+        """None for a MiniGrid id."""
+        return plan_source(self.env_id, self.env_args) if is_plan_name(self.env_id) else None
+
+    @property
+    def cell_metres(self) -> float | None:
+        """None unless its layouts are of buildings."""
+        return plans.cell if (plans := self.plans) else None
+
     def make(self) -> MiniGridEnv:
         """A new env, without wrappers."""
         return minigrid_of(self._make_wrapped())
@@ -62,7 +78,7 @@ class World:
         return env if rule_wrappers(env) else minigrid_of(env)
 
     def _make_wrapped(self) -> gym.Env:
-        return make_env(self.env_id, self.env_args)
+        return SourceEnv(plans) if (plans := self.plans) else make_env(self.env_id, self.env_args)
 
 
 @dataclass(frozen=True)
@@ -87,6 +103,8 @@ def check_grid_size(size: tuple[int, int]) -> None:
 @cache
 def keeps_basic_rules(world: World) -> bool:
     """Whether MiniGrid's own step and objects are all there is to the world, and the grid shows all of it."""
+    if world.plans:
+        return True
     env: MiniGridEnv = world.make_with_rules()
     if isinstance(env, gym.Wrapper):
         return False
@@ -96,6 +114,6 @@ def keeps_basic_rules(world: World) -> bool:
         reset(env, seed)
         things = [thing for thing in env.grid.grid if thing]
         custom = any(type(thing).__module__ != WorldObj.__module__ or thing.contains for thing in things)
-        if custom or type(env.grid) is not Grid or env.max_steps != world.max_steps:
+        if custom or type(env.grid) not in (Grid, ArrayGrid) or env.max_steps != world.max_steps:
             return False
     return True

@@ -75,8 +75,8 @@ class MapComparison(Comparison):
         self.world = chosen_world(choices)
         # Workers must import an env's package, which they may do only if the user named it.
         self.typed_id = self.world.env_id if "env" in choices.typed else ""
-        self.load_agents = agent_loader(choices, [self.world], allow_pickle)
         self.sensor, self.sensor_settings = chosen_sensor(choices)
+        self.load_agents = agent_loader(choices, [self.world], self.sensor, allow_pickle)
         self.split_rule = choices.get("split", TrainConfig.split)
         self.task_file = tasks
         self.episodes = episodes

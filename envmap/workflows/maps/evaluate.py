@@ -2,11 +2,12 @@
 
 from envmap import storage
 from envmap.agents.pairs import AgentPair
-from envmap.agents.registry import AgentLike
+from envmap.agents.registry import AgentLike, surveys
 from envmap.arguments import JsonArgs, by_name, checked, listed, parse_json_args
 from envmap.config import (
     DEFAULT_SENSOR,
     MOST_PASSES,
+    SCORED_SURVEY,
     EvalConfig,
     PoseSource,
     Posing,
@@ -81,6 +82,9 @@ def evaluate(
     others = listed(against)
     rivals = {name: _rival(other, device, world, reader, posing) for name, other in by_name(others, str).items()}
     rule = trained.split
+    if surveys(world, reader):
+        require(pose == "true" or support, "A survey jumps from scan to scan, which needs --pose true.")
+        support = support or SCORED_SURVEY
     agents = AgentPair.named(world, support, query, allow_pickle).slipping(slip)
 
     with cpu_threads(1):

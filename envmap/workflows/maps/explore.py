@@ -11,7 +11,7 @@ from envmap import storage
 from envmap.agents.base import Agent
 from envmap.agents.registry import AgentLike, explorers_for
 from envmap.arguments import JsonArgs, by_name, checked, listed
-from envmap.config import EXPLORE_FOLDER, ExploreConfig, PoseSource, Posing, Split
+from envmap.config import EXPLORE_FOLDER, EXPLORED_BUILDINGS, ExploreConfig, PoseSource, Posing, Split, override
 from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
 from envmap.errors import require
@@ -35,6 +35,9 @@ BASELINE = "frontier"
 WALKS_PER_BATCH = 50
 FILES = {"report": "explore.md", "results": "explore.json", "plot": "explore.png", "gif": "explore.gif"}
 COLUMNS = {
+    "coverage": "floor seen, on average",
+    "final_coverage": "at the end",
+    "wall_iou": "wall IoU",
     "map_error": "map error",
     "steps_to_exact_map": "steps to an exact map",
     "wrong_cells": "wrong at the end",
@@ -43,7 +46,7 @@ COLUMNS = {
     "stopped": "stopped",
     "pose_accuracy": "pose right",
 }
-PAIRED = ("map_error", "steps_to_exact_map")
+PAIRED = ("coverage", "map_error", "steps_to_exact_map")
 
 
 @checked
@@ -52,7 +55,7 @@ def explore(
     env: EnvLike | None = None,
     *,
     agents: AgentLike = None,
-    episodes: int = ExploreConfig.episodes,
+    episodes: int | None = None,
     steps: int = ExploreConfig.steps,
     until_errors: float | None = None,
     out: storage.PathLike = EXPLORE_FOLDER,
@@ -69,12 +72,14 @@ def explore(
     device: Device = "auto",
 ) -> Result:
     """Compare a list of `agents` by how soon they get the map right, as `envmap explore` does."""
-    config = ExploreConfig(episodes, steps, until_errors, seed)
     files = {key: Path(out, name) for key, name in FILES.items()}
     for path in files.values():
         storage.check_writable(path)
     posing = Posing(pose, slip, particles)
     scene = Scene.of(mapper_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args, posing)
+    usual = ExploreConfig(EXPLORED_BUILDINGS if scene.world.cell_metres else ExploreConfig.episodes)
+    config = override(usual, episodes=episodes, steps=steps, until_errors=until_errors, seed=seed)
+    episodes = config.episodes
     given = explorers_for(scene.world) if agents is None else listed(agents)
     require(given, "--agents is empty. Name some, such as frontier,information-gain.")
     explorers = by_name((scene.agent(agent, until_errors, allow_pickle) for agent in given), lambda agent: agent.name)
@@ -148,6 +153,9 @@ def _write_plot(path: Path, scores: Mapping[str, ExplorerScores]) -> None:
         Plot("steps", "wrong cells", series(1, False), y_limits=(0, None), markers=False),
         Plot("steps", "exact maps (%)", series(100, True), y_limits=(0, 101), markers=False),
     ]
+    if all("covered" in own.arrays for own in scores.values()):  # no building's map is ever exact
+        covered = {name: Series.of_samples(100 * own.arrays["covered"]) for name, own in scores.items()}
+        plots[1] = Plot("steps", "floor seen (%)", covered, y_limits=(0, 101), markers=False)
     write_plots(path, plots, list(scores), [])
 
 
@@ -176,7 +184,7 @@ def _report(result: Mapping[str, Any]) -> str:
         "Map error is the number of wrong cells, averaged over the budget's steps. A walk that has ended keeps its "
         "last map, and one that never gets an exact map counts as the whole budget. Intervals and bands are 95% "
         "(Student's t) over the resets, and differences are paired.",
-        f"![Wrong cells and exact maps against steps]({FILES['plot']})",
+        f"![The maps against steps]({FILES['plot']})",
         f"![The first layout, explored]({FILES['gif']})",
     ]
     return "\n\n".join(sections) + "\n"

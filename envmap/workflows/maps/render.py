@@ -5,7 +5,15 @@ from pathlib import Path
 from envmap import storage
 from envmap.agents.registry import AgentLike
 from envmap.arguments import JsonArgs, checked
-from envmap.config import LONGEST_FILM, MOST_SHOWN_SAMPLES, RENDERED_STEPS, PoseSource, Posing, check_count
+from envmap.config import (
+    BUILDINGS_MAPPER,
+    LONGEST_FILM,
+    MOST_SHOWN_SAMPLES,
+    RENDERED_STEPS,
+    PoseSource,
+    Posing,
+    check_count,
+)
 from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
 from envmap.errors import require
@@ -130,4 +138,5 @@ def _steps_for(out: Path, show: StepsLike, last: int) -> list[int]:
 def demo(out: Path, env: str | None = None, seed: int = 0, samples: int = 0, device: Device = "auto") -> Result:
     """`render`, with the shipped mapper that suits the env."""
     world = choose_world(env)
-    return render(shipped_mapper_for(world), out, env=world.env_id, seed=seed, samples=samples, device=device)
+    model = BUILDINGS_MAPPER if world.cell_metres else shipped_mapper_for(world)
+    return render(model, out, env=world.env_id, seed=seed, samples=samples, device=device)

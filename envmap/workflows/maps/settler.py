@@ -74,6 +74,6 @@ def _objective(mapper: MapNetwork, settler: Settler, episodes: Episodes, rank: i
             chances = mapper.chances(states, (truth.shape[1], truth.shape[2]))
         knows_seen_cells = mapper.sensor.exact and learner.encoder.placed
         seen = covered_cells(states).view_as(truth) if knows_seen_cells else torch.zeros_like(truth, dtype=torch.bool)
-        return {"settling": settling_loss(settler.net, chances, truth, seen, config.passes)}
+        return {"settling": settling_loss(settler.net, chances, truth, seen, config)}
 
     return objective

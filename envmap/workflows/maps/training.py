@@ -10,8 +10,9 @@ import torch
 
 from envmap import storage
 from envmap.agents.pairs import AgentPair
-from envmap.agents.registry import AgentLike, check_stored_agent
+from envmap.agents.registry import AgentLike, check_stored_agent, surveys
 from envmap.agents.scripted.frontier import FrontierAgent
+from envmap.agents.scripted.survey import Survey
 from envmap.arguments import JsonArgs, listed, parse_json_args
 from envmap.config import DEFAULT_SENSOR, TrainConfig
 from envmap.core.seeding import rng_for
@@ -27,6 +28,7 @@ from envmap.grid.model.network import MapNetwork
 from envmap.grid.model.settler import SettlerManifest
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.evidence import EvidenceRule
+from envmap.grid.sensors.range import Range
 from envmap.grid.sensors.registry import SensorLike, make_sensor, sensor_name, stored_sensor
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.tasks.rounds import trained_on
@@ -109,11 +111,13 @@ class MapTraining(TrainingJob):
         )
 
     def sequel(self, folder: Path) -> tuple[SettlerTraining, Path] | None:
+        earlier = self.earlier.settler if self.earlier else None
+        config = self.plan.config.settler
+        config = config.for_adapting() if config and earlier else config
         begun = stored_plan(folder / SETTLER, "settler", SettlerManifest)
-        config = begun.config if begun and self.plan.config.settler_steps is None else self.plan.config.settler
+        config = begun.config if begun and self.plan.config.settler_steps is None else config
         if config is None or not issubclass(self.learner, LiveLearner):
             return None
-        earlier = self.earlier.settler if self.earlier else None
         plan = SettlerManifest(config, self.earlier.source if self.earlier and earlier else None)
         open_mapper = partial(open_network, folder, learner=self.learner, sensor=self.sensor)
         return SettlerTraining(plan, self.learner, self.walks, open_mapper, earlier), folder / SETTLER
@@ -136,12 +140,13 @@ def plan_training(choices: Choices, allow_pickle: bool = False, worlds: list[Wor
     worlds = worlds or chosen_worlds(choices)
     sensor, sensor_settings = chosen_sensor(choices)
     defaults = TrainConfig.for_preset(choices.get("network.preset"), sensor.exact)
+    defaults = TrainConfig.for_scans() if isinstance(sensor, Range) else defaults
     defaults = defaults.for_adapting() if earlier else defaults
     config = choices.also({"learner": name_of(learner), **sensor_settings}).applied_to(defaults)
     if "network.form" not in choices:
         config = config.suited_to([world.size for world in worlds])
 
-    load_agents = agent_loader(choices, worlds, allow_pickle)
+    load_agents = agent_loader(choices, worlds, sensor, allow_pickle)
     agents = load_agents()
     plan = MapperManifest(
         world=worlds[0],
@@ -164,9 +169,10 @@ def plan_training(choices: Choices, allow_pickle: bool = False, worlds: list[Wor
     return MapTraining(plan, learner_class, sensor, TrainingWalks(plan, load_agents, stored), earlier)
 
 
-def agent_loader(choices: Choices, worlds: list[World], allow_pickle: bool) -> Callable[[], AgentPair]:
+def agent_loader(choices: Choices, worlds: list[World], sensor: Sensor, allow_pickle: bool) -> Callable[[], AgentPair]:
     """Loads the chosen support and query agents, for the first world."""
     default = FrontierAgent.name if len(worlds) > 1 else None  # shipped agents each serve one world
+    default = Survey().name if all(surveys(world, sensor) for world in worlds) else default
     for role in ("support", "query"):
         if role not in choices.typed:
             check_stored_agent(str(choices.get(role)), role)

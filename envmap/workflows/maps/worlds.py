@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from envmap.agents.base import Agent
-from envmap.agents.registry import AgentLike, agent_with_mapper, default_agent, load_agent
+from envmap.agents.registry import AgentLike, agent_with_mapper, default_agent, load_agent, surveys
+from envmap.agents.scripted.scanning import Striding
+from envmap.agents.scripted.survey import Survey
 from envmap.agents.scripted.unsure import Believing, Slipping
 from envmap.arguments import JsonArgs, listed, parse_json_args
 from envmap.config import DEFAULT_ENV, Posing, Split, SplitRule
@@ -85,7 +87,8 @@ class Scene:
         agent = agent_with_mapper(agent, self.world, self.mapper, until_errors)
         if self.posing.pose != "true":
             return Believing(agent, self.mapper, self.posing)
-        return Slipping(agent, self.posing.slip) if self.posing.slip else agent
+        agent = Slipping(agent, self.posing.slip) if self.posing.slip else agent
+        return Striding(agent) if surveys(self.world, self.mapper.sensor) and not isinstance(agent, Survey) else agent
 
 
 def posing_sentence(facts: Mapping[str, Any]) -> str:

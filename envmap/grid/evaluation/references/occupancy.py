@@ -1,5 +1,7 @@
 """The floors: the commonest map, and that map with the seen cells pasted over it."""
 
+import math
+
 import numpy as np
 
 from envmap.core.seeding import rng_for
@@ -12,6 +14,7 @@ from envmap.grid.world.layouts import Bank, draw_layouts
 from envmap.grid.world.worlds import World
 
 LAYOUTS_COUNTED = 2000
+MOST_CELLS_COUNTED = 2**25
 
 
 class Constant(Reference):
@@ -19,7 +22,8 @@ class Constant(Reference):
 
     def __init__(self, world: World, sensor: Sensor | None = None) -> None:
         super().__init__(world, sensor)
-        grids = Bank.of(draw_layouts(world, "train", LAYOUTS_COUNTED, rng_for("constant map"))).grids
+        count = min(LAYOUTS_COUNTED, MOST_CELLS_COUNTED // math.prod(world.size))
+        grids = Bank.of(draw_layouts(world, "train", count, rng_for("constant map"))).grids
         self.shares = shares = np.stack([(grids == kind).mean(axis=0) for kind in range(len(CODES))])
         self.map = Maps(shares.argmax(axis=0).astype(np.uint8), shares.max(axis=0))
 

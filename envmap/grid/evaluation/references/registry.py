@@ -5,8 +5,10 @@ from envmap.grid.evaluation.references.base import Reference
 from envmap.grid.evaluation.references.bayes import Bayes
 from envmap.grid.evaluation.references.crossing import is_crossing
 from envmap.grid.evaluation.references.likelihoods import LogOdds, NoisyBayes
+from envmap.grid.evaluation.references.nearest import Nearest
 from envmap.grid.evaluation.references.occupancy import Constant, Occupancy, WalledRoom
 from envmap.grid.sensors.base import Sensor
+from envmap.grid.sensors.range import Range
 from envmap.grid.sensors.registry import shows_the_view
 from envmap.grid.sensors.symbolic import Symbolic
 from envmap.grid.world.worlds import World
@@ -17,21 +19,28 @@ REFERENCES: dict[str, type[Reference]] = {
     "walled-room": WalledRoom,
     "log-odds": LogOdds,
     "bayes": Bayes,
+    "nearest": Nearest,
 }
 
 
 def references_for(world: World, sensor: Sensor, told_poses: bool = True) -> list[str]:
     """The names of those that a comparison adds for this world and sensor."""
     if not shows_the_view(sensor):
-        return ["constant"]
+        return ["nearest" if isinstance(sensor, Range) else "constant"]
     if not told_poses:
         return ["constant", "log-odds"]
-    left_out = {"walled-room": True, "log-odds": sensor.exact, "bayes": not is_crossing(world)}
+    left_out = {"nearest": True, "walled-room": True, "log-odds": sensor.exact, "bayes": not is_crossing(world)}
     return [name for name in REFERENCES if not left_out.get(name)]
 
 
 def make_reference(name: str, world: World, sensor: Sensor) -> Reference:
     """In place of pixels it reads the symbolic view, which says the same."""
+    require(
+        isinstance(sensor, Range) == (name == "nearest"),
+        "nearest is the one reference for the range sensor, and reads no other.",
+    )
+    if name == "nearest":
+        return Nearest(world, sensor)
     require(
         name == "constant" or shows_the_view(sensor),
         f"{name} reads MiniGrid's codes, which this sensor does not give. Compare with constant or a mapper.",

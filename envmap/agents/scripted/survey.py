@@ -1,0 +1,91 @@
+"""The walks that mappers of buildings are trained and scored on: a scanner that is put down here and there."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from envmap.agents.base import Agent
+from envmap.config import CELL_METRES
+from envmap.errors import EnvmapError
+from envmap.grid.data.walks import Policy, Walk, jumps
+from envmap.grid.sensors.range import Range
+from envmap.grid.world.cells import SAFE, kinds_of
+from envmap.grid.world.kernels import compiled
+from envmap.grid.world.layouts import Layout
+from envmap.grid.world.plans.scaling import largest_floor
+from envmap.grid.world.simulator import Batch
+from envmap.grid.world.worlds import World
+
+MOST_SCANS = 1000
+NEARBY = 3.0  # cells: the least reach of a survey that stays near its last scan
+
+
+class Survey(Agent):
+    """Scans from seen floor beside unseen cells, until `percent` of the largest connected floor is seen.
+
+    It reads the true grid to know when that is. Without `percent` it is for training: it stops at a random share, and
+    half of its walks stay near their last scan, as a robot would.
+    """
+
+    def __init__(self, percent: int | None = None) -> None:
+        self.name = f"survey-{percent}" if percent else "survey"
+        self.percent = percent
+
+    def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
+        raise EnvmapError(f"{self.name} jumps from scan to scan, so it takes no actions. Use frontier here.")
+
+    def walk(
+        self, world: World, layouts: Sequence[Layout], rng: np.random.Generator, limit: int | None = None
+    ) -> list[Walk]:
+        paths = Range(cell=world.cell_metres or CELL_METRES).paths
+        walks = []
+        for layout in map(Layout.trimmed, layouts):
+            kinds = kinds_of(layout.grid)
+            floor = np.pad(largest_floor(kinds)[1:-1, 1:-1], 1)
+            reach = NEARBY * np.exp(rng.uniform(0, 2)) if not self.percent and rng.random() < 0.5 else np.inf
+            draws = rng.random(MOST_SCANS if limit is None else min(limit + 1, MOST_SCANS))
+            wanted = self.percent / 100 if self.percent else rng.uniform(0.1, 0.9)
+            places = _survey(SAFE[kinds], floor, layout.start[:2], paths, wanted, reach, draws)
+            walks.append(
+                jumps(layout, np.pad(places, ((0, 0), (0, 1)), constant_values=layout.start[2]), world.view_size)
+            )
+        return walks
+
+
+@compiled
+def _survey(
+    clear: np.ndarray,
+    floor: np.ndarray,
+    start: tuple[int, int],
+    paths: np.ndarray,
+    wanted: float,
+    reach: float,
+    draws: np.ndarray,
+) -> np.ndarray:
+    """[scans, 2]. A floor cell is never on the grid's edge."""
+    seen = np.zeros(clear.shape, np.bool_)
+    left = wanted * floor.sum()
+    places = [start]
+    edge = [start][:0]
+    for draw in draws[1:]:
+        x, y = places[-1]
+        for ray in paths:
+            for step in ray:
+                i = x + step.ahead
+                j = y + step.right
+                if step.far == np.inf or not (0 <= i < clear.shape[0] and 0 <= j < clear.shape[1]):
+                    break
+                if floor[i, j] and not seen[i, j]:
+                    left -= 1
+                    edge.append((i, j))
+                seen[i, j] = True
+                if not clear[i, j]:
+                    break
+        edge = [
+            (i, j) for i, j in edge if not (seen[i - 1, j] and seen[i + 1, j] and seen[i, j - 1] and seen[i, j + 1])
+        ]
+        if left <= 0 or not edge:
+            break
+        weights = np.array([(1 + np.hypot(i - x, j - y) / reach) ** -6 for i, j in edge]).cumsum()
+        places.append(edge[np.searchsorted(weights, draw * weights[-1])])
+    return np.array(places)

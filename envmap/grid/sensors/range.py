@@ -1,0 +1,140 @@
+"""A laser scanner that sees all round."""
+
+import math
+from functools import cache
+
+import numpy as np
+
+from envmap.config import CELL_METRES, check_count
+from envmap.errors import require
+from envmap.grid.sensors.base import Sensor
+from envmap.grid.sensors.truth import Truth, kinds_around
+from envmap.grid.world.cells import AGENT, EMPTY, OPAQUE, UNSEEN, WALL
+from envmap.grid.world.kernels import compiled
+from envmap.grid.world.sight import HEADINGS, own_cell
+from envmap.grid.world.tiles import draw_flat
+
+MOST_RAYS = 10_000
+FARTHEST = 500  # cells
+# A cell on a ray: how far ahead and to the right it is, and how far the ray has come when it leaves it.
+CROSSING = np.dtype([("ahead", "i4"), ("right", "i4"), ("far", "f4")])
+
+
+class Range(Sensor):
+    """The metres to the nearest wall along each of `rays`, with Gaussian `noise` in metres, on cells of `cell` metres.
+
+    Ray k points (k + 1/2) / `rays` of a turn to the right of straight ahead. One that meets nothing reads as `range`.
+    """
+
+    def __init__(self, rays: int = 720, range: float = 20.0, noise: float = 0.0, cell: float = CELL_METRES) -> None:
+        check_count("The range sensor's rays", rays, least=4, most=MOST_RAYS)
+        require(
+            0 < cell <= range <= FARTHEST * cell, f"The range must be 1 to {FARTHEST} cells of {cell} m, not {range}."
+        )
+        require(0 <= noise <= range, f"The range sensor's noise is in metres, from 0 to its range, not {noise}.")
+        self.noise = noise
+        self.cell = cell
+        self.range = np.float32(range)
+        self.reach = range / cell
+        self.paths = ray_paths(rays, self.reach)
+
+    def sense(self, truth: Truth, rng: np.random.Generator) -> np.ndarray:
+        grids, which = kinds_around(truth)
+        cells = cast(grids, which, np.ascontiguousarray(truth.poses, np.int64), self.paths, OPAQUE, HEADINGS)
+        metres = cells * np.float32(self.cell)
+        if self.noise:
+            metres += self.noise * rng.standard_normal(metres.shape, np.float32)
+        return metres.clip(0, self.range)
+
+    def patches(self, readings: np.ndarray) -> np.ndarray:
+        """Kinds [n, side, side] around the agent: floor where rays passed, and wall where they ended.
+
+        The window is no larger than the longest ray needs.
+        """
+        cells = (readings.clip(0, self.range) / self.cell).astype(np.float32)
+        side = 2 * math.ceil(cells.max(initial=0)) + 4
+        patches = np.zeros((len(readings), side, side), np.uint8)
+        _paint(patches, cells, readings < self.range, self.paths)
+        patches[:, *own_cell(side)] = AGENT
+        return patches
+
+    def footprint(self, readings: np.ndarray) -> np.ndarray:
+        return self.patches(readings) != UNSEEN
+
+    def picture(self, reading: np.ndarray) -> np.ndarray:
+        patch = self.patches(reading[None])[0]
+        return draw_flat(np.pad(patch, math.ceil(self.reach) + 2 - len(patch) // 2), 1, None)
+
+
+@cache
+def ray_paths(rays: int, reach: float) -> np.ndarray:
+    """[rays, steps] of `CROSSING`, the agent's own cell first. Steps are to a side, so no ray slips by a corner.
+
+    `far` is infinite from the first cell that lies beyond `reach`.
+    """
+    angles = 2 * np.pi * (np.arange(rays) + 0.5) / rays
+    heading = np.stack([np.cos(angles), np.sin(angles)], axis=1)
+    borders = np.arange(math.ceil(reach) + 1) + 0.5
+    times = (borders / np.abs(heading[..., None]).clip(min=1e-9)).reshape(rays, -1)
+    order = times.argsort(axis=1, kind="stable")
+    sideways = order >= len(borders)
+    paths = np.zeros(times.shape, CROSSING)
+    paths["ahead"] = np.sign(heading[:, :1]) * ((~sideways).cumsum(axis=1) - ~sideways)
+    paths["right"] = np.sign(heading[:, 1:]) * (sideways.cumsum(axis=1) - sideways)
+    far = np.take_along_axis(times, order, axis=1)
+    paths["far"] = np.where(far < reach, far, np.inf)
+    return paths
+
+
+@compiled
+def cast(
+    grids: np.ndarray, which: np.ndarray, poses: np.ndarray, paths: np.ndarray, opaque: np.ndarray, headings: np.ndarray
+) -> np.ndarray:
+    """[n, rays], in cells: to the middle of each ray's way through the first opaque cell, or else infinite."""
+    _, width, height = grids.shape
+    distances = np.full((len(poses), len(paths)), np.inf, np.float32)
+    for n in range(len(poses)):
+        dx, dy = headings[poses[n, 2]]
+        for ray in range(len(paths)):
+            near = 0.0
+            for step in paths[ray]:
+                x = poses[n, 0] + step.ahead * dx - step.right * dy
+                y = poses[n, 1] + step.ahead * dy + step.right * dx
+                if step.far == np.inf or not (0 <= x < width and 0 <= y < height):
+                    break
+                if near and opaque[grids[which[n], x, y]]:
+                    distances[n, ray] = (near + step.far) / 2
+                    break
+                near = step.far
+    return distances
+
+
+@compiled
+def _paint(patches: np.ndarray, distances: np.ndarray, returned: np.ndarray, paths: np.ndarray) -> None:
+    middle = patches.shape[1] // 2
+    for n in range(len(patches)):
+        for ray in range(len(paths)):
+            for step in paths[ray]:
+                if step.far == np.inf:
+                    break
+                i = middle + step.right
+                j = middle - step.ahead
+                if step.far > distances[n, ray]:
+                    patches[n, i, j] = WALL if returned[n, ray] else patches[n, i, j]
+                    break
+                patches[n, i, j] = max(patches[n, i, j], EMPTY)
+
+
+@compiled
+def reveal(known: np.ndarray, walls: np.ndarray, place: tuple[int, int], paths: np.ndarray) -> None:
+    """Write into the kinds `known` [x, y] what a scan without noise shows from `place`, among the true `walls`."""
+    width, height = walls.shape
+    for ray in paths:
+        for step in ray:
+            x = place[0] + step.ahead
+            y = place[1] + step.right
+            if step.far == np.inf or not (0 <= x < width and 0 <= y < height):
+                break
+            known[x, y] = WALL if walls[x, y] else EMPTY
+            if walls[x, y]:
+                break

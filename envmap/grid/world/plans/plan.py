@@ -1,0 +1,107 @@
+"""A plan, and its files."""
+
+import math
+from dataclasses import dataclass, fields
+from numbers import Real
+from pathlib import Path
+
+import numpy as np
+
+from envmap import storage
+from envmap.arguments import checked
+from envmap.errors import require
+from envmap.grid.world.cells import CODES, kinds_of
+from envmap.grid.world.envs import Pose
+from envmap.grid.world.plans.pictures import PICTURE_SUFFIXES, read_picture, write_picture
+from envmap.grid.world.plans.ros import Origin, image_of, read_ros, read_yaml, write_ros
+from envmap.grid.world.plans.text import read_text_plan, write_text_plan
+
+ROS_SUFFIXES = (".yaml", ".yml")
+TEXT_SUFFIXES = (".txt", ".map")
+PLAN_SUFFIXES = (*ROS_SUFFIXES, *TEXT_SUFFIXES, *PICTURE_SUFFIXES)
+WRITTEN_SUFFIXES = (*ROS_SUFFIXES, *TEXT_SUFFIXES, ".png", ".pgm")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Plan:
+    """A floor plan or a maze, as `read_plan` gives it. It compares by value."""
+
+    grid: np.ndarray
+    """uint8 [x, y, 3] in MiniGrid's codes, with y running down the picture. An unknown cell is (0, 0, 0)."""
+    resolution: float | None = None
+    """Metres a cell, if the file says."""
+    origin: Origin = (0.0, 0.0, 0.0)
+    """As in ROS: x and y of the picture's lower left corner in metres, and its yaw in radians."""
+    start: Pose | None = None
+    """If the file marks one."""
+    confidence: np.ndarray | None = None
+    """After `complete`, float32 [x, y]: the probability that each cell is as `grid` says."""
+
+    def __post_init__(self) -> None:
+        grid = self.grid
+        is_a_grid = isinstance(grid, np.ndarray) and grid.ndim == 3 and grid.shape[2] == 3 and grid.dtype.kind in "iu"
+        require(is_a_grid and grid.size, "A plan's grid is an array [x, y, 3] of MiniGrid's codes.")
+        require(
+            self.resolution is None or (isinstance(self.resolution, Real) and 0 < self.resolution < math.inf),
+            f"A resolution is the metres a cell, such as 0.05, not {self.resolution!r}.",
+        )
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Plan):
+            return NotImplemented
+        return all(np.array_equal(getattr(self, each.name), getattr(other, each.name)) for each in fields(self))
+
+    def __repr__(self) -> str:
+        return f"Plan(size={self.grid.shape[:2]}, resolution={self.resolution})"
+
+    @checked
+    def save(self, path: storage.PathLike) -> None:
+        """As a ROS `.yaml` with its `.pgm`, a `.png`, a `.pgm`, a `.txt` maze or MovingAI's `.map`."""
+        path = Path(path)
+        check_savable(path, self.resolution)
+        kinds = kinds_of(self.grid)
+        if path.suffix.lower() in ROS_SUFFIXES:
+            x, y, yaw = map(float, self.origin)
+            write_ros(path, kinds, float(self.resolution or 0), (x, y, yaw))
+        elif path.suffix.lower() in TEXT_SUFFIXES:
+            write_text_plan(path, kinds, self.start)
+        else:
+            write_picture(path, kinds)
+
+
+def check_savable(path: Path, resolution: float | None) -> None:
+    """Fail unless a plan of this resolution can be saved there."""
+    suffix = path.suffix.lower()
+    require(suffix in WRITTEN_SUFFIXES, f"Cannot write a plan to {path}. End it in {', '.join(WRITTEN_SUFFIXES)}.")
+    require(
+        resolution or suffix not in ROS_SUFFIXES,
+        "A ROS map needs a resolution, and this plan has none. Give it one, or write a .png or a .txt.",
+    )
+    storage.check_writable(path)
+
+
+@checked
+def read_plan(path: storage.PathLike) -> Plan:
+    """A ROS `.yaml`, a picture, a `.txt` maze or MovingAI's `.map`, at the file's own resolution."""
+    path = Path(path)
+    suffix = path.suffix.lower()
+    require(path.is_file(), f"Cannot read {path}: there is no such file. Check the path.")
+    require(suffix in PLAN_SUFFIXES, f"{path} is no plan. Give a ROS .yaml, a picture, a .txt maze or a .map.")
+    if suffix in ROS_SUFFIXES:
+        kinds, described = read_ros(path)
+        return Plan(codes_of(kinds), described.resolution, described.origin)
+    if suffix in TEXT_SUFFIXES:
+        kinds, start = read_text_plan(path)
+        return Plan(codes_of(kinds), start=start)
+    kinds, place = read_picture(path)
+    return Plan(codes_of(kinds), start=(*place, 0) if place else None)
+
+
+def codes_of(kinds: np.ndarray) -> np.ndarray:
+    """As `CODES[kinds]`, laid out row by row whatever `kinds` are."""
+    return CODES[np.ascontiguousarray(kinds)]
+
+
+def files_of(path: Path) -> list[Path]:
+    """Those that the plan in `path` is read from."""
+    return [path, image_of(path, read_yaml(path))] if path.suffix.lower() in ROS_SUFFIXES else [path]

@@ -1,0 +1,101 @@
+"""Plans as a source of layouts."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, NamedTuple, get_args
+
+import numpy as np
+from pydantic import Field
+
+from envmap.arguments import converted
+from envmap.config import CELL_METRES, LONGEST_EPISODE, Split
+from envmap.core.seeding import rng_for
+from envmap.errors import did_you_mean, require
+from envmap.grid.world.cells import UNSEEN, WALL
+from envmap.grid.world.envs import Pose
+from envmap.grid.world.plans import offices
+from envmap.grid.world.plans.scaling import largest_floor
+from envmap.grid.world.splits import split_of
+
+OFFICES = "offices"
+LONGEST_BY_DEFAULT = 2000  # steps
+
+
+@dataclass(frozen=True)
+class PlanArguments:
+    """What `--env-args` sets."""
+
+    resolution: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = (
+        None  # metres a pixel, where a file lacks it
+    )
+    cell: Annotated[float, Field(ge=0.05, le=2)] = CELL_METRES
+    agent_view_size: int = 7
+    max_steps: Annotated[int, Field(ge=1, le=LONGEST_EPISODE)] | None = None
+
+    @staticmethod
+    def of(given: Mapping[str, Any]) -> "PlanArguments":
+        types = PlanArguments.__annotations__
+        for name in given:
+            require(
+                name in types,
+                f"A plan has no argument '{name}'.{did_you_mean(name, types)} It takes {', '.join(types)}.",
+            )
+        return PlanArguments(**{name: converted(name, value, types[name]) for name, value in given.items()})
+
+
+class Floor(NamedTuple):
+    """A plan as agents walk it."""
+
+    kinds: np.ndarray  # [x, y]
+    start: Pose | None = None  # None for anywhere in its largest connected part
+
+
+class PlanSource(ABC):
+    """Every layout lies at the top left of a grid of one `size`."""
+
+    size: tuple[int, int]
+    filled_splits: frozenset[Split] = frozenset(get_args(Split))
+    cell: float | None  # metres, if its plans are of buildings and not mazes
+
+    def __init__(self, arguments: PlanArguments) -> None:
+        self.arguments = arguments
+
+    @property
+    def max_steps(self) -> int:
+        return self.arguments.max_steps or min(4 * math.prod(self.size), LONGEST_BY_DEFAULT)
+
+    @abstractmethod
+    def floor_at(self, seed: int) -> Floor: ...
+
+    @abstractmethod
+    def split_at(self, seed: int) -> Split: ...
+
+    def layout_at(self, seed: int) -> tuple[np.ndarray, Pose]:
+        """Kinds of the whole grid, and the start."""
+        kinds, start = self.floor_at(seed)
+        padding = [(0, side - own) for side, own in zip(self.size, kinds.shape, strict=True)]
+        padded = np.pad(kinds, padding, constant_values=UNSEEN if self.cell else WALL)
+        return padded, start or random_start(kinds, rng_for(seed, "start"))
+
+
+def random_start(kinds: np.ndarray, rng: np.random.Generator) -> Pose:
+    x, y = rng.choice(np.argwhere(largest_floor(kinds))).tolist()
+    return x, y, int(rng.integers(4))
+
+
+class Offices(PlanSource):
+    """A new floor for each seed."""
+
+    def __init__(self, arguments: PlanArguments) -> None:
+        super().__init__(arguments)
+        side = math.ceil(offices.LARGEST_SIDE / arguments.cell)
+        self.size = (side, side)
+        self.cell = arguments.cell
+
+    def floor_at(self, seed: int) -> Floor:
+        return Floor(offices.office_floor(rng_for(seed, OFFICES), self.arguments.cell))
+
+    def split_at(self, seed: int) -> Split:
+        return split_of(seed)

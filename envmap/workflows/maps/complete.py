@@ -1,0 +1,113 @@
+"""`envmap complete`: predicting the unknown part of a robot's map."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from envmap import storage
+from envmap.arguments import checked
+from envmap.config import BUILDINGS_MAPPER, GENERAL_MAPPER, PIXEL_METRES
+from envmap.core.devices import Device
+from envmap.errors import require
+from envmap.grid.mapping.completion import check_completes
+from envmap.grid.mapping.loading import ModelLike, Supplied, mapper_for
+from envmap.grid.mapping.mapper import Mapper, network_of
+from envmap.grid.mapping.plans import Completion
+from envmap.grid.rendering.completed import completed_picture
+from envmap.grid.sensors.range import Range
+from envmap.grid.world.cells import UNSEEN, kinds_of
+from envmap.grid.world.plans.files import assumed_resolution
+from envmap.grid.world.plans.pictures import write_greys
+from envmap.grid.world.plans.plan import ROS_SUFFIXES, Plan, check_savable, codes_of, files_of, read_plan
+from envmap.progress import say
+from envmap.reports.layout import write_png
+from envmap.workflows.common.results import Result
+
+PLACES_TO_LOOK = 3
+
+
+def complete(plan: Plan, mapper: ModelLike | None = None, *, device: Device = "auto") -> Plan:
+    """The plan with its unknown cells predicted, and with `confidence`. Cells taken to be outside stay unknown.
+
+    By default `buildings` completes a plan that has a resolution, and `minigrid` one that has none.
+    """
+    require(isinstance(plan, Plan), "Expected a plan. Get one from envmap.read_plan(path).")
+    return _completed(plan, _mapper_for(plan, mapper, device))[0]
+
+
+@checked
+def complete_file(
+    plan: Path, out: Path, mapper: str | None, picture: Path | None, resolution: float | None, device: Device
+) -> Result:
+    """What the command does."""
+    given = read_plan(plan)
+    if not given.resolution and resolution is None and assumed_resolution(given, plan):
+        say(f"{plan} states no resolution, so a pixel is taken for {PIXEL_METRES} m. To change that, add --resolution.")
+        resolution = PIXEL_METRES
+    given = given if resolution is None else replace(given, resolution=resolution)
+    confidence = out.with_name(f"{out.stem}-confidence.png")
+    picture = picture or out.with_name(f"{out.stem}-picture.png")
+    check_savable(out, given.resolution)
+    require(picture.suffix.lower() == ".png", f"Cannot draw {picture}. End it in .png.")
+    its_image = [out.with_suffix(".pgm")] if out.suffix.lower() in ROS_SUFFIXES else []
+    _check_outputs([out, *its_image, confidence, picture], files_of(plan))
+
+    model = _mapper_for(given, mapper, device)
+    filled, completion = _completed(given, model)
+    assert filled.confidence is not None
+    sensor = model.sensor
+    no_places = np.zeros((0, 2), int), np.zeros(0)
+    places, gains = completion.places_to_look(sensor.cell, PLACES_TO_LOOK) if isinstance(sensor, Range) else no_places
+    kinds = kinds_of(filled.grid)
+    known = kinds_of(given.grid) != UNSEEN
+    filled.save(out)
+    write_greys(confidence, (255 * filled.confidence).round().astype(np.uint8))
+    write_png(picture, completed_picture(kinds, known, filled.confidence, places, plan.name))
+    return {
+        "out": str(out),
+        "confidence": str(confidence),
+        "picture": str(picture),
+        "mapper": network_of(model).source,
+        "resolution": given.resolution,
+        "known_cells": int(known.sum()),
+        "predicted_cells": int((~known & (kinds != UNSEEN)).sum()),
+        "look_next": [
+            _in_the_map_frame(given, place) | {"new_floor_m2": round(gain, 1)}
+            for place, gain in zip(places, gains.tolist(), strict=True)
+        ],
+    }
+
+
+def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
+    for path in outputs:
+        storage.check_writable(path)
+        is_an_input = path.exists() and any(map(path.samefile, inputs))
+        require(
+            not is_an_input, f"Writing {path} would overwrite the map that is being completed. Choose another name."
+        )
+    require(len({path.resolve() for path in outputs}) == len(outputs), "--picture names another output. Change it.")
+
+
+def _mapper_for(plan: Plan, mapper: ModelLike | None, device: Device) -> Mapper:
+    model = mapper_for(mapper or (BUILDINGS_MAPPER if plan.resolution else GENERAL_MAPPER), device, Supplied())
+    check_completes(network_of(model))
+    return model
+
+
+def _completed(plan: Plan, mapper: Mapper) -> tuple[Plan, Completion]:
+    per_cell = None
+    if isinstance(sensor := mapper.sensor, Range):
+        per_cell = sensor.cell / (plan.resolution or sensor.cell)
+    kinds = kinds_of(plan.grid)
+    completion = Completion.of(network_of(mapper), kinds, per_cell)
+    filled, confidence = completion.over(kinds)
+    return replace(plan, grid=codes_of(filled), confidence=confidence), completion
+
+
+def _in_the_map_frame(plan: Plan, pixel: np.ndarray) -> dict[str, float]:
+    """Metres, as ROS counts them."""
+    x, y, yaw = plan.origin
+    offset = complex(pixel[0] + 0.5, plan.grid.shape[1] - pixel[1] - 0.5) * (plan.resolution or 1)
+    place = complex(x, y) + offset * np.exp(1j * yaw)
+    return {"x": round(float(place.real), 2), "y": round(float(place.imag), 2)}
