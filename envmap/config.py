@@ -157,6 +157,7 @@ class ScanPlannerConfig:
     """Of the explorers in buildings. Lengths are in metres."""
 
     patience: float = 3.0  # added to the way to a frontier, by which its gain is divided
+    frontiers: tuple[float, ...] = (1.0, 0.0)  # a frontier must be longer than the first of these that any is
     arrival: float = 0.4  # a goal this near is reached
     clearance: float = 0.0  # that a path must keep from walls
     berth: float = 0.6  # within which a cell costs more, the nearer it is to a wall

@@ -39,7 +39,7 @@ SCORED_STEPS = range(0, 951, 50)
 SHOWN_STEPS = (250, 500, 950)
 PADDING = 500  # cells, which MapEx's starts include
 THEIRS = ScanPlannerConfig(
-    arrival=1.0, clearance=0.1, berth=1.0, unseen_cost=0, keeps_goal=True, as_the_crow_flies=True
+    frontiers=(1.0,), arrival=1.0, clearance=0.1, berth=1.0, unseen_cost=0, keeps_goal=True, as_the_crow_flies=True
 )
 OURS = replace(ScanPlannerConfig(), clearance=THEIRS.clearance, berth=THEIRS.berth)
 ROWS = {"nearest": (THEIRS, False), "frontier": (OURS, False), "information-gain": (OURS, True)}
@@ -73,7 +73,7 @@ def mapex_runs(path: Path) -> Iterator[Run]:
 def folder_runs(folder: Path) -> Iterator[Run]:
     for file in sorted(folder.glob("*.yaml")):
         kinds = kinds_of(envmap.read_plan(file).grid)
-        yield Run(kinds != EMPTY, kinds == EMPTY, random_start(kinds, rng_for(file.name))[:2])
+        yield Run(kinds == WALL, kinds == EMPTY, random_start(kinds, rng_for(file.name))[:2])
 
 
 def explored(run: Run, network: MapNetwork, config: ScanPlannerConfig, predicts: bool) -> tuple[list[float], float]:

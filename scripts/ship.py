@@ -208,7 +208,7 @@ def ship_pictures() -> None:
     render("crossing-camera", ROOT / "assets/camera.gif")
     render("crossing-noisy", ROOT / "assets/tracking.gif", pose="tracked", slip=0.2)
     render("crossing", ROOT / "assets/gallery.png")
-    render(BUILDINGS_MAPPER, ROOT / "assets/building.gif", agent="information-gain", steps=120, show="0-last:3", seed=1)
+    render(BUILDINGS_MAPPER, ROOT / "assets/building.gif", agent="information-gain", steps=120, show="0-last:3", seed=6)
     result = explore("four-rooms", out=WORK / "explore", until_errors=0.5)
     shutil.copyfile(result["gif"], ROOT / "assets/explore.gif")
 

@@ -1,7 +1,7 @@
 """Exploring a building cell by cell: choosing a frontier, and finding the way there."""
 
 import heapq
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -55,18 +55,24 @@ class Navigator:
         known = known[box]
         start = here - corner
         floor = self.predict()[box] if self.predict else None
-        goals = frontier_goals(known, self.cell)
-        is_new = [self.config.keeps_goal or tuple(goal) not in self.reached for goal in (goals + corner).tolist()]
-        goals = goals[np.array(is_new, bool) & (np.hypot(*(goals - start).T) * self.cell > self.config.arrival)]
-        kept = np.array(self.path[:1] if self.config.keeps_goal else [], np.int64).reshape(-1, 2) - corner
         costs = self._costs(known, floor)
-        for candidates in (kept, goals):
+        for candidates in self._candidates(known, corner, start):
             steps, arrivals = _shortest_paths(costs, (start[0], start[1]), candidates, HEADINGS)
             candidates = candidates[steps[*candidates.T] > 0]
             if len(candidates):
                 best = self._worth(known, floor, candidates, start, steps).argmax()
                 return [(x, y) for x, y in (_path_to(candidates[best], steps, arrivals) + corner).tolist()]
         return []
+
+    def _candidates(self, known: np.ndarray, corner: np.ndarray, start: np.ndarray) -> Iterator[np.ndarray]:
+        """Goals [n, 2] in the box at `corner`, in groups. Each is tried only if none before it can be reached."""
+        config = self.config
+        if config.keeps_goal and self.path:
+            yield np.array(self.path[:1]) - corner
+        for shortest in config.frontiers:
+            goals = frontier_goals(known, self.cell, shortest)
+            is_new = [config.keeps_goal or tuple(goal) not in self.reached for goal in (goals + corner).tolist()]
+            yield goals[np.array(is_new, bool) & (np.hypot(*(goals - start).T) * self.cell > config.arrival)]
 
     def _costs(self, known: np.ndarray, floor: np.ndarray | None) -> np.ndarray:
         """[x, y]: of entering each cell, or 0 where that cannot be done."""

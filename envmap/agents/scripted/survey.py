@@ -1,11 +1,12 @@
 """The walks that mappers of buildings are trained and scored on: a scanner that is put down here and there."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from envmap.agents.base import Agent
-from envmap.config import CELL_METRES
+from envmap.config import CELL_METRES, NEAR_METRES
 from envmap.errors import EnvmapError
 from envmap.grid.data.walks import Policy, Walk, jumps
 from envmap.grid.sensors.range import Range
@@ -37,19 +38,27 @@ class Survey(Agent):
     def walk(
         self, world: World, layouts: Sequence[Layout], rng: np.random.Generator, limit: int | None = None
     ) -> list[Walk]:
-        paths = Range(cell=world.cell_metres or CELL_METRES).paths
+        cell = world.cell_metres or CELL_METRES
+        paths = Range(cell=cell).paths
         walks = []
-        for layout in map(Layout.trimmed, layouts):
+        for whole in layouts:
+            layout = _with_margin(whole.trimmed(), round(NEAR_METRES / cell))
             kinds = kinds_of(layout.grid)
-            floor = np.pad(largest_floor(kinds)[1:-1, 1:-1], 1)
             reach = NEARBY * np.exp(rng.uniform(0, 2)) if not self.percent and rng.random() < 0.5 else np.inf
             draws = rng.random(MOST_SCANS if limit is None else min(limit + 1, MOST_SCANS))
             wanted = self.percent / 100 if self.percent else rng.uniform(0.1, 0.9)
-            places = _survey(SAFE[kinds], floor, layout.start[:2], paths, wanted, reach, draws)
+            places = _survey(SAFE[kinds], largest_floor(kinds), layout.start[:2], paths, wanted, reach, draws)
             walks.append(
                 jumps(layout, np.pad(places, ((0, 0), (0, 1)), constant_values=layout.start[2]), world.view_size)
             )
         return walks
+
+
+def _with_margin(layout: Layout, cells: int) -> Layout:
+    """Of outside all round, or the grid's edge would give away which walls are outer ones."""
+    x, y, direction = layout.start
+    grid = np.pad(layout.grid, ((cells, cells), (cells, cells), (0, 0)))
+    return replace(layout, grid=grid, start=(x + cells, y + cells, direction))
 
 
 @compiled

@@ -19,15 +19,15 @@ def frontier_cells(known: np.ndarray) -> np.ndarray:
     return (known == EMPTY) & binary_dilation(known == UNSEEN, AROUND)
 
 
-def frontier_goals(known: np.ndarray, cell: float) -> np.ndarray:
-    """[goals, 2]: of each long enough stretch of frontier, the cell nearest its centre. `cell` is in metres."""
+def frontier_goals(known: np.ndarray, cell: float, shortest: float = SHORTEST_FRONTIER) -> np.ndarray:
+    """[goals, 2]: of each stretch of frontier over `shortest`, the cell nearest its centre. Lengths are metres."""
     stretches, _ = label(frontier_cells(known), AROUND)
     places = np.argwhere(stretches)
     which = stretches[*places.T] - 1
     lengths = np.bincount(which)
     centres = np.column_stack([np.bincount(which, along) / lengths for along in places.T])
     order = np.lexsort((np.square(places - centres[which]).sum(axis=1), which))
-    return places[order[lengths.cumsum() - lengths]][lengths > round(SHORTEST_FRONTIER / cell)]
+    return places[order[lengths.cumsum() - lengths]][lengths > round(shortest / cell)]
 
 
 def expected_floor(floor: np.ndarray, known: np.ndarray, places: np.ndarray, cell: float) -> np.ndarray:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import label
+from scipy.ndimage import binary_dilation, label
 
 from envmap.config import LARGEST_GRID
 from envmap.errors import require
@@ -14,7 +14,7 @@ from envmap.grid.world.cells import EMPTY, IS_WALL, SAFE, UNSEEN
 from envmap.grid.world.plans.scaling import cells_of_pixels, known_box, rescaled
 
 MARGIN = 96  # cells around the known ones, beyond which all stays unknown
-SPECK = 0.25  # of a cell's area: a wall that small, on its own, is noise
+SPECK = 0.25  # of a cell's area: a wall that small, amid floor, is noise
 PLACES_APART = 3.0  # metres
 
 
@@ -72,8 +72,8 @@ class Completion:
 
 
 def _without_specks(kinds: np.ndarray, largest: float) -> np.ndarray:
-    """A wall wins its cell, so one stray pixel would become a pillar."""
+    """A wall wins its cell, so a stray pixel would become a pillar. One beside the unknown is a far ray's end."""
     walls, _ = label(IS_WALL[kinds], AROUND)
     is_a_speck = np.bincount(walls.ravel()) <= largest
-    is_a_speck[0] = False
-    return np.where(is_a_speck[walls], np.uint8(UNSEEN), kinds)
+    is_a_speck[0] = is_a_speck[walls[binary_dilation(kinds == UNSEEN, AROUND)]] = False
+    return np.where(is_a_speck[walls], np.uint8(EMPTY), kinds)
