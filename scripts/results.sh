@@ -52,7 +52,7 @@ many_looks() {
 }
 
 pipeline() {
-    python scripts/measure.py envmap pipeline --seed 1 --out $out/pipeline --resume
+    python scripts/measure.py envmap pipeline --set settler_steps=0 --seed 1 --out $out/pipeline --resume
 }
 
 # Seed 0 is shipped, and the pipeline trains seed 1.
@@ -84,7 +84,6 @@ worlds() {
 
 new_worlds() {
     python scripts/new_worlds.py
-    python scripts/new_worlds.py valid
     python scripts/every_env.py
 }
 
@@ -108,17 +107,16 @@ routes() {
 
 # Takes a mapper and further options. Ten tasks are 100 walks.
 tracked() {
-    for pose in dead-reckoning tracked; do
-        envmap eval "$@" --pose $pose --slip 0.2 --support least-visited --episodes 10
-    done
+    envmap eval "$@" --slip 0.2 --support least-visited --episodes 10
 }
 
 tracking() {
-    tracked crossing --against log-odds
-    tracked four-rooms --against log-odds --env-args '{"max_steps": 200}'
-    tracked crossing-noisy --against log-odds
-    tracked crossing-pixels
-    tracked crossing-camera
+    for pose in dead-reckoning tracked; do
+        tracked crossing --pose $pose --against log-odds
+        tracked four-rooms --pose $pose --against log-odds --env-args '{"max_steps": 200}'
+        tracked crossing-noisy --pose $pose --against log-odds
+    done
+    for sensor in pixels camera; do tracked crossing-$sensor --pose tracked; done
     python scripts/tracking.py
 }
 
@@ -129,6 +127,9 @@ buildings() {
     for percent in 25 50 75; do
         envmap eval buildings --env $kth --support survey-$percent --episodes 100 --against nearest,$out/kth-mapper
     done
+    envmap train --from buildings --env $kth --steps 1500 --learning-rate 7e-4 --set validations=0 \
+        --out $out/kth-adapted --resume
+    envmap eval $out/kth-adapted --env $kth --episodes 100
     python scripts/mapex.py "$PLANS/mapex/kth_test_maps.npz"
 }
 

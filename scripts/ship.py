@@ -202,8 +202,8 @@ def ship_explorer() -> None:
 
 
 def ship_pictures() -> None:
-    demo(ROOT / "assets/map.gif")
-    render("crossing", ROOT / "assets/samples.svg", samples=2, show="0,4,10,last")
+    demo(ROOT / "assets/map.gif", seed=3)
+    render("crossing", ROOT / "assets/samples.svg", samples=2, show="0,4,10,last", seed=3)
     demo(ROOT / "assets/door.gif", DOOR_KEY)
     render("crossing-camera", ROOT / "assets/camera.gif")
     render("crossing-noisy", ROOT / "assets/tracking.gif", pose="tracked", slip=0.2)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from envmap import storage
 from envmap.reports.intervals import half_width
@@ -61,6 +62,10 @@ def write_plots(path: Path, plots: Sequence[Plot], learners: Sequence[str], refe
             )
         axes.set(xlabel=plot.x_label, ylabel=plot.y_label)
         axes.set(xscale="log" if plot.log_x else "linear", yscale="log" if plot.log_y else "linear")
+        if plot.log_x:  # over a short range, matplotlib's own labels run into each other
+            axes.xaxis.set(
+                major_locator=LogLocator(subs=(1, 3)), major_formatter="{x:g}", minor_formatter=NullFormatter()
+            )
         axes.set_ylim(*plot.y_limits)
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)

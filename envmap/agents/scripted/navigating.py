@@ -71,7 +71,7 @@ class Navigator:
             yield np.array(self.path[:1]) - corner
         for shortest in config.frontiers:
             goals = frontier_goals(known, self.cell, shortest)
-            is_new = [config.keeps_goal or tuple(goal) not in self.reached for goal in (goals + corner).tolist()]
+            is_new = [tuple(goal) not in self.reached for goal in (goals + corner).tolist()]
             yield goals[np.array(is_new, bool) & (np.hypot(*(goals - start).T) * self.cell > config.arrival)]
 
     def _costs(self, known: np.ndarray, floor: np.ndarray | None) -> np.ndarray:

@@ -23,8 +23,8 @@ SMALL_PANEL = 187
 
 
 def heading_of(world: World, model: str, agent: str) -> str:
-    """Folders go by their last part."""
-    return f"{world.env_id}   |   mapper: {Path(model).name}   |   agent: {Path(agent).name}"
+    """Paths go by their last part."""
+    return f"{Path(world.env_id).name}   |   mapper: {Path(model).name}   |   agent: {Path(agent).name}"
 
 
 def mapping_panels(moment: Moment, samples: int) -> list[Panel]:

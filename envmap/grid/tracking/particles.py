@@ -21,6 +21,8 @@ from envmap.grid.tracking.motion import outcomes_of, slipping
 GETTING_LOST = 1e-4  # at each step
 MOST_LOST = 0.99  # so that a few readings which fit will restore trust
 SCOUTING_FROM = 0.05  # of the weight on `lost`
+STEPS_PER_PATROL = 4  # a wrong pose may fit inexact readings well enough, so a known map is scouted anyway
+CARRIED_OFF = 2e-3  # between patrols
 NEGLIGIBLE = 1e-7
 NATS_PER_CONFLICT = 3.0
 MOST_CONFLICTS_WRITTEN = 2  # a map can mend so much, but a reading that fits no better would spoil it
@@ -38,6 +40,7 @@ class Swarm:
     scouted: Grids | None  # the one map that scouts walk and never write
     lost: float
     step: int
+    in_a_known_map: bool
 
     @cached_property
     def _by_pose(self) -> Hypotheses:
@@ -70,12 +73,13 @@ class ParticleFilter:
 
     def start(self, grids: Grids, reading: np.ndarray, pose: np.ndarray | None) -> Swarm:
         """On the one map of `grids`: at `pose`, or else anywhere."""
+        known = bool(grids.charts.read.any())
         if pose is None:
             scouts = _everywhere(grids.charts, 1 - GETTING_LOST, only_read=False)
-            return self._weighed(Swarm(grids, Hypotheses.none(), scouts, grids, GETTING_LOST, 0), reading)
+            return self._weighed(Swarm(grids, Hypotheses.none(), scouts, grids, GETTING_LOST, 0, known), reading)
         particle = Hypotheses(np.zeros(1, np.int64), pose[None], np.ones(1))
         written = grids.after(particle.maps, reading, particle.poses, np.ones(1, bool))
-        return Swarm(written, particle, Hypotheses.none(), None, 0.0, 0)
+        return Swarm(written, particle, Hypotheses.none(), None, 0.0, 0, known)
 
     def step(self, swarm: Swarm, action: int, reading: np.ndarray) -> Swarm:
         """After an action and the reading that followed it."""
@@ -85,7 +89,7 @@ class ParticleFilter:
         scouts = swarm.scouts
         if swarm.scouted is not None:
             scouts = moved(scouts, self.outcomes[action], swarm.scouted.charts)
-        ahead = Swarm(swarm.grids, particles, scouts, swarm.scouted, swarm.lost + GETTING_LOST, swarm.step + 1)
+        ahead = replace(swarm, particles=particles, scouts=scouts, lost=swarm.lost + GETTING_LOST, step=swarm.step + 1)
         return self._weighed(ahead, reading, swarm.best)
 
     def _weighed(self, swarm: Swarm, reading: np.ndarray, best: int | None = None) -> Swarm:
@@ -93,6 +97,8 @@ class ParticleFilter:
         particles, fit = self._fitted(swarm.particles, swarm.grids, reading)
         if best is not None and self._is_surprised(swarm.lost, particles, fit):
             swarm = _with_scouts(swarm, best)
+        elif best is not None and swarm.in_a_known_map and not self.exact and swarm.step % STEPS_PER_PATROL == 0:
+            swarm = _with_scouts(replace(swarm, lost=swarm.lost + CARRIED_OFF), best)
         grids = swarm.grids
         written = self._may_write(fit)
         scouts = swarm.scouts
@@ -115,6 +121,7 @@ class ParticleFilter:
             swarm.scouted if len(scouts.maps) else None,
             lost,
             swarm.step,
+            swarm.in_a_known_map,
         )
 
     def _fitted(self, hypotheses: Hypotheses, grids: Grids, reading: np.ndarray) -> tuple[Hypotheses, Fit]:

@@ -101,7 +101,7 @@ def explore(
 
         _write_plot(files["plot"], scores)
         filmed = {title: runs[name].first_walk for name, title in _filmed(rows, baseline).items()}
-        heading = f"{scene.world.env_id}   |   mapper: {Path(str(model)).name}"
+        heading = f"{Path(scene.world.env_id).name}   |   mapper: {Path(str(model)).name}"
         write_film(
             files["gif"],
             pictures.race_frames(filmed, scene.mapper, posing, heading),
