@@ -130,6 +130,9 @@ buildings() {
     envmap train --from buildings --env $kth --steps 1500 --learning-rate 7e-4 --set validations=0 \
         --out $out/kth-adapted --resume
     envmap eval $out/kth-adapted --env $kth --episodes 100
+    for map in nav2/depot turtlebot3/map; do
+        envmap eval buildings --env "$PLANS/ros/$map.yaml" --episodes 30 --against nearest
+    done
     python scripts/mapex.py "$PLANS/mapex/kth_test_maps.npz"
 }
 

@@ -132,6 +132,7 @@ def test_a_typed_maze_is_completed_and_mapped(cli, tmp_path):
     cli.json("complete", "maze.txt", "--out", "filled.txt")
     assert (tmp_path / "filled.txt").read_text() == "#######\n#>....#\n#.###.#\n#....G#\n#######\n"
     result = cli.json("demo", "--env", "maze.txt")
+    assert "note" not in cli.json("eval", "minigrid", "--env", "maze.txt", "--episodes", 1)  # it never trained there
     assert result["model"] == "minigrid" and result["cell_accuracy"]["mean"] > 0.95
 
 

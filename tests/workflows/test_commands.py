@@ -73,6 +73,10 @@ def test_list_names_what_ships(cli):
         "random",
         "frontier",
         "information-gain",
+        "posterior-route",
+        "optimistic-route",
+        "least-visited",
+        *(f"survey{share}" for share in ("", "-25", "-50", "-75")),
     }
     assert "recognition only" in cli.run("list")[1]
 

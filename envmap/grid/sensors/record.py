@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from envmap.config import LARGEST_VIEW
 from envmap.grid.sensors.patches import footprints, patches_of
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.world.cells import AGENT, EMPTY, STOOD_ON, UNSEEN
@@ -105,6 +106,7 @@ def _write(
     stood_on: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
     cells = grids.reshape(len(grids), -1)
+    side = patches.shape[1] if patches.shape[1] % 2 else LARGEST_VIEW  # a window all round is never redrawn
     any_changed = False
     new_pose = np.zeros(len(items), np.bool_)
     fresh = np.zeros(covered.shape, np.bool_)
@@ -113,9 +115,7 @@ def _write(
         x, y, direction = poses[n]
         if not sights[item, x, y, direction]:
             new_pose[n] = True
-            sights[item, x, y, direction] = (
-                min(patches.shape[1], NOTHING_HIDDEN - 1) + NOTHING_HIDDEN * (patches[n] != UNSEEN).all()
-            )
+            sights[item, x, y, direction] = side + NOTHING_HIDDEN * (patches[n] != UNSEEN).all()
         for k, kind in enumerate(patches[n].ravel()):
             cell = covered[n, k]
             if cell < cells.shape[1]:

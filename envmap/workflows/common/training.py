@@ -100,13 +100,13 @@ def train_run(job: TrainingJob, run: RunOptions, ranks: Ranks = ALONE) -> Summar
     return ranks.from_writer(lambda: storage.read_record(run.out / SUMMARY, "summary", Summary))
 
 
-def train_sequel(job: TrainingJob, run: RunOptions, ranks: Ranks = ALONE) -> Result:
+def train_sequel(job: TrainingJob, run: RunOptions) -> Result:
     """Train the finished job's sequel, if it has one. Returns its steps, seconds and scores, under its type."""
     if not (found := job.sequel(run.out)):
         return {}
     sequel, folder = found
     try:
-        summary = train_run(sequel, RunOptions(folder, run.device, resume=True), ranks)
+        summary = train_run(sequel, RunOptions(folder, run.device, resume=True))
     except Interrupted as stop:
         raise Interrupted(str(stop).replace(str(folder), str(run.out))) from stop
     return {sequel.run_type: {"steps": summary.steps, "seconds": summary.seconds, **summary.metrics}}
@@ -116,7 +116,7 @@ def train_and_report(job: TrainingJob, run: RunOptions, facts: Result) -> Result
     """What `train` gives on either track, with the track's own `facts`. Under `torchrun` all ranks share the run."""
     with joined(run.device) as ranks:
         summary = train_run(job, run, ranks)
-        sequel = train_sequel(job, run, ranks)
+    sequel = train_sequel(job, run) if ranks.writes else {}  # the others may not have the run's folder
     return {
         "out": str(run.out),
         **facts,

@@ -11,6 +11,7 @@ from envmap.agents.pairs import AgentPair
 from envmap.config import EvalConfig, Split, SplitRule
 from envmap.errors import require
 from envmap.grid.evaluation.methods import walks_of
+from envmap.grid.model.network import MapNetwork
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.tasks.task_files import read_task_file
 from envmap.grid.world.worlds import World
@@ -31,10 +32,12 @@ class EvalSet:
         self.layout_ids: Counter[str] = Counter()
 
     @staticmethod
-    def drawn(agents: AgentPair, config: EvalConfig, split: Split, rule: SplitRule) -> "EvalSet":
-        """Fresh tasks from a split."""
+    def drawn(
+        agents: AgentPair, config: EvalConfig, split: Split, rule: SplitRule, network: MapNetwork | None = None
+    ) -> "EvalSet":
+        """Fresh tasks from a split, for scoring `network` if that is known."""
         source = {"split": split, "seed": config.seed, "support": agents.support.name, "query": agents.query.name}
-        source |= say_split_note(agents.world, split)
+        source |= say_split_note(agents.world, split, network)
         return EvalSet(agents.world, agents.eval_tasks(config, split, rule), config.tasks, source)
 
     @staticmethod

@@ -89,7 +89,9 @@ def evaluate(
 
     with cpu_threads(1):
         eval_set = (
-            EvalSet.drawn(agents, config, split, rule) if tasks is None else EvalSet.read(tasks, world, episodes, slip)
+            EvalSet.drawn(agents, config, split, rule, network)
+            if tasks is None
+            else EvalSet.read(tasks, world, episodes, slip)
         )
         by_batch = []
         for batch in eval_set.batches(f"scoring {model}"):

@@ -18,6 +18,7 @@ from envmap.errors import require
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.exploring import ExplorerScores, error_curves
 from envmap.grid.mapping.loading import ModelLike, Supplied, mapper_for
+from envmap.grid.mapping.mapper import network_of
 from envmap.grid.rendering import pictures
 from envmap.grid.sensors.registry import SensorLike
 from envmap.grid.world.choosing import EnvLike
@@ -85,7 +86,7 @@ def explore(
     explorers = by_name((scene.agent(agent, until_errors, allow_pickle) for agent in given), lambda agent: agent.name)
     baseline = BASELINE if BASELINE in explorers else next(iter(explorers))
     result: Result = {"model": str(model), "env": scene.world.env_id, "split": split, "seed": seed, **posing.facts}
-    result |= say_split_note(scene.world, split)
+    result |= say_split_note(scene.world, split, network_of(scene.mapper))
 
     with locked(Path(out)), cpu_threads(1):
         layouts = list(islice(scene.layouts(split, rng_for(seed, split, "explore")), episodes))

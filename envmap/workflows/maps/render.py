@@ -18,6 +18,7 @@ from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
 from envmap.errors import require
 from envmap.grid.mapping.loading import ModelLike, Supplied, mapper_for, shipped_mapper_for
+from envmap.grid.mapping.mapper import network_of
 from envmap.grid.rendering import pictures
 from envmap.grid.rendering.moments import moments_along
 from envmap.grid.rendering.panels import wrong_cells
@@ -73,7 +74,7 @@ def render(
     posing = Posing(pose, slip, particles)
     scene = Scene.of(mapper_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args, posing)
     walker = scene.agent(agent, until_errors, allow_pickle)
-    say_split_note(scene.world, "test")
+    say_split_note(scene.world, "test", network_of(scene.mapper))
     rng = rng_for(seed, "render")
     source = scene.layouts("test", rng)
     is_gallery = out.suffix.lower() == GALLERY_SUFFIX

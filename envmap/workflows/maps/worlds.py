@@ -15,6 +15,7 @@ from envmap.arguments import JsonArgs, listed, parse_json_args
 from envmap.config import DEFAULT_ENV, Posing, Split, SplitRule
 from envmap.errors import require
 from envmap.grid.mapping.mapper import Mapper, network_of
+from envmap.grid.model.network import MapNetwork
 from envmap.grid.world.choosing import EnvLike, choose_world
 from envmap.grid.world.layouts import Layout, endless_layouts, split_note
 from envmap.grid.world.worlds import World
@@ -48,9 +49,10 @@ def chosen_world(choices: Choices) -> World:
     return world
 
 
-def say_split_note(world: World, split: Split) -> dict[str, str]:
+def say_split_note(world: World, split: Split, network: MapNetwork | None = None) -> dict[str, str]:
     """Warn if scores on this split would not be scores on new layouts. Returns that as a result's `note`, if so."""
-    note = split_note(world, split)
+    never_met = network and world.plans and world not in network.manifest.worlds
+    note = None if never_met else split_note(world, split)
     if note:
         say(note)
     return {"note": note} if note else {}
