@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from envmap.grid.world.plans.env import PlanEnv
     from envmap.grid.world.plans.plan import Plan, read_plan
     from envmap.learners.base import Learner, LiveLearner
+    from envmap.learners.pooling import PoolingLearner
     from envmap.workflows.maps.agents import evaluate_agent, train_agent
     from envmap.workflows.maps.collect import collect, read_episodes
     from envmap.workflows.maps.compare import compare
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from envmap.workflows.maps.evaluate import evaluate
     from envmap.workflows.maps.explore import explore
     from envmap.workflows.maps.pipeline import pipeline
+    from envmap.workflows.maps.probe import probe
     from envmap.workflows.maps.render import render
     from envmap.workflows.maps.train import train
     from envmap.workflows.maps.watch import watch
@@ -53,6 +55,7 @@ __all__ = [
     "Parts",
     "Plan",
     "PlanEnv",
+    "PoolingLearner",
     "Sensor",
     "Support",
     "Task",
@@ -69,6 +72,7 @@ __all__ = [
     "load",
     "pipeline",
     "pose_of",
+    "probe",
     "read_episodes",
     "read_plan",
     "render",
@@ -90,6 +94,7 @@ _HOMES = {
     "Parts": "core.placement",
     "Plan": "grid.world.plans.plan",
     "PlanEnv": "grid.world.plans.env",
+    "PoolingLearner": "learners.pooling",
     "Sensor": "grid.sensors.base",
     "Support": "core.tasks",
     "Task": "core.tasks",
@@ -106,6 +111,7 @@ _HOMES = {
     "load": "grid.mapping.loading",
     "pipeline": "workflows.maps.pipeline",
     "pose_of": "grid.world.envs",
+    "probe": "workflows.maps.probe",
     "read_episodes": "workflows.maps.collect",
     "read_plan": "grid.world.plans.plan",
     "render": "workflows.maps.render",

@@ -12,10 +12,14 @@ DEFAULT_SENSOR = "symbolic"
 GENERAL_MAPPER = "minigrid"
 DEFAULT_LEARNERS = "poem,protonet,gru"
 EXPLORE_FOLDER = "runs/explore"
+PROBE_FOLDER = "runs/probe"
+MOST_PROBED_CELLS = 64 * 64
+MOST_PROBED_NUMBERS = 2**29  # features times steps
 AGENT_EPISODES = 500  # scored by `agent eval`
 COLLECTED_EPISODES = 2048
 RENDERED_STEPS = 200  # a GIF stops here, if its walk has not ended
 WATCHED_STEPS_PER_SECOND = 4
+NO_ACTION = -1  # before a walk's first view, and before a query
 KEYBOARD = "keyboard"  # in place of an agent's name
 COMPARED_SEEDS = 3
 COMPARED_STEPS = 2000
@@ -54,7 +58,10 @@ MOST_MLP_CELLS = 400  # on a larger grid, the conv form is the default
 Split = Literal["train", "valid", "test"]
 SplitRule = Literal["layout", "seed"]
 Role = Literal["optimal", "explorer"]
-AgentInput = Literal["view", "memory", "belief"]
+MapVector = Literal["belief", "view+belief", "latent"]
+MapObservation = Literal[MapVector, "picture"]
+AgentInput = Literal["view", "memory", MapVector]
+PolicyInput = Literal["view", "memory", MapObservation]
 Bonus = Literal["count", "information"]
 EncoderName = Literal["placed", "appended"]
 Preset = Literal["paper"]
@@ -131,7 +138,7 @@ class AgentConfig:
     @property
     def needs_mapper(self) -> bool:
         """For its input or for its bonus."""
-        return self.input == "belief" or self.bonus == "information"
+        return self.input in get_args(MapVector) or self.bonus == "information"
 
     @classmethod
     def for_role(cls, role: Role, bonus: Bonus | None = None) -> "AgentConfig":
@@ -226,6 +233,23 @@ class Schedule:
 
 # Under an inexact sensor the conv net draws every cell, and left to itself it learns which layouts are held out.
 INEXACT_SCHEDULE = Schedule(steps=2000, weight_decay=0.5)
+
+
+@dataclass(frozen=True)
+class ProbeConfig:
+    """How many walks a probe learns from, and its recipe. A quarter as many validate it, and as many again test it."""
+
+    episodes: int = 800
+    steps: int = 64  # of each walk, at most
+    seed: int = 0
+    hidden: int = 256
+    batch: int = 192
+    schedule: Schedule = Schedule(steps=1500, learning_rate=3e-3, weight_decay=0.1, validations=10)
+
+    def __post_init__(self) -> None:
+        check_count("episodes", self.episodes, least=4, most=MOST_COMPARED_TASKS)
+        check_count("steps", self.steps, most=LONGEST_FILM)
+        check_count("seed", self.seed, least=0)
 
 
 @dataclass(frozen=True)
@@ -349,6 +373,8 @@ class TrainConfig:
     schedule: Schedule = field(default_factory=Schedule)
     tasks: TaskConfig = field(default_factory=TaskConfig)
     stream: CollectionConfig = field(default_factory=CollectionConfig)
+    learner_args: dict[str, Any] = field(default_factory=dict)
+    decode_posterior: bool = False  # whether a learner that takes whole walks gets a decoder; new runs of one set it
 
     def __post_init__(self) -> None:
         check_count("seed", self.seed, least=0)

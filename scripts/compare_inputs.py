@@ -1,39 +1,51 @@
-"""The env steps that PPO needs to reach 95% success, by what its policy is given.
+"""The env steps that PPO needs to reach a rate of success, by what its policy is given.
 
-    python3 scripts/run.py python scripts/compare_inputs.py [--mapper crossing] [--arms belief,memory,view,recurrent]
+    python3 scripts/run.py python scripts/compare_inputs.py [--tasks noisy,four-rooms,memory] [--seeds 5]
 
-The world is the mapper's. `recurrent` is sb3-contrib's RecurrentPPO on the `view` input, and needs the `bench` extra.
-All arms have the optimal agent's recipe. Walks are on validation layouts, with sampled actions. `arrives` is success
-within the env's step limit, and `quickly` within twice the fewest actions. `last` has both rates at the run's end.
+`recurrent` is sb3-contrib's RecurrentPPO on the `view` input. All arms have the optimal agent's recipe and their pose.
+Success is on validation layouts, within 100 steps, with sampled actions. A run that falls short counts as its budget.
 """
 
 import argparse
 import json
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from stable_baselines3 import PPO
 
 import envmap
-from envmap.agents.ppo.inputs import PolicyInputs
 from envmap.agents.ppo.training import BetweenRollouts, ppo_settings
 from envmap.agents.ppo.vec_env import RoleVecEnv
-from envmap.config import AgentConfig, Split, override
-from envmap.core.seeding import borrowed_generators, rng_for
-from envmap.grid.data.walks import record_walks
-from envmap.grid.mapping.mapper import network_of
+from envmap.agents.sb3 import model_agent
+from envmap.config import DEFAULT_ENV, AgentConfig, Split, override
+from envmap.core.seeding import rng_for
 from envmap.grid.world.layouts import Bank, Layout, draw_layouts
-from envmap.grid.world.paths import actions_to_goal
-from envmap.grid.world.simulator import start_batch
 from envmap.grid.world.worlds import World
+from envmap.reports.intervals import mean_of
 
-TARGET = 0.95
+
+class Task(NamedTuple):
+    env: str
+    mapper: str
+    window: int
+    target: float
+    budget: int  # env steps
+    envs: int = AgentConfig.envs
+
+
+TASKS = {
+    "crossing": Task(DEFAULT_ENV, "crossing", 5, 0.9, 300_000),
+    "noisy": Task(DEFAULT_ENV, "crossing-noisy", 5, 0.9, 400_000),
+    "four-rooms": Task("MiniGrid-FourRooms-v0", "four-rooms", 9, 0.6, 400_000),
+    "memory": Task("MiniGrid-MemoryS7-v0", "minigrid", 9, 0.9, 120_000, envs=32),
+}
+TRAINING_LAYOUTS = 2048
 VALIDATION_LAYOUTS = 200
-ROLLOUTS_PER_CHECK = 2
-WORTH_CHECKING = 0.85  # a check costs more than its rollouts while walks fail, so training must first do this well
+LONGEST_WALK = 100
+ROLLOUTS_PER_CHECK = 3
 
 
 @cache
@@ -41,68 +53,51 @@ def layouts(env: str, split: Split, count: int) -> list[Layout]:
     return draw_layouts(World.named(env), split, count, rng_for(split, "inputs"))
 
 
-def success(model: Any, world: World, config: AgentConfig, mapper: envmap.Mapper | None) -> dict[str, float]:
+def success(model: Any, world: World) -> float:
     valid = layouts(world.env_id, "valid", VALIDATION_LAYOUTS)
-    state = None
-    envs = np.arange(len(valid))
-    bank = Bank.of(valid)
-    batch = start_batch(world, bank)
-    policy_inputs = PolicyInputs(config, batch, mapper)
-
-    def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
-        nonlocal state
-        actions, state = model.predict(policy_inputs.observe(envs)[0], state)
-        return actions
-
-    with borrowed_generators():
-        walks = record_walks(batch, valid, act)
-    fewest = actions_to_goal(bank.grids)[envs, *bank.starts.T]
-    arrived, steps = np.array([(walk.rewards[-1] > 0, len(walk.actions)) for walk in walks]).T
-    return {"arrives": arrived.mean(), "quickly": (arrived & (steps <= 2 * fewest)).mean()}
+    walks = model_agent("policy", model).walk(world, valid, rng_for("validation"), LONGEST_WALK)
+    return float(np.mean([walk.rewards[-1] > 0 for walk in walks]))
 
 
-def run(own: envmap.Mapper, arm: str, seed: int, window: int, budget: int) -> dict[str, Any]:
-    world = network_of(own).manifest.world
-    mapper = own if arm == "belief" else None
-    config = override(AgentConfig(seed=seed, window=window), input="view" if arm == "recurrent" else arm)
-    bank = Bank.of(layouts(world.env_id, "train", config.layouts))
-    envs = RoleVecEnv(world, bank, config, mapper)
+def untrained(config: AgentConfig, envs: RoleVecEnv, recurrent: bool) -> Any:
     settings = ppo_settings(config)
-    if arm == "recurrent":
-        from sb3_contrib import RecurrentPPO
+    if not recurrent:
+        return PPO("MlpPolicy", envs, device="cpu", **settings)
+    from sb3_contrib import RecurrentPPO
 
-        settings["policy_kwargs"]["lstm_hidden_size"] = config.hidden
-        model = RecurrentPPO("MlpLstmPolicy", envs, device="cpu", **settings)
-    else:
-        model = PPO("MlpPolicy", envs, device="cpu", **settings)
-    reached: dict[str, int] = {}
+    settings["policy_kwargs"]["lstm_hidden_size"] = config.hidden
+    return RecurrentPPO("MlpLstmPolicy", envs, device="cpu", **settings)
+
+
+def run(task: Task, arm: str, seed: int) -> dict[str, Any]:
+    world = World.named(task.env)
+    mapper = envmap.load(task.mapper, "cpu")
+    config = AgentConfig(seed=seed, window=task.window, envs=task.envs, handles_objects=task.mapper == "minigrid")
+    config = override(config, input="view" if arm == "recurrent" else arm)
+    envs = RoleVecEnv(world, Bank.of(layouts(task.env, "train", TRAINING_LAYOUTS)), config, mapper)
+    model = untrained(config, envs, arm == "recurrent")
 
     def check() -> None:
         step = model.num_timesteps
-        trained = np.mean(model.ep_success_buffer or [0])
-        if step % (ROLLOUTS_PER_CHECK * config.envs * config.rollout_steps) == 0 and trained >= WORTH_CHECKING:
-            for name, share in success(model, world, config, mapper).items():
-                if share >= TARGET:
-                    reached.setdefault(name, step)
-        if step >= budget or "quickly" in reached:
+        is_due = step % (ROLLOUTS_PER_CHECK * config.envs * config.rollout_steps) == 0
+        is_near = np.mean(model.ep_success_buffer or [0]) >= task.target - 0.05  # a check costs more than a rollout
+        if step >= task.budget or (is_due and is_near and success(model, world) >= task.target):
             raise StopIteration
 
     with suppress(StopIteration):
         model.learn(config.steps, BetweenRollouts(check))  # the rate decays over the recipe's steps in every arm
-    last = success(model, world, config, mapper)
-    return {"arm": arm, "window": window, "seed": seed} | {name: reached.get(name) for name in last} | {"last": last}
+    return {"steps": min(model.num_timesteps, task.budget), "success": success(model, world)}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--mapper", default="crossing")
-    parser.add_argument("--arms", default="belief,memory,view,recurrent")
-    parser.add_argument("--seeds", default="0,1,2")
-    parser.add_argument("--budget", type=int, default=500_000, help="env steps after which a run gives up")
-    parser.add_argument("--window", type=int, default=AgentConfig.window, help="of belief and memory")
+    parser.add_argument("--tasks", default="noisy,four-rooms,memory")
+    parser.add_argument("--arms", default="view,view+belief,recurrent")
+    parser.add_argument("--seeds", type=int, default=5)
     options = parser.parse_args()
     torch.set_num_threads(1)
-    own = envmap.load(options.mapper, "cpu")
-    for arm in options.arms.split(","):
-        for seed in options.seeds.split(","):
-            print(json.dumps(run(own, arm, int(seed), options.window, options.budget)), flush=True)
+    for name in options.tasks.split(","):
+        for arm in options.arms.split(","):
+            runs = [run(TASKS[name], arm, seed) for seed in range(options.seeds)]
+            means = {key: mean_of([each[key] for each in runs], "seeds") for key in runs[0]}
+            print(json.dumps({"task": name, "arm": arm, "runs": runs} | means), flush=True)

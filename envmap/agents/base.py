@@ -1,16 +1,20 @@
 """The interface that trained and scripted agents share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from envmap.errors import EnvmapError
 from envmap.grid.data.walks import Policy, Walk, record_walks
 from envmap.grid.sensors.patches import faced
 from envmap.grid.world.cells import ENDS_WALK
 from envmap.grid.world.layouts import Bank, Layout
 from envmap.grid.world.simulator import FORWARD, RIGHT, Batch, start_batch
 from envmap.grid.world.worlds import World
+
+Report = Callable[[np.ndarray], None]
+"""Takes an agent's features [envs, n], once it has seen each env's latest view."""
 
 
 class Agent(ABC):
@@ -21,12 +25,23 @@ class Agent(ABC):
     slip = 0.0  # the chance that one of its actions does nothing
     needs_stock = False  # whether it reads stock envs, so that the batched simulator will not do
 
+    @property
+    def home(self) -> World | None:
+        """The world that it was trained in, if that is known."""
+        return None
+
     def check_fits(self, world: World) -> None:  # noqa: B027
         """Fail unless it can walk this world."""
 
     @abstractmethod
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
         """A policy for one walk in each env of a fresh batch. All memory lives in the policy."""
+
+    def start_probed(self, batch: Batch, rng: np.random.Generator, report: Report) -> Policy:
+        """As `start`, with a policy that reports its features whenever it acts."""
+        raise EnvmapError(
+            f"{self.name} has no features to probe. Give a trained agent, an SB3 zip, or a class with features()."
+        )
 
     def walk(
         self, world: World, layouts: Sequence[Layout], rng: np.random.Generator, limit: int | None = None

@@ -6,8 +6,9 @@ from typing import Any
 
 from envmap import storage
 from envmap.agents.base import Agent
-from envmap.agents.external import python_agent, zip_agent
+from envmap.agents.external import python_agent
 from envmap.agents.ppo.trained import AgentManifest, TrainedAgent
+from envmap.agents.sb3 import MapPolicyAgent, is_sb3_model, model_agent, zip_agent
 from envmap.agents.scripted.frontier import FrontierAgent
 from envmap.agents.scripted.information_gain import InformationGain, MappingAgent, Stopping
 from envmap.agents.scripted.routes import OptimisticRoute, PosteriorRoute
@@ -44,15 +45,19 @@ SCRIPTED: dict[str, Agent] = {
 def load_agent(agent: AgentLike, allow_pickle: bool = False) -> Agent:
     """This may import code, so a name from a file must first pass `check_stored_agent`."""
     if not isinstance(agent, str | os.PathLike):
-        return python_agent(object_name(agent), agent)
+        return _object_agent(object_name(agent), agent)
     name = str(agent)
     if isinstance(agent, str) and agent in SCRIPTED:
         return SCRIPTED[agent]
     if Path(name).suffix.lower() == ".zip":
         return zip_agent(Path(name), allow_pickle)
     if is_code_name(name):
-        return python_agent(name, import_object(name))
+        return _object_agent(name, import_object(name))
     return TrainedAgent(name, locate("agent", agent, also=tuple(SCRIPTED)))
+
+
+def _object_agent(name: str, thing: Any) -> Agent:
+    return model_agent(name, thing) if is_sb3_model(thing) else python_agent(name, thing)
 
 
 def check_stored_agent(name: str, role: str) -> str:
@@ -74,6 +79,8 @@ def agent_with_mapper(agent: Agent, world: World, mapper: Mapper, until_errors: 
         agent = ScanExplorer(agent.name, mapper, predicts=isinstance(agent, InformationGain))
     elif isinstance(agent, MappingAgent):
         agent = type(agent)(mapper)
+    elif isinstance(agent, MapPolicyAgent):
+        agent.offer(mapper)
     agent.check_fits(world)
     return agent if until_errors is None else Stopping(agent, mapper, until_errors)
 

@@ -12,7 +12,7 @@ TRAIN = (
     o.ENV_ARGS,
     option("role", Role | None, None, "Reach the goal (default), or explore."),
     option(
-        "input", AgentInput | None, None, "The latest view, the cells seen so far (default), or the mapper's belief."
+        "input", AgentInput | None, None, "The latest view, the cells seen so far (default), or what the mapper holds."
     ),
     option("bonus", Bonus | None, None, "Pay for new poses (an explorer's default), or for the drop in map entropy."),
     option("mapper", str | None, None, "For belief and information. Default: the world's shipped one.", "MODEL"),

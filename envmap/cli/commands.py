@@ -26,11 +26,10 @@ def switch(name: str, help: str, default: bool | None = False) -> Parameter:
     return option(name, bool | None, default, help, flag=f"--{name.replace('_', '-')}")
 
 
-def argument(name: str, annotation: Any, metavar: str, help: str) -> Parameter:
+def argument(name: str, annotation: Any, metavar: str, help: str, default: object = REQUIRED) -> Parameter:
     """A parameter that is given by position."""
-    return Parameter(
-        name, Parameter.KEYWORD_ONLY, annotation=Annotated[annotation, Argument(metavar=metavar, help=help)]
-    )
+    info = Argument(metavar=metavar, help=help)
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[annotation, info])
 
 
 JSON = option("as_json", bool, False, "Print one JSON object and nothing else.", flag="--json")

@@ -17,6 +17,7 @@ from envmap.config import (
     INEXACT_SCHEDULE,
     KEYBOARD,
     MOST_MLP_CELLS,
+    PROBE_FOLDER,
     RENDERED_STEPS,
     WATCHED_STEPS_PER_SECOND,
     EvalConfig,
@@ -24,6 +25,7 @@ from envmap.config import (
     Form,
     PoseSource,
     Posing,
+    ProbeConfig,
     Schedule,
     SplitRule,
 )
@@ -124,6 +126,19 @@ EXPLORE = (
     o.SEED,
     *AT_WORK,
 )
+PROBE = (
+    argument("agent", str | None, "[AGENT]", "A trained agent, an SB3 zip, or MODULE:CLASS with features().", None),
+    *WORLD,
+    option("features", Path | None, None, "In place of AGENT: np.savez of an array for each stored episode.", "FILE"),
+    option("episodes", str, str(ProbeConfig.episodes), "Training walks, or with --features their folder.", "N|DIR"),
+    option("steps", int, ProbeConfig.steps, "Of each walk, at most."),
+    option("probe_steps", int, ProbeConfig.schedule.steps, "Training steps of each probe."),
+    option("mapper", str | None, None, "To compare with. Default: the world's shipped one.", "MODEL"),
+    option("out", Path, Path(PROBE_FOLDER), "For the report, the plot and the GIF.", "DIR"),
+    o.SEED,
+    o.ALLOW_PICKLE,
+    o.DEVICE,
+)
 COLLECT = (
     o.OUT,
     *WORLD,
@@ -157,6 +172,7 @@ TRAIN = (
 )
 COMPARE = (
     *o.comparing(DEFAULT_LEARNERS),
+    switch("suite", "Run the six fixed tasks of the benchmark suite, and sum them up."),
     *WORLD,
     *SENSOR,
     option("steps", int | None, None, f"Training steps of every run. Default: {COMPARED_STEPS}."),
@@ -220,6 +236,7 @@ def add_commands(app: Typer) -> None:
         EXPLORE,
         f"{JOBS}.explore:lines",
     )
+    add("probe", "Decode the map inside an agent's features.", "envmap:probe", PROBE, f"{JOBS}.probe:lines")
     add("complete", "Predict the unknown part of a robot's map.", f"{JOBS}.complete:complete_file", COMPLETE)
     add("collect", "Store walks on training layouts, for `train --data`.", "envmap:collect", COLLECT)
     add("train", "Train a learner, its map decoder and its settler.", "envmap:train", TRAIN)
@@ -228,7 +245,7 @@ def add_commands(app: Typer) -> None:
         "Train learners by seeds on the same tasks, and write a report.",
         "envmap:compare",
         COMPARE,
-        f"{JOBS}.compare_report:lines",
+        f"{JOBS}.compare:lines",
     )
     add("pipeline", "Make agents, a mapper, scores and pictures from nothing.", "envmap:pipeline", PIPELINE)
     add("eval", "Score recognition, maps and calibration.", "envmap:evaluate", EVAL)

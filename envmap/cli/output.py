@@ -61,7 +61,9 @@ def catalogue_lines(catalogue: dict[str, Any]) -> Iterator[str]:
     """`envmap list`, with each entry on one line."""
 
     def abilities(learner: dict[str, bool]) -> str:
-        return "maps live and merges" if learner["merges"] else "maps live" if learner["maps"] else "recognition only"
+        if not learner["maps"]:
+            return "maps from whole walks" if learner["decodes"] else "recognition only"
+        return "maps live and merges" if learner["merges"] else "maps live"
 
     return outline(
         {

@@ -20,6 +20,13 @@ class Encoding:
     mean: Parts
     precision: Parts
     placement: Placement
+    actions: Tensor | None = None  # as in `Views`
+
+    @staticmethod
+    def of(embeddings: Tensor, views: Views) -> "Encoding":
+        """From a plain vector [views, channels] for each view, with no local part."""
+        mean = Parts(embeddings.new_zeros(0, 1), embeddings)
+        return Encoding(mean, mean.map(torch.ones_like), views.placement.nowhere(), views.actions)
 
     def take(self, views: Tensor) -> "Encoding":
         """Only these views, whose numbers must rise."""
@@ -29,13 +36,13 @@ class Encoding:
             torch.searchsorted(views, old.view[rows]), old.source[rows], old.cell[rows], len(views), old.cells
         )
         mean, precision = (Parts(parts.local[rows], parts.global_[views]) for parts in (self.mean, self.precision))
-        return Encoding(mean, precision, new)
+        return Encoding(mean, precision, new, None if self.actions is None else self.actions[views])
 
 
 class Encoder(nn.Module):
     """`forward(views)` gives an `Encoding`, with these numbers of channels in its two parts."""
 
-    placed: bool
+    placed = False  # whether it has a local part
     global_bound = LOG_PRECISION_BOUND
 
     def __init__(self, local_channels: int, global_channels: int, precisions: bool) -> None:
@@ -54,11 +61,11 @@ class Encoder(nn.Module):
         mean, raw = outputs.split([channels, channels], dim=1)
         return mean, bounded_precision(raw, bound)
 
-    def _encoding(self, local: Tensor, global_: Tensor, placement: Placement) -> Encoding:
+    def _encoding(self, local: Tensor, global_: Tensor, placement: Placement, views: Views) -> Encoding:
         local_expert = self._expert(local, self.local_channels, LOG_PRECISION_BOUND)
         global_expert = self._expert(global_, self.global_channels, self.global_bound)
         means, precisions = zip(local_expert, global_expert, strict=True)
-        return Encoding(Parts(*means), Parts(*precisions), placement)
+        return Encoding(Parts(*means), Parts(*precisions), placement, views.actions)
 
 
 class PlacedEncoder(Encoder):
@@ -86,7 +93,7 @@ class PlacedEncoder(Encoder):
         if views.current is not None:
             local = local[views.current]
             placement = placement.only(views.current)
-        return self._encoding(local, global_, placement)
+        return self._encoding(local, global_, placement, views)
 
 
 class CanvasMlp(nn.Module):
@@ -147,8 +154,6 @@ class AppendedEncoder(Encoder):
     Its local part has one channel on a canvas of no cells, so that learners need no special case.
     """
 
-    placed = False
-
     def __init__(self, backbone: nn.Module, inputs: int, hidden: int, global_channels: int, precisions: bool) -> None:
         super().__init__(1, global_channels, precisions)
         self.backbone = backbone
@@ -159,4 +164,4 @@ class AppendedEncoder(Encoder):
             [self.backbone(views.patches if views.readings is None else views.readings), views.poses], dim=1
         )
         outputs = torch.cat([head(features) for head in self.heads], dim=1)
-        return self._encoding(outputs.new_zeros(0, len(self.heads)), outputs, views.placement.nowhere())
+        return self._encoding(outputs.new_zeros(0, len(self.heads)), outputs, views.placement.nowhere(), views)

@@ -1,7 +1,8 @@
 """The record of a few-shot task, for either track."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import torch
 from torch import Tensor
 
 from envmap.core.placement import Placement
@@ -17,9 +18,24 @@ class Views:
     current: Tensor | None = None  # which placed cells still count as local evidence, if not all
     readings: Tensor | None = None  # [views, ...]: a sensor's own numbers, if `patches` only mark its footprint
     size: tuple[int, int] | None = None  # of the canvas, if it is a grid
+    actions: Tensor | None = None  # [views], for a learner that `uses_actions`: the one that led to each, or -1
 
     def __len__(self) -> int:
         return len(self.patches)
+
+
+def views_where(views: Views, kept: Tensor) -> Views:
+    """Those for which `kept` [views] is true."""
+    old = views.placement
+    rows = kept[old.view]
+    view = (kept.cumsum(dim=0) - 1)[old.view[rows]]
+    window = views.patches[0].numel() if views.size else len(old.view) // len(views)  # a crop is placed whole
+    new = Placement(view, view * window + old.source[rows] % max(window, 1), old.cell[rows], int(kept.sum()), old.cells)
+    current = views.current
+    if current is not None:
+        current = torch.zeros_like(rows).index_fill(0, current, True)[rows].nonzero()[:, 0]
+    readings, actions = (None if each is None else each[kept] for each in (views.readings, views.actions))
+    return Views(views.patches[kept], views.poses[kept], new, current, readings, views.size, actions)
 
 
 @dataclass(frozen=True)
@@ -36,6 +52,22 @@ class Support:
     ways: int
     stages: int = 1
     revisits: Tensor | None = None  # bool [views]: if any, the views whose global experts do not count
+
+
+def support_until(support: Support, stage: int) -> Support:
+    """As one stage: each item's views up to the end of `stage`, and at least its first."""
+    is_first = torch.cat([torch.ones_like(support.item[:1]), support.item.diff()]) > 0
+    kept = (support.stage <= stage) | is_first
+    revisits = None if support.revisits is None else support.revisits[kept]
+    item = support.item[kept]
+    return replace(
+        support,
+        views=views_where(support.views, kept),
+        item=item,
+        stage=torch.zeros_like(item),
+        stages=1,
+        revisits=revisits,
+    )
 
 
 @dataclass(frozen=True)

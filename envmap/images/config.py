@@ -1,12 +1,14 @@
 """The image track's defaults. Imports nothing heavy, since the command line reads it."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
-from envmap.config import EncoderName, Preset, Schedule, check_choice, check_count
+from envmap.config import EncoderName, Preset, Schedule, check_choice, check_count, check_counts
 from envmap.errors import require
 
 SMALL_BACKBONE = "conv"
+DEEP_BACKBONE = "deep-conv"
+OWN_BACKBONES = (SMALL_BACKBONE, DEEP_BACKBONE)  # which train from nothing
 PRETRAINED_BACKBONE = "resnet18.a1_in1k"  # for `predict` and the paper preset
 DEFAULT_LEARNERS = "poem,protonet"
 TEST_EPISODES = 600
@@ -107,7 +109,7 @@ class ImageNetworkConfig:
 
     @property
     def pretrained(self) -> bool:
-        return self.backbone != SMALL_BACKBONE
+        return self.backbone not in OWN_BACKBONES
 
     @classmethod
     def for_preset(cls, preset: Preset | None) -> "ImageNetworkConfig":
@@ -115,6 +117,27 @@ class ImageNetworkConfig:
         if preset is None:
             return cls()
         return cls("appended", PRETRAINED_BACKBONE, input_side=224, preset=preset, head_width=512)
+
+
+@dataclass(frozen=True)
+class PracticeConfig:
+    """How training episodes of whole images differ from the scored ones."""
+
+    practice_ways: int | None = None  # if given, so many classes with few pictures each, which teach more per picture
+    practice_shots: int = 2
+    practice_queries: int = 2
+    shear: float = 0.1  # the most by which an entry of a picture's affine map changes
+    warp: float = 0.0  # the spread of a smooth random shift of its parts, in half sides
+
+    def __post_init__(self) -> None:
+        check_counts(self, 1024)
+        require(self.practice_ways != 1, "practice_ways must be 2 or more.")
+        require(0 <= self.shear < 0.5 and 0 <= self.warp < 0.5, "shear and warp are from 0 to under 0.5.")
+
+    @classmethod
+    def for_backbone(cls, backbone: str) -> "PracticeConfig":
+        """The defaults. A deep net that trains from nothing would learn mildly distorted pictures by heart."""
+        return cls(practice_ways=48, shear=0.18, warp=0.05) if backbone == DEEP_BACKBONE else cls()
 
 
 @dataclass(frozen=True)
@@ -129,8 +152,14 @@ class FewShotConfig:
     seed: int = 0
     validation_episodes: int = 50
     threads: int = 1
+    practice: PracticeConfig = field(default_factory=PracticeConfig)
+    learner_args: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        require(
+            self.network.backbone != DEEP_BACKBONE or not self.episodes.partial,
+            f"{DEEP_BACKBONE} reads whole images. Add --task standard.",
+        )
         check_count("seed", self.seed, least=0)
         check_count("threads", self.threads, most=1024)
         check_count("validation_episodes", self.validation_episodes, most=10_000)
@@ -142,6 +171,8 @@ def usual_schedule(episodes: EpisodeConfig, network: ImageNetworkConfig) -> Sche
         return Schedule(25_000, 2e-5, warmup_steps=0, weight_decay=1e-5, max_gradient_norm=1e9)
     if network.pretrained and not network.frozen:
         return Schedule(1000, 1e-4)
+    if network.backbone == DEEP_BACKBONE:
+        return Schedule(6000, 2e-3, validations=4)
     if network.frozen and not episodes.partial:
         return Schedule(200, 3e-4)
     return Schedule(600 if episodes.partial and episodes.crops == "random" else 1500)

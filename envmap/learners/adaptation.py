@@ -9,6 +9,7 @@ from torch.func import functional_call
 from torch.nn.functional import cross_entropy
 
 from envmap.core.devices import adapting_backbones
+from envmap.core.encoders import Encoding
 from envmap.core.tasks import Support, Views
 from envmap.learners.base import Learner
 
@@ -22,6 +23,7 @@ class AdaptingLearner(Learner):
     """The posterior is a point estimate of the classifier's weights, and of the encoder's if they adapt."""
 
     adapts_encoder: ClassVar[bool] = True
+    draws_maps = False
     why_no_map = "its posterior is a classifier over several mazes, not a summary of one walk"
 
     def initial_weights(self, support: Support) -> Weights:
@@ -34,18 +36,23 @@ class AdaptingLearner(Learner):
         return weights | {HEAD: next(encoder.parameters()).new_zeros(support.ways, features)}
 
     def features(self, weights: Weights, views: Views) -> Tensor:
-        """[views, features]: the local part where it lies on the canvas, then the global part."""
+        """`canvas_features`, under these weights of the encoder."""
         with adapting_backbones() if self.adapts_encoder else nullcontext():
             encoding = functional_call(self.encoder, {k: w for k, w in weights.items() if k != HEAD}, (views,))
-        local, global_ = encoding.mean
-        placement = encoding.placement
-        # Scaled before painting, since a canvas is far larger than a view.
-        squares = placement.total(local.square()).sum(dim=1, keepdim=True) + global_.square().sum(dim=1, keepdim=True)
-        scale = LOGIT_SCALE * squares.clamp(min=1e-24).rsqrt()
-        return torch.cat([placement.paint(local * scale[placement.view]).flatten(1), global_ * scale], dim=1)
+        return canvas_features(encoding)
 
     def predict(self, posterior: Weights, queries: Views) -> Tensor:
         return self.features(posterior, queries) @ posterior[HEAD].T
+
+
+def canvas_features(encoding: Encoding) -> Tensor:
+    """[views, features], at one length: the local part where it lies on the canvas, then the global part."""
+    local, global_ = encoding.mean
+    placement = encoding.placement
+    # Scaled before painting, since a canvas is far larger than a view.
+    squares = placement.total(local.square()).sum(dim=1, keepdim=True) + global_.square().sum(dim=1, keepdim=True)
+    scale = LOGIT_SCALE * squares.clamp(min=1e-24).rsqrt()
+    return torch.cat([placement.paint(local * scale[placement.view]).flatten(1), global_ * scale], dim=1)
 
 
 def balanced_loss(logits: Tensor, support: Support) -> Tensor:

@@ -16,16 +16,27 @@ from envmap.core.tasks import Support, Task, Views
 
 
 class Learner(nn.Module, ABC):
-    """A few-shot method. It is handed its encoder and keeps no task state on itself."""
+    """A few-shot method. It is handed its encoder and keeps no task state on itself.
+
+    Further keywords of `__init__`, with defaults, are its options: `--set learner.width=64` gives `width=64`.
+    """
 
     uses_precisions: ClassVar[bool] = False  # whether the encoder needs a precision head
     order_free: ClassVar[bool] = True  # if so, views from a repeated pose are dropped
     meta_trained: ClassVar[bool] = True
-    why_no_map: ClassVar[str] = "it keeps no fixed-size summary of a walk"
+    uses_actions: ClassVar[bool] = False  # whether `Views.actions` and `Encoding.actions` are filled in
+    learning_rate: ClassVar[float | None] = None  # its own peak rate, unless the user gives one
+    draws_maps: ClassVar[bool] = True  # whether it gets a decoder, if its posterior has a fixed size for each item
+    why_no_map: ClassVar[str] = "its posterior is not tensors with a fixed size for each item"
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
         self.encoder = encoder
+
+    @classmethod
+    def choose_encoder(cls, usual: Encoder, example: Views) -> Encoder:
+        """The encoder that it is handed. Override it to bring your own, for views shaped as in `example`."""
+        return usual
 
     @abstractmethod
     def infer(self, support: Support) -> Any:

@@ -6,15 +6,20 @@ from envmap.learners.base import Learner
 from envmap.learners.cnp import Cnp
 from envmap.learners.finetune import Finetune
 from envmap.learners.gru import Gru, PaperGru
+from envmap.learners.lstm_meta import LstmMeta
 from envmap.learners.maml import FirstOrderMaml, HeadMaml, Maml
 from envmap.learners.poem import AnyGridPoem, PaperPoem, Poem, TemperedPoem
+from envmap.learners.poem_beta import BetaPoem
 from envmap.learners.protonet import PaperProtoNet, ProtoNet
+from envmap.learners.transformer import Transformer
 from envmap.learners.versa import PointVersa, VariationalVersa, Versa
 
 LEARNERS: dict[str, type[Learner]] = {
     "poem": Poem,
+    "poem-beta": BetaPoem,
     "protonet": ProtoNet,
     "gru": Gru,
+    "transformer": Transformer,
     "versa": Versa,
     "versa-point": PointVersa,
     "versa-variational": VariationalVersa,
@@ -22,6 +27,7 @@ LEARNERS: dict[str, type[Learner]] = {
     "maml": Maml,
     "maml-first-order": FirstOrderMaml,
     "maml-head": HeadMaml,
+    "lstm-meta": LstmMeta,
     "finetune": Finetune,
 }
 

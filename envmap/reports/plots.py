@@ -15,6 +15,7 @@ from envmap import storage
 from envmap.reports.intervals import half_width
 
 REFERENCE_STYLES = ("--", ":", "-.", (0, (8, 2, 1, 2, 1, 2)))
+PLOTS_IN_A_ROW = 3
 
 
 class Series(NamedTuple):
@@ -50,13 +51,17 @@ def write_plots(path: Path, plots: Sequence[Plot], learners: Sequence[str], refe
     dashes = cycle(REFERENCE_STYLES)
     styles |= {name: {"color": "0.3", "linestyle": next(dashes)} for name in references}
     legend_inches = max(1.8, 0.7 + 0.085 * max(map(len, styles)))
-    figure = Figure(figsize=(4.8 * len(plots) + legend_inches, 3.8), layout="constrained")
+    columns = min(len(plots), PLOTS_IN_A_ROW)
+    rows = -(-len(plots) // columns)
+    figure = Figure(figsize=(4.8 * columns + legend_inches, 3.8 * rows), layout="constrained")
     handles = {}
-    for axes, plot in zip(figure.subplots(1, len(plots), squeeze=False)[0], plots, strict=True):
+    for axes, plot in zip(figure.subplots(rows, columns, squeeze=False).flat, plots, strict=False):
         if plot.diagonal:
             axes.axline((1, 1), slope=1, color="0.8", linewidth=1)
         for name, (x, runs) in plot.series.items():
             (handles[name],) = axes.plot(x, runs.mean(axis=0), **styles[name], markevery=None if plot.markers else [])
+            if len(x) == 1:
+                handles[name].set(markersize=8, linestyle="")
             axes.fill_between(
                 x, runs.min(axis=0), runs.max(axis=0), color=styles[name]["color"], alpha=0.15, linewidth=0
             )

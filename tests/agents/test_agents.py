@@ -9,7 +9,7 @@ from minigrid.core.constants import OBJECT_TO_IDX, STATE_TO_IDX
 
 import envmap
 from envmap.agents.pairs import AgentPair
-from envmap.agents.ppo.inputs import PolicyInputs
+from envmap.agents.ppo.inputs import PolicyInputs, input_of
 from envmap.agents.ppo.vec_env import RoleVecEnv
 from envmap.agents.registry import load_agent
 from envmap.agents.scripted.frontier import FinishingFrontier, FrontierAgent
@@ -68,7 +68,7 @@ def test_memory_turns_with_the_agent_and_holds_only_what_was_seen():
     env = gym.make("MiniGrid-Empty-5x5-v0", agent_view_size=3)
     view = env.reset(seed=0)[0]["image"]
     batch = SimpleNamespace(world=SimpleNamespace(size=(5, 5)), views=view[None], poses=np.array([[1, 1, 0]]))
-    inputs, _ = PolicyInputs(AgentConfig(window=3), batch, None).observe(np.array([0]))
+    inputs, _ = PolicyInputs(input_of(AgentConfig(window=3), 7, None), batch, None).observe(np.array([0]))
     cells = inputs[0, :36].reshape(3, 3, 4)
     free, wall = cells[..., 0].T.tolist(), cells[..., 1].T.tolist()
     # Facing east from the top-left corner: the wall is on the left, and nothing behind has been seen.

@@ -5,28 +5,30 @@ import numpy as np
 from envmap.agents.memory import Memory
 from envmap.config import AgentConfig
 from envmap.grid.mapping.live import BatchMaps
-from envmap.grid.mapping.mapper import Mapper
-from envmap.grid.rl.features import belief_cells, feature_count, kind_features, window, with_agent
-from envmap.grid.world.cells import kinds_of
+from envmap.grid.mapping.mapper import Mapper, network_of
+from envmap.grid.rl.features import kind_features, view_cells, window, with_agent
+from envmap.grid.rl.inputs import MapInput, Mapped
+from envmap.grid.sensors.symbolic import Symbolic
 from envmap.grid.world.simulator import Batch
 
 
-def input_size(config: AgentConfig, view_size: int) -> int:
-    """The length of the vector that the policy reads."""
-    if config.input == "view":
-        return feature_count(view_size**2, config.handles_objects)
-    return feature_count(config.window**2, config.handles_objects, config.input == "belief", config.counts_visits)
+def input_of(config: AgentConfig, view_size: int, mapper: Mapper | None) -> MapInput:
+    """What an agent with this config reads."""
+    network = network_of(mapper) if mapper else None
+    if network and config.input in ("view", "memory") and not isinstance(network.sensor, Symbolic):
+        network = None  # it only pays the bonus
+    return MapInput(config.input, config.window, view_size, config.handles_objects, network, config.counts_visits)
 
 
 class PolicyInputs:
-    """A memory for each env, and with a `mapper` also a map."""
+    """A memory for each env, and with a `mapper` also a map. If its sensor misreads codes, so does the policy."""
 
     def __init__(
-        self, config: AgentConfig, batch: Batch, mapper: Mapper | None, rng: np.random.Generator | None = None
+        self, kind: MapInput, batch: Batch, mapper: Mapper | None, rng: np.random.Generator | None = None
     ) -> None:
         """`rng` is for the sensor's noise, as in `BatchMaps`."""
         self.batch = batch
-        self.config = config
+        self.kind = kind
         self.memory = Memory(len(batch.poses), batch.world.size)
         self.maps = BatchMaps(mapper, batch, rng) if mapper else None
 
@@ -40,24 +42,22 @@ class PolicyInputs:
         """Take in what each of `envs` sees now. Returns their inputs, and the visits to each one's pose so far."""
         views = self.batch.views[envs]
         poses = self.batch.poses[envs]
-        visits = self.memory.observe(envs, views, poses)
         if self.maps:
-            self.maps.look(envs)
-        cells = self._cells(envs, views, poses)
-        held = self.memory.held[envs]
-        return with_agent(cells, held, poses, self.memory.size, self.config.handles_objects), visits
+            readings = self.maps.look(envs)
+            views = readings if isinstance(self.maps.network.sensor, Symbolic) else views
+        visits = self.memory.observe(envs, views, poses)
+        return self._inputs(envs, views, poses), visits
 
-    def _cells(self, envs: np.ndarray, views: np.ndarray, poses: np.ndarray) -> np.ndarray:
-        config = self.config
-        maps = self.maps
-        table = kind_features(self.config.handles_objects)
-        if config.input == "view":
-            return table.take(kinds_of(views), axis=0).reshape(len(envs), -1)
-        if config.input == "memory":
-            rows = self.memory.known(envs)
-        else:
+    def _inputs(self, envs: np.ndarray, views: np.ndarray, poses: np.ndarray) -> np.ndarray:
+        kind = self.kind
+        visits = self.memory.visits[envs] if kind.visits else None
+        if kind.reads_map:
+            maps = self.maps
             assert maps
-            known = maps.record[envs]
-            entropy = maps.estimate.entropy[envs]
-            rows, table = belief_cells(maps.probabilities[envs], maps.palette, known, entropy, config.handles_objects)
-        return window(rows, table, poses, config.window, self.memory.visits[envs] if config.counts_visits else None)
+            mapped = Mapped(maps.known.take(envs), maps.probabilities[envs], maps.estimate.entropy[envs])
+            return kind.of_maps(mapped, views, poses, visits)
+        if kind.observation == "view":
+            cells = view_cells(views, kind.objects)
+        else:
+            cells = window(self.memory.known(envs), kind_features(kind.objects), poses, kind.window, visits)
+        return with_agent(cells, self.memory.held[envs], poses, self.memory.size, kind.objects)

@@ -8,8 +8,8 @@ import torch
 from torch import nn
 
 from envmap import storage
-from envmap.agents.base import Agent, keep_walking
-from envmap.agents.ppo.inputs import PolicyInputs, input_size
+from envmap.agents.base import Agent, Report, keep_walking
+from envmap.agents.ppo.inputs import PolicyInputs, input_of
 from envmap.bundled import shipped
 from envmap.config import AgentConfig
 from envmap.core.seeding import borrowed_generators
@@ -37,9 +37,8 @@ def action_count(config: AgentConfig) -> int:
     return ALL_ACTIONS if config.handles_objects else NAVIGATION_ACTIONS
 
 
-def build_actor(config: AgentConfig, view_size: int) -> nn.Sequential:
+def build_actor(config: AgentConfig, inputs: int) -> nn.Sequential:
     """The same layers as SB3's MlpPolicy uses from features to action logits."""
-    inputs = input_size(config, view_size)
     with borrowed_generators():
         hidden = [nn.Linear(inputs, config.hidden), nn.Tanh(), nn.Linear(config.hidden, config.hidden), nn.Tanh()]
         return nn.Sequential(*hidden, nn.Linear(config.hidden, action_count(config)))
@@ -53,29 +52,41 @@ class TrainedAgent(Agent):
         self.manifest = storage.read_record(finished_manifest(folder, "agent"), "agent", AgentManifest)
         self.config = self.manifest.config
         self.view_size = self.manifest.world.view_size
-        self.actor = rebuilt(lambda: build_actor(self.config, self.view_size), folder)
+        own = load(folder / OWN_MAPPER, "cpu") if self.config.needs_mapper else None
+        kind = input_of(self.config, self.view_size, own)
+        self.mapper = own if own and (kind.reads_map or (kind.network and not own.sensor.exact)) else None
+        self.actor = rebuilt(lambda: build_actor(self.config, kind.length), folder)
         if folder not in shipped("agent").values():
             self.digest = fingerprint(self.actor)
-        self.mapper = load(folder / OWN_MAPPER, "cpu") if self.config.input == "belief" else None
+
+    @property
+    def home(self) -> World:
+        return self.manifest.world
 
     def check_fits(self, world: World) -> None:
         if self.mapper:
             network_of(self.mapper).manifest.check_fits(world)
         require(
-            self.config.input != "view" or world.view_size == self.view_size,
+            "view" not in self.config.input or world.view_size == self.view_size,
             f"{self.name} reads views of size {self.view_size}, not {world.view_size}. Use another agent.",
         )
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
+        return self.start_probed(batch, rng, lambda features: None)
+
+    def start_probed(self, batch: Batch, rng: np.random.Generator, report: Report) -> Policy:
+        """Its features are its last hidden layer."""
         self.check_fits(batch.world)
         explores = self.config.role == "explorer"
         envs = np.arange(len(batch.poses))
-        policy_inputs = PolicyInputs(self.config, batch, self.mapper)
+        policy_inputs = PolicyInputs(input_of(self.config, batch.world.view_size, self.mapper), batch, self.mapper)
 
         def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
             inputs, visits = policy_inputs.observe(envs)
             with torch.no_grad():
-                logits = self.actor(torch.from_numpy(inputs)).numpy()
+                hidden = self.actor[:-1](torch.from_numpy(inputs))
+                logits = self.actor[-1](hidden).numpy()
+            report(hidden.numpy())
             sampled = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
             if explores:
                 return keep_walking(sampled, views)

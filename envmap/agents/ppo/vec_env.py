@@ -10,17 +10,21 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from envmap.agents.base import keep_walking
-from envmap.agents.ppo.inputs import PolicyInputs, input_size
+from envmap.agents.ppo.inputs import PolicyInputs, input_of
 from envmap.agents.ppo.trained import action_count
 from envmap.arguments import JsonArgs
-from envmap.config import AgentConfig, AgentInput, Split, check_choice
+from envmap.config import AgentConfig, PolicyInput, Split, check_choice
 from envmap.core.seeding import rng_for
+from envmap.grid.mapping.drawing import tile_pixels
 from envmap.grid.mapping.estimate import Estimate
 from envmap.grid.mapping.mapper import Mapper, network_of
+from envmap.grid.rl.inputs import MapInput
 from envmap.grid.rl.wrapper import check_options
+from envmap.grid.world.cells import kinds_of
 from envmap.grid.world.choosing import EnvLike, choose_world
 from envmap.grid.world.layouts import Bank, draw_layouts
 from envmap.grid.world.simulator import Outcome, start_batch
+from envmap.grid.world.tiles import draw_map
 from envmap.grid.world.worlds import World
 
 GOAL_REWARD = 1.0
@@ -32,17 +36,18 @@ LONGEST_IDLE = 32  # steps
 class PolicyVecEnv(VecEnv):
     """Pays the env's own reward and the config's bonus. An env that ends starts again on a layout of the bank."""
 
-    render_mode = None
+    render_mode: str | None = None
 
-    def __init__(self, world: World, bank: Bank, config: AgentConfig, mapper: Mapper | None, actions: int) -> None:
+    def __init__(
+        self, world: World, bank: Bank, config: AgentConfig, mapper: Mapper | None, kind: MapInput, actions: int
+    ) -> None:
         self._config = config
         self._rng = rng_for(config.seed, "resets")
         self._all = np.arange(config.envs)
         self._batch = start_batch(world, bank, np.zeros_like(self._all))
-        self._inputs = PolicyInputs(config, self._batch, mapper, rng_for(config.seed, "readings"))
+        self._inputs = PolicyInputs(kind, self._batch, mapper, rng_for(config.seed, "readings"))
         self._returns = np.zeros((config.envs, 2))  # of the task and of the bonus
-        inputs = spaces.Box(0, 1, (input_size(config, world.view_size),), np.float32)
-        super().__init__(config.envs, inputs, spaces.Discrete(actions))
+        super().__init__(config.envs, kind.space, spaces.Discrete(actions))
 
     def reset(self) -> np.ndarray:
         if self._seeds[0] is not None:
@@ -113,7 +118,7 @@ class RoleVecEnv(PolicyVecEnv):
     """Pays the POEM paper's reward for reaching the goal, or to an explorer nothing but its bonus."""
 
     def __init__(self, world: World, bank: Bank, config: AgentConfig, mapper: Mapper | None = None) -> None:
-        super().__init__(world, bank, config, mapper, action_count(config))
+        super().__init__(world, bank, config, mapper, input_of(config, world.view_size, mapper), action_count(config))
         self._lowest = np.zeros(config.envs)
         self._lowest_at = np.zeros(config.envs, np.int64)
 
@@ -152,13 +157,15 @@ class MapVecEnv(PolicyVecEnv):
     Each episode is on one of `layouts` resets of the `split`, which are drawn beforehand.
     """
 
+    render_mode = "rgb_array"
+
     def __init__(
         self,
         env: EnvLike,
         mapper: Mapper,
         n_envs: int = 64,
         *,
-        observation: AgentInput = "belief",
+        observation: PolicyInput = "belief",
         information_bonus: float = 0.0,
         window: int = AgentConfig.window,
         split: Split = "train",
@@ -168,20 +175,30 @@ class MapVecEnv(PolicyVecEnv):
     ) -> None:
         world = choose_world(env, env_args)
         check_options(mapper, world, information_bonus, window)
-        check_choice("observation", observation, AgentInput)
+        check_choice("observation", observation, PolicyInput)
         check_choice("split", split, Split)
         config = AgentConfig(
             seed=seed,
             layouts=layouts,
             window=window,
             envs=n_envs,
-            handles_objects=network_of(mapper).knows_objects,
-            input=observation,
             bonus="information" if information_bonus else None,
             bonus_weight=information_bonus,
         )
         bank = Bank.of(draw_layouts(world, split, layouts, rng_for(seed, "bank")))
-        super().__init__(world, bank, config, mapper, int(world.make().action_space.n))
+        network = network_of(mapper)
+        kind = MapInput(observation, window, world.view_size, network.knows_objects, network)
+        super().__init__(world, bank, config, mapper, kind, int(world.make().action_space.n))
+
+    def get_images(self) -> list[np.ndarray]:
+        """A picture [y, x, RGB] for each env: the world with its agent, and beside it the map."""
+        estimate = self.estimate
+        pixels = tile_pixels(self._batch.world.size)
+        each = zip(self._batch.grids, self._batch.poses.tolist(), estimate.grid, estimate.seen, strict=True)
+        return [
+            np.hstack([draw_map(truth, pixels, None, tuple(pose)), draw_map(kinds_of(grid), pixels, seen)])
+            for truth, pose, grid, seen in each
+        ]
 
     @property
     def estimate(self) -> Estimate:

@@ -47,7 +47,8 @@ class WalkReadings:
         """Made by `sensor`, and taken to be those of `read_as`, if a mapper was trained with another."""
         raw = np.concatenate([sense_walk(sensor, walk) for walk in walks])
         poses = np.concatenate([walk.poses for walk in walks])
-        return WalkReadings(Readings.of(read_as or sensor, raw, poses), np.array([len(walk.poses) for walk in walks]))
+        readings = Readings.of(read_as or sensor, raw, poses, np.concatenate([walk.actions_before for walk in walks]))
+        return WalkReadings(readings, np.array([len(walk.poses) for walk in walks]))
 
     @property
     def items(self) -> np.ndarray:

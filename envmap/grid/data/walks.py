@@ -7,6 +7,7 @@ from itertools import zip_longest
 
 import numpy as np
 
+from envmap.config import NO_ACTION
 from envmap.grid.world.cells import CODES, kinds_of
 from envmap.grid.world.layouts import Bank, Layout
 from envmap.grid.world.sight import look
@@ -77,6 +78,11 @@ class Walk:
             rewards=np.tile(np.append(self.rewards, np.float32(0)), passes)[:-1],
             changes=np.concatenate([self.changes, *later]).astype(np.int32),
         )
+
+    @property
+    def actions_before(self) -> np.ndarray:
+        """[steps + 1]: the action that led to each view."""
+        return np.append(NO_ACTION, self.actions.astype(np.int64))
 
     @cached_property
     def pose_numbers(self) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import torch
@@ -18,9 +18,11 @@ from envmap.grid.model.network import MapNetwork
 from envmap.grid.model.runner import Runner, single_runner
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.tasks.eval_tasks import EvalTask
-from envmap.grid.tasks.supports import whole_support
+from envmap.grid.tasks.supports import support_of, whole_support
 from envmap.grid.tracking.grids import BeliefGrids
 from envmap.grid.world.cells import kinds_of
+from envmap.learners.base import LiveLearner
+from envmap.learners.posteriors import state_of
 
 
 class LearnedMethod:
@@ -33,8 +35,9 @@ class LearnedMethod:
     @torch.no_grad()
     def predict(self, tasks: Sequence[EvalTask], horizons: Sequence[int], paste: bool) -> Predictions:
         maps: dict[int, Maps] = {}
-        if self.network.decoder is None:
+        if not isinstance(self.network.learner, LiveLearner):
             posteriors = [self.infer(task) for task in tasks]
+            maps = self._map_prefixes(tasks, horizons, paste) if self.network.decoder else {}
         else:
             (state, _), maps = self._map_along(walks_of(tasks), horizons, paste)
             ways = [len(task.walks) for task in tasks]
@@ -75,6 +78,22 @@ class LearnedMethod:
     def infer(self, task: EvalTask) -> object:
         """The posterior from all support views at once, as in training."""
         return self.network.learner.infer(whole_support(task.walks, self.network))
+
+    def _map_prefixes(self, tasks: Sequence[EvalTask], horizons: Sequence[int], paste: bool) -> dict[int, Maps]:
+        """For a learner that takes whole walks: it infers afresh from each task's walks as far as each horizon."""
+        network = self.network
+        inputs = network.inputs.sized(tasks[0].walks[0].layout.size)
+        drawn: dict[int, list[Maps]] = {horizon: [] for horizon in horizons}
+        for read, horizon in product([network.read_along(task.walks) for task in tasks], horizons):
+            walks = read.until(horizon)
+            _, state = state_of(
+                network.learner, support_of(walks, walks.lengths[:, None], inputs, network.evidence_rule)
+            )
+            record = inputs.blank_record(len(walks.lengths), inputs.size)
+            record.write(walks.items, walks.readings)
+            chances = network.chances(state, inputs.size).flatten(1, 2).transpose(1, 2).contiguous().cpu().numpy()
+            drawn[horizon].append(self._maps(Knowledge(state, record), chances, paste))
+        return {horizon: Maps(*map(np.concatenate, zip(*own, strict=True))) for horizon, own in drawn.items()}
 
     def _map_along(
         self, walks: Sequence[Walk], horizons: Sequence[int], paste: bool

@@ -8,7 +8,7 @@ import torch
 
 from envmap import storage
 from envmap.bundled import shipped
-from envmap.config import GENERAL_MAPPER
+from envmap.config import GENERAL_MAPPER, NO_ACTION
 from envmap.errors import EnvmapError, require
 from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.model.network import MapNetwork
@@ -18,6 +18,7 @@ from envmap.grid.sensors.symbolic import Symbolic
 from envmap.grid.sensors.truth import example_truth
 from envmap.grid.world.cells import WALL
 from envmap.grid.world.envs import is_view_size
+from envmap.grid.world.simulator import ALL_ACTIONS
 from envmap.grid.world.worlds import check_grid_size
 from envmap.training.runs import manifest_path
 
@@ -123,6 +124,14 @@ def checked_poses(poses: Any, leading: tuple[int, ...], size: tuple[int, int]) -
                 "Use envmap.pose_of(env), in an env of the belief's size."
             )
     return poses
+
+
+def checked_actions(actions: Any, leading: tuple[int, ...]) -> np.ndarray:
+    """[n], each one of MiniGrid's or `NO_ACTION`."""
+    actions = whole_numbers(actions, "action")
+    fits = actions.shape == leading and ((actions >= NO_ACTION) & (actions < ALL_ACTIONS)).all()
+    require(fits, f"Expected actions of shape {leading}, each from 0 to 6, or -1 before a walk's first view.")
+    return actions.reshape(-1)
 
 
 def _side_of(shape: tuple[int, ...]) -> int | None:

@@ -1,6 +1,7 @@
 """The mapper: readings and poses in, beliefs and maps out."""
 
 import warnings
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,14 @@ from envmap.errors import EnvmapError, refusing_what_the_system_does, require
 from envmap.grid.mapping import fusion
 from envmap.grid.mapping.belief import Belief, BeliefContents, contents_of, read_belief
 from envmap.grid.mapping.charts import Charts
-from envmap.grid.mapping.checks import as_array, checked_readings, checked_size, checked_views, whole_numbers
+from envmap.grid.mapping.checks import (
+    as_array,
+    checked_actions,
+    checked_readings,
+    checked_size,
+    checked_views,
+    whole_numbers,
+)
 from envmap.grid.mapping.conflicts import plain_conflicts
 from envmap.grid.mapping.estimate import Estimate, estimate_of
 from envmap.grid.mapping.fitting import ReadingModel
@@ -64,10 +72,15 @@ class Mapper:
         with refusing_what_the_system_does():
             return self._belief(Knowledge.prior(self._network, int(items), size), batch is not None)
 
-    def update(self, belief: Belief, view: Any, pose: Any) -> Belief:
-        """The belief after `view`, a reading of its sensor such as `obs["image"]`, at `pose`, (x, y, direction)."""
+    def update(self, belief: Belief, view: Any, pose: Any, action: Any = None) -> Belief:
+        """The belief after `view`, a reading of its sensor such as `obs["image"]`, at `pose`, (x, y, direction).
+
+        `action` is the one that led to the view. Only a learner that `uses_actions` reads it.
+        """
         known, batch = self._open(belief)
         readings = checked_readings(self._network, view, pose, batch, known.record.size)
+        if action is not None and self._network.inputs.with_actions:
+            readings = replace(readings, actions=checked_actions(action, batch))
         return self._belief(fusion.updated(self._runners[bool(batch)], known, readings), batch)
 
     def decode(self, belief: Belief, paste: bool = True) -> Estimate:

@@ -7,9 +7,10 @@ from typing import Literal
 import numpy as np
 import torch
 
+from envmap.config import NO_ACTION
 from envmap.core.devices import upload
 from envmap.core.placement import Placement
-from envmap.core.tasks import Views
+from envmap.core.tasks import Support, Views
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.patches import footprints
 from envmap.grid.sensors.readings import Readings
@@ -32,6 +33,7 @@ class Inputs:
     sensor: Sensor  # the one that the network was trained with
     example: Readings  # of that sensor's
     kinds: np.ndarray  # those that the network knows: all of MiniGrid's, then any of the user's own
+    with_actions: bool = False
 
     @cached_property
     def kind_rows(self) -> np.ndarray:
@@ -72,7 +74,20 @@ class Inputs:
         counted = None if current is None else self.tensor(np.flatnonzero(current.ravel()[arrays[3]]))
         values = None if readings.values is None else self.tensor(_as_torch_takes(readings.values))
         placement = Placement(view, source, cell, len(readings), self.cells)
-        return Views(kinds, features, placement, counted, values, self.size)
+        return Views(kinds, features, placement, counted, values, self.size, self._actions(readings))
+
+    def _actions(self, readings: Readings) -> torch.Tensor | None:
+        if not self.with_actions:
+            return None
+        known = np.full(len(readings), NO_ACTION) if readings.actions is None else readings.actions
+        return self.tensor(known.astype(np.int64))
+
+    def example_support(self, lengths: list[int]) -> Support:
+        """Of walks with so many views, which stay in the middle of the grid."""
+        item = np.arange(len(lengths)).repeat(lengths)
+        poses = np.tile([self.size[0] // 2, self.size[1] // 2, 0], (len(item), 1))
+        views = self.views(replace(self.example[np.arange(len(item))], poses=poses))
+        return Support(views, self.tensor(item), self.tensor(0 * item), len(lengths))
 
     def arrays(self, patches: np.ndarray, poses: np.ndarray) -> tuple[np.ndarray, ...]:
         """The patches and poses of `Views`, then the view, source and cell of their `Placement`."""

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -11,12 +12,12 @@ from envmap.core.fading import Fading
 from envmap.core.limits import SizeLimit
 from envmap.core.placement import Parts
 from envmap.core.seeding import borrowed_generators, seed_torch
-from envmap.core.tasks import Task
+from envmap.core.tasks import Support, Task
 from envmap.errors import EnvmapError, require
 from envmap.grid.data.sensing import WalkReadings
 from envmap.grid.data.walks import Walk
 from envmap.grid.model.architectures import architecture_of
-from envmap.grid.model.decoders import NOT_IN_PALETTE, Decoder
+from envmap.grid.model.decoders import NOT_IN_PALETTE, Decoder, GlobalDecoder
 from envmap.grid.model.inputs import Inputs
 from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.model.settler import Settler
@@ -28,7 +29,9 @@ from envmap.grid.sensors.registry import example_readings, stored_sensor
 from envmap.grid.sensors.truth import Truth, example_truth
 from envmap.grid.world.cells import CODES, IS_DOOR, IS_OWN, PORTABLE, kinds_of
 from envmap.learners.base import Learner, LiveLearner
+from envmap.learners.options import built
 from envmap.learners.pooling import PoolingLearner
+from envmap.learners.posteriors import fixed_state, staged
 
 MOST_REPEATS = 64.0
 MOST_WEIGHTS = 100_000_000
@@ -64,20 +67,23 @@ class MapNetwork(nn.Module):
         self.example_reading = examples[0].copy()
         kinds = np.flatnonzero(~IS_OWN | (position != NOT_IN_PALETTE))
         example = Readings.of(sensor, examples, truth.poses)
-        self.inputs = Inputs(manifest.world.size, device, architecture.position, sensor, example, kinds)
+        cpu = torch.device("cpu")  # where it is built
+        inputs = Inputs(
+            manifest.world.size, cpu, architecture.position, sensor, example, kinds, learner_class.uses_actions
+        )
+        self.inputs = replace(inputs, device=device)
 
         learner_class = architecture.learner_variants.get(learner_class, learner_class)
         too_large = EnvmapError(
             f"This network would have over {MOST_WEIGHTS:,} weights. Use --form conv, or less --width."
         )
         with borrowed_generators(), SizeLimit(MOST_WEIGHTS, too_large):
-            seed_torch(torch.device("cpu"), config.seed, "weights")
-            self.learner = learner_class(
-                architecture.encoder(config.network, self.inputs, learner_class.uses_precisions)
-            )
+            seed_torch(cpu, config.seed, "weights")
+            usual = architecture.encoder(config.network, inputs, learner_class.uses_precisions)
+            self.learner = built(learner_class, usual, inputs.example_support([2]).views, config.learner_args)
             if isinstance(self.learner, PoolingLearner) and not (sensor.exact or architecture.counts_repeats):
                 self.learner.fading = Fading()
-            self.decoder = self._build_decoder()
+            self.decoder = self._build_decoder(inputs)
         self.evidence_rule = EvidenceRule(sensor.exact and self.learner.order_free and not architecture.counts_repeats)
         self.to(device)
 
@@ -101,11 +107,19 @@ class MapNetwork(nn.Module):
         """What its sensor reads there."""
         return Readings.of(self.inputs.sensor, self.sensor.sense(truth, rng), truth.poses)
 
-    def _build_decoder(self) -> Decoder | None:
-        if not isinstance(self.learner, LiveLearner):
+    def _build_decoder(self, inputs: Inputs) -> Decoder | None:
+        learner = self.learner
+        config = self.manifest.config
+        state = learner.prior(1, 1) if isinstance(learner, LiveLearner) else None
+        if state is None and config.decode_posterior:
+            state = fixed_state(learner, [inputs.example_support(lengths) for lengths in ([1, 3, 2], [7, 4])])
+        if state is None:
             return None
-        summary = _for_decoder(self.learner, self.learner.prior(1, 1))
-        return self.architecture.decoder(summary, self.inputs.size, len(self.palette), self.manifest.config.network)
+        form = self.architecture.decoder
+        if not (state.local.shape[1] or issubclass(form, GlobalDecoder)):
+            form = GlobalDecoder
+            self.architecture = replace(self.architecture, any_size=False, ignores_place=False)
+        return form(_for_decoder(learner, state), inputs.size, len(self.palette), config.network)
 
     @property
     def training_steps(self) -> int:
@@ -119,31 +133,41 @@ class MapNetwork(nn.Module):
         return bool((IS_DOOR | PORTABLE)[self.palette].any())
 
     def live_parts(self) -> tuple[LiveLearner, Decoder]:
-        """The learner and the decoder. Fails for a learner that draws no map."""
+        """The learner and the decoder. Fails for a learner that does not map view by view."""
         learner = self.learner
         name = self.manifest.config.learner
         require(self.decoder, f"{name} draws no map: {learner.why_no_map}. Score it with eval, or map with poem.")
+        require(
+            isinstance(learner, LiveLearner),
+            f"{name} takes whole walks, so it keeps no live belief. Use eval, or make it a LiveLearner.",
+        )
         assert isinstance(learner, LiveLearner) and self.decoder is not None
         return learner, self.decoder
 
     def draw(self, state: Parts, size: tuple[int, int]) -> Tensor:
         """The decoder's outputs [items, palette, cells]."""
-        learner, decoder = self.live_parts()
+        assert self.decoder
         covered = covered_cells(state)
-        return decoder(_for_decoder(learner, state), covered.unflatten(1, size) if learner.encoder.placed else covered)
+        require(
+            covered.shape[1] or size == self.inputs.size,
+            f"This learner has no local part, so it draws grids of size {self.inputs.size} only. Train on one world.",
+        )
+        return self.decoder(
+            _for_decoder(self.learner, state), covered.unflatten(1, size) if covered.shape[1] else covered
+        )
 
     def chances(self, state: Parts, size: tuple[int, int]) -> Tensor:
         """The decoder's probabilities, as a settler takes them: [items, x, y, palette]."""
-        _, decoder = self.live_parts()
-        return decoder.probabilities(self.draw(state, size)).transpose(1, 2).unflatten(1, size)
+        assert self.decoder
+        return self.decoder.probabilities(self.draw(state, size)).transpose(1, 2).unflatten(1, size)
 
     def losses(self, task: Task, grids: Tensor, recognise: bool = True, draw: bool = True) -> dict[str, Tensor]:
         """`grids` are the true kinds [ways, stages, x, y]. Without `recognise` the learner is frozen."""
         learner = self.learner
-        if not (draw and isinstance(learner, LiveLearner) and self.decoder):
+        if not (draw and self.decoder):
             return {"recognition": learner.loss(learner.infer(task.support), task)}
         with torch.set_grad_enabled(recognise):
-            states = learner.unroll(task.support)
+            posterior, states = _unrolled(learner, task.support)
         drawn = states.map(lambda state: state.flatten(0, 1))
         if self.architecture.any_size and isinstance(learner, PoolingLearner) and not learner.fading:
             drawn = drawn._replace(local=_seen_more_often(drawn.local))
@@ -151,7 +175,7 @@ class MapNetwork(nn.Module):
         map_loss = self.decoder.loss(outputs, self.palette_position[grids.flatten(2).flatten(0, 1)])
         losses = {"map": self.manifest.config.map_weight * map_loss}
         if recognise:
-            losses["recognition"] = learner.loss(states.map(lambda state: state[:, -1]), task)
+            losses["recognition"] = learner.loss(posterior, task)
         return losses
 
 
@@ -160,7 +184,17 @@ def covered_cells(state: Parts) -> Tensor:
     return state.local.abs().sum(dim=2) > 0
 
 
-def _for_decoder(learner: LiveLearner, state: Parts) -> Parts:
+def _unrolled(learner: Learner, support: Support) -> tuple[object, Parts]:
+    """The posterior, and the states [ways, stages, ...]."""
+    if not isinstance(learner, LiveLearner):
+        return staged(learner, support)
+    states = learner.unroll(support)
+    return states.map(lambda state: state[:, -1]), states
+
+
+def _for_decoder(learner: Learner, state: Parts) -> Parts:
+    if not isinstance(learner, LiveLearner):
+        return state
     return learner.for_decoder(state) if isinstance(learner, PoolingLearner) else learner.summary(state)
 
 

@@ -15,6 +15,7 @@ from envmap.grid.world.cells import (
     SAFE,
     UNSEEN,
     WALKABLE,
+    kinds_of,
 )
 from envmap.grid.world.kernels import compiled
 from envmap.grid.world.sight import offsets
@@ -33,10 +34,14 @@ def kind_features(objects: bool) -> np.ndarray:
     return _WITH_OBJECTS if objects else _TERRAIN
 
 
-def feature_count(cells: int, objects: bool, belief: bool = False, visits: bool = False) -> int:
-    """The length of a policy's input, for a window or view of `cells` cells."""
-    per_cell = kind_features(objects).shape[1] + 2 * belief + 4 * visits
-    return cells * per_cell + _CARGO.shape[1] * objects + 2 + len(_HEADINGS)
+def agent_count(objects: bool) -> int:
+    """How many numbers `with_agent` adds."""
+    return _CARGO.shape[1] * objects + 2 + len(_HEADINGS)
+
+
+def view_cells(views: np.ndarray, objects: bool) -> np.ndarray:
+    """Views [n, side, side, 3] -> [n, side * side * features]."""
+    return kind_features(objects).take(kinds_of(views), axis=0).reshape(len(views), -1)
 
 
 def expectations(table: np.ndarray, probabilities: np.ndarray, palette: np.ndarray, known: SeenRecord) -> np.ndarray:

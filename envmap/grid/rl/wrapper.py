@@ -9,16 +9,16 @@ from typing import Any, Literal, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
-from envmap.config import AgentConfig, PoseSource, Posing, check_choice
+from envmap.config import AgentConfig, MapObservation, PoseSource, Posing, check_choice
 from envmap.errors import require
 from envmap.grid.mapping.belief import contents_of
 from envmap.grid.mapping.estimate import estimate_of
 from envmap.grid.mapping.loading import load
 from envmap.grid.mapping.mapper import Mapper, network_of, runner_of
-from envmap.grid.rl import features
+from envmap.grid.rl.inputs import MapInput, Mapped
 from envmap.grid.rl.observed import alteration, image_in, narrowing
-from envmap.grid.sensors.patches import carried
 from envmap.grid.sensors.readings import reading_rng
+from envmap.grid.sensors.symbolic import Symbolic
 from envmap.grid.sensors.truth import truth_in_env
 from envmap.grid.tracking.following import Follower
 from envmap.grid.tracking.motion import checked_action, motion_beneath
@@ -57,7 +57,8 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     It reads the mapper's sensor in the unwrapped env, or with `view="observation"` maps from what the wrappers beneath
     it give. `observation="belief"` replaces the observation by the map and its uncertainty in a `window` around the
-    agent. `information_bonus` is added to the reward for each nat by which the map's entropy falls.
+    agent; "view+belief" adds the view, "picture" gives both as planes, and "latent" gives the belief's own numbers.
+    `information_bonus` is added to the reward for each nat by which the map's entropy falls.
 
     With `pose="tracked"` it reads only the first pose of each episode, and adds `info["pose"]` and
     `info["pose_confidence"]`. `slip` and `particles` are as for `Tracker`, which learns of a `StochasticActionWrapper`
@@ -70,7 +71,7 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         mapper: Mapper | str,
         *,
         view: ViewSource = "sensor",
-        observation: Literal["belief"] | None = None,
+        observation: MapObservation | None = None,
         information_bonus: float = 0.0,
         window: int = AgentConfig.window,
         pose: PoseSource = Posing.pose,
@@ -105,13 +106,13 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._rng = np.random.default_rng()
         self.mapper = mapper
         self._bonus = information_bonus
-        self._window = window if observation else None
-        self._objects = network_of(mapper).knows_objects
+        self._input: MapInput | None = None
         self._returns = (0.0, 0.0)
         if observation is not None:
-            check_choice("observation", observation, Literal["belief"])
-            count = features.feature_count(window**2, self._objects, belief=True)
-            self.observation_space = gym.spaces.Box(0, 1, (count,), np.float32)
+            check_choice("observation", observation, MapObservation)
+            network = network_of(mapper)
+            self._input = MapInput(observation, window, world.view_size, network.knows_objects, network)
+            self.observation_space = self._input.space
         self._forget()
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
@@ -172,8 +173,8 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         probabilities = runner.probabilities(state, record.size)
         estimate = estimate_of(probabilities, palette, record, paste=True, batched=False)
         self._entropy = float(estimate.entropy.sum(dtype=np.float64))
-        if self._window:
-            rows, table = features.belief_cells(probabilities, palette, record, estimate.entropy, self._objects)
-            cells = features.window(rows, table, poses, self._window)
-            obs = features.with_agent(cells, carried(truth.views), poses, record.size, self._objects)[0]
+        if self._input:
+            views = np.asarray(reading)[None] if isinstance(self.mapper.sensor, Symbolic) else truth.views
+            mapped = Mapped(contents_of(self.belief).known, probabilities, estimate.entropy[None])
+            obs = self._input.of_maps(mapped, views, poses)[0]
         return obs, info | {"map": estimate}

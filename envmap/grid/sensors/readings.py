@@ -20,21 +20,23 @@ class Readings:
     patches: np.ndarray  # kinds [n, side, side]. Without codes: unseen outside the footprint, and empty inside
     poses: np.ndarray  # [n, 3]
     values: np.ndarray | None = None  # [n, ...]: what the sensor's layers read, unless that is the patches
+    actions: np.ndarray | None = None  # [n]: the one that led to each, if they are known
 
     @staticmethod
-    def of(sensor: Sensor, raw: np.ndarray, poses: np.ndarray) -> "Readings":
+    def of(sensor: Sensor, raw: np.ndarray, poses: np.ndarray, actions: np.ndarray | None = None) -> "Readings":
         """From what `sensor.sense` gives. This never sees the truth, so the footprint cannot leak it."""
         if isinstance(sensor, Symbolic):
-            return Readings(patches_of(raw), poses)
+            return Readings(patches_of(raw), poses, None, actions)
         if isinstance(sensor, Range):
-            return Readings(sensor.patches(raw), poses)
-        return Readings(patches_inside(sensor.footprint(raw)), poses, np.ascontiguousarray(sensor.for_layers(raw)))
+            return Readings(sensor.patches(raw), poses, None, actions)
+        values = np.ascontiguousarray(sensor.for_layers(raw))
+        return Readings(patches_inside(sensor.footprint(raw)), poses, values, actions)
 
     def __len__(self) -> int:
         return len(self.poses)
 
     def __getitem__(self, rows: np.ndarray) -> "Readings":
-        return Readings(self.patches[rows], self.poses[rows], None if self.values is None else self.values[rows])
+        return Readings(*(None if array is None else array[rows] for array in vars(self).values()))  # type: ignore[arg-type]
 
     def at(self, poses: np.ndarray) -> "Readings":
         """The first reading, as if it were taken at each of `poses` [n, 3]."""

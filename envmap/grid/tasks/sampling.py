@@ -52,6 +52,8 @@ def sample_task(
         cuts = rng.permuted(cuts, axis=1)[:, :1]  # evidence is taken out as well as added, so stages cannot add up
     inputs = network.inputs.sized(supports[0].layout.size)
     seen = network.read(truth_along(supports, [slice(length) for length in cuts[:, -1]]), rng)
+    actions = [walk.actions_before[:length] for walk, length in zip(supports, cuts[:, -1], strict=True)]
+    seen = replace(seen, actions=np.concatenate(actions))
     asked = network.read(truth_along([way.query for way in ways], [way.asked for way in ways]), rng)
     support = support_of(WalkReadings(seen, cuts[:, -1]), cuts, inputs, network.evidence_rule)
     labels = np.repeat(np.arange(len(ways)), config.queries_per_way)

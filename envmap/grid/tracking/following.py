@@ -21,6 +21,7 @@ class Follower:
     def __init__(self, mapper: Mapper, size: tuple[int, int], posing: Posing, motion: np.ndarray | None = None) -> None:
         self.mapper = mapper
         self.belief = mapper.prior(size)
+        self.has_looked = False
         self.track: Track | None = None
         self.swarm: Swarm | None = None
         told = posing.pose == "true"
@@ -29,7 +30,8 @@ class Follower:
     def look(self, action: Any, reading: np.ndarray, true_pose: np.ndarray) -> np.ndarray:
         """Take in the reading after `action`, which is ignored for the first. Returns the pose that it believes."""
         if self.filter is None:
-            self.belief = self.mapper.update(self.belief, reading, true_pose)
+            self.belief = self.mapper.update(self.belief, reading, true_pose, action if self.has_looked else None)
+            self.has_looked = True
             return true_pose
         reading = checked_views(network_of(self.mapper), reading, ())[0]
         if self.swarm is None:

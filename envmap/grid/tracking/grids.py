@@ -7,6 +7,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
+from envmap.config import NO_ACTION
 from envmap.grid.mapping.charts import Charts
 from envmap.grid.mapping.fusion import Knowledge, update_in_place
 from envmap.grid.model.runner import Runner
@@ -27,7 +28,9 @@ class Grids(Protocol):
     def take(self, maps: np.ndarray) -> Self:
         """A copy of these."""
 
-    def after(self, maps: np.ndarray, reading: np.ndarray, poses: np.ndarray, written: np.ndarray) -> Self:
+    def after(
+        self, maps: np.ndarray, reading: np.ndarray, poses: np.ndarray, written: np.ndarray, action: int = NO_ACTION
+    ) -> Self:
         """A copy of these `maps` [n], of which those `written` [n] have taken the reading in at their `poses`."""
 
 
@@ -55,13 +58,17 @@ class BeliefGrids:
     def take(self, maps: np.ndarray) -> "BeliefGrids":
         return BeliefGrids(self.runners, self.known.take(maps), self.probabilities[maps])
 
-    def after(self, maps: np.ndarray, reading: np.ndarray, poses: np.ndarray, written: np.ndarray) -> "BeliefGrids":
+    def after(
+        self, maps: np.ndarray, reading: np.ndarray, poses: np.ndarray, written: np.ndarray, action: int = NO_ACTION
+    ) -> "BeliefGrids":
         grids = self.take(maps)
         rows = np.flatnonzero(written)
         if not len(rows):
             return grids
         runner = self.runners[len(rows) > 1]
-        readings = Readings.of(runner.network.inputs.sensor, reading[None], poses[:1]).at(poses[rows])
+        readings = Readings.of(runner.network.inputs.sensor, reading[None], poses[:1], np.array([action])).at(
+            poses[rows]
+        )
         changed = update_in_place(runner, grids.known, rows, readings)
         if len(changed):
             state = grids.known.state if len(changed) == len(maps) else grids.known.take(changed).state

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from envmap.config import Posing
+from envmap.config import NO_ACTION, Posing
 from envmap.core.seeding import rng_for
 from envmap.grid.mapping.charts import Charts
 from envmap.grid.mapping.fitting import Fit, ReadingModel
@@ -90,9 +90,9 @@ class ParticleFilter:
         if swarm.scouted is not None:
             scouts = moved(scouts, self.outcomes[action], swarm.scouted.charts)
         ahead = replace(swarm, particles=particles, scouts=scouts, lost=swarm.lost + GETTING_LOST, step=swarm.step + 1)
-        return self._weighed(ahead, reading, swarm.best)
+        return self._weighed(ahead, reading, swarm.best, action)
 
-    def _weighed(self, swarm: Swarm, reading: np.ndarray, best: int | None = None) -> Swarm:
+    def _weighed(self, swarm: Swarm, reading: np.ndarray, best: int | None = None, action: int = NO_ACTION) -> Swarm:
         """Bayes' rule, then resampling. `best` is the map to scout if the reading is a surprise."""
         particles, fit = self._fitted(swarm.particles, swarm.grids, reading)
         if best is not None and self._is_surprised(swarm.lost, particles, fit):
@@ -115,7 +115,7 @@ class ParticleFilter:
         found = weights.sum() + scouts.weights.sum()
         lost = min(swarm.lost / (swarm.lost + found), MOST_LOST)
         return Swarm(
-            grids.after(particles.maps[kept], reading, particles.poses[kept], written[kept]),
+            grids.after(particles.maps[kept], reading, particles.poses[kept], written[kept], action),
             Hypotheses(np.arange(len(kept)), particles.poses[kept], weights * (1 - lost) / found),
             scouts.scaled((1 - lost) / found),
             swarm.scouted if len(scouts.maps) else None,
@@ -154,7 +154,7 @@ class DeadReckoning(ParticleFilter):
         intended = np.eye(4)[action + 1 if action < 3 else 0]
         after = moved(swarm.particles, intended, swarm.grids.charts)
         particle = after.take(after.weights.argmax(axis=0, keepdims=True)).scaled(self.outcomes[action] @ intended)
-        grids = swarm.grids.after(particle.maps, reading, particle.poses, np.ones(1, bool))
+        grids = swarm.grids.after(particle.maps, reading, particle.poses, np.ones(1, bool), action)
         return replace(swarm, grids=grids, particles=particle, lost=1 - particle.weights[0], step=swarm.step + 1)
 
 

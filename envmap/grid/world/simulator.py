@@ -7,6 +7,7 @@ import numpy as np
 from minigrid.core.actions import Actions
 from minigrid.minigrid_env import MiniGridEnv
 
+from envmap.config import NO_ACTION
 from envmap.errors import require
 from envmap.grid.world.cells import (
     CODES,
@@ -50,6 +51,7 @@ class Batch(Protocol):
     views: np.ndarray  # [envs, side, side, 3]
     grids: np.ndarray  # kinds [envs, x, y]: the truth as it is now
     steps: np.ndarray  # [envs]: since the reset
+    actions: np.ndarray  # [envs]: the latest, or NO_ACTION after a reset
 
     def reset(self, envs: np.ndarray, layouts: np.ndarray) -> None:
         """Start these envs again, on these layouts of the bank."""
@@ -90,6 +92,7 @@ class Simulator:
         self.grids = bank.grids[layouts]
         self.poses = bank.starts[layouts]
         self.steps = np.zeros(len(layouts), np.int64)
+        self.actions = np.full(len(layouts), NO_ACTION)
         self.held = np.full(len(layouts), EMPTY, np.uint8)
         self.views = self._look(self.envs)
 
@@ -98,12 +101,14 @@ class Simulator:
         self.grids[envs] = self.bank.grids[layouts]
         self.poses[envs] = self.bank.starts[layouts]
         self.steps[envs] = 0
+        self.actions[envs] = NO_ACTION
         self.held[envs] = EMPTY
         self.views[envs] = self._look(envs)
 
     def step(self, actions: np.ndarray, active: np.ndarray | bool = True) -> Outcome:
         highest = actions.max()
         require(actions.min() >= 0 and highest < ALL_ACTIONS, "MiniGrid's actions are 0 to 6.")
+        self.actions = actions.astype(np.int64)
         actions = np.where(active, actions, np.int64(DONE))
         self.poses, ahead, facing, moves = _move(self.grids, self.poses, actions, WALKABLE, HEADINGS)
         if highest > FORWARD:
@@ -164,6 +169,7 @@ class StockBatch:
         self.grids = bank.grids[layouts]
         self.poses = bank.starts[layouts]
         self.steps = np.zeros(count, np.int64)
+        self.actions = np.full(count, NO_ACTION)
         self.views = np.zeros((count, world.view_size, world.view_size, 3), np.uint8)
         self.ended = np.zeros(count, bool)
         self.contents: list[list[object]] = [[]] * count
@@ -175,6 +181,7 @@ class StockBatch:
             self.envs[n] = self.world.make_with_rules()  # a used env may remember its last layout
             self.ended[n] = False
             self.steps[n] = 0
+            self.actions[n] = NO_ACTION
             self.contents[n] = []
             self._read(n, reset(self.envs[n], self.bank.seeds[layout]))
             require(
@@ -184,6 +191,7 @@ class StockBatch:
 
     def step(self, actions: np.ndarray, active: np.ndarray | bool = True) -> Outcome:
         _copy_arrays(self)
+        self.actions = actions.astype(np.int64)
         rewards = np.zeros(len(actions))
         terminated, truncated = np.zeros((2, len(actions)), bool)
         for n in np.flatnonzero(np.broadcast_to(active, len(actions))).tolist():

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from envmap import storage
 from envmap.core.devices import backbone_precision
 from envmap.errors import EnvmapError, did_you_mean, first_line, require
-from envmap.images.config import SMALL_BACKBONE
+from envmap.images.config import DEEP_BACKBONE, OWN_BACKBONES, SMALL_BACKBONE
 from envmap.images.transforms.resizing import WHOLE_IMAGE_SIDE, as_floats
 
 IMAGES_AT_ONCE = 32
@@ -42,6 +42,35 @@ class SmallConv(nn.Module):
             return self.layers(centred.contiguous(memory_format=torch.channels_last)).float()
 
 
+class DeepConv(nn.Module):
+    """For whole images: three stages that each halve the image and end in a residual conv, then a linear layer."""
+
+    GROUPS = 8
+    features = 128
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        widths = [self.GROUPS * -(-times * width // self.GROUPS) for times in (2, 4, 8)]
+        self.shrinks = nn.ModuleList([self._normed(nn.Conv2d(3, widths[0], 5, stride=2, padding=2))])
+        self.shrinks.extend(
+            nn.Sequential(nn.MaxPool2d(2), self._normed(nn.Conv2d(inputs, outputs, 3, padding=1)))
+            for inputs, outputs in pairwise(widths)
+        )
+        self.refines = nn.ModuleList(self._normed(nn.Conv2d(each, each, 3, padding=1)) for each in widths)
+        self.output = nn.Sequential(nn.AvgPool2d(2), nn.Flatten(), nn.Linear(4 * widths[-1], self.features))
+
+    def _normed(self, conv: nn.Conv2d) -> nn.Module:
+        return nn.Sequential(conv, nn.GroupNorm(self.GROUPS, conv.out_channels), nn.ReLU(inplace=True))
+
+    def forward(self, images: Tensor) -> Tensor:
+        maps = as_floats(images, WHOLE_IMAGE_SIDE).contiguous(memory_format=torch.channels_last)
+        with backbone_precision(images.device):
+            for shrink, refine in zip(self.shrinks, self.refines, strict=True):
+                maps = shrink(maps)
+                maps = maps + refine(maps)
+            return self.output(maps).float()
+
+
 @dataclass(frozen=True)
 class _HubConfig:
     architecture: str = ""
@@ -60,13 +89,13 @@ class BackboneChoice:
     def of(cls, given: str) -> "BackboneChoice":
         """A file tells its architecture by its name, or by a config.json beside it, as on the Hugging Face Hub."""
         path = Path(given)
-        if given == SMALL_BACKBONE or (timm.is_model(given) and not path.suffix.endswith(("safetensors", "pth", "pt"))):
+        if given in OWN_BACKBONES or (timm.is_model(given) and not path.suffix.endswith(("safetensors", "pth", "pt"))):
             return cls(given)
         path = path / "model.safetensors" if path.is_dir() else path
         require(
             path.is_file(),
             f"The backbone '{given}' is not a timm name or a file.{did_you_mean(given, timm.list_models())} "
-            f"Give {SMALL_BACKBONE}, a name such as resnet18.a1_in1k, or a .safetensors file.",
+            f"Give {SMALL_BACKBONE}, {DEEP_BACKBONE}, a name such as resnet18.a1_in1k, or a .safetensors file.",
         )
         require(
             path.suffix == ".safetensors",

@@ -126,4 +126,4 @@ class ResidualEncoder(AppendedEncoder):
         features = math.sqrt(self.global_channels) * normalize(self.backbone(views.patches), dim=1)
         mean, *precision = (head(torch.cat([features, views.poses], dim=1)) for head in self.heads)
         outputs = torch.cat([features + mean, *precision], dim=1)
-        return self._encoding(outputs.new_zeros(0, len(self.heads)), outputs, views.placement.nowhere())
+        return self._encoding(outputs.new_zeros(0, len(self.heads)), outputs, views.placement.nowhere(), views)

@@ -10,13 +10,15 @@ from torch import nn
 from envmap.core.devices import has_fast_bfloat16
 from envmap.core.encoders import AppendedEncoder, Encoder, PlacedEncoder
 from envmap.core.seeding import borrowed_generators, seed_torch
-from envmap.images.config import CROP, FewShotConfig
+from envmap.core.tasks import Views
+from envmap.images.config import CROP, DEEP_BACKBONE, FewShotConfig
 from envmap.images.data.cache import Rows, cached_rows, digest
 from envmap.images.data.datasets import DECODED_AT_ONCE, ImageSet
-from envmap.images.model.backbones import BackboneChoice, Pretrained, SmallConv
+from envmap.images.model.backbones import BackboneChoice, DeepConv, Pretrained, SmallConv
 from envmap.images.model.encoders import POSE_FEATURES, PixelStem, PoseMlp, ResidualEncoder, SurroundingsStem
-from envmap.images.tasks.views import Canvas, TaskMaker
+from envmap.images.tasks.views import Canvas, TaskMaker, crop_views, whole_views
 from envmap.learners.base import Learner
+from envmap.learners.options import built
 from envmap.learners.registry import IMAGE_VARIANTS, PAPER_VARIANTS
 from envmap.progress import progress
 from envmap.training.weights import fingerprint
@@ -52,26 +54,29 @@ class ImageNetwork(nn.Module):
         learner = (PAPER_VARIANTS if network.preset else IMAGE_VARIANTS).get(learner, learner)
         with borrowed_generators():
             seed_torch(torch.device("cpu"), manifest.config.seed, "weights")
-            backbone: SmallConv | Pretrained
+            backbone: SmallConv | DeepConv | Pretrained
             if network.pretrained:
                 side = network.input_side or (CROP_INPUT_SIDE if episodes.partial else episodes.side)
                 backbone = Pretrained(network.backbone, side, network.frozen, manifest.backbone if fresh else None)
+            elif network.backbone == DEEP_BACKBONE:
+                backbone = DeepConv(network.width)
             else:
                 backbone = SmallConv(network.width, episodes.partial)
             # Frozen features of whole images never change, so they are made once, outside the learner.
             outside = network.frozen and not episodes.partial
             self.extractor = backbone if outside and isinstance(backbone, Pretrained) else None
-            self.learner = learner(self._encoder(backbone, learner.uses_precisions))
+            usual = self._encoder(backbone, learner.uses_precisions)
+            self.learner = built(learner, usual, self._example(), manifest.config.learner_args)
         self.to(device)
 
-    def _encoder(self, backbone: SmallConv | Pretrained, precisions: bool) -> Encoder:
+    def _encoder(self, backbone: SmallConv | DeepConv | Pretrained, precisions: bool) -> Encoder:
         network = self.manifest.config.network
         episodes = self.manifest.config.episodes
         hidden = network.head_width
         channels = network.global_channels
         poses = POSE_FEATURES * episodes.partial
-        if not (episodes.partial and network.encoder == "placed"):
-            if isinstance(backbone, Pretrained):
+        if isinstance(backbone, DeepConv) or not (episodes.partial and network.encoder == "placed"):
+            if not isinstance(backbone, SmallConv):
                 reader = backbone if self.extractor is None else nn.Identity()
                 return ResidualEncoder(reader, backbone.features, poses, hidden, precisions)
             return AppendedEncoder(backbone, backbone.features + poses, hidden, channels, precisions)
@@ -84,6 +89,17 @@ class ImageNetwork(nn.Module):
             self.canvas = Canvas(episodes.side, CROP, stem.PATCH)
         global_net = PoseMlp(backbone.features, hidden, (1 + precisions) * channels)
         return PlacedEncoder(stem, global_net, stem.CHANNELS, channels, precisions)
+
+    def _example(self) -> Views:
+        """Two blank views, in the shape that the encoder reads."""
+        episodes = self.manifest.config.episodes
+        if episodes.partial:
+            return crop_views(
+                torch.zeros(2, 3, CROP, CROP), torch.zeros(2, POSE_FEATURES), torch.zeros(2, 2).long(), self.canvas
+            )
+        if self.extractor:
+            return whole_views(torch.zeros(2, self.extractor.features))
+        return whole_views(torch.zeros(2, episodes.side, episodes.side, 3, dtype=torch.uint8))
 
     def task_maker(self, images: ImageSet) -> TaskMaker:
         """Gives views in the shape that this network reads. Frozen features are made now, if not cached."""

@@ -13,6 +13,7 @@ from envmap.images.config import (
     QUERY_CROPS,
     SUPPORT_CROPS,
     EpisodeConfig,
+    PracticeConfig,
 )
 from envmap.images.data.pools import Pool
 
@@ -51,6 +52,24 @@ def _standard(pool: Pool, config: EpisodeConfig, rng: np.random.Generator) -> Im
     else:
         queries = min(MOST_QUERIES, sizes.min() // 2)
         shots = varying_shots(sizes, queries, rng.random(), rng.uniform(math.log(0.5), math.log(2), ways))
+    return _drawn(pool, names, shots, queries, rng)
+
+
+def practice_episode(pool: Pool, config: PracticeConfig, rng: np.random.Generator) -> ImageEpisode:
+    """Many ways with few pictures each. They are taken group by group, since alike classes are the hard ones."""
+    names: list[str] = []
+    for group in (pool.groups[n] for n in rng.permutation(len(pool.groups))):
+        names += [group[n] for n in rng.permutation(len(group))]
+        if len(names) >= (config.practice_ways or 0):
+            break
+    names = list(dict.fromkeys(names))[: config.practice_ways]
+    sizes = np.array([len(pool.classes[name]) for name in names])
+    queries = min(config.practice_queries, sizes.min() // 2)
+    return _drawn(pool, names, np.minimum(config.practice_shots, sizes - queries), queries, rng)
+
+
+def _drawn(pool: Pool, names: list[str], shots: np.ndarray, queries: int, rng: np.random.Generator) -> ImageEpisode:
+    ways = len(names)
     drawn = [rng.choice(pool.classes[name], queries + k, replace=False) for name, k in zip(names, shots, strict=True)]
     images = np.concatenate([*(own[queries:] for own in drawn), *(own[:queries] for own in drawn)])
     labels = np.concatenate([np.arange(ways).repeat(shots), np.arange(ways).repeat(queries)])

@@ -89,10 +89,15 @@ class TaskMaker:
         else:  # from the image's centre, and how far from it, since that is where most photographs have their subject
             centred = (2 * corners + CROP) / self.rows.shape[1] - 1
             poses = torch.cat([centred, centred.abs()], dim=1)
-        return Views(crops, poses, self.canvas.place(corners) if self.canvas else _nowhere(crops))
+        return crop_views(crops, poses, corners, self.canvas)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return upload(array, self.device)
+
+
+def crop_views(crops: Tensor, poses: Tensor, corners: Tensor, canvas: Canvas | None) -> Views:
+    """Placed on the `canvas`, if the encoder has one."""
+    return Views(crops, poses, canvas.place(corners) if canvas else _nowhere(crops))
 
 
 def whole_views(rows: Tensor) -> Views:

@@ -18,9 +18,10 @@ from envmap import storage
 from envmap.arguments import listed
 from envmap.config import MOST_COMPARED_RUNS, check_count
 from envmap.core.devices import cpu_threads
-from envmap.errors import EnvmapError, require
+from envmap.errors import EnvmapError, did_you_mean, require
 from envmap.imports import is_importable
-from envmap.learners.registry import LearnerName, name_of
+from envmap.learners.options import PREFIX, options_of
+from envmap.learners.registry import LearnerName, find_learner, name_of
 from envmap.progress import say
 from envmap.reports.scores import Scores
 from envmap.training.ranks import Ranks, joined
@@ -141,9 +142,18 @@ def run_folder(out: Path, row: str, seed: int) -> Path:
 def _planned_rows(comparison: Comparison, choices: Choices, config: CompareConfig, seeds: list[int]) -> dict[str, Row]:
     learners = [learner for learner in config.learners if learner not in comparison.reference_names]
     rows = {}
-    for learner, swept in product(learners, _sweep_points(comparison, config.sweep)):
+    points = _sweep_points(comparison, config.sweep)
+    known = {name for learner in learners for name in options_of(find_learner(learner))}
+    for name in choices.also(points[0]).learner_options:
+        require(
+            name in known, f"None of these learners has an option '{name}'.{did_you_mean(name, known)} Leave it out."
+        )
+    for learner, point in product(learners, points):
+        own = options_of(find_learner(learner))
+        swept = {key: value for key, value in point.items() if not key.startswith(PREFIX) or key[len(PREFIX) :] in own}
+        chosen = choices.also(swept | {"learner": learner}).without_options_unknown_to(find_learner(learner))
         name = " ".join([name_of(learner), *(f"{key.rpartition('.')[2]}={value}" for key, value in swept.items())])
-        jobs = {seed: comparison.job(choices.also(swept | {"learner": learner, "seed": seed})) for seed in seeds}
+        jobs = {seed: comparison.job(chosen.also({"seed": seed})) for seed in seeds}
         rows[name] = Row(jobs, swept)
     return rows
 

@@ -15,6 +15,8 @@ from typing import Any, TypeVar
 from envmap import storage
 from envmap.arguments import converted, listed
 from envmap.errors import EnvmapError, did_you_mean, require
+from envmap.learners.base import Learner
+from envmap.learners.options import PREFIX, checked_options, options_of
 from envmap.learners.registry import LearnerName, stored_learner
 from envmap.training.runs import finished_manifest, stored_plan
 from envmap.workflows.common.training import RunOptions
@@ -64,6 +66,8 @@ class Schema:
     def key(self, name: str) -> str:
         """The full key that `name` stands for."""
         spelt = name.strip().lower().replace("-", "_")
+        if spelt.startswith(PREFIX):  # the learner checks its own
+            return PREFIX + name.strip()[len(PREFIX) :].replace("-", "_")
         require(
             spelt in self.names,
             f"Unknown setting '{name}'.{did_you_mean(spelt, self.names)} docs/settings.md lists them all.",
@@ -77,7 +81,8 @@ class Schema:
             key = self.key(name)
             says_none = isinstance(given, str) and given.strip().lower() in ("none", "null")
             given = os.fspath(given) if isinstance(given, Path) and key not in self.inputs else given
-            value = converted(name, None if says_none else given, self.types[key])
+            value = None if says_none else given
+            value = converted(name, value, self.types[key]) if key in self.types else value
             require(not isinstance(value, float) or math.isfinite(value), f"{name} must be finite, not {value}.")
             require(parsed.setdefault(key, value) == value, f"The setting {key} is given twice. Keep one.")
         return parsed
@@ -152,9 +157,36 @@ class Choices:
             return self.typed["learner"]
         return stored_learner(self.stored.get("learner", default), None, "This run")
 
+    @property
+    def learner_options(self) -> dict[str, Any]:
+        """By name, from `learner_args` and from keys such as `learner.width`."""
+        options: dict[str, Any] = {}
+        for chosen in (self.stored, self.typed):
+            options |= chosen.get("learner_args", {})
+            options |= {key.removeprefix(PREFIX): value for key, value in chosen.items() if key.startswith(PREFIX)}
+        return options
+
+    def suited_to(self, learner: type[Learner]) -> "Choices":
+        """With that learner's options checked, and its own learning rate unless one was chosen."""
+        rate = {"schedule.learning_rate": learner.learning_rate} if learner.learning_rate else {}
+        choices = self.also({"learner_args": checked_options(learner, self.learner_options)})
+        return replace(choices, stored=rate | choices.stored)
+
+    def without_options_unknown_to(self, learner: type[Learner]) -> "Choices":
+        """For a comparison, in which each option goes to the learners that take it."""
+        taken = {name: value for name, value in self.learner_options.items() if name in options_of(learner)}
+        stored, typed = (
+            {key: value for key, value in chosen.items() if not key.startswith((PREFIX, "learner_args"))}
+            for chosen in (self.stored, self.typed)
+        )
+        return Choices(stored, typed | {"learner_args": taken})
+
 
 def _overridden(earlier: dict[str, Any], later: Settings) -> dict[str, Any]:
-    """What still holds of `earlier`, if `later` names another sensor or env."""
+    """What still holds of `earlier`, if `later` names another learner, sensor or env."""
+    ours = isinstance(later.get("learner"), str) and ":" not in later["learner"]
+    if ours and earlier.get("learner", later["learner"]) != later["learner"]:
+        earlier = {key: value for key, value in earlier.items() if key not in ("learner_args", "decode_posterior")}
     if later.get("sensor", earlier.get("sensor")) != earlier.get("sensor") and not isinstance(later["sensor"], type):
         earlier = {key: value for key, value in earlier.items() if key != "sensor_args"}
     envs = listed(later.get("env"))

@@ -16,13 +16,14 @@ from envmap.images.config import (
     EpisodeConfig,
     FewShotConfig,
     ImageNetworkConfig,
+    PracticeConfig,
     usual_schedule,
 )
 from envmap.images.data.datasets import ImageSet, open_images
 from envmap.images.evaluation import EvalEpisodes, predictor_of
 from envmap.images.model.backbones import BackboneChoice
 from envmap.images.model.network import FewShotManifest, ImageNetwork
-from envmap.images.tasks.samplers import sample_episode
+from envmap.images.tasks.samplers import practice_episode, sample_episode
 from envmap.images.tasks.views import TaskMaker
 from envmap.images.transforms.distortions import distorted
 from envmap.learners.base import Learner
@@ -84,7 +85,8 @@ def chosen_config(choices: Choices) -> FewShotConfig:
     backbone = BackboneChoice.of(choices.get("network.backbone", network.backbone))
     resolved = choices.also({"learner": defaults.learner, "network.backbone": backbone.name})
     config = resolved.applied_to(defaults)
-    return resolved.applied_to(replace(config, schedule=usual_schedule(config.episodes, config.network)))
+    schedule = usual_schedule(config.episodes, config.network)
+    return resolved.applied_to(replace(config, schedule=schedule, practice=PracticeConfig.for_backbone(backbone.name)))
 
 
 def chosen_images(choices: Choices) -> ImageSet:
@@ -96,11 +98,11 @@ def chosen_images(choices: Choices) -> ImageSet:
 def plan_training(choices: Choices, images: ImageSet) -> ImageTraining:
     """The run that these settings describe."""
     learner = choices.learner(FewShotConfig.learner)
-    config = replace(chosen_config(choices), learner=name_of(learner))
+    learner_class = find_learner(learner)
+    config = replace(chosen_config(choices.suited_to(learner_class)), learner=name_of(learner))
     weights = BackboneChoice.of(choices.get("network.backbone", SMALL_BACKBONE)).file
     if weights is None and "network.backbone" not in choices.typed:
         weights = choices.get("weights")
-    learner_class = find_learner(learner)
     code = digests(learner=code_digest(learner_class))
     plan = FewShotManifest(config, list(images.pools["train"].classes), str(weights) if weights else None, code)
     return ImageTraining(plan, learner_class, images)
@@ -111,9 +113,14 @@ def _objective(network: ImageNetwork, images: ImageSet, maker: TaskMaker, rank: 
 
     def objective(step: int) -> dict[str, torch.Tensor]:
         rng = rng_for(config.seed, "task", step, rank)
-        task = maker(sample_episode(images.pools["train"], config.episodes, rng), rng)
+        pool = images.pools["train"]
+        practises = config.practice.practice_ways and not config.episodes.partial
+        episode = (
+            practice_episode(pool, config.practice, rng) if practises else sample_episode(pool, config.episodes, rng)
+        )
+        task = maker(episode, rng)
         if not (config.episodes.partial or config.network.pretrained):
-            task = distorted(task, config.data.source == "omniglot", rng)
+            task = distorted(task, config.data.source == "omniglot", config.practice, rng)
         return {"recognition": network.learner.loss(network.learner.infer(task.support), task)}
 
     return objective

@@ -22,7 +22,7 @@ def earlier_network(choices: Choices) -> MapNetwork | None:
 def with_its_settings(choices: Choices, earlier: MapNetwork) -> Choices:
     """Its network, learner, sensor, split and first world hold, unless others were chosen."""
     config = storage.plain(earlier.manifest.config)
-    kept = {name: config[name] for name in ("network", "learner", "sensor", "sensor_args", "split")}
+    kept = {name: config[name] for name in ("network", "learner", "learner_args", "sensor", "sensor_args", "split")}
     return choices.over(dict(flattened(kept)) | world_settings(earlier.manifest.world))
 
 

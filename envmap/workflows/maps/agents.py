@@ -151,7 +151,7 @@ def evaluate_agent(
     check_count("episodes", episodes, most=MOST_SCORED_EPISODES)
     check_count("seed", seed, least=0)
     loaded = load_agent(agent, allow_pickle)
-    world = choose_world(env, env_args, loaded.manifest.world if isinstance(loaded, TrainedAgent) else None)
+    world = choose_world(env, env_args, loaded.home)
     return _score(loaded, world, episodes, split, seed)
 
 

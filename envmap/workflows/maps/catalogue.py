@@ -27,7 +27,11 @@ def catalogue() -> dict[str, Any]:
         "agents": {name: {"env": m.world.env_id, "role": m.config.role} for name, m in shipped_agents().items()}
         | {name: {"env": None, "role": "scripted"} for name in SCRIPTED},
         "learners": {
-            name: {"maps": issubclass(learner, LiveLearner), "merges": issubclass(learner, PoolingLearner)}
+            name: {
+                "maps": issubclass(learner, LiveLearner),
+                "decodes": learner.draws_maps,
+                "merges": issubclass(learner, PoolingLearner),
+            }
             for name, learner in LEARNERS.items()
         },
         "sensors": list(SENSORS),

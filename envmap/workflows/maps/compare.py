@@ -1,7 +1,9 @@
 """`envmap compare`."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -46,8 +48,9 @@ from envmap.workflows.common.results import Result
 from envmap.workflows.common.rows import Row
 from envmap.workflows.common.settings import Choices, Settings, read_config
 from envmap.workflows.common.training import RunOptions, TrainingJob
-from envmap.workflows.maps.compare_report import HORIZONS, describe_maps
+from envmap.workflows.maps.compare_report import HORIZONS, describe_maps, table_for
 from envmap.workflows.maps.eval_sets import EvalSet
+from envmap.workflows.maps.suite import TEST_TASKS, run_suite, table
 from envmap.workflows.maps.training import MAPPER_SETTINGS, MapTraining, agent_loader, chosen_sensor, plan_training
 from envmap.workflows.maps.worlds import chosen_world
 
@@ -95,7 +98,7 @@ class MapComparison(Comparison):
         job = plan_training(choices.also({"schedule.steps": steps}), self.allow_pickle, [self.world])
         require(
             self.posing.pose == "true" or issubclass(job.learner, LiveLearner),
-            f"{job.config.learner} draws no map, and so needs the true pose. Leave it out.",
+            f"{job.config.learner} keeps no live belief, and so needs the true pose. Leave it out.",
         )
         return job
 
@@ -188,19 +191,47 @@ def compare(
     device: Device = "auto",
     resume: bool = False,
     force: bool = False,
+    suite: bool = False,
 ) -> Result:
     """Train learners by seeds on the same tasks and write a report, as `envmap compare` does.
 
     `sweep` gives a list of values for each of some settings. `jobs=None` runs one process per core.
+    With `suite`, it runs the six fixed tasks of the benchmark suite.
     """
     options = MAPPER_SETTINGS.among(locals())
     run = RunOptions.of(out, device, resume, force)
     choices = Choices.of(MAPPER_SETTINGS, [read_config(config, MAPPER_SETTINGS)], options, settings)
     runs = CompareConfig(compared_learners(learners, choices, DEFAULT_LEARNERS), seeds, sweep or {}, jobs)
-    comparison = MapComparison(choices, tasks, episodes, paste, Posing(pose, slip, particles), allow_pickle)
+    posing = Posing(pose, slip, particles)
+    if suite:
+        fixed = (tasks, episodes, paste, posing) == (None, None, False, Posing())
+        require(fixed, "The suite fixes its test tasks and poses. Leave those options out, or leave --suite out.")
+        trained = [each for each in runs.learners if each not in REFERENCES]
+        return run_suite(
+            partial(_compare_suite_task, runs, run),
+            choices,
+            trained,
+            list(map(MAPPER_SETTINGS.key, runs.sweep)),
+            run.out,
+        )
+    comparison = MapComparison(choices, tasks, episodes, paste, posing, allow_pickle)
     for name in set(REFERENCES) - set(comparison.references()):
         require(
             name not in runs.learners,
             f"{name} cannot score {comparison.world.env_id} under this sensor and pose. Leave it out.",
         )
     return run_comparison(comparison, choices, runs, run)
+
+
+def _compare_suite_task(
+    runs: CompareConfig, run: RunOptions, choices: Choices, learners: Sequence[LearnerName], posing: Posing, out: Path
+) -> Result:
+    comparison = MapComparison(choices, None, TEST_TASKS, paste=False, posing=posing, allow_pickle=False)
+    return run_comparison(comparison, choices, replace(runs, learners=learners), replace(run, out=out))
+
+
+def lines(result: Result) -> Iterator[str]:
+    """For the terminal."""
+    if "suite" in result:
+        return iter((table(result), "", f"Report: {result['report']}"))
+    return table_for(result).lines(result)

@@ -1,6 +1,6 @@
 """What the map track adds to a comparison's report: its words, its plots and its GIF."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -52,11 +52,6 @@ def describe_maps(
 def table_for(facts: Mapping[str, Any]) -> Table:
     """With the pose among its columns, unless that was given."""
     return TABLE if facts["pose"] == "true" else replace(TABLE, columns={"pose_accuracy": "pose"} | COLUMNS)
-
-
-def lines(result: dict[str, Any]) -> Iterator[str]:
-    """For the terminal."""
-    return table_for(result).lines(result)
 
 
 def _method(facts: Mapping[str, Any]) -> str:

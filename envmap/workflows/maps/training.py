@@ -129,6 +129,8 @@ def plan_training(choices: Choices, allow_pickle: bool = False, worlds: list[Wor
     choices = with_its_settings(choices, earlier) if earlier else choices
     learner = choices.learner(TrainConfig.learner)
     learner_class = find_learner(learner)
+    choices = choices.suited_to(learner_class)
+    takes_whole_walks = learner_class.draws_maps and not issubclass(learner_class, LiveLearner)
     data = choices.get("data")
     stored = None
     if data:
@@ -142,6 +144,7 @@ def plan_training(choices: Choices, allow_pickle: bool = False, worlds: list[Wor
     defaults = TrainConfig.for_preset(choices.get("network.preset"), sensor.exact)
     defaults = TrainConfig.for_scans() if isinstance(sensor, Range) else defaults
     defaults = defaults.for_adapting() if earlier else defaults
+    defaults = replace(defaults, decode_posterior=takes_whole_walks)
     config = choices.also({"learner": name_of(learner), **sensor_settings}).applied_to(defaults)
     if "network.form" not in choices:
         config = config.suited_to([world.size for world in worlds])

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import softmax
 
+from envmap.config import NO_ACTION
 from envmap.grid.data.sensing import WalkReadings
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import Maps
@@ -105,7 +106,9 @@ class LogOddsGrids:
     def take(self, maps: np.ndarray) -> "LogOddsGrids":
         return LogOddsGrids(self.reference, self.logs[maps])
 
-    def after(self, maps: np.ndarray, reading: np.ndarray, poses: np.ndarray, written: np.ndarray) -> "LogOddsGrids":
+    def after(
+        self, maps: np.ndarray, reading: np.ndarray, poses: np.ndarray, written: np.ndarray, action: int = NO_ACTION
+    ) -> "LogOddsGrids":
         readings = Readings.of(self.reference.sensor, reading[None], poses[:1]).at(poses)
         news = self.reference.summarise(WalkReadings(readings, np.ones(len(poses), int)))
         return LogOddsGrids(self.reference, self.logs[maps] + news * written[:, None, None])

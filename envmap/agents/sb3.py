@@ -1,0 +1,208 @@
+"""Policies of stable-baselines3 and sb3-contrib, trained on stock observations or on a mapper's."""
+
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from minigrid.minigrid_env import MiniGridEnv
+
+from envmap.agents.base import Agent, Report
+from envmap.agents.external import EnvPolicy, ExternalAgent
+from envmap.agents.ppo.inputs import PolicyInputs
+from envmap.config import GENERAL_MAPPER
+from envmap.core.seeding import borrowed_generators, seed_torch
+from envmap.errors import EnvmapError, first_line, require
+from envmap.grid.data.walks import Policy
+from envmap.grid.mapping.loading import load, shipped_mapper_for
+from envmap.grid.mapping.mapper import Mapper, network_of
+from envmap.grid.rl.inputs import InputNote, MapInput
+from envmap.grid.sensors.stock_wrappers import KNOWN_WRAPPERS, observer, wrappers_giving
+from envmap.grid.world.simulator import Batch
+from envmap.grid.world.worlds import World
+from envmap.progress import say
+from envmap.training.code import code_digest
+from envmap.training.weights import fingerprint
+
+HEADINGS = 4  # one-hot, at the end of a mapper's vectors
+WINDOWS = range(1, 64, 2)
+
+
+def is_sb3_model(thing: object) -> bool:
+    return hasattr(thing, "predict") and hasattr(thing, "observation_space")
+
+
+def model_agent(name: str, model: Any) -> Agent:
+    return _agent(name, getattr(model, "policy", model), getattr(model, "_last_obs", None), model)
+
+
+def zip_agent(path: Path, allow_pickle: bool) -> Agent:
+    """The policy in a file that an SB3 model's `save` wrote."""
+    require(path.is_file(), f"Cannot read {path}: there is no such file. Check the path.")
+    require(
+        allow_pickle,
+        f"{path} is a stable-baselines3 zip, whose pickles can run any code. If you trust it, add --allow-pickle.",
+    )
+    from stable_baselines3.common.save_util import load_from_zip_file  # takes a while to load
+
+    try:
+        with borrowed_generators():
+            # The policy alone, which serves every algorithm and reseeds nothing.
+            data: Any
+            data, weights, _ = load_from_zip_file(path, device="cpu")
+            spaces = data["observation_space"], data["action_space"]
+            policy = data["policy_class"](*spaces, lambda progress: 0.0, **data["policy_kwargs"])
+            policy.load_state_dict(weights["policy"])
+    except Exception as error:  # a pickle can fail in any way
+        cause = f"{type(error).__name__}: {first_line(error)}"
+        raise EnvmapError(f"Cannot open {path} ({cause}). Give a zip that an SB3 model's save() wrote.") from error
+    return _agent(str(path), policy, data.get("_last_obs"), policy)
+
+
+def _agent(name: str, network: object, last: Any, model: Any) -> Agent:
+    """A model's space does not always tell that it was trained on scaled views, but its `last` observation does."""
+    note = InputNote.on(model.observation_space)
+    reads_maps = note or _looks_mapped(model.observation_space, last)
+    parts = last.values() if isinstance(last, dict) else [last]
+    require(
+        last is None or all(_is_whole(part[..., -HEADINGS:] if reads_maps else part) for part in parts),
+        f"{name} was trained on normalised or rescaled observations, as under VecNormalize, and envmap would give it "
+        "raw ones. Wrap the model in a my_package.module:policy that scales them.",
+    )
+    digest = fingerprint(network) if isinstance(network, torch.nn.Module) else code_digest(model)
+    if reads_maps:
+        return MapPolicyAgent(name, model, note, digest)
+    return ExternalAgent(name, partial(_stock_policy, name, model), digest)
+
+
+def _is_whole(numbers: np.ndarray) -> bool:
+    return np.array_equal(numbers, np.abs(np.round(numbers)))
+
+
+def _looks_mapped(space: Any, last: Any) -> bool:
+    """For a policy saved without a note: a vector of shares, whose pose ends in a one-hot heading."""
+    if not isinstance(last, np.ndarray) or last.ndim != 2 or not hasattr(space, "high") or (space.high != 1).any():
+        return False
+    return not _is_whole(last) and bool((last[:, -HEADINGS:].sum(axis=1) == 1).all())
+
+
+def _stock_policy(name: str, model: Any, env: MiniGridEnv) -> EnvPolicy:
+    space = model.observation_space
+    described = " ".join(str(space).split())[:80]
+    stacks = wrappers_giving(space, env)
+    require(
+        stacks,
+        f"{name} takes observations of shape {space.shape}, in {described}, which this env does not give under "
+        f"{KNOWN_WRAPPERS}. Check --env, or wrap the model in a my_package.module:policy.",
+    )
+    observe = observer(env, stacks[0])
+    state = observation = None
+
+    def act() -> Any:
+        nonlocal state, observation
+        observation = observe()
+        action, state = model.predict(observation, state)
+        return action
+
+    return EnvPolicy(act, lambda: _features(name, model, observation, state)[0])
+
+
+@torch.no_grad()
+def _features(name: str, model: Any, observations: Any, state: Any) -> np.ndarray:
+    """[envs, n]: a recurrent actor's hidden and cell states, or else its last hidden layer."""
+    if state is not None:
+        return np.concatenate([layer for part in state for layer in part], axis=1)
+    policy = getattr(model, "policy", model)
+    require(hasattr(policy, "mlp_extractor"), f"{name} is no actor-critic. Wrap it in a class with features().")
+    inputs = policy.extract_features(policy.obs_to_tensor(observations)[0])
+    return policy.mlp_extractor.forward_actor(inputs[0] if isinstance(inputs, tuple) else inputs).cpu().numpy()
+
+
+class MapPolicyAgent(Agent):
+    """A policy from `MapVecEnv` or `MapWrapper`. It reads the mapper that it was trained with."""
+
+    def __init__(self, name: str, model: Any, note: InputNote | None, digest: str | None) -> None:
+        self.name = name
+        self.model = model
+        self.note = note
+        self.digest = digest
+        self.mapper: Mapper | None = None
+
+    @property
+    def home(self) -> World | None:
+        if self.note is None:
+            return None
+        self.mapper = self.mapper or self._own_mapper(self.note)
+        manifest = network_of(self.mapper).manifest
+        return None if manifest.more_worlds else manifest.world
+
+    def offer(self, mapper: Mapper) -> None:
+        """A job's own mapper serves if it is that one, which may have moved or need the user's code."""
+        if self.note and self._was_trained_with(mapper):
+            self.mapper = mapper
+
+    def check_fits(self, world: World) -> None:
+        self._input(world)
+
+    def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
+        return self._start(batch, rng, None)
+
+    def start_probed(self, batch: Batch, rng: np.random.Generator, report: Report) -> Policy:
+        return self._start(batch, rng, report)
+
+    def _start(self, batch: Batch, rng: np.random.Generator, report: Report | None) -> Policy:
+        kind = self._input(batch.world)
+        inputs = PolicyInputs(kind, batch, self.mapper)
+        envs = np.arange(len(batch.poses))
+        state = None
+
+        def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
+            nonlocal state
+            observations, _ = inputs.observe(envs)
+            with borrowed_generators():
+                seed_torch(torch.device("cpu"), int(rng.integers(2**31)))
+                actions, state = self.model.predict(observations, state)
+            if report:
+                report(_features(self.name, self.model, observations, state))
+            return actions
+
+        return act
+
+    def _input(self, world: World) -> MapInput:
+        note = self.note = self.note or self._guessed_note(world)
+        self.mapper = self.mapper or self._own_mapper(note)
+        network = network_of(self.mapper)
+        network.manifest.check_fits(world)
+        kind = MapInput(note.observation, note.window, world.view_size, network.knows_objects, network)
+        require(
+            kind.space.shape == self.model.observation_space.shape,
+            f"{self.name} was trained on views of another size, or under further wrappers. Check --env.",
+        )
+        return kind
+
+    def _own_mapper(self, note: InputNote) -> Mapper:
+        try:
+            mapper = load(note.mapper, "cpu")
+        except EnvmapError as error:
+            raise EnvmapError(f"{self.name} reads the mapper {note.mapper}, which does not open. {error}") from error
+        require(
+            self._was_trained_with(mapper),
+            f"The mapper {note.mapper} has changed since {self.name} was trained with it. Put the old one back.",
+        )
+        return mapper
+
+    def _was_trained_with(self, mapper: Mapper) -> bool:
+        network = network_of(mapper)
+        return bool(self.note and self.note.fingerprint in (None, fingerprint(network), *network.manifest.replaces))
+
+    def _guessed_note(self, world: World) -> InputNote:
+        name = shipped_mapper_for(world)
+        for observation, objects, window in product(("belief", "view", "memory"), (False, True), WINDOWS):
+            kind = MapInput(observation, window, world.view_size, objects)  # type: ignore[arg-type]
+            if (kind.length,) == self.model.observation_space.shape:
+                own = name if network_of(load(name, "cpu")).knows_objects == objects else GENERAL_MAPPER
+                say(f"{self.name} does not name its input. By its length it is taken to be {own}'s {observation}.")
+                return InputNote(kind.observation, window, own, None)
+        raise EnvmapError(f"No observation of envmap's fits {self.name}. Wrap it in a my_package.module:policy.")

@@ -1,0 +1,1 @@
+"""Decoding maps from any agent's frozen features."""

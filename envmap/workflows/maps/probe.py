@@ -1,0 +1,164 @@
+"""`envmap probe`: what an agent's features know about the world."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from envmap import storage
+from envmap.agents.registry import AgentLike, agent_with_mapper, load_agent
+from envmap.arguments import JsonArgs, checked
+from envmap.config import MOST_PROBED_CELLS, PROBE_FOLDER, ProbeConfig
+from envmap.core.devices import Device, cpu_threads, resolve_device
+from envmap.errors import require
+from envmap.grid.data.shards import StoredEpisodes
+from envmap.grid.mapping.loading import ModelLike, Supplied, mapper_for, shipped_mapper_for
+from envmap.grid.mapping.mapper import network_of
+from envmap.grid.probing.fitting import fit_probes
+from envmap.grid.probing.samples import NEVER, Moments, Trace
+from envmap.grid.probing.scoring import AGES, GROUPS, drawn_by, probe_scores
+from envmap.grid.rendering.probed import probed_frames
+from envmap.grid.world.choosing import EnvLike, choose_world
+from envmap.reports.films import write_film
+from envmap.reports.plots import Plot, Series, write_plots
+from envmap.reports.tables import TableStyle, as_text, format_metric, markdown_table, text_table
+from envmap.workflows.common.results import Result, versions
+from envmap.workflows.maps.traces import check_size, stored_traces, walked_traces
+from envmap.workflows.maps.worlds import say_split_note
+
+COLUMNS = dict(zip(GROUPS, ("in view", "remembered", "never seen"), strict=True))
+FILMED = {"mlp": "In its head (MLP probe)", "view": "From the view alone", "mapper": "Mapper"}
+FEWEST_WALKS_AT_AN_AGE = 5
+
+
+@checked
+def probe(
+    agent: AgentLike = None,
+    env: EnvLike | None = None,
+    *,
+    features: Any = None,
+    episodes: int | storage.PathLike = ProbeConfig.episodes,
+    steps: int = ProbeConfig.steps,
+    probe_steps: int = ProbeConfig.schedule.steps,
+    mapper: ModelLike | None = None,
+    out: storage.PathLike = PROBE_FOLDER,
+    seed: int = ProbeConfig.seed,
+    env_args: JsonArgs = None,
+    allow_pickle: bool = False,
+    device: Device = "auto",
+) -> Result:
+    """Decode maps from an agent's frozen features, as `envmap probe` does.
+
+    In place of an agent, `features` is an array [views, n] for each episode in the folder `episodes`.
+    """
+    resolve_device(device)  # only checked: probes are small, and train on the CPU
+    out = Path(out)
+    episodes = int(episodes) if isinstance(episodes, str) and episodes.isdecimal() and features is None else episodes
+    require((agent is None) != (features is None), "Give an agent, or else features with their episodes.")
+    require(
+        isinstance(episodes, int) == (features is None), "episodes is a number for an agent, and a folder for features."
+    )
+    config = ProbeConfig(steps=steps, seed=seed, schedule=replace(ProbeConfig.schedule, steps=probe_steps))
+    storage.check_writable(out / "probe.json")
+
+    if isinstance(episodes, int):
+        config = replace(config, episodes=episodes)
+        walker = load_agent(agent, allow_pickle)
+        world = choose_world(env, env_args, walker.home)
+    else:
+        require(env is None and env_args is None, "The episodes say which env they are of. Leave --env out.")
+        stored = StoredEpisodes(Path(episodes))
+        world = stored.manifest.world
+    require(
+        np.prod(world.size) <= MOST_PROBED_CELLS, f"A probe draws up to {MOST_PROBED_CELLS:,} cells. Use a smaller env."
+    )
+    reference = mapper_for(mapper or shipped_mapper_for(world), "cpu", Supplied())
+    network_of(reference).manifest.check_fits(world)
+
+    with cpu_threads(1):
+        if isinstance(episodes, int):
+            facts = {"agent": walker.name} | say_split_note(world, "test")
+            traces = walked_traces(agent_with_mapper(walker, world, reference, None), world, config)
+        else:
+            traces, note = stored_traces(features, stored, config)
+            facts = {"agent": f"features for {episodes}"} | ({"note": note} if note else {})
+            check_size(
+                sum(len(own) for each in traces.values() for _, own in each), traces["test"][0].features.shape[1], world
+            )
+        train, valid, test = (Moments.of(traces[split]) for split in ("train", "valid", "test"))
+        drawn = {name: fitted.draw(test) for name, fitted in fit_probes(train, valid, world, config).items()}
+        drawn["mapper"] = drawn_by(reference, traces["test"])
+
+    result: Result = facts | {
+        "env": world.env_id,
+        "mapper": network_of(reference).source,
+        "features": test.features.shape[1],
+        "episodes": {split: len(traces[split]) for split in ("train", "valid", "test")},
+        "steps": steps,
+        "seed": seed,
+        "probes": {name: probe_scores(maps, drawn["view"], test) for name, maps in drawn.items()},
+        "report": str(out / "probe.md"),
+        "versions": versions(),
+    }
+    _write_film(out / "probe.gif", traces["test"], drawn, test, f"{result['agent']}   |   {world.env_id}")
+    write_plots(out / "forgetting.png", [_forgetting(result["probes"])], list(drawn), [])
+    storage.write_bytes(out / "probe.md", _markdown(result).encode())
+    storage.write_json(out / "probe.json", result)
+    return result
+
+
+def lines(result: Result) -> Iterator[str]:
+    """For the terminal."""
+    yield from (
+        _table(result["probes"], text_table),
+        "",
+        *filter(None, [result.get("note")]),
+        f"Report: {result['report']}",
+    )
+
+
+def _table(probes: Mapping[str, Any], style: TableStyle) -> str:
+    rows = [
+        [
+            name,
+            *(format_metric(key, own[key]) for key in COLUMNS),
+            format_metric("", own["remembered_above_view"], True),
+        ]
+        for name, own in probes.items()
+    ]
+    return style(["probe", *COLUMNS.values(), "remembered, less the view's"], rows)
+
+
+def _markdown(result: Result) -> str:
+    counts = result["episodes"]
+    method = (
+        f"The share of cells that are drawn right from {result['features']} frozen features and the true pose, in "
+        f"{as_text(result['env'])}. The probes learnt from {counts['train']} walks, and are scored on {counts['test']} "
+        f"on other layouts, with 95% intervals over those. `pose` reads the pose alone, `view` also the latest view, "
+        f"and `mapper` is {as_text(result['mapper'])}. Only what beats `view` is memory. {result.get('note', '')}"
+    )
+    sections = [f"# What {as_text(result['agent'])} knows", method.strip(), _table(result["probes"], markdown_table)]
+    return (
+        "\n\n".join([*sections, "![Accuracy by steps since a cell was seen](forgetting.png)", "![](probe.gif)"]) + "\n"
+    )
+
+
+def _forgetting(probes: Mapping[str, Any]) -> Plot:
+    series = {}
+    for name, own in probes.items():
+        points = {0: own["in_view_accuracy"]} | {AGES[age][0]: each for age, each in own["remembered_by_age"].items()}
+        points = {age: each for age, each in points.items() if each["n"] >= FEWEST_WALKS_AT_AN_AGE or not age}
+        means, spreads = (np.array([each[key] or 0 for each in points.values()]) for key in ("mean", "ci95"))
+        series[name] = Series(list(points), 100 * (means + np.outer([-1, 1], spreads)))
+    return Plot("steps since the cell was in view, at least", "cells right (%)", series)
+
+
+def _write_film(path: Path, traces: list[Trace], drawn: Mapping[str, np.ndarray], test: Moments, heading: str) -> None:
+    """Of the test walk that has most to remember."""
+    remembered = np.bincount(test.walk, (test.ages > 0).mean(axis=1)) / np.bincount(test.walk)
+    number = int(remembered.argmax())
+    rows = test.walk == number
+    maps = {title: drawn[name][rows] for name, title in FILMED.items()}
+    write_film(path, probed_frames(traces[number].walk, maps, test.ages[rows] != NEVER, heading), int(rows.sum()))

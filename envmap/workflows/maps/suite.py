@@ -1,0 +1,144 @@
+"""`envmap compare --suite`: fixed tasks with room between the floor and the best, in one table and one plot."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from envmap import storage
+from envmap.config import DEFAULT_ENV, Posing
+from envmap.errors import require
+from envmap.grid.evaluation.costs import step_cost
+from envmap.grid.mapping.loading import open_network
+from envmap.learners.base import LiveLearner
+from envmap.learners.options import PREFIX
+from envmap.learners.registry import LearnerName, find_learner, name_of
+from envmap.reports.plots import Plot, Series, write_plots
+from envmap.reports.tables import TableStyle, format_metric, markdown_table, text_table
+from envmap.workflows.common.comparing import run_folder
+from envmap.workflows.common.report import machine
+from envmap.workflows.common.results import Result, versions
+from envmap.workflows.common.settings import Choices
+
+VERSION = 1  # raise it with any change to the tasks or their budget
+METRIC = "wrong_cells"
+TEST_TASKS = 50
+BUDGET = {"schedule.steps": 500, "schedule.validations": 0, "validation_tasks": 2, "settler_steps": 0}
+METHOD_SETTINGS = (PREFIX, "learner", "seed", "threads", "network.", "schedule.learning_rate", "schedule.weight_decay")
+
+
+@dataclass(frozen=True)
+class SuiteTask:
+    """A world, a sensor and a source of poses, with the references that bound it."""
+
+    settings: dict[str, Any]
+    floor: str
+    ceiling: str | None = None
+    posing: Posing = field(default_factory=Posing)
+
+
+TASKS = {
+    "crossing": SuiteTask({"env": DEFAULT_ENV}, "occupancy", "bayes"),
+    "keyhole-pixels": SuiteTask(
+        {"env": "MiniGrid-LavaCrossingS9N2-v0", "env_args": {"agent_view_size": 3}, "sensor": "pixels"},
+        "occupancy",
+        "bayes",
+    ),
+    "camera": SuiteTask({"env": DEFAULT_ENV, "sensor": "camera", "tasks.ways": 10}, "constant"),
+    "noisy-door-key": SuiteTask({"env": "MiniGrid-DoorKey-8x8-v0", "sensor": "noisy"}, "log-odds"),
+    "noisy-four-rooms": SuiteTask(
+        {"env": "MiniGrid-FourRooms-v0", "sensor": "noisy", "tasks.ways": 6, "tasks.stages": 2}, "log-odds"
+    ),
+    "noisy-tracked": SuiteTask({"env": DEFAULT_ENV, "sensor": "noisy"}, "log-odds", posing=Posing("tracked", 0.2, 8)),
+}
+
+CompareTask = Callable[[Choices, Sequence[LearnerName], Posing, Path], Result]
+"""Runs one task's comparison, with these settings and learners, in this folder."""
+
+
+def run_suite(
+    compare: CompareTask, choices: Choices, learners: Sequence[LearnerName], swept: list[str], out: Path
+) -> Result:
+    """Each task keeps its own full report in a folder of `out`."""
+    for key in (*choices.stored, *choices.typed, *swept):
+        require(key.startswith(METHOD_SETTINGS), f"The suite fixes {key}. Leave it out, or leave --suite out.")
+    storage.check_writable(out / "suite.md")
+    tasks = {}
+    for name, task in TASKS.items():
+        able = [each for each in learners if task.posing.pose == "true" or issubclass(find_learner(each), LiveLearner)]
+        rows = compare(choices.also(BUDGET | task.settings), able, task.posing, out / name)["learners"] if able else {}
+        tasks[name] = {
+            "floor": task.floor,
+            "ceiling": task.ceiling,
+            **task.settings,
+            **task.posing.facts,
+            "learners": rows,
+        }
+
+    first, first_task = next(iter(tasks.items()))
+    costs = {}
+    for name, row in first_task["learners"].items():
+        if row.get("seeds"):
+            learner = next(each for each in learners if name.partition(" ")[0] == name_of(each))
+            network = open_network(run_folder(out / first, name, int(next(iter(row["seeds"])))), "cpu", learner)
+            costs[name] = step_cost(network)
+    result = {"suite": VERSION, "metric": METRIC, "tasks": tasks, "costs": costs, "report": str(out / "suite.md")}
+    result["versions"] = versions()
+    write_plots(out / "suite.png", list(_plots(result)), list(costs), ["floor", "ceiling"])
+    storage.write_bytes(out / "suite.md", _markdown(result).encode())
+    storage.write_json(out / "suite.json", result)
+    return result
+
+
+def table(result: Result, style: TableStyle = text_table) -> str:
+    """A row for the floor, each learner and the ceiling."""
+    tasks = result["tasks"]
+
+    def scores(name: str) -> list[str]:
+        rows = [
+            task["learners"].get(task.get(name) if name in ("floor", "ceiling") else name, {})
+            for task in tasks.values()
+        ]
+        return ["failed" if row.get("status") == "failed" else format_metric(METRIC, row.get(METRIC)) for row in rows]
+
+    def costs(name: str) -> list[str]:
+        cost = result["costs"].get(name)
+        return (
+            [f"{cost['stock_steps']:.0f}", f"{cost['state_numbers']:,}{' and growing' * cost['grows']}"]
+            if cost
+            else ["-", "-"]
+        )
+
+    learners = [name for name, row in next(iter(tasks.values()))["learners"].items() if not row["reference"]]
+    rows = [[name, *scores(name), *costs(name)] for name in ("floor", *learners, "ceiling")]
+    return style(["wrong cells", *tasks, "step", "state"], rows)
+
+
+def _markdown(result: Result) -> str:
+    reports = ", ".join(f"[{name}]({name}/report.md)" for name, task in result["tasks"].items() if task["learners"])
+    legend = (
+        f"Wrong cells in the decoder's map after a walk, on {TEST_TASKS} tasks of ten test layouts, after "
+        f"{BUDGET['schedule.steps']} training steps. Intervals are 95%, over seeds where there are several and otherwise "
+        "over tasks. `step` is the time to take in one view and redraw the map, in plain torch and in stock MiniGrid "
+        f"steps, on {machine()}. `state` counts the numbers kept for a walk. Both are of the first task. "
+        f"A learner that takes whole walks cannot be tracked. Each task's report: {reports}."
+    )
+    return (
+        "\n\n".join([f"# The envmap suite, version {VERSION}", table(result, markdown_table), legend, "![](suite.png)"])
+        + "\n"
+    )
+
+
+def _plots(result: Result) -> Iterator[Plot]:
+    costs = {name: cost["stock_steps"] for name, cost in result["costs"].items()}
+    span = [0, 1.1 * max(costs.values(), default=1)]
+    for name, task in result["tasks"].items():
+        means: Mapping[str, float] = {
+            row: own[METRIC]["mean"] for row, own in task["learners"].items() if METRIC in own
+        }
+        series = {row: Series([cost], np.array([[means[row]]])) for row, cost in costs.items() if row in means}
+        bounds = {bound: means[task[bound]] for bound in ("floor", "ceiling") if task[bound] in means}
+        series |= {bound: Series(span, np.full((1, 2), mean)) for bound, mean in bounds.items()}
+        yield Plot("cost of a step, in stock steps", f"{name}: wrong cells", series, y_limits=(0, None))

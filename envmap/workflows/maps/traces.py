@@ -1,0 +1,109 @@
+"""The walks and features that a probe learns from: an agent's own, or arrays that go with stored episodes."""
+
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from envmap import storage
+from envmap.agents.base import Agent
+from envmap.agents.external import as_features
+from envmap.config import MOST_PROBED_NUMBERS, ProbeConfig, Split
+from envmap.core.seeding import rng_for
+from envmap.errors import EnvmapError, first_line, require
+from envmap.grid.data.walks import WalkPair, record_walks
+from envmap.grid.probing.samples import Trace
+from envmap.grid.world.layouts import Bank, draw_layouts
+from envmap.grid.world.simulator import start_batch
+from envmap.grid.world.worlds import World
+from envmap.progress import progress
+
+WALKS_AT_ONCE = 100
+HELD_OUT = 4  # training walks for each one that validates, and for each one that tests
+
+Traces = dict[Split, list[Trace]]
+
+
+def walked_traces(agent: Agent, world: World, config: ProbeConfig) -> Traces:
+    """On fresh layouts of each split."""
+    held = config.episodes // HELD_OUT
+    counts: dict[Split, int] = {"train": config.episodes, "valid": held, "test": held}
+    traces: Traces = {split: [] for split in counts}
+    with progress(f"walking {agent.name}", sum(counts.values())) as report:
+        for split, count in counts.items():
+            rng = rng_for(config.seed, split, "probed walks")
+            for first in range(0, count, WALKS_AT_ONCE):
+                layouts = draw_layouts(world, split, min(WALKS_AT_ONCE, count - first), rng)
+                batch = start_batch(world, Bank.of(layouts), stock=agent.needs_stock)
+                reports: list[np.ndarray] = []
+                walks = record_walks(batch, layouts, agent.start_probed(batch, rng, reports.append), config.steps)
+                require(
+                    len({each.shape for each in reports}) == 1, f"The features of {agent.name} vary in length. Fix it."
+                )
+                check_size(sum(counts.values()) * len(reports), reports[0].shape[1], world)
+                features = np.stack(reports, axis=1)
+                traces[split] += [
+                    Trace(walk, own[: len(walk.actions)].copy()) for walk, own in zip(walks, features, strict=True)
+                ]
+                report(sum(map(len, traces.values())), "")
+    return traces
+
+
+def check_size(moments: int, features: int, world: World) -> None:
+    require(
+        moments * (features + world.size[0] * world.size[1]) <= MOST_PROBED_NUMBERS,
+        f"{moments:,} steps of {features:,} features are too many to hold. Lower --episodes or --steps.",
+    )
+
+
+def stored_traces(given: Any, episodes: Sequence[WalkPair], config: ProbeConfig) -> tuple[Traces, str | None]:
+    """By their layouts' own splits if all three occur. Otherwise some layouts are held out, as the note says."""
+    arrays = _read(Path(given)) if isinstance(given, str | Path) else given
+    require(hasattr(arrays, "__len__"), "features is a list with an array [views, n] for each episode.")
+    require(
+        len(arrays) == len(episodes),
+        f"There are {len(episodes)} episodes, but features for {len(arrays)}. Give an array [views, n] for each.",
+    )
+    traces = [
+        _trace(episode, own, n, config.steps) for n, (episode, own) in enumerate(zip(episodes, arrays, strict=True))
+    ]
+    require(len({own.shape[1] for _, own in traces}) == 1, "The episodes' features differ in width. Give all one.")
+    splits = [walk.layout.split for walk, _ in traces]
+    note = None
+    if len(set(splits)) < 3:
+        layouts = sorted({walk.layout.id for walk, _ in traces})
+        require(
+            len(layouts) >= 3, "A probe needs episodes on three layouts or more, to test it on new ones. Collect more."
+        )
+        turns: list[Split] = ["test", "valid", *["train"] * HELD_OUT]  # type: ignore[list-item]
+        order = rng_for(config.seed, "held out").permutation(len(layouts))
+        split_of = {layouts[number]: turns[place % len(turns)] for place, number in enumerate(order)}
+        splits = [split_of[walk.layout.id] for walk, _ in traces]
+        note = (
+            "These episodes lack test or validation layouts, so a sixth of their own layouts were held out for each. "
+            "Those are new to the probes, but perhaps not to the agent or the mapper."
+        )
+    return {split: [trace for trace, own in zip(traces, splits, strict=True) if own == split] for split in splits}, note
+
+
+def _trace(episode: WalkPair, given: Any, number: int, most: int) -> Trace:
+    features = as_features(given, f"The features of episode {number}")
+    views = len(episode.support.views)
+    require(
+        features.ndim and len(features) in (views, views - 1),
+        f"Episode {number} has {views} views, but features of shape {features.shape}. Give a row for each view.",
+    )
+    return Trace(episode.support, features.reshape(len(features), -1)[:most])
+
+
+def _read(path: Path) -> list[np.ndarray]:
+    """The arrays of `np.savez(path, *arrays)`, in order."""
+    try:
+        with np.load(path) as file:
+            return list(file.values())
+    except OSError as error:
+        raise EnvmapError(f"Cannot read {path}: {first_line(error)}. Check the path.") from error
+    except (ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        raise storage.damaged(path, "it is not what np.savez(path, *arrays) writes") from error
