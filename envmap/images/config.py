@@ -92,6 +92,7 @@ class ImageNetworkConfig:
     width: int = 16  # of the small conv net's first layers
     head_width: int = 128
     global_channels: int = 32
+    seams: bool = False  # whether disjoint crops are matched along the sides where they meet; new runs set it
 
     def __post_init__(self) -> None:
         check_choice("encoder", self.encoder, EncoderName)
@@ -115,7 +116,7 @@ class ImageNetworkConfig:
     def for_preset(cls, preset: Preset | None) -> "ImageNetworkConfig":
         """The defaults under this preset, or ours without one."""
         if preset is None:
-            return cls()
+            return cls(seams=True)
         return cls("appended", PRETRAINED_BACKBONE, input_side=224, preset=preset, head_width=512)
 
 

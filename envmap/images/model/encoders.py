@@ -98,6 +98,47 @@ class SurroundingsStem(nn.Module):
         return local.flatten(0, 1), features
 
 
+class SeamStem(nn.Module):
+    """For crops that never overlap, on a grid of half crops: experts for a crop's four sides, its corners and its middle.
+
+    Neighbours share a side, and each says from its own last pixels what lies on that seam. A crop may have been
+    flipped, so its top is read both ways, and its left and right sides say the same.
+    """
+
+    PATCH = 3
+    CHANNELS = 32
+    SIDE_FEATURES = 5 * CROP + 1
+
+    def __init__(self, backbone: SmallConv | Pretrained, hidden: int, precisions: bool) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.outputs = (1 + precisions) * self.CHANNELS
+        self.whole = mlp(backbone.features + POSE_FEATURES, hidden, self.outputs)
+        self.level, self.upright = (mlp(self.SIDE_FEATURES, hidden, hidden, self.outputs) for _ in range(2))
+
+    def forward(self, views: Views) -> tuple[Tensor, Tensor]:
+        """The local outputs [views * 9, outputs], and features [views, features]."""
+        crops = views.patches
+        features = self.backbone(crops)
+        whole = self.whole(torch.cat([features, views.poses], dim=1))
+        rows = torch.stack([crops[:, :, :2], crops[:, :, -2:].flip(2)])
+        columns = torch.stack([crops[..., :2], crops[..., -2:].flip(3)]).transpose(3, 4)
+        top, bottom = self.level(seam_features(torch.stack([rows, rows.flip(4)]))).sum(dim=0)
+        side = self.upright(seam_features(columns)).sum(dim=0)
+        return torch.stack([whole, top, whole, side, whole, side, whole, bottom, whole], dim=1).flatten(0, 1), features
+
+
+def seam_features(strips: Tensor) -> Tensor:
+    """[..., RGB, 2, CROP], outer line first -> [..., SIDE_FEATURES]: the colours at the seam, and their pattern."""
+    outer, inner = strips.unbind(dim=-2)
+    seam = 1.5 * outer - 0.5 * inner
+    shade = seam.mean(dim=-2)
+    contrast = shade.std(dim=-1, keepdim=True) + 4 * FAINTEST_GRAIN
+    pattern = (shade - shade.mean(dim=-1, keepdim=True)) / contrast
+    slope = (outer - inner).mean(dim=-2).abs() / contrast
+    return torch.cat([4 * seam.flatten(-2) - 2, pattern, slope, contrast.log() + 3], dim=-1)
+
+
 class PoseMlp(nn.Module):
     """The global part of a crop, from its features and its pose."""
 

@@ -15,7 +15,7 @@ from envmap.images.config import CROP, DEEP_BACKBONE, FewShotConfig
 from envmap.images.data.cache import Rows, cached_rows, digest
 from envmap.images.data.datasets import DECODED_AT_ONCE, ImageSet
 from envmap.images.model.backbones import BackboneChoice, DeepConv, Pretrained, SmallConv
-from envmap.images.model.encoders import POSE_FEATURES, PixelStem, PoseMlp, ResidualEncoder, SurroundingsStem
+from envmap.images.model.encoders import POSE_FEATURES, PixelStem, PoseMlp, ResidualEncoder, SeamStem, SurroundingsStem
 from envmap.images.tasks.views import Canvas, TaskMaker, crop_views, whole_views
 from envmap.learners.base import Learner
 from envmap.learners.options import built
@@ -80,10 +80,13 @@ class ImageNetwork(nn.Module):
                 reader = backbone if self.extractor is None else nn.Identity()
                 return ResidualEncoder(reader, backbone.features, poses, hidden, precisions)
             return AppendedEncoder(backbone, backbone.features + poses, hidden, channels, precisions)
-        stem: PixelStem | SurroundingsStem
+        stem: PixelStem | SeamStem | SurroundingsStem
         if episodes.crops == "random":
             stem = PixelStem(backbone, network.width, precisions)
             self.canvas = Canvas(episodes.side)
+        elif network.seams:
+            stem = SeamStem(backbone, hidden, precisions)
+            self.canvas = Canvas(episodes.side, CROP // 2, stem.PATCH)
         else:
             stem = SurroundingsStem(backbone, hidden, precisions)
             self.canvas = Canvas(episodes.side, CROP, stem.PATCH)

@@ -34,7 +34,7 @@ class Canvas:
     @property
     def side(self) -> int:
         """In cells, with the margins."""
-        return -(-self.image_side // self.cell_side) + 2 * self.margin
+        return -(-self.image_side // self.cell_side) + self.patch - CROP // self.cell_side
 
     def place(self, corners: Tensor) -> Placement:
         """For crops whose top and left are `corners` [views, 2]."""

@@ -26,6 +26,7 @@ VERSION = 1  # raise it with any change to the tasks or their budget
 METRIC = "wrong_cells"
 TEST_TASKS = 50
 BUDGET = {"schedule.steps": 500, "schedule.validations": 0, "validation_tasks": 2, "settler_steps": 0}
+HEAVY_NOISE = {"sensor": "noisy", "sensor_args": {"base": 0.3, "slope": 0.03}}
 METHOD_SETTINGS = (PREFIX, "learner", "seed", "threads", "network.", "schedule.learning_rate", "schedule.weight_decay")
 
 
@@ -42,14 +43,19 @@ class SuiteTask:
 TASKS = {
     "crossing": SuiteTask({"env": DEFAULT_ENV}, "occupancy", "bayes"),
     "keyhole-pixels": SuiteTask(
-        {"env": "MiniGrid-LavaCrossingS9N2-v0", "env_args": {"agent_view_size": 3}, "sensor": "pixels"},
+        {
+            "env": "MiniGrid-LavaCrossingS11N5-v0",
+            "env_args": {"agent_view_size": 3},
+            "sensor": "pixels",
+            "support": "shortest-path",
+        },
         "occupancy",
         "bayes",
     ),
     "camera": SuiteTask({"env": DEFAULT_ENV, "sensor": "camera", "tasks.ways": 10}, "constant"),
-    "noisy-door-key": SuiteTask({"env": "MiniGrid-DoorKey-8x8-v0", "sensor": "noisy"}, "log-odds"),
+    "noisy-doors": SuiteTask({"env": "MiniGrid-KeyCorridorS3R3-v0", **HEAVY_NOISE}, "log-odds"),
     "noisy-four-rooms": SuiteTask(
-        {"env": "MiniGrid-FourRooms-v0", "sensor": "noisy", "tasks.ways": 6, "tasks.stages": 2}, "log-odds"
+        {"env": "MiniGrid-FourRooms-v0", **HEAVY_NOISE, "tasks.ways": 6, "tasks.stages": 2}, "log-odds"
     ),
     "noisy-tracked": SuiteTask({"env": DEFAULT_ENV, "sensor": "noisy"}, "log-odds", posing=Posing("tracked", 0.2, 8)),
 }
