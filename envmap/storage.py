@@ -6,7 +6,7 @@ import json
 import os
 import tempfile
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -30,6 +30,7 @@ VERSIONS = {
     "agent": 1,
     "belief": 1,
     "checkpoint": 1,
+    "classifier": 1,
     "episodes": 1,
     "fewshot": 1,
     "mapper": 1,
@@ -118,10 +119,10 @@ def read_json(path: Path) -> object:
     return decode_json(read_text(path), path)
 
 
-def decode_json(text: str, source: object) -> object:
+def decode_json(text: str, source: object, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> object:
     """`source` names the text for the user."""
     try:
-        return json.loads(text)
+        return json.loads(text, object_hook=object_hook)
     except (ValueError, RecursionError) as error:
         raise damaged(source, error) from error
 

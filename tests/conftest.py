@@ -3,6 +3,7 @@ import json
 import pytest
 import torch
 from helpers import CROSSING, SMALL
+from safetensors.torch import save_file
 
 import envmap
 from envmap.agents.pairs import AgentPair
@@ -71,3 +72,19 @@ class Cli:
 def cli(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return Cli(capsys)
+
+
+@pytest.fixture(scope="session")
+def weights(tmp_path_factory):
+    """A local file for each of timm's own tiny architectures, one of which has batch norm."""
+    import timm
+
+    folder = tmp_path_factory.mktemp("weights")
+    for name in ("test_resnet", "test_vit"):
+        with torch.random.fork_rng([]):
+            torch.manual_seed(0)
+            save_file(
+                timm.create_model(name, **{"zero_init_last": False} if "res" in name else {}).state_dict(),
+                folder / f"{name}.safetensors",
+            )
+    return lambda name="test_resnet": str(folder / f"{name}.safetensors")

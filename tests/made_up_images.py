@@ -106,3 +106,57 @@ def textures(data):
     folder(data / "dtd/dtd/images", names)
     (data / "dtd/dtd/images/aed/.directory").touch()
     return data / "dtd/dtd"
+
+
+def ilsvrc(data):
+    """Each split's graph is a root over two nodes, which share a leaf and span three each."""
+    names = [f"n{n:08d}" for n in range(CLASSES)]
+
+    def graph(first):
+        own = names[first : first + 5]
+        inner = {f"root{first}": ["a", "b"], "a": own[:3], "b": own[2:]}
+        return [{"wn_id": name, "children_ids": below} for name, below in (inner | dict.fromkeys(own, ())).items()]
+
+    graphs = {"TRAIN": graph(0), "VALID": graph(5), "TEST": graph(10)}
+    write_windows_text(data / "splits/ilsvrc_2012_dataset_spec.json", [json.dumps({"split_subgraphs": graphs})])
+    root = folder(data / "ILSVRC2012_img_train", names)
+    save(picture(99, 0), root / names[0] / "copy.JPEG", format="PNG")
+    write_windows_text(root / "ImageNet_CUBirds_duplicates.txt", ["# a title", f"{names[0]}/copy.JPEG  # bird.jpg"])
+    return root
+
+
+def mscoco(data):
+    """Each object lies on black, with room round it for the grown box. One box is outside its picture."""
+    names = [f"thing {n}" for n in range(CLASSES)]
+    coco = {"images": [], "annotations": [], "categories": [{"id": n, "name": name} for n, name in enumerate(names)]}
+    for n, (way, number) in _all():
+        scene = Image.new("RGB", (100, 80))
+        scene.paste(picture(way, number), (30, 20))
+        save(scene, data / f"mscoco/train2017/{n:012d}.jpg", quality=95)
+        coco["images"].append({"id": n, "width": 100, "height": 80})
+        coco["annotations"].append(
+            {"image_id": n, "category_id": way, "bbox": [36, 25, 28, 20.5], "segmentation": [[]]}
+        )
+    coco["annotations"].append({"image_id": 1, "category_id": 0, "bbox": [200, 5, 3, 3]})
+    write_windows_text(data / "mscoco/instances_train2017.json", [json.dumps(coco)])
+    _splits(data, "mscoco_splits.json", names)
+    return data / "mscoco"
+
+
+def quickdraw(data, rows=EACH):
+    """A class is a shade of grey."""
+    names = [f"the thing {n}" for n in range(CLASSES)]
+    (data / "quickdraw").mkdir(parents=True)
+    for way, name in enumerate(names):
+        np.lib.format.open_memmap(data / f"quickdraw/{name}.npy", "w+", np.uint8, (rows, 784))[:EACH] = 10 * way
+    _splits(data, "quickdraw_splits.json", names)
+    return data / "quickdraw"
+
+
+def traffic_signs(data):
+    for way, track, frame in np.ndindex(5, 2, 12):
+        save(picture(way, track), data / f"GTSRB/Final_Training/Images/{way:05d}/{track:05d}_{frame:05d}.ppm")
+    (data / "GTSRB/Final_Training/Images/00000/GT-00000.csv").write_text("Filename;Width")
+    splits = {"train": [], "valid": [], "test": [f"{n:02d}.Limit (3.5 t)" for n in range(5)]}
+    write_windows_text(data / "splits/traffic_sign_splits.json", [json.dumps(splits)])
+    return data / "GTSRB"

@@ -30,12 +30,19 @@ def python_surface():
             yield from parameters(name, thing)
             continue
         yield name
-        if name in ("MapWrapper", "MapVecEnv", "PlanEnv", "Tracker"):  # users make these themselves
+        if name in (
+            "MapWrapper",
+            "MapVecEnv",
+            "PlanEnv",
+            "Tracker",
+            "fewshot.Classifier",
+        ):  # users make these themselves
             yield from parameters(f"{name}.__init__", thing.__init__)
         fields = [field.name for field in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
         members = dict.fromkeys(fields) | dict(vars(thing))
         for member, value in members.items():
             if not member.startswith("_"):
+                value = getattr(value, "__func__", value) if name == "fewshot.Classifier" else value
                 yield from parameters(f"{name}.{member}", value) if inspect.isfunction(value) else [f"{name}.{member}"]
 
 

@@ -10,6 +10,7 @@ from envmap.cli import options as o
 from envmap.cli.commands import REQUIRED, add_command, argument, option, switch
 from envmap.errors import require
 from envmap.images.config import (
+    DEEP_BACKBONE,
     DEFAULT_LEARNERS,
     PRETRAINED_BACKBONE,
     SMALL_BACKBONE,
@@ -22,7 +23,9 @@ from envmap.images.config import (
 JOBS = "envmap.workflows.fewshot"
 
 IMAGES = (
-    option("source", SourceName | None, None, "A Meta-Dataset source, or folder for your own.", "NAME"),
+    option(
+        "source", str | None, None, "Meta-Dataset sources such as birds,flowers; all; or folder for your own.", "NAMES"
+    ),
     option("data", str | None, None, "The source's folder, the one above it, or an archive.", "DIR"),
     option("splits", str | None, None, "Holds Meta-Dataset's split files. Default: DATA/splits.", "DIR"),
     option("crops", Crops | None, None, "Whether queries may overlap the support. Default: random."),
@@ -38,7 +41,11 @@ RECIPE = (
     option("size", int | None, None, "Images' side in pixels. Default: 126; for partial 84, or 28 for Omniglot."),
     o.ENCODER,
     option(
-        "backbone", str | None, None, f"{SMALL_BACKBONE} (default), a timm name or a .safetensors file.", "NAME|FILE"
+        "backbone",
+        str | None,
+        None,
+        f"{SMALL_BACKBONE} (default), {DEEP_BACKBONE}, a timm name or a .safetensors file.",
+        "NAME|FILE",
     ),
     switch("frozen", "Train only what follows a pretrained backbone.", None),
     INPUT_SIZE,
@@ -49,7 +56,7 @@ RECIPE = (
 )
 
 DOWNLOAD = (
-    option("source", SourceName, REQUIRED, "aircraft, birds, flowers, fungi, omniglot or textures.", "NAME"),
+    option("source", SourceName, REQUIRED, "One of Meta-Dataset's sources."),
     option("data", Path, REQUIRED, "The folder to put it under.", "DIR"),
     option("splits", Path | None, None, "Already holds the split file.", "DIR"),
     switch("splits_only", "Fetch the split file alone."),
@@ -73,6 +80,9 @@ PREDICT = (
     option("query", Path, REQUIRED, "The pictures to label, or one of them.", "DIR"),
     option("backbone", str, PRETRAINED_BACKBONE, "A timm name or a weights file.", "NAME|FILE"),
     INPUT_SIZE,
+    option("model", Path | None, None, "In place of a backbone, a folder made by fewshot train.", "DIR"),
+    o.OWN_LEARNER,
+    option("sheet", Path | None, None, "Also draw a contact sheet, least sure first.", "FILE"),
     o.DEVICE,
 )
 
@@ -80,7 +90,13 @@ app = Typer(help="Few-shot image recognition, with the same learners.", rich_mar
 add = partial(add_command, app)
 add("download", "Fetch and unpack a source, with Meta-Dataset's split file.", f"{JOBS}.download:download", DOWNLOAD)
 add("train", "Train a learner, and score it on validation classes.", "envmap.fewshot:train", TRAIN)
-add("eval", "Score a run. The images and episodes default to its own.", "envmap.fewshot:evaluate", EVAL)
+add(
+    "eval",
+    "Score a run. The images and episodes default to its own.",
+    "envmap.fewshot:evaluate",
+    EVAL,
+    "envmap.cli.leaderboard:lines",
+)
 add(
     "compare",
     "Train learners by seeds on the same episodes, and write a report.",

@@ -1,7 +1,7 @@
 """The image track's defaults. Imports nothing heavy, since the command line reads it."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from envmap.config import EncoderName, Preset, Schedule, check_choice, check_count, check_counts
 from envmap.errors import require
@@ -21,24 +21,48 @@ MOST_CLASSES = 5  # in a partial episode
 IMAGES_PER_CLASS = 5
 FEWEST_WAYS = 5  # in a standard episode, as in Meta-Dataset
 
-SourceName = Literal["aircraft", "birds", "flowers", "fungi", "omniglot", "textures", "folder"]
+BenchmarkSource = Literal[  # in the leaderboard's order
+    "ilsvrc", "omniglot", "aircraft", "birds", "textures", "quickdraw", "fungi", "flowers", "traffic-signs", "mscoco"
+]
+SourceName = Literal[BenchmarkSource, "folder"]
+ALL_SOURCES = "all"
 TaskName = Literal["partial", "standard"]
 DEFAULT_TASK: TaskName = "partial"
 Crops = Literal["random", "disjoint"]
+
+
+def source_names(given: str) -> list[SourceName]:
+    """The sources that a comma-separated list names, in the leaderboard's order. `all` names its ten."""
+    names = {name.strip().lower().replace("_", "-") for name in given.split(",") if name.strip()}
+    if names == {ALL_SOURCES}:
+        return list(get_args(BenchmarkSource))
+    for name in sorted(names) or [given]:
+        check_choice("source", name, SourceName)
+    require("folder" not in names or len(names) == 1, "A folder of your own is a source by itself. Name it alone.")
+    return [name for name in get_args(SourceName) if name in names]
 
 
 @dataclass(frozen=True)
 class DataConfig:
     """Which images, and how their classes are split."""
 
-    source: SourceName
+    source: str  # one name, several with commas between, or `all`
     data: str  # a folder or an archive
     splits: str | None = None  # the folder of Meta-Dataset's split files
     split_seed: int = 0  # for `folder`, and for held-out classes; apart from the run's, so that runs share a test set
 
     def __post_init__(self) -> None:
-        check_choice("source", self.source, SourceName)
+        source_names(self.source)
         check_count("split seed", self.split_seed, least=0)
+
+    @property
+    def sources(self) -> list[SourceName]:
+        return source_names(self.source)
+
+    @property
+    def takes_what_is_there(self) -> bool:
+        """Whether a source that is absent, or too small, is passed over."""
+        return self.source.strip().lower() == ALL_SOURCES
 
 
 @dataclass(frozen=True)
@@ -75,9 +99,9 @@ class EpisodeConfig:
         return self.task == "partial"
 
     @staticmethod
-    def usual_side(task: TaskName, source: SourceName) -> int:
+    def usual_side(task: TaskName, source: str) -> int:
         """Meta-Dataset's for whole images, and the POEM paper's for crops."""
-        return 126 if task == "standard" else 28 if source == "omniglot" else 84
+        return 126 if task == "standard" else 28 if source_names(source) == ["omniglot"] else 84
 
 
 @dataclass(frozen=True)
@@ -164,6 +188,21 @@ class FewShotConfig:
         check_count("seed", self.seed, least=0)
         check_count("threads", self.threads, most=1024)
         check_count("validation_episodes", self.validation_episodes, most=10_000)
+
+
+@dataclass(frozen=True)
+class ClassifierConstants:
+    """Fitted by `scripts/classifier.py --tune`, on training and validation classes, for all backbones at once."""
+
+    ridge: float = 100.0  # examples' worth of round scatter, added to that within the classes
+    within_share: float = 0.5  # of all variance, that lies within classes, before a second example tells
+    within_weight: float = 5.0  # the examples' worth of that guess
+    prior_precision: float = 0.3  # of a class's mean, in examples
+    own_noise: float = 0.5  # the share of a picture's variance that comes from its distance to the nearest class
+    dimensions: float = 30.0  # as many independent numbers as a picture's features are worth
+    dimensions_per_shot: float = 0.1  # the power of the examples per class, by which they grow
+    unknown_weights: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)  # of `novelty_signs`, at even odds
+    unknown_odds: float = 0.25  # that a picture is of no class, before it is seen
 
 
 def usual_schedule(episodes: EpisodeConfig, network: ImageNetworkConfig) -> Schedule:

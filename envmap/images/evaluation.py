@@ -1,6 +1,6 @@
 """Scoring on episodes that depend on a seed alone, and the references that need no training."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -13,7 +13,7 @@ from envmap.config import Split
 from envmap.core.placement import sum_rows
 from envmap.core.seeding import rng_for
 from envmap.core.tasks import Task
-from envmap.images.config import EpisodeConfig
+from envmap.images.config import EpisodeConfig, SourceName
 from envmap.images.data.pools import Pool
 from envmap.images.tasks.samplers import ImageEpisode, sample_episode
 from envmap.images.tasks.views import TaskMaker
@@ -56,6 +56,16 @@ class EvalEpisodes:
                 accuracies.append(share_right(answer(task).cpu().numpy(), task.labels.cpu().numpy()))
                 report(len(accuracies), "")
         return EpisodeScores({"accuracy": np.array(accuracies)})
+
+
+def score_sources(
+    episodes: Mapping[SourceName, EvalEpisodes],
+    answer: Predictor,
+    makers: Mapping[SourceName, TaskMaker],
+    label: str | None = None,
+) -> EpisodeScores:
+    """The episodes of all sources together."""
+    return EpisodeScores.joined([own.score(answer, makers[name], label) for name, own in episodes.items()])
 
 
 def predictor_of(learner: Learner) -> Predictor:

@@ -9,7 +9,7 @@ from envmap.core.gaussians import from_natural
 from envmap.core.placement import Parts
 from envmap.core.tasks import Task
 from envmap.images.config import CROP
-from envmap.images.data.cache import Rows
+from envmap.images.data.cache import AnyRows
 from envmap.images.model.network import ImageNetwork
 from envmap.images.tasks.samplers import ImageEpisode
 from envmap.learners.poem import Poem
@@ -25,7 +25,7 @@ WRONG = (255, 70, 200)
 
 @torch.no_grad()
 def episode_picture(
-    network: ImageNetwork, episode: ImageEpisode, task: Task, pixels: Rows, heading: str
+    network: ImageNetwork, episode: ImageEpisode, task: Task, pixels: AnyRows, heading: str
 ) -> Image.Image:
     """A row for each of the first ways: its support, its precisions, and some of its queries."""
     learner = network.learner

@@ -36,8 +36,9 @@ def make_folder(root: Path, images: int) -> None:
 
 def episode_share(root: Path, **options: Any) -> float:
     choices = Choices.of(FEWSHOT_SETTINGS, [], {"source": "folder", "data": root}, options)
-    images = chosen_images(choices)
-    plan = plan_training(choices, images).plan
+    sources = chosen_images(choices)
+    images = sources["folder"]
+    plan = plan_training(choices, sources).plan
     config = plan.config
     network = ImageNetwork(plan, Poem, torch.device("cpu"), fresh=True)
     learner = network.learner
@@ -70,10 +71,10 @@ def many_images() -> Figures:
         os.environ["ENVMAP_CACHE"] = name
         make_folder(root, IMAGES)
         settings = train(root, Path(name, "run"), source="folder", task="standard", steps=10)["settings"]
-        pixels = chosen_images(Choices.of(FEWSHOT_SETTINGS, [settings], {})).pixels
+        pixels = chosen_images(Choices.of(FEWSHOT_SETTINGS, [settings], {}))["folder"].pixels
         for rows in np.array_split(rng_for(0).permutation(len(pixels)), len(pixels) // DECODED_AT_ONCE):
             pixels[rows]  # as a long run would in the end
-        return {"decoded_megabytes": [pixels.array.nbytes / 1e6]}
+        return {"decoded_megabytes": [np.prod(pixels.shape) / 1e6]}
 
 
 ROWS = [making_episodes, many_images]

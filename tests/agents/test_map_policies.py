@@ -32,7 +32,9 @@ def test_a_policy_is_shown_what_the_wrapper_showed_it(observation, mapper, cross
     (walk,) = load_agent(model).walk(crossing, layouts_at(crossing, [3]), rng_for(0), 6)
     wrapped = [env.reset(seed=3)[0], *(env.step(int(action))[0] for action in walk.actions[:-1])]
     assert all(map(env.observation_space.contains, wrapped))
-    np.testing.assert_allclose(np.float32(model.shown), np.float32(wrapped), atol=1.0 if observation == "picture" else 1e-3)
+    np.testing.assert_allclose(
+        np.float32(model.shown), np.float32(wrapped), atol=1.0 if observation == "picture" else 1e-3
+    )
 
 
 def test_a_cnn_policy_trains_on_pictures_and_its_zip_goes_into_the_commands(cli, mapper):

@@ -40,20 +40,6 @@ def data(tmp_path_factory):
     return made_up.folder(tmp_path_factory.mktemp("data"))
 
 
-@pytest.fixture(scope="module")
-def weights(tmp_path_factory):
-    """A local file for each of timm's own tiny architectures, one of which has batch norm."""
-    folder = tmp_path_factory.mktemp("weights")
-    for name in ("test_resnet", "test_vit"):
-        with torch.random.fork_rng([]):
-            torch.manual_seed(0)
-            save_file(
-                timm.create_model(name, **{"zero_init_last": False} if "res" in name else {}).state_dict(),
-                folder / f"{name}.safetensors",
-            )
-    return lambda name="test_resnet": str(folder / f"{name}.safetensors")
-
-
 def flags(data, **options):
     pairs = ({"source": "folder", "data": data, "set": "validation_episodes=2"} | options).items()
     return [word for key, value in pairs for word in (f"--{key}".replace("_", "-"), value)]
@@ -62,8 +48,8 @@ def flags(data, **options):
 def built(data, learner="poem", **options):
     job = image_job(data, learner, **options)
     network = ImageNetwork(job.plan, job.learner, CPU, fresh=True)
-    episode = sample_episode(job.images.pools["train"], job.plan.config.episodes, rng_for(3))
-    return network, network.task_maker(job.images), episode
+    episode = sample_episode(job.sources["folder"].pools["train"], job.plan.config.episodes, rng_for(3))
+    return network, network.task_maker(job.sources["folder"]), episode
 
 
 def assert_queries_stand_alone(learner, task):

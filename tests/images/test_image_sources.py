@@ -20,7 +20,8 @@ from envmap.images.data import cache, decoding
 from envmap.images.data.datasets import open_images
 from envmap.images.data.decoding import Decoding
 from envmap.images.data.folders import class_folders
-from envmap.images.data.sources import SOURCES, Picture
+from envmap.images.data.pictures import Picture
+from envmap.images.data.sources import SOURCES
 from envmap.images.data.splits import split_classes
 
 SPLITS = ("train", "valid", "test")
@@ -32,16 +33,18 @@ def opened(source, data, episodes=PARTIAL, **options):
 
 
 def by_class(images):
-    return {name: images.pixels[rows] for pool in images.pools.values() for name, rows in pool.classes.items()}
+    return {
+        name: images.pixels[np.array(rows)] for pool in images.pools.values() for name, rows in pool.classes.items()
+    }
 
 
-@pytest.mark.parametrize("source", sorted(set(SOURCES) - {"folder"}))
+@pytest.mark.parametrize("source", sorted(set(SOURCES) - {"folder", "quickdraw", "traffic-signs"}))
 def test_each_official_layout_gives_every_class_its_own_images(source, tmp_path):
     own = getattr(made_up, source)(tmp_path / "data")
     for data in (tmp_path / "data", own):
         images = opened(source, data, splits=str(tmp_path / "data/splits"))
         for first, split in zip((0, 5, 10), SPLITS, strict=True):
-            found = [images.pixels[rows].mean(axis=(1, 2)) for rows in images.pools[split].classes.values()]
+            found = [images.pixels[np.array(rows)].mean(axis=(1, 2)) for rows in images.pools[split].classes.values()]
             colours = np.array([np.mean(made_up.picture(way, 0), axis=(0, 1)) for way in range(first, first + 5)])
             gaps = np.abs(np.array(found)[:, None] - colours[:, None]).max(axis=(2, 3))  # [found, expected]
             assert np.shape(found) == (5, made_up.EACH, 3) and (gaps.min(axis=0) < 8).all() and images.note is None

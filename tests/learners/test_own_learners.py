@@ -31,7 +31,9 @@ class ActionCounter(envmap.PoolingLearner):
 
 def test_a_whole_walk_learner_gets_its_options_its_rate_and_a_decoder(cli):
     sets = [f"--set={key}={value}" for key, value in (QUICK | {"learner.width": 12}).items()]
-    settings = cli.json("train", "--env", SMALL, "--learner", OWN, "--steps", 60, "--out", "run", *AGENTS, *sets)["settings"]
+    settings = cli.json("train", "--env", SMALL, "--learner", OWN, "--steps", 60, "--out", "run", *AGENTS, *sets)[
+        "settings"
+    ]
     assert (settings["learner_args"], settings["schedule"]["learning_rate"]) == ({"width": 12}, 2e-3)
     assert cli.json("eval", "run", "--learner", OWN, "--episodes", 2)["cell_accuracy"]["mean"] > 0.75
     assert "keeps no live belief" in cli.error("render", "run", "--learner", OWN, "--out", "map.gif")

@@ -153,7 +153,7 @@ def test_rounded_features_are_kept_apart_from_the_cpus(data, monkeypatch):
         job = image_job(
             data / "images", task="standard", size=32, frozen=True, backbone=data / "test_resnet.safetensors"
         )
-        return ImageNetwork(job.plan, job.learner, CPU, fresh=True).task_maker(job.images).rows.array.copy()
+        return ImageNetwork(job.plan, job.learner, CPU, fresh=True).task_maker(job.sources["folder"]).rows.array.copy()
 
     with monkeypatch.context() as patch:
         for module in (devices, image_network):

@@ -38,7 +38,9 @@ def test_noise_scores_as_the_pose_alone_and_the_true_grid_scores_all(stored, tmp
 
     told = [np.tile(each.grid[..., 0].ravel(), (len(each.views), 1)) for each in episodes]
     np.savez(tmp_path / "told.npz", *told)
-    found = means(envmap.probe(features=tmp_path / "told.npz", episodes=folder, out=tmp_path, **QUICK), "unseen_accuracy")
+    found = means(
+        envmap.probe(features=tmp_path / "told.npz", episodes=folder, out=tmp_path, **QUICK), "unseen_accuracy"
+    )
     assert found["mlp"] > 0.97 > found["pose"] + 0.05
 
 

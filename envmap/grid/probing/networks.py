@@ -20,7 +20,7 @@ def pose_code(poses: Tensor, size: tuple[int, int]) -> Tensor:
 
 
 def window_places(size: tuple[int, int], side: int) -> Tensor:
-    """[2 * width - 1, 2 * height - 1, direction]: the place in the agent's window of each offset, or one past its last."""
+    """[2 * width - 1, 2 * height - 1, direction]: each offset's place in the agent's window, or one past the last."""
     places = np.full((2 * size[0] - 1, 2 * size[1] - 1, 4), side**2)
     for direction, (place, offset) in product(range(4), enumerate(np.ndindex(side, side))):
         x, y = offsets(side, side // 2)[direction][offset] + np.subtract(size, 1)

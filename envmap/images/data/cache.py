@@ -70,6 +70,32 @@ class Rows:
         return whole
 
 
+class StreamedRows:
+    """Rows that `make(numbers)` gives when they are asked for. The first that fit in memory are kept."""
+
+    def __init__(self, make: Callable[[np.ndarray], Iterable[np.ndarray]], shape: tuple[int, ...]) -> None:
+        self.make = make
+        self.shape = shape
+        self.kept: dict[int, np.ndarray] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StreamedRows, (self.make, self.shape)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        missing = np.array(sorted({row for row in rows.tolist() if row not in self.kept}), np.int64)
+        made = dict(zip(missing.tolist(), self.make(missing), strict=True))
+        taken = np.stack([made[row] if row in made else self.kept[row] for row in rows.tolist()])
+        if len(self.kept) * taken[0].nbytes < MOST_RESIDENT_BYTES:
+            self.kept |= made
+        return taken
+
+
+AnyRows = Rows | StreamedRows
+
+
 def cached_rows(
     subject: str, state: str, shape: tuple[int, ...], dtype: type, make: Callable[[], Iterable[np.ndarray]]
 ) -> Rows:

@@ -8,7 +8,8 @@ from PIL import Image, ImageOps
 
 from envmap.errors import EnvmapError, require
 from envmap.images.data.folders import FORMATS, tidy
-from envmap.images.data.sources import Picture
+from envmap.images.data.large_sources import DRAWING_SIDE, drawings_in
+from envmap.images.data.pictures import Picture
 from envmap.progress import say
 
 MOST_PIXELS = 80_000_000
@@ -29,18 +30,26 @@ class Decoding:
     def __call__(self, picture: Picture) -> np.ndarray:
         """uint8 [side, side, 3]."""
         name = tidy(str(picture.path))
+        if picture.row is not None:
+            drawing = drawings_in(picture.path)[picture.row].reshape(DRAWING_SIDE, DRAWING_SIDE)
+            return self.of_image(Image.fromarray(np.array(drawing)), name)
         too_large = f"{name} has more than {MOST_PIXELS // 10**6} million pixels. Shrink it or remove it."
         try:
             with Image.open(picture.path, formats=FORMATS) as file:
                 require(file.width * file.height <= MOST_PIXELS, too_large)
-                image = _rgb(_cropped(file, picture) if picture.box else ImageOps.exif_transpose(file), name)
-                pixels = np.asarray(self._resized(image))
+                return self.of_image(_cropped(file, picture) if picture.box else ImageOps.exif_transpose(file), name)
         except EnvmapError:
             raise
+        except FileNotFoundError as error:
+            raise EnvmapError(f"There is no picture {name}. Check the path, or unpack the set again.") from error
         except Image.DecompressionBombError as error:
             raise EnvmapError(too_large) from error
         except Exception as error:  # Pillow's decoders raise many kinds
             raise EnvmapError(f"{name} is not a whole, readable picture. Replace it or remove it.") from error
+
+    def of_image(self, image: Image.Image, name: str) -> np.ndarray:
+        """As for a file. `name` is for the user."""
+        pixels = np.asarray(self._resized(_rgb(image, name)))
         return 255 - pixels if self.inverted else pixels
 
     def _resized(self, image: Image.Image) -> Image.Image:
@@ -65,13 +74,13 @@ def _cropped(image: Image.Image, picture: Picture) -> Image.Image:
 
 def _rgb(image: Image.Image, name: str) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # deeper than bytes, which Pillow would clip and not scale
-        image = Image.fromarray(_as_bytes(np.asarray(image), name))
+        image = Image.fromarray(as_bytes(np.asarray(image), name))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
 
 
-def _as_bytes(pixels: np.ndarray, name: str) -> np.ndarray:
+def as_bytes(pixels: np.ndarray, name: str) -> np.ndarray:
     """Deep pixels seldom span their type's range, so white is the first usual value that none exceeds."""
     require(
         np.isfinite(pixels).all() and pixels.min() >= 0,

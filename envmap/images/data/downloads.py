@@ -61,6 +61,12 @@ DOWNLOADS: dict[SourceName, list[Download]] = {
 }
 
 
+def split_url(name: str) -> str:
+    """ILSVRC's splits are in its spec, which lies in the folder beside the others'."""
+    folder = SPLITS_URL.removesuffix("splits") + "dataset_specs" if name.endswith("_spec.json") else SPLITS_URL
+    return f"{folder}/{name}"
+
+
 def fetch(url: str, path: Path, md5: str | None) -> None:
     """Unless `path` is there already. A transfer that broke off goes on from its `.part` file."""
     if path.is_file():

@@ -1,9 +1,8 @@
 """The classes that episodes are drawn from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-
-import numpy as np
 
 from envmap.errors import require
 from envmap.images.config import FEWEST_WAYS, IMAGES_PER_CLASS, EpisodeConfig
@@ -13,12 +12,15 @@ from envmap.images.config import FEWEST_WAYS, IMAGES_PER_CLASS, EpisodeConfig
 class Pool:
     """The classes of one split, each with the numbers of its images."""
 
-    classes: dict[str, np.ndarray]
+    classes: dict[str, Sequence[int]]
     by_alphabet: bool = False  # whether a standard episode keeps to classes whose names agree up to the last /
+    nodes: list[list[str]] | None = None  # of a hierarchy, if a standard episode takes all the classes under one
 
     @cached_property
     def groups(self) -> list[list[str]]:
         """The sets of classes that may meet in one episode."""
+        if self.nodes is not None:
+            return [[name for name in node if name in self.classes] for node in self.nodes]
         groups: dict[str, list[str]] = {}
         for name in self.classes:
             groups.setdefault(name.rpartition("/")[0] if self.by_alphabet else "", []).append(name)

@@ -1,11 +1,10 @@
-"""Meta-Dataset's six sources in their official layouts, and a folder per class."""
+"""Meta-Dataset's ten sources in their official layouts, and a folder per class."""
 
 import shlex
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from scipy.io import loadmat
 
@@ -13,19 +12,11 @@ from envmap import storage
 from envmap.errors import EnvmapError, require
 from envmap.images.config import SourceName
 from envmap.images.data.folders import Listing, class_folders, split_folders, subfolders, tidy
+from envmap.images.data.large_sources import ilsvrc, mscoco, quickdraw
+from envmap.images.data.pictures import Classes, Picture
 
-Box = tuple[int, int, int, int]  # left, top, right, bottom
+ILSVRC_SPEC = "ilsvrc_2012_dataset_spec.json"
 OMNIGLOT_PARTS = ("images_background", "images_evaluation")
-
-
-class Picture(NamedTuple):
-    """A file, and the part of it to keep."""
-
-    path: Path
-    box: Box | None = None
-
-
-Classes = dict[str, list[Picture]]
 
 
 @dataclass(frozen=True)
@@ -37,6 +28,13 @@ class Source:
     marker: str = "."  # something in that folder
     split_file: str | None = None
     numbered: bool = False  # whether split files name a class by a number, a dot and words that we lack
+    streamed: bool = False  # whether pictures are decoded as episodes draw them, and not all beforehand
+    trains: bool = True  # whether Meta-Dataset gives it training classes
+
+    @property
+    def fetched_by_hand(self) -> bool:
+        """Whether `download` brings its split file alone."""
+        return self.streamed or not self.trains
 
 
 def root_of(name: SourceName, data: Path) -> Path:
@@ -44,13 +42,24 @@ def root_of(name: SourceName, data: Path) -> Path:
     require(data.is_dir(), f"There is no folder {data}. Check --data.")
     source = SOURCES[name]
     for folder in (*(data / home for home in source.homes), data):
-        if any(folder.glob(source.marker)) if source.homes else True:
+        if not source.homes or _is_marked(folder, source):
             return folder
     raise EnvmapError(
         f"{data} holds no {name}: expected {source.homes[-1]}/{source.marker}. "
-        f"Unpack it there, or run: envmap fewshot download --source {name} --data {shlex.quote(str(data))}"
+        f"Unpack it there, {'then' if source.fetched_by_hand else 'or'} run: "
+        f"envmap fewshot download --source {name} --data {shlex.quote(str(data))}"
+        + " --splits-only" * source.fetched_by_hand
         + (" --mirror URL (its official address is reported dead)" if name == "fungi" else "")
     )
+
+
+def is_present(name: SourceName, data: Path) -> bool:
+    """Whether `data` holds a folder of that source."""
+    return any(_is_marked(data / home, SOURCES[name]) for home in SOURCES[name].homes)
+
+
+def _is_marked(folder: Path, source: Source) -> bool:
+    return any(folder.glob(source.marker))
 
 
 def _folders(root: Path) -> Classes:
@@ -148,6 +157,11 @@ def _image_folders(root: Path) -> Classes:
     return _folders(root / "images")
 
 
+def _traffic_signs(root: Path) -> Classes:
+    """Each sign comes as 30 video frames in a row. Episodes draw from a whole class, and never in the files' order."""
+    return {name[-2:]: own for name, own in _folders(root / "Final_Training/Images").items()}
+
+
 SOURCES: dict[SourceName, Source] = {
     "aircraft": Source(_aircraft, ("fgvc-aircraft-2013b",), "data/images_box.txt", "aircraft_splits.json"),
     "birds": Source(_image_folders, ("CUB_200_2011",), "images/[0-9][0-9][0-9].*", "cu_birds_splits.json"),
@@ -155,5 +169,11 @@ SOURCES: dict[SourceName, Source] = {
     "fungi": Source(_fungi, ("fungi",), "train.json", "fungi_splits.json", numbered=True),
     "omniglot": Source(_omniglot, ("omniglot-py", "omniglot"), OMNIGLOT_PARTS[0]),
     "textures": Source(_image_folders, ("dtd/dtd", "dtd"), "images", "dtd_splits.json"),
+    "ilsvrc": Source(ilsvrc, ("ILSVRC2012_img_train",), "n[0-9]*/", ILSVRC_SPEC, streamed=True),
+    "quickdraw": Source(quickdraw, ("quickdraw",), "*.npy", "quickdraw_splits.json", streamed=True),
+    "traffic-signs": Source(
+        _traffic_signs, ("GTSRB", "gtsrb/GTSRB"), "Final_Training", "traffic_sign_splits.json", True, trains=False
+    ),
+    "mscoco": Source(mscoco, ("mscoco",), "train2017", "mscoco_splits.json", streamed=True, trains=False),
     "folder": Source(_own_folders),
 }

@@ -11,6 +11,7 @@ from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, require
 from envmap.images.config import FEWEST_WAYS, DataConfig
 from envmap.images.data.folders import split_folders, tidy
+from envmap.images.data.hierarchy import classes_in, eligible_nodes, read_hierarchy
 from envmap.images.data.sources import OMNIGLOT_PARTS, SOURCES
 
 Splits = dict[Split, list[str]]
@@ -91,16 +92,31 @@ def _shuffled(names: list[str], config: DataConfig) -> list[str]:
     return sorted(names, key=lambda name: rng_for(config.split_seed, "class", name).random())
 
 
-def _read(config: DataConfig, root: Path) -> Splits:
-    source = SOURCES[config.source]
+def episode_nodes(config: DataConfig, root: Path) -> dict[Split, list[list[str]]]:
+    """For ILSVRC, the classes under each eligible node of each split's graph. Other sources have none."""
+    if config.source != "ilsvrc":
+        return {}
+    return {split: eligible_nodes(leaves) for split, leaves in read_hierarchy(_split_file(config, root)).items()}
+
+
+def _split_file(config: DataConfig, root: Path) -> Path:
+    name = str(SOURCES[config.sources[0]].split_file)
     data = Path(config.data)
     folders = [Path(config.splits)] if config.splits else [root, data / "splits", data, data.parent / "splits"]
-    path = next((path for folder in folders if (path := folder / str(source.split_file)).is_file()), None)
-    if path is None:
-        raise EnvmapError(
-            f"Meta-Dataset's {source.split_file} is not in {folders[0]}. Name its folder with --splits, or run: "
-            f"envmap fewshot download --source {config.source} --data {shlex.quote(str(data))} --splits-only"
-        )
+    for path in (folder / inner / name for folder in folders for inner in (".", "specs")):
+        if path.is_file():
+            return path
+    raise EnvmapError(
+        f"Meta-Dataset's {name} is not in {folders[0]}. Name its folder with --splits, or run: "
+        f"envmap fewshot download --source {config.source} --data {shlex.quote(str(data))} --splits-only"
+    )
+
+
+def _read(config: DataConfig, root: Path) -> Splits:
+    source = SOURCES[config.sources[0]]
+    path = _split_file(config, root)
+    if config.source == "ilsvrc":
+        return {split: classes_in(leaves) for split, leaves in read_hierarchy(path).items()}
     file = storage.parse(_SplitFile, storage.read_json(path), path)
 
     def ours(names: list[str]) -> list[str]:

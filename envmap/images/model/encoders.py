@@ -99,7 +99,7 @@ class SurroundingsStem(nn.Module):
 
 
 class SeamStem(nn.Module):
-    """For crops that never overlap, on a grid of half crops: experts for a crop's four sides, its corners and its middle.
+    """For crops that never overlap, on a grid of half crops: experts for a crop's sides, corners and middle.
 
     Neighbours share a side, and each says from its own last pixels what lies on that seam. A crop may have been
     flipped, so its top is read both ways, and its left and right sides say the same.

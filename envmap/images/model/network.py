@@ -11,9 +11,9 @@ from envmap.core.devices import has_fast_bfloat16
 from envmap.core.encoders import AppendedEncoder, Encoder, PlacedEncoder
 from envmap.core.seeding import borrowed_generators, seed_torch
 from envmap.core.tasks import Views
-from envmap.images.config import CROP, DEEP_BACKBONE, FewShotConfig
-from envmap.images.data.cache import Rows, cached_rows, digest
-from envmap.images.data.datasets import DECODED_AT_ONCE, ImageSet
+from envmap.images.config import CROP, DEEP_BACKBONE, FewShotConfig, SourceName
+from envmap.images.data.cache import AnyRows, StreamedRows, cached_rows, digest
+from envmap.images.data.datasets import DECODED_AT_ONCE, ImageSet, Sources
 from envmap.images.model.backbones import BackboneChoice, DeepConv, Pretrained, SmallConv
 from envmap.images.model.encoders import POSE_FEATURES, PixelStem, PoseMlp, ResidualEncoder, SeamStem, SurroundingsStem
 from envmap.images.tasks.views import Canvas, TaskMaker, crop_views, whole_views
@@ -31,9 +31,16 @@ class FewShotManifest:
     """Everything needed to rebuild a network, and to repeat its training."""
 
     config: FewShotConfig
-    trained_on: list[str]  # classes, so that a later evaluation can leave them out
+    trained_on: list[str]  # classes, as `SOURCE:CLASS` if it has several sources, so that evaluation can leave them out
     weights: str | None = None  # the file that the backbone started from, if it was not downloaded
     code: dict[str, str] = field(default_factory=dict)  # a digest of the user's own learner
+
+    def classes_of(self, source: SourceName) -> set[str]:
+        """Those of this source that it was trained on."""
+        if self.config.data.sources == [source]:
+            return set(self.trained_on)
+        is_mixed = len(self.config.data.sources) > 1
+        return {name.partition(":")[2] for name in self.trained_on if is_mixed and name.startswith(f"{source}:")}
 
     @property
     def backbone(self) -> BackboneChoice:
@@ -109,9 +116,20 @@ class ImageNetwork(nn.Module):
         rows = images.pixels if self.extractor is None else _cached_features(self.extractor, images)
         return TaskMaker(rows, self.device, self.canvas, raw_poses=self.manifest.config.network.preset is not None)
 
+    def task_makers(self, sources: Sources) -> dict[SourceName, TaskMaker]:
+        return {name: self.task_maker(images) for name, images in sources.items()}
 
-def _cached_features(backbone: Pretrained, images: ImageSet) -> Rows:
+
+def _features_at(backbone: Pretrained, pixels: AnyRows, numbers: np.ndarray) -> Iterator[np.ndarray]:
+    for batch in backbone.features_of(iter([pixels[numbers]] if len(numbers) else [])):
+        yield from batch
+
+
+def _cached_features(backbone: Pretrained, images: ImageSet) -> AnyRows:
     count = len(images.pixels)
+    shape = (count, backbone.features)
+    if isinstance(images.pixels, StreamedRows):
+        return StreamedRows(lambda numbers: _features_at(backbone, images.pixels, numbers), shape)
 
     def batches() -> Iterator[np.ndarray]:
         with progress("frozen features", count) as report:
@@ -121,5 +139,4 @@ def _cached_features(backbone: Pretrained, images: ImageSet) -> Rows:
 
     device = backbone.mean.device  # a GPU rounds otherwise, and CPU runs must repeat
     subject = digest(images.subject, fingerprint(backbone), backbone.side, device.type, has_fast_bfloat16(device))
-    shape = (count, backbone.features)
     return cached_rows(subject, images.state, shape, np.float32, lambda: backbone.features_of(batches()))

@@ -1,6 +1,7 @@
 """Drawing episodes: which images, under which labels. No pixel is touched here."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,7 +44,8 @@ def sample_episode(pool: Pool, config: EpisodeConfig, rng: np.random.Generator) 
 def _standard(pool: Pool, config: EpisodeConfig, rng: np.random.Generator) -> ImageEpisode:
     groups = [group for group in pool.groups_for(config) if len(group) >= (config.ways or FEWEST_WAYS)]
     group = groups[rng.integers(len(groups))]
-    ways = config.ways or int(rng.integers(FEWEST_WAYS, min(MOST_WAYS, len(group)), endpoint=True))
+    most = min(MOST_WAYS, len(group))
+    ways = config.ways or (most if pool.nodes else int(rng.integers(FEWEST_WAYS, most, endpoint=True)))
     names = [group[n] for n in rng.choice(len(group), ways, replace=False)]
     sizes = np.array([len(pool.classes[name]) for name in names])
     if config.shots:
@@ -70,10 +72,14 @@ def practice_episode(pool: Pool, config: PracticeConfig, rng: np.random.Generato
 
 def _drawn(pool: Pool, names: list[str], shots: np.ndarray, queries: int, rng: np.random.Generator) -> ImageEpisode:
     ways = len(names)
-    drawn = [rng.choice(pool.classes[name], queries + k, replace=False) for name, k in zip(names, shots, strict=True)]
+    drawn = [_some(pool.classes[name], queries + k, rng) for name, k in zip(names, shots, strict=True)]
     images = np.concatenate([*(own[queries:] for own in drawn), *(own[:queries] for own in drawn)])
     labels = np.concatenate([np.arange(ways).repeat(shots), np.arange(ways).repeat(queries)])
     return ImageEpisode(names, images, labels, int(shots.sum()))
+
+
+def _some(images: Sequence[int], count: int, rng: np.random.Generator) -> np.ndarray:
+    return np.array([images[number] for number in rng.choice(len(images), count, replace=False)])
 
 
 def varying_shots(sizes: np.ndarray, queries: int, share: float, log_weights: np.ndarray) -> np.ndarray:
@@ -89,7 +95,7 @@ def _partial(pool: Pool, config: EpisodeConfig, rng: np.random.Generator) -> Ima
     classes = list(pool.classes)
     count = rng.integers(1, min(MOST_CLASSES, len(classes)), endpoint=True)
     names = [classes[n] for n in rng.choice(len(classes), count, replace=False)]
-    images = np.concatenate([rng.choice(pool.classes[name], IMAGES_PER_CLASS, replace=False) for name in names])
+    images = np.concatenate([_some(pool.classes[name], IMAGES_PER_CLASS, rng) for name in names])
     ways = len(images)
     crops = SUPPORT_CROPS + QUERY_CROPS
     if config.crops == "random":

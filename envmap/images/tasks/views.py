@@ -11,7 +11,7 @@ from envmap.core.devices import upload
 from envmap.core.placement import Placement
 from envmap.core.tasks import Support, Task, Views
 from envmap.images.config import CROP
-from envmap.images.data.cache import Rows
+from envmap.images.data.cache import AnyRows, StreamedRows
 from envmap.images.tasks.samplers import ImageEpisode
 from envmap.images.transforms.augmentations import augment
 
@@ -51,7 +51,7 @@ class Canvas:
 class TaskMaker:
     """`rows` holds each image's pixels, or a frozen backbone's features of it."""
 
-    rows: Rows
+    rows: AnyRows
     device: torch.device
     canvas: Canvas | None = None  # for an encoder with a local part
     raw_poses: bool = False  # the paper's: top, left, height and width, in pixels
@@ -70,9 +70,10 @@ class TaskMaker:
     @cached_property
     def resident(self) -> Tensor | None:
         """All rows, on a GPU that has the room. Otherwise each episode's are sent there."""
-        if self.device.type != "cuda" or self.rows.array.nbytes > GPU_SHARE * torch.cuda.mem_get_info(self.device)[0]:
+        if self.device.type != "cuda" or isinstance(self.rows, StreamedRows):
             return None
-        return self.rows.on_device(self.device)
+        fits = self.rows.array.nbytes <= GPU_SHARE * torch.cuda.mem_get_info(self.device)[0]
+        return self.rows.on_device(self.device) if fits else None
 
     def _images(self, numbers: np.ndarray) -> Tensor:
         return self._tensor(self.rows[numbers]) if self.resident is None else self.resident[self._tensor(numbers)]

@@ -81,6 +81,7 @@ class Schema:
             key = self.key(name)
             says_none = isinstance(given, str) and given.strip().lower() in ("none", "null")
             given = os.fspath(given) if isinstance(given, Path) and key not in self.inputs else given
+            given = ",".join(map(str, given)) if key == "data.source" and isinstance(given, list | tuple) else given
             value = None if says_none else given
             value = converted(name, value, self.types[key]) if key in self.types else value
             require(not isinstance(value, float) or math.isfinite(value), f"{name} must be finite, not {value}.")

@@ -1,6 +1,7 @@
 """`envmap fewshot compare`."""
 
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,9 @@ from envmap import storage
 from envmap.arguments import checked
 from envmap.config import COMPARED_SEEDS, MOST_SCORED_EPISODES, check_count
 from envmap.core.devices import Device
-from envmap.images.config import DEFAULT_LEARNERS, TEST_EPISODES
+from envmap.images.config import DEFAULT_LEARNERS, TEST_EPISODES, SourceName
 from envmap.images.data.cache import digest
-from envmap.images.evaluation import REFERENCES, EpisodeScores, EvalEpisodes, predictor_of
+from envmap.images.evaluation import REFERENCES, EpisodeScores, EvalEpisodes, predictor_of, score_sources
 from envmap.images.model.network import ImageNetwork
 from envmap.images.tasks.views import TaskMaker
 from envmap.learners.poem import Poem
@@ -33,47 +34,54 @@ TABLE = Table({"accuracy": "accuracy"}, ("accuracy",), "episodes")
 
 
 class ImageComparison(Comparison):
-    """On the first `episodes` of the test classes."""
+    """On the first `episodes` of each source's test classes."""
 
     schema = FEWSHOT_SETTINGS
     scores_type = EpisodeScores
     fixed = ("data.", "episodes.")
     reference_names = REFERENCES
-    maker: TaskMaker  # of the references' tasks
+    makers: dict[SourceName, TaskMaker]  # of the references' tasks
     has_features: bool  # whether its views are frozen features
 
     def __init__(self, choices: Choices, episodes: int, device: torch.device) -> None:
         check_count("episodes", episodes, most=MOST_SCORED_EPISODES)
-        self.images = chosen_images(choices)
-        self.poem_plan = plan_training(choices.also({"learner": BASELINE}), self.images).plan
-        self.episodes = EvalEpisodes(self.images.pools["test"], self.poem_plan.config.episodes, "test", episodes)
+        self.sources = chosen_images(choices)
+        self.poem_plan = plan_training(choices.also({"learner": BASELINE}), self.sources).plan
+        self.episodes = {
+            name: EvalEpisodes(images.pools["test"], self.poem_plan.config.episodes, "test", episodes)
+            for name, images in self.sources.items()
+        }
         self.device = device
 
     def job(self, choices: Choices) -> TrainingJob:
-        return plan_training(choices, self.images)
+        return plan_training(choices, self.sources)
 
     def draw_tasks(self) -> None:
         # This finds a bad backbone now, and makes its frozen features once for all runs.
         untrained = ImageNetwork(self.poem_plan, Poem, self.device, fresh=True)
-        self.maker = untrained.task_maker(self.images)
+        self.makers = untrained.task_makers(self.sources)
         self.has_features = untrained.extractor is not None
 
     def references(self) -> list[str]:
         return list(REFERENCES) if self.has_features else ["chance"]
 
     def digest(self) -> str:
-        return digest(self.images.state, list(self.episodes.pool.classes), self.episodes.config, self.episodes.episodes)
+        facts = [
+            (self.sources[n].state, list(own.pool.classes), own.config, own.episodes)
+            for n, own in self.episodes.items()
+        ]
+        return digest(*chain.from_iterable(facts))
 
     def score_run(self, job: ImageTraining, folder: Path, device: torch.device) -> EpisodeScores:
         network = open_run(folder, device, job.learner)
-        return self.episodes.score(predictor_of(network.learner), network.task_maker(self.images), job.label)
+        return score_sources(self.episodes, predictor_of(network.learner), network.task_makers(self.sources), job.label)
 
     def score_reference(self, name: str) -> EpisodeScores:
-        return self.episodes.score(REFERENCES[name], self.maker)
+        return score_sources(self.episodes, REFERENCES[name], self.makers)
 
     def describe(self, rows: Mapping[str, Row], seeds: list[int], figures: Path) -> Description:
         config = next(iter(rows.values())).job.plan.config
-        facts = episode_facts(config, self.episodes, self.images) | {
+        facts = episode_facts(config, self.episodes, self.sources) | {
             "encoder": config.network.encoder,
             "backbone": config.network.backbone,
             "frozen": config.network.frozen,
@@ -91,7 +99,7 @@ class ImageComparison(Comparison):
         for name, row in sorted(rows.items(), key=lambda item: not item[1].is_poem):
             if row.folder:
                 network = open_run(row.folder, "cpu", row.job.learner)
-                draw_first_episode(network, self.episodes, self.images, folder / "episode.png", self.poem_plan.config)
+                draw_first_episode(network, self.episodes, self.sources, folder / "episode.png", self.poem_plan.config)
                 return captions | {"episode.png": f"The first test episode, as {as_text(name)} answered it."}
         return captions
 

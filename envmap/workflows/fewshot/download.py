@@ -6,7 +6,7 @@ from typing import Any
 from envmap.errors import require
 from envmap.images.config import SourceName
 from envmap.images.data.archives import unpack
-from envmap.images.data.downloads import DOWNLOADS, SPLITS_URL, fetch
+from envmap.images.data.downloads import DOWNLOADS, fetch, split_url
 from envmap.images.data.sources import SOURCES, root_of
 from envmap.training.runs import locked
 
@@ -20,7 +20,11 @@ def download(
     resume: bool = True,
 ) -> dict[str, Any]:
     """What is there is kept, whatever `resume` says. With `splits`, the split file is read from there, not fetched."""
-    require(source in DOWNLOADS, "A folder of your own needs no download. Pass it to --data.")
+    require(source != "folder", "A folder of your own needs no download. Pass it to --data.")
+    require(
+        splits_only or source in DOWNLOADS,
+        f"Get {source} from its makers, under their terms, as docs/images.md says. Then add --splits-only.",
+    )
     require(not mirror or mirror.startswith(("http://", "https://")), "--mirror must start with http:// or https://.")
     split_file = SOURCES[source].split_file
     result = {"source": source, "data": str(data)}
@@ -33,7 +37,7 @@ def download(
     with locked(data):
         if split_file:
             path = (splits or data / "splits") / split_file
-            fetch(address(f"{SPLITS_URL}/{split_file}"), path, None)
+            fetch(address(split_url(split_file)), path, None)
             result["splits"] = str(path.parent)
         if splits_only:
             return result

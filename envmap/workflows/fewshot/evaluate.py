@@ -1,22 +1,24 @@
 """`envmap fewshot eval`."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from envmap import storage
-from envmap.arguments import checked
+from envmap.arguments import checked, listed
 from envmap.config import MOST_SCORED_EPISODES, Split, check_count
 from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.errors import require
-from envmap.images.config import TEST_EPISODES, Crops, FewShotConfig, SourceName
-from envmap.images.data.datasets import ImageSet, open_images
-from envmap.images.data.pools import check_pool
-from envmap.images.evaluation import EvalEpisodes, predictor_of
+from envmap.images.config import ALL_SOURCES, TEST_EPISODES, Crops, FewShotConfig, SourceName, source_names
+from envmap.images.data.datasets import ImageSet, Sources, open_sources
+from envmap.images.data.pools import Pool, check_pool
+from envmap.images.evaluation import EpisodeScores, EvalEpisodes, predictor_of
 from envmap.images.model.network import FewShotManifest, ImageNetwork
 from envmap.images.rendering import episode_picture
 from envmap.learners.registry import LearnerName, stored_learner
 from envmap.progress import say
+from envmap.reports.intervals import mean_of
 from envmap.reports.layout import write_png
 from envmap.training.runs import finished_manifest
 from envmap.training.weights import rebuilt
@@ -38,7 +40,7 @@ def evaluate(
     model: storage.PathLike,
     data: storage.PathLike | None = None,
     *,
-    source: SourceName | None = None,
+    source: str | list[str] | None = None,
     splits: storage.PathLike | None = None,
     crops: Crops | None = None,
     ways: int | None = None,
@@ -50,52 +52,91 @@ def evaluate(
     learner: LearnerName | None = None,
     device: Device = "auto",
 ) -> Result:
-    """Score a run, as `envmap fewshot eval` does. The images and episodes default to its own."""
+    """Score a run, as `envmap fewshot eval` does. The images and episodes default to its own.
+
+    A run with several sources is scored on all that are there, unless `source` names some.
+    """
     check_count("episodes", episodes, most=MOST_SCORED_EPISODES)
     check_count("seed", seed, least=0)
     if picture:
         require(Path(picture).suffix.lower() == ".png", f"Cannot draw {picture}. End it in .png.")
         storage.check_writable(Path(picture))
     network = open_run(Path(model), device, learner)
-    own = network.manifest.config
-    same_source = source in (None, own.data.source)
+    manifest = network.manifest
+    own = manifest.config
+    source = ",".join(listed(source)) or (ALL_SOURCES if len(own.data.sources) > 1 else None)
+    is_foreign = source and not set(source_names(source)) & set(own.data.sources)
+    forgotten = [{"splits": None}] if is_foreign else []
     options = {"data": data, "source": source, "splits": splits, "crops": crops, "ways": ways, "shots": shots}
-    config = Choices.of(FEWSHOT_SETTINGS, [] if same_source else [{"splits": None}], options).applied_to(own)
-    images = open_images(config.data, config.episodes, [split])
-    pool = images.pools[split]
-    if same_source and split != "train" and (known := pool.classes.keys() & set(network.manifest.trained_on)):
-        say(f"Leaving out {len(known)} {split} classes that this run was trained on.")
-        pool = replace(pool, classes={name: rows for name, rows in pool.classes.items() if name not in known})
+    config = Choices.of(FEWSHOT_SETTINGS, forgotten, options).applied_to(own)
+    sources, passed_over = open_sources(config.data, config.episodes, [split])
+    scored = {}
+    for name, images in sources.items():
+        pool = _without(images.pools[split], manifest.classes_of(name) if split != "train" else set(), split)
         check_pool(pool, config.episodes, f"the rest of the {split} split")
+        scored[name] = EvalEpisodes(pool, config.episodes, split, episodes, seed)
 
-    scored = EvalEpisodes(pool, config.episodes, split, episodes, seed)
-    result = {"model": str(model), "learner": config.learner, **episode_facts(config, scored, images)}
+    result = {"model": str(model), "learner": config.learner, **episode_facts(config, scored, sources)}
     with cpu_threads(config.threads):
-        result |= scored.score(predictor_of(network.learner), network.task_maker(images), str(model)).metrics()
+        answer = predictor_of(network.learner)
+        scores = {name: each.score(answer, network.task_maker(sources[name]), name) for name, each in scored.items()}
+        result |= EpisodeScores.joined(list(scores.values())).metrics()
         if picture:
-            draw_first_episode(network, scored, images, Path(picture), config)
+            draw_first_episode(network, scored, sources, Path(picture), config)
             result["picture"] = str(picture)
-    return result | {"settings": FEWSHOT_SETTINGS.settings_of(network.manifest), "versions": versions()}
+    if len(config.data.sources) > 1:
+        rows = {
+            name: scores[name].metrics() | _source_facts(manifest, name, scored[name], images)
+            for name, images in sources.items()
+        }
+        result |= {"sources": rows, "passed_over": passed_over}
+        result["accuracy"] = mean_of([each.arrays["accuracy"].mean() for each in scores.values()], "sources")
+    return result | {"settings": FEWSHOT_SETTINGS.settings_of(manifest), "versions": versions()}
 
 
-def episode_facts(config: FewShotConfig, scored: EvalEpisodes, images: ImageSet) -> dict[str, Any]:
+def _without(pool: Pool, trained_on: set[str], split: Split) -> Pool:
+    if known := pool.classes.keys() & trained_on:
+        say(f"Leaving out {len(known)} {split} classes that this run was trained on.")
+    return replace(pool, classes={name: rows for name, rows in pool.classes.items() if name not in known})
+
+
+def _source_facts(
+    manifest: FewShotManifest, name: SourceName, scored: EvalEpisodes, images: ImageSet
+) -> dict[str, Any]:
+    leaks = name == "ilsvrc" and manifest.config.network.pretrained
+    notes = [images.note, "The pretrained backbone has probably seen these classes." * leaks]
+    return {
+        "seen": name in manifest.config.data.sources,
+        "classes": len(scored.pool.classes),
+        "note": " ".join(filter(None, notes)) or None,
+    }
+
+
+def episode_facts(config: FewShotConfig, scored: Mapping[SourceName, EvalEpisodes], sources: Sources) -> dict[str, Any]:
     """What a result states about the episodes that it was scored on."""
     episodes = config.episodes
-    facts: dict[str, Any] = {"source": config.data.source, "task": episodes.task, "size": episodes.side}
+    first = next(iter(scored.values()))
+    facts: dict[str, Any] = {"source": ",".join(sources), "task": episodes.task, "size": episodes.side}
     facts |= {"crops": episodes.crops} if episodes.partial else {"ways": episodes.ways, "shots": episodes.shots}
     facts |= {
-        "split": scored.split,
-        "seed": scored.seed,
-        "episodes": scored.episodes,
-        "classes": len(scored.pool.classes),
+        "split": first.split,
+        "seed": first.seed,
+        "episodes": first.episodes * len(scored),
+        "classes": sum(len(each.pool.classes) for each in scored.values()),
     }
-    return facts | ({"note": images.note} if images.note else {})
+    note = " ".join(images.note for images in sources.values() if images.note)
+    return facts | ({"note": note} if note else {})
 
 
 def draw_first_episode(
-    network: ImageNetwork, scored: EvalEpisodes, images: ImageSet, path: Path, config: FewShotConfig
+    network: ImageNetwork,
+    scored: Mapping[SourceName, EvalEpisodes],
+    sources: Sources,
+    path: Path,
+    config: FewShotConfig,
 ) -> None:
-    """As a PNG at `path`."""
-    episode, task = next(scored.tasks(network.task_maker(images)))
-    heading = f"{config.data.source}, {config.episodes.task} task   |   {network.manifest.config.learner}"
+    """Of the first source, as a PNG at `path`."""
+    name, images = next(iter(sources.items()))
+    episode, task = next(scored[name].tasks(network.task_maker(images)))
+    heading = f"{name}, {config.episodes.task} task   |   {network.manifest.config.learner}"
     write_png(path, episode_picture(network, episode, task, images.pixels, heading))

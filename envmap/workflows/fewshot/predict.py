@@ -1,28 +1,26 @@
 """`envmap fewshot predict`: labels for the user's own pictures."""
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from envmap import storage
 from envmap.arguments import checked
-from envmap.config import check_count
-from envmap.core.devices import Device, resolve_device
-from envmap.core.seeding import borrowed_generators
+from envmap.core.devices import Device
 from envmap.errors import require
-from envmap.images.config import CROP, LARGEST_SIDE, PRETRAINED_BACKBONE, SMALL_BACKBONE
-from envmap.images.data.datasets import decoded
-from envmap.images.data.decoding import Decoding
-from envmap.images.data.folders import class_folders, pictures_in, split_folders, tidy
-from envmap.images.data.sources import Picture
-from envmap.images.evaluation import nearest_mean
-from envmap.images.model.backbones import BackboneChoice, Pretrained
-from envmap.images.tasks.views import task_of, whole_views
-from envmap.reports.tables import csv_table, text_table
+from envmap.images.config import PRETRAINED_BACKBONE
+from envmap.images.contact_sheet import SUFFIXES, Labelled, write_contact_sheet
+from envmap.images.data.folders import pictures_in, tidy
+from envmap.learners.registry import LearnerName
+from envmap.reports.intervals import mean_of
+from envmap.reports.tables import csv_table, format_metric, text_table
 from envmap.workflows.common.results import Result
+from envmap.workflows.fewshot.classifier import Classifier, backbone_name, example_files, left_out_probabilities
+
+SUSPECT = 0.1  # the chance of its own label, under which an example looks mislabelled
 
 
 @checked
@@ -32,52 +30,76 @@ def predict(
     *,
     backbone: storage.PathLike = PRETRAINED_BACKBONE,
     input_size: int | None = None,
+    model: storage.PathLike | None = None,
+    learner: LearnerName | None = None,
+    sheet: storage.PathLike | None = None,
     device: Device = "auto",
 ) -> Result:
-    """Label pictures by the nearest class mean of a frozen backbone's features, as `envmap fewshot predict` does."""
+    """Label pictures with a `Classifier` of the folders in `support`, as `envmap fewshot predict` does."""
     support, query = Path(support), Path(query)
-    where = resolve_device(device)
-    choice = BackboneChoice.of(str(backbone))
-    require(backbone != SMALL_BACKBONE, f"predict needs a pretrained backbone, such as {PRETRAINED_BACKBONE}.")
-    if input_size is not None:
-        check_count("input size", input_size, least=CROP, most=LARGEST_SIDE)
-    require(not split_folders(support), f"The folders in {support} look like splits, not classes. Give one of them.")
-    classes = class_folders(support)
+    if sheet:
+        require(Path(sheet).suffix.lower() in SUFFIXES, f"Cannot draw {sheet}. End it in one of {', '.join(SUFFIXES)}.")
+        storage.check_writable(Path(sheet))
+    classes = example_files(support)
     require(len(classes) > 1, f"{support} has one class folder. Give it a folder for each of two or more classes.")
-    for name, paths in classes.items():
-        require(paths, f"The class '{name}' in {support} has no pictures. Add one, or remove its folder.")
     queries = [query] if query.is_file() else pictures_in(query)
     require(queries, f"{query} holds no pictures. Give a folder of JPEG, PNG or WebP files.")
+    is_input = sheet and Path(sheet).resolve() in map(Path.resolve, chain(queries, *classes.values()))
+    require(not is_input, f"{sheet} is among the pictures. Put the sheet outside their folders.")
 
-    with borrowed_generators():
-        network = Pretrained(choice.name, input_size, True, choice).to(where)
-
-    def features(paths: list[Path]) -> torch.Tensor:
-        batches = decoded(list(map(Picture, paths)), Decoding(network.side))
-        return torch.from_numpy(np.concatenate(list(network.features_of(batches))))
-
-    known = features([path for paths in classes.values() for path in paths])
-    asked = features(queries)
-    labels = torch.tensor([way for way, paths in enumerate(classes.values()) for _ in paths])
-    probabilities = nearest_mean(task_of(whole_views(known), whole_views(asked), labels, len(classes))).softmax(dim=1)
-    names = list(classes)
+    chosen = None if backbone == PRETRAINED_BACKBONE else backbone
+    classifier = Classifier(chosen, model=model, input_size=input_size, learner=learner, device=device)
+    for name, files in classes.items():
+        classifier.add(name, files)
+    said = classifier.predict(queries)
+    labelled = list(map(Labelled, queries, said.labels, said.probabilities.max(axis=1).tolist(), said.unknown.tolist()))
     base = query.parent if query.is_file() else query
     predictions = [
         {
-            "file": tidy(path.relative_to(base).as_posix()),
-            "label": names[int(np.argmax(row))],
-            "probability": max(row),
-            "probabilities": dict(zip(names, row, strict=True)),
+            "file": tidy(each.path.relative_to(base).as_posix()),
+            "label": each.label,
+            "probability": each.probability,
+            "probabilities": dict(zip(classes, row, strict=True)),
+            "unknown": each.unknown,
         }
-        for path, row in zip(queries, probabilities.tolist(), strict=True)
+        for each, row in zip(labelled, said.probabilities.tolist(), strict=True)
     ]
-    return {"backbone": choice.name, "classes": names, "predictions": predictions}
+    result = {"backbone": backbone_name(classifier), "classes": list(classes), "predictions": predictions}
+    if sheet:
+        write_contact_sheet(Path(sheet), labelled)
+        result["sheet"] = str(sheet)
+    return result | _review(left_out_probabilities(classifier), classes, support)
+
+
+def _review(chances: np.ndarray, classes: dict[str, list[Path]], support: Path) -> Result:
+    """The only example of a class has no others to be judged by."""
+    names = list(classes)
+    examples = [(way, path) for way, paths in enumerate(classes.values()) for path in paths]
+    judged = [
+        (way, path, row) for (way, path), row in zip(examples, chances, strict=True) if len(classes[names[way]]) > 1
+    ]
+    suspects = [
+        {
+            "file": tidy(path.relative_to(support).as_posix()),
+            "label": names[way],
+            "looks_like": names[row.argmax()],
+            "probability": float(row.max()),
+        }
+        for way, path, row in sorted(judged, key=lambda each: each[2][each[0]])
+        if row[way] < SUSPECT * min(1, 2 * row.max())
+    ]
+    accuracy = mean_of([row.argmax() == way for way, _, row in judged], "examples")
+    return {"leave_one_out_accuracy": accuracy, "suspects": suspects}
 
 
 def table_lines(result: dict[str, Any]) -> Iterator[str]:
-    """Each picture's label and its probability."""
-    rows = [[p["file"], p["label"], f"{p['probability']:.1%}"] for p in result["predictions"]]
-    yield text_table(["file", "label", "probability"], rows)
+    """Each picture's label and its probability, then what the examples say of each other."""
+    rows = [[p["file"], p["label"], f"{p['probability']:.1%}", f"{p['unknown']:.1%}"] for p in result["predictions"]]
+    yield text_table(["file", "label", "probability", "none of these"], rows)
+    if (accuracy := result["leave_one_out_accuracy"])["n"]:
+        yield f"Leave-one-out accuracy on {accuracy['n']} examples: {format_metric('', accuracy)}"
+    for each in result["suspects"]:
+        yield f"Mislabelled? {each['file']} looks like {each['looks_like']} ({each['probability']:.0%})."
 
 
 def csv_lines(result: dict[str, Any]) -> Iterator[str]:
@@ -85,6 +107,7 @@ def csv_lines(result: dict[str, Any]) -> Iterator[str]:
     rows = [
         {key: p[key] for key in ("file", "label", "probability")}
         | {f"p({n})": q for n, q in p["probabilities"].items()}
+        | {"unknown": p["unknown"]}
         for p in result["predictions"]
     ]
     yield csv_table(rows).removesuffix("\n")

@@ -17,10 +17,11 @@ from envmap.images.config import (
     FewShotConfig,
     ImageNetworkConfig,
     PracticeConfig,
+    SourceName,
     usual_schedule,
 )
-from envmap.images.data.datasets import ImageSet, open_images
-from envmap.images.evaluation import EvalEpisodes, predictor_of
+from envmap.images.data.datasets import Sources, open_sources
+from envmap.images.evaluation import EvalEpisodes, predictor_of, score_sources
 from envmap.images.model.backbones import BackboneChoice
 from envmap.images.model.network import FewShotManifest, ImageNetwork
 from envmap.images.tasks.samplers import practice_episode, sample_episode
@@ -46,12 +47,12 @@ FEWSHOT_SETTINGS = Schema(
 
 @dataclass(frozen=True)
 class ImageTraining(TrainingJob):
-    """`images` lie on disk, so it stays light."""
+    """Its `sources` lie on disk, so it stays light."""
 
     run_type: ClassVar[str] = "fewshot"
     plan: FewShotManifest
     learner: type[Learner]
-    images: ImageSet
+    sources: Sources
 
     def settings(self) -> dict[str, Any]:
         return FEWSHOT_SETTINGS.settings_of(self.plan)
@@ -59,16 +60,20 @@ class ImageTraining(TrainingJob):
     def prepare(self, device: torch.device, rank: int) -> Training:
         config = self.plan.config
         network = ImageNetwork(self.plan, self.learner, device, fresh=True)
-        maker = network.task_maker(self.images)
-        episodes = EvalEpisodes(self.images.pools["valid"], config.episodes, "valid", config.validation_episodes)
-        score = partial(episodes.score, predictor_of(network.learner), maker)
+        makers = network.task_makers(self.sources)
+        each = -(-config.validation_episodes // len(makers))
+        episodes = {
+            name: EvalEpisodes(images.pools["valid"], config.episodes, "valid", each)
+            for name, images in self.sources.items()
+        }
+        score = partial(score_sources, episodes, predictor_of(network.learner), makers)
 
         def validate() -> dict[str, float]:
-            _, first_task = next(episodes.tasks(maker))
+            first_views = [next(own.tasks(makers[name]))[1].support.views for name, own in episodes.items()]
             accuracy = float(score().arrays["accuracy"].mean())
-            return {"accuracy": accuracy} | precision_spread(network.learner, [first_task.support.views])
+            return {"accuracy": accuracy} | precision_spread(network.learner, first_views)
 
-        objective = _objective(network, self.images, maker, rank)
+        objective = _objective(network, self.sources, makers, rank)
         return Training(network, objective, config.schedule, validate, lambda: score().metrics())
 
 
@@ -89,38 +94,45 @@ def chosen_config(choices: Choices) -> FewShotConfig:
     return resolved.applied_to(replace(config, schedule=schedule, practice=PracticeConfig.for_backbone(backbone.name)))
 
 
-def chosen_images(choices: Choices) -> ImageSet:
+def chosen_images(choices: Choices) -> Sources:
     """With all three splits checked."""
     config = chosen_config(choices)
-    return open_images(config.data, config.episodes, get_args(Split))
+    return open_sources(config.data, config.episodes, get_args(Split))[0]
 
 
-def plan_training(choices: Choices, images: ImageSet) -> ImageTraining:
+def plan_training(choices: Choices, sources: Sources) -> ImageTraining:
     """The run that these settings describe."""
     learner = choices.learner(FewShotConfig.learner)
     learner_class = find_learner(learner)
     config = replace(chosen_config(choices.suited_to(learner_class)), learner=name_of(learner))
+    config = replace(config, data=replace(config.data, source=",".join(sources)))
     weights = BackboneChoice.of(choices.get("network.backbone", SMALL_BACKBONE)).file
     if weights is None and "network.backbone" not in choices.typed:
         weights = choices.get("weights")
     code = digests(learner=code_digest(learner_class))
-    plan = FewShotManifest(config, list(images.pools["train"].classes), str(weights) if weights else None, code)
-    return ImageTraining(plan, learner_class, images)
+    trained_on = [
+        f"{name}:{each}" if len(sources) > 1 else each
+        for name, images in sources.items()
+        for each in images.pools["train"].classes
+    ]
+    plan = FewShotManifest(config, trained_on, str(weights) if weights else None, code)
+    return ImageTraining(plan, learner_class, sources)
 
 
-def _objective(network: ImageNetwork, images: ImageSet, maker: TaskMaker, rank: int) -> Objective:
+def _objective(network: ImageNetwork, sources: Sources, makers: dict[SourceName, TaskMaker], rank: int) -> Objective:
     config = network.manifest.config
 
     def objective(step: int) -> dict[str, torch.Tensor]:
         rng = rng_for(config.seed, "task", step, rank)
-        pool = images.pools["train"]
+        source = list(sources)[rng_for(config.seed, "source", step, rank).integers(len(sources))]
+        pool = sources[source].pools["train"]
         practises = config.practice.practice_ways and not config.episodes.partial
         episode = (
             practice_episode(pool, config.practice, rng) if practises else sample_episode(pool, config.episodes, rng)
         )
-        task = maker(episode, rng)
+        task = makers[source](episode, rng)
         if not (config.episodes.partial or config.network.pretrained):
-            task = distorted(task, config.data.source == "omniglot", config.practice, rng)
+            task = distorted(task, source == "omniglot", config.practice, rng)
         return {"recognition": network.learner.loss(network.learner.infer(task.support), task)}
 
     return objective

@@ -26,7 +26,6 @@ VERSION = 1  # raise it with any change to the tasks or their budget
 METRIC = "wrong_cells"
 TEST_TASKS = 50
 BUDGET = {"schedule.steps": 500, "schedule.validations": 0, "validation_tasks": 2, "settler_steps": 0}
-HEAVY_NOISE = {"sensor": "noisy", "sensor_args": {"base": 0.3, "slope": 0.03}}
 METHOD_SETTINGS = (PREFIX, "learner", "seed", "threads", "network.", "schedule.learning_rate", "schedule.weight_decay")
 
 
@@ -53,9 +52,17 @@ TASKS = {
         "bayes",
     ),
     "camera": SuiteTask({"env": DEFAULT_ENV, "sensor": "camera", "tasks.ways": 10}, "constant"),
-    "noisy-doors": SuiteTask({"env": "MiniGrid-KeyCorridorS3R3-v0", **HEAVY_NOISE}, "log-odds"),
+    "camera-doors": SuiteTask({"env": "MiniGrid-KeyCorridorS3R3-v0", "sensor": "camera", "tasks.ways": 6}, "constant"),
     "noisy-four-rooms": SuiteTask(
-        {"env": "MiniGrid-FourRooms-v0", **HEAVY_NOISE, "tasks.ways": 6, "tasks.stages": 2}, "log-odds"
+        {
+            "env": "MiniGrid-FourRooms-v0",
+            "env_args": {"max_steps": 200},
+            "sensor": "noisy",
+            "sensor_args": {"base": 0.3, "slope": 0.03},
+            "tasks.ways": 6,
+            "tasks.stages": 2,
+        },
+        "log-odds",
     ),
     "noisy-tracked": SuiteTask({"env": DEFAULT_ENV, "sensor": "noisy"}, "log-odds", posing=Posing("tracked", 0.2, 8)),
 }
@@ -126,7 +133,7 @@ def _markdown(result: Result) -> str:
     reports = ", ".join(f"[{name}]({name}/report.md)" for name, task in result["tasks"].items() if task["learners"])
     legend = (
         f"Wrong cells in the decoder's map after a walk, on {TEST_TASKS} tasks of ten test layouts, after "
-        f"{BUDGET['schedule.steps']} training steps. Intervals are 95%, over seeds where there are several and otherwise "
+        f"{BUDGET['schedule.steps']} training steps. Intervals are 95%, over seeds if there are several and else "
         "over tasks. `step` is the time to take in one view and redraw the map, in plain torch and in stock MiniGrid "
         f"steps, on {machine()}. `state` counts the numbers kept for a walk. Both are of the first task. "
         f"A learner that takes whole walks cannot be tracked. Each task's report: {reports}."
