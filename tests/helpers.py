@@ -83,6 +83,7 @@ def untrained(learner="poem", env_id=SMALL, env_args=None, sensor="symbolic", **
     config = replace(
         config,
         learner=name_of(learner),
+        decode_posterior=network.pop("decode_posterior", False),
         sensor=sensor_name(sensor),
         network=NetworkConfig(**vars(config.network) | network),
     )

@@ -14,6 +14,7 @@ from envmap.errors import EnvmapError, require
 
 Device = str | torch.device
 
+_SOURCE = "envmap_source"  # the attribute of an uploaded tensor that holds what it came from
 _ADAPTING = ContextVar("adapting", default=False)
 
 
@@ -40,10 +41,20 @@ def resolve_device(name: Device) -> torch.device:
     return device
 
 
-def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
+def upload(array: np.ndarray | torch.Tensor, device: torch.device) -> torch.Tensor:
     """To a GPU by way of pinned memory, so that the host need not wait for the copy."""
-    tensor = torch.from_numpy(array)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+    tensor = torch.from_numpy(array) if isinstance(array, np.ndarray) else array
+    if device.type == "cpu":
+        return tensor
+    sent = tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+    if not tensor.is_floating_point():
+        vars(sent)[_SOURCE] = tensor
+    return sent
+
+
+def on_host(indices: torch.Tensor) -> torch.Tensor:
+    """On the CPU, for working out shapes. What `upload` sent is still there, so the host need not wait for it."""
+    return vars(indices)[_SOURCE] if _SOURCE in vars(indices) else indices.cpu()
 
 
 @cache

@@ -4,7 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
+
+from envmap.core.devices import on_host, upload
 
 
 class Parts(NamedTuple):
@@ -34,11 +37,15 @@ class Placement:
 
     def nowhere(self) -> "Placement":
         """The same views on a canvas of no cells, for encoders without a local part."""
-        return Placement(self.view[:0], self.source[:0], self.cell[:0], self.views, 0)
+        none = upload(torch.zeros(0, dtype=torch.long), self.view.device)
+        return Placement(none, none, none, self.views, 0)
 
     def only(self, rows: Tensor) -> "Placement":
         """The same views, with only these of the placed cells."""
-        return Placement(self.view[rows], self.source[rows], self.cell[rows], self.views, self.cells)
+        view, source, cell = (
+            upload(on_host(each)[on_host(rows)], each.device) for each in (self.view, self.source, self.cell)
+        )
+        return Placement(view, source, cell, self.views, self.cells)
 
     def paint(self, values: Tensor, canvas_of_view: Tensor | None = None, canvases: int | None = None) -> Tensor:
         """[placed, c] -> [canvases, cells, c], summed where views overlap. By default a canvas per view."""

@@ -1,10 +1,12 @@
 """The record of a few-shot task, for either track."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 
+from envmap.core.devices import on_host, upload
 from envmap.core.placement import Placement
 
 
@@ -25,17 +27,21 @@ class Views:
 
 
 def views_where(views: Views, kept: Tensor) -> Views:
-    """Those for which `kept` [views] is true."""
+    """Those for which `kept` [views], which is on the host, is true."""
     old = views.placement
-    rows = kept[old.view]
-    view = (kept.cumsum(dim=0) - 1)[old.view[rows]]
+    sent = partial(upload, device=views.patches.device)
+    old_view, source, cell = map(on_host, (old.view, old.source, old.cell))
+    rows = kept[old_view]
+    view = (kept.cumsum(dim=0) - 1)[old_view[rows]]
     window = views.patches[0].numel() if views.size else len(old.view) // len(views)  # a crop is placed whole
-    new = Placement(view, view * window + old.source[rows] % max(window, 1), old.cell[rows], int(kept.sum()), old.cells)
+    source = view * window + source[rows] % max(window, 1)
+    new = Placement(sent(view), sent(source), sent(cell[rows]), int(kept.sum()), old.cells)
     current = views.current
     if current is not None:
-        current = torch.zeros_like(rows).index_fill(0, current, True)[rows].nonzero()[:, 0]
-    readings, actions = (None if each is None else each[kept] for each in (views.readings, views.actions))
-    return Views(views.patches[kept], views.poses[kept], new, current, readings, views.size, actions)
+        current = sent(torch.zeros_like(rows).index_fill(0, on_host(current), True)[rows].nonzero()[:, 0])
+    chosen = sent(kept.nonzero()[:, 0])
+    readings, actions = (None if each is None else each[chosen] for each in (views.readings, views.actions))
+    return Views(views.patches[chosen], views.poses[chosen], new, current, readings, views.size, actions)
 
 
 @dataclass(frozen=True)
@@ -56,18 +62,12 @@ class Support:
 
 def support_until(support: Support, stage: int) -> Support:
     """As one stage: each item's views up to the end of `stage`, and at least its first."""
-    is_first = torch.cat([torch.ones_like(support.item[:1]), support.item.diff()]) > 0
-    kept = (support.stage <= stage) | is_first
-    revisits = None if support.revisits is None else support.revisits[kept]
-    item = support.item[kept]
-    return replace(
-        support,
-        views=views_where(support.views, kept),
-        item=item,
-        stage=torch.zeros_like(item),
-        stages=1,
-        revisits=revisits,
-    )
+    sent = partial(upload, device=support.item.device)
+    item = on_host(support.item)
+    is_first = torch.cat([torch.ones_like(item[:1]), item.diff()]) > 0
+    kept = (on_host(support.stage) <= stage) | is_first
+    revisits = None if support.revisits is None else sent(on_host(support.revisits)[kept])
+    return Support(views_where(support.views, kept), sent(item[kept]), sent(0 * item[kept]), support.ways, 1, revisits)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
+from envmap.core.devices import on_host, upload
 from envmap.core.encoders import Encoder, Encoding
 from envmap.core.placement import Parts
 from envmap.core.tasks import Support, Views
@@ -30,19 +31,20 @@ class Recurrence(nn.Module):
     def scan(self, inputs: Tensor, sequence: Tensor, stage: Tensor, sequences: int, stages: int) -> Tensor:
         """[sequences, stages, hidden + 1]: each sequence's state after each stage.
 
-        Row i of `inputs` [n, channels] is the next element of sequence `sequence[i]`, in stage `stage[i]`.
+        Row i of `inputs` [n, channels] is the next element of sequence `sequence[i]`, in stage `stage[i]`. Those two
+        are on the host.
         """
         outputs = inputs.new_zeros(1, self.gru.hidden_size + 1)  # row 0 is the state before any input
         if len(inputs):
             order, batch_sizes = _packing(sequence, sequences)
-            packed = self.gru(PackedSequence(inputs[order], batch_sizes))[0].data
+            packed = self.gru(PackedSequence(inputs[upload(order, inputs.device)], batch_sizes))[0].data
             outputs = torch.cat([outputs, _flagged(packed)])
             sequence = sequence[order]
             stage = stage[order]
-        rows = torch.arange(1, len(outputs), device=inputs.device)
+        rows = torch.arange(1, len(outputs))
         last = rows.new_zeros(sequences * stages).scatter_reduce(0, sequence * stages + stage, rows, "amax")
         last = last.view(sequences, stages).cummax(dim=1).values
-        return outputs.index_select(0, last.flatten()).view(sequences, stages, outputs.shape[1])
+        return outputs.index_select(0, upload(last.flatten(), inputs.device)).view(sequences, stages, outputs.shape[1])
 
     def prototype(self, states: Tensor) -> Tensor:
         """[..., hidden + 1] -> [..., channels + 1], keeping the flag."""
@@ -58,9 +60,9 @@ def _packing(sequence: Tensor, sequences: int) -> tuple[Tensor, Tensor]:
     lengths = torch.bincount(sequence, minlength=sequences)
     grouped = sequence.argsort(stable=True)
     time = torch.empty_like(sequence)
-    time[grouped] = torch.arange(len(sequence), device=time.device) - (lengths.cumsum(0) - lengths)[sequence[grouped]]
+    time[grouped] = torch.arange(len(sequence)) - (lengths.cumsum(0) - lengths)[sequence[grouped]]
     rank = lengths.argsort(descending=True, stable=True).argsort()
-    return (time * sequences + rank[sequence]).argsort(), torch.bincount(time).cpu()
+    return (time * sequences + rank[sequence]).argsort(), torch.bincount(time)
 
 
 class Gru(LiveLearner):
@@ -90,11 +92,12 @@ class Gru(LiveLearner):
         encoding = self.encoder(support.views)
         ways = support.ways
         stages = support.stages
-        view = encoding.placement.view
+        item, stage, view, cell = map(
+            on_host, (support.item, support.stage, encoding.placement.view, encoding.placement.cell)
+        )
         cells = encoding.placement.cells
-        cell_of_item = support.item[view] * cells + encoding.placement.cell
-        local = self.local.scan(encoding.mean.local, cell_of_item, support.stage[view], ways * cells, stages)
-        global_ = self.global_.scan(encoding.mean.global_, support.item, support.stage, ways, stages)
+        local = self.local.scan(encoding.mean.local, item[view] * cells + cell, stage[view], ways * cells, stages)
+        global_ = self.global_.scan(encoding.mean.global_, item, stage, ways, stages)
         return Parts(local.unflatten(0, (ways, cells)).transpose(1, 2), global_)
 
     def predict(self, posterior: Parts, queries: Views) -> Tensor:

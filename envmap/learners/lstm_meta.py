@@ -6,9 +6,10 @@ weights, sets both gates from each weight's gradient and the loss.
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import one_hot
+from torch.nn.functional import one_hot, pad
 
-from envmap.core.encoders import Encoder
+from envmap.core.devices import on_host, upload
+from envmap.core.encoders import Encoder, Encoding
 from envmap.core.placement import Parts
 from envmap.core.tasks import Support, Views
 from envmap.errors import require
@@ -22,6 +23,15 @@ def log_and_sign(values: Tensor) -> Tensor:
     """[...] -> [..., 2], both within about -1 and 1."""
     log = (values.abs().log() / SMALLEST_LOG).clamp(min=-1)
     return torch.stack([log, (values * torch.e**SMALLEST_LOG).clamp(-1, 1)], dim=-1)
+
+
+def _own_weights(encoding: Encoding, support: Support) -> Tensor:
+    """The places, in the flattened classifier [ways, features], of each way's covered cells and global part."""
+    placement = encoding.placement
+    local, global_ = (part.shape[1] for part in encoding.mean)
+    covered = torch.zeros(support.ways, placement.cells, local, dtype=torch.bool)
+    covered[on_host(support.item)[on_host(placement.view)], on_host(placement.cell)] = True
+    return pad(covered.flatten(1), (0, global_), value=True).flatten().nonzero()[:, 0]
 
 
 class LstmMeta(Learner):
@@ -39,10 +49,11 @@ class LstmMeta(Learner):
         self.log_rate = nn.Parameter(torch.tensor(0.0))
 
     def infer(self, support: Support) -> Parts:
-        features = canvas_features(self.encoder(support.views))
+        encoding = self.encoder(support.views)
+        features = canvas_features(encoding)
         targets = one_hot(support.item, support.ways).to(features)
         share = targets / targets.sum(dim=0).clamp(min=1)  # a long walk counts no more than a short one
-        own = (targets.T @ (features != 0).to(features)).flatten().nonzero()[:, 0]
+        own = upload(_own_weights(encoding, support), features.device)
         weights = features.new_zeros(len(own))
         memory = None
 

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
+from envmap.core.devices import on_host, upload
 from envmap.core.encoders import Encoder
 from envmap.core.placement import Parts, sum_rows
 from envmap.core.tasks import Support, Views
@@ -56,12 +57,13 @@ class Transformer(Learner):
     def _attended(self, embeddings: Tensor, actions: Tensor | None, support: Support) -> Tensor:
         """[views, channels] -> [views, width], each having heard the other views of its own item."""
         item = support.item
-        lengths = torch.bincount(item, minlength=support.ways)
+        counted = torch.bincount(on_host(item), minlength=support.ways)
+        lengths = upload(counted, item.device)
         time = torch.arange(len(item), device=item.device) - (lengths.cumsum(dim=0) - lengths)[item]
         tokens = self.embed(torch.cat([embeddings, (lengths[item] - time).to(embeddings).log()[:, None]], dim=1))
         if actions is not None:
             tokens = tokens + self.actions(actions + 1)
-        padded = tokens.new_zeros(support.ways, int(lengths.max()), tokens.shape[1]).index_put((item, time), tokens)
+        padded = tokens.new_zeros(support.ways, int(counted.max()), tokens.shape[1]).index_put((item, time), tokens)
         is_padding = torch.arange(padded.shape[1], device=item.device) >= lengths.clamp(min=1)[:, None]
         for block in self.blocks:
             padded = block(padded, src_key_padding_mask=is_padding)

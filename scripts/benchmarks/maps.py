@@ -1,20 +1,16 @@
 """The speed of simulating, mapping and planning."""
 
-import sys
-from collections import deque
 from collections.abc import Callable
-from contextlib import ExitStack
 from functools import partial
 from importlib.util import find_spec
-from typing import Any
-from unittest.mock import patch
 
 import gymnasium as gym
 import numpy as np
 import torch
+from minigrid.wrappers import RGBImgPartialObsWrapper
 
 import envmap
-from benchmarks.timing import Figures, Job, in_turns, job_of, seconds
+from benchmarks.timing import Figures, Job, in_turns, seconds
 from envmap.agents.registry import load_agent
 from envmap.agents.scripted.information_gain import InformationGain
 from envmap.agents.scripted.unsure import Slipping
@@ -22,7 +18,6 @@ from envmap.config import DEFAULT_ENV, GENERAL_MAPPER, AgentConfig
 from envmap.core.seeding import rng_for
 from envmap.grid.data.sensing import sense_walk
 from envmap.grid.mapping.mapper import network_of
-from envmap.grid.model.runner import Runner
 from envmap.grid.world.layouts import Bank, draw_layouts, layouts_at
 from envmap.grid.world.sight import look
 from envmap.grid.world.simulator import Simulator
@@ -31,19 +26,24 @@ from envmap.progress import say
 
 ENVS = 256
 STEPS = 500
-LONG_WALK = 10_000
+LONG_WALK = 2000
+WALKED_VIEWS = 100
 TIMED_VIEWS = 30
 SLIP = 0.2
 
 
-def stock_steps() -> Job:
-    env = gym.make(DEFAULT_ENV)
+def stock_steps(wrap: Callable[[gym.Env], gym.Env] = lambda env: env, reads: bool = False) -> Job:
+    """Random steps. With `reads`, each step's map is looked at."""
+    env = wrap(gym.make(DEFAULT_ENV))
     rng = rng_for(0)
     env.reset(seed=0)
 
     def job() -> int:
         for action in rng.integers(3, size=STEPS).tolist():
-            if any(env.step(action)[2:4]):
+            _, _, terminated, truncated, info = env.step(action)
+            if reads:
+                info["map"].grid.item(0)
+            if terminated or truncated:
                 env.reset()
         return STEPS
 
@@ -97,15 +97,17 @@ def batched_updates(world: World) -> Job:
     return job
 
 
-def live_updates(world: World) -> Job:
+def live_updates(name: str) -> Job:
     """Along walks to the goal, where every pose is new: a repeated one would cost less."""
-    mapper = envmap.load("crossing", device="cpu")
+    mapper = envmap.load(name, device="cpu")
+    world = World.named(DEFAULT_ENV)
     walks = load_agent("shortest-path").walk(world, layouts_at(world, range(20)), rng_for(0))
+    readings = [sense_walk(mapper.sensor, walk) for walk in walks]
 
     def job() -> int:
-        for walk in walks:
+        for walk, views in zip(walks, readings, strict=True):
             belief = mapper.prior()
-            for view, pose in zip(walk.views, walk.poses.tolist(), strict=True):
+            for view, pose in zip(views, walk.poses.tolist(), strict=True):
                 belief = mapper.update(belief, view, pose)
                 mapper.decode(belief)
         return sum(len(walk.views) for walk in walks)
@@ -113,23 +115,34 @@ def live_updates(world: World) -> Job:
     return job
 
 
-def general_updates(side: int, walked: int) -> Job:
-    """The general mapper in an empty room, after `walked` views. All poses differ, and come in random order."""
-    mapper = envmap.load(GENERAL_MAPPER, device="cpu")
+def general_walk(side: int) -> Job:
+    """The general mapper in an empty room, along a walk that seeks new cells."""
     world = World.named("MiniGrid-Empty-5x5-v0", {"size": side})
-    poses = rng_for(0).permutation(np.argwhere(np.ones((side - 2, side - 2, 4))))[: walked + TIMED_VIEWS]
+    (walk,) = load_agent("frontier").walk(world, layouts_at(world, [0]), rng_for(0), WALKED_VIEWS)
+    return general_updates(world, walk.views, walk.poses, 0)
+
+
+def general_jumps(side: int, untimed: int = 0) -> Job:
+    """The same at poses all over the room, which leave few rows and columns unseen."""
+    world = World.named("MiniGrid-Empty-5x5-v0", {"size": side})
+    poses = rng_for(0).permutation(np.argwhere(np.ones((side - 2, side - 2, 4))))[: untimed + TIMED_VIEWS]
     poses[:, :2] += 1
     views = look(Bank.of(layouts_at(world, [0])).grids, np.zeros(len(poses)), poses, world.view_size, world.see_through)
+    return general_updates(world, views, poses, untimed)
+
+
+def general_updates(world: World, views: np.ndarray, poses: np.ndarray, untimed: int) -> Job:
+    mapper = envmap.load(GENERAL_MAPPER, device="cpu")
     start = mapper.prior(world.size)
-    for view, pose in zip(views[:walked], poses[:walked], strict=True):
+    for view, pose in zip(views[:untimed], poses[:untimed], strict=True):
         start = mapper.update(start, view, pose)
 
     def job() -> int:
         belief = start
-        for view, pose in zip(views[walked:], poses[walked:], strict=True):
+        for view, pose in zip(views[untimed:], poses[untimed:], strict=True):
             belief = mapper.update(belief, view, pose)
             mapper.decode(belief)
-        return TIMED_VIEWS
+        return len(views) - untimed
 
     return job
 
@@ -147,48 +160,38 @@ def simulator() -> Figures:
     return figures | {f"bank_of_{AgentConfig.layouts}_seconds": [bank]}
 
 
-def network_passes(job: Job) -> Job:
-    """The calls into the network that `job` makes, replayed with nothing around them."""
-    calls: list[Callable[[], object]] = []
-
-    def noting(function: Callable[..., Any]) -> Callable[..., Any]:
-        def noted(*arguments: Any) -> Any:
-            calls.append(partial(function, *arguments))
-            return function(*arguments)
-
-        return noted
-
-    sessions = [(sys.modules["onnxruntime"].InferenceSession, "run")] if "onnxruntime" in sys.modules else []
-    with ExitStack() as patches:
-        for owner, name in (*sessions, (Runner, "advance"), (Runner, "probabilities")):
-            patches.enter_context(patch.object(owner, name, noting(getattr(owner, name))))
-        steps = job()
-    return job_of(lambda: deque((call() for call in calls), maxlen=0), steps)
-
-
 def live_map() -> Figures:
-    job = live_updates(World.named(DEFAULT_ENV))
+    job = live_updates("crossing")
     first = seconds(job)
-    live, network, stock = in_turns(job, network_passes(job), stock_steps(), rounds=61)
-    figures = {"microseconds": 1e6 * live, "in_stock_steps": live / stock, "network_in_stock_steps": network / stock}
-    return figures | {"first_use_seconds": [first]}
+    live, stock = in_turns(job, stock_steps(), rounds=61)
+    return {"microseconds": 1e6 * live, "in_stock_steps": live / stock, "first_use_seconds": [first]}
+
+
+def live_pixels() -> Figures:
+    live, stock = in_turns(live_updates("crossing-pixels"), stock_steps(RGBImgPartialObsWrapper), rounds=31)
+    return {"microseconds": 1e6 * live, "in_pixel_env_steps": live / stock}
+
+
+def wrapper() -> Figures:
+    wrap = partial(envmap.MapWrapper, mapper="crossing")
+    unread, read, stock = in_turns(stock_steps(wrap), stock_steps(wrap, reads=True), stock_steps(), rounds=31)
+    return {"unread_times_bare": unread / stock, "read_times_bare": read / stock}
 
 
 def batched_maps() -> Figures:
     torch.set_num_threads(2)
-    job = batched_updates(World.named(DEFAULT_ENV))
-    maps, network, stock = in_turns(job, network_passes(job), stock_steps(), rounds=61)
-    return {"maps_per_second": 1 / maps, "times_stock": stock / maps, "network_times_stock": stock / network}
+    maps, stock = in_turns(batched_updates(World.named(DEFAULT_ENV)), stock_steps(), rounds=61)
+    return {"maps_per_second": 1 / maps, "times_stock": stock / maps}
 
 
 def general_mapper() -> Figures:
-    cases = ((16, 0), (64, 0), (128, 0), (64, LONG_WALK))
-    small, large, largest, late = in_turns(*(general_updates(*case) for case in cases), rounds=7)
+    jobs = [general_walk(16), general_walk(128), general_jumps(16), general_jumps(128), general_jumps(128, LONG_WALK)]
+    small, large, small_jumps, large_jumps, late, stock = in_turns(*jobs, stock_steps(), rounds=7)
     return {
-        "16x16_milliseconds": 1e3 * small,
-        "64x64_times_16x16": large / small,
-        "128x128_times_16x16": largest / small,
-        f"step_{LONG_WALK}_times_first": late / large,
+        "16x16_in_stock_steps": small / stock,
+        "128x128_times_16x16": large / small,
+        "the_same_with_scattered_views": large_jumps / small_jumps,
+        "the_same_once_all_is_seen": late / small_jumps,
     }
 
 
@@ -229,4 +232,4 @@ def tracking() -> Figures:
     return {f"{name}_in_stock_steps": own / stock for name, own in zip(names, tracked, strict=True)}
 
 
-ROWS = [simulator, live_map, batched_maps, general_mapper, planning, tracking]
+ROWS = [simulator, live_map, live_pixels, wrapper, batched_maps, general_mapper, planning, tracking]

@@ -128,8 +128,10 @@ def start() -> Figures:
     def running(*arguments: str) -> Job:
         return job_of(lambda: subprocess.run([sys.executable, *arguments], capture_output=True, check=True), 1)
 
-    helped, imported = in_turns(running("-m", "envmap", "--help"), running("-c", "import torch"), rounds=5)
-    return {"help_seconds": helped, "import_torch_seconds": imported, "help_share": helped / imported}
+    with tempfile.TemporaryDirectory() as out:
+        jobs = running("-m", "envmap", "--help"), running("-m", "envmap", "demo", "--out", f"{out}/map.gif")
+        helped, demo, imported = in_turns(*jobs, running("-c", "import torch"), rounds=5)
+    return {"import_torch_seconds": imported, "help_share": helped / imported, "demo_times_import": demo / imported}
 
 
 ROWS = [ppo, to_the_papers_score, map_step, start]

@@ -14,6 +14,8 @@ from PIL import Image
 import envmap
 from envmap import EnvmapError
 from envmap.grid.mapping.belief import contents_of
+from envmap.grid.mapping.folding import folded
+from envmap.grid.mapping.mapper import runner_of
 from envmap.grid.world.cells import WALKABLE, kinds_of
 from envmap.grid.world.sight import look
 from scripts import every_env
@@ -153,3 +155,18 @@ def test_a_custom_object_is_told_which_codes_are_free(general, cli, monkeypatch)
 def test_bad_input_is_named(general, call, message):
     with pytest.raises(EnvmapError, match=message):
         call(general)
+
+
+@pytest.mark.parametrize("size", [(64, 47), (20, 81)])
+def test_a_large_map_drawn_folded_equals_the_whole_one(size, monkeypatch):
+    mapper = envmap.load("minigrid", "cpu")
+    views, poses, _ = stock_walk(steps=5)
+    belief = believe(mapper, [*views, views[0]], [*poses, (size[0] // 2, size[1] - 25, 1)], size=size)
+    small = folded(runner_of(mapper), contents_of(belief).known)
+    assert small.known.record.cells.size < size[0] * size[1]
+    found = mapper.decode(belief, paste=False)
+    monkeypatch.setattr("envmap.grid.mapping.mapper.folded", lambda *_: None)
+    whole = mapper.decode(belief, paste=False)
+    assert np.array_equal(found.seen, whole.seen) and np.array_equal(found.grid, whole.grid)
+    np.testing.assert_allclose(found.entropy, whole.entropy, atol=1e-4)
+    np.testing.assert_allclose(found.probability("wall"), whole.probability("wall"), atol=1e-4)

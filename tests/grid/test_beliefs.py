@@ -8,12 +8,16 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from helpers import CROSSING, DOOR_KEY, assert_same, believe, memory_to_spare, stock_walk, untrained
+from helpers import CROSSING, DOOR_KEY, assert_same, believe, memory_to_spare, stock_readings, stock_walk, untrained
 from minigrid.core.world_object import Wall
 
 import envmap
 from envmap import EnvmapError
+from envmap.core.devices import cpu_threads
+from envmap.grid.mapping.belief import contents_of
 from envmap.grid.mapping.mapper import network_of, runner_of
+from envmap.grid.model.compiled import CompiledRunner
+from envmap.grid.model.runner import Runner
 
 
 @pytest.mark.parametrize("name", ["crossing", "crossing-protonet", "crossing-gru"])
@@ -108,15 +112,33 @@ def test_a_mapper_in_use_can_be_sent_to_another_process(mapper):
     assert sent.decode(believe(sent, views, poses)) == estimate
 
 
-@pytest.mark.parametrize("model", ["crossing", "crossing-protonet", "four-rooms", "door-key", "versa", "cnp"])
-def test_the_exported_network_is_used_and_equals_the_plain_one(model):
-    mapper = envmap.Mapper(untrained(model).eval()) if model in ("versa", "cnp") else envmap.load(model, "cpu")
-    views, poses, _ = stock_walk(network_of(mapper).manifest.world.env_id, steps=20)
-    single = believe(mapper, views, poses)
-    batch = believe(mapper, views[:, None], poses[:, None], mapper.prior(batch=1))
-    np.testing.assert_allclose(mapper.decode(single, False).entropy, mapper.decode(batch, False).entropy[0], atol=1e-3)
-    assert_same(single, batch[0])
-    assert list(map(bool, runner_of(mapper).exports.values())) == [True, True]
+@pytest.mark.parametrize(
+    "model", ["crossing", "crossing-protonet", "crossing-pixels", "four-rooms", "door-key", "oblong"]
+)
+def test_the_compiled_network_is_used_and_equals_plain_torch(model):
+    oblong = "MiniGrid-DistShift1-v0"
+    fast, plain = (
+        envmap.Mapper(untrained(env_id=oblong)) if model == "oblong" else envmap.load(model, "cpu") for _ in "ab"
+    )
+    plain._runner = Runner(network_of(plain))
+    assert type(runner_of(fast)) is CompiledRunner
+    actions = np.random.default_rng(0).choice([0, 1, 2, 2, 3, 5], 30)
+    views, poses, _ = stock_readings(fast.sensor, network_of(fast).manifest.world.env_id, actions=actions)
+    for steps in (0, 1, 31):
+        ours, theirs = (believe(mapper, views[:steps], poses[:steps]) for mapper in (fast, plain))
+        assert_same(ours, theirs)
+        found, expected = (
+            runner_of(each).probabilities(contents_of(ours).known.state, fast.size) for each in (fast, plain)
+        )
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_a_batch_on_two_threads_equals_one_belief_at_a_time(mapper):
+    views, poses, _ = stock_walk(steps=130)
+    with cpu_threads(2):
+        maps = mapper.decode(mapper.update(mapper.prior(batch=len(views)), views, poses))
+    alone = [mapper.decode(mapper.update(mapper.prior(), *each)).entropy for each in zip(views, poses, strict=True)]
+    assert len(views) >= 128 and np.array_equal(maps.entropy, alone)
 
 
 def test_the_gru_says_that_it_cannot_merge():

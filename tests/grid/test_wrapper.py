@@ -1,6 +1,8 @@
 """`MapWrapper` among other wrappers and inside vector envs."""
 
+import copy
 import io
+import pickle
 
 import gymnasium as gym
 import numpy as np
@@ -119,3 +121,22 @@ def test_the_wrappers_spec_goes_through_json_and_makes_the_same_env(mapper):
     env = envmap.MapWrapper(gym.make(CROSSING), mapper)
     again = gym.make(gym.envs.registration.EnvSpec.from_json(env.spec.to_json()))
     assert again.reset(seed=0)[1]["map"] == env.reset(seed=0)[1]["map"]
+
+
+@pytest.mark.parametrize("name", ["crossing", "crossing-noisy"])
+def test_maps_that_are_read_late_equal_those_drawn_at_once(name, monkeypatch):
+    mapper = envmap.load(name, "cpu")
+    lazy, eager = (envmap.MapWrapper(gym.make(CROSSING), mapper, information_bonus=bonus) for bonus in (0, 1))
+    lazy.reset(seed=0), eager.reset(seed=0)
+    with monkeypatch.context() as patch:
+        patch.setattr(mapper, "update", None)  # a call would fail
+        steps = [lazy.step(action) for action in (1, 2, 2, 0, 2, 1)]
+        copies = [copy.deepcopy(step[4]) for step in steps]
+    for step in steps:
+        step[0]["image"][:] = 0
+    expected = [eager.step(action)[4]["map"] for action in (1, 2, 2, 0, 2, 1)]
+    assert pickle.loads(pickle.dumps(steps[3][4]["map"])) == expected[3]
+    assert [step[4]["map"] for step in steps[::-1]] == expected[::-1] and lazy.belief == eager.belief
+    steps[0][4]["map"].grid[:] = 0
+    assert [each["map"] for each in copies] == expected
+    assert np.array_equal(copies[1]["map"].probability("wall"), expected[1].probability("wall"))

@@ -190,7 +190,7 @@ def test_the_paper_preset_reads_stock_minigrids_pixels():
         assert np.array_equal((backbone.pixels(patch)[0].permute(1, 2, 0) * 255).round(), pixels)
 
 
-@pytest.mark.parametrize("name", sorted(set(LEARNERS) - set(LIVE)))
+@pytest.mark.parametrize("name", [name for name, learner in LEARNERS.items() if not learner.draws_maps])
 def test_the_others_say_why_they_draw_no_map(name):
     with pytest.raises(envmap.EnvmapError, match=f"{name} draws no map: its posterior is a classifier"):
         envmap.Mapper(untrained(name))

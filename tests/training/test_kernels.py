@@ -19,8 +19,9 @@ from envmap.core import devices
 from envmap.core.devices import resolve_device
 from envmap.core.seeding import borrowed_generators, rng_for
 from envmap.grid.mapping.mapper import network_of
+from envmap.grid.model.runner import Runner
 from envmap.grid.tasks.sampling import sample_task
-from envmap.learners.registry import LEARNERS
+from envmap.learners.registry import LEARNERS, find_learner
 from envmap.training import ranks
 from envmap.training.descent import Descent
 from envmap.training.loop import fit
@@ -77,7 +78,7 @@ def test_the_check_knows_a_missing_kernel():
 def assert_a_step_has_its_kernels(network, objective, monkeypatch):
     descent = Descent(network, objective, Schedule(), 0)
     if descent.device == META:
-        monkeypatch.setattr(descent.optimizer, "step", lambda: None)  # the GRU's case, on the CPU, covers it
+        monkeypatch.setattr(descent.optimizer, "step", lambda: None)  # it has no fused kernel there
     with borrowed_generators(), Missing() as seen:
         descent.take(0)
     assert seen.operations > 100 and not seen.missing
@@ -93,9 +94,16 @@ def assert_a_step_has_its_kernels(network, objective, monkeypatch):
     ids=str,
 )
 def test_a_map_training_step(options, small_episodes, monkeypatch):
-    device = CPU if options.get("learner") == "gru" else META  # its packing reads the lengths
-    network = untrained(**options).to(device)
-    network.inputs = replace(network.inputs, device=device)
+    """The meta device holds no numbers, so this also fails if a step reads one back, which would stall a GPU."""
+    decoded = {"decode_posterior": find_learner(options.get("learner", "poem")).draws_maps}
+    network = untrained(**options, **decoded).to(META)
+    network.inputs = replace(network.inputs, device=META)
+    task = sample_task(small_episodes, SMALL_TASKS, network, rng_for(0))
+    assert_a_step_has_its_kernels(network, lambda step: network.losses(*task), monkeypatch)
+
+
+def test_the_optimisers_step(small_episodes, monkeypatch):
+    network = untrained("gru")
     task = sample_task(small_episodes, SMALL_TASKS, network, rng_for(0))
     assert_a_step_has_its_kernels(network, lambda step: network.losses(*task), monkeypatch)
 
@@ -109,11 +117,12 @@ def test_an_image_training_step(options, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", shipped("mapper"))
-def test_a_live_update(name):
+def test_a_live_update(name, monkeypatch):
+    monkeypatch.setattr("envmap.grid.mapping.mapper.fastest_runner", Runner)  # as on a GPU
     mapper = envmap.load(name, "cpu")
     world = network_of(mapper).manifest.world
     views, poses, _ = stock_readings(mapper.sensor, world.env_id, actions=[1, 2, 0, 2])
-    with Missing() as seen:  # batches, since a single belief may leave torch
+    with Missing() as seen:
         beliefs = believe(mapper, views[:, None], poses[:, None], mapper.prior(world.size, batch=1))
         mapper.decode(beliefs), mapper.score(beliefs, views[:1], poses[:1])
         fresh = mapper.reset(beliefs, [True])

@@ -14,8 +14,9 @@ from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Predictions, walks_
 from envmap.grid.mapping.estimate import estimate_of
 from envmap.grid.mapping.fusion import Knowledge, update_in_place
 from envmap.grid.mapping.whole_maps import WholeMaps, likeliest_maps, sampled_maps
+from envmap.grid.model.compiled import fastest_runner
 from envmap.grid.model.network import MapNetwork
-from envmap.grid.model.runner import Runner, single_runner
+from envmap.grid.model.runner import Runner
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.tasks.supports import support_of, whole_support
@@ -53,7 +54,7 @@ class LearnedMethod:
         return WholeMaps(likeliest_maps(self.network, known), samples)
 
     def blank_grids(self, size: tuple[int, int]) -> BeliefGrids:
-        return BeliefGrids.of(self._runners, Knowledge.prior(self.network, 1, size))
+        return BeliefGrids.of(self._runner, Knowledge.prior(self.network, 1, size))
 
     def draw_grids(self, grids: BeliefGrids, paste: bool) -> Maps:
         return self._maps(grids.known, grids.probabilities, paste)
@@ -63,8 +64,8 @@ class LearnedMethod:
         return self.network.learner.predict(grids.known.state, self.queries(task)).cpu().numpy()
 
     @cached_property
-    def _runners(self) -> tuple[Runner, Runner]:
-        return single_runner(self.network), Runner(self.network)
+    def _runner(self) -> Runner:
+        return fastest_runner(self.network)
 
     def _maps(self, known: Knowledge, probabilities: np.ndarray, paste: bool) -> Maps:
         estimate = estimate_of(probabilities, self.network.palette, known.record, paste)

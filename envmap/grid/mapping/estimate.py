@@ -1,9 +1,10 @@
 """A decoded map."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Callable, Iterable, Set
+from copy import deepcopy
 from dataclasses import InitVar, dataclass, fields
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from minigrid.core.constants import OBJECT_TO_IDX
@@ -23,6 +24,7 @@ class Chances(NamedTuple):
     probabilities: np.ndarray  # [items, palette, cells]
     palette: np.ndarray
     pasted: bool
+    cell_of: np.ndarray | None = None  # [x, y]: if the map was drawn folded, each cell's place in `probabilities`
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,14 +44,39 @@ class Estimate:
     def __post_init__(self, _chances: Chances | None) -> None:
         object.__setattr__(self, "_chances", _chances)
 
+    def _settled(self) -> dict[str, Any]:
+        """Its attributes, which one from `deferred` works out now."""
+        attributes = vars(self)
+        if decode := attributes.get("_decode"):
+            attributes |= vars(decode())
+            attributes.pop("_decode", None)
+        return attributes
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name not in self.__dataclass_fields__ or name not in self._settled():
+                raise AttributeError(f"'Estimate' object has no attribute '{name}'")
+            return vars(self)[name]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self._settled()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Estimate":
+        """Vector envs copy every `info`, and that must not draw the map."""
+        copied = object.__new__(Estimate)
+        vars(copied).update(vars(self) if "_decode" in vars(self) else deepcopy(vars(self), memo))
+        return copied
+
     def probability(self, *types: str | Iterable[str]) -> np.ndarray:
         """float32 [x, y]: the chance that a cell is of one of these MiniGrid types, such as "wall" or "door"."""
-        chances: Chances | None = vars(self).get("_chances")
+        chances: Chances | None = self._settled().get("_chances")
         if chances is None:
             raise EnvmapError("This estimate was made by hand, so it has no probabilities. Use mapper.decode(belief).")
         wanted = _type_numbers(types)
         of_the_types = np.isin(CODES[chances.palette, 0], wanted)
-        decoded = chances.probabilities[:, of_the_types].sum(axis=1).clip(max=1).reshape(self.seen.shape)
+        decoded = chances.probabilities[:, of_the_types].sum(axis=1).clip(max=1)
+        decoded = (decoded if chances.cell_of is None else decoded[:, chances.cell_of]).reshape(self.seen.shape)
         return np.where(self.seen & chances.pasted, np.isin(self.grid[..., 0], wanted), decoded)
 
     @property
@@ -71,6 +98,22 @@ class Estimate:
         arrays = (self.grid, self.seen, self.entropy)
         shown = [arrays] if self.seen.ndim == 2 else islice(zip(*arrays, strict=True), SHOWN_OF_A_BATCH)
         return png_bytes(stack([estimate_picture(*each) for each in shown]))
+
+
+def deferred(decode: Callable[[], Estimate]) -> Estimate:
+    """Equal to `decode()`, which is called when it is first read. It must give equal, new arrays at every call."""
+    estimate = object.__new__(Estimate)
+    vars(estimate)["_decode"] = decode
+    return estimate
+
+
+def unfolded(small: Estimate, cell_of: np.ndarray) -> Estimate:
+    """Of the whole grid, whose cells [x, y] lie at `cell_of` in the flattened `small` one."""
+    leading = small.seen.shape[:-2]
+    arrays = (small.grid, small.confidence, small.seen, small.entropy)
+    axis = len(leading)
+    whole = [array.reshape(*leading, -1, *array.shape[axis + 2 :]).take(cell_of, axis=axis) for array in arrays]
+    return Estimate(whole[0], whole[1], whole[2], whole[3], vars(small)["_chances"]._replace(cell_of=cell_of))
 
 
 def _type_numbers(types: tuple[Any, ...]) -> list[int]:

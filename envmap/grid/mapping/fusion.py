@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from envmap.core.devices import upload
 from envmap.core.placement import Parts
 from envmap.errors import EnvmapError
 from envmap.grid.model.network import MapNetwork, covered_cells
@@ -46,14 +47,14 @@ class Knowledge(NamedTuple):
 
     def take(self, items: np.ndarray) -> "Knowledge":
         """A copy of these items."""
-        index = torch.from_numpy(items).to(self.state.global_.device)
+        index = upload(items, self.state.global_.device)
         return Knowledge(self.state.map(lambda part: part[index]), self.record[items])
 
     def forget(self, items: np.ndarray) -> None:
         """Put these items back to the prior, in place."""
         self.record.forget(items)
         for part in self.state:
-            part[torch.from_numpy(items).to(part.device)] = 0
+            part[upload(items, part.device)] = 0
 
 
 def updated(runner: Runner, known: Knowledge, readings: Readings) -> Knowledge:

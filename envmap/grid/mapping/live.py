@@ -7,8 +7,7 @@ import numpy as np
 from envmap.core.seeding import rng_for
 from envmap.grid.mapping.estimate import Estimate, estimate_of
 from envmap.grid.mapping.fusion import Knowledge, update_in_place
-from envmap.grid.mapping.mapper import Mapper, network_of
-from envmap.grid.model.runner import Runner
+from envmap.grid.mapping.mapper import Mapper, network_of, runner_of
 from envmap.grid.sensors.readings import Readings, reading_rng
 from envmap.grid.sensors.truth import truth_in_batch
 from envmap.grid.world.simulator import Batch
@@ -20,7 +19,7 @@ class LiveMaps:
     def __init__(self, mapper: Mapper, size: tuple[int, int], envs: int) -> None:
         network = network_of(mapper)
         self.size = size
-        self.runner = Runner(network)
+        self.runner = runner_of(mapper)
         self.palette = network.palette
         self.known = Knowledge.prior(network, envs, size)
         self.record = self.known.record

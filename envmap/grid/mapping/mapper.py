@@ -25,13 +25,15 @@ from envmap.grid.mapping.checks import (
     whole_numbers,
 )
 from envmap.grid.mapping.conflicts import plain_conflicts
-from envmap.grid.mapping.estimate import Estimate, estimate_of
+from envmap.grid.mapping.estimate import Estimate, estimate_of, unfolded
 from envmap.grid.mapping.fitting import ReadingModel
+from envmap.grid.mapping.folding import folded
 from envmap.grid.mapping.fusion import Knowledge
 from envmap.grid.mapping.locating import pose_chances, reading_model
 from envmap.grid.mapping.whole_maps import likeliest_maps, sampled_maps
+from envmap.grid.model.compiled import fastest_runner
 from envmap.grid.model.network import MapNetwork
-from envmap.grid.model.runner import Runner, single_runner
+from envmap.grid.model.runner import Runner
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.world.cells import CODES
 from envmap.storage import PathLike
@@ -43,7 +45,7 @@ class Mapper:
 
     def __init__(self, network: MapNetwork) -> None:
         self._network = network
-        self._runners = {False: single_runner(network), True: Runner(network)}  # by whether a belief is a batch
+        self._runner = fastest_runner(network)
 
     @property
     def size(self) -> tuple[int, int] | None:
@@ -81,13 +83,16 @@ class Mapper:
         readings = checked_readings(self._network, view, pose, batch, known.record.size)
         if action is not None and self._network.inputs.with_actions:
             readings = replace(readings, actions=checked_actions(action, batch))
-        return self._belief(fusion.updated(self._runners[bool(batch)], known, readings), batch)
+        return self._belief(fusion.updated(self._runner, known, readings), batch)
 
     def decode(self, belief: Belief, paste: bool = True) -> Estimate:
         """The likeliest kind of each cell. Exact symbolic views are pasted over it, unless `paste` is False."""
         known, batch = self._open(belief)
-        probabilities = self._runners[bool(batch)].probabilities(known.state, known.record.size)
-        return estimate_of(probabilities, self._network.palette, known.record, paste, bool(batch))
+        small = folded(self._runner, known)
+        state, record = small.known if small else known
+        probabilities = self._runner.probabilities(state, record.size)
+        estimate = estimate_of(probabilities, self._network.palette, record, paste, bool(batch))
+        return unfolded(estimate, small.cell_of) if small else estimate
 
     def likeliest(self, belief: Belief) -> np.ndarray:
         """The likeliest whole map, uint8 [x, y, 3]. Its cells fit together, where `decode` judges each on its own."""
@@ -123,7 +128,7 @@ class Mapper:
         )
         require(ours.record.size == theirs.record.size, "These beliefs' grids differ in size. Merge one world's.")
         merged = fusion.merged(self._network, ours, theirs)
-        if conflicts := plain_conflicts(self._runners[True], ours, theirs):
+        if conflicts := plain_conflicts(self._runner, ours, theirs):
             warnings.warn(
                 f"These beliefs seem to be of different worlds: in {conflicts} cell{'s' * (conflicts > 1)} one saw a "
                 "wall and the other none. The merged belief is surer than it should be. Check their resets and poses.",
@@ -155,7 +160,7 @@ class Mapper:
         """The chance [x, y, direction] that `view` was taken at each pose of this map. A batch takes a view each."""
         known, batch = self._open(belief)
         views = checked_views(self._network, view, batch)
-        charts = Charts.of(self._network, known, self._runners[True].probabilities(known.state, known.record.size))
+        charts = Charts.of(self._network, known, self._runner.probabilities(known.state, known.record.size))
         chances = [pose_chances(self._reading_model, own, charts, item) for item, own in enumerate(views)]
         return np.reshape(chances, (*batch, *charts.size, 4))
 
@@ -207,8 +212,8 @@ class Mapper:
 
 
 def runner_of(mapper: Mapper) -> Runner:
-    """The runner of its single beliefs. A function and not a property, so that it is no part of the public class."""
-    return mapper._runners[False]  # noqa: SLF001
+    """A function and not a property, so that it is no part of the public class."""
+    return mapper._runner  # noqa: SLF001
 
 
 def network_of(mapper: Mapper) -> MapNetwork:

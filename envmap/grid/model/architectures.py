@@ -34,7 +34,6 @@ class Architecture:
     ignores_place: bool = False  # whether a reading gives the same experts wherever on the grid it lies
     counts_repeats: bool = False  # whether even an order-free learner meets every view
     decoder_comes_after: bool = False  # whether the decoder trains on its own, once the learner has
-    exportable: bool = False  # whether the tests compare its ONNX export with torch
 
 
 def _placed_mlp(config: NetworkConfig, inputs: Inputs, precisions: bool) -> Encoder:
@@ -78,7 +77,7 @@ def _paper(config: NetworkConfig, inputs: Inputs, precisions: bool) -> Encoder:
     return AppendedEncoder(backbone, features, PAPER_HEAD_WIDTH, config.appended_channels, precisions)
 
 
-PLACED_MLP = Architecture(_placed_mlp, LineDecoder, "one-hot", exportable=True)
+PLACED_MLP = Architecture(_placed_mlp, LineDecoder, "one-hot")
 PLACED_CONV = Architecture(_placed_conv, ConvDecoder, "share", CONV_VARIANTS, any_size=True)
 PLACED_UNET = Architecture(_placed_unet, UnetDecoder, "share", CONV_VARIANTS, any_size=True, ignores_place=True)
 APPENDED = Architecture(_appended, GlobalDecoder, "one-hot")

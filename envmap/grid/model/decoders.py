@@ -13,7 +13,6 @@ from envmap.core.placement import Parts
 NOT_IN_PALETTE = -1
 CELL_HIDDEN = 16
 LINE_FEATURES = 8
-LARGE_BATCH = 16
 GAIN = 5.0  # on logits that must grow large, which Adam's small steps would take long to do
 
 
@@ -79,7 +78,7 @@ class LineDecoder(Decoder):
         self.census = Census(palette) if config.census else None
 
     def forward(self, summary: Parts, covered: Tensor) -> Tensor:
-        direct, features = self._cells(summary.local, covered).split(self.splits, dim=2)
+        direct, features = self.per_cell(summary.local).split(self.splits, dim=2)
         canvas = features.unflatten(1, self.size)
         lines = [read(side) for read, side in zip(self.readers, (canvas, canvas.transpose(1, 2)), strict=True)]
         context = self.context(torch.cat([*(line.mean(dim=1) for line in lines), summary.global_], dim=1))[:, None]
@@ -93,15 +92,6 @@ class LineDecoder(Decoder):
         covered = covered.flatten(1)[:, None]
         logits = torch.where(covered, GAIN * direct.transpose(1, 2), drawn.add(self.usual_map, alpha=GAIN))
         return self.census(logits, covered) if self.census else logits
-
-    def _cells(self, local: Tensor, covered: Tensor) -> Tensor:
-        """In a large batch of live maps this is half the work, and all uncovered cells give the same."""
-        if self.training or not local.is_cpu or torch.jit.is_tracing() or len(local) < LARGE_BATCH:
-            return self.per_cell(local)
-        flat = covered.flatten()
-        distinct = torch.cat([flat.byte().argmin()[None], flat.nonzero()[:, 0]])
-        outputs = self.per_cell(local.flatten(0, 1).index_select(0, distinct))
-        return outputs.index_select(0, flat.cumsum(dim=0) * flat).unflatten(0, local.shape[:2])
 
 
 class GlobalDecoder(Decoder):

@@ -10,10 +10,26 @@ from minigrid.wrappers import FullyObsWrapper, RGBImgPartialObsWrapper, Symbolic
 from envmap.grid.world.envs import minigrid_of, wrappers_of
 from envmap.grid.world.tiles import draw_views
 
+LEAVE_THE_VIEW = (
+    "OrderEnforcing",
+    "PassiveEnvChecker",
+    "TimeLimit",
+    "RecordEpisodeStatistics",
+    "Monitor",
+    "ImgObsWrapper",
+)
+
 
 def image_in(observation: Any) -> Any:
     """`obs["image"]`, or the observation itself if a wrapper has unpacked it."""
     return observation.get("image", observation) if isinstance(observation, Mapping) else observation
+
+
+def shows_true_view(env: gym.Env) -> bool:
+    """Whether `image_in` its observations is surely MiniGrid's own view, which then need not be made again."""
+    inner = type(minigrid_of(env))
+    is_stock = all(method.__module__.startswith("minigrid.") for method in (inner.step, inner.reset))
+    return is_stock and all(type(each).__name__ in LEAVE_THE_VIEW for each in wrappers_of(env))
 
 
 def narrowing(env: gym.Env) -> str | None:

@@ -11,12 +11,13 @@ import numpy as np
 
 from envmap.config import AgentConfig, MapObservation, PoseSource, Posing, check_choice
 from envmap.errors import require
-from envmap.grid.mapping.belief import contents_of
-from envmap.grid.mapping.estimate import estimate_of
+from envmap.grid.mapping.belief import Belief, contents_of
+from envmap.grid.mapping.estimate import deferred, estimate_of
 from envmap.grid.mapping.loading import load
 from envmap.grid.mapping.mapper import Mapper, network_of, runner_of
+from envmap.grid.mapping.pending import PendingBelief
 from envmap.grid.rl.inputs import MapInput, Mapped
-from envmap.grid.rl.observed import alteration, image_in, narrowing
+from envmap.grid.rl.observed import alteration, image_in, narrowing, shows_true_view
 from envmap.grid.sensors.readings import reading_rng
 from envmap.grid.sensors.symbolic import Symbolic
 from envmap.grid.sensors.truth import truth_in_env
@@ -53,7 +54,7 @@ class _NamedMapper(str):
 
 
 class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
-    """Adds `info["map"]`, the current `Estimate`, to every reset and step. `belief` is the belief behind it.
+    """Adds `info["map"]`, the current `Estimate`, to every reset and step. A map is drawn only if it is read.
 
     It reads the mapper's sensor in the unwrapped env, or with `view="observation"` maps from what the wrappers beneath
     it give. `observation="belief"` replaces the observation by the map and its uncertainty in a `window` around the
@@ -113,7 +114,19 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
             network = network_of(mapper)
             self._input = MapInput(observation, window, world.view_size, network.knows_objects, network)
             self.observation_space = self._input.space
+        self._shows_true_view = shows_true_view(env)
+        # The user's own observations are checked at once, so that a fault shows at the step that caused it.
+        self._may_defer = self._reads_itself and pose == "true" and not (observation or information_bonus)
         self._forget()
+
+    @property
+    def belief(self) -> Belief:
+        """The belief behind the latest map. Set it to go on from another."""
+        return self._pending.belief()
+
+    @belief.setter
+    def belief(self, belief: Belief) -> None:
+        self._pending = PendingBelief(self.mapper, belief)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         obs, info = self.env.reset(seed=seed, options=options)
@@ -157,24 +170,28 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._returns = (0.0, 0.0)
 
     def _look(self, action: Any, obs: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-        truth = truth_in_env(self.env)
-        if self._may_warn:
+        truth = truth_in_env(self.env, image_in(obs).copy() if self._shows_true_view else None)
+        if self._may_warn and not self._shows_true_view:
             self._warn_once(alteration(self.env, obs, truth.views[0]))
         reading = self.mapper.sensor.sense(truth, self._rng)[0] if self._reads_itself else image_in(obs)
+        if self._may_defer and self._follower.has_looked:
+            self._pending = self._pending.after(reading.copy(), truth.poses[0], int(action))
+            return obs, info | {"map": deferred(self._pending.estimate)}
+
         self._follower.belief = self.belief  # the user may have put a saved one in its place
         poses = self._follower.look(action, reading, truth.poses[0])[None]
         self.belief = self._follower.belief
         if track := self._follower.track:
             info = info | {"pose": track.pose, "pose_confidence": track.confidence}
+        if not (self._input or self._bonus):
+            return obs, info | {"map": deferred(self._pending.estimate)}
 
         runner = runner_of(self.mapper)
-        palette = runner.network.palette
-        state, record = contents_of(self.belief).known
-        probabilities = runner.probabilities(state, record.size)
-        estimate = estimate_of(probabilities, palette, record, paste=True, batched=False)
+        known = contents_of(self.belief).known
+        probabilities = runner.probabilities(known.state, known.record.size)
+        estimate = estimate_of(probabilities, runner.network.palette, known.record, paste=True, batched=False)
         self._entropy = float(estimate.entropy.sum(dtype=np.float64))
         if self._input:
             views = np.asarray(reading)[None] if isinstance(self.mapper.sensor, Symbolic) else truth.views
-            mapped = Mapped(contents_of(self.belief).known, probabilities, estimate.entropy[None])
-            obs = self._input.of_maps(mapped, views, poses)[0]
+            obs = self._input.of_maps(Mapped(known, probabilities, estimate.entropy[None]), views, poses)[0]
         return obs, info | {"map": estimate}

@@ -42,11 +42,11 @@ def kinds_around(truth: Truth) -> tuple[np.ndarray, np.ndarray]:
     return truth._find_grids()  # noqa: SLF001
 
 
-def truth_in_env(env: gym.Env) -> Truth:
-    """At the agent's pose now."""
+def truth_in_env(env: gym.Env, view: np.ndarray | None = None) -> Truth:
+    """At the agent's pose now. Give MiniGrid's own `view` there if it is at hand, since it costs a step to make."""
     inner = minigrid_of(env)
     poses = np.array([pose_of(inner)])
-    view = inner.gen_obs()["image"]
+    view = inner.gen_obs()["image"] if view is None else view
     if view[..., 0].max() in OWN_TYPES:
         note_own_objects(inner.grid)
     return Truth(view[None], poses, lambda: (kinds_in(inner.grid)[None], np.zeros(1, int)))

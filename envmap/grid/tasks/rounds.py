@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable
 from dataclasses import replace
 
+import numpy as np
+
 from envmap.config import CollectionConfig
 from envmap.core.seeding import rng_for
 from envmap.grid.data.buffer import rounds_by
@@ -21,9 +23,15 @@ def collection_of(plan: MapperManifest, world: World) -> CollectionConfig:
     return config if keeps_basic_rules(world) else replace(config, episodes_per_round=config.stock_episodes_per_round)
 
 
-def round_layouts(plan: MapperManifest, world: World, number: int) -> list[Layout]:
-    """The training layouts that round `number` walks."""
-    rng = rng_for(plan.config.seed, "layouts", number)
+def round_rng(plan: MapperManifest, purpose: str, number: int, rank: int) -> np.random.Generator:
+    """Each rank has its own, and the first has that of a process on its own."""
+    return rng_for(plan.config.seed, purpose, number, *([rank] if rank else []))
+
+
+def round_layouts(plan: MapperManifest, world: World, number: int, rank: int = 0) -> list[Layout]:
+    """The training layouts that round `number` walks on this rank."""
+    # Under the seed split the ranks share their layouts, so that `trained_on` need not know how many there were.
+    rng = round_rng(plan, "layouts", number, rank if plan.config.split == "layout" else 0)
     return draw_layouts(world, "train", collection_of(plan, world).episodes_per_round, rng, plan.config.split)
 
 

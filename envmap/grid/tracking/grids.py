@@ -38,25 +38,25 @@ class Grids(Protocol):
 class BeliefGrids:
     """A mapper's beliefs, with the decoder's probabilities for each."""
 
-    runners: tuple[Runner, Runner]  # for one belief, and for several
+    runner: Runner
     known: Knowledge
     probabilities: np.ndarray
 
     @staticmethod
-    def of(runners: tuple[Runner, Runner], known: Knowledge) -> "BeliefGrids":
-        return BeliefGrids(runners, known, runners[known.items > 1].probabilities(known.state, known.record.size))
+    def of(runner: Runner, known: Knowledge) -> "BeliefGrids":
+        return BeliefGrids(runner, known, runner.probabilities(known.state, known.record.size))
 
     @cached_property
     def charts(self) -> Charts:
-        return Charts.of(self.runners[0].network, self.known, self.probabilities)
+        return Charts.of(self.runner.network, self.known, self.probabilities)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         known = Knowledge.joined([part.known for part in parts])
-        return cls(parts[0].runners, known, np.concatenate([part.probabilities for part in parts]))
+        return cls(parts[0].runner, known, np.concatenate([part.probabilities for part in parts]))
 
     def take(self, maps: np.ndarray) -> "BeliefGrids":
-        return BeliefGrids(self.runners, self.known.take(maps), self.probabilities[maps])
+        return BeliefGrids(self.runner, self.known.take(maps), self.probabilities[maps])
 
     def after(
         self, maps: np.ndarray, reading: np.ndarray, poses: np.ndarray, written: np.ndarray, action: int = NO_ACTION
@@ -65,7 +65,7 @@ class BeliefGrids:
         rows = np.flatnonzero(written)
         if not len(rows):
             return grids
-        runner = self.runners[len(rows) > 1]
+        runner = self.runner
         readings = Readings.of(runner.network.inputs.sensor, reading[None], poses[:1], np.array([action])).at(
             poses[rows]
         )

@@ -20,7 +20,6 @@ from envmap.grid.mapping.mapper import (
     reading_model_of,
     runner_of,
 )
-from envmap.grid.model.runner import Runner
 from envmap.grid.tracking.grids import BeliefGrids
 from envmap.grid.tracking.motion import checked_action, checked_motion
 from envmap.grid.tracking.particles import Swarm, filter_for
@@ -125,7 +124,7 @@ def assumed_slip(slip: float | None, motion: object) -> float:
 
 def grids_of(mapper: Mapper, known: Knowledge) -> BeliefGrids:
     """For the filter."""
-    return BeliefGrids.of((runner_of(mapper), Runner(network_of(mapper))), known)
+    return BeliefGrids.of(runner_of(mapper), known)
 
 
 def _own_frame(size: Any) -> tuple[tuple[int, int], Pose]:

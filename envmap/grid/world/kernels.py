@@ -18,7 +18,15 @@ class _OptionalCache(FunctionCache):
 
 def compiled(function: Function) -> Function:
     """As `njit(cache=True)`."""
-    dispatcher = njit(function)
+    return _cached(njit(function), function)
+
+
+def vectorised(function: Function) -> Function:
+    """As `compiled`, for sums of finite floats that may be reordered. It lets other threads run."""
+    return _cached(njit(function, fastmath=True, error_model="numpy", nogil=True), function)
+
+
+def _cached(dispatcher: Any, function: Function) -> Function:
     with suppress(RuntimeError):  # no folder is writable
         dispatcher._cache = _OptionalCache(function)  # noqa: SLF001
     return dispatcher

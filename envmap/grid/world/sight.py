@@ -53,35 +53,42 @@ def _look(
     side = steps.shape[1]
     _, width, height = grids.shape
     views = np.zeros((len(poses), side, side, 3), np.uint8)
-    patch = np.empty((side, side), np.uint8)
-    visible = np.empty((side, side), np.bool_)
+    lit = np.empty((2, side), np.bool_)  # a row, and the one ahead of it
+    row = np.empty(side, np.uint8)
     for n in range(len(poses)):
-        for i in range(side):
-            for j in range(side):
-                x = poses[n, 0] + steps[poses[n, 2], i, j, 0]
-                y = poses[n, 1] + steps[poses[n, 2], i, j, 1]
-                patch[i, j] = grids[which[n], x, y] if 0 <= x < width and 0 <= y < height else WALL
-        patch[side // 2, side - 1] = EMPTY
-        visible[:] = see_through
-        if not see_through:
-            _spread_light(patch, opaque, visible)
-        for i in range(side):
-            for j in range(side):
-                if visible[i, j]:
+        grid = grids[which[n]]
+        x, y, direction = poses[n]
+        lit[:] = see_through
+        lit[(side - 1) % 2, side // 2] = True
+        for j in range(side - 1, -1, -1):
+            for i in range(side):
+                cell_x = x + steps[direction, i, j, 0]
+                cell_y = y + steps[direction, i, j, 1]
+                row[i] = grid[cell_x, cell_y] if 0 <= cell_x < width and 0 <= cell_y < height else WALL
+            if j == side - 1:
+                row[side // 2] = EMPTY
+            goes_on = see_through or _spread_light(row, opaque, lit, j % 2)
+            for i in range(side):
+                if lit[j % 2, i]:
                     for field in range(3):
-                        views[n, i, j, field] = codes[patch[i, j], field]
+                        views[n, i, j, field] = codes[row[i], field]
+            if not goes_on:
+                break
     return views
 
 
 @compiled
-def _spread_light(patch: np.ndarray, opaque: np.ndarray, visible: np.ndarray) -> None:
-    """Not ray casting: light sweeps each row rightward, then leftward, and leaks into the row ahead."""
-    side = len(patch)
-    visible[side // 2, side - 1] = True
-    for j in range(side - 1, -1, -1):
-        for first, last, step in ((0, side - 1, 1), (side - 1, 0, -1)):
-            for i in range(first, last, step):
-                if visible[i, j] and not opaque[patch[i, j]]:
-                    visible[i + step, j] = True
-                    if j > 0:
-                        visible[i, j - 1] = visible[i + step, j - 1] = True
+def _spread_light(row: np.ndarray, opaque: np.ndarray, lit: np.ndarray, own: int) -> bool:
+    """Not ray casting: light sweeps a row rightward, then leftward, and leaks into the next. Whether any did."""
+    side = len(row)
+    ahead = 1 - own
+    leaks = False
+    for i in range(side):
+        lit[ahead, i] = False
+    for i in range(side - 1):
+        if lit[own, i] and not opaque[row[i]]:
+            lit[own, i + 1] = lit[ahead, i] = lit[ahead, i + 1] = leaks = True
+    for i in range(side - 1, 0, -1):
+        if lit[own, i] and not opaque[row[i]]:
+            lit[own, i - 1] = lit[ahead, i] = lit[ahead, i - 1] = leaks = True
+    return leaks

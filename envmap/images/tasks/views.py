@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from envmap.core.devices import upload
+from envmap.core.devices import on_host, upload
 from envmap.core.placement import Placement
 from envmap.core.tasks import Support, Task, Views
 from envmap.images.config import CROP
@@ -109,10 +109,14 @@ def whole_views(rows: Tensor) -> Views:
 
 def task_of(support: Views, queries: Views, labels: Tensor, ways: int) -> Task:
     """`labels` are the support's, then the queries'."""
-    item = labels[: len(support)]
-    return Task(Support(support, item, torch.zeros_like(item), ways), queries, labels[len(support) :])
+    item = on_host(labels)[: len(support)]
+    return Task(
+        Support(support, upload(item, labels.device), upload(0 * item, labels.device), ways),
+        queries,
+        labels[len(support) :],
+    )
 
 
 def _nowhere(views: Tensor) -> Placement:
-    none = torch.zeros(0, dtype=torch.long, device=views.device)
+    none = upload(torch.zeros(0, dtype=torch.long), views.device)
     return Placement(none, none, none, len(views), 0)

@@ -50,7 +50,7 @@ class SettlerTraining(TrainingJob):
         world = mapper.manifest.world
         return Training(
             network=settler.net.to(device),
-            objective=_objective(mapper, settler, self.walks.episodes(), rank),
+            objective=_objective(mapper, settler, self.walks.episodes(rank), rank),
             schedule=self.plan.config.schedule,
             validate=dict,
             final_metrics=lambda: score_whole_maps(

@@ -104,7 +104,7 @@ class MapTraining(TrainingJob):
         tasks = self.walks.validation(*self.plan.worlds)
         return Training(
             network=network,
-            objective=objective_of(network, self.walks.episodes(), rank),
+            objective=objective_of(network, self.walks.episodes(rank), rank),
             schedule=replace(self.plan.config.schedule, steps=max(1, network.training_steps)),
             validate=partial(_curve_point, network, tasks),
             final_metrics=partial(_final_metrics, network, tasks),

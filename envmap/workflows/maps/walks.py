@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 
 from envmap.agents.pairs import AgentPair
 from envmap.config import EvalConfig
-from envmap.core.seeding import rng_for
 from envmap.grid.data.buffer import EpisodeBuffer
 from envmap.grid.data.walks import WalkPair
 from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.tasks.eval_tasks import EvalTask
-from envmap.grid.tasks.rounds import collection_of, round_layouts, whose_turn
+from envmap.grid.tasks.rounds import collection_of, round_layouts, round_rng, whose_turn
 from envmap.grid.world.worlds import World
 
 Episodes = Callable[[int], Sequence[WalkPair]]
@@ -25,12 +24,12 @@ class TrainingWalks:
     load_agents: Callable[[], AgentPair]
     stored: Sequence[WalkPair] | None = None  # in place of walks that stream in
 
-    def episodes(self) -> Episodes:
-        """The worlds take turns."""
+    def episodes(self, rank: int = 0) -> Episodes:
+        """The worlds take turns. Each rank collects walks of its own."""
         if stored := self.stored:
             return lambda step: stored
         agents = self.load_agents()
-        buffers = [_buffer(self.plan, replace(agents, world=world)) for world in self.plan.worlds]
+        buffers = [_buffer(self.plan, replace(agents, world=world), rank) for world in self.plan.worlds]
 
         def at(step: int) -> Sequence[WalkPair]:
             world, own_step = whose_turn(self.plan, step)
@@ -47,12 +46,12 @@ class TrainingWalks:
         return [task for pair in pairs for task in pair.eval_tasks(per_world, "valid", config.split)]
 
 
-def _buffer(plan: MapperManifest, agents: AgentPair) -> EpisodeBuffer:
+def _buffer(plan: MapperManifest, agents: AgentPair, rank: int) -> EpisodeBuffer:
     config = plan.config
     wandering = agents.wandering(config.stream.wander)
 
     def collect(number: int) -> list[WalkPair]:
-        rng = rng_for(config.seed, "walks", number)
-        return wandering.episodes(round_layouts(plan, agents.world, number), rng, config.stream.longest_walk)
+        rng = round_rng(plan, "walks", number, rank)
+        return wandering.episodes(round_layouts(plan, agents.world, number, rank), rng, config.stream.longest_walk)
 
     return EpisodeBuffer(collect, collection_of(plan, agents.world))

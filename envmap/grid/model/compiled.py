@@ -1,0 +1,142 @@
+"""The one fast path: a network's weights, laid out for `kernels`."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from envmap.core.encoders import CanvasMlp, PlacedEncoder
+from envmap.core.layers import LineMlp
+from envmap.core.placement import Parts
+from envmap.grid.model import kernels
+from envmap.grid.model.decoders import GAIN, LineDecoder
+from envmap.grid.model.network import MapNetwork
+from envmap.grid.model.runner import Runner
+from envmap.grid.model.stems import PLACE_GAIN, PlacedCellStem
+from envmap.grid.sensors.base import CellLayers
+from envmap.grid.sensors.patches import footprints
+from envmap.grid.sensors.readings import Readings
+from envmap.learners.poem import Poem
+from envmap.learners.protonet import ProtoNet
+
+FEWEST_FOR_A_THREAD = 64  # beliefs
+
+
+def fastest_runner(network: MapNetwork) -> Runner:
+    """Compiled for POEM and ProtoNet in the `mlp` form, under an exact sensor, on the CPU. Weights must be final."""
+    learner, decoder = network.live_parts()
+    if type(learner) not in (Poem, ProtoNet) or type(decoder) is not LineDecoder or network.inputs.device.type != "cpu":
+        return Runner(network)
+    reader = learner.get_submodule("encoder.stem").reader
+    return CompiledRunner(network) if reader is None or _is_per_cell(reader.layers) else Runner(network)  # type: ignore[union-attr]
+
+
+def _is_per_cell(layers: object) -> bool:
+    return type(layers) is CellLayers and layers.around is None
+
+
+class CompiledRunner(Runner):
+    """Gives what `Runner` gives, but for rounding."""
+
+    def advance(self, state: Parts, readings: Readings, size: tuple[int, int]) -> Parts:
+        local, global_ = state.local.numpy().copy(), state.global_.numpy().copy()
+        poses = np.ascontiguousarray(readings.poses, np.int64)
+        covered = footprints(readings.patches, poses, size)
+        table, rows = self._cell_outputs(readings)
+        weights = self._encoder
+        _in_shares(
+            lambda own: kernels.advance(local[own], global_[own], table, rows[own], covered[own], poses[own], *weights),
+            len(poses),
+        )
+        return Parts(torch.from_numpy(local), torch.from_numpy(global_))
+
+    def probabilities(self, state: Parts, size: tuple[int, int]) -> np.ndarray:
+        local, global_ = np.ascontiguousarray(state.local.numpy()), np.ascontiguousarray(state.global_.numpy())
+        chances = np.empty((len(local), len(self.network.palette), local.shape[1]), np.float32)
+        weights = self._decoder
+        _in_shares(lambda own: kernels.draw(local[own], global_[own], chances[own], *weights), len(local))
+        return chances
+
+    def _cell_outputs(self, readings: Readings) -> tuple[np.ndarray, np.ndarray]:
+        """The stem's outputs as a table, and the row of it [views, window] for each cell of each view."""
+        patches = readings.patches.reshape(len(readings), -1)
+        if readings.values is None:
+            return self._by_kind, patches
+        values = readings.values.reshape(*patches.shape, -1)
+        table = np.concatenate([kernels.read_cells(*view, *self._reader) for view in zip(values, patches, strict=True)])
+        return table, np.arange(patches.size).reshape(patches.shape)
+
+    @property
+    def _stem(self) -> PlacedCellStem:
+        stem = self.learner.encoder.stem
+        assert isinstance(stem, PlacedCellStem)
+        return stem
+
+    @cached_property
+    def _by_kind(self) -> np.ndarray:
+        return _array(self._stem.layers(self._stem.codes))[self.network.inputs.kind_rows]
+
+    @cached_property
+    def _reader(self) -> tuple[Any, ...]:
+        """`CellLayers`' scaling is folded into its weights, and the terms by place into the next layer's bias."""
+        reader, (first, _, last) = self._stem.reader, self._stem.layers
+        assert reader and isinstance(reader.layers, CellLayers) and isinstance(first, nn.Linear)
+        layers = reader.layers
+        weight = layers.own.weight / layers.scale
+        own = _array(weight.T), _array((layers.own.bias - weight @ layers.mean)[None])
+        of_reading, of_place = first.weight.split([layers.features, reader.by_place.shape[1]], dim=1)
+        return own, (_array(of_reading.T), _array(reader.by_place @ of_place.T + first.bias)), _layer(last)
+
+    @cached_property
+    def _encoder(self) -> tuple[Any, ...]:
+        encoder, stem = self.learner.encoder, self._stem
+        assert isinstance(encoder, PlacedEncoder) and isinstance(encoder.global_net, CanvasMlp)
+        layers = list(encoder.global_net.layers)
+        by_place = _array(PLACE_GAIN * stem.by_place)
+        by_sight = _array(PLACE_GAIN * stem.by_sight.unflatten(1, (-1, stem.splits[0])))
+        heads = _hidden(layers[0], layers[1]), _hidden(layers[3], layers[4]), _layer(layers[6])
+        return self.network.inputs.size[0], encoder.precisions, by_place, by_sight, *heads
+
+    @cached_property
+    def _decoder(self) -> tuple[Any, ...]:
+        decoder = self.decoder
+        assert isinstance(decoder, LineDecoder)
+        mlps = tuple(map(_mlp, (decoder.per_cell, *decoder.readers, *decoder.writers)))
+        census = GAIN * decoder.census.weights[..., 0] if decoder.census else torch.empty(0, 0)
+        arrays = map(_array, (decoder.to_palette, decoder.usual_map, census))
+        return self.learner.encoder.precisions, mlps, _layer(decoder.context), *arrays
+
+
+def _in_shares(work: Callable[[slice], None], items: int) -> None:
+    """A large batch is shared among as many threads as torch may use."""
+    threads = min(torch.get_num_threads(), items // FEWEST_FOR_A_THREAD) if items > FEWEST_FOR_A_THREAD else 1
+    if threads == 1:
+        return work(slice(None))
+    own, *others = (slice(items * n // threads, items * (n + 1) // threads) for n in range(threads))
+    with ThreadPoolExecutor(len(others)) as pool:
+        done = pool.map(work, others)
+        work(own)
+        list(done)
+    return None
+
+
+def _array(weights: Tensor) -> np.ndarray:
+    return weights.detach().numpy().copy(order="C")
+
+
+def _layer(linear: Any, by_row: Tensor | float = 0.0) -> kernels.Layer:
+    return _array(linear.weight.T), _array(linear.bias[None] + by_row)
+
+
+def _hidden(linear: Any, norm: Any, by_row: Tensor | float = 0.0) -> kernels.Hidden:
+    return *_layer(linear, by_row), _array(norm.weight), _array(norm.bias)
+
+
+def _mlp(module: Any) -> kernels.Mlp:
+    is_line = isinstance(module, LineMlp)
+    first, norm, _, last = module.layers if is_line else module
+    return _hidden(first, norm, module.position if is_line else 0.0), _layer(last)
