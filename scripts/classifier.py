@@ -38,7 +38,7 @@ TRAINING_CLASSES = 15
 QUERIES = 10  # of each class
 SHOTS = (1, 5, 20)
 TASKS = 200
-TUNING_TASKS = 16  # for each source and backbone
+TUNING_TASKS = 6  # for each source and backbone
 
 
 class Trial(NamedTuple):

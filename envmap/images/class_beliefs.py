@@ -54,9 +54,10 @@ class Whitening:
         guess = constants.within_weight * constants.within_share * between
         within = (residuals.square().sum() + guess) / (freedom + constants.within_weight)
         _, singular, directions = torch.linalg.svd(residuals, full_matrices=False)
-        gains = (1 + singular.square() * features.shape[1] / (constants.ridge * within * 512)).rsqrt()
-        kept = 1 - (singular.square() * (1 - gains.square())).sum() / (residuals.square().sum() + guess)
-        return Whitening(centre, directions, gains, within * kept.sqrt(), between * kept.sqrt())
+        gains = (1 + singular.square() / (constants.ridge * within)).rsqrt()
+        examples_keep = 1 - (singular.square() * (1 - gains.square())).sum() / (residuals.square().sum() + guess)
+        kept = examples_keep.sqrt()  # new pictures shrink less than those that chose the directions
+        return Whitening(centre, directions, gains, within * kept, between * kept)
 
     def __call__(self, features: Tensor) -> Tensor:
         """[n, d] -> [n, d], in units of the noise within a class."""

@@ -194,14 +194,14 @@ class FewShotConfig:
 class ClassifierConstants:
     """Fitted by `scripts/classifier.py --tune`, on training and validation classes, for all backbones at once."""
 
-    ridge: float = 100.0  # examples' worth of round scatter, added to that within the classes
-    within_share: float = 0.5  # of all variance, that lies within classes, before a second example tells
-    within_weight: float = 5.0  # the examples' worth of that guess
-    prior_precision: float = 0.3  # of a class's mean, in examples
-    own_noise: float = 0.5  # the share of a picture's variance that comes from its distance to the nearest class
-    dimensions: float = 30.0  # as many independent numbers as a picture's features are worth
-    dimensions_per_shot: float = 0.1  # the power of the examples per class, by which they grow
-    unknown_weights: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)  # of `novelty_signs`, at even odds
+    ridge: float = 1.5  # in examples' worth of variance: the scatter within classes at which a direction counts half
+    within_share: float = 0.192  # of all variance, that lies within classes, before a second example tells
+    within_weight: float = 5.08  # the examples' worth of that guess
+    prior_precision: float = 2.12  # of a class's mean, in examples
+    own_noise: float = 0.31  # the share of a picture's variance that comes from its distance to the nearest class
+    dimensions: float = 13.1  # as many independent numbers as a picture's features are worth
+    dimensions_per_shot: float = 0.33  # the power of the examples per class, by which they grow
+    unknown_weights: tuple[float, ...] = (1.65, 1.8, -2.95, -3.67, 1.53, -5.18, -2.44)  # of `novelty_signs`, even odds
     unknown_odds: float = 0.25  # that a picture is of no class, before it is seen
 
 
