@@ -1,6 +1,11 @@
 """envmap turns an agent's partial views into a live map with honest uncertainty.
 
-What this module exports is the public API. Each name loads on first use, so `import envmap` is quick.
+What `envmap` exports is public, and everything else may change. Each name loads on first use, so `import envmap` is quick.
+
+Each job is a function that takes its command's options as keywords, and returns what that prints under `--json`.
+`env_args`, `sensor_args`, `settings` and `sweep` are dicts, and `learners`, `agents`, `against` and a mix of envs are
+lists. In place of a name you may pass an env or a function that makes one, a policy, a learner's class, a sensor, or a
+loaded mapper. After `import envmap`, `gym.make` knows MiniGrid's ids.
 """
 
 from importlib import import_module as _import_module

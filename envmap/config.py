@@ -13,8 +13,8 @@ GENERAL_MAPPER = "minigrid"
 DEFAULT_LEARNERS = "poem,protonet,gru"
 EXPLORE_FOLDER = "runs/explore"
 PROBE_FOLDER = "runs/probe"
-MOST_PROBED_CELLS = 64 * 64
-MOST_PROBED_NUMBERS = 2**29  # features times steps
+MOST_PROBED_CELLS = 64 * 64  # cells in a probed world
+MOST_PROBED_NUMBERS = 2**29  # a probe's features times its steps
 AGENT_EPISODES = 500  # scored by `agent eval`
 COLLECTED_EPISODES = 2048
 RENDERED_STEPS = 200  # a GIF stops here, if its walk has not ended
@@ -23,9 +23,9 @@ NO_ACTION = -1  # before a walk's first view, and before a query
 KEYBOARD = "keyboard"  # in place of an agent's name
 COMPARED_SEEDS = 3
 COMPARED_STEPS = 2000
-LARGEST_GRID = 1024  # cells a side
-LARGEST_STOCK_GRID = 128  # that env arguments may ask of MiniGrid
-MOST_PLAN_PIXELS = 80_000_000
+LARGEST_GRID = 1024  # cells a side of a grid
+LARGEST_STOCK_GRID = 128  # a number among a stock env's arguments, `max_steps` aside
+MOST_PLAN_PIXELS = 80_000_000  # pixels in a plan's file
 BUILDINGS_MAPPER = "buildings"
 ACTIONS_PER_SCAN = 5  # which make one step of an explorer in a building
 EXPLORED_BUILDINGS = 10
@@ -33,27 +33,27 @@ SCORED_SURVEY = "survey-50"
 NEAR_METRES = 2.0  # from a seen cell, within which an unseen one is near
 CELL_METRES = 0.2  # of a building
 PIXEL_METRES = 0.1  # of a large picture that states no resolution
-LARGEST_VIEW = 127
-LONGEST_EPISODE = 1_000_000  # steps, as an env argument
-MOST_BELIEF_CELLS = 2**27  # in a batch of beliefs: 5 GB for the shipped mappers
-MOST_SCORED_EPISODES = 1_000_000
-MOST_COMPARED_TASKS = 20_000  # which each worker holds in memory
-MOST_COLLECTED_EPISODES = 10_000_000
-MOST_COMPARED_RUNS = 10_000
-MOST_EXPLORED_STEPS = 100_000_000  # episodes times steps
-MOST_PASSES = 100
-LONGEST_FILM = 100_000  # steps
+LARGEST_VIEW = 127  # cells a side of a view
+LONGEST_EPISODE = 1_000_000  # an env's `max_steps`
+MOST_BELIEF_CELLS = 2**27  # cells in a batch of beliefs, which is 5 GB for the shipped mappers
+MOST_SCORED_EPISODES = 1_000_000  # episodes to score
+MOST_COMPARED_TASKS = 20_000  # tasks in `compare`, or walks in `probe`, which are held in memory
+MOST_COLLECTED_EPISODES = 10_000_000  # episodes to collect
+MOST_COMPARED_RUNS = 10_000  # runs in a comparison: learners times seeds times swept values
+MOST_EXPLORED_STEPS = 100_000_000  # episodes times steps in `explore`
+MOST_PASSES = 100  # `--passes`
+LONGEST_FILM = 100_000  # steps in `render`, `explore` and `probe`
 SETTLER_SHARE = 0.125  # of a mapper's training steps
 FEWEST_SETTLER_STEPS = 100
 SETTLER_HEADS = 4
 ADAPTING_SHARE = 0.2  # of a mapper's usual steps and of a settler's usual rate, when they start from trained ones
-MOST_PARTICLES = 1024
+MOST_PARTICLES = 1024  # particles
 USUAL_SLIP = 0.1  # what a tracker allows for unless it is told
 USUAL_WORLD_SIDE = 32  # that a tracker's own frame has room for, unless it is told
 LEAST_VISITED_STEPS = 200
-MOST_SHOWN_SAMPLES = 8
-MOST_SAMPLED_CELLS = 2**24
-MOST_MLP_CELLS = 400  # on a larger grid, the conv form is the default
+MOST_SHOWN_SAMPLES = 8  # `--samples`
+MOST_SAMPLED_CELLS = 2**24  # cells in one call of `sample`
+MOST_MLP_CELLS = 400  # cells for which `mlp` is the default form; a larger grid gets `conv`
 
 Split = Literal["train", "valid", "test"]
 SplitRule = Literal["layout", "seed"]
@@ -100,21 +100,21 @@ class AgentConfig:
     role: Role = "optimal"
     seed: int = 0
     steps: int = 1_500_000
-    layouts: int = 8192  # drawn into the bank beforehand
-    window: int = 9
-    hidden: int = 128
-    envs: int = 128
-    rollout_steps: int = 32
-    batch_size: int = 512
-    epochs: int = 3
-    learning_rate: float = 1e-3
-    gamma: float = 0.98
-    entropy_bonus: float = 0.01
-    reward_scale: float = 1.0
-    handles_objects: bool = False  # all seven actions, for worlds with doors or things to carry
+    layouts: int = 8192  # the training layouts that are drawn beforehand
+    window: int = 9  # the side of the square that the policy sees, centred on the agent
+    hidden: int = 128  # the width of the policy's two layers
+    envs: int = 128  # stepped together
+    rollout_steps: int = 32  # of each env, between updates
+    batch_size: int = 512  # steps in a minibatch
+    epochs: int = 3  # passes over each rollout
+    learning_rate: float = 1e-3  # Adam's first rate
+    gamma: float = 0.98  # the discount
+    entropy_bonus: float = 0.01  # PPO's weight on the policy's entropy
+    reward_scale: float = 1.0  # a factor on the whole reward
+    handles_objects: bool = False  # all seven actions; set by itself in worlds with doors or things to carry
     input: AgentInput = "memory"
     bonus: Bonus | None = None  # an explorer without one is paid by count
-    bonus_weight: float = 1.0
+    bonus_weight: float = 1.0  # a factor on the bonus
 
     def __post_init__(self) -> None:
         check_choice("role", self.role, Role)
@@ -215,13 +215,13 @@ class ExploreConfig:
 class Schedule:
     """The optimiser's recipe: AdamW with a warm-up and clipping."""
 
-    steps: int = 4000
-    learning_rate: float = 3e-3
-    warmup_steps: int = 100
-    decay: bool = True
-    weight_decay: float = 0.05
-    max_gradient_norm: float = 1.0
-    validations: int = 8
+    steps: int = 4000  # of the optimiser
+    learning_rate: float = 3e-3  # its peak
+    warmup_steps: int = 100  # over which the rate rises, or a tenth of the run if that is less
+    decay: bool = True  # whether the rate then falls to zero
+    weight_decay: float = 0.05  # AdamW's
+    max_gradient_norm: float = 1.0  # where gradients are clipped
+    validations: int = 8  # points of the learning curve
 
     def __post_init__(self) -> None:
         check_count("steps", self.steps)
@@ -256,16 +256,16 @@ class ProbeConfig:
 class NetworkConfig:
     """Which network maps, and its sizes. The channels are the latent size."""
 
-    encoder: EncoderName = "placed"
+    encoder: EncoderName = "placed"  # `placed` puts each view on the grid by its pose; `appended` is the paper's scheme
     preset: Preset | None = None
     form: Form = "mlp"  # of the global part and the decoder: `mlp` fits one grid and view size, the others any
     width: int = 128  # of the encoder's hidden layers; under the paper preset, its conv channels
-    local_channels: int = 4
-    global_channels: int = 16
-    appended_channels: int = 64  # the global part is all that `appended` has
+    local_channels: int = 4  # the latent size of each cell, under `placed`
+    global_channels: int = 16  # the latent size of the whole map, under `placed`
+    appended_channels: int = 64  # the latent size under `appended`
     cell_features: int = 3  # what the global part and the decoder's MLP read and write per cell
     line_width: int = 32  # of the `placed` decoder's MLPs
-    line_context: int = 1  # the numbers that they share
+    line_context: int = 1  # the numbers that those MLPs share
     decoder_width: int = 256  # of the `appended` decoder
     conv_width: int = 24  # of the `conv` decoder, and of the `unet` one's finest level
     bfloat16: bool = False  # whether the `unet` decoder trains in it, which is faster on recent processors
@@ -293,15 +293,15 @@ class NetworkConfig:
 class TaskConfig:
     """How training tasks are cut from episodes."""
 
-    ways: int = 16
-    queries_per_way: int = 10
+    ways: int = 16  # mazes in a training task
+    queries_per_way: int = 10  # views to recognise, for each maze
     stages: int = 4  # maps drawn per walk: the whole walk, and prefixes of it
     swapped: float = 0.125  # the share of ways whose support is the start of the explorer's walk
-    longest_support: int = 80  # views
+    longest_support: int = 80  # the most views in a support walk
     tightest_limit: int | None = None  # if given, each task draws its own limit, from this up to `longest_support`
     crop: int | None = None  # if given, walks are cut to squares of so many cells, turned and mirrored
     repeated: float = 0.0625  # under an inexact sensor, the share of ways whose support is walked again and again
-    most_passes: int = 10
+    most_passes: int = 10  # the most times over that such a support is walked
     narrowed: float = 0.5  # the share of ways whose queries come from the start of the explorer's walk
 
     def __post_init__(self) -> None:
@@ -320,11 +320,11 @@ class TaskConfig:
 class CollectionConfig:
     """How agents fill the buffer while the learner trains. Files and settings call it `stream`."""
 
-    episodes_per_round: int = 256
-    stock_episodes_per_round: int = 64  # where stock MiniGrid must do the stepping, which is far slower
-    steps_per_round: int = 100
-    first_rounds: int = 2
-    capacity_rounds: int = 32
+    episodes_per_round: int = 256  # collected in a round, on the simulator
+    stock_episodes_per_round: int = 64  # the same where stock MiniGrid must do the stepping, which is far slower
+    steps_per_round: int = 100  # training steps between rounds
+    first_rounds: int = 2  # rounds before the first step
+    capacity_rounds: int = 32  # rounds that the buffer holds
     longest_walk: int = 256  # steps; an explorer has little left to find after this
     first_world_turns: int = 1  # in a mix, the first world's steps for each step of any other
     wander: float = 0.4  # the highest rate of random actions in a support walk
@@ -360,20 +360,20 @@ class SettlerConfig:
 class TrainConfig:
     """A mapper's whole recipe."""
 
-    learner: str = "poem"
+    learner: str = "poem"  # a name from `envmap list`, or MODULE:CLASS
     sensor: str = DEFAULT_SENSOR
     sensor_args: dict[str, Any] = field(default_factory=dict)
     seed: int = 0
     split: SplitRule = "layout"
     map_weight: float = 10.0  # of the per-cell loss, against the recognition loss
-    validation_tasks: int = 40
-    threads: int = 1
-    settler_steps: int | None = None  # by default a share of the schedule's
+    validation_tasks: int = 40  # behind each point of the learning curve
+    threads: int = 1  # of the CPU
+    settler_steps: int | None = None  # by default an eighth of the mapper's, if that makes 100 or more
     network: NetworkConfig = field(default_factory=NetworkConfig)
     schedule: Schedule = field(default_factory=Schedule)
     tasks: TaskConfig = field(default_factory=TaskConfig)
     stream: CollectionConfig = field(default_factory=CollectionConfig)
-    learner_args: dict[str, Any] = field(default_factory=dict)
+    learner_args: dict[str, Any] = field(default_factory=dict)  # its options; `learner.NAME` sets one
     decode_posterior: bool = False  # whether a learner that takes whole walks gets a decoder; new runs of one set it
 
     def __post_init__(self) -> None:

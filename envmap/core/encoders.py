@@ -15,11 +15,16 @@ LOG_PRECISION_BOUND = 6.0
 
 @dataclass(frozen=True)
 class Encoding:
-    """One expert per view. Learners that want plain embeddings use `mean` and get precisions of 1."""
+    """One expert per view. Learners that want plain embeddings use `mean` and get precisions of 1.
 
-    mean: Parts
-    precision: Parts
-    placement: Placement
+    Its `placement` has three methods. `paint` takes [placed, c] to [views, cells, c], zero outside each view. `read`
+    takes [items, cells, c] to [placed, c, items], which is what each item holds under each covered cell. `total` sums
+    [placed, items] over each view's cells, to [views, items].
+    """
+
+    mean: Parts  # of each expert
+    precision: Parts  # the inverse of its variance
+    placement: Placement  # where the rows of the local part lie
     actions: Tensor | None = None  # as in `Views`
 
     @staticmethod

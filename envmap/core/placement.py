@@ -17,8 +17,8 @@ class Parts(NamedTuple):
     [views, channels]. Of items, they are [items, cells, channels] and [items, channels].
     """
 
-    local: Tensor
-    global_: Tensor
+    local: Tensor  # cell by cell
+    global_: Tensor  # of the whole
 
     def map(self, function: Callable[..., Tensor], *others: "Parts") -> "Parts":
         """`function` applied to the local parts, and to the global parts, of this and `others`."""

@@ -14,9 +14,9 @@ from envmap.core.placement import Placement
 class Views:
     """A batch of views, ready for the encoder."""
 
-    patches: Tensor  # [views, ...], in whatever form the encoder's stem reads
-    poses: Tensor  # float [views, pose features]
-    placement: Placement
+    patches: Tensor  # of maps, a whole number for each cell's kind, [views, side, side]; of images, the crops' pixels
+    poses: Tensor  # float [views, features]: where each view was taken, as the encoder reads it
+    placement: Placement  # the cells that each view covers; see `Encoding`
     current: Tensor | None = None  # which placed cells still count as local evidence, if not all
     readings: Tensor | None = None  # [views, ...]: a sensor's own numbers, if `patches` only mark its footprint
     size: tuple[int, int] | None = None  # of the canvas, if it is a grid
@@ -52,11 +52,11 @@ class Support:
     beliefs part-way through.
     """
 
-    views: Views
-    item: Tensor  # [views]
-    stage: Tensor  # [views]
-    ways: int
-    stages: int = 1
+    views: Views  # of all items
+    item: Tensor  # [views]: the number of each view's item, rising
+    stage: Tensor  # [views]: the number of its run
+    ways: int  # the number of items
+    stages: int = 1  # and of runs in each
     revisits: Tensor | None = None  # bool [views]: if any, the views whose global experts do not count
 
 
@@ -74,6 +74,6 @@ def support_until(support: Support, stage: int) -> Support:
 class Task:
     """Items to tell apart, and queries with their answers."""
 
-    support: Support
-    queries: Views
+    support: Support  # the views that describe the items
+    queries: Views  # to be assigned to them
     labels: Tensor  # [queries]: the item that each query shows

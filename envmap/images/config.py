@@ -69,11 +69,11 @@ class DataConfig:
 class EpisodeConfig:
     """What an episode asks."""
 
-    task: TaskName
+    task: TaskName  # `partial` matches crops to images; `standard` is Meta-Dataset's
     side: int  # of the square that images are squashed to
-    crops: Crops = "random"
+    crops: Crops = "random"  # whether crops may overlap
     ways: int | None = None  # for `standard`, in place of Meta-Dataset's varying numbers
-    shots: int | None = None
+    shots: int | None = None  # the same, for the examples of each class
 
     def __post_init__(self) -> None:
         check_choice("task", self.task, TaskName)
@@ -108,14 +108,14 @@ class EpisodeConfig:
 class ImageNetworkConfig:
     """Which network reads the views, and its sizes."""
 
-    encoder: EncoderName = "placed"
-    backbone: str = SMALL_BACKBONE  # or a timm name
+    encoder: EncoderName = "placed"  # `placed` puts each crop where it was cut from; `appended` has one vector
+    backbone: str = SMALL_BACKBONE  # `conv`, `deep-conv` or a timm name
     frozen: bool = False
     input_side: int | None = None  # what a pretrained backbone reads, if not the default for the task
     preset: Preset | None = None
     width: int = 16  # of the small conv net's first layers
-    head_width: int = 128
-    global_channels: int = 32
+    head_width: int = 128  # of the MLPs after the backbone
+    global_channels: int = 32  # the latent size of a whole image
     seams: bool = False  # whether disjoint crops are matched along the sides where they meet; new runs set it
 
     def __post_init__(self) -> None:
@@ -149,8 +149,8 @@ class PracticeConfig:
     """How training episodes of whole images differ from the scored ones."""
 
     practice_ways: int | None = None  # if given, so many classes with few pictures each, which teach more per picture
-    practice_shots: int = 2
-    practice_queries: int = 2
+    practice_shots: int = 2  # the examples of each such class
+    practice_queries: int = 2  # and its queries
     shear: float = 0.1  # the most by which an entry of a picture's affine map changes
     warp: float = 0.0  # the spread of a smooth random shift of its parts, in half sides
 
@@ -173,12 +173,12 @@ class FewShotConfig:
     episodes: EpisodeConfig
     network: ImageNetworkConfig = field(default_factory=ImageNetworkConfig)
     schedule: Schedule = field(default_factory=Schedule)
-    learner: str = "poem"
+    learner: str = "poem"  # a name from `envmap list`, or MODULE:CLASS
     seed: int = 0
-    validation_episodes: int = 50
-    threads: int = 1
+    validation_episodes: int = 50  # behind each point of the learning curve
+    threads: int = 1  # of the CPU
     practice: PracticeConfig = field(default_factory=PracticeConfig)
-    learner_args: dict[str, Any] = field(default_factory=dict)
+    learner_args: dict[str, Any] = field(default_factory=dict)  # its options; `learner.NAME` sets one
 
     def __post_init__(self) -> None:
         require(

@@ -23,11 +23,11 @@ class Learner(nn.Module, ABC):
 
     uses_precisions: ClassVar[bool] = False  # whether the encoder needs a precision head
     order_free: ClassVar[bool] = True  # if so, views from a repeated pose are dropped
-    meta_trained: ClassVar[bool] = True
+    meta_trained: ClassVar[bool] = True  # whether its weights are trained at all
     uses_actions: ClassVar[bool] = False  # whether `Views.actions` and `Encoding.actions` are filled in
     learning_rate: ClassVar[float | None] = None  # its own peak rate, unless the user gives one
     draws_maps: ClassVar[bool] = True  # whether it gets a decoder, if its posterior has a fixed size for each item
-    why_no_map: ClassVar[str] = "its posterior is not tensors with a fixed size for each item"
+    why_no_map: ClassVar[str] = "its posterior is not tensors with a fixed size for each item"  # for errors
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
@@ -56,6 +56,9 @@ class LiveLearner(Learner):
 
     A state is `Parts` of [items, cells, ...] and [items, ...], all zeros before the first view. The
     states of all ways are the posterior.
+
+    Leave a cell's local state at zero until a view covers it. The decoder takes any other value to mean that it was
+    seen.
     """
 
     @abstractmethod

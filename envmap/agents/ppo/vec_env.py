@@ -155,6 +155,9 @@ class MapVecEnv(PolicyVecEnv):
     """`n_envs` envs as under `MapWrapper`, stepped and mapped together, for stable-baselines3.
 
     Each episode is on one of `layouts` resets of the `split`, which are drawn beforehand.
+
+    Actions and rewards are the env's own, plus any bonus. `observation` is as for `MapWrapper`, or else "view" for the
+    latest view alone, or "memory" for the window of the cells seen so far.
     """
 
     render_mode = "rgb_array"

@@ -1,6 +1,10 @@
 """Planning on an uncertain map: which route is expected to reveal the most per step.
 
 `chances` [x, y, 3] holds each cell's probability of having the three `PROPERTIES`. Cells count as independent.
+
+An unseen cell may be walked on with its chance of being free, and blocks sight with its chance of being opaque. A shut
+door costs one more step. A route's gain is the entropy of the cells that its views are expected to show, each counted
+once.
 """
 
 import heapq

@@ -1,4 +1,9 @@
-"""Agents that walk to the goal by planning on guesses of the whole map. They never see the true grid."""
+"""Agents that walk to the goal by planning on guesses of the whole map. They never see the true grid.
+
+`posterior-route` draws a sample anew when a view contradicts it, and heads for the goal or for the edge of the known
+from which the samples' routes are shortest on average. `optimistic-route` is told where the goal is if the mapper is
+sure of that. Both open doors, and act as `frontier` when no guess has a route.
+"""
 
 from abc import abstractmethod
 from collections.abc import Callable

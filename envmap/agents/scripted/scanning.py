@@ -1,4 +1,8 @@
-"""`frontier` and `information-gain` for a mapper with a range sensor. They know only what its scans have shown."""
+"""`frontier` and `information-gain` for a mapper with a range sensor. They know only what its scans have shown.
+
+`information-gain` casts rays from each frontier through the predicted map, and goes for the most expected new floor a
+metre. Both scan at every fifth action, which `explore` counts as one step of at most 1 m.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -1,6 +1,10 @@
 """How well a reading fits a pose on a map: p(reading | map, pose), over the same on a map that says nothing.
 
 The map's guesses at unseen cells count too. Nothing here sees the true grid: a sensor is only run on made-up ones.
+
+Codes are judged by the sensor's own chances, and by what their shadows tell. Other readings that come cell by cell are
+judged by a Gaussian around each kind's mean reading. Any other is compared with what the sensor would read in a few
+maps drawn from the belief, which gives only rough chances.
 """
 
 from abc import ABC, abstractmethod

@@ -1,4 +1,9 @@
-"""The decoder's convolutional form, which serves any grid size."""
+"""The decoder's convolutional form, which serves any grid size.
+
+In its residual blocks a cell also hears the strongest signals in its row, its column and the whole map, and knows its
+distance from each edge. In training each cell's evidence is multiplied by a random factor, so that it still decodes
+after wider views and longer walks.
+"""
 
 import torch
 from torch import Tensor, nn

@@ -1,4 +1,9 @@
-"""The network that says what the open cells of a map are, given the mapper's chances and the cells settled so far."""
+"""The network that says what the open cells of a map are, given the mapper's chances and the cells settled so far.
+
+In each block a map's rows and columns attend to each other, and a cell hears from its row, its column, its neighbours
+and the four quadrants around it. A census counts the cells of each kind that the mapper expects and are still missing,
+so that a lone goal ends up somewhere.
+"""
 
 import torch
 from torch import Tensor, nn

@@ -1,6 +1,11 @@
 """Drawing whole maps: settle a few cells, ask the network again, and so on. It is trained in that same order.
 
 A cell's doubt is the chance that it is not of its likeliest kind. Kinds here are places in the palette.
+
+Each pass settles the cells that are all but sure. A sample then draws its most doubtful cell, or several where each is
+in little doubt. The likeliest map takes the next surest choice, and breaks near ties by a fixed rule, because a network
+would break them toward its training layouts. After 48 passes, or fewer on a grid of over 400 cells, each pass settles
+twice as much as the last.
 """
 
 from collections.abc import Callable

@@ -64,6 +64,15 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
     With `pose="tracked"` it reads only the first pose of each episode, and adds `info["pose"]` and
     `info["pose_confidence"]`. `slip` and `particles` are as for `Tracker`, which learns of a `StochasticActionWrapper`
     beneath this one by itself.
+
+    The "belief" observation is one float32 vector from 0 to 1. The window comes first, as [window, window, features] in
+    the order of MiniGrid's own view, and zero outside the grid. A cell has its chances of being free, an obstacle, the
+    goal and lava; for a mapper that knows objects also a key, another thing to carry, a shut door and a locked one;
+    then 1 if it was seen; then its entropy in bits, up to 1. For such a mapper two numbers follow: whether the agent
+    carries a key, or something else. Last come x and y as shares of the grid, and the direction, one-hot.
+
+    With a bonus, each `info` has `task_reward` and `intrinsic_reward`, and an episode's last has `task_return` and
+    `intrinsic_return`.
     """
 
     def __init__(

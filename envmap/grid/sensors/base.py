@@ -37,7 +37,11 @@ class Sensor(ABC):
         return readings
 
     def layers(self, examples: np.ndarray) -> nn.Module:
-        """The network's first layers, for inputs like `examples`. `CellLayers` shows their contract."""
+        """The network's first layers, for inputs like `examples`. By default a linear map of each cell.
+
+        That is a module with a number `features`, whose `forward(readings, view, place)` gives [len(view), features]
+        for the cell at `place[i]` of the flattened window of reading `view[i]`.
+        """
         return CellLayers(examples, neighbours=not self.exact)
 
     def picture(self, reading: np.ndarray) -> np.ndarray:

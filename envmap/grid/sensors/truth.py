@@ -23,7 +23,7 @@ class Truth:
     """The world as it is around n poses."""
 
     views: np.ndarray  # uint8 [n, side, side, 3]: what MiniGrid's `obs["image"]` is there
-    poses: np.ndarray  # [n, 3]
+    poses: np.ndarray  # [n, 3]: x, y and direction
     _find_grids: Callable[[], tuple[np.ndarray, np.ndarray]]  # kinds [grids, x, y], and the one [n] of each pose
 
     @property

@@ -3,6 +3,9 @@
 Three kinds of hypothesis share the weight. Particles follow the actions and write their maps. `lost` says that none of
 them is right, and predicts nothing. When it gains weight, scouts try every pose of the best map, and the heaviest
 become particles.
+
+In a saved map an inexact sensor sends scouts out every few steps anyway, since a wrong pose may fit its readings well
+enough. A reading that contradicts the map too much is not written.
 """
 
 from dataclasses import dataclass, replace

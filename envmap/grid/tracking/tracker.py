@@ -95,6 +95,9 @@ class Tracker:
 
         With a `belief` it goes on from that map, and without a `start` finds itself in it. With neither, a mapper for
         any size maps in a frame of its own, and a mapper for one size finds itself in the worlds that it knows.
+
+        In its own frame it starts in the middle of a canvas, facing east. The world may then have 32 cells a side, or
+        up to 512 if `size` is given.
         """
         reading = checked_views(network_of(self.mapper), view, ())[0]
         if belief is None and start is None and self.mapper.size is None:

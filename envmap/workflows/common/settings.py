@@ -38,6 +38,7 @@ class Schema:
     inputs: Mapping[str, Any]  # further keys, and keys that also take objects, with their types
     inputs_of: Callable[[Any], dict[str, Any]]  # from a manifest
     aliases: Mapping[str, str] = field(default_factory=dict)  # for options that are not named as their setting
+    remarks: Mapping[str, str] = field(default_factory=dict)  # for the manual, of inputs that no option describes
 
     @cached_property
     def types(self) -> dict[str, Any]:

@@ -42,6 +42,7 @@ FEWSHOT_SETTINGS = Schema(
     {"learner": LearnerName, "weights": str | None},
     lambda plan: {"weights": plan.weights},
     aliases={"size": "episodes.side", "input_size": "network.input_side"},
+    remarks={"weights": "the file that the backbone starts from, which `--backbone FILE` sets"},
 )
 
 

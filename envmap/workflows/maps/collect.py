@@ -79,6 +79,9 @@ def read_episodes(
     """The episodes that `collect` or `minari import` stored. Each is read from disk when it is asked for.
 
     Their `readings` are those of `sensor`, or else of the one that they were collected with.
+
+    Each has its reset's `seed` and true `grid`, and the support walk's `views`, `readings`, `poses`, `actions`,
+    `rewards`, `terminated` and `truncated`. Its `query` has the same of the second walk.
     """
     episodes = StoredEpisodes(Path(folder))
     stored = [{"sensor": episodes.manifest.sensor, "sensor_args": episodes.manifest.sensor_args}]

@@ -197,6 +197,15 @@ def compare(
 
     `sweep` gives a list of values for each of some settings. `jobs=None` runs one process per core.
     With `suite`, it runs the six fixed tasks of the benchmark suite.
+
+    Under `learners.NAME` the result has the metrics, `status`, `parameters`, `seconds`, `seeds`, `difference_from_poem`
+    (over tasks), `difference_from_poem_over_seeds`, the `baseline` row of those, and any `swept` settings. A rival is
+    paired with POEM at the same swept values, and all other rows with POEM's first. Settings that choose the test tasks
+    cannot be swept.
+
+    `out` gets `report.md` with its `figures`, `results.json`, `results.csv`, `seeds.csv` with each run's scores and
+    settings, and the runs themselves as `learners/NAME/seed-N`. With `jobs` above 1, a script must call this under `if
+    __name__ == "__main__":`.
     """
     options = MAPPER_SETTINGS.among(locals())
     run = RunOptions.of(out, device, resume, force)

@@ -31,6 +31,9 @@ def complete(plan: Plan, mapper: ModelLike | None = None, *, device: Device = "a
     """The plan with its unknown cells predicted, and with `confidence`. Cells taken to be outside stay unknown.
 
     By default `buildings` completes a plan that has a resolution, and `minigrid` one that has none.
+
+    The prediction is made on cells of 0.2 m, up to 19 m beyond the known ones, and never past the plan's edges. Specks
+    of wall amid floor, under a quarter of a cell, are kept from the network.
     """
     require(isinstance(plan, Plan), "Expected a plan. Get one from envmap.read_plan(path).")
     return _completed(plan, _mapper_for(plan, mapper, device))[0]

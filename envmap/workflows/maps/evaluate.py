@@ -65,7 +65,11 @@ def evaluate(
     particles: int = Posing.particles,
     device: Device = "auto",
 ) -> Result:
-    """Score recognition, maps and calibration, as `envmap eval` does. A model may be a loaded mapper."""
+    """Score recognition, maps and calibration, as `envmap eval` does. A model may be a loaded mapper.
+
+    The metrics are at the top level of the result. Those of each of `against` are under `against.NAME`, with the
+    model's paired lead in `difference`. Maps are the decoder's alone, unless `paste` is true.
+    """
     resolve_device(device)
     require(0 <= walked <= 1, f"--walked is a share of the walk, from 0 to 1, not {walked}.")
     check_count("passes", passes, most=MOST_PASSES)

@@ -72,7 +72,20 @@ def explore(
     allow_pickle: bool = False,
     device: Device = "auto",
 ) -> Result:
-    """Compare a list of `agents` by how soon they get the map right, as `envmap explore` does."""
+    """Compare a list of `agents` by how soon they get the map right, as `envmap explore` does.
+
+    Maps are as a user gets them, with seen cells as last seen. `out` gets `explore.md`, `explore.json`, a plot, and a
+    GIF of the baseline beside the best other agent. The baseline is `frontier`, or else the first agent. Under
+    `agents.NAME` the result has:
+
+    - `map_error`: wrong cells, averaged over the steps. A walk that has ended keeps its last map.
+    - `steps_to_exact_map`: the first step with no wrong cell, or the whole budget.
+    - `exact_maps`, `wrong_cells` and `expected_errors`, of the last map.
+    - `steps_walked`, and with `until_errors` the share of walks that `stopped`.
+    - with a range sensor, `coverage` (the share of the floor seen, averaged over the steps), `final_coverage` and
+      `wall_iou`.
+    - `difference`: each of these less the baseline's, paired by reset.
+    """
     files = {key: Path(out, name) for key, name in FILES.items()}
     for path in files.values():
         storage.check_writable(path)

@@ -57,6 +57,8 @@ def pipeline(
     """Make agents, a mapper, scores and pictures, as `envmap pipeline` does.
 
     Settings are the mapper's, but those under `optimal.` and `explorer.` are that agent's.
+
+    The result has the mapper's metrics at the top level, and the agents' under `agents.ROLE`.
     """
     options = MAPPER_SETTINGS.among(locals())
     started = time.monotonic()

@@ -52,6 +52,9 @@ def probe(
     """Decode maps from an agent's frozen features, as `envmap probe` does.
 
     In place of an agent, `features` is an array [views, n] for each episode in the folder `episodes`.
+
+    Under `probes.NAME` the result has `in_view_accuracy`, `remembered_accuracy`, `unseen_accuracy`,
+    `remembered_by_age`, and the paired lead `remembered_above_view`.
     """
     resolve_device(device)  # only checked: probes are small, and train on the CPU
     out = Path(out)

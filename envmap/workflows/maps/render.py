@@ -66,7 +66,12 @@ def render(
     allow_pickle: bool = False,
     device: Device = "auto",
 ) -> Result:
-    """Draw one walk as a film or a figure, or the maps after ten as a gallery, as `envmap render` does."""
+    """Draw one walk as a film or a figure, or the maps after ten as a gallery, as `envmap render` does.
+
+    The end of `out` decides. `.gif` and `.mp4` are films. `.pdf` and `.svg` are figures for a paper, with a column for
+    each of up to 24 steps, whose words stay text. `.png` is the gallery. `show` chooses the steps, as in
+    "0,5,10-20,last", or "0-last:10" for every tenth. A step past the walk's end stands for the last.
+    """
     out = Path(out)
     _check_picture(out, speed, show, samples)
     check_count("seed", seed, least=0)

@@ -51,6 +51,8 @@ def train(
     """Train a learner, its map decoder and its settler, as `envmap train` does. Several envs take turns.
 
     A setting comes from `settings`, else its keyword, else the file `config`, else with `resume` the run in `out`.
+
+    The result has the metrics on validation layouts, and those of whole maps under `settler`.
     """
     options = MAPPER_SETTINGS.among(locals())
     run = RunOptions.of(out, device, resume, force)

@@ -138,7 +138,11 @@ def watch(
     allow_pickle: bool = False,
     device: Device = "auto",
 ) -> Result:
-    """Show the map growing in a window until it is closed, as `envmap watch` does. `agent` may be "keyboard"."""
+    """Show the map growing in a window until it is closed, as `envmap watch` does. `agent` may be "keyboard".
+
+    Space pauses an agent, and S takes one step. With the keyboard, the arrows turn and move, P picks up, D drops, T
+    toggles, and Enter is MiniGrid's "done". N starts a new maze, and Q or Escape quits.
+    """
     check_count("seed", seed, least=0)
     check_count("samples", samples, least=0, most=MOST_SHOWN_SAMPLES)
     check_count("speed", speed, most=1000)

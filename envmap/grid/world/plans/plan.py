@@ -56,7 +56,10 @@ class Plan:
 
     @checked
     def save(self, path: storage.PathLike) -> None:
-        """As a ROS `.yaml` with its `.pgm`, a `.png`, a `.pgm`, a `.txt` maze or MovingAI's `.map`."""
+        """As a ROS `.yaml` with its `.pgm`, a `.png`, a `.pgm`, a `.txt` maze or MovingAI's `.map`.
+
+        Only text keeps the goal and the start.
+        """
         path = Path(path)
         check_savable(path, self.resolution)
         kinds = kinds_of(self.grid)
@@ -82,7 +85,16 @@ def check_savable(path: Path, resolution: float | None) -> None:
 
 @checked
 def read_plan(path: storage.PathLike) -> Plan:
-    """A ROS `.yaml`, a picture, a `.txt` maze or MovingAI's `.map`, at the file's own resolution."""
+    """A ROS `.yaml`, a picture, a `.txt` maze or MovingAI's `.map`, at the file's own resolution.
+
+    - In text, walls are `#`, `X`, `W`, `*`, `1`, `+`, `-` or `|`, and floor is `.`, a space, `_` or `0`. `G` or `E` is
+      the goal, `L` or `~` lava, `?` unknown, and `S`, `A` or one of `>v<^` the start. Case, blank lines, a title,
+      indentation, and commas or spaces between all cells make no difference.
+    - In a picture, dark is wall, light or transparent is floor, and the greys between are unknown. Green is the goal,
+      and red the start.
+    - A ROS map is read as Nav2 reads it. In `scale` and `raw` mode, a cell is a wall from an occupancy of 50 up.
+    - In a MovingAI map, `.`, `G` and `S` are floor.
+    """
     path = Path(path)
     suffix = path.suffix.lower()
     require(path.is_file(), f"Cannot read {path}: there is no such file. Check the path.")
