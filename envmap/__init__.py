@@ -1,6 +1,6 @@
 """envmap turns an agent's partial views into a live map with honest uncertainty.
 
-What `envmap` exports is public, and everything else may change. Each name loads on first use, so `import envmap` is quick.
+What `envmap` exports is public, and everything else may change. Names load on first use, so importing is quick.
 
 Each job is a function that takes its command's options as keywords, and returns what that prints under `--json`.
 `env_args`, `sensor_args`, `settings` and `sweep` are dicts, and `learners`, `agents`, `against` and a mix of envs are

@@ -1,4 +1,4 @@
-"""A sensor of your own. docs/sensors.md explains it.
+"""A sensor of your own. docs/worlds.md explains it.
 
 envmap train --sensor examples.sonar:Sonar --sensor-args '{"noise": 0.5}' --out runs/sonar
 envmap render runs/sonar --sensor examples.sonar:Sonar --out sonar.gif

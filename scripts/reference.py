@@ -52,12 +52,12 @@ def remarks(owner: Any) -> dict[str, str]:
         if isinstance(node, ast.AnnAssign | ast.Assign):
             target = node.target if isinstance(node, ast.AnnAssign) else node.targets[0]
             comment = source.splitlines()[node.lineno - 1].partition("  # ")[2]
-            found[ast.unparse(target)] = ast.literal_eval(following.value) if _is_text(following) else comment
+            found[ast.unparse(target)] = _text_of(following) or comment
     return found
 
 
-def _is_text(node: Any) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+def _text_of(node: ast.stmt | None) -> str:
+    return str(node.value.value) if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant) else ""
 
 
 def table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:

@@ -20,6 +20,10 @@ others() {
         poem,versa,versa-point,versa-variational,cnp,maml,maml-first-order,finetune
 }
 
+suite() {
+    envmap compare --suite --learners poem,protonet,gru,poem-beta,transformer,lstm-meta --seeds 1 --out $out/suite
+}
+
 appended() {
     envmap compare --encoder appended --out $out/appended
 }
@@ -168,11 +172,13 @@ planners() {
     python scripts/planner_designs.py
 }
 
-# Needs the bench extra.
+# These two need the `recurrent` extra.
 inputs() {
     python scripts/compare_inputs.py
-    python scripts/compare_inputs.py --arms belief,memory --window 5
-    python scripts/compare_inputs.py --mapper four-rooms --budget 1000000
+}
+
+study() {
+    python scripts/probe_study.py $out/study
 }
 
 # Takes the name of the output folder, the source, and further options.
@@ -187,9 +193,31 @@ partial() {
     for source in flowers textures birds; do fewshot disjoint $source --crops disjoint; done
 }
 
-standard() {
-    local dinov2=$out/vit_small_patch14_dinov2.safetensors
+dinov2=$out/vit_small_patch14_dinov2.safetensors
+
+fetch_dinov2() {
     [ -f $dinov2 ] || python scripts/dinov2_weights.py $dinov2
+}
+
+omniglot() {
+    python scripts/measure.py envmap fewshot train --source omniglot --data "$DATA" --task standard \
+        --backbone deep-conv --size 84 --out $out/omniglot --resume
+    envmap fewshot eval $out/omniglot
+}
+
+classifier() {
+    fetch_dinov2
+    python scripts/classifier.py "$DATA" resnet18.a1_in1k $dinov2
+}
+
+many_sources() {
+    envmap fewshot train --source omniglot,flowers,textures,birds --data "$DATA" --task standard --steps 1000 \
+        --out $out/many-sources --resume
+    envmap fewshot eval $out/many-sources
+}
+
+standard() {
+    fetch_dinov2
     fewshot standard omniglot --task standard
     for source in flowers textures birds; do fewshot standard $source --task standard --backbone $dinov2 --frozen; done
 }
@@ -200,8 +228,9 @@ image_paper() {
 }
 
 maps="placed others appended paper sensors hard many_looks pipeline agents worlds world_agents explorers planners inputs"
-maps+=" new_worlds adapting samples routes tracking"
-for section in ${@:-$maps ${REPLAY:+replay} ${PLANS:+buildings} ${DATA:+partial standard image_paper}}; do
+maps+=" suite study new_worlds adapting samples routes tracking"
+images="partial standard omniglot many_sources classifier image_paper"
+for section in ${@:-$maps ${REPLAY:+replay} ${PLANS:+buildings} ${DATA:+$images}}; do
     echo "== $section"
     $section
 done

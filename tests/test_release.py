@@ -1,9 +1,7 @@
-"""The promises to users: the wheel works alone, the API stays, and stored files still open."""
+"""The promises to users: the wheel works alone, and stored files still open."""
 
-import inspect
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -40,47 +38,6 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith(str(tmp_path / "site")) and (tmp_path / "map.gif").read_bytes()[:3] == b"GIF"
-
-
-def test_every_public_name_loads_and_is_documented():
-    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    for name in envmap.__all__:
-        thing = getattr(envmap, name)
-        # A dataclass makes up a docstring from its fields, and most functions share their name with a command.
-        assert thing.__doc__ and not thing.__doc__.startswith(f"{name}("), name
-        assert re.search(rf"`(envmap\.)?{name}\b" if inspect.isclass(thing) else rf"`envmap\.{name}\b", manual), name
-
-
-def test_the_manuals_links_lead_somewhere():
-    def anchors(page):
-        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
-
-    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
-        for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
-            target = page.parent / (name or page.name)
-            assert target.is_file() and (not anchor or anchor in anchors(target)), f"{page.name}: {name}#{anchor}"
-
-
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        "docs/python.md",
-        "docs/exploring.md",
-        "docs/sensors.md",
-        "docs/whole-maps.md",
-        "docs/tracking.md",
-        "docs/buildings.md",
-    ],
-)
-def test_the_documented_python_runs(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    names = {}
-    for block in blocks:
-        exec(block, names)
-    assert 0 < names["estimate"].seen.sum() < names["estimate"].seen.size
 
 
 def test_a_version_1_mapper_and_belief_mean_what_they_did():

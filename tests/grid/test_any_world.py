@@ -99,7 +99,6 @@ def test_a_world_of_one_layout_maps_with_a_note(cli):
 
 def test_an_own_env_is_learnt_and_imported_only_when_named(cli, tmp_path, monkeypatch):
     source = (ROOT / "examples/clutter.py").read_text()
-    assert source in (ROOT / "docs/worlds.md").read_text()
     noisy = source.replace("Clutter-v0", "Mine-v0").replace("self.place_agent()", "print('hi'); self.place_agent()")
     (tmp_path / "mine.py").write_text(noisy)
     monkeypatch.setattr(sys, "path", list(sys.path))

@@ -14,6 +14,8 @@ from helpers import ROOT, same_weights
 
 from envmap import storage
 from envmap.training.ranks import ALONE
+from envmap.workflows.common.settings import Choices
+from envmap.workflows.maps.training import MAPPER_SETTINGS, plan_training
 
 
 def free_port():
@@ -54,3 +56,13 @@ def test_two_ranks_share_the_work_and_survive_the_writers_death(tmp_path):
     resume = ["-m", "envmap", "train", "--out", "broken", "--resume", "--device", "cpu", "--json"]
     resumed = subprocess.run([sys.executable, "-m", *torchrun, *resume], timeout=280, **piped)
     assert json.loads(resumed.stdout)["steps"] == 12 and same_weights(tmp_path / "whole", tmp_path / "broken")
+
+
+def test_each_rank_collects_walks_of_its_own():
+    settings = {"env": "MiniGrid-LavaCrossingS9N2-v0", "support": "random", "query": "random", "episodes_per_round": 16}
+    walks = plan_training(Choices.of(MAPPER_SETTINGS, [], settings)).walks
+
+    def seeds(rank):
+        return {pair.support.layout.seed for pair in walks.episodes(rank)(0)}
+
+    assert seeds(1) == seeds(1) and not seeds(0) & seeds(1)

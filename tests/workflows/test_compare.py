@@ -57,7 +57,6 @@ def test_a_comparison(cli, tmp_path):
 
 
 def test_the_documented_learner_learns_and_is_imported_only_when_named(cli, tmp_path, monkeypatch):
-    assert (ROOT / "examples/leaky.py").read_text().partition('"""\n\n')[2] in (ROOT / "docs/learners.md").read_text()
     (tmp_path / "leaky.py").write_text((ROOT / "examples/leaky.py").read_text())
     monkeypatch.setattr(sys, "path", list(sys.path))
     agents = ("--support", "shortest-path", "--query", "random")

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import ROOT, SMALL, believe, stock_readings, stock_walk
+from helpers import SMALL, believe, stock_readings, stock_walk
 from PIL import Image
 
 import envmap
@@ -89,7 +89,3 @@ def test_an_object_of_the_users_is_learned_and_pasted(cli, tmp_path):
         estimate = mapper.decode(believe(mapper, views, poses, size=(9, 9)), paste)
         beacons = estimate.seen & (grids[0][..., 0] == 11)
         assert beacons.any() and np.array_equal(estimate.grid[beacons], grids[0][beacons])
-
-
-def test_the_manual_shows_the_example_sensor():
-    assert (ROOT / "examples/sonar.py").read_text().partition('"""\n\n')[2] in (ROOT / "docs/sensors.md").read_text()

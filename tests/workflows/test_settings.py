@@ -88,11 +88,10 @@ def test_a_config_file_never_imports_code(cli, tmp_path, key):
 
 
 @pytest.mark.parametrize("name", SCHEMAS)
-def test_every_setting_has_its_own_short_name_and_is_in_the_manual(name):
+def test_every_setting_has_its_own_short_name(name):
     schema = SCHEMAS[name]
-    manual = (ROOT / "docs/settings.md").read_text()
     for key in schema.types:
-        assert schema.key(key.rpartition(".")[2]) == key and f"`{key}`" in manual, key
+        assert schema.key(key.rpartition(".")[2]) == key
 
 
 def test_a_sweep_has_a_row_for_each_value_and_a_line_for_each_seed(cli, tmp_path):

@@ -1,0 +1,99 @@
+"""The manual says what the code does: its links, its Python, its examples and its generated reference."""
+
+import importlib.util
+import re
+import runpy
+import shlex
+import sys
+
+import pytest
+from helpers import ROOT
+
+import envmap
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.fixture(scope="module")
+def reference():
+    spec = importlib.util.spec_from_file_location("reference", ROOT / "scripts/reference.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+@pytest.fixture
+def example(tmp_path, monkeypatch):
+    def run(name, *arguments):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", [name, *arguments])
+        return runpy.run_path(str(ROOT / "examples" / name))
+
+    return run
+
+
+def test_the_reference_is_that_of_the_code(reference):
+    for path, text in reference.pages().items():
+        assert path.read_text(encoding="utf-8") == text, "run: python scripts/reference.py"
+
+
+def test_every_public_name_and_setting_is_described(reference):
+    for name in envmap.__all__:
+        described = getattr(envmap, name).__doc__
+        assert described and not described.startswith(f"{name}("), name  # a dataclass makes one up from its fields
+    for run in reference.RUNS.values():
+        assert [key for key, *_, described in reference.setting_rows(*run) if not described] == []
+
+
+def test_the_links_lead_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    for page in PAGES:
+        for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / (name or page.name)
+            assert target.is_file() and (not anchor or anchor in anchors(target)), f"{page.name}: {name}#{anchor}"
+
+
+def test_the_commands_shown_have_the_options_shown(reference):
+    lines = [line for page in PAGES for line in re.findall(r"^envmap (.*)", page.read_text(), re.MULTILINE)]
+    commands = [shlex.split(line, comments=True) for line in lines if line.split()[0] in reference.COMMAND.commands]
+    assert len(commands) > 20
+    for words in commands:
+        command = reference.COMMAND
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        known = {flag for option in command.params for flag in (*option.opts, *option.secondary_opts)}
+        assert {word for word in words if word.startswith("--")} <= known, words
+
+
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/tutorial.md", "docs/mapping.md", "docs/agents.md", "docs/buildings.md"]
+)
+def test_the_documented_python_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
+        exec(block, names)
+    assert 0 < names["estimate"].seen.sum() < names["estimate"].seen.size
+
+
+def test_the_tracking_example_keeps_its_pose(example):
+    names = example("track_pose.py")
+    assert tuple(names["info"]["pose"]) == tuple(envmap.pose_of(names["env"]))
+
+
+def test_the_completing_example_writes_a_fuller_map(example):
+    names = example("complete_map.py")
+    assert names["predicted"].mean() > 0.2 and (envmap.read_plan("runs/filled.yaml").grid == names["filled"].grid).all()
+
+
+def test_the_policy_example_trains_and_is_scored(example, capsys):
+    assert example("train_policy.py", "1")["model"].num_timesteps > 0
+    assert re.fullmatch(r"success \d+%\n", capsys.readouterr().out)
+
+
+def test_the_classifying_example_labels_every_picture(example, weights):
+    labels = example("classify_pictures.py", weights())["result"].labels
+    assert len(labels) == 8 and set(labels) <= {"lava", "maze", "door"}
