@@ -6,7 +6,6 @@ from importlib.util import find_spec
 
 import gymnasium as gym
 import numpy as np
-import torch
 from minigrid.wrappers import RGBImgPartialObsWrapper
 
 import envmap
@@ -179,7 +178,6 @@ def wrapper() -> Figures:
 
 
 def batched_maps() -> Figures:
-    torch.set_num_threads(2)
     maps, stock = in_turns(batched_updates(World.named(DEFAULT_ENV)), stock_steps(), rounds=61)
     return {"maps_per_second": 1 / maps, "times_stock": stock / maps}
 

@@ -13,10 +13,9 @@ from minigrid.core.world_object import Wall
 
 import envmap
 from envmap import EnvmapError
-from envmap.core.devices import cpu_threads
 from envmap.grid.mapping.belief import contents_of
 from envmap.grid.mapping.mapper import network_of, runner_of
-from envmap.grid.model.compiled import CompiledRunner
+from envmap.grid.model.compiled import SHARE, CompiledRunner
 from envmap.grid.model.runner import Runner
 
 
@@ -133,12 +132,12 @@ def test_the_compiled_network_is_used_and_equals_plain_torch(model):
         np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
-def test_a_batch_on_two_threads_equals_one_belief_at_a_time(mapper):
+def test_a_large_batch_equals_one_belief_at_a_time(mapper):
     views, poses, _ = stock_walk(steps=130)
-    with cpu_threads(2):
-        maps = mapper.decode(mapper.update(mapper.prior(batch=len(views)), views, poses))
+    maps = mapper.decode(mapper.update(mapper.prior(batch=len(views)), views, poses))
     alone = [mapper.decode(mapper.update(mapper.prior(), *each)).entropy for each in zip(views, poses, strict=True)]
-    assert len(views) >= 128 and np.array_equal(maps.entropy, alone)
+    assert len(views) > 2 * SHARE and len(views) % SHARE
+    np.testing.assert_allclose(maps.entropy, alone, atol=1e-4)
 
 
 def test_the_gru_says_that_it_cannot_merge():

@@ -1,7 +1,5 @@
 """The one fast path: a network's weights, laid out for `kernels`."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
@@ -23,7 +21,7 @@ from envmap.grid.sensors.readings import Readings
 from envmap.learners.poem import Poem
 from envmap.learners.protonet import ProtoNet
 
-FEWEST_FOR_A_THREAD = 64  # beliefs
+SHARE = 16  # beliefs at a time: enough for quick matrix products, and too few for BLAS to start threads
 
 
 def fastest_runner(network: MapNetwork) -> Runner:
@@ -47,18 +45,15 @@ class CompiledRunner(Runner):
         poses = np.ascontiguousarray(readings.poses, np.int64)
         covered = footprints(readings.patches, poses, size)
         table, rows = self._cell_outputs(readings)
-        weights = self._encoder
-        _in_shares(
-            lambda own: kernels.advance(local[own], global_[own], table, rows[own], covered[own], poses[own], *weights),
-            len(poses),
-        )
+        for own in _shares(len(poses)):
+            kernels.advance(local[own], global_[own], table, rows[own], covered[own], poses[own], *self._encoder)
         return Parts(torch.from_numpy(local), torch.from_numpy(global_))
 
     def probabilities(self, state: Parts, size: tuple[int, int]) -> np.ndarray:
         local, global_ = np.ascontiguousarray(state.local.numpy()), np.ascontiguousarray(state.global_.numpy())
         chances = np.empty((len(local), len(self.network.palette), local.shape[1]), np.float32)
-        weights = self._decoder
-        _in_shares(lambda own: kernels.draw(local[own], global_[own], chances[own], *weights), len(local))
+        for own in _shares(len(local)):
+            kernels.draw(local[own], global_[own], chances[own], *self._decoder)
         return chances
 
     def _cell_outputs(self, readings: Readings) -> tuple[np.ndarray, np.ndarray]:
@@ -111,17 +106,8 @@ class CompiledRunner(Runner):
         return self.learner.encoder.precisions, mlps, _layer(decoder.context), *arrays
 
 
-def _in_shares(work: Callable[[slice], None], items: int) -> None:
-    """A large batch is shared among as many threads as torch may use."""
-    threads = min(torch.get_num_threads(), items // FEWEST_FOR_A_THREAD) if items > FEWEST_FOR_A_THREAD else 1
-    if threads == 1:
-        return work(slice(None))
-    own, *others = (slice(items * n // threads, items * (n + 1) // threads) for n in range(threads))
-    with ThreadPoolExecutor(len(others)) as pool:
-        done = pool.map(work, others)
-        work(own)
-        list(done)
-    return None
+def _shares(items: int) -> list[slice]:
+    return [slice(start, start + SHARE) for start in range(0, items, SHARE)]
 
 
 def _array(weights: Tensor) -> np.ndarray:

@@ -13,9 +13,10 @@ from envmap.grid.world.kernels import vectorised
 F = np.float32
 Array = np.ndarray
 Layer = tuple[Array, Array]
-"""`nn.Linear`'s weights, and its bias as [1, outputs] or, with a term for each row, [rows, outputs]."""
+"""`nn.Linear`'s weights, and its bias as [1, outputs] or, with a term for each line of a map, [lines, outputs]."""
 Hidden = tuple[Array, Array, Array, Array]
 """A `Layer`, then `nn.LayerNorm`'s scale and shift."""
+Mlp = tuple[Hidden, Layer]
 
 LOCAL_BOUND = F(LOG_PRECISION_BOUND)
 GLOBAL_BOUND = F(PlacedEncoder.global_bound)
@@ -35,6 +36,16 @@ def _exp(x: F) -> F:
 
 
 @vectorised
+def _log_add_exp(a: F, b: F) -> F:
+    """To 1e-7, by the series of log(1 + t) = 2 artanh(t / (2 + t))."""
+    t = _exp(-abs(a - b))
+    z = t / (F(2) + t)
+    s = z * z
+    series = F(1) + s * (F(1 / 3) + s * (F(1 / 5) + s * (F(1 / 7) + s * (F(1 / 9) + s * F(1 / 11)))))
+    return max(a, b) + F(2) * z * series
+
+
+@vectorised
 def _silu(values: Array) -> None:
     flat = values.ravel()
     for n in range(len(flat)):
@@ -45,7 +56,7 @@ def _silu(values: Array) -> None:
 def _linear(rows: Array, weights: Array, bias: Array) -> Array:
     out = np.dot(rows, weights)
     for row in range(len(out)):
-        own = bias[row if len(bias) > 1 else 0]
+        own = bias[row % len(bias)]
         for n in range(out.shape[1]):
             out[row, n] += own[n]
     return out
@@ -123,9 +134,9 @@ def advance(
 ) -> None:
     """`PlacedEncoder` and `PoolingLearner.update`, in place. `table[rows[item, place]]` is `CellStem`'s output."""
     cells, outputs, features = by_place.shape
+    canvas = np.zeros((len(poses), len(first[0])), F)
     for item in range(len(poses)):
         x, y, direction = poses[item]
-        canvas = np.zeros((1, len(first[0])), F)
         raw = np.zeros((covered.shape[1], outputs), F)
         for place, cell in enumerate(covered[item]):
             if cell < cells:
@@ -136,17 +147,16 @@ def advance(
                         total += by_place[cell, n, k] * table[row, outputs + k]
                     raw[place, n] = total
                 for k in range(features):
-                    canvas[0, cell * features + k] = table[row, outputs + k]
+                    canvas[item, cell * features + k] = table[row, outputs + k]
         for one_hot in (x, width + y, width + cells // width + direction):
-            canvas[0, cells * features + one_hot] = 1
+            canvas[item, cells * features + one_hot] = 1
         evidence = _evidence(raw, LOCAL_BOUND, gaussian)
         for place, cell in enumerate(covered[item]):
             if cell < cells:
                 for n in range(evidence.shape[1]):
                     local[item, cell, n] += evidence[place, n]
-        hidden = _hidden(_hidden(canvas, first), second)
-        for n, value in enumerate(_evidence(_linear(hidden, last[0], last[1]), GLOBAL_BOUND, gaussian)[0]):
-            global_[item, n] += value
+    hidden = _hidden(_hidden(canvas, first), second)
+    global_ += _evidence(_linear(hidden, last[0], last[1]), GLOBAL_BOUND, gaussian)
 
 
 @vectorised
@@ -163,31 +173,93 @@ def _summarise(total: Array, summary: Array, gaussian: bool) -> None:
 
 
 @vectorised
-def _read_lines(per_cell: Array, slot: Array, palette: int, first: Hidden, last: Layer) -> Array:
-    """A reading `LineMlp`. `per_cell[slot[line, n], palette:]` are the features of that line's nth cell."""
-    lines, length = slot.shape
-    features = per_cell.shape[1] - palette
-    span = length * features
-    inputs = np.zeros((lines, 3 * span), F)
-    for line in range(lines):
-        for n in range(length):
-            for k in range(features):
-                inputs[line, span + n * features + k] = per_cell[slot[line, n], palette + k]
-    for line in range(1, lines):
-        for n in range(span):
-            inputs[line, n] = inputs[line - 1, span + n]
-            inputs[line - 1, 2 * span + n] = inputs[line, span + n]
-    return _linear(_hidden(inputs, first), last[0], last[1])
+def _mlp(rows: Array, layers: Mlp) -> Array:
+    first, last = layers
+    return _linear(_hidden(rows, first), last[0], last[1])
 
 
 @vectorised
-def _write_lines(read: Array, context: Array, first: Hidden, last: Layer) -> Array:
-    """A writing `LineMlp`."""
-    inputs = np.empty((len(read), read.shape[1] + len(context)), F)
-    for line in range(len(read)):
-        for n in range(inputs.shape[1]):
-            inputs[line, n] = read[line, n] if n < read.shape[1] else context[n - read.shape[1]]
-    return _linear(_hidden(inputs, first), last[0], last[1])
+def _covered_cells(local: Array, gaussian: bool) -> tuple[Array, Array]:
+    """The summaries [rows, channels], and each cell's row [items, cells]. Cells never covered share row 0."""
+    items, cells, channels = local.shape
+    summary = np.empty((items * cells + 1, channels), F)
+    summary[0] = 0
+    slot = np.zeros((items, cells), np.int64)
+    used = 1
+    for item in range(items):
+        for cell in range(cells):
+            if local[item, cell, 0 if gaussian else channels - 1]:
+                _summarise(local[item, cell], summary[used], gaussian)
+                slot[item, cell] = used
+                used += 1
+    return summary[:used], slot
+
+
+@vectorised
+def _read_lines(per_cell: Array, slot: Array, palette: int, layers: Mlp) -> Array:
+    """A reading `LineMlp`. `per_cell[slot[item, line, n], palette:]` are the features of that line's nth cell."""
+    items, lines, length = slot.shape
+    features = per_cell.shape[1] - palette
+    inputs = np.zeros((items, lines, 3, length * features), F)  # the line before, the line, and the line after
+    for item in range(items):
+        for line in range(lines):
+            own = inputs[item, line, 1]
+            for n in range(length):
+                for k in range(features):
+                    own[n * features + k] = per_cell[slot[item, line, n], palette + k]
+        for line in range(1, lines):
+            for n in range(length * features):
+                inputs[item, line, 0, n] = inputs[item, line - 1, 1, n]
+                inputs[item, line - 1, 2, n] = inputs[item, line, 1, n]
+    return _mlp(inputs.reshape(items * lines, -1), layers).reshape(items, lines, -1)
+
+
+@vectorised
+def _context(columns: Array, rows: Array, global_: Array, gaussian: bool, layer: Layer) -> Array:
+    """[items, n], from the mean of each side's lines and the global part."""
+    items, _, features = columns.shape
+    told = np.zeros((items, len(layer[0])), F)
+    for item in range(items):
+        for side, read in enumerate((columns[item], rows[item])):
+            for line in range(len(read)):
+                for n in range(features):
+                    told[item, side * features + n] += read[line, n] / F(len(read))
+        _summarise(global_[item], told[item, 2 * features :], gaussian)
+    return _linear(told, layer[0], layer[1])
+
+
+@vectorised
+def _write_lines(read: Array, context: Array, layers: Mlp) -> Array:
+    """A writing `LineMlp`: [items, lines, n] -> [items, lines, length * features]."""
+    items, lines, features = read.shape
+    inputs = np.empty((items, lines, features + context.shape[1]), F)
+    for item in range(items):
+        for line in range(lines):
+            for n in range(inputs.shape[2]):
+                inputs[item, line, n] = read[item, line, n] if n < features else context[item, n - features]
+    return _mlp(inputs.reshape(items * lines, -1), layers).reshape(items, lines, -1)
+
+
+@vectorised
+def _guess(columns: Array, rows: Array, to_palette: Array, usual_map: Array, logits: Array) -> None:
+    """Into `logits` [palette, cells]: what one map's columns and rows say of each cell, were it unseen."""
+    palette, features = to_palette.shape
+    width, height = len(columns), len(rows)
+    either = np.empty(width * height, F)
+    of_row = np.empty(width * height, F)
+    for kind in range(palette):
+        for cell in range(len(either)):
+            logits[kind, cell] = F(GAIN) * usual_map[kind, cell]
+    for k in range(features):
+        for x in range(width):
+            for y in range(height):
+                either[x * height + y] = columns[x, y * features + k]
+                of_row[x * height + y] = rows[y, x * features + k]
+        for cell in range(len(either)):
+            either[cell] = _log_add_exp(either[cell], of_row[cell])
+        for kind in range(palette):
+            for cell in range(len(either)):
+                logits[kind, cell] += to_palette[kind, k] * either[cell]
 
 
 @vectorised
@@ -221,9 +293,6 @@ def _count(logits: Array, chances: Array, slot: Array, census: Array) -> None:
             logits[kind, cell] += F(0) if slot[cell] else shift + census[2, kind]
 
 
-Mlp = tuple[Hidden, Layer]
-
-
 @vectorised
 def draw(
     local: Array,
@@ -240,47 +309,24 @@ def draw(
 
     `mlps` are its `per_cell`, its two readers and its two writers.
     """
-    items, cells, channels = local.shape
-    palette, features = to_palette.shape
-    width = len(mlps[1][0][1])
-    height = cells // width
-    slot = np.empty(cells, np.int64)  # each covered cell's row of `summary`. The others share row 0, the prior
-    summary = np.zeros((cells + 1, channels), F)
+    per_cell_mlp, column_reader, row_reader, column_writer, row_writer = mlps
+    items, palette, cells = chances.shape
+    summary, slot = _covered_cells(local, gaussian)
+    per_cell = _mlp(summary, per_cell_mlp)
+    by_column = slot.reshape(items, len(column_reader[0][1]), -1)
+    columns = _read_lines(per_cell, by_column, palette, column_reader)
+    rows = _read_lines(per_cell, by_column.transpose(0, 2, 1), palette, row_reader)
+    context = _context(columns, rows, global_, gaussian, to_context)
+    columns = _write_lines(columns, context, column_writer)
+    rows = _write_lines(rows, context, row_writer)
+
     logits = np.empty((palette, cells), F)
     for item in range(items):
-        used = 1
+        _guess(columns[item], rows[item], to_palette, usual_map, logits)
         for cell in range(cells):
-            mass = local[item, cell, 0 if gaussian else channels - 1]
-            slot[cell] = used if mass else 0
-            if mass:
-                _summarise(local[item, cell], summary[used], gaussian)
-                used += 1
-        per_cell = _linear(_hidden(summary[:used], mlps[0][0]), mlps[0][1][0], mlps[0][1][1])
-        by_column = slot.reshape(width, height)
-        columns = _read_lines(per_cell, by_column, palette, mlps[1][0], mlps[1][1])
-        rows = _read_lines(per_cell, by_column.T.copy(), palette, mlps[2][0], mlps[2][1])
-
-        told = np.zeros((1, len(to_context[0])), F)
-        for side, read in enumerate((columns, rows)):
-            for line in range(len(read)):
-                for n in range(read.shape[1]):
-                    told[0, side * read.shape[1] + n] += read[line, n] / F(len(read))
-        _summarise(global_[item], told[0, 2 * columns.shape[1] :], gaussian)
-        context = _linear(told, to_context[0], to_context[1])[0]
-        columns = _write_lines(columns, context, mlps[3][0], mlps[3][1])
-        rows = _write_lines(rows, context, mlps[4][0], mlps[4][1])
-
-        for x in range(width):
-            for y in range(height):
-                cell = x * height + y
-                for kind in range(palette):
-                    logits[kind, cell] = F(GAIN) * (per_cell[slot[cell], kind] if slot[cell] else usual_map[kind, cell])
-                for k in range(0 if slot[cell] else features):
-                    a, b = columns[x, y * features + k], rows[y, x * features + k]
-                    either = max(a, b) + np.log(F(1) + _exp(-abs(a - b)))
-                    for kind in range(palette):
-                        logits[kind, cell] += to_palette[kind, k] * either
+            for kind in range(palette if slot[item, cell] else 0):
+                logits[kind, cell] = F(GAIN) * per_cell[slot[item, cell], kind]
         _softmax(logits, chances[item])
         if census.size:
-            _count(logits, chances[item], slot, census)
+            _count(logits, chances[item], slot[item], census)
             _softmax(logits, chances[item])
