@@ -63,9 +63,9 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
 
 
-def backbone_precision(device: torch.device) -> AbstractContextManager[object]:
+def backbone_precision(device: torch.device, on_any_device: bool = False) -> AbstractContextManager[object]:
     """For a backbone alone. Make its output `float()`: sums of precisions need more than bfloat16's 8 bits."""
-    rough = has_fast_bfloat16(device) and not _ADAPTING.get()
+    rough = (on_any_device or has_fast_bfloat16(device)) and not _ADAPTING.get()
     return torch.autocast(device.type, torch.bfloat16) if rough else nullcontext()
 
 

@@ -117,6 +117,7 @@ class ImageNetworkConfig:
     head_width: int = 128  # of the MLPs after the backbone
     global_channels: int = 32  # the latent size of a whole image
     seams: bool = False  # whether disjoint crops are matched along the sides where they meet; new runs set it
+    bfloat16: bool = False  # whether `deep-conv` trains in it on a CPU too, which is faster on recent processors
 
     def __post_init__(self) -> None:
         check_choice("encoder", self.encoder, EncoderName)

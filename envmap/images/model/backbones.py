@@ -48,8 +48,9 @@ class DeepConv(nn.Module):
     GROUPS = 8
     features = 128
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, trains_roughly: bool) -> None:
         super().__init__()
+        self.trains_roughly = trains_roughly
         widths = [self.GROUPS * -(-times * width // self.GROUPS) for times in (2, 4, 8)]
         self.shrinks = nn.ModuleList([self._normed(nn.Conv2d(3, widths[0], 5, stride=2, padding=2))])
         self.shrinks.extend(
@@ -64,7 +65,7 @@ class DeepConv(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         maps = as_floats(images, WHOLE_IMAGE_SIDE).contiguous(memory_format=torch.channels_last)
-        with backbone_precision(images.device):
+        with backbone_precision(images.device, self.trains_roughly and self.training):
             for shrink, refine in zip(self.shrinks, self.refines, strict=True):
                 maps = shrink(maps)
                 maps = maps + refine(maps)

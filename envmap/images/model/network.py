@@ -66,7 +66,7 @@ class ImageNetwork(nn.Module):
                 side = network.input_side or (CROP_INPUT_SIDE if episodes.partial else episodes.side)
                 backbone = Pretrained(network.backbone, side, network.frozen, manifest.backbone if fresh else None)
             elif network.backbone == DEEP_BACKBONE:
-                backbone = DeepConv(network.width)
+                backbone = DeepConv(network.width, network.bfloat16)
             else:
                 backbone = SmallConv(network.width, episodes.partial)
             # Frozen features of whole images never change, so they are made once, outside the learner.
