@@ -104,6 +104,18 @@ def test_training_helps_on_classes_that_it_never_saw(cli, tmp_path, kind, steps)
         assert picture.height > 700 and np.asarray(picture).std() > 20
 
 
+@pytest.mark.parametrize("bfloat16", ["false", "true"])
+def test_the_deep_net_learns_from_practice_episodes(cli, tmp_path, bfloat16):
+    options = flags(made_up.stripes(tmp_path / "stripes"), width=4, **KINDS["standard"])
+    deep = ("--backbone", "deep-conv", "--set", f"bfloat16={bfloat16}", "--set", "practice_ways=8")
+
+    def accuracy(*settings):
+        cli.json("fewshot", "train", *options, *deep, *settings, "--out", "run", "--force")
+        return cli.json("fewshot", "eval", "run", "--episodes", 10)["accuracy"]["mean"]
+
+    assert accuracy("--steps", 100) > accuracy("--steps", 1, "--learning-rate", 1e-9) + 0.1
+
+
 def test_a_stopped_run_resumes_to_the_same_weights(cli, data, tmp_path, monkeypatch):
     train = ("fewshot", "train", *flags(data, steps=12, width=4, encoder="appended", **PARTIAL))
     cli.json(*train, "--out", "whole")
