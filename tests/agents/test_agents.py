@@ -141,7 +141,8 @@ def test_frontier_opens_every_door_sees_every_floor_and_stops(env_id):
 def test_explorers_never_read_the_true_grid(crossing, name):
     layouts = layouts_at(crossing, range(4))
     batch = start_batch(crossing, Bank.of(layouts))
-    policy = load_agent(name).start(SimpleNamespace(world=crossing, views=batch.views, poses=batch.poses), rng_for(0))
+    known = SimpleNamespace(world=crossing, views=batch.views, poses=batch.poses, actions=batch.actions)
+    policy = load_agent(name).start(known, rng_for(0))
     assert min(len(walk.actions) for walk in record_walks(batch, layouts, policy)) > 5
 
 

@@ -96,7 +96,9 @@ def test_bayes_equals_brute_force_over_stock_minigrid():
 
 
 def test_the_shipped_mapper_lies_between_the_floor_and_the_ceiling():
-    result = envmap.evaluate("crossing", episodes=60, split="valid", against=["constant", "occupancy", "bayes"])
+    result = envmap.evaluate(
+        "crossing", episodes=60, split="valid", whole_maps=False, against=["constant", "occupancy", "bayes"]
+    )
     floor, occupancy, bayes = (result["against"][name] for name in ("constant", "occupancy", "bayes"))
     assert floor["recognition"]["mean"] == pytest.approx(0.1) and result["seen_accuracy"]["mean"] > 0.9995
     assert (

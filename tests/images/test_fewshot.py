@@ -90,7 +90,7 @@ def test_pretrained_backbones_train_unless_frozen_and_leak_no_statistics(archite
     assert_queries_stand_alone(learner, task)
 
 
-@pytest.mark.parametrize(("kind", "steps"), [("placed", 30), ("disjoint", 50), ("standard", 150)])
+@pytest.mark.parametrize(("kind", "steps"), [("placed", 30), ("disjoint", 90), ("standard", 150)])
 def test_training_helps_on_classes_that_it_never_saw(cli, tmp_path, kind, steps):
     options = flags(made_up.stripes(tmp_path / "stripes"), width=8, **KINDS[kind])
 

@@ -9,7 +9,7 @@ from scipy import stats
 from torchvision.transforms import functional as stock
 
 from envmap.core.seeding import rng_for
-from envmap.images.config import EpisodeConfig
+from envmap.images.config import EpisodeConfig, PracticeConfig
 from envmap.images.data.cache import Rows
 from envmap.images.data.pools import Pool, check_pool
 from envmap.images.model.encoders import flip_proof, grain
@@ -136,5 +136,6 @@ def test_a_fixed_number_of_ways_spans_the_alphabets():
 
 def test_a_distortion_pads_by_the_border():
     views = whole_views(torch.full((4, 32, 32, 3), 200, dtype=torch.uint8))
-    moved = distorted(task_of(views, views, torch.zeros(8, dtype=torch.long), 1), True, rng_for(0))
+    task = task_of(views, views, torch.zeros(8, dtype=torch.long), 1)
+    moved = distorted(task, True, PracticeConfig(warp=0.05), rng_for(0))
     torch.testing.assert_close(moved.queries.patches, torch.full((4, 3, 32, 32), 200 / 255))

@@ -68,7 +68,8 @@ def test_the_suite_scores_every_task_between_its_floor_and_its_ceiling(cli, monk
     monkeypatch.setattr(suite, "TASKS", tasks)
     monkeypatch.setattr(suite, "BUDGET", suite.BUDGET | QUICK | {"schedule.steps": 3})
     monkeypatch.setattr("envmap.workflows.maps.compare.TEST_TASKS", 2)
-    result = cli.json("compare", "--suite", "--learners", "poem,transformer", "--seeds", 1, "--out", "suite")
+    learners = ("--learners", "poem,transformer", "--seeds", 1, "--jobs", 1)
+    result = cli.json("compare", "--suite", *learners, "--out", "suite")
     wrong = {name: row["wrong_cells"]["mean"] for name, row in result["tasks"]["plain"]["learners"].items()}
     assert wrong["bayes"] < wrong["occupancy"] and wrong["bayes"] < wrong["poem"]
     assert "transformer" not in result["tasks"]["tracked"]["learners"]

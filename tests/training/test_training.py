@@ -87,7 +87,7 @@ def test_a_finished_run_is_replaced_only_by_force(cli, tmp_path):
 def test_training_on_stored_episodes_of_a_world_that_is_not_square(cli, tmp_path):
     env_id, view = "MiniGrid-KeyCorridorS3R1-v0", '{"agent_view_size": 5, "max_steps": 20}'
     cli.json("collect", "--env", env_id, "--env-args", view, "--episodes", 60, "--out", "data")
-    result = envmap.train(data=tmp_path / "data", out=tmp_path / "run", steps=250)
+    result = envmap.train(data=tmp_path / "data", out=tmp_path / "run", steps=250, settings={"validations": 0})
     assert result["seen_accuracy"]["mean"] > 0.97  # doors, keys and balls in six colours, by the decoder alone
     assert "not both" in cli.error("train", "--data", "data", "--env", TINY, "--out", "other")
     mapper = envmap.load(tmp_path / "run")

@@ -82,7 +82,7 @@ def test_list_names_what_ships(cli):
 
 
 def test_the_pipeline_makes_everything_from_nothing(cli, tmp_path):
-    sizes = ("--steps", 5, "--agent-steps", 4096, "--episodes", 2)
+    sizes = ("--steps", 5, "--agent-steps", 4096, "--episodes", 2, "--jobs", 1)
     result = cli.json("pipeline", "--env", "MiniGrid-LavaGapS5-v0", "--out", "all", *sizes)
     manifest = json.loads((tmp_path / "all/mapper/mapper.json").read_text())
     assert (
@@ -113,7 +113,7 @@ def test_the_pipeline_makes_everything_from_nothing(cli, tmp_path):
         ("dem", "demo"),
         ("train --out taken/run", "Cannot write"),
         ("train --out run --steps 0", "steps must"),
-        ("train --out run --learner pome", "Did you mean poem? Use one of poem, protonet, gru, versa"),
+        ("train --out run --learner pome", "Did you mean poem? Use one of poem, poem-beta, protonet"),
         ("train --out run --learner no.such:Thing", "Cannot import"),
         ("train --out run --learner pathlib:Path", "not a subclass"),
         ("train --out run --encoder placd", "placed"),

@@ -56,36 +56,9 @@ def test_an_agent_is_given_the_believed_pose(mapper, crossing):
 
 
 def test_compare_tracks_learners_and_the_log_odds_reference(cli, tmp_path):
-    result = cli.json(
-        *(
-            "compare",
-            "--env",
-            "MiniGrid-LavaGapS5-v0",
-            "--learners",
-            "poem",
-            "--seeds",
-            1,
-            "--steps",
-            2,
-            "--episodes",
-            1,
-            "--out",
-            "c",
-        ),
-        *(
-            "--support",
-            "shortest-path",
-            "--query",
-            "shortest-path",
-            "--particles",
-            2,
-            "--pose",
-            "tracked",
-            "--slip",
-            0.1,
-        ),
-        *("--set", "validation_tasks=1", "--set", "episodes_per_round=16"),
-    )
+    run = ". compare --env MiniGrid-LavaGapS5-v0 --learners poem --seeds 1 --steps 2 --episodes 1 --out c --jobs 1"
+    walks = "--support shortest-path --query shortest-path --particles 2 --pose tracked --slip 0.1 --set validation_tasks=1 --set episodes_per_round=16"
+    result = cli.json(*run.split(), *walks.split())
     assert set(result["learners"]) == {"poem", "constant", "log-odds"}
     assert result["learners"]["poem"]["pose_accuracy"]["mean"] > 0.8
     assert "tracked by up to 2 particles" in (tmp_path / "c/report.md").read_text()
@@ -97,6 +70,6 @@ def test_what_cannot_be_tracked_is_refused(cli):
         (("eval", "crossing", "--slip", 20), "slip is"),
         (("eval", "crossing", "--pose", "tracked", "--passes", 2), "--passes"),
         (("eval", "crossing", "--slip", 0.1, "--tasks", "any.jsonl"), "cannot slip"),
-        (("compare", "--learners", "maml", "--pose", "tracked", "--out", "c"), "draws no map"),
+        (("compare", "--learners", "maml", "--pose", "tracked", "--out", "c"), "keeps no live belief"),
     ):
         assert message in cli.error(*arguments)
