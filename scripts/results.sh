@@ -22,6 +22,7 @@ others() {
 
 suite() {
     envmap compare --suite --learners poem,protonet,gru,poem-beta,transformer,lstm-meta --seeds 1 --out $out/suite
+    cp $out/suite/suite.png assets/
 }
 
 appended() {
@@ -200,9 +201,10 @@ fetch_dinov2() {
 }
 
 omniglot() {
-    python scripts/measure.py envmap fewshot train --source omniglot --data "$DATA" --task standard \
-        --backbone deep-conv --size 84 --out $out/omniglot --resume
-    envmap fewshot eval $out/omniglot
+    local train=(envmap fewshot train --source omniglot --data "$DATA" --task standard --backbone deep-conv --size 84)
+    "${train[@]}" --out $out/omniglot --resume
+    "${train[@]}" --steps 5500 --set width=32 --set bfloat16=true --out $out/omniglot-wide --resume
+    for run in omniglot omniglot-wide; do envmap fewshot eval $out/$run; done
 }
 
 classifier() {

@@ -56,9 +56,10 @@ def test_an_agent_is_given_the_believed_pose(mapper, crossing):
 
 
 def test_compare_tracks_learners_and_the_log_odds_reference(cli, tmp_path):
-    run = ". compare --env MiniGrid-LavaGapS5-v0 --learners poem --seeds 1 --steps 2 --episodes 1 --out c --jobs 1"
-    walks = "--support shortest-path --query shortest-path --particles 2 --pose tracked --slip 0.1 --set validation_tasks=1 --set episodes_per_round=16"
-    result = cli.json(*run.split(), *walks.split())
+    run = "compare --env MiniGrid-LavaGapS5-v0 --learners poem --seeds 1 --steps 2 --episodes 1 --out c --jobs 1"
+    walks = "--support shortest-path --query shortest-path --particles 2 --pose tracked --slip 0.1"
+    small = "--set validation_tasks=1 --set episodes_per_round=16"
+    result = cli.json(*run.split(), *walks.split(), *small.split())
     assert set(result["learners"]) == {"poem", "constant", "log-odds"}
     assert result["learners"]["poem"]["pose_accuracy"]["mean"] > 0.8
     assert "tracked by up to 2 particles" in (tmp_path / "c/report.md").read_text()
