@@ -59,9 +59,13 @@ def success(model: Any, world: World) -> float:
     return float(np.mean([walk.rewards[-1] > 0 for walk in walks]))
 
 
-def untrained(config: AgentConfig, envs: RoleVecEnv, recurrent: bool) -> Any:
+def untrained(task: Task, arm: str, seed: int) -> Any:
+    config = AgentConfig(seed=seed, window=task.window, envs=task.envs, handles_objects=task.mapper == "minigrid")
+    config = override(config, input="view" if arm == "recurrent" else arm)
+    bank = Bank.of(layouts(task.env, "train", TRAINING_LAYOUTS))
+    envs = RoleVecEnv(World.named(task.env), bank, config, envmap.load(task.mapper, "cpu"))
     settings = ppo_settings(config)
-    if not recurrent:
+    if arm != "recurrent":
         return PPO("MlpPolicy", envs, device="cpu", **settings)
     from sb3_contrib import RecurrentPPO
 
@@ -71,21 +75,17 @@ def untrained(config: AgentConfig, envs: RoleVecEnv, recurrent: bool) -> Any:
 
 def run(task: Task, arm: str, seed: int) -> dict[str, Any]:
     world = World.named(task.env)
-    mapper = envmap.load(task.mapper, "cpu")
-    config = AgentConfig(seed=seed, window=task.window, envs=task.envs, handles_objects=task.mapper == "minigrid")
-    config = override(config, input="view" if arm == "recurrent" else arm)
-    envs = RoleVecEnv(world, Bank.of(layouts(task.env, "train", TRAINING_LAYOUTS)), config, mapper)
-    model = untrained(config, envs, arm == "recurrent")
+    model = untrained(task, arm, seed)
 
     def check() -> None:
         step = model.num_timesteps
-        is_due = step % (ROLLOUTS_PER_CHECK * config.envs * config.rollout_steps) == 0
+        is_due = step % (ROLLOUTS_PER_CHECK * model.n_envs * model.n_steps) == 0
         is_near = np.mean(model.ep_success_buffer or [0]) >= task.target - 0.05  # a check costs more than a rollout
         if step >= task.budget or (is_due and is_near and success(model, world) >= task.target):
             raise StopIteration
 
     with suppress(StopIteration):
-        model.learn(config.steps, BetweenRollouts(check))  # the rate decays over the recipe's steps in every arm
+        model.learn(AgentConfig.steps, BetweenRollouts(check))  # the rate decays over the recipe's steps in every arm
     return {"steps": min(model.num_timesteps, task.budget), "success": success(model, world)}
 
 

@@ -7,21 +7,17 @@ import sys
 from pathlib import Path
 
 import torch
-from sb3_contrib import RecurrentPPO
+from compare_inputs import TASKS, untrained
 
 import envmap
-from envmap.config import DEFAULT_ENV
 from envmap.reports.tables import format_metric, text_table
 
-STAGES = (0, 60_000, 300_000)  # env steps
+STAGES = (0, 50_000, 200_000)  # env steps
 METRICS = ("in_view_accuracy", "remembered_accuracy", "unseen_accuracy")
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    envs = envmap.MapVecEnv(DEFAULT_ENV, envmap.load("crossing", "cpu"), 64, observation="view")
-    settings = {"n_steps": 32, "batch_size": 512, "n_epochs": 3, "learning_rate": 1e-3, "gamma": 0.98, "ent_coef": 0.01}
-    sizes = {"lstm_hidden_size": 128, "enable_critic_lstm": False, "shared_lstm": True}
-    model = RecurrentPPO("MlpLstmPolicy", envs, policy_kwargs=sizes, seed=0, device="cpu", **settings)
+    model = untrained(TASKS["crossing"], "recurrent", seed=0)
     rows = []
     for steps in STAGES:
         model.learn(max(steps - model.num_timesteps, 0), reset_num_timesteps=False)
