@@ -1,6 +1,7 @@
 """The `mlp` form's networks as numba kernels. They are so small that torch spends its time between operations.
 
 Each function names the torch module that it equals. Weights are [inputs, outputs], and all numbers are float32.
+They share one file because numba's cache does not notice changes to a function in another.
 """
 
 import numpy as np
