@@ -180,6 +180,7 @@ inputs() {
 
 study() {
     python scripts/probe_study.py $out/study
+    cp $out/study/200000/forgetting.png assets/
 }
 
 # Takes the name of the output folder, the source, and further options.
