@@ -4,6 +4,7 @@
 
 `recurrent` is sb3-contrib's RecurrentPPO on the `view` input. All arms have the optimal agent's recipe and their pose.
 Success is on validation layouts, within 100 steps, with sampled actions. A run that falls short counts as its budget.
+MemoryS7 has only four layouts, one for each cue and answer, so it is scored on the three that it is trained on.
 """
 
 import argparse
@@ -34,13 +35,14 @@ class Task(NamedTuple):
     target: float
     budget: int  # env steps
     envs: int = AgentConfig.envs
+    scored_on: Split = "valid"
 
 
 TASKS = {
     "crossing": Task(DEFAULT_ENV, "crossing", 5, 0.9, 300_000),
     "noisy": Task(DEFAULT_ENV, "crossing-noisy", 5, 0.9, 400_000),
     "four-rooms": Task("MiniGrid-FourRooms-v0", "four-rooms", 9, 0.6, 400_000),
-    "memory": Task("MiniGrid-MemoryS7-v0", "minigrid", 9, 0.9, 120_000, envs=32),
+    "memory": Task("MiniGrid-MemoryS7-v0", "minigrid", 9, 0.9, 120_000, envs=32, scored_on="train"),
 }
 TRAINING_LAYOUTS = 2048
 VALIDATION_LAYOUTS = 200
@@ -53,9 +55,9 @@ def layouts(env: str, split: Split, count: int) -> list[Layout]:
     return draw_layouts(World.named(env), split, count, rng_for(split, "inputs"))
 
 
-def success(model: Any, world: World) -> float:
-    valid = layouts(world.env_id, "valid", VALIDATION_LAYOUTS)
-    walks = model_agent("policy", model).walk(world, valid, rng_for("validation"), LONGEST_WALK)
+def success(model: Any, task: Task) -> float:
+    scored = layouts(task.env, task.scored_on, VALIDATION_LAYOUTS)
+    walks = model_agent("policy", model).walk(World.named(task.env), scored, rng_for("validation"), LONGEST_WALK)
     return float(np.mean([walk.rewards[-1] > 0 for walk in walks]))
 
 
@@ -74,19 +76,18 @@ def untrained(task: Task, arm: str, seed: int) -> Any:
 
 
 def run(task: Task, arm: str, seed: int) -> dict[str, Any]:
-    world = World.named(task.env)
     model = untrained(task, arm, seed)
 
     def check() -> None:
         step = model.num_timesteps
         is_due = step % (ROLLOUTS_PER_CHECK * model.n_envs * model.n_steps) == 0
         is_near = np.mean(model.ep_success_buffer or [0]) >= task.target - 0.05  # a check costs more than a rollout
-        if step >= task.budget or (is_due and is_near and success(model, world) >= task.target):
+        if step >= task.budget or (is_due and is_near and success(model, task) >= task.target):
             raise StopIteration
 
     with suppress(StopIteration):
         model.learn(AgentConfig.steps, BetweenRollouts(check))  # the rate decays over the recipe's steps in every arm
-    return {"steps": min(model.num_timesteps, task.budget), "success": success(model, world)}
+    return {"steps": min(model.num_timesteps, task.budget), "success": success(model, task)}
 
 
 if __name__ == "__main__":
