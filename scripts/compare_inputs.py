@@ -1,6 +1,6 @@
 """The env steps that PPO needs to reach a rate of success, by what its policy is given.
 
-    python3 scripts/run.py python scripts/compare_inputs.py [--tasks noisy,four-rooms,memory] [--seeds 5]
+    python3 scripts/run.py python scripts/compare_inputs.py [--tasks crossing,noisy,four-rooms,memory] [--seeds 5]
 
 `recurrent` is sb3-contrib's RecurrentPPO on the `view` input. All arms have the optimal agent's recipe and their pose.
 Success is on validation layouts, within 100 steps, with sampled actions. A run that falls short counts as its budget.
@@ -92,7 +92,7 @@ def run(task: Task, arm: str, seed: int) -> dict[str, Any]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--tasks", default="noisy,four-rooms,memory")
+    parser.add_argument("--tasks", default=",".join(TASKS))
     parser.add_argument("--arms", default="view,view+belief,recurrent")
     parser.add_argument("--seeds", type=int, default=5)
     options = parser.parse_args()
