@@ -80,5 +80,9 @@ def test_jpeg_and_combining_are_named_as_the_cause(cli):
     record(ImgObsWrapper(RGBImgPartialObsWrapper(gym.make(DOOR_KEY, max_steps=2))))
     assert "jpeg_encoding=False" in cli.error("minari", "import", "theirs-v0", "--out", "data")
     parts = [record(ImgObsWrapper(gym.make(DOOR_KEY, max_steps=2)), f"{name}-v0") for name in ("first", "second")]
-    minari.combine_datasets(parts, "both-v0")
-    assert "one by one: first-v0, second-v0" in cli.error("minari", "import", "both-v0", "--out", "data")
+    both = minari.combine_datasets(parts, "both-v0")
+    importing = ("minari", "import", "both-v0", "--out", "data")
+    if all("seed" in each for each in both.storage.get_episode_metadata(range(24))):  # from Minari 0.6 on
+        assert cli.json(*importing)["episodes"] == 24
+    else:
+        assert "one by one: first-v0, second-v0" in cli.error(*importing)
