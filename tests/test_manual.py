@@ -1,6 +1,5 @@
 """The manual says what the code does: its links, its Python, its examples and its generated reference."""
 
-import importlib.util
 import re
 import runpy
 import shlex
@@ -10,16 +9,9 @@ import pytest
 from helpers import ROOT
 
 import envmap
+from scripts import reference
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-@pytest.fixture(scope="module")
-def reference():
-    spec = importlib.util.spec_from_file_location("reference", ROOT / "scripts/reference.py")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
 
 
 @pytest.fixture
@@ -32,12 +24,12 @@ def example(tmp_path, monkeypatch):
     return run
 
 
-def test_the_reference_is_that_of_the_code(reference):
+def test_the_reference_is_that_of_the_code():
     for path, text in reference.pages().items():
         assert path.read_text(encoding="utf-8") == text, "run: python scripts/reference.py"
 
 
-def test_every_public_name_and_setting_is_described(reference):
+def test_every_public_name_and_setting_is_described():
     for name in envmap.__all__:
         described = getattr(envmap, name).__doc__
         assert described and not described.startswith(f"{name}("), name  # a dataclass makes one up from its fields
@@ -56,7 +48,7 @@ def test_the_links_lead_somewhere():
             assert target.is_file() and (not anchor or anchor in anchors(target)), f"{page.name}: {name}#{anchor}"
 
 
-def test_the_commands_shown_have_the_options_shown(reference):
+def test_the_commands_shown_have_the_options_shown():
     lines = [line for page in PAGES for line in re.findall(r"^envmap (.*)", page.read_text(), re.MULTILINE)]
     commands = [shlex.split(line, comments=True) for line in lines if line.split()[0] in reference.COMMAND.commands]
     assert len(commands) > 20

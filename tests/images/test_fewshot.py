@@ -90,15 +90,18 @@ def test_pretrained_backbones_train_unless_frozen_and_leak_no_statistics(archite
     assert_queries_stand_alone(learner, task)
 
 
+def accuracy_untrained_and_after(steps, cli, options, *eval_options):
+    def accuracy(*settings):
+        cli.json("fewshot", "train", *options, *settings, "--out", "run", "--force")
+        return cli.json("fewshot", "eval", "run", "--episodes", 10, *eval_options)["accuracy"]
+
+    return accuracy("--steps", 1, "--learning-rate", 1e-9), accuracy("--steps", steps)
+
+
 @pytest.mark.parametrize(("kind", "steps"), [("placed", 30), ("disjoint", 90), ("standard", 150)])
 def test_training_helps_on_classes_that_it_never_saw(cli, tmp_path, kind, steps):
     options = flags(made_up.stripes(tmp_path / "stripes"), width=8, **KINDS[kind])
-
-    def accuracy(*settings):
-        cli.json("fewshot", "train", *options, *settings, "--out", "run", "--force")
-        return cli.json("fewshot", "eval", "run", "--episodes", 10, "--picture", "episode.png")["accuracy"]
-
-    before, after = accuracy("--steps", 1, "--learning-rate", 1e-9), accuracy("--steps", steps)
+    before, after = accuracy_untrained_and_after(steps, cli, options, "--picture", "episode.png")
     assert after["mean"] > before["mean"] + 0.1 and (after["n"], after["over"]) == (10, "episodes")
     with Image.open("episode.png") as picture:
         assert picture.height > 700 and np.asarray(picture).std() > 20
@@ -108,12 +111,8 @@ def test_training_helps_on_classes_that_it_never_saw(cli, tmp_path, kind, steps)
 def test_the_deep_net_learns_from_practice_episodes(cli, tmp_path, bfloat16):
     options = flags(made_up.stripes(tmp_path / "stripes"), width=4, **KINDS["standard"])
     deep = ("--backbone", "deep-conv", "--set", f"bfloat16={bfloat16}", "--set", "practice_ways=8")
-
-    def accuracy(*settings):
-        cli.json("fewshot", "train", *options, *deep, *settings, "--out", "run", "--force")
-        return cli.json("fewshot", "eval", "run", "--episodes", 10)["accuracy"]["mean"]
-
-    assert accuracy("--steps", 100) > accuracy("--steps", 1, "--learning-rate", 1e-9) + 0.1
+    before, after = accuracy_untrained_and_after(100, cli, [*options, *deep])
+    assert after["mean"] > before["mean"] + 0.1
 
 
 def test_a_stopped_run_resumes_to_the_same_weights(cli, data, tmp_path, monkeypatch):

@@ -21,7 +21,7 @@ from envmap.grid.sensors.readings import Readings
 from envmap.learners.poem import Poem
 from envmap.learners.protonet import ProtoNet
 
-SHARE = 16  # beliefs at a time: enough for quick matrix products, and too few for BLAS to start threads
+SHARE = 16  # beliefs at a time: enough for quick matrix products; with more, BLAS starts threads that slow it
 
 
 def fastest_runner(network: MapNetwork) -> Runner:

@@ -84,6 +84,13 @@ def _hidden(rows: Array, layer: Hidden) -> Array:
 
 
 @vectorised
+def _mlp(rows: Array, layers: Mlp) -> Array:
+    """A hidden layer and an output layer, as `mlp` has them."""
+    first, last = layers
+    return _linear(_hidden(rows, first), last[0], last[1])
+
+
+@vectorised
 def _evidence(outputs: Array, bound: F, gaussian: bool) -> Array:
     """`Poem.evidence`, or else `PoolingLearner.evidence`, from an encoder's outputs [rows, n]."""
     rows, width = outputs.shape
@@ -156,8 +163,7 @@ def advance(
             if cell < cells:
                 for n in range(evidence.shape[1]):
                     local[item, cell, n] += evidence[place, n]
-    hidden = _hidden(_hidden(canvas, first), second)
-    global_ += _evidence(_linear(hidden, last[0], last[1]), GLOBAL_BOUND, gaussian)
+    global_ += _evidence(_mlp(_hidden(canvas, first), (second, last)), GLOBAL_BOUND, gaussian)
 
 
 @vectorised
@@ -171,12 +177,6 @@ def _summarise(total: Array, summary: Array, gaussian: bool) -> None:
     else:
         for n in range(len(total)):
             summary[n] = total[n] / max(total[-1], F(1))
-
-
-@vectorised
-def _mlp(rows: Array, layers: Mlp) -> Array:
-    first, last = layers
-    return _linear(_hidden(rows, first), last[0], last[1])
 
 
 @vectorised
