@@ -6,7 +6,7 @@ python examples/classify_pictures.py [BACKBONE]
 import sys
 from pathlib import Path
 
-from envmap.fewshot import Classifier
+from envmap.workflows.fewshot.classifier import Classifier
 
 pictures = Path(__file__).with_name("pictures")
 classifier = Classifier.from_folder(pictures / "known", sys.argv[1] if len(sys.argv) > 1 else None)

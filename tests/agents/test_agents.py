@@ -11,9 +11,10 @@ import envmap
 from envmap.agents.pairs import AgentPair
 from envmap.agents.ppo.inputs import PolicyInputs, input_of
 from envmap.agents.ppo.vec_env import RoleVecEnv
-from envmap.agents.registry import load_agent
+from envmap.agents.registry import SCRIPTED, load_agent
 from envmap.agents.scripted.frontier import FinishingFrontier, FrontierAgent
 from envmap.agents.scripted.simple import Wandering
+from envmap.bundled import shipped
 from envmap.config import AgentConfig
 from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import record_walks
@@ -137,13 +138,37 @@ def test_frontier_opens_every_door_sees_every_floor_and_stops(env_id):
         assert cells[reachable_cells(kinds_of(grids[-1:]), walk.poses[-1:])[0]].all()
 
 
-@pytest.mark.parametrize("name", ["frontier", "information-gain"])
-def test_explorers_never_read_the_true_grid(crossing, name):
-    layouts = layouts_at(crossing, range(4))
-    batch = start_batch(crossing, Bank.of(layouts))
-    known = SimpleNamespace(world=crossing, views=batch.views, poses=batch.poses, actions=batch.actions)
-    policy = load_agent(name).start(known, rng_for(0))
-    assert min(len(walk.actions) for walk in record_walks(batch, layouts, policy)) > 5
+class WithoutTheTruth:
+    """A live batch that has only what an agent may know."""
+
+    def __init__(self, batch):
+        self._batch = batch
+        self.bank = SimpleNamespace(seeds=batch.bank.seeds)
+
+    def __getattr__(self, name):
+        assert name in ("world", "views", "poses", "actions", "steps"), f"the agent read {name}"
+        return getattr(self._batch, name)
+
+
+NO_ORACLES = [name for name in SCRIPTED if not name.startswith(("survey", "shortest-path"))]
+
+
+@pytest.mark.parametrize("name", [*NO_ORACLES, *shipped("agent")])
+def test_agents_walk_the_same_without_the_true_grid(name):
+    agent = load_agent(name)
+    world = agent.home or World.named(CROSSING)
+    layouts = layouts_at(world, range(3))
+    batch = start_batch(world, Bank.of(layouts))
+    blind = record_walks(batch, layouts, agent.start(WithoutTheTruth(batch), rng_for(0)), 25)
+    usual = agent.walk(world, layouts, rng_for(0), 25)
+    assert [walk.actions.tolist() for walk in blind] == [walk.actions.tolist() for walk in usual]
+    assert all(len(walk.first_visits) > 3 for walk in blind)
+
+
+def test_the_oracle_is_caught_reading_the_true_grid(crossing):
+    batch = start_batch(crossing, Bank.of(layouts_at(crossing, [0])))
+    with pytest.raises(AssertionError, match="read grids"):
+        load_agent("shortest-path").start(WithoutTheTruth(batch), rng_for(0))
 
 
 @pytest.mark.parametrize("env_id", [CROSSING, "MiniGrid-LavaCrossingS9N2-v0", "MiniGrid-DoorKey-6x6-v0"])

@@ -8,9 +8,9 @@ from helpers import ROOT
 from PIL import Image
 
 from envmap import EnvmapError
-from envmap.fewshot import Classifier
 from envmap.images.class_beliefs import ClassBeliefs, left_out_logits
 from envmap.images.config import ClassifierConstants
+from envmap.workflows.fewshot.classifier import Classifier
 
 CONSTANTS = ClassifierConstants()
 STORED = ROOT / "tests/fixtures/v1/classifier"

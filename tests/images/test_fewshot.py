@@ -90,29 +90,41 @@ def test_pretrained_backbones_train_unless_frozen_and_leak_no_statistics(archite
     assert_queries_stand_alone(learner, task)
 
 
-def accuracy_untrained_and_after(steps, cli, options, *eval_options):
-    def accuracy(*settings):
-        cli.json("fewshot", "train", *options, *settings, "--out", "run", "--force")
-        return cli.json("fewshot", "eval", "run", "--episodes", 10, *eval_options)["accuracy"]
+def gain_from_training(cli, options, *recipe):
+    """The rise in accuracy on test classes, averaged over three seeds. One run's depends on the processor's rounding."""
 
-    return accuracy("--steps", 1, "--learning-rate", 1e-9), accuracy("--steps", steps)
+    def accuracy(seed, *settings):
+        cli.json("fewshot", "train", *options, *settings, "--seed", seed, "--out", "run", "--force")
+        return cli.json("fewshot", "eval", "run", "--episodes", 10)["accuracy"]["mean"]
+
+    untrained = ("--steps", 1, "--learning-rate", 1e-9)
+    return np.mean([accuracy(seed, *recipe) - accuracy(seed, *untrained) for seed in range(3)])
 
 
-@pytest.mark.parametrize(("kind", "steps"), [("placed", 30), ("disjoint", 90), ("standard", 150)])
-def test_training_helps_on_classes_that_it_never_saw(cli, tmp_path, kind, steps):
+@pytest.mark.parametrize(
+    ("kind", "recipe", "least_gain"),
+    [
+        ("placed", "--steps 60", 0.12),
+        ("disjoint", "--steps 180", 0.1),
+        # The small net starts on a plateau, which at the usual rate it leaves after 100 to 400 steps.
+        ("standard", "--steps 300 --learning-rate 0.01 --set practice_ways=8", 0.25),
+    ],
+)
+def test_training_helps_on_classes_that_it_never_saw(cli, tmp_path, kind, recipe, least_gain):
     options = flags(made_up.stripes(tmp_path / "stripes"), width=8, **KINDS[kind])
-    before, after = accuracy_untrained_and_after(steps, cli, options, "--picture", "episode.png")
-    assert after["mean"] > before["mean"] + 0.1 and (after["n"], after["over"]) == (10, "episodes")
+    assert gain_from_training(cli, options, *recipe.split()) > least_gain
+    accuracy = cli.json("fewshot", "eval", "run", "--episodes", 10, "--picture", "episode.png")["accuracy"]
+    assert (accuracy["n"], accuracy["over"]) == (10, "episodes")
     with Image.open("episode.png") as picture:
-        assert picture.height > 700 and np.asarray(picture).std() > 20
+        assert picture.height > 700
+        assert np.asarray(picture).std() > 20
 
 
 @pytest.mark.parametrize("bfloat16", ["false", "true"])
 def test_the_deep_net_learns_from_practice_episodes(cli, tmp_path, bfloat16):
     options = flags(made_up.stripes(tmp_path / "stripes"), width=4, **KINDS["standard"])
     deep = ("--backbone", "deep-conv", "--set", f"bfloat16={bfloat16}", "--set", "practice_ways=8")
-    before, after = accuracy_untrained_and_after(100, cli, [*options, *deep])
-    assert after["mean"] > before["mean"] + 0.1
+    assert gain_from_training(cli, [*options, *deep], "--steps", 100) > 0.25
 
 
 def test_a_stopped_run_resumes_to_the_same_weights(cli, data, tmp_path, monkeypatch):
