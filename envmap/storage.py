@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 import safetensors
@@ -25,20 +25,29 @@ CHECKSUM = "sha256"  # its key in the header of a tensor file
 _FIRST_HEADER_KEYS = {"batched", "mapper", "step", "seconds", "curve", "exam"}
 _OPEN_FILES = Path("/proc/self/fd")
 
-# The newest version of each format that this release reads and writes.
-VERSIONS = {
-    "agent": 1,
-    "belief": 1,
-    "checkpoint": 1,
-    "classifier": 1,
-    "episodes": 1,
-    "fewshot": 1,
-    "mapper": 1,
-    "scores": 1,
-    "settler": 1,
-    "shard": 1,
-    "summary": 1,
-    "weights": 1,
+
+class Contents(NamedTuple):
+    """Of a file: any arrays, and its JSON without the format and the version."""
+
+    arrays: dict[str, np.ndarray]
+    header: dict[str, Any]
+
+
+# By format: the functions that take a file of version 1 to version 2, that to version 3, and so on.
+# To change a format, append one here and add a fixture of the new version to the tests.
+MIGRATIONS: dict[str, list[Callable[[Contents], Contents]]] = {
+    "agent": [],
+    "belief": [],
+    "checkpoint": [],
+    "classifier": [],
+    "episodes": [],
+    "fewshot": [],
+    "mapper": [],
+    "scores": [],
+    "settler": [],
+    "shard": [],
+    "summary": [],
+    "weights": [],
 }
 
 
@@ -163,8 +172,9 @@ def write_record(path: Path, file_format: str, record: object) -> None:
 
 
 def read_record(path: Path, file_format: str, shape: type[T]) -> T:
-    """What `write_record` wrote, as the dataclass `shape`."""
-    return parse(shape, _open_header(read_text(path), file_format, path), path)
+    """What this release or an earlier one wrote with `write_record`, as the dataclass `shape`."""
+    header, version = _open_header(read_text(path), file_format, path)
+    return parse(shape, _migrate(Contents({}, header), file_format, version).header, path)
 
 
 def write_tensors(path: Path, file_format: str, arrays: Mapping[str, np.ndarray], **header: object) -> None:
@@ -174,19 +184,19 @@ def write_tensors(path: Path, file_format: str, arrays: Mapping[str, np.ndarray]
     write_bytes(path, safetensors.numpy.save(contiguous, {"envmap": json.dumps(stamped)}))
 
 
-def open_tensors(path: Path, file_format: str) -> tuple[Any, dict[str, Any]]:
-    """A memory-mapped tensor file and its header."""
+def open_tensors(path: Path, file_format: str) -> tuple[Any, dict[str, Any], int]:
+    """A memory-mapped tensor file, its header and its version. Nothing is migrated: that is left to the reader."""
     require(path.is_file(), f"Cannot read {path}: there is no such file. Check the path.")
     try:
         file = safetensors.safe_open(path, framework="numpy")
     except (safetensors.SafetensorError, OSError) as error:
         raise damaged(path, error) from error
-    return file, _open_header((file.metadata() or {}).get("envmap", "{}"), file_format, path)
+    return file, *_open_header((file.metadata() or {}).get("envmap", "{}"), file_format, path)
 
 
-def read_tensors(path: Path, file_format: str) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    """All arrays, and the header less its stamp. Files from envmap 0.1 have no checksum."""
-    file, header = open_tensors(path, file_format)
+def read_tensors(path: Path, file_format: str) -> Contents:
+    """The whole file, migrated to the newest version. Files from envmap 0.1 have no checksum."""
+    file, header, version = open_tensors(path, file_format)
     try:
         arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, TypeError, AttributeError) as error:  # a dtype that numpy lacks
@@ -194,7 +204,18 @@ def read_tensors(path: Path, file_format: str) -> tuple[dict[str, np.ndarray], d
     predates_checksums = header.keys() <= _FIRST_HEADER_KEYS
     if not predates_checksums and header.pop(CHECKSUM, None) != _checksum(arrays, header):
         raise damaged(path, "its checksum differs")
-    return arrays, header
+    return _migrate(Contents(arrays, header), file_format, version)
+
+
+def newest_version(file_format: str) -> int:
+    """The one that this release writes."""
+    return 1 + len(MIGRATIONS[file_format])
+
+
+def _migrate(contents: Contents, file_format: str, version: int) -> Contents:
+    for migration in MIGRATIONS[file_format][version - 1 :]:
+        contents = migration(contents)
+    return contents
 
 
 def _checksum(arrays: Mapping[str, np.ndarray], header: Mapping[str, object]) -> str:
@@ -206,18 +227,16 @@ def _checksum(arrays: Mapping[str, np.ndarray], header: Mapping[str, object]) ->
 
 
 def _stamp(file_format: str) -> dict[str, object]:
-    return {"format": f"envmap.{file_format}", "version": VERSIONS[file_format]}
+    return {"format": f"envmap.{file_format}", "version": newest_version(file_format)}
 
 
-def _open_header(text: str, file_format: str, path: Path) -> dict[str, Any]:
+def _open_header(text: str, file_format: str, path: Path) -> tuple[dict[str, Any], int]:
     header = decode_json(text, path)
     if not isinstance(header, dict) or header.pop("format", None) != f"envmap.{file_format}":
         raise EnvmapError(f"{path} is not an envmap {file_format} file. Check the path.")
     version = header.pop("version", None)
     if not isinstance(version, int) or version < 1:
         raise damaged(path, "no format version")
-    require(
-        version <= VERSIONS[file_format],
-        f"{path} has format version {version}, but this envmap reads up to {VERSIONS[file_format]}. Upgrade envmap.",
-    )
-    return header
+    newest = newest_version(file_format)
+    require(version <= newest, f"{path} has format version {version}, but envmap reads up to {newest}. Upgrade envmap.")
+    return header, version

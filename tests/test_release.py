@@ -97,7 +97,7 @@ def test_every_version_of_every_format_has_a_fixture():
         return json.loads(safe_open(path, "numpy").metadata()["envmap"])
 
     stamps = [stamp(path) for suffix in ("json", "safetensors") for path in VERSION_1.parent.rglob(f"*.{suffix}")]
-    wanted = {(f"envmap.{kind}", n + 1) for kind, newest in storage.VERSIONS.items() for n in range(newest)}
+    wanted = {(f"envmap.{kind}", n + 1) for kind in storage.MIGRATIONS for n in range(storage.newest_version(kind))}
     assert {(each["format"], each["version"]) for each in stamps} == wanted
 
 
@@ -114,3 +114,53 @@ def test_a_version_1_settler_draws_what_it_did(tmp_path):
     shutil.copytree(VERSION_1 / "settler", tmp_path / "run/settler")
     mapper = envmap.load(tmp_path / "run")
     assert np.array_equal(mapper.sample(mapper.prior(), 4), np.load(VERSION_1 / "settler/samples.npy"))
+
+
+@pytest.mark.parametrize("name", ["gru", "appended", "paper", "transformer", "sonar"])
+def test_a_version_1_mapper_of_any_network_scores_as_it_did(name):
+    folder = VERSION_1 / "mappers" / name
+    result = envmap.evaluate(folder, episodes=1, sensor="examples.sonar:Sonar" if name == "sonar" else None)
+    scores = [result[metric]["mean"] for metric in ("recognition", "cell_accuracy", "calibration_error_1_view")]
+    np.testing.assert_allclose(scores, np.load(folder / "scores.npy"), atol=0.02)
+
+
+@pytest.mark.parametrize(("model", "name"), [("buildings", "buildings"), (VERSION_1 / "mappers/gru", "gru-batch")])
+def test_a_version_1_belief_of_a_scanner_or_a_batch_means_what_it_did(model, name):
+    mapper = envmap.load(model)
+    estimate = mapper.decode(mapper.load_belief(VERSION_1 / f"beliefs/{name}.safetensors"), paste=False)
+    np.testing.assert_allclose(estimate.confidence, np.load(VERSION_1 / f"beliefs/{name}.npy"), atol=1e-3)
+
+
+def test_version_1_episodes_keep_their_sensor_and_their_doors():
+    episode = envmap.read_episodes(VERSION_1 / "door-episodes")[1]
+    assert np.array_equal(episode.readings, np.load(VERSION_1 / "door-episodes/readings.npy"))
+    walk = StoredEpisodes(VERSION_1 / "door-episodes")[1].support
+    assert len(walk.changes) > 0
+    assert np.array_equal(
+        list(walk.grids()), stock_walk("MiniGrid-DoorKey-5x5-v0", episode.seed, actions=walk.actions)[2]
+    )
+
+
+def test_a_version_1_explorer_that_handles_objects_covers_what_it_did():
+    coverage = envmap.evaluate_agent(VERSION_1 / "door-explorer", episodes=20)["coverage"]
+    assert coverage["mean"] == pytest.approx(0.2042, abs=0.005)
+
+
+def test_a_version_1_agent_checkpoint_resumes(cli, tmp_path):
+    shutil.copytree(VERSION_1 / "unfinished-agent", tmp_path / "run")
+    stored, _ = storage.read_tensors(tmp_path / "run/checkpoint.safetensors", "checkpoint")
+    assert cli.json("agent", "train", "--out", "run", "--resume")["steps"] == 512
+    resumed, _ = storage.read_tensors(tmp_path / "run/weights.safetensors", "weights")
+    assert 0 < np.abs(resumed["0.weight"] - stored["network/mlp_extractor.policy_net.0.weight"]).max() < 0.01
+
+
+def test_an_old_file_goes_through_each_later_migration_in_turn(tmp_path, monkeypatch):
+    def migration(factor, step):
+        return lambda old: storage.Contents({"x": old.arrays["x"] * factor + step}, old.header)
+
+    for name, next_migration in {"first": migration(10, 2), "second": migration(10, 3)}.items():
+        storage.write_tensors(tmp_path / name, "scores", {"x": np.array([1])})
+        monkeypatch.setitem(storage.MIGRATIONS, "scores", [*storage.MIGRATIONS["scores"], next_migration])
+    assert storage.read_tensors(tmp_path / "first", "scores").arrays["x"] == 123
+    assert storage.read_tensors(tmp_path / "second", "scores").arrays["x"] == 13
+    assert storage.open_tensors(tmp_path / "second", "scores")[2] == 2

@@ -91,7 +91,7 @@ def test_pretrained_backbones_train_unless_frozen_and_leak_no_statistics(archite
 
 
 def gain_from_training(cli, options, *recipe):
-    """The rise in accuracy on test classes, averaged over three seeds. One run's depends on the processor's rounding."""
+    """The rise in accuracy on test classes, averaged over three seeds, since one run depends on rounding."""
 
     def accuracy(seed, *settings):
         cli.json("fewshot", "train", *options, *settings, "--seed", seed, "--out", "run", "--force")
