@@ -4,7 +4,7 @@ import inspect
 import json
 import reprlib
 from collections.abc import Callable, Iterable, Mapping
-from functools import wraps
+from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar, get_args
 
 import numpy as np
@@ -18,8 +18,6 @@ T = TypeVar("T")
 
 JsonArgs = Mapping[str, Any] | str | None
 """Keyword arguments, perhaps as JSON."""
-
-_PYDANTIC = ConfigDict(arbitrary_types_allowed=True)
 
 
 def checked(function: Callable[P, T]) -> Callable[P, T]:
@@ -46,7 +44,7 @@ def checked(function: Callable[P, T]) -> Callable[P, T]:
 def converted(name: str, value: object, annotation: Any) -> Any:
     """`value` as the annotated type, so that "1e-3" serves as a number and numpy's integers as Python's."""
     try:
-        result = TypeAdapter(annotation, config=_PYDANTIC).validate_python(value)
+        result = _validator(annotation).validate_python(value)
     except ValidationError as error:
         wanted = dict.fromkeys(
             each["msg"].removeprefix("Input should be ").split(", unable")[0] for each in error.errors()
@@ -54,6 +52,11 @@ def converted(name: str, value: object, annotation: Any) -> Any:
         raise EnvmapError(f"{name} must be {' or '.join(wanted)}, not {reprlib.repr(value)}.") from error
     require(isinstance(result, bool) or not isinstance(value, bool), f"{name} must be a number, not {value}.")
     return result
+
+
+@cache
+def _validator(annotation: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(annotation, config=ConfigDict(arbitrary_types_allowed=True))
 
 
 def listed(given: object) -> list[Any]:

@@ -1,9 +1,11 @@
 """Every default, once. Runs store these records, so that loading never asks for a flag again."""
 
 import math
-from dataclasses import dataclass, field, fields, replace
-from numbers import Integral, Real
-from typing import Any, Literal, get_args
+from dataclasses import dataclass, field, is_dataclass, replace
+from numbers import Integral
+from typing import Annotated, Any, Literal, get_args
+
+from annotated_types import Interval
 
 from envmap.errors import require
 
@@ -23,6 +25,8 @@ NO_ACTION = -1  # before a walk's first view, and before a query
 KEYBOARD = "keyboard"  # in place of an agent's name
 COMPARED_SEEDS = 3
 COMPARED_STEPS = 2000
+INEXACT_STEPS = 2000  # of training under an inexact sensor
+PROBE_STEPS = 1500
 LARGEST_GRID = 1024  # cells a side of a grid
 LARGEST_STOCK_GRID = 128  # a number among a stock env's arguments, `max_steps` aside
 MOST_PLAN_PIXELS = 80_000_000  # pixels in a plan's file
@@ -62,17 +66,36 @@ MapVector = Literal["belief", "view+belief", "latent"]
 MapObservation = Literal[MapVector, "picture"]
 AgentInput = Literal["view", "memory", MapVector]
 PolicyInput = Literal["view", "memory", MapObservation]
-Bonus = Literal["count", "information"]
+BonusName = Literal["count", "information"]
 EncoderName = Literal["placed", "appended"]
 Preset = Literal["paper"]
 Form = Literal["mlp", "conv", "unet"]
 PoseSource = Literal["true", "dead-reckoning", "tracked"]
 
+# The ranges of settings and arguments. They also come from files, and size what is allocated.
+Count = Annotated[int, Interval(ge=1, lt=2**31)]
+CountOrZero = Annotated[int, Interval(ge=0, lt=2**31)]
+Seed = CountOrZero
+Size = Annotated[int, Interval(ge=1, le=1024)]
+LargeSize = Annotated[int, Interval(ge=1, le=4096)]
+Share = Annotated[float, Interval(ge=0, le=1)]
+Positive = Annotated[float, Interval(gt=0, lt=math.inf)]
+Weight = Annotated[float, Interval(ge=0, lt=math.inf)]
+ScoredEpisodes = Annotated[int, Interval(ge=1, le=MOST_SCORED_EPISODES)]
+ValidationTasks = Annotated[int, Interval(ge=1, le=10_000)]
+FilmSteps = Annotated[int, Interval(ge=1, le=LONGEST_FILM)]
+ShownSamples = Annotated[int, Interval(ge=0, le=MOST_SHOWN_SAMPLES)]
 
-def check_choice(name: str, value: object, choices: Any) -> None:
-    """Fail unless `value` is one of the `Literal` type `choices`."""
-    known = get_args(choices)
-    require(value in known, f"Unknown {name} '{value}'. Use one of: {', '.join(known)}.")
+
+class Config:
+    """A frozen dataclass whose fields are checked against their annotations."""
+
+    def __post_init__(self) -> None:
+        from envmap.arguments import converted  # pydantic would slow `--help`
+
+        for name, annotation in type(self).__annotations__.items():
+            if not is_dataclass(annotation):
+                object.__setattr__(self, name, converted(name, getattr(self, name), annotation))
 
 
 def check_count(name: str, value: object, least: int = 1, most: int = 2**31 - 1) -> None:
@@ -81,54 +104,37 @@ def check_count(name: str, value: object, least: int = 1, most: int = 2**31 - 1)
     require(fits, f"{name} must be a whole number from {least} to {most}, not {value!r}.")
 
 
-def check_counts(config: Any, most: int, but: tuple[str, ...] = ()) -> None:
-    """Every whole-number field of a dataclass. They also come from files, and size what is allocated."""
-    for each in fields(config):
-        if each.type is int and each.name not in but:
-            check_count(each.name, getattr(config, each.name), most=most)
-
-
 def override(config: Any, **changes: Any) -> Any:
     """`config` with those of `changes` that are not None."""
     return replace(config, **{name: value for name, value in changes.items() if value is not None})
 
 
 @dataclass(frozen=True)
-class AgentConfig:
+class AgentConfig(Config):
     """PPO's recipe. The defaults are the optimal agent's; see `for_role`."""
 
     role: Role = "optimal"
-    seed: int = 0
-    steps: int = 1_500_000
-    layouts: int = 8192  # the training layouts that are drawn beforehand
-    window: int = 9  # the side of the square that the policy sees, centred on the agent
-    hidden: int = 128  # the width of the policy's two layers
-    envs: int = 128  # stepped together
-    rollout_steps: int = 32  # of each env, between updates
-    batch_size: int = 512  # steps in a minibatch
-    epochs: int = 3  # passes over each rollout
-    learning_rate: float = 1e-3  # Adam's first rate
-    gamma: float = 0.98  # the discount
-    entropy_bonus: float = 0.01  # PPO's weight on the policy's entropy
+    seed: Seed = 0
+    steps: Count = 1_500_000
+    layouts: Annotated[int, Interval(ge=1, le=2**20)] = 8192  # the training layouts that are drawn beforehand
+    window: Annotated[int, Interval(ge=1, le=63)] = 9  # the side of the square around the agent that the policy sees
+    hidden: LargeSize = 128  # the width of the policy's two layers
+    envs: LargeSize = 128  # stepped together
+    rollout_steps: LargeSize = 32  # of each env, between updates
+    batch_size: LargeSize = 512  # steps in a minibatch
+    epochs: LargeSize = 3  # passes over each rollout
+    learning_rate: Positive = 1e-3  # Adam's first rate
+    gamma: Annotated[float, Interval(gt=0, lt=1)] = 0.98  # the discount
+    entropy_bonus: Weight = 0.01  # PPO's weight on the policy's entropy
     reward_scale: float = 1.0  # a factor on the whole reward
     handles_objects: bool = False  # all seven actions; set by itself in worlds with doors or things to carry
     input: AgentInput = "memory"
-    bonus: Bonus | None = None  # an explorer without one is paid by count
+    bonus: BonusName | None = None  # an explorer without one is paid by count
     bonus_weight: float = 1.0  # a factor on the bonus
 
     def __post_init__(self) -> None:
-        check_choice("role", self.role, Role)
-        check_choice("input", self.input, AgentInput)
-        if self.bonus is not None:
-            check_choice("bonus", self.bonus, Bonus)
-        check_count("seed", self.seed, least=0)
-        check_count("steps", self.steps)
-        require(0 < self.gamma < 1 and 0 < self.learning_rate < math.inf, "The discount or the rate is out of range.")
-        require(0 <= self.entropy_bonus < math.inf, f"entropy_bonus must be 0 or more, not {self.entropy_bonus}.")
-        check_count("layouts", self.layouts, most=2**20)
-        check_count("window", self.window, most=63)
+        super().__post_init__()
         require(self.window % 2, f"A window is centred on the agent, so its side is odd, not {self.window}.")
-        check_counts(self, 4096, but=("seed", "steps", "layouts"))
 
     @property
     def counts_visits(self) -> bool:
@@ -141,7 +147,7 @@ class AgentConfig:
         return self.input in get_args(MapVector) or self.bonus == "information"
 
     @classmethod
-    def for_role(cls, role: Role, bonus: Bonus | None = None) -> "AgentConfig":
+    def for_role(cls, role: Role, bonus: BonusName | None = None) -> "AgentConfig":
         """The defaults for this role and bonus."""
         if role == "explorer":
             return cls(role, steps=2_000_000, gamma=0.95, reward_scale=0.1, bonus=bonus)
@@ -174,18 +180,13 @@ class ScanPlannerConfig:
 
 
 @dataclass(frozen=True)
-class Posing:
+class Posing(Config):
     """Where a mapper's poses come from, and how often an action does nothing."""
 
     pose: PoseSource = "true"
-    slip: float = 0.0
-    particles: int = 32
 
-    def __post_init__(self) -> None:
-        check_choice("pose", self.pose, PoseSource)
-        is_a_chance = isinstance(self.slip, Real) and 0 <= self.slip < 1
-        require(is_a_chance, f"slip is the chance that an action does nothing, from 0 to under 1, not {self.slip!r}.")
-        check_count("particles", self.particles, most=MOST_PARTICLES)
+    slip: Annotated[float, Interval(ge=0, lt=1)] = 0.0
+    particles: Annotated[int, Interval(ge=1, le=MOST_PARTICLES)] = 32
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -196,158 +197,122 @@ class Posing:
 
 
 @dataclass(frozen=True)
-class ExploreConfig:
+class ExploreConfig(Config):
     """How many walks each explorer takes, and when they end."""
 
-    episodes: int = 200
-    steps: int = 100
+    episodes: ScoredEpisodes = 200
+    steps: FilmSteps = 100
     until_errors: float | None = None
-    seed: int = 0
+    seed: Seed = 0
 
     def __post_init__(self) -> None:
-        check_count("episodes", self.episodes, most=MOST_SCORED_EPISODES)
-        check_count("steps", self.steps, most=LONGEST_FILM)
+        super().__post_init__()
         check_count("episodes times steps", self.episodes * self.steps, most=MOST_EXPLORED_STEPS)
-        check_count("seed", self.seed, least=0)
 
 
 @dataclass(frozen=True)
-class Schedule:
+class Schedule(Config):
     """The optimiser's recipe: AdamW with a warm-up and clipping."""
 
-    steps: int = 4000  # of the optimiser
-    learning_rate: float = 3e-3  # its peak
-    warmup_steps: int = 100  # over which the rate rises, or a tenth of the run if that is less
+    steps: Count = 4000  # of the optimiser
+    learning_rate: Positive = 3e-3  # its peak
+    warmup_steps: CountOrZero = 100  # over which the rate rises, or a tenth of the run if that is less
     decay: bool = True  # whether the rate then falls to zero
-    weight_decay: float = 0.05  # AdamW's
-    max_gradient_norm: float = 1.0  # where gradients are clipped
-    validations: int = 8  # points of the learning curve
-
-    def __post_init__(self) -> None:
-        check_count("steps", self.steps)
-        require(0 < self.learning_rate < math.inf, f"The learning rate must be above 0, not {self.learning_rate}.")
-        require(0 <= self.weight_decay < math.inf and self.max_gradient_norm > 0, "Decay or clipping is out of range.")
-        check_count("warmup_steps", self.warmup_steps, least=0)
-        check_count("validations", self.validations, least=0, most=10_000)
-
-
-# Under an inexact sensor the conv net draws every cell, and left to itself it learns which layouts are held out.
-INEXACT_SCHEDULE = Schedule(steps=2000, weight_decay=0.5)
+    weight_decay: Weight = 0.05  # AdamW's
+    max_gradient_norm: Annotated[float, Interval(gt=0)] = 1.0  # where gradients are clipped
+    validations: Annotated[int, Interval(ge=0, le=10_000)] = 8  # points of the learning curve
 
 
 @dataclass(frozen=True)
-class ProbeConfig:
+class ProbeConfig(Config):
     """How many walks a probe learns from, and its recipe. A quarter as many validate it, and as many again test it."""
 
-    episodes: int = 800
-    steps: int = 64  # of each walk, at most
-    seed: int = 0
+    episodes: Annotated[int, Interval(ge=4, le=MOST_COMPARED_TASKS)] = 800
+    steps: FilmSteps = 64  # of each walk, at most
+    seed: Seed = 0
     hidden: int = 256
     batch: int = 192
-    schedule: Schedule = Schedule(steps=1500, learning_rate=3e-3, weight_decay=0.1, validations=10)
-
-    def __post_init__(self) -> None:
-        check_count("episodes", self.episodes, least=4, most=MOST_COMPARED_TASKS)
-        check_count("steps", self.steps, most=LONGEST_FILM)
-        check_count("seed", self.seed, least=0)
+    schedule: Schedule = field(default_factory=lambda: Schedule(PROBE_STEPS, weight_decay=0.1, validations=10))
 
 
 @dataclass(frozen=True)
-class NetworkConfig:
+class NetworkConfig(Config):
     """Which network maps, and its sizes. The channels are the latent size."""
 
     encoder: EncoderName = "placed"  # `placed` puts each view on the grid by its pose; `appended` is the paper's scheme
     preset: Preset | None = None
     form: Form = "mlp"  # of the global part and the decoder: `mlp` fits one grid and view size, the others any
-    width: int = 128  # of the encoder's hidden layers; under the paper preset, its conv channels
-    local_channels: int = 4  # the latent size of each cell, under `placed`
-    global_channels: int = 16  # the latent size of the whole map, under `placed`
-    appended_channels: int = 64  # the latent size under `appended`
-    cell_features: int = 3  # what the global part and the decoder's MLP read and write per cell
-    line_width: int = 32  # of the `placed` decoder's MLPs
-    line_context: int = 1  # the numbers that those MLPs share
-    decoder_width: int = 256  # of the `appended` decoder
-    conv_width: int = 24  # of the `conv` decoder, and of the `unet` one's finest level
+    width: Size = 128  # of the encoder's hidden layers; under the paper preset, its conv channels
+    local_channels: Size = 4  # the latent size of each cell, under `placed`
+    global_channels: Size = 16  # the latent size of the whole map, under `placed`
+    appended_channels: Size = 64  # the latent size under `appended`
+    cell_features: Size = 3  # what the global part and the decoder's MLP read and write per cell
+    line_width: Size = 32  # of the `placed` decoder's MLPs
+    line_context: Size = 1  # the numbers that those MLPs share
+    decoder_width: Size = 256  # of the `appended` decoder
+    conv_width: Size = 24  # of the `conv` decoder, and of the `unet` one's finest level
     bfloat16: bool = False  # whether the `unet` decoder trains in it, which is faster on recent processors
     census: bool = False  # whether the `mlp` decoder counts the cells of each kind
     edge_terms: bool = False  # whether the `conv` form's local precisions depend on the distances to the grid's edges
 
     def __post_init__(self) -> None:
-        check_choice("encoder", self.encoder, EncoderName)
-        check_choice("form", self.form, Form)
-        require(
-            self.form == "mlp" or self.encoder == "placed",
-            f"--form {self.form} needs the placed encoder. Use that one.",
-        )
-        require(
-            not self.census or (self.form, self.encoder) == ("mlp", "placed"),
-            "--census needs --form mlp and the placed encoder. Use those.",
-        )
-        if self.preset is not None:
-            check_choice("preset", self.preset, Preset)
-            require(self.encoder == "appended", "--preset paper uses the appended encoder. Leave --encoder out.")
-        check_counts(self, 1024)
+        super().__post_init__()
+        is_placed = self.encoder == "placed"
+        require(self.form == "mlp" or is_placed, f"--form {self.form} needs the placed encoder. Use that one.")
+        can_count = self.form == "mlp" and is_placed
+        require(can_count or not self.census, "--census needs --form mlp and the placed encoder. Use those.")
+        require(not (self.preset and is_placed), "--preset paper uses the appended encoder. Leave --encoder out.")
 
 
 @dataclass(frozen=True)
-class TaskConfig:
+class TaskConfig(Config):
     """How training tasks are cut from episodes."""
 
-    ways: int = 16  # mazes in a training task
-    queries_per_way: int = 10  # views to recognise, for each maze
-    stages: int = 4  # maps drawn per walk: the whole walk, and prefixes of it
-    swapped: float = 0.125  # the share of ways whose support is the start of the explorer's walk
-    longest_support: int = 80  # the most views in a support walk
-    tightest_limit: int | None = None  # if given, each task draws its own limit, from this up to `longest_support`
-    crop: int | None = None  # if given, walks are cut to squares of so many cells, turned and mirrored
-    repeated: float = 0.0625  # under an inexact sensor, the share of ways whose support is walked again and again
-    most_passes: int = 10  # the most times over that such a support is walked
-    narrowed: float = 0.5  # the share of ways whose queries come from the start of the explorer's walk
+    ways: Size = 16  # mazes in a training task
+    queries_per_way: Size = 10  # views to recognise, for each maze
+    stages: Size = 4  # maps drawn per walk: the whole walk, and prefixes of it
+    swapped: Share = 0.125  # the share of ways whose support is the start of the explorer's walk
+    longest_support: Size = 80  # the most views in a support walk
+    tightest_limit: Size | None = None  # if given, each task draws its own limit, from this up to `longest_support`
+    crop: Annotated[int, Interval(ge=3, le=LARGEST_GRID)] | None = None  # the side of the squares that walks are cut to
+    repeated: Share = 0.0625  # under an inexact sensor, the share of ways whose support is walked again and again
+    most_passes: Size = 10  # the most times over that such a support is walked
+    narrowed: Share = 0.5  # the share of ways whose queries come from the start of the explorer's walk
 
     def __post_init__(self) -> None:
-        check_counts(self, 1024)
-        require(
-            all(0 <= share <= 1 for share in (self.swapped, self.repeated, self.narrowed)),
-            "A share of ways is from 0 to 1.",
-        )
-        if self.crop is not None:
-            check_count("crop", self.crop, least=3, most=LARGEST_GRID)
+        super().__post_init__()
         if self.tightest_limit is not None:
             check_count("tightest_limit", self.tightest_limit, most=self.longest_support)
 
 
 @dataclass(frozen=True)
-class CollectionConfig:
+class CollectionConfig(Config):
     """How agents fill the buffer while the learner trains. Files and settings call it `stream`."""
 
-    episodes_per_round: int = 256  # collected in a round, on the simulator
-    stock_episodes_per_round: int = 64  # the same where stock MiniGrid must do the stepping, which is far slower
-    steps_per_round: int = 100  # training steps between rounds
-    first_rounds: int = 2  # rounds before the first step
-    capacity_rounds: int = 32  # rounds that the buffer holds
-    longest_walk: int = 256  # steps; an explorer has little left to find after this
-    first_world_turns: int = 1  # in a mix, the first world's steps for each step of any other
-    wander: float = 0.4  # the highest rate of random actions in a support walk
-
-    def __post_init__(self) -> None:
-        check_counts(self, 4096)
-        require(0 <= self.wander <= 1, "A rate of random actions is from 0 to 1.")
+    episodes_per_round: LargeSize = 256  # collected in a round, on the simulator
+    stock_episodes_per_round: LargeSize = 64  # the same on stock MiniGrid, which is far slower
+    steps_per_round: LargeSize = 100  # training steps between rounds
+    first_rounds: LargeSize = 2  # rounds before the first step
+    capacity_rounds: LargeSize = 32  # rounds that the buffer holds
+    longest_walk: LargeSize = 256  # steps; an explorer has little left to find after this
+    first_world_turns: LargeSize = 1  # in a mix, the first world's steps for each step of any other
+    wander: Share = 0.4  # the highest rate of random actions in a support walk
 
 
 @dataclass(frozen=True)
-class SettlerConfig:
+class SettlerConfig(Config):
     """The recipe of the network that draws whole maps. It trains after its mapper, which it leaves as it is."""
 
-    width: int = 24  # channels for each cell
-    line_width: int = 64  # and for each row and column
-    blocks: int = 3
+    width: Size = 24  # channels for each cell
+    line_width: Size = 64  # and for each row and column
+    blocks: Size = 3
     census: bool = False  # whether it counts the cells of each kind, as a lone goal or key needs
-    passes: int = 4  # of settling, on each training map
+    passes: Size = 4  # of settling, on each training map
     schedule: Schedule = field(default_factory=lambda: Schedule(weight_decay=0.1, validations=0))
     tasks: TaskConfig = field(default_factory=lambda: TaskConfig(ways=6, queries_per_way=1, swapped=0.2))
 
     def __post_init__(self) -> None:
-        check_counts(self, 1024)
+        super().__post_init__()
         require(self.line_width % SETTLER_HEADS == 0, f"The settler's line_width is a multiple of {SETTLER_HEADS}.")
 
     def for_adapting(self) -> "SettlerConfig":
@@ -357,32 +322,24 @@ class SettlerConfig:
 
 
 @dataclass(frozen=True)
-class TrainConfig:
+class TrainConfig(Config):
     """A mapper's whole recipe."""
 
     learner: str = "poem"  # a name from `envmap list`, or MODULE:CLASS
     sensor: str = DEFAULT_SENSOR
     sensor_args: dict[str, Any] = field(default_factory=dict)
-    seed: int = 0
+    seed: Seed = 0
     split: SplitRule = "layout"
-    map_weight: float = 10.0  # of the per-cell loss, against the recognition loss
-    validation_tasks: int = 40  # behind each point of the learning curve
-    threads: int = 1  # of the CPU
-    settler_steps: int | None = None  # by default an eighth of the mapper's, if that makes 100 or more
+    map_weight: Weight = 10.0  # of the per-cell loss, against the recognition loss
+    validation_tasks: ValidationTasks = 40  # behind each point of the learning curve
+    threads: Size = 1  # of the CPU
+    settler_steps: CountOrZero | None = None  # by default an eighth of the mapper's, if that makes 100 or more
     network: NetworkConfig = field(default_factory=NetworkConfig)
     schedule: Schedule = field(default_factory=Schedule)
     tasks: TaskConfig = field(default_factory=TaskConfig)
     stream: CollectionConfig = field(default_factory=CollectionConfig)
     learner_args: dict[str, Any] = field(default_factory=dict)  # its options; `learner.NAME` sets one
     decode_posterior: bool = False  # whether a learner that takes whole walks gets a decoder; new runs of one set it
-
-    def __post_init__(self) -> None:
-        check_count("seed", self.seed, least=0)
-        check_count("threads", self.threads, most=1024)
-        check_count("validation_tasks", self.validation_tasks, most=10_000)
-        check_choice("split", self.split, SplitRule)
-        check_count("settler_steps", self.settler_steps or 0, least=0)
-        require(0 <= self.map_weight < math.inf, f"map_weight must be 0 or more, not {self.map_weight}.")
 
     @property
     def settler(self) -> SettlerConfig | None:
@@ -418,8 +375,8 @@ class TrainConfig:
     def for_preset(cls, preset: Preset | None, exact: bool = True) -> "TrainConfig":
         """The defaults under this preset, or ours without one. `exact` is the sensor's."""
         if preset is None:
-            return cls() if exact else cls(map_weight=30.0, schedule=INEXACT_SCHEDULE)
-        check_choice("preset", preset, Preset)
+            # Under an inexact sensor the conv net draws every cell, and would learn which layouts are held out.
+            return cls() if exact else cls(map_weight=30.0, schedule=Schedule(INEXACT_STEPS, weight_decay=0.5))
         return cls(
             network=NetworkConfig("appended", preset, width=128, appended_channels=128, decoder_width=128),
             schedule=Schedule(5000, 1e-3, warmup_steps=0, decay=False, weight_decay=0.0, max_gradient_norm=1e9),
@@ -429,14 +386,10 @@ class TrainConfig:
 
 
 @dataclass(frozen=True)
-class EvalConfig:
+class EvalConfig(Config):
     """The protocol's tasks."""
 
-    tasks: int = 200
+    tasks: ScoredEpisodes = 200
     ways: int = 10
     queries: int = 100
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        check_count("episodes", self.tasks, most=MOST_SCORED_EPISODES)
-        check_count("seed", self.seed, least=0)
+    seed: Seed = 0

@@ -1,6 +1,6 @@
 """The one exception that bad input raises, and the one for a run that was asked to stop."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
@@ -26,6 +26,13 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     nearest = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.5)
     return f" Did you mean {by_lower_case[nearest[0]]}?" if nearest else ""
+
+
+def check_names(given: Iterable[str], known: Collection[str], owner: str) -> None:
+    """Fail if `owner`, which starts the message, has no argument of one of the `given` names."""
+    for name in given:
+        takes = ", ".join(known) or "none"
+        require(name in known, f"{owner} has no argument '{name}'.{did_you_mean(name, known)} It takes {takes}.")
 
 
 def first_line(error: BaseException) -> str:

@@ -4,7 +4,7 @@ from typer import Typer
 
 from envmap.cli import options as o
 from envmap.cli.commands import add_command, argument, option
-from envmap.config import AGENT_EPISODES, AgentInput, Bonus, Role
+from envmap.config import AGENT_EPISODES, AgentInput, BonusName, Role
 
 TRAIN = (
     o.OUT,
@@ -14,7 +14,9 @@ TRAIN = (
     option(
         "input", AgentInput | None, None, "The latest view, the cells seen so far (default), or what the mapper holds."
     ),
-    option("bonus", Bonus | None, None, "Pay for new poses (an explorer's default), or for the drop in map entropy."),
+    option(
+        "bonus", BonusName | None, None, "Pay for new poses (an explorer's default), or for the drop in map entropy."
+    ),
     option("mapper", str | None, None, "For belief and information. Default: the world's shipped one.", "MODEL"),
     option("steps", int | None, None, "Env steps. Default: the role's recipe."),
     o.RUN_SEED,

@@ -1,9 +1,11 @@
 """The image track's defaults. Imports nothing heavy, since the command line reads it."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from envmap.config import EncoderName, Preset, Schedule, check_choice, check_count, check_counts
+from annotated_types import Interval
+
+from envmap.config import Config, Count, EncoderName, Preset, Schedule, Seed, Size, ValidationTasks
 from envmap.errors import require
 
 SMALL_BACKBONE = "conv"
@@ -29,6 +31,9 @@ ALL_SOURCES = "all"
 TaskName = Literal["partial", "standard"]
 DEFAULT_TASK: TaskName = "partial"
 Crops = Literal["random", "disjoint"]
+Side = Annotated[int, Interval(ge=CROP, le=LARGEST_SIDE)]
+Ways = Annotated[int, Interval(ge=2, le=1024)]
+Distortion = Annotated[float, Interval(ge=0, lt=0.5)]
 
 
 def source_names(given: str) -> list[SourceName]:
@@ -36,24 +41,25 @@ def source_names(given: str) -> list[SourceName]:
     names = {name.strip().lower().replace("_", "-") for name in given.split(",") if name.strip()}
     if names == {ALL_SOURCES}:
         return list(get_args(BenchmarkSource))
+    known = get_args(SourceName)
     for name in sorted(names) or [given]:
-        check_choice("source", name, SourceName)
+        require(name in known, f"Unknown source '{name}'. Use one of: {', '.join(known)}.")
     require("folder" not in names or len(names) == 1, "A folder of your own is a source by itself. Name it alone.")
-    return [name for name in get_args(SourceName) if name in names]
+    return [name for name in known if name in names]
 
 
 @dataclass(frozen=True)
-class DataConfig:
+class DataConfig(Config):
     """Which images, and how their classes are split."""
 
     source: str  # one name, several with commas between, or `all`
     data: str  # a folder or an archive
     splits: str | None = None  # the folder of Meta-Dataset's split files
-    split_seed: int = 0  # for `folder`, and for held-out classes; apart from the run's, so that runs share a test set
+    split_seed: Seed = 0  # for `folder`, and for held-out classes; apart from the run's, so that runs share a test set
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         source_names(self.source)
-        check_count("split seed", self.split_seed, least=0)
 
     @property
     def sources(self) -> list[SourceName]:
@@ -66,23 +72,17 @@ class DataConfig:
 
 
 @dataclass(frozen=True)
-class EpisodeConfig:
+class EpisodeConfig(Config):
     """What an episode asks."""
 
     task: TaskName  # `partial` matches crops to images; `standard` is Meta-Dataset's
-    side: int  # of the square that images are squashed to
+    side: Side  # of the square that images are squashed to
     crops: Crops = "random"  # whether crops may overlap
-    ways: int | None = None  # for `standard`, in place of Meta-Dataset's varying numbers
-    shots: int | None = None  # the same, for the examples of each class
+    ways: Annotated[int, Interval(ge=2)] | None = None  # for `standard`, in place of varying numbers
+    shots: Count | None = None  # the same, for the examples of each class
 
     def __post_init__(self) -> None:
-        check_choice("task", self.task, TaskName)
-        check_choice("crops", self.crops, Crops)
-        check_count("size", self.side, least=CROP, most=LARGEST_SIDE)
-        if self.ways is not None:
-            check_count("ways", self.ways, least=2)
-        if self.shots is not None:
-            check_count("shots", self.shots)
+        super().__post_init__()
         if not self.partial:
             require(self.crops == "random", "--crops is for --task partial. Leave it out.")
             return
@@ -105,29 +105,23 @@ class EpisodeConfig:
 
 
 @dataclass(frozen=True)
-class ImageNetworkConfig:
+class ImageNetworkConfig(Config):
     """Which network reads the views, and its sizes."""
 
     encoder: EncoderName = "placed"  # `placed` puts each crop where it was cut from; `appended` has one vector
     backbone: str = SMALL_BACKBONE  # `conv`, `deep-conv` or a timm name
     frozen: bool = False
-    input_side: int | None = None  # what a pretrained backbone reads, if not the default for the task
+    input_side: Side | None = None  # what a pretrained backbone reads, if not the default for the task
     preset: Preset | None = None
-    width: int = 16  # of the small conv net's first layers
-    head_width: int = 128  # of the MLPs after the backbone
-    global_channels: int = 32  # the latent size of a whole image
+    width: Size = 16  # of the small conv net's first layers
+    head_width: Size = 128  # of the MLPs after the backbone
+    global_channels: Size = 32  # the latent size of a whole image
     seams: bool = False  # whether disjoint crops are matched along the sides where they meet; new runs set it
     bfloat16: bool = False  # whether `deep-conv` trains in it on a CPU too, which is faster on recent processors
 
     def __post_init__(self) -> None:
-        check_choice("encoder", self.encoder, EncoderName)
-        for name in ("width", "head_width", "global_channels"):
-            check_count(name, getattr(self, name), most=1024)
-        if self.preset is not None:
-            check_choice("preset", self.preset, Preset)
-            require(self.encoder == "appended", "--preset paper uses the appended encoder. Leave --encoder out.")
-        if self.input_side is not None:
-            check_count("input size", self.input_side, least=CROP, most=LARGEST_SIDE)
+        super().__post_init__()
+        require(not self.preset or self.encoder == "appended", "--preset paper needs --encoder appended. Use that one.")
         require(
             self.pretrained or not (self.frozen or self.input_side),
             f"--frozen and --input-size are for a pretrained backbone. Add --backbone {PRETRAINED_BACKBONE}.",
@@ -146,19 +140,14 @@ class ImageNetworkConfig:
 
 
 @dataclass(frozen=True)
-class PracticeConfig:
+class PracticeConfig(Config):
     """How training episodes of whole images differ from the scored ones."""
 
-    practice_ways: int | None = None  # if given, so many classes with few pictures each, which teach more per picture
-    practice_shots: int = 2  # the examples of each such class
-    practice_queries: int = 2  # and its queries
-    shear: float = 0.1  # the most by which an entry of a picture's affine map changes
-    warp: float = 0.0  # the spread of a smooth random shift of its parts, in half sides
-
-    def __post_init__(self) -> None:
-        check_counts(self, 1024)
-        require(self.practice_ways != 1, "practice_ways must be 2 or more.")
-        require(0 <= self.shear < 0.5 and 0 <= self.warp < 0.5, "shear and warp are from 0 to under 0.5.")
+    practice_ways: Ways | None = None  # if given, so many classes with few pictures each, which teach more per picture
+    practice_shots: Size = 2  # the examples of each such class
+    practice_queries: Size = 2  # and its queries
+    shear: Distortion = 0.1  # the most by which an entry of a picture's affine map changes
+    warp: Distortion = 0.0  # the spread of a smooth random shift of its parts, in half sides
 
     @classmethod
     def for_backbone(cls, backbone: str) -> "PracticeConfig":
@@ -167,7 +156,7 @@ class PracticeConfig:
 
 
 @dataclass(frozen=True)
-class FewShotConfig:
+class FewShotConfig(Config):
     """An image run's whole recipe."""
 
     data: DataConfig
@@ -175,20 +164,18 @@ class FewShotConfig:
     network: ImageNetworkConfig = field(default_factory=ImageNetworkConfig)
     schedule: Schedule = field(default_factory=Schedule)
     learner: str = "poem"  # a name from `envmap list`, or MODULE:CLASS
-    seed: int = 0
-    validation_episodes: int = 50  # behind each point of the learning curve
-    threads: int = 1  # of the CPU
+    seed: Seed = 0
+    validation_episodes: ValidationTasks = 50  # behind each point of the learning curve
+    threads: Size = 1  # of the CPU
     practice: PracticeConfig = field(default_factory=PracticeConfig)
     learner_args: dict[str, Any] = field(default_factory=dict)  # its options; `learner.NAME` sets one
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require(
             self.network.backbone != DEEP_BACKBONE or not self.episodes.partial,
             f"{DEEP_BACKBONE} reads whole images. Add --task standard.",
         )
-        check_count("seed", self.seed, least=0)
-        check_count("threads", self.threads, most=1024)
-        check_count("validation_episodes", self.validation_episodes, most=10_000)
 
 
 @dataclass(frozen=True)

@@ -165,7 +165,7 @@ def test_an_agent_learns_from_the_information_bonus_and_keeps_its_mapper(cli, tm
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"observation": "map"}, "Unknown observation"), ({"window": 4}, "odd"), ({"information_bonus": "1"}, "per nat")],
+    [({"observation": "map"}, "observation must be"), ({"window": 4}, "odd"), ({"information_bonus": "1"}, "per nat")],
 )
 def test_bad_options_are_named(mapper, options, message):
     for make, env in ((envmap.MapWrapper, gym.make(CROSSING)), (envmap.MapVecEnv, CROSSING)):

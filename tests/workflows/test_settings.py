@@ -114,7 +114,7 @@ def test_a_sweep_has_a_row_for_each_value_and_a_line_for_each_seed(cli, tmp_path
         ("train --set local_chanels=8", "Did you mean local_channels?"),
         ("train --set width", "KEY=VALUE"),
         ("train --set width=wide", "width must be a valid integer"),
-        ("train --set width=0", "width must be a whole number"),
+        ("train --set width=0", "width must be greater than or equal to 1"),
         ("train --set map_weight=nan", "finite"),
         ("train --set width=8 --set network.width=9", "given twice"),
         ("train --config absent.toml", "Cannot read absent.toml"),

@@ -109,7 +109,7 @@ def test_a_figure_keeps_its_words_as_text(cli, tmp_path):
         ("a.gif", ("--speed", 0), "--speed is"),
         ("a.pdf", ("--speed", 2), "--speed is for"),
         ("a.png", ("--samples", 2), "gallery"),
-        ("a.gif", ("--samples", 99), "whole number"),
+        ("a.gif", ("--samples", 99), "samples must be less than or equal to 8"),
     ],
 )
 def test_bad_picture_options_are_refused(cli, tmp_path, out, options, message):

@@ -12,8 +12,8 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 from envmap.agents.base import keep_walking
 from envmap.agents.ppo.inputs import PolicyInputs, input_of
 from envmap.agents.ppo.trained import action_count
-from envmap.arguments import JsonArgs
-from envmap.config import AgentConfig, PolicyInput, Split, check_choice
+from envmap.arguments import JsonArgs, converted
+from envmap.config import AgentConfig, PolicyInput, Split
 from envmap.core.seeding import rng_for
 from envmap.grid.mapping.drawing import tile_pixels
 from envmap.grid.mapping.estimate import Estimate
@@ -178,8 +178,8 @@ class MapVecEnv(PolicyVecEnv):
     ) -> None:
         world = choose_world(env, env_args)
         check_options(mapper, world, information_bonus, window)
-        check_choice("observation", observation, PolicyInput)
-        check_choice("split", split, Split)
+        converted("observation", observation, PolicyInput)
+        converted("split", split, Split)
         config = AgentConfig(
             seed=seed,
             layouts=layouts,

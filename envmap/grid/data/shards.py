@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from envmap import storage
-from envmap.config import DEFAULT_SENSOR, check_count
+from envmap.config import DEFAULT_SENSOR, Config, Count, LargeSize, Seed
 from envmap.errors import EnvmapError
 from envmap.grid.data.walks import Walk, WalkPair
 from envmap.grid.world.cells import kinds_of
@@ -25,22 +25,17 @@ _RAGGED = {"views": 0, "poses": 0, "actions": 1, "rewards": 1, "changes": 2}
 
 
 @dataclass(frozen=True)
-class EpisodeManifest:
+class EpisodeManifest(Config):
     """What a folder of episodes holds, and how they were made."""
 
     world: World
-    episodes: int
-    seed: int
+    episodes: Count
+    seed: Seed
     support: str  # the agents that walked
     query: str
-    episodes_per_shard: int = 256
+    episodes_per_shard: LargeSize = 256
     sensor: str = DEFAULT_SENSOR  # the one to read them with, unless another is asked for
     sensor_args: dict[str, Any] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        check_count("episodes", self.episodes)
-        check_count("seed", self.seed, least=0)
-        check_count("episodes_per_shard", self.episodes_per_shard, most=4096)
 
     @property
     def shards(self) -> int:

@@ -9,7 +9,8 @@ from typing import Any, Literal, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
-from envmap.config import AgentConfig, MapObservation, PoseSource, Posing, check_choice
+from envmap.arguments import converted
+from envmap.config import AgentConfig, MapObservation, PoseSource, Posing
 from envmap.errors import require
 from envmap.grid.mapping.belief import Belief, contents_of
 from envmap.grid.mapping.estimate import deferred, estimate_of
@@ -94,7 +95,7 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         if view == "observation" and isinstance(mapper, Mapper):  # the wrappers beneath decide the view's size
             world = replace(world, view_size=mapper.view_size or world.view_size)
         check_options(mapper, world, information_bonus, window)
-        check_choice("view", view, ViewSource)
+        converted("view", view, ViewSource)
         options: dict[str, Any] = {
             "view": view,
             "observation": observation,
@@ -119,7 +120,7 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._input: MapInput | None = None
         self._returns = (0.0, 0.0)
         if observation is not None:
-            check_choice("observation", observation, MapObservation)
+            converted("observation", observation, MapObservation)
             network = network_of(mapper)
             self._input = MapInput(observation, window, world.view_size, network.knows_objects, network)
             self.observation_space = self._input.space

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from envmap.core.seeding import rng_for
-from envmap.errors import EnvmapError, did_you_mean, first_line, require
+from envmap.errors import EnvmapError, check_names, first_line, require
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.camera import Camera
 from envmap.grid.sensors.pixels import Pixels
@@ -48,13 +48,8 @@ def make_sensor(sensor: SensorLike, arguments: Mapping[str, Any]) -> Sensor:
         return sensor
     found = find_class(sensor, Sensor, SENSORS)
     parameters = inspect.signature(found).parameters
-    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-    for name in () if takes_any else arguments:
-        require(
-            name in parameters,
-            f"The sensor {sensor_name(sensor)} has no argument '{name}'.{did_you_mean(name, parameters)} "
-            f"It takes {', '.join(parameters) or 'none'}.",
-        )
+    if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        check_names(arguments, parameters, f"The sensor {sensor_name(sensor)}")
     try:
         return found(**arguments)
     except TypeError as error:

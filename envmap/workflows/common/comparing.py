@@ -47,10 +47,8 @@ class CompareConfig:
     jobs: int | None  # None for the device's default
 
     def __post_init__(self) -> None:
-        check_count("seeds", self.seeds, most=MOST_COMPARED_RUNS)
         runs = len(self.learners) * self.seeds * math.prod(len(listed(values)) for values in self.sweep.values())
         check_count("learners times seeds times swept values", runs, least=0, most=MOST_COMPARED_RUNS)
-        check_count("jobs", 1 if self.jobs is None else self.jobs)
         require(self.learners, "--learners is empty. Name some, such as poem,protonet.")
 
 

@@ -21,7 +21,7 @@ from envmap.learners.registry import LearnerName, stored_learner
 from envmap.training.runs import finished_manifest, stored_plan
 from envmap.workflows.common.training import RunOptions
 
-Config = TypeVar("Config")
+Record = TypeVar("Record")
 Settings = Mapping[str, Any]
 
 # Beside its config record, a run has inputs: the env, the agents and so on. These go with the env.
@@ -143,7 +143,7 @@ class Choices:
         still_holding = _overridden(dict(defaults), self.stored | self.typed)
         return replace(self, stored=still_holding | self.stored)
 
-    def applied_to(self, defaults: Config, prefix: str = "") -> Config:
+    def applied_to(self, defaults: Record, prefix: str = "") -> Record:
         """The record `defaults` with every chosen setting. All change at once, since some are valid only together."""
         record: Any = defaults
         changes = {}

@@ -9,7 +9,7 @@ import torch
 
 from envmap import storage
 from envmap.arguments import checked
-from envmap.config import COMPARED_SEEDS, MOST_SCORED_EPISODES, check_count
+from envmap.config import COMPARED_SEEDS, Count, ScoredEpisodes
 from envmap.core.devices import Device
 from envmap.images.config import DEFAULT_LEARNERS, TEST_EPISODES, SourceName
 from envmap.images.data.cache import digest
@@ -44,7 +44,6 @@ class ImageComparison(Comparison):
     has_features: bool  # whether its views are frozen features
 
     def __init__(self, choices: Choices, episodes: int, device: torch.device) -> None:
-        check_count("episodes", episodes, most=MOST_SCORED_EPISODES)
         self.sources = chosen_images(choices)
         self.poem_plan = plan_training(choices.also({"learner": BASELINE}), self.sources).plan
         self.episodes = {
@@ -110,10 +109,10 @@ def compare(
     out: storage.PathLike | None = None,
     *,
     learners: LearnerName | list[LearnerName] | None = None,
-    seeds: int = COMPARED_SEEDS,
-    episodes: int = TEST_EPISODES,
+    seeds: Count = COMPARED_SEEDS,
+    episodes: ScoredEpisodes = TEST_EPISODES,
     sweep: Settings | None = None,
-    jobs: int | None = 1,
+    jobs: Count | None = 1,
     config: storage.PathLike | None = None,
     settings: Settings | None = None,
     device: Device = "auto",

@@ -7,7 +7,7 @@ from typing import Any
 
 from envmap import storage
 from envmap.arguments import checked, listed
-from envmap.config import MOST_SCORED_EPISODES, Split, check_count
+from envmap.config import ScoredEpisodes, Seed, Split
 from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.errors import require
 from envmap.images.config import ALL_SOURCES, TEST_EPISODES, Crops, FewShotConfig, SourceName, source_names
@@ -45,9 +45,9 @@ def evaluate(
     crops: Crops | None = None,
     ways: int | None = None,
     shots: int | None = None,
-    episodes: int = TEST_EPISODES,
+    episodes: ScoredEpisodes = TEST_EPISODES,
     split: Split = "test",
-    seed: int = 0,
+    seed: Seed = 0,
     picture: storage.PathLike | None = None,
     learner: LearnerName | None = None,
     device: Device = "auto",
@@ -56,8 +56,6 @@ def evaluate(
 
     A run with several sources is scored on all that are there, unless `source` names some.
     """
-    check_count("episodes", episodes, most=MOST_SCORED_EPISODES)
-    check_count("seed", seed, least=0)
     if picture:
         require(Path(picture).suffix.lower() == ".png", f"Cannot draw {picture}. End it in .png.")
         storage.check_writable(Path(picture))

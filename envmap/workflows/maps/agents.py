@@ -13,13 +13,13 @@ from envmap.agents.registry import AgentLike, load_agent
 from envmap.arguments import JsonArgs, checked
 from envmap.config import (
     AGENT_EPISODES,
-    MOST_SCORED_EPISODES,
     AgentConfig,
     AgentInput,
-    Bonus,
+    BonusName,
     Role,
+    ScoredEpisodes,
+    Seed,
     Split,
-    check_count,
 )
 from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.core.seeding import rng_for
@@ -68,7 +68,7 @@ def train_agent(
     *,
     role: Role | None = None,
     input: AgentInput | None = None,
-    bonus: Bonus | None = None,
+    bonus: BonusName | None = None,
     mapper: ModelLike | None = None,
     steps: int | None = None,
     seed: int | None = None,
@@ -139,8 +139,8 @@ def evaluate_agent(
     agent: AgentLike,
     env: EnvLike | None = None,
     *,
-    episodes: int = AGENT_EPISODES,
-    seed: int = 0,
+    episodes: ScoredEpisodes = AGENT_EPISODES,
+    seed: Seed = 0,
     split: Split = "test",
     env_args: JsonArgs = None,
     allow_pickle: bool = False,
@@ -148,8 +148,6 @@ def evaluate_agent(
 ) -> Result:
     """Score success, path ratio and coverage, as `envmap agent eval` does."""
     resolve_device(device)  # only checked: agents always act on the CPU
-    check_count("episodes", episodes, most=MOST_SCORED_EPISODES)
-    check_count("seed", seed, least=0)
     loaded = load_agent(agent, allow_pickle)
     world = choose_world(env, env_args, loaded.home)
     return _score(loaded, world, episodes, split, seed)

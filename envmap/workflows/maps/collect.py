@@ -3,14 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
+from annotated_types import Interval
 
 from envmap import storage
 from envmap.agents.pairs import AgentPair
 from envmap.agents.registry import AgentLike, check_stored_agent
 from envmap.arguments import JsonArgs, checked
-from envmap.config import COLLECTED_EPISODES, MOST_COLLECTED_EPISODES, check_count, override
+from envmap.config import COLLECTED_EPISODES, MOST_COLLECTED_EPISODES, override
 from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, Interrupted
@@ -35,7 +37,7 @@ def collect(
     env: EnvLike | None = None,
     out: storage.PathLike | None = None,
     *,
-    episodes: int | None = None,
+    episodes: Annotated[int, Interval(ge=1, le=MOST_COLLECTED_EPISODES)] | None = None,
     support: AgentLike = None,
     query: AgentLike = None,
     seed: int | None = None,
@@ -56,7 +58,6 @@ def collect(
         support = support or check_stored_agent(earlier.support, "support")
         query = query or check_stored_agent(earlier.query, "query")
     agents = AgentPair.named(world, support, query, allow_pickle)
-    check_count("episodes", 1 if episodes is None else episodes, most=MOST_COLLECTED_EPISODES)
     plan = override(earlier or EpisodeManifest(world, COLLECTED_EPISODES, 0, "", ""), episodes=episodes, seed=seed)
     stored = [{"sensor": plan.sensor, "sensor_args": plan.sensor_args}]
     chosen, settings = chosen_sensor(

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import torch
+from annotated_types import Interval
 
 from envmap import storage
 from envmap.agents.registry import AgentLike
@@ -17,6 +18,7 @@ from envmap.config import (
     COMPARED_STEPS,
     DEFAULT_LEARNERS,
     MOST_COMPARED_TASKS,
+    Count,
     EncoderName,
     EvalConfig,
     Form,
@@ -25,7 +27,6 @@ from envmap.config import (
     Preset,
     SplitRule,
     TrainConfig,
-    check_count,
     override,
 )
 from envmap.core.devices import Device
@@ -84,7 +85,6 @@ class MapComparison(Comparison):
         self.task_file = tasks
         self.episodes = episodes
         self.config = override(EvalConfig(), tasks=episodes)
-        check_count("episodes", self.config.tasks, most=MOST_COMPARED_TASKS)
         self.paste = paste
         self.posing = posing
         self.allow_pickle = allow_pickle
@@ -163,9 +163,9 @@ def compare(
     out: storage.PathLike | None = None,
     *,
     learners: LearnerName | list[LearnerName] | None = None,
-    seeds: int = COMPARED_SEEDS,
+    seeds: Count = COMPARED_SEEDS,
     sweep: Settings | None = None,
-    jobs: int | None = 1,
+    jobs: Count | None = 1,
     config: storage.PathLike | None = None,
     settings: Settings | None = None,
     seed: int | None = None,
@@ -177,7 +177,7 @@ def compare(
     preset: Preset | None = None,
     split: SplitRule | None = None,
     tasks: storage.PathLike | None = None,
-    episodes: int | None = None,
+    episodes: Annotated[int, Interval(ge=1, le=MOST_COMPARED_TASKS)] | None = None,
     paste: bool = False,
     env_args: JsonArgs = None,
     sensor: SensorLike | None = None,

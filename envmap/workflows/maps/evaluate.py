@@ -1,5 +1,9 @@
 """`envmap eval`: scoring a trained run, or a reference."""
 
+from typing import Annotated
+
+from annotated_types import Interval
+
 from envmap import storage
 from envmap.agents.pairs import AgentPair
 from envmap.agents.registry import AgentLike, surveys
@@ -11,9 +15,10 @@ from envmap.config import (
     EvalConfig,
     PoseSource,
     Posing,
+    ScoredEpisodes,
+    Share,
     Split,
     TrainConfig,
-    check_count,
     override,
 )
 from envmap.core.devices import Device, cpu_threads, resolve_device
@@ -45,13 +50,13 @@ def evaluate(
     env: EnvLike | None = None,
     *,
     tasks: storage.PathLike | None = None,
-    episodes: int | None = None,
+    episodes: ScoredEpisodes | None = None,
     seed: int = EvalConfig.seed,
     split: Split = "test",
     paste: bool = False,
     whole_maps: bool = True,
-    walked: float = 1.0,
-    passes: int = 1,
+    walked: Share = 1.0,
+    passes: Annotated[int, Interval(ge=1, le=MOST_PASSES)] = 1,
     against: ModelLike | tuple[ModelLike, ...] | list[ModelLike] = (),
     support: AgentLike = None,
     query: AgentLike = None,
@@ -71,8 +76,6 @@ def evaluate(
     model's paired lead in `difference`. Maps are the decoder's alone, unless `paste` is true.
     """
     resolve_device(device)
-    require(0 <= walked <= 1, f"--walked is a share of the walk, from 0 to 1, not {walked}.")
-    check_count("passes", passes, most=MOST_PASSES)
     posing = Posing(pose, slip, particles)
     require(passes == 1 or pose == "true", "Between --passes the agent is put back, which needs --pose true.")
     config = override(EvalConfig(seed=seed), tasks=episodes)

@@ -10,7 +10,7 @@ import torch
 from envmap import storage
 from envmap.agents.ppo.trained import AgentManifest
 from envmap.arguments import JsonArgs, checked
-from envmap.config import EvalConfig, Role, check_count, override
+from envmap.config import Count, Role, ScoredEpisodes
 from envmap.core.devices import Device, resolve_device
 from envmap.errors import require
 from envmap.grid.mapping.mapper import Mapper
@@ -42,9 +42,9 @@ def pipeline(
     *,
     steps: int | None = None,
     agent_steps: int | None = None,
-    episodes: int | None = None,
+    episodes: ScoredEpisodes | None = None,
     seed: int | None = None,
-    jobs: int | None = 1,
+    jobs: Count | None = 1,
     config: storage.PathLike | None = None,
     settings: Settings | None = None,
     env_args: JsonArgs = None,
@@ -63,8 +63,6 @@ def pipeline(
     options = MAPPER_SETTINGS.among(locals())
     started = time.monotonic()
     run = RunOptions.of(out, device, resume, force)
-    override(EvalConfig(), tasks=episodes)
-    check_count("jobs", 1 if jobs is None else jobs)
     stored = _by_part(read_config(config, MAPPER_SETTINGS))
     typed = _by_part(settings or {})
     require(not set(settings or ()) & set(_NOT_CHOSEN), "The pipeline's own agents walk. To choose others, use train.")

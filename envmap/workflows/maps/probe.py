@@ -10,7 +10,7 @@ import numpy as np
 from envmap import storage
 from envmap.agents.registry import AgentLike, agent_with_mapper, load_agent
 from envmap.arguments import JsonArgs, checked
-from envmap.config import MOST_PROBED_CELLS, PROBE_FOLDER, ProbeConfig
+from envmap.config import MOST_PROBED_CELLS, PROBE_FOLDER, PROBE_STEPS, Count, ProbeConfig
 from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.errors import require
 from envmap.grid.data.shards import StoredEpisodes
@@ -41,7 +41,7 @@ def probe(
     features: Any = None,
     episodes: int | storage.PathLike = ProbeConfig.episodes,
     steps: int = ProbeConfig.steps,
-    probe_steps: int = ProbeConfig.schedule.steps,
+    probe_steps: Count = PROBE_STEPS,
     mapper: ModelLike | None = None,
     out: storage.PathLike = PROBE_FOLDER,
     seed: int = ProbeConfig.seed,
@@ -63,7 +63,7 @@ def probe(
     require(
         isinstance(episodes, int) == (features is None), "episodes is a number for an agent, and a folder for features."
     )
-    config = ProbeConfig(steps=steps, seed=seed, schedule=replace(ProbeConfig.schedule, steps=probe_steps))
+    config = ProbeConfig(steps=steps, seed=seed, schedule=replace(ProbeConfig().schedule, steps=probe_steps))
     storage.check_writable(out / "probe.json")
 
     if isinstance(episodes, int):

@@ -7,12 +7,12 @@ from envmap.agents.registry import AgentLike
 from envmap.arguments import JsonArgs, checked
 from envmap.config import (
     BUILDINGS_MAPPER,
-    LONGEST_FILM,
-    MOST_SHOWN_SAMPLES,
     RENDERED_STEPS,
+    FilmSteps,
     PoseSource,
     Posing,
-    check_count,
+    Seed,
+    ShownSamples,
 )
 from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
@@ -49,10 +49,10 @@ def render(
     *,
     env: EnvLike | None = None,
     agent: AgentLike = None,
-    steps: int = RENDERED_STEPS,
+    steps: FilmSteps = RENDERED_STEPS,
     paste: bool = True,
-    seed: int = 0,
-    samples: int = 0,
+    seed: Seed = 0,
+    samples: ShownSamples = 0,
     show: StepsLike = None,
     speed: float | None = None,
     until_errors: float | None = None,
@@ -74,8 +74,6 @@ def render(
     """
     out = Path(out)
     _check_picture(out, speed, show, samples)
-    check_count("seed", seed, least=0)
-    check_count("steps", steps, most=LONGEST_FILM)
     posing = Posing(pose, slip, particles)
     scene = Scene.of(mapper_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args, posing)
     walker = scene.agent(agent, until_errors, allow_pickle)
@@ -121,7 +119,6 @@ def _check_picture(out: Path, speed: float | None, show: StepsLike, samples: int
     )
     storage.check_writable(out)
     check_encoder(out)
-    check_count("samples", samples, least=0, most=MOST_SHOWN_SAMPLES)
     if speed is not None:
         require(suffix in FILM_SUFFIXES, "--speed is for a .gif or an .mp4. Leave it out.")
         require(SLOWEST_FILM <= speed <= FASTEST_FILM, f"--speed is {SLOWEST_FILM} to {FASTEST_FILM}, not {speed}.")
@@ -141,7 +138,7 @@ def _steps_for(out: Path, show: StepsLike, last: int) -> list[int]:
     return steps
 
 
-def demo(out: Path, env: str | None = None, seed: int = 0, samples: int = 0, device: Device = "auto") -> Result:
+def demo(out: Path, env: str | None = None, seed: Seed = 0, samples: int = 0, device: Device = "auto") -> Result:
     """`render`, with the shipped mapper that suits the env."""
     world = choose_world(env)
     model = BUILDINGS_MAPPER if world.cell_metres else shipped_mapper_for(world)

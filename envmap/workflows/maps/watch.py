@@ -11,7 +11,15 @@ from PIL.Image import Image
 from envmap.agents.base import Agent
 from envmap.agents.registry import AgentLike
 from envmap.arguments import JsonArgs, checked
-from envmap.config import KEYBOARD, MOST_SHOWN_SAMPLES, WATCHED_STEPS_PER_SECOND, PoseSource, Posing, check_count
+from envmap.config import (
+    KEYBOARD,
+    WATCHED_STEPS_PER_SECOND,
+    PoseSource,
+    Posing,
+    Seed,
+    ShownSamples,
+    Size,
+)
 from envmap.core.devices import Device
 from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, require
@@ -124,10 +132,10 @@ def watch(
     env: EnvLike | None = None,
     *,
     agent: AgentLike = None,
-    seed: int = 0,
+    seed: Seed = 0,
     until_errors: float | None = None,
-    speed: int = WATCHED_STEPS_PER_SECOND,
-    samples: int = 0,
+    speed: Size = WATCHED_STEPS_PER_SECOND,
+    samples: ShownSamples = 0,
     learner: LearnerName | None = None,
     env_args: JsonArgs = None,
     sensor: SensorLike | None = None,
@@ -143,9 +151,6 @@ def watch(
     Space pauses an agent, and S takes one step. With the keyboard, the arrows turn and move, P picks up, D drops, T
     toggles, and Enter is MiniGrid's "done". N starts a new maze, and Q or Escape quits.
     """
-    check_count("seed", seed, least=0)
-    check_count("samples", samples, least=0, most=MOST_SHOWN_SAMPLES)
-    check_count("speed", speed, most=1000)
     posing = Posing(pose, slip, particles)
     scene = Scene.of(mapper_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args, posing)
     require(agent != KEYBOARD or until_errors is None, "--until-errors stops an agent. Name one, or leave it out.")

@@ -8,6 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from envmap.errors import check_names
 from envmap.grid.world.plans.files import PlanFiles
 from envmap.grid.world.plans.plan import PLAN_SUFFIXES
 from envmap.grid.world.plans.sources import OFFICES, Offices, PlanArguments, PlanSource
@@ -25,6 +26,7 @@ def plan_source(name: str, arguments: Mapping[str, Any], afresh: bool = False) -
     """The source of a plan name. Files are read once, and again only `afresh`."""
     key = (str(Path.cwd()), name, json.dumps(arguments, sort_keys=True, default=repr))
     if afresh or key not in _OPENED:
-        own = PlanArguments.of(arguments)
+        check_names(arguments, PlanArguments.__annotations__, "A plan")
+        own = PlanArguments(**arguments)
         _OPENED[key] = Offices(own) if name == OFFICES else PlanFiles(Path(name), own)
     return _OPENED[key]

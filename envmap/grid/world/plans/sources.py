@@ -2,17 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple, get_args
+from typing import Annotated, NamedTuple, get_args
 
 import numpy as np
-from pydantic import Field
+from annotated_types import Interval
 
-from envmap.arguments import converted
-from envmap.config import CELL_METRES, LONGEST_EPISODE, Split
+from envmap.config import CELL_METRES, LONGEST_EPISODE, Config, Positive, Split
 from envmap.core.seeding import rng_for
-from envmap.errors import did_you_mean, require
 from envmap.grid.world.cells import UNSEEN, WALL
 from envmap.grid.world.envs import Pose
 from envmap.grid.world.plans import offices
@@ -24,25 +21,13 @@ LONGEST_BY_DEFAULT = 2000  # steps
 
 
 @dataclass(frozen=True)
-class PlanArguments:
+class PlanArguments(Config):
     """What `--env-args` sets."""
 
-    resolution: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = (
-        None  # metres a pixel, where a file lacks it
-    )
-    cell: Annotated[float, Field(ge=0.05, le=2)] = CELL_METRES
+    resolution: Positive | None = None  # metres a pixel, where a file lacks it
+    cell: Annotated[float, Interval(ge=0.05, le=2)] = CELL_METRES
     agent_view_size: int = 7
-    max_steps: Annotated[int, Field(ge=1, le=LONGEST_EPISODE)] | None = None
-
-    @staticmethod
-    def of(given: Mapping[str, Any]) -> "PlanArguments":
-        types = PlanArguments.__annotations__
-        for name in given:
-            require(
-                name in types,
-                f"A plan has no argument '{name}'.{did_you_mean(name, types)} It takes {', '.join(types)}.",
-            )
-        return PlanArguments(**{name: converted(name, value, types[name]) for name, value in given.items()})
+    max_steps: Annotated[int, Interval(ge=1, le=LONGEST_EPISODE)] | None = None
 
 
 class Floor(NamedTuple):

@@ -1,0 +1,41 @@
+from . import fewshot as fewshot
+from .agents.ppo.vec_env import MapVecEnv as MapVecEnv
+from .core.encoders import Encoder as Encoder
+from .core.encoders import Encoding as Encoding
+from .core.placement import Parts as Parts
+from .core.tasks import Support as Support
+from .core.tasks import Task as Task
+from .core.tasks import Views as Views
+from .errors import EnvmapError as EnvmapError
+from .grid.mapping.belief import Belief as Belief
+from .grid.mapping.estimate import Estimate as Estimate
+from .grid.mapping.loading import load as load
+from .grid.mapping.mapper import Mapper as Mapper
+from .grid.rl.wrapper import MapWrapper as MapWrapper
+from .grid.sensors.base import Sensor as Sensor
+from .grid.sensors.truth import Truth as Truth
+from .grid.tracking.tracker import Track as Track
+from .grid.tracking.tracker import Tracker as Tracker
+from .grid.world.envs import pose_of as pose_of
+from .grid.world.plans.env import PlanEnv as PlanEnv
+from .grid.world.plans.plan import Plan as Plan
+from .grid.world.plans.plan import read_plan as read_plan
+from .learners.base import Learner as Learner
+from .learners.base import LiveLearner as LiveLearner
+from .learners.pooling import PoolingLearner as PoolingLearner
+from .workflows.maps.agents import evaluate_agent as evaluate_agent
+from .workflows.maps.agents import train_agent as train_agent
+from .workflows.maps.collect import collect as collect
+from .workflows.maps.collect import read_episodes as read_episodes
+from .workflows.maps.compare import compare as compare
+from .workflows.maps.complete import complete as complete
+from .workflows.maps.evaluate import evaluate as evaluate
+from .workflows.maps.explore import explore as explore
+from .workflows.maps.pipeline import pipeline as pipeline
+from .workflows.maps.probe import probe as probe
+from .workflows.maps.render import render as render
+from .workflows.maps.train import train as train
+from .workflows.maps.watch import watch as watch
+
+__version__: str
+__all__: list[str]
