@@ -38,6 +38,7 @@ NEAR_METRES = 2.0  # from a seen cell, within which an unseen one is near
 CELL_METRES = 0.2  # of a building
 PIXEL_METRES = 0.1  # of a large picture that states no resolution
 LARGEST_VIEW = 127  # cells a side of a view
+MOST_READING_NUMBERS = 2**24  # numbers in one reading
 LONGEST_EPISODE = 1_000_000  # an env's `max_steps`
 MOST_BELIEF_CELLS = 2**27  # cells in a batch of beliefs, which is 5 GB for the shipped mappers
 MOST_SCORED_EPISODES = 1_000_000  # episodes to score
@@ -175,8 +176,6 @@ class ScanPlannerConfig:
     clearance: float = 0.0  # that a path must keep from walls
     berth: float = 0.6  # within which a cell costs more, the nearer it is to a wall
     unseen_cost: float = 10.0  # on top, for a cell that may not be floor
-    keeps_goal: bool = False  # even when all around it has been seen
-    as_the_crow_flies: bool = False  # whether a frontier is as far as the straight line, and not the path
 
 
 @dataclass(frozen=True)

@@ -17,13 +17,14 @@ import numpy as np
 import torch
 from stable_baselines3 import PPO
 
-import envmap
 from envmap.agents.ppo.training import BetweenRollouts, ppo_settings
 from envmap.agents.ppo.vec_env import RoleVecEnv
 from envmap.agents.sb3 import model_agent
 from envmap.config import DEFAULT_ENV, AgentConfig, Split, override
 from envmap.core.seeding import rng_for
-from envmap.grid.world.layouts import Bank, Layout, draw_layouts
+from envmap.grid.mapping.loading import open_runner
+from envmap.grid.world.layouts import Bank, Layout
+from envmap.grid.world.splits import draw_layouts
 from envmap.grid.world.worlds import World
 from envmap.reports.intervals import mean_of
 
@@ -65,7 +66,7 @@ def untrained(task: Task, arm: str, seed: int) -> Any:
     config = AgentConfig(seed=seed, window=task.window, envs=task.envs, handles_objects=task.mapper == "minigrid")
     config = override(config, input="view" if arm == "recurrent" else arm)
     bank = Bank.of(layouts(task.env, "train", TRAINING_LAYOUTS))
-    envs = RoleVecEnv(World.named(task.env), bank, config, envmap.load(task.mapper, "cpu"))
+    envs = RoleVecEnv(World.named(task.env), bank, config, open_runner(task.mapper))
     settings = ppo_settings(config)
     if arm != "recurrent":
         return PPO("MlpPolicy", envs, device="cpu", **settings)

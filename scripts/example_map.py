@@ -8,16 +8,16 @@ import envmap
 from envmap.agents.registry import load_agent
 from envmap.config import BUILDINGS_MAPPER, CELL_METRES, SCORED_SURVEY
 from envmap.core.seeding import rng_for
+from envmap.grid.api.mapper import unwrap_mapper
 from envmap.grid.data.sensing import sense_walk
-from envmap.grid.mapping.mapper import network_of
 from envmap.grid.world.cells import CODES, UNSEEN
-from envmap.grid.world.layouts import draw_layouts
+from envmap.grid.world.splits import draw_layouts
 
 OUT = Path(__file__).parent.parent / "examples" / "half-explored.yaml"
 
 if __name__ == "__main__":
     mapper = envmap.load(BUILDINGS_MAPPER, "cpu")
-    world = network_of(mapper).manifest.world
+    world = unwrap_mapper(mapper).network.manifest.world
     rng = rng_for("example")
     (walk,) = load_agent(SCORED_SURVEY).walk(world, draw_layouts(world, "test", 1, rng), rng)
     belief = mapper.prior(walk.layout.grid.shape[:2])

@@ -15,14 +15,15 @@ import torch
 
 from envmap.agents.pairs import AgentPair
 from envmap.config import DEFAULT_ENV, EvalConfig
+from envmap.grid.api.loading import Supplied, network_for
 from envmap.grid.evaluation.learned import LearnedMethod
 from envmap.grid.evaluation.methods import WHOLE_WALK, walks_of
 from envmap.grid.evaluation.scoring import score
-from envmap.grid.mapping.estimate import estimate_of
-from envmap.grid.mapping.fusion import Knowledge, merged, update_in_place
-from envmap.grid.mapping.loading import Supplied, network_for
-from envmap.grid.model.runner import Runner
+from envmap.grid.mapping.fusion import merged, update_in_place
+from envmap.grid.mapping.knowledge import Knowledge
+from envmap.grid.mapping.runner import Runner
 from envmap.grid.tasks.eval_tasks import EvalTask
+from envmap.grid.world.layouts import Bank
 from envmap.grid.world.worlds import World
 from envmap.learners.pooling import PoolingLearner
 from envmap.reports.intervals import mean_of
@@ -54,9 +55,8 @@ def wrong_after_a_merge(run: Path, tasks: list[EvalTask]) -> float:
     for network, known in ((good, first), (bad, second)):
         for going, readings in network.read_along(walks).in_step(0, WHOLE_WALK):
             update_in_place(runner, known, going, readings)
-    state, record = merged(good, first, second) if merges else first
-    grids = estimate_of(runner.probabilities(state, size), good.palette, record, paste=False).grid
-    return float((grids != [walk.layout.grid for walk in walks]).any(axis=3).sum(axis=(1, 2)).mean())
+    maps = runner.decode(merged(good, first, second) if merges else first, paste=False)
+    return float((maps.kinds != Bank.of([walk.layout for walk in walks]).grids).sum(axis=(1, 2)).mean())
 
 
 TRIALS: dict[str, Callable[[Path, list[EvalTask]], float]] = {

@@ -11,23 +11,24 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 import envmap
-from envmap.agents.scripted.navigating import Navigator
+from envmap.agents.scripted.building_navigator import Navigator, Place
 from envmap.config import BUILDINGS_MAPPER, CELL_METRES, ScanPlannerConfig
 from envmap.core.seeding import rng_for
+from envmap.grid.buildings.completion import Completion
 from envmap.grid.evaluation.buildings import overlap
-from envmap.grid.mapping.mapper import network_of
-from envmap.grid.mapping.plans import Completion
+from envmap.grid.mapping.loading import open_network
 from envmap.grid.model.network import MapNetwork
-from envmap.grid.sensors.range import Range, reveal
+from envmap.grid.sensors.range import Range
 from envmap.grid.world.cells import EMPTY, UNSEEN, WALL, kinds_of
+from envmap.grid.world.jit import compiled
+from envmap.grid.world.plans.env import random_start
 from envmap.grid.world.plans.scaling import rescaled
-from envmap.grid.world.plans.sources import random_start
 from envmap.progress import progress
 from envmap.reports.intervals import mean_of
 from envmap.reports.tables import format_metric, text_table
@@ -38,9 +39,7 @@ CELLS_PER_STEP = 3
 SCORED_STEPS = range(0, 951, 50)
 SHOWN_STEPS = (250, 500, 950)
 PADDING = 500  # cells, which MapEx's starts include
-THEIRS = ScanPlannerConfig(
-    frontiers=(1.0,), arrival=1.0, clearance=0.1, berth=1.0, unseen_cost=0, keeps_goal=True, as_the_crow_flies=True
-)
+THEIRS = ScanPlannerConfig(frontiers=(1.0,), arrival=1.0, clearance=0.1, berth=1.0, unseen_cost=0)
 OURS = replace(ScanPlannerConfig(), clearance=THEIRS.clearance, berth=THEIRS.berth)
 ROWS = {"nearest": (THEIRS, False), "frontier": (OURS, False), "information-gain": (OURS, True)}
 STARTS = {  # rows and columns, from MapEx's scripts/topological.py
@@ -76,6 +75,41 @@ def folder_runs(folder: Path) -> Iterator[Run]:
         yield Run(kinds == WALL, kinds == EMPTY, random_start(kinds, rng_for(file.name))[:2])
 
 
+@compiled
+def reveal(known: np.ndarray, walls: np.ndarray, place: tuple[int, int], paths: np.ndarray) -> None:
+    """Write into the kinds `known` [x, y] what a scan without noise shows from `place`, among the true `walls`."""
+    width, height = walls.shape
+    for ray in paths:
+        for step in ray:
+            x = place[0] + step.ahead
+            y = place[1] + step.right
+            if step.far == np.inf or not (0 <= x < width and 0 <= y < height):
+                break
+            known[x, y] = WALL if walls[x, y] else EMPTY
+            if walls[x, y]:
+                break
+
+
+def floor_chances(completion: Completion, kinds: np.ndarray) -> np.ndarray:
+    """The chance that each of the plan's pixels is floor."""
+    return completion.spread(completion.floor, kinds, (kinds == EMPTY).astype(np.float32))
+
+
+class MapExNavigator(Navigator):
+    """Keeps its goal when all around it has been seen, and measures the way to a frontier as the crow flies."""
+
+    def is_stale(self, known: np.ndarray, goal: Place) -> bool:
+        return False
+
+    def candidates(self, known: np.ndarray, corner: np.ndarray, start: np.ndarray) -> Iterator[np.ndarray]:
+        if self.path:
+            yield np.array(self.path[:1]) - corner
+        yield from super().candidates(known, corner, start)
+
+    def worth(self, known: np.ndarray, floor: Any, goals: np.ndarray, steps: np.ndarray, start: np.ndarray) -> Any:
+        return -np.hypot(*(goals - start).T)
+
+
 def explored(run: Run, network: MapNetwork, config: ScanPlannerConfig, predicts: bool) -> tuple[list[float], float]:
     """The coverage at each of the scored steps, and the completed map's wall IoU after the last."""
     known = np.full(run.walls.shape, UNSEEN, np.uint8)
@@ -83,7 +117,8 @@ def explored(run: Run, network: MapNetwork, config: ScanPlannerConfig, predicts:
     def completion() -> Completion:
         return Completion.of(network, known, CELL_METRES / CELL)
 
-    navigator = Navigator(CELL, config, (lambda: completion().floor_over(known)) if predicts else None)
+    navigator_class = MapExNavigator if config is THEIRS else Navigator
+    navigator = navigator_class(CELL, config, (lambda: floor_chances(completion(), known)) if predicts else None)
     here = run.start
     coverage = []
     finished = False
@@ -117,6 +152,6 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     source = Path(sys.argv[1])
     all_runs = list(folder_runs(source) if source.is_dir() else mapex_runs(source))
-    buildings = network_of(envmap.load(BUILDINGS_MAPPER))
+    buildings = open_network(BUILDINGS_MAPPER, "cpu")
     header = ["explorer", *(f"coverage at {step}" for step in SHOWN_STEPS), "its mean", "wall IoU at the end"]
     print(text_table(header, [row(name, all_runs, buildings) for name in sys.argv[2:] or ROWS]))

@@ -7,12 +7,12 @@ import sys
 
 import torch
 
-import envmap
 from envmap.agents.scripted.frontier import FrontierAgent
 from envmap.agents.scripted.information_gain import InformationGain
 from envmap.config import ExploreConfig, PlannerConfig
 from envmap.core.seeding import rng_for
-from envmap.grid.world.layouts import draw_layouts
+from envmap.grid.mapping.loading import open_runner
+from envmap.grid.world.splits import draw_layouts
 from envmap.reports.tables import format_metric
 from envmap.workflows.maps.explore import score_explorer
 from envmap.workflows.maps.worlds import Scene
@@ -28,7 +28,7 @@ DESIGNS = {
 def main(models: list[str]) -> None:
     torch.set_num_threads(1)
     for model in models:
-        mapper = envmap.load(model, "cpu")
+        mapper = open_runner(model)
         config = ExploreConfig()
         scene = Scene.of(mapper, None, None)
         layouts = draw_layouts(scene.world, "valid", config.episodes, rng_for("planner designs"))

@@ -9,11 +9,10 @@ from minigrid.core.constants import OBJECT_TO_IDX
 
 import envmap
 from envmap.agents.registry import load_agent
-from envmap.config import DEFAULT_ENV, Posing
+from envmap.config import DEFAULT_ENV
 from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import Walk
-from envmap.grid.tracking.following import following
-from envmap.grid.world.layouts import draw_layouts
+from envmap.grid.world.splits import draw_layouts
 from envmap.grid.world.worlds import World
 from envmap.reports.intervals import mean_of
 
@@ -23,9 +22,11 @@ STEPS = {"1 view": 0, "5 views": 4, "the walk": 1000}
 
 
 def gap(mapper: envmap.Mapper, walk: Walk) -> float:
-    *_, (follower, _) = following(mapper, walk, Posing())
-    estimate = mapper.decode(follower.belief)
-    walls = mapper.sample(follower.belief, SAMPLES)[..., 0] == OBJECT_TO_IDX["wall"]
+    belief = mapper.prior()
+    for view, pose in zip(walk.views, walk.poses, strict=True):
+        belief = mapper.update(belief, view, pose)
+    estimate = mapper.decode(belief)
+    walls = mapper.sample(belief, SAMPLES)[..., 0] == OBJECT_TO_IDX["wall"]
     return np.abs(walls.mean(axis=0) - estimate.probability("wall"))[~estimate.seen].mean()
 
 

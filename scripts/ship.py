@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, get_args
 from envmap import storage
 from envmap.bundled import shipped
 from envmap.config import BUILDINGS_MAPPER, DEFAULT_ENV, DEFAULT_SENSOR, GENERAL_MAPPER, Role
-from envmap.grid.mapping.loading import load, open_network, save_mapper
+from envmap.grid.mapping.loading import open_network, save_mapper
 from envmap.imports import import_object
 from envmap.learners.pooling import PoolingLearner
 from envmap.training.runs import OWN_MAPPER, SETTLER
@@ -168,7 +168,7 @@ def ship_settler(name: str) -> None:
     """As `train` would after the shipped mapper, but perhaps starting from another mapper's settler."""
     steps, start = SETTLERS[name]
     folder = WORK / "settlers" / name
-    save_mapper(load(name), folder)
+    save_mapper(open_network(name, "cpu"), folder)
     options = MAPPER_SETTINGS.among(MAPPERS[name].training) | {"settler_steps": steps}
     job = plan_training(Choices.of(MAPPER_SETTINGS, [], options, MAPPERS[name].training.get("settings")))
     job = replace(job, earlier=open_network(start, "cpu") if start else None)

@@ -12,14 +12,13 @@ import torch
 
 import envmap
 from envmap.agents.registry import load_agent
-from envmap.agents.scripted.unsure import Slipping
-from envmap.config import DEFAULT_ENV, GENERAL_MAPPER, Posing, Split
+from envmap.agents.scripted.wrappers import WrappedAgent
+from envmap.config import DEFAULT_ENV, GENERAL_MAPPER, Split
 from envmap.core.seeding import rng_for
 from envmap.grid.data.sensing import sense_walk
 from envmap.grid.data.walks import Walk
-from envmap.grid.tracking.following import following
-from envmap.grid.world.layouts import draw_layouts
 from envmap.grid.world.sight import HEADINGS
+from envmap.grid.world.splits import draw_layouts
 from envmap.grid.world.worlds import World
 from envmap.reports.intervals import mean_of
 from envmap.reports.tables import format_metric, text_table
@@ -38,10 +37,12 @@ def tracks(tracker: envmap.Tracker, track: envmap.Track, walk: Walk, first: int,
 
 def in_a_known_map(mapper: envmap.Mapper, mapping: Walk, walk: Walk, rng: np.random.Generator) -> list[bool]:
     """Whether the pose is right 20 steps after waking anywhere on `walk`, and 20 after being put anywhere else."""
-    *_, (follower, _) = following(mapper, mapping, Posing())
+    belief = mapper.prior(mapping.layout.size)
+    for reading, pose in zip(sense_walk(mapper.sensor, mapping), mapping.poses, strict=True):
+        belief = mapper.update(belief, reading, pose)
     tracker = envmap.Tracker(mapper, SLIP)
     wakes, lands = rng.integers(len(walk.actions) - STEPS, size=2).tolist()
-    track = tracker.reset(sense_walk(mapper.sensor, walk)[wakes], belief=follower.belief)
+    track = tracker.reset(sense_walk(mapper.sensor, walk)[wakes], belief=belief)
     *_, found = tracks(tracker, track, walk, wakes, STEPS)
     *_, recovered = tracks(tracker, found, walk, lands, STEPS)
     return [found.pose == tuple(walk.poses[wakes + STEPS]), recovered.pose == tuple(walk.poses[lands + STEPS])]
@@ -65,7 +66,7 @@ def row(name: str, split: Split) -> list[str]:
     world = World.named(DEFAULT_ENV)
     rng = rng_for("tracking", split)
     layouts = draw_layouts(world, split, WALKS[name], rng)
-    walker = Slipping(load_agent("least-visited"), SLIP)
+    walker = WrappedAgent(load_agent("least-visited"), SLIP)
     walks = walker.walk(world, layouts, rng)
     if mapper.size is None:
         columns = [[], [], [in_its_own_frame(mapper, walk) for walk in walks]]

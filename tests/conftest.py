@@ -10,7 +10,7 @@ from envmap.agents.pairs import AgentPair
 from envmap.cli.main import main
 from envmap.core import devices
 from envmap.core.seeding import rng_for
-from envmap.grid.world.layouts import draw_layouts
+from envmap.grid.world.splits import draw_layouts
 from envmap.grid.world.worlds import World
 
 torch.set_num_threads(1)

@@ -14,7 +14,6 @@ import torch
 import envmap
 from envmap import storage
 from envmap.config import DEFAULT_ENV, NetworkConfig, TaskConfig, TrainConfig
-from envmap.grid.mapping.belief import contents_of
 from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.registry import make_sensor, sensor_name
@@ -71,9 +70,7 @@ def believe(mapper, views, poses, belief=None, size=None):
 
 
 def assert_same(belief, other):
-    for (name, ours), theirs in zip(
-        contents_of(belief).arrays().items(), contents_of(other).arrays().values(), strict=True
-    ):
+    for (name, ours), theirs in zip(belief._known.arrays().items(), other._known.arrays().values(), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-3, err_msg=name)
 
 

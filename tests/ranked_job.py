@@ -12,7 +12,7 @@ from envmap.agents.pairs import AgentPair
 from envmap.cli.main import main
 from envmap.config import Schedule
 from envmap.core.seeding import rng_for
-from envmap.grid.world.layouts import draw_layouts
+from envmap.grid.world.splits import draw_layouts
 from envmap.grid.world.worlds import World
 from envmap.training.descent import Descent
 from envmap.training.ranks import Ranks, joined

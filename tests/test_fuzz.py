@@ -17,14 +17,14 @@ from envmap import EnvmapError, storage
 from envmap.agents.ppo.trained import TrainedAgent
 from envmap.config import Schedule
 from envmap.core.seeding import rng_for
+from envmap.grid.api.mapper import unwrap_mapper
 from envmap.grid.data.shards import StoredEpisodes
-from envmap.grid.mapping.belief import contents_of
-from envmap.grid.mapping.mapper import network_of
 from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.model.network import MapNetwork
+from envmap.grid.sensors.registry import stored_sensor
 from envmap.grid.tasks.task_files import read_task_file
 from envmap.grid.world.choosing import choose_world
-from envmap.grid.world.layouts import layouts_at
+from envmap.grid.world.splits import layouts_at
 from envmap.grid.world.worlds import World
 from envmap.images.config import DataConfig
 from envmap.images.data.sources import SOURCES, root_of
@@ -113,7 +113,7 @@ def spoilt(path, rng):
 
 def use_mapper(folder):
     mapper = envmap.load(folder, "cpu")
-    choose_world(None, None, network_of(mapper).manifest.world)
+    choose_world(None, None, unwrap_mapper(mapper).network.manifest.world)
     mapper.decode(mapper.prior((5, 5), batch=1))
 
 
@@ -125,7 +125,8 @@ def use_agent(folder):
 
 def use_checkpoint(folder):
     plan = stored_plan(folder, "mapper", MapperManifest)
-    network = MapNetwork(plan, stored_learner(plan.config.learner, None, folder), CPU)
+    sensor = stored_sensor(plan.config.sensor, plan.config.sensor_args, None, folder)
+    network = MapNetwork(plan, stored_learner(plan.config.learner, None, folder), CPU, sensor, fresh=False)
     descent = Descent(network, lambda step: {"": sum(p.sum() for p in network.parameters())}, Schedule(), 0)
     descent.take(Checkpointer(folder, network, descent.optimizer).position.step)
 
@@ -139,7 +140,7 @@ def use_episodes(folder):
 def use_belief(root):
     mapper = envmap.load(root / "mapper", "cpu")
     belief = mapper.load_belief(root / "belief.safetensors")
-    mapper.merge(mapper.reset(belief, np.ones(len(belief)) if contents_of(belief).batched else 1), belief)
+    mapper.merge(mapper.reset(belief, np.ones(len(belief)) if belief._batched else 1), belief)
 
 
 def use_source(name):

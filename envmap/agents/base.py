@@ -7,10 +7,12 @@ import numpy as np
 
 from envmap.errors import EnvmapError
 from envmap.grid.data.walks import Policy, Walk, record_walks
-from envmap.grid.sensors.patches import faced
+from envmap.grid.mapping.runner import Runner
 from envmap.grid.world.cells import ENDS_WALK
+from envmap.grid.world.envs import FORWARD, RIGHT
 from envmap.grid.world.layouts import Bank, Layout
-from envmap.grid.world.simulator import FORWARD, RIGHT, Batch, start_batch
+from envmap.grid.world.sight import faced
+from envmap.grid.world.simulator import Batch, start_batch
 from envmap.grid.world.worlds import World
 
 Report = Callable[[np.ndarray], None]
@@ -32,6 +34,10 @@ class Agent(ABC):
 
     def check_fits(self, world: World) -> None:  # noqa: B027
         """Fail unless it can walk this world."""
+
+    def with_mapper(self, runner: Runner) -> "Agent":
+        """The agent that walks in a job with this mapper."""
+        return self
 
     @abstractmethod
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:

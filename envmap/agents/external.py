@@ -13,7 +13,8 @@ from envmap.agents.base import Agent, Report
 from envmap.core.seeding import borrowed_generators, seed_torch
 from envmap.errors import EnvmapError, require
 from envmap.grid.data.walks import Policy
-from envmap.grid.world.simulator import ALL_ACTIONS, Batch, StockBatch, real_batch
+from envmap.grid.world.envs import ALL_ACTIONS
+from envmap.grid.world.simulator import Batch, StockBatch, real_batch
 from envmap.training.code import code_digest
 
 
@@ -34,13 +35,7 @@ class ExternalAgent(Agent):
         self.name = name
         self.policy_for = policy_for
 
-    def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
-        return self._start(batch, rng, None)
-
-    def start_probed(self, batch: Batch, rng: np.random.Generator, report: Report) -> Policy:
-        return self._start(batch, rng, report)
-
-    def _start(self, batch: Batch, rng: np.random.Generator, report: Report | None) -> Policy:
+    def start(self, batch: Batch, rng: np.random.Generator, report: Report | None = None) -> Policy:
         batch = real_batch(batch)
         assert isinstance(batch, StockBatch)
         policies = [self.policy_for(env) for env in batch.unwrapped()]
@@ -60,6 +55,8 @@ class ExternalAgent(Agent):
             return actions
 
         return act
+
+    start_probed = start
 
     def _features(self, policy: EnvPolicy) -> np.ndarray:
         if policy.features is None:

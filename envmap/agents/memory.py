@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from envmap.grid.sensors.patches import carried, patches_of
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.record import SeenRecord
 from envmap.grid.world.cells import EMPTY
+from envmap.grid.world.sight import carried
 
 
 class Memory:
@@ -28,7 +28,7 @@ class Memory:
 
     def observe(self, envs: np.ndarray, views: np.ndarray, poses: np.ndarray) -> np.ndarray:
         """Take in a view for each of `envs`. Returns N, the visits to its pose so far, this one included."""
-        self.record.write(envs, Readings(patches_of(views), poses))
+        self.record.write(envs, Readings.from_views(views, poses))
         self.held[envs] = carried(views)
         self.visits[envs, *poses.T] += 1
         return self.visits[envs, *poses.T]

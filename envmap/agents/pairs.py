@@ -9,14 +9,14 @@ import numpy as np
 from envmap.agents.base import Agent
 from envmap.agents.registry import AgentLike, default_agent, load_agent
 from envmap.agents.scripted.frontier import FinishingFrontier, FrontierAgent
-from envmap.agents.scripted.simple import Wandering
 from envmap.agents.scripted.survey import Survey
-from envmap.agents.scripted.unsure import Slipping
+from envmap.agents.scripted.wrappers import Wandering, WrappedAgent
 from envmap.config import EvalConfig, Split, SplitRule
 from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import WalkPair
 from envmap.grid.tasks.eval_tasks import EvalTask, eval_task_of, layout_groups
-from envmap.grid.world.layouts import Layout, endless_layouts
+from envmap.grid.world.layouts import Layout
+from envmap.grid.world.splits import endless_layouts
 from envmap.grid.world.worlds import World
 
 TASKS_PER_ROUND = 25
@@ -52,7 +52,7 @@ class AgentPair:
 
     def slipping(self, slip: float) -> "AgentPair":
         """With a support agent whose actions may do nothing. It is told its pose, so all trackers meet one walk."""
-        return replace(self, support=Slipping(self.support, slip)) if slip else self
+        return replace(self, support=WrappedAgent(self.support, slip)) if slip else self
 
     def eval_tasks(self, config: EvalConfig, split: Split, rule: SplitRule = "layout") -> Iterator[EvalTask]:
         """The protocol's tasks, made as they are needed. They depend on the arguments alone."""

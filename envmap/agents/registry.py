@@ -8,19 +8,16 @@ from envmap import storage
 from envmap.agents.base import Agent
 from envmap.agents.external import python_agent
 from envmap.agents.ppo.trained import AgentManifest, TrainedAgent
-from envmap.agents.sb3 import MapPolicyAgent, is_sb3_model, model_agent, zip_agent
+from envmap.agents.sb3 import is_sb3_model, model_agent, zip_agent
 from envmap.agents.scripted.frontier import FrontierAgent
-from envmap.agents.scripted.information_gain import InformationGain, MappingAgent, Stopping
-from envmap.agents.scripted.routes import OptimisticRoute, PosteriorRoute
-from envmap.agents.scripted.scanning import ScanExplorer
+from envmap.agents.scripted.goal_seekers import OptimisticRoute, PosteriorRoute
+from envmap.agents.scripted.information_gain import InformationGain
 from envmap.agents.scripted.simple import LeastVisited, RandomAgent, ShortestPathAgent
 from envmap.agents.scripted.survey import Survey
 from envmap.bundled import locate, shipped
 from envmap.config import Role
 from envmap.errors import require
-from envmap.grid.mapping.mapper import Mapper
 from envmap.grid.sensors.base import Sensor
-from envmap.grid.sensors.range import Range
 from envmap.grid.world.worlds import World
 from envmap.imports import import_object, is_code_name, is_object_name, object_name
 
@@ -73,18 +70,6 @@ def check_stored_agent(name: str, role: str) -> str:
     return name
 
 
-def agent_with_mapper(agent: Agent, world: World, mapper: Mapper, until_errors: float | None) -> Agent:
-    """`agent`, planning and stopping by `mapper`."""
-    if isinstance(mapper.sensor, Range) and isinstance(agent, FrontierAgent | InformationGain):
-        agent = ScanExplorer(agent.name, mapper, predicts=isinstance(agent, InformationGain))
-    elif isinstance(agent, MappingAgent):
-        agent = type(agent)(mapper)
-    elif isinstance(agent, MapPolicyAgent):
-        agent.offer(mapper)
-    agent.check_fits(world)
-    return agent if until_errors is None else Stopping(agent, mapper, until_errors)
-
-
 def shipped_agents() -> dict[str, AgentManifest]:
     """Their manifests, by name."""
     return {
@@ -102,19 +87,19 @@ def default_agent(world: World, role: Role) -> str:
 
 def surveys(world: World, sensor: Sensor) -> bool:
     """Whether a mapper's walks are surveys by default, as for a scanner in buildings."""
-    cell = world.cell_metres
-    if not (cell and isinstance(sensor, Range)):
+    cell = world.source.cell_metres
+    if not (cell and sensor.scan_cell):
         return False
     require(
-        sensor.cell == cell,
-        f"This world's cells are {cell} m, but the range sensor's are {sensor.cell} m. Give both the same cell.",
+        sensor.scan_cell == cell,
+        f"This world's cells are {cell} m, but the scanner's are {sensor.scan_cell} m. Give both the same cell.",
     )
     return True
 
 
 def explorers_for(world: World) -> list[str]:
     """The scripted ones, and those shipped for this world."""
-    if world.cell_metres:
+    if world.source.cell_metres:
         return [FrontierAgent.name, InformationGain.name]
     own = [name for name, m in shipped_agents().items() if m.config.role == "explorer" and m.world == world]
     return [RandomAgent.name, FrontierAgent.name, InformationGain.name, *own]

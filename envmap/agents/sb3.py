@@ -16,8 +16,8 @@ from envmap.config import GENERAL_MAPPER
 from envmap.core.seeding import borrowed_generators, seed_torch
 from envmap.errors import EnvmapError, first_line, require
 from envmap.grid.data.walks import Policy
-from envmap.grid.mapping.loading import load, shipped_mapper_for
-from envmap.grid.mapping.mapper import Mapper, network_of
+from envmap.grid.mapping.loading import open_network, open_runner, shipped_mapper_for
+from envmap.grid.mapping.runner import Runner
 from envmap.grid.rl.inputs import InputNote, MapInput
 from envmap.grid.sensors.stock_wrappers import KNOWN_WRAPPERS, observer, wrappers_giving
 from envmap.grid.world.simulator import Batch
@@ -128,33 +128,28 @@ class MapPolicyAgent(Agent):
         self.model = model
         self.note = note
         self.digest = digest
-        self.mapper: Mapper | None = None
+        self.runner: Runner | None = None
 
     @property
     def home(self) -> World | None:
         if self.note is None:
             return None
-        self.mapper = self.mapper or self._own_mapper(self.note)
-        manifest = network_of(self.mapper).manifest
+        self.runner = self.runner or self._own_mapper(self.note)
+        manifest = self.runner.network.manifest
         return None if manifest.more_worlds else manifest.world
 
-    def offer(self, mapper: Mapper) -> None:
+    def with_mapper(self, runner: Runner) -> Agent:
         """A job's own mapper serves if it is that one, which may have moved or need the user's code."""
-        if self.note and self._was_trained_with(mapper):
-            self.mapper = mapper
+        if self.note and self._was_trained_with(runner):
+            self.runner = runner
+        return self
 
     def check_fits(self, world: World) -> None:
         self._input(world)
 
-    def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
-        return self._start(batch, rng, None)
-
-    def start_probed(self, batch: Batch, rng: np.random.Generator, report: Report) -> Policy:
-        return self._start(batch, rng, report)
-
-    def _start(self, batch: Batch, rng: np.random.Generator, report: Report | None) -> Policy:
+    def start(self, batch: Batch, rng: np.random.Generator, report: Report | None = None) -> Policy:
         kind = self._input(batch.world)
-        inputs = PolicyInputs(kind, batch, self.mapper)
+        inputs = PolicyInputs(kind, batch, self.runner)
         envs = np.arange(len(batch.poses))
         state = None
 
@@ -170,10 +165,12 @@ class MapPolicyAgent(Agent):
 
         return act
 
+    start_probed = start
+
     def _input(self, world: World) -> MapInput:
         note = self.note = self.note or self._guessed_note(world)
-        self.mapper = self.mapper or self._own_mapper(note)
-        network = network_of(self.mapper)
+        self.runner = self.runner or self._own_mapper(note)
+        network = self.runner.network
         network.manifest.check_fits(world)
         kind = MapInput(note.observation, note.window, world.view_size, network.knows_objects, network)
         require(
@@ -182,27 +179,27 @@ class MapPolicyAgent(Agent):
         )
         return kind
 
-    def _own_mapper(self, note: InputNote) -> Mapper:
+    def _own_mapper(self, note: InputNote) -> Runner:
         try:
-            mapper = load(note.mapper, "cpu")
+            runner = open_runner(note.mapper)
         except EnvmapError as error:
             raise EnvmapError(f"{self.name} reads the mapper {note.mapper}, which does not open. {error}") from error
         require(
-            self._was_trained_with(mapper),
+            self._was_trained_with(runner),
             f"The mapper {note.mapper} has changed since {self.name} was trained with it. Put the old one back.",
         )
-        return mapper
+        return runner
 
-    def _was_trained_with(self, mapper: Mapper) -> bool:
-        network = network_of(mapper)
-        return bool(self.note and self.note.fingerprint in (None, fingerprint(network), *network.manifest.replaces))
+    def _was_trained_with(self, runner: Runner) -> bool:
+        known = (None, runner.fingerprint, *runner.network.manifest.replaces)
+        return bool(self.note and self.note.fingerprint in known)
 
     def _guessed_note(self, world: World) -> InputNote:
         name = shipped_mapper_for(world)
         for observation, objects, window in product(("belief", "view", "memory"), (False, True), WINDOWS):
             kind = MapInput(observation, window, world.view_size, objects)  # type: ignore[arg-type]
             if (kind.length,) == self.model.observation_space.shape:
-                own = name if network_of(load(name, "cpu")).knows_objects == objects else GENERAL_MAPPER
+                own = name if open_network(name, "cpu").knows_objects == objects else GENERAL_MAPPER
                 say(f"{self.name} does not name its input. By its length it is taken to be {own}'s {observation}.")
                 return InputNote(kind.observation, window, own, None)
         raise EnvmapError(f"No observation of envmap's fits {self.name}. Wrap it in a my_package.module:policy.")

@@ -28,7 +28,8 @@ SCORES = "scores.safetensors"
 OWN_MAPPER = "own-mapper"  # in an agent's folder, a copy of the mapper that it was trained with
 SETTLER = "settler"  # in a mapper's folder, the run of the network that draws its whole maps
 
-_OF_THE_SEQUEL = ("settler_steps",)  # which checks its own plan, and so may be added to a finished run
+# A settler checks its own plan, and so may be added to a finished run. A reading's shape follows from its sensor.
+_NOT_COMPARED = ("settler_steps", "reading")
 
 # What --force may delete for each type of run. Anything else in the folder is the user's.
 _OUTPUTS = {
@@ -108,7 +109,7 @@ def check_plan(folder: Path, run_type: str, plan: Any) -> None:
     code_then = stored.pop("code", {})
     code_now = wanted.pop("code", {})
     for name, was, now in _differences(stored, wanted):
-        if name in _OF_THE_SEQUEL:
+        if name in _NOT_COMPARED:
             continue
         raise EnvmapError(f"The run in {folder} has {name} {was}, not {now}. Repeat its settings, or use --force.")
     for name, digest in code_then.items():

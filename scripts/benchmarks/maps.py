@@ -12,14 +12,15 @@ import envmap
 from benchmarks.timing import Figures, Job, in_turns, seconds
 from envmap.agents.registry import load_agent
 from envmap.agents.scripted.information_gain import InformationGain
-from envmap.agents.scripted.unsure import Slipping
+from envmap.agents.scripted.wrappers import WrappedAgent
 from envmap.config import DEFAULT_ENV, GENERAL_MAPPER, AgentConfig
 from envmap.core.seeding import rng_for
 from envmap.grid.data.sensing import sense_walk
-from envmap.grid.mapping.mapper import network_of
-from envmap.grid.world.layouts import Bank, draw_layouts, layouts_at
-from envmap.grid.world.sight import look
+from envmap.grid.mapping.loading import open_runner
+from envmap.grid.world.layouts import Bank
+from envmap.grid.world.sight import Window, look
 from envmap.grid.world.simulator import Simulator
+from envmap.grid.world.splits import draw_layouts, layouts_at
 from envmap.grid.world.worlds import World
 from envmap.progress import say
 
@@ -126,7 +127,13 @@ def general_jumps(side: int, untimed: int = 0) -> Job:
     world = World.named("MiniGrid-Empty-5x5-v0", {"size": side})
     poses = rng_for(0).permutation(np.argwhere(np.ones((side - 2, side - 2, 4))))[: untimed + TIMED_VIEWS]
     poses[:, :2] += 1
-    views = look(Bank.of(layouts_at(world, [0])).grids, np.zeros(len(poses)), poses, world.view_size, world.see_through)
+    views = look(
+        Bank.of(layouts_at(world, [0])).grids,
+        np.zeros(len(poses)),
+        poses,
+        Window.ahead(world.view_size),
+        world.see_through,
+    )
     return general_updates(world, views, poses, untimed)
 
 
@@ -195,9 +202,9 @@ def general_mapper() -> Figures:
 
 def planning() -> Figures:
     """One agent at a time on FourRooms. A step includes its map's update and decoding."""
-    mapper = envmap.load("four-rooms", "cpu")
-    world = network_of(mapper).manifest.world
-    agent = InformationGain(mapper)
+    runner = open_runner("four-rooms")
+    world = runner.network.manifest.world
+    agent = InformationGain(runner)
     layouts = layouts_at(world, range(5))
 
     def job() -> int:
@@ -211,7 +218,7 @@ def tracked_steps(name: str) -> Job:
     """Along the tracking protocol's walks, with 32 particles at most."""
     tracker = envmap.Tracker(envmap.load(name), SLIP, particles=32)
     world = World.named(DEFAULT_ENV)
-    walks = Slipping(load_agent("least-visited"), SLIP).walk(world, layouts_at(world, range(2)), rng_for(0), 100)
+    walks = WrappedAgent(load_agent("least-visited"), SLIP).walk(world, layouts_at(world, range(2)), rng_for(0), 100)
     readings = [sense_walk(tracker.mapper.sensor, walk) for walk in walks]
 
     def job() -> int:

@@ -14,7 +14,8 @@ from envmap.config import COLLECTED_EPISODES, DEFAULT_ENV, RENDERED_STEPS, Posin
 from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import replay
 from envmap.grid.evaluation.exploring import error_curves
-from envmap.grid.world.layouts import layouts_at
+from envmap.grid.mapping.loading import open_runner
+from envmap.grid.world.splits import layouts_at
 from envmap.grid.world.worlds import World
 from envmap.workflows.maps.collect import collect
 from envmap.workflows.maps.render import render
@@ -66,7 +67,7 @@ def scoring_a_changing_world(factor: int) -> float:
     world = World.named(MOVING_BALLS, {"max_steps": 10**4})
     steps = 100 * factor
     walks = replay(world, layouts_at(world, range(8)), [[0] * steps] * 8)
-    mapper = envmap.load("minigrid", "cpu")
+    mapper = open_runner("minigrid")
     error_curves(mapper, [walk.stopped_after(2) for walk in walks], 2, Posing())
     return seconds(lambda: error_curves(mapper, walks, steps, Posing()))
 

@@ -22,7 +22,8 @@ from envmap.config import DEFAULT_ENV, AgentConfig, CollectionConfig
 from envmap.core.seeding import rng_for
 from envmap.grid.data.buffer import EpisodeBuffer
 from envmap.grid.tasks.sampling import sample_task
-from envmap.grid.world.layouts import Bank, layouts_at
+from envmap.grid.world.layouts import Bank
+from envmap.grid.world.splits import layouts_at
 from envmap.grid.world.worlds import World
 from envmap.training.board import BOARD
 from envmap.workflows.maps import training as map_training

@@ -13,7 +13,7 @@ from envmap.agents.ppo.inputs import PolicyInputs, input_of
 from envmap.agents.ppo.vec_env import RoleVecEnv
 from envmap.agents.registry import SCRIPTED, load_agent
 from envmap.agents.scripted.frontier import FinishingFrontier, FrontierAgent
-from envmap.agents.scripted.simple import Wandering
+from envmap.agents.scripted.wrappers import Wandering
 from envmap.bundled import shipped
 from envmap.config import AgentConfig
 from envmap.core.seeding import rng_for
@@ -21,9 +21,10 @@ from envmap.grid.data.walks import record_walks
 from envmap.grid.evaluation.scoring import seen_and_unchanged, sight_along
 from envmap.grid.sensors.symbolic import Symbolic
 from envmap.grid.world.cells import kinds_of
-from envmap.grid.world.layouts import Bank, layouts_at
+from envmap.grid.world.layouts import Bank
 from envmap.grid.world.paths import reachable_cells
 from envmap.grid.world.simulator import start_batch
+from envmap.grid.world.splits import layouts_at
 from envmap.grid.world.worlds import World
 
 

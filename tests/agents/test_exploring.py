@@ -16,17 +16,18 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import envmap
 from envmap.agents.registry import load_agent
-from envmap.agents.scripted.information_gain import InformationGain, Stopping
-from envmap.agents.scripted.planning import PROPERTIES, _reveal, best_move
+from envmap.agents.scripted.expected_gain import PROPERTIES, _reveal, best_move
+from envmap.agents.scripted.information_gain import InformationGain
+from envmap.agents.scripted.wrappers import Stopping
 from envmap.bundled import shipped
 from envmap.config import PlannerConfig, Posing
 from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import STOP
 from envmap.grid.evaluation.exploring import ExplorerScores, error_curves
 from envmap.grid.world.cells import EMPTY, WALL, kinds_of
-from envmap.grid.world.layouts import layouts_at
-from envmap.grid.world.sight import view_offsets
-from envmap.grid.world.simulator import FORWARD, LEFT, RIGHT
+from envmap.grid.world.envs import FORWARD, LEFT, RIGHT
+from envmap.grid.world.sight import Window
+from envmap.grid.world.splits import layouts_at
 from envmap.grid.world.worlds import World
 
 
@@ -36,7 +37,7 @@ def test_on_a_known_map_the_planner_expects_to_see_what_stock_minigrid_shows():
     env.reset(seed=0)
     for pose in np.unique(poses, axis=0):
         env.agent_pos, env.agent_dir, left = tuple(pose[:2]), pose[2], np.ones((11, 11))
-        _reveal(PROPERTIES[kinds_of(grids[0])], left, pose, view_offsets(7), np.empty((7, 7), np.float32), True)
+        _reveal(PROPERTIES[kinds_of(grids[0])], left, pose, Window.ahead(7).offsets, np.empty((7, 7), np.float32), True)
         view = env.gen_obs()["image"]
         shown = [bool((at := env.relative_coords(x, y)) and view[at][0]) for x, y in np.ndindex(11, 11)]
         assert (left == 0).ravel().tolist() == shown

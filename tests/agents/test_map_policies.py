@@ -10,7 +10,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 import envmap
 from envmap.agents.registry import load_agent
 from envmap.core.seeding import rng_for
-from envmap.grid.world.layouts import layouts_at
+from envmap.grid.world.splits import layouts_at
 
 
 class Recorder:

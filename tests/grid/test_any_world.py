@@ -13,9 +13,8 @@ from PIL import Image
 
 import envmap
 from envmap import EnvmapError
-from envmap.grid.mapping.belief import contents_of
-from envmap.grid.mapping.folding import folded
-from envmap.grid.mapping.mapper import runner_of
+from envmap.grid.api.mapper import unwrap_mapper
+from envmap.grid.mapping.skip_unseen import skip_unseen
 from envmap.grid.world.cells import WALKABLE, kinds_of
 from envmap.grid.world.sight import look
 from scripts import every_env
@@ -66,9 +65,7 @@ def test_agents_with_different_views_merge_and_save(general, tmp_path):
     merged = general.merge(*(believe(general, *walk, size=(8, 8)) for walk in (near, far)))
     fresh = [n for n, pose in enumerate(far[1].tolist()) if pose not in near[1].tolist()]
     in_turn = believe(general, far[0][fresh], far[1][fresh], believe(general, *near, size=(8, 8)))
-    np.testing.assert_allclose(
-        contents_of(merged).known.state.global_, contents_of(in_turn).known.state.global_, rtol=1e-3, atol=1e-3
-    )
+    np.testing.assert_allclose(merged._known.state.global_, in_turn._known.state.global_, rtol=1e-3, atol=1e-3)
     grid, estimate = stock_walk(DOOR_KEY, steps=0)[2][0], general.decode(merged, paste=False)
     assert np.array_equal(estimate.grid[estimate.seen], grid[estimate.seen])
     merged.save(tmp_path / "belief")
@@ -157,14 +154,14 @@ def test_bad_input_is_named(general, call, message):
 
 
 @pytest.mark.parametrize("size", [(64, 47), (20, 81)])
-def test_a_large_map_drawn_folded_equals_the_whole_one(size, monkeypatch):
+def test_a_large_map_with_unseen_lines_skipped_equals_the_whole_one(size, monkeypatch):
     mapper = envmap.load("minigrid", "cpu")
     views, poses, _ = stock_walk(steps=5)
     belief = believe(mapper, [*views, views[0]], [*poses, (size[0] // 2, size[1] - 25, 1)], size=size)
-    small = folded(runner_of(mapper), contents_of(belief).known)
-    assert small.known.record.cells.size < size[0] * size[1]
+    small, _ = skip_unseen(unwrap_mapper(mapper).network, belief._known)
+    assert small.record.cells.size < size[0] * size[1]
     found = mapper.decode(belief, paste=False)
-    monkeypatch.setattr("envmap.grid.mapping.mapper.folded", lambda *_: None)
+    monkeypatch.setattr("envmap.grid.mapping.runner.skip_unseen", lambda network, known: (known, None))
     whole = mapper.decode(belief, paste=False)
     assert np.array_equal(found.seen, whole.seen) and np.array_equal(found.grid, whole.grid)
     np.testing.assert_allclose(found.entropy, whole.entropy, atol=1e-4)

@@ -13,10 +13,9 @@ from minigrid.core.world_object import Wall
 
 import envmap
 from envmap import EnvmapError
-from envmap.grid.mapping.belief import contents_of
-from envmap.grid.mapping.mapper import network_of, runner_of
-from envmap.grid.model.compiled import SHARE, CompiledRunner
-from envmap.grid.model.runner import Runner
+from envmap.grid.api.mapper import unwrap_mapper
+from envmap.grid.mapping.compiled_runner import SHARE, CompiledRunner
+from envmap.grid.mapping.runner import Runner
 
 
 @pytest.mark.parametrize("name", ["crossing", "crossing-protonet", "crossing-gru"])
@@ -119,16 +118,14 @@ def test_the_compiled_network_is_used_and_equals_plain_torch(model):
     fast, plain = (
         envmap.Mapper(untrained(env_id=oblong)) if model == "oblong" else envmap.load(model, "cpu") for _ in "ab"
     )
-    plain._runner = Runner(network_of(plain))
-    assert type(runner_of(fast)) is CompiledRunner
+    plain._runner = Runner(unwrap_mapper(plain).network)
+    assert type(unwrap_mapper(fast)) is CompiledRunner
     actions = np.random.default_rng(0).choice([0, 1, 2, 2, 3, 5], 30)
-    views, poses, _ = stock_readings(fast.sensor, network_of(fast).manifest.world.env_id, actions=actions)
+    views, poses, _ = stock_readings(fast.sensor, unwrap_mapper(fast).network.manifest.world.env_id, actions=actions)
     for steps in (0, 1, 31):
         ours, theirs = (believe(mapper, views[:steps], poses[:steps]) for mapper in (fast, plain))
         assert_same(ours, theirs)
-        found, expected = (
-            runner_of(each).probabilities(contents_of(ours).known.state, fast.size) for each in (fast, plain)
-        )
+        found, expected = (unwrap_mapper(each).run_decoder(ours._known.state, fast.size) for each in (fast, plain))
         np.testing.assert_allclose(found, expected, atol=1e-4)
 
 

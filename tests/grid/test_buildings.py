@@ -7,10 +7,9 @@ from PIL import Image
 
 import envmap
 from envmap.core.seeding import rng_for
+from envmap.grid.api.mapper import unwrap_mapper
+from envmap.grid.buildings.frontiers import expected_floor, frontier_goals
 from envmap.grid.data.walks import jumps
-from envmap.grid.mapping.belief import contents_of
-from envmap.grid.mapping.frontiers import expected_floor, frontier_goals
-from envmap.grid.mapping.mapper import network_of
 from envmap.grid.sensors.range import Range
 from envmap.grid.tasks.crops import cropped
 from envmap.grid.tasks.supports import whole_support
@@ -80,10 +79,10 @@ def test_scans_map_what_they_cover_and_the_rooms_behind_the_doors(buildings, tmp
     assert right[estimate.seen].mean() > 0.999 and right[~estimate.seen].mean() > 0.8 > estimate.seen.mean()
     belief.save(tmp_path / "belief")
     assert_same(buildings.load_belief(tmp_path / "belief"), belief)
-    network = network_of(buildings)
+    network = unwrap_mapper(buildings).network
     walk = jumps(Layout(0, CODES[truth], poses[0]), np.array(poses), 7)
     as_in_training = network.learner.infer(whole_support([walk], network)).local.detach()
-    np.testing.assert_allclose(contents_of(belief).known.state.local, as_in_training, rtol=1e-3, atol=1e-3)
+    np.testing.assert_allclose(belief._known.state.local, as_in_training, rtol=1e-3, atol=1e-3)
 
 
 def test_a_crop_keeps_each_pose_on_its_own_cell():

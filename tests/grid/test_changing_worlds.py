@@ -12,7 +12,7 @@ from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import replay
 from envmap.grid.evaluation.scoring import seen_and_unchanged, sight_along
 from envmap.grid.sensors.symbolic import Symbolic
-from envmap.grid.world.layouts import layouts_at
+from envmap.grid.world.splits import layouts_at
 from envmap.grid.world.worlds import World
 
 BALLS = "MiniGrid-Dynamic-Obstacles-8x8-v0"

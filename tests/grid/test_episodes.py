@@ -17,7 +17,7 @@ from envmap.grid.data.buffer import EpisodeBuffer
 from envmap.grid.data.shards import StoredEpisodes, shard_path
 from envmap.grid.tasks.sampling import sample_task
 from envmap.grid.tasks.task_files import read_task_file
-from envmap.grid.world.splits import layout_id
+from envmap.grid.world.layouts import layout_id
 
 
 @pytest.mark.parametrize("env_id", [CROSSING, "MiniGrid-LavaGapS6-v0", "MiniGrid-Dynamic-Obstacles-6x6-v0"])

@@ -14,7 +14,6 @@ from envmap.core.seeding import rng_for
 from envmap.grid.data.sensing import sense_walk
 from envmap.grid.data.walks import replay
 from envmap.grid.evaluation.methods import WHOLE_WALK
-from envmap.grid.mapping.belief import contents_of
 from envmap.grid.mapping.live import LiveMaps
 from envmap.grid.sensors.evidence import EvidenceRule
 from envmap.grid.sensors.readings import Readings
@@ -22,7 +21,8 @@ from envmap.grid.sensors.record import SeenRecord
 from envmap.grid.sensors.registry import sensor_name
 from envmap.grid.tasks.supports import whole_support
 from envmap.grid.world.cells import AGENT, EMPTY, WALL
-from envmap.grid.world.layouts import layouts_at
+from envmap.grid.world.sight import Window
+from envmap.grid.world.splits import layouts_at
 from envmap.grid.world.worlds import World
 from envmap.learners.base import LiveLearner
 from envmap.learners.registry import LEARNERS, name_of
@@ -83,7 +83,7 @@ def assert_training_equals_live(network, walks):
         believe(mapper, sense_walk(mapper.sensor, w)[:, None], w.poses[:, None], mapper.prior((8, 8), batch=1))
         for w in walks
     ]
-    one_by_one = Parts(*map(torch.cat, zip(*(contents_of(belief).known.state for belief in beliefs), strict=True)))
+    one_by_one = Parts(*map(torch.cat, zip(*(belief._known.state for belief in beliefs), strict=True)))
     torch.testing.assert_close(trained, one_by_one, rtol=1e-3, atol=1e-3)
     torch.testing.assert_close(trained, in_place.known.state, rtol=1e-3, atol=1e-3)
 
@@ -95,7 +95,7 @@ def test_the_rule_on_a_case_worked_by_hand():
     patches[:2, 1, 1] = WALL
     poses = np.tile((2, 2, 3), (3, 1))  # facing north
     evidence = EvidenceRule(drops_repeats=True).weigh(
-        SeenRecord.blank(1, (5, 5)), np.zeros(3, int), Readings(patches, poses)
+        SeenRecord.blank(1, (5, 5)), np.zeros(3, int), Readings(patches, Window.ahead(3), poses)
     )
     assert evidence.counts.tolist() == [True, False, True]
     assert evidence.whole.tolist() == [True, False, False]

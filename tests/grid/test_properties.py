@@ -10,7 +10,6 @@ from helpers import CLUTTER, CROSSING, assert_same, believe, stock_walk
 from minigrid.core.world_object import Ball, Door, Lava, Wall
 
 import envmap
-from envmap.grid.mapping.belief import contents_of
 
 mapper_named = cache(lambda name: envmap.load(name, "cpu"))
 SEEDS = range(12)
@@ -46,8 +45,8 @@ def test_only_the_set_of_poses_matters(seed, tmp_path):
         assert (first, second) == copies
     assert_same(parts[0], whole)
     assert mapper.merge(whole, whole) == whole == mapper.merge(whole, mapper.prior(size))
-    assert [a.shape for a in contents_of(whole).arrays().values()] == [
-        a.shape for a in contents_of(mapper.prior(size)).arrays().values()
+    assert [a.shape for a in whole._known.arrays().values()] == [
+        a.shape for a in mapper.prior(size)._known.arrays().values()
     ]
 
 

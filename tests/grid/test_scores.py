@@ -19,6 +19,7 @@ from envmap.grid.evaluation.references.likelihoods import LogOdds, NoisyBayes
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.symbolic import Noisy
 from envmap.grid.world.cells import CODES, EMPTY, WALL, kinds_of
+from envmap.grid.world.sight import Window
 from envmap.grid.world.worlds import World
 from envmap.reports.calibration import bin_totals, pooled_calibration
 from envmap.reports.intervals import jackknife, mean_of
@@ -163,7 +164,7 @@ def test_log_odds_on_paper(crossing):
     patches = np.zeros((3, 7, 7), np.uint8)
     patches[:, 3, 5] = [WALL, EMPTY, WALL]
     reference = LogOdds(crossing, Noisy())
-    walk = WalkReadings(Readings(patches, np.tile((1, 1, 0), (3, 1))), np.array([3]))
+    walk = WalkReadings(Readings(patches, Window.ahead(3), np.tile((1, 1, 0), (3, 1))), np.array([3]))
     maps = reference.draw(reference.summarise(walk))
     odds = reference.shares[WALL, 2, 1] / reference.shares[EMPTY, 2, 1] * 0.85 / 0.15
     assert maps.kinds[0, 2, 1] == WALL and maps.confidence[0, 2, 1] == pytest.approx(odds / (1 + odds), abs=1e-3)

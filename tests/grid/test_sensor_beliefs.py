@@ -11,9 +11,8 @@ from helpers import CROSSING, SMALL_TASKS, assert_same, believe, stock_readings,
 import envmap
 from envmap.agents.registry import load_agent
 from envmap.core.seeding import rng_for
-from envmap.grid.mapping.belief import contents_of
 from envmap.grid.tasks.sampling import sample_task
-from envmap.grid.world.layouts import layouts_at
+from envmap.grid.world.splits import layouts_at
 from envmap.grid.world.worlds import World
 
 SHIPPED = ["crossing-pixels", "crossing-noisy", "crossing-camera"]
@@ -108,9 +107,7 @@ def test_pixels_are_exact_so_neither_order_nor_repeats_matter():
     mapper = load("crossing-pixels")
     readings, poses, _ = walked(mapper, 2)
     order = np.random.default_rng(0).permutation(np.tile(np.arange(len(poses)), 2))
-    one, other = (
-        contents_of(believe(mapper, readings[rows], poses[rows])).known.state for rows in (order, slice(None))
-    )
+    one, other = (believe(mapper, readings[rows], poses[rows])._known.state for rows in (order, slice(None)))
     torch.testing.assert_close(one, other, rtol=1e-4, atol=1e-3)
 
 

@@ -9,13 +9,13 @@ from minigrid.wrappers import RGBImgPartialObsWrapper
 
 from envmap.grid.data.sensing import sense_walk
 from envmap.grid.data.walks import replay
-from envmap.grid.sensors import rays
+from envmap.grid.sensors import camera_rays
 from envmap.grid.sensors.camera import Camera
 from envmap.grid.sensors.pixels import Pixels
 from envmap.grid.sensors.readings import reading_rng
 from envmap.grid.sensors.symbolic import Noisy, Symbolic
 from envmap.grid.sensors.truth import truth_in_env
-from envmap.grid.world.layouts import layouts_at
+from envmap.grid.world.splits import layouts_at
 from envmap.grid.world.worlds import World
 from examples.sonar import Sonar
 
@@ -70,11 +70,11 @@ def test_noise_flips_walls_and_empty_cells_at_the_protocols_rate():
 
 def test_a_wall_is_as_high_in_the_picture_as_a_pinhole_makes_it():
     picture = Camera(width=33, height=64, noise=0).read(room())[:, 16] / 255  # the middle column
-    grey = rays.BRIGHTEST / (1 + rays.FADE * 5.5)
-    wall_share = (picture[:32, 0] - rays.SKY[0]) / (grey - rays.SKY[0])
+    grey = camera_rays.BRIGHTEST / (1 + camera_rays.FADE * 5.5)
+    wall_share = (picture[:32, 0] - camera_rays.SKY[0]) / (grey - camera_rays.SKY[0])
     focal_length = 16.5  # pixels, for 90 degrees
     assert wall_share.sum() == pytest.approx(focal_length * 0.5 / 5.5, abs=0.1)
-    np.testing.assert_allclose(picture[-1], rays.FLOOR, atol=0.01)
+    np.testing.assert_allclose(picture[-1], camera_rays.FLOOR, atol=0.01)
 
 
 def test_the_camera_is_not_mirrored_shows_colour_and_sees_nothing_behind_a_wall():

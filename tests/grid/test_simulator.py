@@ -11,12 +11,13 @@ from minigrid.wrappers import RGBImgPartialObsWrapper
 
 import envmap
 from envmap.core.seeding import rng_for
-from envmap.grid.sensors.patches import footprints
+from envmap.grid.sensors.readings import Readings
 from envmap.grid.world.cells import CODES, WALKABLE, kinds_of
 from envmap.grid.world.choosing import choose_world
-from envmap.grid.world.layouts import Bank, draw_layouts, layouts_at, split_note
-from envmap.grid.world.sight import look
+from envmap.grid.world.layouts import Bank
+from envmap.grid.world.sight import Window, look
 from envmap.grid.world.simulator import Simulator, StockBatch, start_batch
+from envmap.grid.world.splits import draw_layouts, layouts_at, split_note
 from envmap.grid.world.tiles import draw_grid, draw_views
 from envmap.grid.world.worlds import World
 
@@ -39,7 +40,7 @@ def test_views_equal_stock_at_every_pose(env_id, view_size):
         env.reset(seed=seed)
         grid = kinds_of(env.grid.encode())
         poses = np.array([(x, y, d) for (x, y), d in product(np.argwhere(WALKABLE[grid]), range(4))])
-        views = look(grid[None], np.zeros(len(poses)), poses, view_size, world.see_through)
+        views = look(grid[None], np.zeros(len(poses)), poses, Window.ahead(view_size), world.see_through)
         for view, (x, y, direction) in zip(views, poses.tolist(), strict=True):
             env.agent_pos, env.agent_dir = (x, y), direction
             assert view.tobytes() == env.gen_obs()["image"].tobytes()
@@ -83,7 +84,11 @@ def test_footprints_are_where_stock_says_the_view_lies():
     env.reset(seed=1)
     for env.agent_dir in range(4):
         patch = kinds_of(env.gen_obs()["image"])
-        cells = footprints(patch[None], np.array([envmap.pose_of(env)]), (env.width, env.height))[0].reshape(7, 7)
+        cells = (
+            Readings(patch[None], Window.ahead(7), np.array([envmap.pose_of(env)]))
+            .place((env.width, env.height))
+            .reshape(7, 7)
+        )
         expected = np.full((7, 7), env.width * env.height)
         for x, y in product(range(env.width), range(env.height)):
             if (at := env.relative_coords(x, y)) and patch[at]:

@@ -14,7 +14,7 @@ from scipy.ndimage import label
 import envmap
 from envmap.bundled import shipped
 from envmap.config import SettlerConfig
-from envmap.grid.mapping.mapper import network_of
+from envmap.grid.api.mapper import unwrap_mapper
 from envmap.grid.model.settler_net import SettlerNet
 from envmap.grid.model.settling import settle, settling_loss
 from envmap.grid.world.envs import register
@@ -59,7 +59,7 @@ def test_samples_repeat_by_seed_differ_from_each_other_and_average_to_the_probab
 @pytest.mark.parametrize("name", sorted(shipped("mapper").keys() - {"buildings"}))
 def test_every_shipped_mapper_draws_whole_maps_that_agree_with_what_was_seen(name):
     mapper = envmap.load(name)
-    world = network_of(mapper).manifest.world
+    world = unwrap_mapper(mapper).network.manifest.world
     readings, poses, truth = stock_readings(mapper.sensor, world.env_id, actions=[1, 1, 1, 2])
     belief = mapper.prior(world.size, batch=1)
     for reading, pose in zip(readings, poses, strict=True):
@@ -165,7 +165,7 @@ def test_in_an_unchanged_world_a_redrawn_belief_is_the_one_that_the_walk_gives(t
     belief = believe(general, *stock_walk(steps=20)[:2], size=(11, 11))
     belief.save(tmp_path / "now")
     arrays, header = envmap.storage.read_tensors(tmp_path / "now", "belief")
-    header["mapper"] = network_of(general).manifest.replaces[0]
+    header["mapper"] = unwrap_mapper(general).network.manifest.replaces[0]
     envmap.storage.write_tensors(tmp_path / "then", "belief", arrays | {"local": np.zeros(1)}, **header)
     assert_same(general.load_belief(tmp_path / "then"), belief)
 

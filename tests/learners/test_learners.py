@@ -17,7 +17,7 @@ from envmap.core.seeding import rng_for
 from envmap.grid.evaluation.learned import LearnedMethod
 from envmap.grid.evaluation.methods import WHOLE_WALK
 from envmap.grid.evaluation.scoring import score
-from envmap.grid.sensors.patches import patches_of
+from envmap.grid.sensors.readings import Readings
 from envmap.grid.tasks.sampling import sample_task
 from envmap.learners.base import LiveLearner
 from envmap.learners.poem import PaperPoem
@@ -186,7 +186,7 @@ def test_the_paper_preset_reads_stock_minigrids_pixels():
     env.reset(seed=0)
     for action in (1, 2, 2, 0, 2):
         pixels = env.step(action)[0]["image"]
-        patch = torch.from_numpy(patches_of(env.unwrapped.gen_obs()["image"][None])).long()
+        patch = torch.from_numpy(Readings.from_views(env.unwrapped.gen_obs()["image"][None], None).patches).long()
         assert np.array_equal((backbone.pixels(patch)[0].permute(1, 2, 0) * 255).round(), pixels)
 
 

@@ -17,8 +17,7 @@ import envmap
 from envmap.config import Schedule
 from envmap.core import devices
 from envmap.core.seeding import borrowed_generators, rng_for
-from envmap.grid.mapping.belief import contents_of
-from envmap.grid.mapping.mapper import network_of
+from envmap.grid.api.mapper import unwrap_mapper
 from envmap.grid.tasks.sampling import sample_task
 from envmap.images.model import network as image_network
 from envmap.images.model.network import ImageNetwork
@@ -93,7 +92,8 @@ def test_a_step_stays_on_its_device_and_reads_nothing_back(descent_on):
 
 def test_the_gpus_dense_decoder_equals_the_cpus_sparse_one():
     mapper, (views, poses, _) = envmap.load("minigrid", "cpu"), stock_walk(steps=9)
-    network, state = network_of(mapper), contents_of(believe(mapper, views, poses, size=(11, 12))).known.state
+    network = unwrap_mapper(mapper).network
+    state = believe(mapper, views, poses, size=(11, 12))._known.state
     arguments = network.learner.summary(state), state.local.any(dim=2).view(1, 11, 12)
     torch.testing.assert_close(network.decoder.densely(*arguments), network.decoder.sparsely(*arguments))
 

@@ -21,7 +21,7 @@ from envmap import EnvmapError, storage
 from envmap.agents.pairs import AgentPair
 from envmap.agents.ppo.vec_env import RoleVecEnv
 from envmap.config import Schedule
-from envmap.grid.world.kernels import compiled
+from envmap.grid.world.jit import compiled
 from envmap.training.checkpoints import INTERVAL_VARIABLE, Diverged
 from envmap.training.loop import fit
 

@@ -18,8 +18,8 @@ from envmap.config import Schedule
 from envmap.core import devices
 from envmap.core.devices import resolve_device
 from envmap.core.seeding import borrowed_generators, rng_for
-from envmap.grid.mapping.mapper import network_of
-from envmap.grid.model.runner import Runner
+from envmap.grid.api.mapper import unwrap_mapper
+from envmap.grid.mapping.runner import Runner
 from envmap.grid.tasks.sampling import sample_task
 from envmap.learners.registry import LEARNERS, find_learner
 from envmap.training import ranks
@@ -118,9 +118,9 @@ def test_an_image_training_step(options, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", shipped("mapper"))
 def test_a_live_update(name, monkeypatch):
-    monkeypatch.setattr("envmap.grid.mapping.mapper.fastest_runner", Runner)  # as on a GPU
+    monkeypatch.setattr("envmap.grid.api.mapper.fastest_runner", Runner)  # as on a GPU
     mapper = envmap.load(name, "cpu")
-    world = network_of(mapper).manifest.world
+    world = unwrap_mapper(mapper).network.manifest.world
     views, poses, _ = stock_readings(mapper.sensor, world.env_id, actions=[1, 2, 0, 2])
     with Missing() as seen:
         beliefs = believe(mapper, views[:, None], poses[:, None], mapper.prior(world.size, batch=1))
@@ -146,7 +146,7 @@ def test_ranks_share_the_gpus_that_there_are(one_gpu, monkeypatch):
 
 
 def test_a_mapper_loads_on_the_cpu_and_a_comparison_runs_one_job_on_a_gpu(one_gpu):
-    assert network_of(envmap.load("crossing")).inputs.device == CPU
+    assert unwrap_mapper(envmap.load("crossing")).network.inputs.device == CPU
     assert (default_jobs(resolve_device("auto")), default_jobs(CPU)) == (1, None)
 
 

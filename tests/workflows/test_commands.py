@@ -10,10 +10,10 @@ import pytest
 from helpers import CROSSING, SMALL, memory_to_spare
 from PIL import Image
 
-from envmap.grid.mapping.drawing import entropy_picture
-from envmap.grid.mapping.estimate import Estimate
+from envmap.grid.api.estimate import Estimate
+from envmap.grid.map_pictures import entropy_picture
 from envmap.grid.rendering import panels
-from envmap.grid.world.splits import layout_id
+from envmap.grid.world.layouts import layout_id
 
 
 def test_demo_draws_a_frame_for_every_view_of_a_test_maze(cli):

@@ -5,17 +5,16 @@ import numpy as np
 from envmap.agents.memory import Memory
 from envmap.config import AgentConfig
 from envmap.grid.mapping.live import BatchMaps
-from envmap.grid.mapping.mapper import Mapper, network_of
+from envmap.grid.mapping.runner import Runner
 from envmap.grid.rl.features import kind_features, view_cells, window, with_agent
-from envmap.grid.rl.inputs import MapInput, Mapped
-from envmap.grid.sensors.symbolic import Symbolic
+from envmap.grid.rl.inputs import MapInput
 from envmap.grid.world.simulator import Batch
 
 
-def input_of(config: AgentConfig, view_size: int, mapper: Mapper | None) -> MapInput:
+def input_of(config: AgentConfig, view_size: int, runner: Runner | None) -> MapInput:
     """What an agent with this config reads."""
-    network = network_of(mapper) if mapper else None
-    if network and config.input in ("view", "memory") and not isinstance(network.sensor, Symbolic):
+    network = runner.network if runner else None
+    if network and config.input in ("view", "memory") and not network.sensor.gives_codes:
         network = None  # it only pays the bonus
     return MapInput(config.input, config.window, view_size, config.handles_objects, network, config.counts_visits)
 
@@ -24,13 +23,13 @@ class PolicyInputs:
     """A memory for each env, and with a `mapper` also a map. If its sensor misreads codes, so does the policy."""
 
     def __init__(
-        self, kind: MapInput, batch: Batch, mapper: Mapper | None, rng: np.random.Generator | None = None
+        self, kind: MapInput, batch: Batch, runner: Runner | None, rng: np.random.Generator | None = None
     ) -> None:
         """`rng` is for the sensor's noise, as in `BatchMaps`."""
         self.batch = batch
         self.kind = kind
         self.memory = Memory(len(batch.poses), batch.world.size)
-        self.maps = BatchMaps(mapper, batch, rng) if mapper else None
+        self.maps = BatchMaps(runner, batch, rng) if runner else None
 
     def forget(self, envs: np.ndarray) -> None:
         """For envs that start a new episode."""
@@ -44,7 +43,7 @@ class PolicyInputs:
         poses = self.batch.poses[envs]
         if self.maps:
             readings = self.maps.look(envs)
-            views = readings if isinstance(self.maps.network.sensor, Symbolic) else views
+            views = readings if self.maps.network.sensor.gives_codes else views
         visits = self.memory.observe(envs, views, poses)
         return self._inputs(envs, views, poses), visits
 
@@ -52,10 +51,8 @@ class PolicyInputs:
         kind = self.kind
         visits = self.memory.visits[envs] if kind.visits else None
         if kind.reads_map:
-            maps = self.maps
-            assert maps
-            mapped = Mapped(maps.known.take(envs), maps.probabilities[envs], maps.estimate.entropy[envs])
-            return kind.of_maps(mapped, views, poses, visits)
+            assert self.maps
+            return kind.of_maps(self.maps.known.take(envs), self.maps.decoded.take(envs), views, poses, visits)
         if kind.observation == "view":
             cells = view_cells(views, kind.objects)
         else:

@@ -15,9 +15,9 @@ from envmap.config import AgentConfig
 from envmap.core.seeding import borrowed_generators
 from envmap.errors import require
 from envmap.grid.data.walks import Policy
-from envmap.grid.mapping.loading import load
-from envmap.grid.mapping.mapper import network_of
-from envmap.grid.world.simulator import ALL_ACTIONS, NAVIGATION_ACTIONS, Batch
+from envmap.grid.mapping.loading import open_runner
+from envmap.grid.world.envs import ALL_ACTIONS, NAVIGATION_ACTIONS
+from envmap.grid.world.simulator import Batch
 from envmap.grid.world.worlds import World
 from envmap.training.runs import OWN_MAPPER, finished_manifest
 from envmap.training.weights import fingerprint, rebuilt
@@ -52,9 +52,9 @@ class TrainedAgent(Agent):
         self.manifest = storage.read_record(finished_manifest(folder, "agent"), "agent", AgentManifest)
         self.config = self.manifest.config
         self.view_size = self.manifest.world.view_size
-        own = load(folder / OWN_MAPPER, "cpu") if self.config.needs_mapper else None
+        own = open_runner(folder / OWN_MAPPER) if self.config.needs_mapper else None
         kind = input_of(self.config, self.view_size, own)
-        self.mapper = own if own and (kind.reads_map or (kind.network and not own.sensor.exact)) else None
+        self.runner = own if own and (kind.reads_map or (kind.network and not own.sensor.exact)) else None
         self.actor = rebuilt(lambda: build_actor(self.config, kind.length), folder)
         if folder not in shipped("agent").values():
             self.digest = fingerprint(self.actor)
@@ -64,8 +64,8 @@ class TrainedAgent(Agent):
         return self.manifest.world
 
     def check_fits(self, world: World) -> None:
-        if self.mapper:
-            network_of(self.mapper).manifest.check_fits(world)
+        if self.runner:
+            self.runner.network.manifest.check_fits(world)
         require(
             "view" not in self.config.input or world.view_size == self.view_size,
             f"{self.name} reads views of size {self.view_size}, not {world.view_size}. Use another agent.",
@@ -79,7 +79,7 @@ class TrainedAgent(Agent):
         self.check_fits(batch.world)
         explores = self.config.role == "explorer"
         envs = np.arange(len(batch.poses))
-        policy_inputs = PolicyInputs(input_of(self.config, batch.world.view_size, self.mapper), batch, self.mapper)
+        policy_inputs = PolicyInputs(input_of(self.config, batch.world.view_size, self.runner), batch, self.runner)
 
         def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
             inputs, visits = policy_inputs.observe(envs)

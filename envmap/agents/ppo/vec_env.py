@@ -1,6 +1,5 @@
 """Batches of envs as stable-baselines3 VecEnvs: one for our own PPO agents, and one for users' policies."""
 
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -15,15 +14,18 @@ from envmap.agents.ppo.trained import action_count
 from envmap.arguments import JsonArgs, converted
 from envmap.config import AgentConfig, PolicyInput, Split
 from envmap.core.seeding import rng_for
-from envmap.grid.mapping.drawing import tile_pixels
-from envmap.grid.mapping.estimate import Estimate
-from envmap.grid.mapping.mapper import Mapper, network_of
+from envmap.grid.api.estimate import Estimate, to_estimate
+from envmap.grid.api.mapper import Mapper, unwrap_mapper
+from envmap.grid.map_pictures import tile_pixels
+from envmap.grid.mapping.runner import DecodedMaps, Runner
+from envmap.grid.rl.bonus import Bonus
 from envmap.grid.rl.inputs import MapInput
 from envmap.grid.rl.wrapper import check_options
 from envmap.grid.world.cells import kinds_of
 from envmap.grid.world.choosing import EnvLike, choose_world
-from envmap.grid.world.layouts import Bank, draw_layouts
+from envmap.grid.world.layouts import Bank
 from envmap.grid.world.simulator import Outcome, start_batch
+from envmap.grid.world.splits import draw_layouts
 from envmap.grid.world.tiles import draw_map
 from envmap.grid.world.worlds import World
 
@@ -39,14 +41,14 @@ class PolicyVecEnv(VecEnv):
     render_mode: str | None = None
 
     def __init__(
-        self, world: World, bank: Bank, config: AgentConfig, mapper: Mapper | None, kind: MapInput, actions: int
+        self, world: World, bank: Bank, config: AgentConfig, runner: Runner | None, kind: MapInput, actions: int
     ) -> None:
         self._config = config
         self._rng = rng_for(config.seed, "resets")
         self._all = np.arange(config.envs)
         self._batch = start_batch(world, bank, np.zeros_like(self._all))
-        self._inputs = PolicyInputs(kind, self._batch, mapper, rng_for(config.seed, "readings"))
-        self._returns = np.zeros((config.envs, 2))  # of the task and of the bonus
+        self._inputs = PolicyInputs(kind, self._batch, runner, rng_for(config.seed, "readings"))
+        self._bonus = Bonus("count" if config.counts_visits else config.bonus, config.bonus_weight, config.envs)
         super().__init__(config.envs, kind.space, spaces.Discrete(actions))
 
     def reset(self) -> np.ndarray:
@@ -59,43 +61,34 @@ class PolicyVecEnv(VecEnv):
         self._actions = np.asarray(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
-        batch = self._batch
-        entropies = self._entropies()
-        outcome = self._judged(batch.step(self._actions))
+        outcome = self._judged(self._batch.step(self._actions))
         observations, visits = self._inputs.observe(self._all)
-        bonus = 1 / visits if self._config.counts_visits else entropies - self._entropies()
-        rewards = np.column_stack([outcome.rewards, self._config.bonus_weight * bonus])
-        self._returns += rewards
-
-        infos = [{"task_reward": task, "intrinsic_reward": intrinsic} for task, intrinsic in rewards.tolist()]
         done = outcome.terminated | outcome.truncated
+        rewards, infos = self._bonus.pay(outcome.rewards, done, self._paid_maps(), visits)
         ended = np.flatnonzero(done)
         for n in ended:
-            task, intrinsic = self._returns[n].tolist()
-            infos[n] |= {
-                "terminal_observation": observations[n].copy(),
-                "TimeLimit.truncated": not outcome.terminated[n],
-                "task_return": task,
-                "intrinsic_return": intrinsic,
-                "episode": {"r": task, "l": int(batch.steps[n]), "intrinsic_return": intrinsic},
-            }
+            info = infos[n]
+            info["terminal_observation"] = observations[n].copy()
+            info["TimeLimit.truncated"] = not outcome.terminated[n]
+            steps = int(self._batch.steps[n])
+            info["episode"] = {"r": info["task_return"], "l": steps, "intrinsic_return": info["intrinsic_return"]}
         if len(ended):
             observations[ended] = self._restart(ended)
-        return observations, (self._config.reward_scale * rewards.sum(axis=1)).astype(np.float32), done, infos
+        return observations, (self._config.reward_scale * rewards).astype(np.float32), done, infos
 
     def _judged(self, outcome: Outcome) -> Outcome:
         return outcome
 
-    def _entropies(self) -> np.ndarray:
-        maps = self._inputs.maps
-        return maps.entropies(self._all) if maps and self._config.bonus == "information" else np.zeros(self.num_envs)
+    def _paid_maps(self) -> DecodedMaps | None:
+        return self._inputs.maps.decoded if self._inputs.maps and self._bonus.name == "information" else None
 
     def _restart(self, envs: np.ndarray) -> np.ndarray:
         batch = self._batch
         batch.reset(envs, self._rng.integers(len(batch.bank.grids), size=len(envs)))
-        self._returns[envs] = 0
         self._inputs.forget(envs)
-        return self._inputs.observe(envs)[0]
+        observations, _ = self._inputs.observe(envs)
+        self._bonus.restart(envs, self._paid_maps())
+        return observations
 
     def close(self) -> None:
         """There is nothing to release."""
@@ -117,8 +110,8 @@ class PolicyVecEnv(VecEnv):
 class RoleVecEnv(PolicyVecEnv):
     """Pays the POEM paper's reward for reaching the goal, or to an explorer nothing but its bonus."""
 
-    def __init__(self, world: World, bank: Bank, config: AgentConfig, mapper: Mapper | None = None) -> None:
-        super().__init__(world, bank, config, mapper, input_of(config, world.view_size, mapper), action_count(config))
+    def __init__(self, world: World, bank: Bank, config: AgentConfig, runner: Runner | None = None) -> None:
+        super().__init__(world, bank, config, runner, input_of(config, world.view_size, runner), action_count(config))
         self._lowest = np.zeros(config.envs)
         self._lowest_at = np.zeros(config.envs, np.int64)
 
@@ -142,7 +135,7 @@ class RoleVecEnv(PolicyVecEnv):
 
     def _cut_short(self, outcome: Outcome) -> Outcome:
         """Once the map is known, or has stopped improving, the rest of an episode would teach nothing."""
-        entropies = self._entropies()
+        entropies = self._bonus.entropies
         steps = self._batch.steps
         better = (entropies < self._lowest - KNOWN_MAP) | (steps == 1)
         self._lowest[better] = entropies[better]
@@ -177,7 +170,8 @@ class MapVecEnv(PolicyVecEnv):
         env_args: JsonArgs = None,
     ) -> None:
         world = choose_world(env, env_args)
-        check_options(mapper, world, information_bonus, window)
+        runner = unwrap_mapper(mapper)
+        check_options(runner, world, information_bonus, window)
         converted("observation", observation, PolicyInput)
         converted("split", split, Split)
         config = AgentConfig(
@@ -189,9 +183,9 @@ class MapVecEnv(PolicyVecEnv):
             bonus_weight=information_bonus,
         )
         bank = Bank.of(draw_layouts(world, split, layouts, rng_for(seed, "bank")))
-        network = network_of(mapper)
+        network = runner.network
         kind = MapInput(observation, window, world.view_size, network.knows_objects, network)
-        super().__init__(world, bank, config, mapper, kind, int(world.make().action_space.n))
+        super().__init__(world, bank, config, runner, kind, int(world.make().action_space.n))
 
     def get_images(self) -> list[np.ndarray]:
         """A picture [y, x, RGB] for each env: the world with its agent, and beside it the map."""
@@ -207,4 +201,4 @@ class MapVecEnv(PolicyVecEnv):
     def estimate(self) -> Estimate:
         """The maps that go with the latest observations."""
         assert self._inputs.maps
-        return deepcopy(self._inputs.maps.estimate)
+        return to_estimate(self._inputs.maps.decoded.take(self._all))

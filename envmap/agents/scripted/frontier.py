@@ -6,7 +6,9 @@ import numpy as np
 
 from envmap.agents.base import Agent
 from envmap.agents.memory import Memory
+from envmap.agents.scripted.building_explorers import ScanExplorer
 from envmap.grid.data.walks import STOP, Policy
+from envmap.grid.mapping.runner import Runner
 from envmap.grid.world.cells import (
     COLOUR,
     EMPTY,
@@ -22,9 +24,11 @@ from envmap.grid.world.cells import (
     WALL,
     unlocks,
 )
-from envmap.grid.world.kernels import compiled
+from envmap.grid.world.envs import DROP, FORWARD, LEFT, PICK_UP, RIGHT, TOGGLE
+from envmap.grid.world.jit import compiled
+from envmap.grid.world.paths import FORWARD_FIRST, UNREACHABLE, search_poses
 from envmap.grid.world.sight import HEADINGS
-from envmap.grid.world.simulator import DROP, FORWARD, LEFT, PICK_UP, RIGHT, TOGGLE, Batch
+from envmap.grid.world.simulator import Batch
 
 # The eight cells around one, in order, starting with a side.
 RING = ((1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1))
@@ -38,6 +42,10 @@ class FrontierAgent(Agent):
     """
 
     name = "frontier"
+
+    def with_mapper(self, runner: Runner) -> Agent:
+        """With a scanner, it goes by the scans and not by MiniGrid's view."""
+        return ScanExplorer(self.name, runner, predicts=False) if runner.sensor.scan_cell else self
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
         return _exploring(Memory(len(batch.poses), batch.world.size), rng)
@@ -53,13 +61,13 @@ class FinishingFrontier(FrontierAgent):
         memory = Memory(envs, batch.world.size)
         turn = rng.integers(self.LATEST_TURN, size=envs)
         explore = _exploring(memory, rng)
-        moves = np.tile((FORWARD, LEFT, RIGHT), (envs, 1))
+        moves = np.tile(FORWARD_FIRST, (envs, 1))
 
         def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
             actions = explore(views, poses)
             due = np.flatnonzero((batch.steps >= turn) | (actions == STOP))
             known = memory.known(due)
-            finish, _ = _approach(SAFE[known], ENDS_WALK[known], FORWARD, poses[due], moves[due], HEADINGS)
+            finish, _ = _approach(SAFE[known], ENDS_WALK[known], FORWARD, poses[due], moves[due])
             actions[due] = np.where(finish == STOP, actions[due], finish)
             return actions
 
@@ -84,10 +92,11 @@ def choose_actions(known: np.ndarray, poses: np.ndarray, held: np.ndarray, rng: 
     passable = SAFE[known]
     moves = rng.permuted(np.tile((LEFT, RIGHT, FORWARD), (len(poses), 1)), axis=1)
     wanted = _WORTH_FACING[known] | (IS_LOCKED[known] & unlocks(held, known))
-    actions, reachable = _approach(passable, wanted, TOGGLE, poses, moves, HEADINGS)
+    actions, reached = _approach(passable, wanted, TOGGLE, poses, moves)
     if len(stuck := np.flatnonzero(actions == STOP)):
-        for wanted, action in _errands(known[stuck], reachable[stuck], held[stuck]):
-            errand, _ = _approach(passable[stuck], wanted, action, poses[stuck], moves[stuck], HEADINGS)
+        can_be_faced = np.asarray(_ring(reached[stuck], False)[::2].any(axis=0))
+        for wanted, action in _errands(known[stuck], can_be_faced, held[stuck]):
+            errand, _ = _approach(passable[stuck], wanted, action, poses[stuck], moves[stuck])
             actions[stuck] = np.where(actions[stuck] == STOP, errand, actions[stuck])
     return actions
 
@@ -125,37 +134,19 @@ def _ring(cells: np.ndarray, outside: int) -> np.ndarray:
 
 @compiled
 def _approach(
-    passable: np.ndarray, wanted: np.ndarray, action: int, poses: np.ndarray, moves: np.ndarray, headings: np.ndarray
+    passable: np.ndarray, wanted: np.ndarray, action: int, poses: np.ndarray, moves: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Per env: `action` if it faces a wanted cell, else the first move toward facing the nearest, else `STOP`.
 
-    Also the cells that the search came to face, which after `STOP` are all that can be faced.
+    Also, after `STOP`, the cells that it can stand on.
     """
-    envs, width, height = passable.shape
-    actions = np.full(envs, STOP)
-    faced = np.zeros(passable.shape, np.bool_)
-    for n in range(envs):
-        queued = np.zeros((width, height, 4), np.bool_)
-        queued[poses[n, 0], poses[n, 1], poses[n, 2]] = True
-        queue = [(poses[n, 0], poses[n, 1], poses[n, 2], action)]
-        head = 0
-        while head < len(queue):
-            x, y, direction, first = queue[head]
-            i = x + headings[direction, 0]
-            j = y + headings[direction, 1]
-            inside = 0 <= i < width and 0 <= j < height
-            if inside:
-                faced[n, i, j] = True
-                if wanted[n, i, j]:
-                    actions[n] = first
-                    break
-            for move in moves[n]:
-                if move != FORWARD:
-                    after = (x, y, (direction + (1 if move == RIGHT else 3)) % 4)
-                else:
-                    after = (i, j, direction) if inside and passable[n, i, j] else (x, y, direction)
-                if not queued[after]:
-                    queued[after] = True
-                    queue.append((after[0], after[1], after[2], first if head else move))
-            head += 1
-    return actions, faced
+    actions = np.full(len(poses), STOP)
+    reached = np.zeros(passable.shape, np.bool_)
+    for n, (x, y, direction) in enumerate(poses):
+        queue = [(x, y, direction, 0, action)]
+        fewest, found = search_poses(passable[n].view(np.uint8), queue, moves[n], wanted[n], HEADINGS)
+        if found < 0:
+            reached[n] = fewest[:, :, 0] < UNREACHABLE
+        else:
+            actions[n] = queue[found][4]
+    return actions, reached

@@ -7,11 +7,11 @@ import numpy as np
 from envmap.agents.base import Agent, keep_walking
 from envmap.config import LEAST_VISITED_STEPS
 from envmap.grid.data.walks import STOP, Policy
-from envmap.grid.sensors.patches import faced
 from envmap.grid.world.cells import SAFE, SHUT_DOOR
+from envmap.grid.world.envs import FORWARD, LEFT, NAVIGATION_ACTIONS, RIGHT, TOGGLE
 from envmap.grid.world.paths import UNREACHABLE, actions_to_goal
-from envmap.grid.world.sight import HEADINGS
-from envmap.grid.world.simulator import FORWARD, LEFT, NAVIGATION_ACTIONS, RIGHT, TOGGLE, Batch, real_batch
+from envmap.grid.world.sight import HEADINGS, faced
+from envmap.grid.world.simulator import Batch, real_batch
 
 
 class RandomAgent(Agent):
@@ -72,20 +72,3 @@ def _after_each_move(values: np.ndarray, poses: np.ndarray) -> np.ndarray:
     after[:, RIGHT] = values[envs, x, y, (direction + 1) % 4]
     after[:, FORWARD] = values[envs, ahead[:, 0], ahead[:, 1], direction]
     return after
-
-
-class Wandering(Agent):
-    """Another agent that now and then acts at random; each walk draws its own rate, up to `most`."""
-
-    def __init__(self, agent: Agent, most: float) -> None:
-        self.name = agent.name
-        self.agent = agent
-        self.most = most
-        self.needs_stock = agent.needs_stock
-
-    def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
-        follow = self.agent.start(batch, rng)
-        roam = RandomAgent().start(batch, rng)
-        # Half of the walks stay as the agent would make them.
-        rates = rng.uniform(-self.most, self.most, size=len(batch.poses))
-        return lambda views, poses: np.where(rng.random(len(poses)) < rates, roam(views, poses), follow(views, poses))

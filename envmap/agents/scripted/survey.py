@@ -11,7 +11,7 @@ from envmap.errors import EnvmapError
 from envmap.grid.data.walks import Policy, Walk, jumps
 from envmap.grid.sensors.range import Range
 from envmap.grid.world.cells import SAFE, kinds_of
-from envmap.grid.world.kernels import compiled
+from envmap.grid.world.jit import compiled
 from envmap.grid.world.layouts import Layout
 from envmap.grid.world.plans.scaling import largest_floor
 from envmap.grid.world.simulator import Batch
@@ -38,7 +38,7 @@ class Survey(Agent):
     def walk(
         self, world: World, layouts: Sequence[Layout], rng: np.random.Generator, limit: int | None = None
     ) -> list[Walk]:
-        cell = world.cell_metres or CELL_METRES
+        cell = world.source.cell_metres or CELL_METRES
         paths = Range(cell=cell).paths
         walks = []
         for whole in layouts:

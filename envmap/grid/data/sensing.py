@@ -1,4 +1,4 @@
-"""Reading a sensor along walks that have been recorded."""
+"""The readings along walks that have been recorded."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,11 +10,19 @@ from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.readings import Readings, reading_rng
 from envmap.grid.sensors.truth import Truth
 from envmap.grid.world.cells import kinds_of
+from envmap.grid.world.layouts import Layout
+
+ViewNumbers = Sequence[np.ndarray | slice] | None
+"""Some views of each walk, or None for all."""
 
 
-def truth_along(walks: Sequence[Walk], numbers: Sequence[np.ndarray | slice]) -> Truth:
-    """At the views `numbers[i]` of each walk i, walk after walk."""
-    taken = list(zip(walks, numbers, strict=True))
+def _pair(walks: Sequence[Walk], numbers: ViewNumbers) -> list[tuple[Walk, np.ndarray | slice]]:
+    return list(zip(walks, numbers or [slice(None)] * len(walks), strict=True))
+
+
+def truth_along(walks: Sequence[Walk], numbers: ViewNumbers = None) -> Truth:
+    """At these views, walk after walk."""
+    taken = _pair(walks, numbers)
 
     def find_grids() -> tuple[np.ndarray, np.ndarray]:
         grids: list[np.ndarray] = []
@@ -30,9 +38,22 @@ def truth_along(walks: Sequence[Walk], numbers: Sequence[np.ndarray | slice]) ->
     return Truth(views, np.concatenate([walk.poses[own] for walk, own in taken]), find_grids)
 
 
+def sense_walks(
+    sensor: Sensor, walks: Sequence[Walk], rng: np.random.Generator, numbers: ViewNumbers = None
+) -> np.ndarray:
+    """The readings at these views, walk after walk: those that the walks hold, or else simulated ones."""
+    stored = [walk.readings[own] for walk, own in _pair(walks, numbers) if walk.readings is not None]
+    return np.concatenate(stored) if stored else sensor.sense(truth_along(walks, numbers), rng)
+
+
 def sense_walk(sensor: Sensor, walk: Walk) -> np.ndarray:
     """The reading [views, ...] at each of its views. They are the same at every call."""
-    return sensor.sense(truth_along([walk], [slice(None)]), reading_rng(walk.layout.seed))
+    return sense_walks(sensor, [walk], reading_rng(walk.layout.seed))
+
+
+def building_cell(layout: Layout, sensor: Sensor) -> float | None:
+    """The metres a cell, if this map is scored and drawn as a building's: the layout is one, or is scanned as one."""
+    return sensor.scan_cell or layout.cell_metres
 
 
 @dataclass(frozen=True)
@@ -47,8 +68,10 @@ class WalkReadings:
         """Made by `sensor`, and taken to be those of `read_as`, if a mapper was trained with another."""
         raw = np.concatenate([sense_walk(sensor, walk) for walk in walks])
         poses = np.concatenate([walk.poses for walk in walks])
-        readings = Readings.of(read_as or sensor, raw, poses, np.concatenate([walk.actions_before for walk in walks]))
-        return WalkReadings(readings, np.array([len(walk.poses) for walk in walks]))
+        actions = np.concatenate([walk.actions_before for walk in walks])
+        return WalkReadings(
+            (read_as or sensor).to_readings(raw, poses, actions), np.array([len(walk.poses) for walk in walks])
+        )
 
     @property
     def items(self) -> np.ndarray:

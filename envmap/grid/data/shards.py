@@ -13,8 +13,8 @@ from envmap.config import DEFAULT_SENSOR, Config, Count, LargeSize, Seed
 from envmap.errors import EnvmapError
 from envmap.grid.data.walks import Walk, WalkPair
 from envmap.grid.world.cells import kinds_of
-from envmap.grid.world.layouts import Layout, splits_for
-from envmap.grid.world.splits import layout_id, split_of_layout
+from envmap.grid.world.layouts import Layout, layout_id, split_of
+from envmap.grid.world.splits import splits_for
 from envmap.grid.world.worlds import World
 from envmap.progress import progress
 from envmap.training.runs import finished_manifest
@@ -73,7 +73,7 @@ class Shard:
         self.path = path
         self.seeds = arrays["seeds"]
         self.endings = arrays["endings"]
-        self.splits = np.array([split_of_layout(layout_id(grid)) for grid in arrays["grids"]])
+        self.splits = np.array([split_of(int(layout_id(grid), 16)) for grid in arrays["grids"]])
         self.offsets = np.pad(arrays["counts"].cumsum(axis=0), ((1, 0), (0, 0)))
         self.no_rows = {name: np.empty_like(arrays[name][:0]) for name in _RAGGED}
 
@@ -139,10 +139,10 @@ class StoredEpisodes(Sequence[WalkPair]):
 
     def for_training(self, world: World) -> Sequence[WalkPair]:
         """Those on the training layouts of `world`, which is theirs. An imported dataset may hold others."""
-        wanted = list(splits_for(world, "train"))
-        plans = world.plans
-        splits = [list(map(plans.split_at, shard.seeds.tolist())) if plans else shard.splits for shard in self.shards]
-        return _Selection(self, np.flatnonzero(np.isin(np.concatenate(splits), wanted)))
+        wanted = splits_for(world, "train")
+        split_at = world.source.split_at
+        by_id = (each for shard in self.shards for each in zip(shard.seeds.tolist(), shard.splits, strict=True))
+        return _Selection(self, np.flatnonzero([(split_at(seed) or split) in wanted for seed, split in by_id]))
 
     def __len__(self) -> int:
         return self.manifest.episodes

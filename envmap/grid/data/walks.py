@@ -9,9 +9,10 @@ import numpy as np
 
 from envmap.config import NO_ACTION
 from envmap.grid.world.cells import CODES, kinds_of
+from envmap.grid.world.envs import DONE
 from envmap.grid.world.layouts import Bank, Layout
-from envmap.grid.world.sight import look
-from envmap.grid.world.simulator import DONE, Batch, start_batch
+from envmap.grid.world.sight import Window, look
+from envmap.grid.world.simulator import Batch, start_batch
 from envmap.grid.world.worlds import World
 
 Policy = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -34,6 +35,7 @@ class Walk:
     changes: np.ndarray  # int32 [changes, 6]: from view number t on, cell (x, y) is (type, colour, state)
     terminated: bool
     truncated: bool
+    readings: np.ndarray | None = None  # [steps + 1, ...]: what a sensor read, if that is stored and not simulated
 
     def grid_at(self, view: int) -> np.ndarray:
         """The true grid [x, y, 3] when view number `view` was taken."""
@@ -54,14 +56,20 @@ class Walk:
                 grid[changes[:, 1], changes[:, 2]] = changes[:, 3:]
             yield grid
 
+    def take(self, views: np.ndarray) -> "Walk":
+        """Only these views, in order, as if the agent had been put down at each. Its actions are `done`."""
+        changes = self.changes[self.changes[:, 0] <= views[-1]]
+        changes[:, 0] = np.searchsorted(views, changes[:, 0])
+        actions = np.full(len(views) - 1, DONE, np.uint8)
+        rewards = np.zeros(len(actions), np.float32)
+        stored = None if self.readings is None else self.readings[views]
+        return Walk(self.layout, self.views[views], self.poses[views], actions, rewards, changes, False, False, stored)
+
     def stopped_after(self, steps: int) -> "Walk":
         """As if it had been stopped then. A shorter walk stays as it is."""
         if steps >= len(self.actions):
             return self
-        taken = {name: getattr(self, name)[: steps + 1] for name in ("views", "poses")}
-        taken |= {name: getattr(self, name)[:steps] for name in ("actions", "rewards")}
-        changes = self.changes[self.changes[:, 0] <= steps]
-        return replace(self, **taken, changes=changes, terminated=False, truncated=False)
+        return replace(self.take(np.arange(steps + 1)), actions=self.actions[:steps], rewards=self.rewards[:steps])
 
     def repeated(self, passes: int) -> "Walk":
         """Walked `passes` times over. Between passes, a step that does nothing puts all back as it was."""
@@ -77,6 +85,7 @@ class Walk:
             actions=np.tile(np.append(self.actions, np.uint8(DONE)), passes)[:-1],
             rewards=np.tile(np.append(self.rewards, np.float32(0)), passes)[:-1],
             changes=np.concatenate([self.changes, *later]).astype(np.int32),
+            readings=None if self.readings is None else np.concatenate([self.readings] * passes),
         )
 
     @property
@@ -158,9 +167,9 @@ def record_walks(
     ]
 
 
-def jumps(layout: Layout, poses: np.ndarray, view_size: int) -> Walk:
+def jumps(layout: Layout, poses: np.ndarray, view_size: int, see_through: bool = False) -> Walk:
     """The walk of an agent that is put down at each of `poses` [n, 3] in turn. Its actions are all `done`."""
-    views = look(kinds_of(layout.grid)[None], np.zeros(len(poses)), poses, view_size, see_through=False)
+    views = look(kinds_of(layout.grid)[None], np.zeros(len(poses)), poses, Window.ahead(view_size), see_through)
     steps = len(poses) - 1
     actions = np.full(steps, DONE, np.uint8)
     no_changes = np.zeros((0, 6), np.int32)

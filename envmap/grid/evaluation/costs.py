@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,7 @@ import torch
 
 from envmap.core.devices import cpu_threads
 from envmap.grid.model.network import MapNetwork
+from envmap.grid.sensors.registry import example_readings
 from envmap.grid.world.envs import reset
 from envmap.learners.base import LiveLearner
 from envmap.learners.posteriors import as_state
@@ -25,7 +27,9 @@ def step_cost(network: MapNetwork) -> dict[str, Any]:
     learner = network.learner
     inputs = network.inputs
     lives = isinstance(learner, LiveLearner)
-    support = inputs.example_support([1 if lives else WALK_VIEWS])
+    examples = example_readings(network.sensor, network.palette, network.manifest.world.view_size)
+    example = inputs.sensor.to_readings(examples, np.zeros((len(examples), 3), np.int64))  # blank ones cost less
+    support = replace(inputs, example=example).example_support([1 if lives else WALK_VIEWS])
 
     def step() -> None:
         if isinstance(learner, LiveLearner):

@@ -1,19 +1,21 @@
 """Scoring explorers: how wrong the map is after each step of their walks."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from envmap.config import Posing
+from envmap.grid.data.sensing import building_cell
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.buildings import overlap
-from envmap.grid.mapping.live import LiveMaps
-from envmap.grid.mapping.mapper import Mapper, network_of
-from envmap.grid.sensors.range import Range
-from envmap.grid.tracking.following import following
+from envmap.grid.localisation.pose_source import follow_walk
+from envmap.grid.mapping.live import decode_along
+from envmap.grid.mapping.runner import DecodedMaps, Runner
 from envmap.grid.world.cells import IS_WALL, kinds_of
+from envmap.grid.world.layouts import Bank
 from envmap.grid.world.plans.scaling import largest_floor
 from envmap.reports.scores import Scores
 
@@ -49,36 +51,35 @@ class ExplorerScores(Scores):
         return {name: values.astype(float) for name, values in rates.items()}
 
 
-def error_curves(mapper: Mapper, walks: list[Walk], budget: int, posing: Posing) -> dict[str, np.ndarray]:
+def error_curves(runner: Runner, walks: list[Walk], budget: int, posing: Posing) -> dict[str, np.ndarray]:
     """The arrays of `ExplorerScores`, with seen cells pasted. A walk that has ended keeps its last map."""
+    in_a_building = bool(building_cell(walks[0].layout, runner.sensor))
+    groups = [[walk] for walk in walks] if in_a_building or posing.pose != "true" else [walks]  # mapped together
+    curves = [_curves(runner, group, budget, posing, in_a_building) for group in groups]
     steps = np.array([len(walk.actions) for walk in walks])
-    if posing.pose != "true" or isinstance(mapper.sensor, Range):
-        curves = [_followed_curves(mapper, walk, budget, posing) for walk in walks]
-        return {name: np.stack([own[name] for own in curves]) for name in curves[0]} | {"steps": steps}
-    truth = np.stack([walk.layout.grid for walk in walks])
+    return {name: np.concatenate([own[name] for own in curves]) for name in curves[0]} | {"steps": steps}
+
+
+def _curves(runner: Runner, walks: list[Walk], budget: int, posing: Posing, in_a_building: bool) -> dict[str, Any]:
+    """Each [walks, budget + 1]. A walk in a building, or without its poses, must be alone."""
     grids = [walk.grids() for walk in walks]
-    maps = LiveMaps(mapper, walks[0].layout.size, len(walks))
-    wrong, expected = np.zeros((2, len(walks), budget + 1))
-    for step, (going, readings) in enumerate(network_of(mapper).read_along(walks).in_step(0, budget + 1)):
-        maps.observe(going, readings)
-        truth[going] = [next(grids[n]) for n in going]
-        wrong[:, step] = (maps.estimate.grid != truth).any(axis=-1).sum(axis=(1, 2))
-        expected[:, step] = maps.estimate.expected_errors
-    held = np.minimum(np.arange(budget + 1), steps.max())
-    return {"wrong": wrong[:, held], "expected": expected[:, held], "steps": steps}
+    truth = Bank.of([walk.layout for walk in walks]).grids
+    floor = largest_floor(truth[0])
+    curves: dict[str, list[Any]] = defaultdict(list)
+    steps = decode_along(runner, walks) if posing.pose == "true" else _track(runner, walks[0], posing, curves["posed"])
+    for going, maps in steps:
+        truth[going] = kinds_of(np.stack([next(grids[n]) for n in going]))
+        curves["wrong"].append((maps.kinds != truth).sum(axis=(1, 2)))
+        curves["expected"].append(maps.expected_errors)
+        if in_a_building:
+            curves["covered"].append([maps.seen[0, floor].mean()])
+            curves["wall_iou"].append([overlap(IS_WALL[maps.kinds], IS_WALL[truth])])
+    held = np.minimum(np.arange(budget + 1), len(curves["wrong"]) - 1)
+    return {name: np.ascontiguousarray(np.array(curve, float)[held].T) for name, curve in curves.items()}
 
 
-def _followed_curves(mapper: Mapper, walk: Walk, budget: int, posing: Posing) -> dict[str, np.ndarray]:
-    """Each [budget + 1]. Some are only for a pose that is not given, and some only for a scanner."""
-    curves = defaultdict(list)
-    floor = largest_floor(kinds_of(walk.layout.grid))
-    for (follower, _), truth, pose in zip(following(mapper, walk, posing), walk.grids(), walk.poses, strict=True):
-        estimate = mapper.decode(follower.belief)
-        curves["wrong"].append((estimate.grid != truth).any(axis=2).sum())
-        curves["expected"].append(estimate.expected_errors)
-        if follower.track:
-            curves["posed"].append(follower.track.pose == tuple(pose))
-        if isinstance(mapper.sensor, Range):
-            curves["covered"].append(estimate.seen[floor].mean())
-            curves["wall_iou"].append(overlap(IS_WALL[kinds_of(estimate.grid)], IS_WALL[kinds_of(truth)]))
-    return {name: np.pad(curve, (0, budget + 1 - len(curve)), "edge") for name, curve in curves.items()}
+def _track(runner: Runner, walk: Walk, posing: Posing, posed: list[Any]) -> Iterator[tuple[np.ndarray, DecodedMaps]]:
+    """As `decode_along`. It also notes in `posed` whether each pose is right."""
+    for (follower, _), pose in zip(follow_walk(runner, walk, posing), walk.poses, strict=True):
+        posed.append([follower.tracked and np.array_equal(follower.tracked.pose, pose)])
+        yield np.zeros(1, int), runner.decode(follower.belief.fuse())

@@ -1,7 +1,6 @@
 """Scoring trained networks."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import pairwise, product
 
 import numpy as np
@@ -11,17 +10,15 @@ from envmap.core.placement import Parts
 from envmap.core.tasks import Views
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Predictions, walks_of
-from envmap.grid.mapping.estimate import estimate_of
-from envmap.grid.mapping.fusion import Knowledge, update_in_place
+from envmap.grid.localisation.particle_maps import BeliefGrids
+from envmap.grid.mapping.compiled_runner import fastest_runner
+from envmap.grid.mapping.fusion import update_in_place
+from envmap.grid.mapping.knowledge import Knowledge
+from envmap.grid.mapping.runner import Runner
 from envmap.grid.mapping.whole_maps import WholeMaps, likeliest_maps, sampled_maps
-from envmap.grid.model.compiled import fastest_runner
 from envmap.grid.model.network import MapNetwork
-from envmap.grid.model.runner import Runner
-from envmap.grid.sensors.readings import Readings
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.tasks.supports import support_of, whole_support
-from envmap.grid.tracking.grids import BeliefGrids
-from envmap.grid.world.cells import kinds_of
 from envmap.learners.base import LiveLearner
 from envmap.learners.posteriors import state_of
 
@@ -32,6 +29,7 @@ class LearnedMethod:
     def __init__(self, network: MapNetwork) -> None:
         self.network = network
         self.sensor = network.sensor
+        self.runner = Runner(network)
 
     @torch.no_grad()
     def predict(self, tasks: Sequence[EvalTask], horizons: Sequence[int], paste: bool) -> Predictions:
@@ -54,27 +52,19 @@ class LearnedMethod:
         return WholeMaps(likeliest_maps(self.network, known), samples)
 
     def blank_grids(self, size: tuple[int, int]) -> BeliefGrids:
-        return BeliefGrids.of(self._runner, Knowledge.prior(self.network, 1, size))
+        return BeliefGrids.of(fastest_runner(self.network), Knowledge.prior(self.network, 1, size))
 
     def draw_grids(self, grids: BeliefGrids, paste: bool) -> Maps:
-        return self._maps(grids.known, grids.probabilities, paste)
+        return _draw(grids.runner, grids.known, paste)
 
     @torch.no_grad()
     def recognise(self, grids: BeliefGrids, task: EvalTask) -> np.ndarray:
         return self.network.learner.predict(grids.known.state, self.queries(task)).cpu().numpy()
 
-    @cached_property
-    def _runner(self) -> Runner:
-        return fastest_runner(self.network)
-
-    def _maps(self, known: Knowledge, probabilities: np.ndarray, paste: bool) -> Maps:
-        estimate = estimate_of(probabilities, self.network.palette, known.record, paste)
-        return Maps(kinds_of(estimate.grid), estimate.confidence)
-
     def queries(self, task: EvalTask) -> Views:
         """The task's queries as the encoder takes them."""
         inputs = self.network.inputs.sized(task.walks[0].layout.size)
-        return inputs.views(Readings.of(inputs.sensor, task.sense_queries(self.sensor), task.poses))
+        return inputs.views(inputs.sensor.to_readings(task.sense_queries(self.sensor), task.poses))
 
     def infer(self, task: EvalTask) -> object:
         """The posterior from all support views at once, as in training."""
@@ -92,21 +82,23 @@ class LearnedMethod:
             )
             record = inputs.blank_record(len(walks.lengths), inputs.size)
             record.write(walks.items, walks.readings)
-            chances = network.chances(state, inputs.size).flatten(1, 2).transpose(1, 2).contiguous().cpu().numpy()
-            drawn[horizon].append(self._maps(Knowledge(state, record), chances, paste))
+            drawn[horizon].append(_draw(self.runner, Knowledge(state, record), paste))
         return {horizon: Maps(*map(np.concatenate, zip(*own, strict=True))) for horizon, own in drawn.items()}
 
     def _map_along(
         self, walks: Sequence[Walk], horizons: Sequence[int], paste: bool
     ) -> tuple[Knowledge, dict[int, Maps]]:
-        runner = Runner(self.network)
-        size = walks[0].layout.size
-        known = Knowledge.prior(self.network, len(walks), size)
+        known = Knowledge.prior(self.network, len(walks), walks[0].layout.size)
         read = self.network.read_along(walks)
         maps = {}
         for first, horizon in pairwise(sorted({0, *horizons, WHOLE_WALK})):
             for going, readings in read.in_step(first, horizon):
-                update_in_place(runner, known, going, readings)
+                update_in_place(self.runner, known, going, readings)
             if horizon in horizons:
-                maps[horizon] = self._maps(known, runner.probabilities(known.state, size), paste)
+                maps[horizon] = _draw(self.runner, known, paste)
         return known, maps
+
+
+def _draw(runner: Runner, known: Knowledge, paste: bool) -> Maps:
+    decoded = runner.decode(known, paste)
+    return Maps(decoded.kinds, decoded.confidence)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from envmap.grid.data.walks import Walk
+from envmap.grid.localisation.particle_maps import Grids
 from envmap.grid.mapping.whole_maps import WholeMaps
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.tasks.eval_tasks import EvalTask
-from envmap.grid.tracking.grids import Grids
 
 WHOLE_WALK = 2**30  # a horizon that no walk reaches
 

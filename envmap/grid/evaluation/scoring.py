@@ -6,17 +6,11 @@ from itertools import groupby, islice
 
 import numpy as np
 
-from envmap.grid.data.sensing import WalkReadings, truth_along
+from envmap.grid.data.sensing import WalkReadings, building_cell, truth_along
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.buildings import building_scores
 from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Method, PoseRecord, walks_of
 from envmap.grid.sensors.base import Sensor
-from envmap.grid.sensors.camera import Camera
-from envmap.grid.sensors.patches import footprints
-from envmap.grid.sensors.range import Range
-from envmap.grid.sensors.readings import Readings, patches_inside
-from envmap.grid.sensors.registry import shows_the_view
-from envmap.grid.sensors.symbolic import Symbolic
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.world.cells import kinds_of
 from envmap.progress import progress
@@ -101,7 +95,7 @@ def _pose_scores(tasks: Sequence[EvalTask], poses: list[PoseRecord] | None) -> d
 
 
 def _batches(tasks: Sequence[EvalTask]) -> Iterator[list[EvalTask]]:
-    for _, alike in groupby(tasks, lambda task: (task.walks[0].layout.size, task.views.shape[1])):
+    for _, alike in groupby(tasks, lambda task: (task.walks[0].layout.size, task.walks[0].views.shape[1])):
         for first in alike:
             room = READINGS_PER_BATCH // sum(len(walk.poses) for walk in first.walks)
             yield [first, *islice(alike, int(np.clip(room, 1, TASKS_PER_BATCH)) - 1)]  # noqa: B031
@@ -109,17 +103,15 @@ def _batches(tasks: Sequence[EvalTask]) -> Iterator[list[EvalTask]]:
 
 def sight_along(walks: list[Walk], sensor: Sensor) -> WalkReadings:
     """Patches of the cells that the sensor truly reaches: its footprint, but for a camera less what walls hide."""
-    if not isinstance(sensor, Camera):
-        return WalkReadings.of(walks, Symbolic() if shows_the_view(sensor) else sensor)
-    truth = truth_along(walks, [slice(None)] * len(walks))
-    readings = Readings(patches_inside(sensor.in_sight(truth)), truth.poses)
-    return WalkReadings(readings, np.array([len(walk.poses) for walk in walks]))
+    sight = sensor.true_sight(truth_along(walks))
+    lengths = np.array([len(walk.poses) for walk in walks])
+    return WalkReadings(sight, lengths) if sight else WalkReadings.of(walks, sensor)
 
 
 def seen_and_unchanged(walks: list[Walk], sight: WalkReadings) -> tuple[np.ndarray, np.ndarray]:
     """Both [walks, x, y]: the cells that were in `sight`, and those of them that have not changed since."""
     size = walks[0].layout.size
-    covered = footprints(sight.readings.patches, sight.readings.poses, size)
+    covered = sight.readings.place(size)
     reading, place = np.nonzero(covered < size[0] * size[1])
     seen_at = np.full((len(walks), size[0] * size[1]), -1)
     np.maximum.at(seen_at, (sight.items[reading], covered[reading, place]), sight.numbers[reading])
@@ -135,11 +127,12 @@ def _map_scores(
 ) -> Iterator[dict[str, float | np.ndarray]]:
     walks = walks_of(tasks)
     truths = kinds_of(np.stack([walk.grid_at(count - 1) for walk, count in zip(walks, sight.lengths, strict=True)]))
+    cell = building_cell(walks[0].layout, sensor)
     ends = np.cumsum([len(task.walks) for task in tasks])[:-1]
     by_task = (np.split(array, ends) for array in (*maps, truths, *seen_and_unchanged(walks, sight)))
     for kinds, confidence, truth, seen, unchanged in zip(*by_task, strict=True):
         right = kinds == truth
-        scores = building_scores(Maps(kinds, confidence), truth, seen, sensor.cell) if isinstance(sensor, Range) else {}
+        scores = building_scores(Maps(kinds, confidence), truth, seen, cell) if cell else {}
         yield scores | {
             "cell_accuracy": right.mean(),
             "seen_accuracy": right[seen].mean(),

@@ -10,10 +10,9 @@ from envmap.grid.data.sensing import sense_walk
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import Maps, Method, PoseRecord, Predictions, Trackable
 from envmap.grid.evaluation.references.occupancy import Constant
-from envmap.grid.mapping.locating import reading_model
+from envmap.grid.localisation.particle_filter import make_filter
+from envmap.grid.localisation.particle_maps import Grids
 from envmap.grid.tasks.eval_tasks import EvalTask
-from envmap.grid.tracking.grids import Grids
-from envmap.grid.tracking.particles import filter_for
 from envmap.grid.world.worlds import World
 
 
@@ -24,8 +23,7 @@ class TrackedMethod:
         self.method = method
         self.sensor = method.sensor
         self.blank = method.blank_grids(world.size)
-        model = reading_model(self.sensor, self.blank.charts.palette, world.view_size)
-        self.filter = filter_for(posing, model, self.sensor.exact)
+        self.filter = make_filter(posing, self.sensor, self.blank.charts.palette, world.view_size)
 
     def predict(self, tasks: Sequence[EvalTask], horizons: Sequence[int], paste: bool) -> Predictions:
         scores = []
@@ -56,7 +54,7 @@ class TrackedMethod:
             record.right[step] = np.array_equal(swarm.pose, walk.poses[step + 1])
             record.confidence[step] = swarm.confidence
             if step + 2 in (*horizons, len(walk.poses)):
-                grids[step + 2] = swarm.grids.take(np.array([swarm.best]))
+                grids[step + 2] = swarm.best_grid
         return grids, record
 
 

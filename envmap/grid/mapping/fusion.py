@@ -1,60 +1,24 @@
-"""Putting evidence into a learner's state."""
+"""Putting evidence into beliefs, and merging them."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from envmap.core.devices import upload
 from envmap.core.placement import Parts
 from envmap.errors import EnvmapError
+from envmap.grid.mapping.knowledge import Knowledge
+from envmap.grid.mapping.runner import Runner
 from envmap.grid.model.network import MapNetwork, covered_cells
-from envmap.grid.model.runner import Runner
 from envmap.grid.sensors.evidence import Evidence
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.record import NOTHING_HIDDEN, SeenRecord
-from envmap.grid.world.cells import UNSEEN
+from envmap.grid.world.cells import IS_WALL, UNSEEN
 from envmap.learners.pooling import PoolingLearner
 
-
-class Knowledge(NamedTuple):
-    """What a batch of beliefs holds. Both have a leading axis of items."""
-
-    state: Parts
-    record: SeenRecord
-
-    @staticmethod
-    def prior(network: MapNetwork, items: int, size: tuple[int, int]) -> "Knowledge":
-        """Before any view."""
-        learner, _ = network.live_parts()
-        return Knowledge(learner.prior(items, size[0] * size[1]), network.inputs.blank_record(items, size))
-
-    @property
-    def items(self) -> int:
-        return len(self.record.cells)
-
-    @staticmethod
-    def joined(parts: Sequence["Knowledge"]) -> "Knowledge":
-        """The items of all, in order."""
-        states, records = zip(*parts, strict=True)
-        arrays = zip(*(vars(record).values() for record in records), strict=True)
-        return Knowledge(
-            Parts(*map(torch.cat, zip(*states, strict=True))), type(records[0])(*map(np.concatenate, arrays))
-        )
-
-    def take(self, items: np.ndarray) -> "Knowledge":
-        """A copy of these items."""
-        index = upload(items, self.state.global_.device)
-        return Knowledge(self.state.map(lambda part: part[index]), self.record[items])
-
-    def forget(self, items: np.ndarray) -> None:
-        """Put these items back to the prior, in place."""
-        self.record.forget(items)
-        for part in self.state:
-            part[upload(items, part.device)] = 0
+SURE = 0.99
+INNOCENT_MISREADINGS = 2
 
 
 def updated(runner: Runner, known: Knowledge, readings: Readings) -> Knowledge:
@@ -79,8 +43,7 @@ def update_in_place(runner: Runner, known: Knowledge, items: np.ndarray, reading
 @torch.inference_mode()
 def _update_nearby(runner: Runner, known: Knowledge, item: int, reading: Readings) -> bool:
     """Only on the part of the grid that the reading's window can lie on, so that a large map costs no more."""
-    side = reading.patches.shape[1]
-    reach = side if side % 2 else side // 2
+    reach = reading.window.reach
     x, y, _ = reading.poses[0].tolist()
     box = (slice(item, item + 1), slice(max(x - reach, 0), x + reach + 1), slice(max(y - reach, 0), y + reach + 1))
     local = known.state.local.unflatten(1, known.record.size)[box]
@@ -167,3 +130,22 @@ def _where_cell(network: MapNetwork, mask: np.ndarray, chosen: Tensor, otherwise
     if not otherwise.shape[1]:  # the encoder has no local part
         return otherwise
     return torch.where(network.inputs.tensor(mask.reshape(len(mask), -1, 1)), chosen, otherwise)
+
+
+def plain_conflicts(runner: Runner, known: Knowledge, other: Knowledge) -> int:
+    """The most cells of any item that one surely saw as a wall and the other as none, or 0 if noise explains them.
+
+    Doors and things may change between two walks in one world, but walls do not.
+    """
+    apart = np.abs(_seen_walls(runner, known) - _seen_walls(runner, other)) > SURE
+    most = int(apart.sum(axis=(1, 2)).max())
+    return most if runner.network.sensor.exact or most > INNOCENT_MISREADINGS else 0
+
+
+def _seen_walls(runner: Runner, known: Knowledge) -> np.ndarray:
+    """[items, x, y]: the chance of a wall in each seen cell, and NaN in the others."""
+    record = known.record
+    chances = IS_WALL[record.cells]
+    if not record.pastes:
+        chances = runner.decode(known).probabilities[:, IS_WALL[runner.network.palette]].sum(axis=1)
+    return np.where(record.seen, chances.reshape(record.cells.shape), np.nan)

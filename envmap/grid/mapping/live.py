@@ -1,13 +1,14 @@
 """A map for each env of a batch, kept up to date in place."""
 
-from dataclasses import fields
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from envmap.core.seeding import rng_for
-from envmap.grid.mapping.estimate import Estimate, estimate_of
-from envmap.grid.mapping.fusion import Knowledge, update_in_place
-from envmap.grid.mapping.mapper import Mapper, network_of, runner_of
+from envmap.grid.data.walks import Walk
+from envmap.grid.mapping.fusion import update_in_place
+from envmap.grid.mapping.knowledge import Knowledge
+from envmap.grid.mapping.runner import DecodedMaps, Runner
 from envmap.grid.sensors.readings import Readings, reading_rng
 from envmap.grid.sensors.truth import truth_in_batch
 from envmap.grid.world.simulator import Batch
@@ -16,28 +17,25 @@ from envmap.grid.world.simulator import Batch
 class LiveMaps:
     """As a batch of beliefs, but a map is decoded only when it is read, and only if its env has had news."""
 
-    def __init__(self, mapper: Mapper, size: tuple[int, int], envs: int) -> None:
-        network = network_of(mapper)
-        self.size = size
-        self.runner = runner_of(mapper)
-        self.palette = network.palette
-        self.known = Knowledge.prior(network, envs, size)
-        self.record = self.known.record
+    def __init__(self, runner: Runner, size: tuple[int, int], envs: int) -> None:
+        self.runner = runner
+        self.known = Knowledge.prior(runner.network, envs, size)
         self._outdated = np.ones(envs, bool)
-        self._probabilities = np.zeros((envs, len(self.palette), size[0] * size[1]), np.float32)
-        # It shares the probabilities, and so follows them.
-        self._estimate = estimate_of(self._probabilities, self.palette, self.record, paste=True)
 
     @property
-    def probabilities(self) -> np.ndarray:
-        """[envs, palette, cells]."""
-        self._redraw()
-        return self._probabilities
-
-    @property
-    def estimate(self) -> Estimate:
-        self._redraw()
-        return self._estimate
+    def decoded(self) -> DecodedMaps:
+        """Its arrays may be written over by a later call."""
+        envs = np.flatnonzero(self._outdated)
+        if len(envs):
+            new = self.runner.decode(self.known.take(envs))
+            new = new._replace(drawn=new.probabilities, cell_of=None)
+            if len(envs) == self.known.items:
+                self._decoded = new
+            else:
+                for whole, part in zip(self._decoded.arrays, new.arrays, strict=True):
+                    whole[envs] = part
+            self._outdated[envs] = False
+        return self._decoded
 
     def forget(self, envs: np.ndarray) -> None:
         """For envs that start a new episode."""
@@ -48,20 +46,14 @@ class LiveMaps:
         """Take in a reading for each of `envs`."""
         self._outdated[update_in_place(self.runner, self.known, envs, readings)] = True
 
-    def entropies(self, envs: np.ndarray) -> np.ndarray:
-        """[envs]: the sum over cells, in nats."""
-        return self.estimate.entropy[envs].sum(axis=(1, 2), dtype=np.float64)
 
-    def _redraw(self) -> None:
-        envs = np.flatnonzero(self._outdated)
-        if not len(envs):
-            return
-        state, record = self.known.take(envs)
-        self._probabilities[envs] = probabilities = self.runner.probabilities(state, self.size)
-        redrawn = estimate_of(probabilities, self.palette, record, paste=True)
-        for array in fields(Estimate):
-            getattr(self._estimate, array.name)[envs] = getattr(redrawn, array.name)
-        self._outdated[envs] = False
+def decode_along(runner: Runner, walks: Sequence[Walk]) -> Iterator[tuple[np.ndarray, DecodedMaps]]:
+    """After each view: the walks that last so long, and the latest map of every walk."""
+    maps = LiveMaps(runner, walks[0].layout.size, len(walks))
+    read = runner.network.read_along(walks)
+    for going, readings in read.in_step(0, read.lengths.max()):
+        maps.observe(going, readings)
+        yield going, maps.decoded
 
 
 class BatchMaps(LiveMaps):
@@ -71,10 +63,10 @@ class BatchMaps(LiveMaps):
     `sense_walk`, so that an agent acts on the map that is later scored and drawn.
     """
 
-    def __init__(self, mapper: Mapper, batch: Batch, rng: np.random.Generator | None = None) -> None:
-        super().__init__(mapper, batch.world.size, len(batch.poses))
+    def __init__(self, runner: Runner, batch: Batch, rng: np.random.Generator | None = None) -> None:
+        super().__init__(runner, batch.world.size, len(batch.poses))
         self.batch = batch
-        self.network = network_of(mapper)
+        self.network = runner.network
         self.shared_rng = rng or rng_for("exact")
         apart = rng is None and not self.network.sensor.exact
         self.rngs = [reading_rng(seed) for seed in batch.bank.seeds] if apart else None
@@ -87,5 +79,5 @@ class BatchMaps(LiveMaps):
             raw = sense(truth_in_batch(batch, envs), self.shared_rng)
         else:
             raw = np.concatenate([sense(truth_in_batch(batch, np.array([n])), self.rngs[n]) for n in envs.tolist()])
-        self.observe(envs, Readings.of(self.network.inputs.sensor, raw, batch.poses[envs], batch.actions[envs]))
+        self.observe(envs, self.network.inputs.sensor.to_readings(raw, batch.poses[envs], batch.actions[envs]))
         return raw

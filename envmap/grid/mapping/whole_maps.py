@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from envmap.grid.mapping.fusion import Knowledge
+from envmap.grid.mapping.knowledge import Knowledge
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.model.settling import settle
 from envmap.grid.world.cells import UNSEEN

@@ -11,8 +11,6 @@ from envmap.grid.model.decoders import Decoder, GlobalDecoder, LineDecoder, Pape
 from envmap.grid.model.inputs import Inputs, PositionCode
 from envmap.grid.model.stems import CellStem, EdgeCellStem, PixelBackbone, PlacedCellStem, SymbolBackbone
 from envmap.grid.model.unet_decoder import UnetDecoder
-from envmap.grid.sensors.pixels import Pixels
-from envmap.grid.sensors.symbolic import Symbolic
 from envmap.learners.base import Learner
 from envmap.learners.registry import CONV_VARIANTS, PAPER_VARIANTS
 
@@ -59,19 +57,14 @@ def _placed_unet(config: NetworkConfig, inputs: Inputs, precisions: bool) -> Enc
 
 
 def _appended(config: NetworkConfig, inputs: Inputs, precisions: bool) -> Encoder:
-    require(
-        isinstance(inputs.sensor, Symbolic),
-        "--encoder appended reads codes. For pixels use --preset paper, or else placed.",
-    )
+    require(inputs.sensor.gives_codes, "--encoder appended reads codes. For pixels use --preset paper, or else placed.")
     backbone = SymbolBackbone(inputs, max(1, config.width // 8))
     features = backbone.features + inputs.pose_features
     return AppendedEncoder(backbone, features, config.width, config.appended_channels, precisions)
 
 
 def _paper(config: NetworkConfig, inputs: Inputs, precisions: bool) -> Encoder:
-    require(
-        isinstance(inputs.sensor, Symbolic | Pixels), "--preset paper reads MiniGrid's RGB view. Use --sensor pixels."
-    )
+    require(inputs.sensor.shows_view, "--preset paper reads MiniGrid's RGB view. Use --sensor pixels.")
     backbone = PixelBackbone(inputs, config.width)
     features = backbone.features + inputs.pose_features
     return AppendedEncoder(backbone, features, PAPER_HEAD_WIDTH, config.appended_channels, precisions)

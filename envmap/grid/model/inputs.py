@@ -12,12 +12,11 @@ from envmap.core.devices import upload
 from envmap.core.placement import Placement
 from envmap.core.tasks import Support, Views
 from envmap.grid.sensors.base import Sensor
-from envmap.grid.sensors.patches import footprints
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.record import SeenRecord
 from envmap.grid.sensors.sensor_records import blank_record
 from envmap.grid.world.cells import STAND_IN
-from envmap.grid.world.kernels import compiled
+from envmap.grid.world.jit import compiled
 
 PositionCode = Literal["one-hot", "share", "raw"]
 """How the network is given x and y. `share` is of the grid's sides."""
@@ -69,7 +68,7 @@ class Inputs:
 
     def views(self, readings: Readings, current: np.ndarray | None = None) -> Views:
         """`current`, shaped as the patches, marks the cells that still count as local evidence."""
-        arrays = self.arrays(readings.patches, readings.poses)
+        arrays = self.arrays(readings)
         kinds, features, view, source, cell = map(self.tensor, arrays)
         counted = None if current is None else self.tensor(np.flatnonzero(current.ravel()[arrays[3]]))
         values = None if readings.values is None else self.tensor(_as_torch_takes(readings.values))
@@ -86,17 +85,18 @@ class Inputs:
         """Of walks with so many views, which stay in the middle of the grid."""
         item = np.arange(len(lengths)).repeat(lengths)
         poses = np.tile([self.size[0] // 2, self.size[1] // 2, 0], (len(item), 1))
-        views = self.views(replace(self.example[np.arange(len(item))], poses=poses))
+        views = self.views(replace(self.example[np.arange(len(item)) % len(self.example)], poses=poses))
         return Support(views, self.tensor(item), self.tensor(0 * item), len(lengths))
 
-    def arrays(self, patches: np.ndarray, poses: np.ndarray) -> tuple[np.ndarray, ...]:
+    def arrays(self, readings: Readings) -> tuple[np.ndarray, ...]:
         """The patches and poses of `Views`, then the view, source and cell of their `Placement`."""
+        poses = readings.poses
         if self.position == "one-hot":
             features = _one_hot(poses, *self.size)
         else:
             places = poses[:, :2] / (self.size if self.position == "share" else 1)
             features = np.column_stack([places, np.eye(4)[poses[:, 2]]]).astype(np.float32)
-        return self.kind_rows[patches], features, *_placed(footprints(patches, poses, self.size), self.cells)
+        return self.kind_rows[readings.patches], features, *_placed(readings.place(self.size), self.cells)
 
 
 def _as_torch_takes(values: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The `mlp` form's networks as numba kernels. They are so small that torch spends its time between operations.
 
 Each function names the torch module that it equals. Weights are [inputs, outputs], and all numbers are float32.
-They share one file because numba's cache does not notice changes to a function in another.
 """
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from envmap.core.encoders import LOG_PRECISION_BOUND, PlacedEncoder
 from envmap.grid.model.decoders import GAIN, Census
 from envmap.grid.world.cells import AGENT
-from envmap.grid.world.kernels import vectorised
+from envmap.grid.world.jit import vectorised
 
 F = np.float32
 Array = np.ndarray

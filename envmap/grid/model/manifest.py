@@ -1,14 +1,35 @@
 """What a mapper's folder says about it."""
 
+import math
+import re
 from dataclasses import dataclass, field
+from typing import Annotated
 
 import numpy as np
+from annotated_types import Interval
 
-from envmap.config import DEFAULT_SENSOR, TrainConfig
+from envmap.config import DEFAULT_SENSOR, MOST_READING_NUMBERS, Config, TrainConfig
 from envmap.errors import require
 from envmap.grid.model.architectures import Architecture, architecture_of
 from envmap.grid.world.cells import CODES, kinds_of
 from envmap.grid.world.worlds import World
+
+
+@dataclass(frozen=True)
+class ReadingSpec(Config):
+    """Of one reading, as its sensor gives it."""
+
+    shape: tuple[Annotated[int, Interval(ge=1, le=2**16)], ...]
+    dtype: str
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(math.prod(self.shape) <= MOST_READING_NUMBERS, f"A reading has up to {MOST_READING_NUMBERS:,} numbers.")
+        require(re.fullmatch(r"bool|u?int(8|16|32|64)|float(16|32|64)", self.dtype), "A reading holds plain numbers.")
+
+    @staticmethod
+    def from_examples(readings: np.ndarray) -> "ReadingSpec":
+        return ReadingSpec(readings.shape[1:], readings.dtype.name)
 
 
 @dataclass(frozen=True)
@@ -25,6 +46,7 @@ class MapperManifest:
     code: dict[str, str] = field(default_factory=dict)  # digests of the user's own learner, sensor, env and agents
     start_from: str | None = None  # the mapper whose weights it started with
     replaces: list[str] = field(default_factory=list)  # fingerprints of shipped mappers whose beliefs it redraws
+    reading: ReadingSpec | None = None  # None in the runs of earlier releases
 
     def __post_init__(self) -> None:
         require(0 < len(self.palette) <= len(CODES), f"The palette must hold 1 to {len(CODES)} kinds of cell.")

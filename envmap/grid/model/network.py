@@ -19,14 +19,11 @@ from envmap.grid.data.walks import Walk
 from envmap.grid.model.architectures import architecture_of
 from envmap.grid.model.decoders import NOT_IN_PALETTE, Decoder, GlobalDecoder
 from envmap.grid.model.inputs import Inputs
-from envmap.grid.model.manifest import MapperManifest
+from envmap.grid.model.manifest import MapperManifest, ReadingSpec
 from envmap.grid.model.settler import Settler
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.evidence import EvidenceRule
-from envmap.grid.sensors.range import Range
-from envmap.grid.sensors.readings import Readings
-from envmap.grid.sensors.registry import example_readings, stored_sensor
-from envmap.grid.sensors.truth import Truth, example_truth
+from envmap.grid.sensors.registry import SENSORS, example_readings
 from envmap.grid.world.cells import CODES, IS_DOOR, IS_OWN, PORTABLE, kinds_of
 from envmap.learners.base import Learner, LiveLearner
 from envmap.learners.options import built
@@ -45,28 +42,36 @@ class MapNetwork(nn.Module):
     source = ""  # the name or folder that it was opened by
 
     def __init__(
-        self, manifest: MapperManifest, learner_class: type[Learner], device: torch.device, sensor: Sensor | None = None
+        self,
+        manifest: MapperManifest,
+        learner_class: type[Learner],
+        device: torch.device,
+        sensor: Sensor,
+        fresh: bool = True,
     ) -> None:
-        """`sensor` must be the manifest's. One of envmap's own need not be given."""
+        """`sensor` must be the manifest's. Unless it is `fresh`, stored weights will replace its own."""
         super().__init__()
         config = manifest.config
         self.manifest = manifest
-        self.sensor = sensor = sensor or stored_sensor(config.sensor, config.sensor_args, None, "This mapper")
+        self.sensor = sensor
         self.architecture = architecture = architecture_of(config.network, sensor.exact)
         require(
-            architecture.ignores_place or not isinstance(sensor, Range),
-            "The range sensor needs --form unet and the placed encoder. Leave those options out.",
+            architecture.ignores_place or not sensor.scan_cell,
+            "A scanner needs --form unet and the placed encoder. Leave those options out.",
         )
         self.palette = kinds_of(np.array(manifest.palette).reshape(-1, 3))
         position = np.full(len(CODES), NOT_IN_PALETTE)
         position[self.palette] = np.arange(len(self.palette))
         self.register_buffer("palette_position", torch.from_numpy(position), persistent=False)
 
-        truth = example_truth(self.palette, manifest.world.view_size)
-        examples = example_readings(sensor, truth)
-        self.example_reading = examples[0].copy()
+        # Fresh layers take their scale from examples, and those of a user's sensor may take anything.
+        if manifest.reading and not fresh and config.sensor in SENSORS:
+            examples = np.zeros((1, *manifest.reading.shape), manifest.reading.dtype)
+        else:
+            examples = example_readings(sensor, self.palette, manifest.world.view_size)
+        self.reading = ReadingSpec.from_examples(examples)
         kinds = np.flatnonzero(~IS_OWN | (position != NOT_IN_PALETTE))
-        example = Readings.of(sensor, examples, truth.poses)
+        example = sensor.to_readings(examples, np.zeros((len(examples), 3), np.int64))
         cpu = torch.device("cpu")  # where it is built
         inputs = Inputs(
             manifest.world.size, cpu, architecture.position, sensor, example, kinds, learner_class.uses_actions
@@ -89,10 +94,10 @@ class MapNetwork(nn.Module):
 
     def reading_with(self, sensor: Sensor) -> "MapNetwork":
         """The same weights, fed by another sensor whose readings have the same shape."""
-        theirs = example_readings(sensor, example_truth(self.palette, self.manifest.world.view_size))[0]
+        theirs = ReadingSpec.from_examples(example_readings(sensor, self.palette, self.manifest.world.view_size))
         require(
-            (theirs.shape, theirs.dtype) == (self.example_reading.shape, self.example_reading.dtype),
-            f"This mapper's sensor gives {self.example_reading.dtype} readings of shape {self.example_reading.shape}, "
+            theirs == self.reading,
+            f"This mapper's sensor gives {self.reading.dtype} readings of shape {self.reading.shape}, "
             f"but that one gives {theirs.dtype} of shape {theirs.shape}. Train a mapper with it.",
         )
         other = copy.copy(self)
@@ -102,10 +107,6 @@ class MapNetwork(nn.Module):
     def read_along(self, walks: Sequence[Walk]) -> WalkReadings:
         """What its sensor reads along these walks."""
         return WalkReadings.of(walks, self.sensor, read_as=self.inputs.sensor)
-
-    def read(self, truth: Truth, rng: np.random.Generator) -> Readings:
-        """What its sensor reads there."""
-        return Readings.of(self.inputs.sensor, self.sensor.sense(truth, rng), truth.poses)
 
     def _build_decoder(self, inputs: Inputs) -> Decoder | None:
         learner = self.learner

@@ -14,8 +14,6 @@ from envmap.core.tasks import Views
 from envmap.errors import require
 from envmap.grid.model.conv_decoder import Position
 from envmap.grid.model.inputs import Inputs
-from envmap.grid.sensors.range import Range
-from envmap.grid.sensors.symbolic import Symbolic
 from envmap.grid.world.cells import AGENT, CODES, FIELD_SIZES
 from envmap.grid.world.tiles import VIEW_TILE, view_tiles
 
@@ -64,9 +62,7 @@ class CellStem(nn.Module):
         super().__init__()
         self.splits = (local_outputs, features)
         self.register_buffer("codes", one_hot_codes(inputs.kinds), persistent=False)
-        self.reader = (
-            None if type(inputs.sensor) is Symbolic or isinstance(inputs.sensor, Range) else ReadingFeatures(inputs)
-        )
+        self.reader = ReadingFeatures(inputs) if inputs.sensor.needs_layers else None
         first = nn.Linear(self.reader.features if self.reader else self.codes.shape[1], CELL_HIDDEN)
         nn.init.normal_(first.weight, std=READING_GAIN if self.reader else 1.0)  # kinds should start well apart
         self.layers = nn.Sequential(first, nn.SiLU(), nn.Linear(CELL_HIDDEN, sum(self.splits)))

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import one_hot, pad
 
 from envmap.core.layers import mlp
-from envmap.grid.world.sight import offsets
+from envmap.grid.world.sight import Window
 
 MOST_CHANNELS = 8  # for each cell, from which a shared layer gives the palette's logits
 ROUND_THE_AGENT = 2  # the window's side, in sides of the view
@@ -23,7 +23,7 @@ def window_places(size: tuple[int, int], side: int) -> Tensor:
     """[2 * width - 1, 2 * height - 1, direction]: each offset's place in the agent's window, or one past the last."""
     places = np.full((2 * size[0] - 1, 2 * size[1] - 1, 4), side**2)
     for direction, (place, offset) in product(range(4), enumerate(np.ndindex(side, side))):
-        x, y = offsets(side, side // 2)[direction][offset] + np.subtract(size, 1)
+        x, y = Window.around(side).offsets[direction][offset] + np.subtract(size, 1)
         if 0 <= x < len(places) and 0 <= y < places.shape[1]:
             places[x, y, direction] = place
     return torch.from_numpy(places)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from envmap.grid.data.walks import Walk
-from envmap.grid.sensors.patches import footprints, patches_of
+from envmap.grid.sensors.readings import Readings
 from envmap.grid.world.cells import kinds_of
 
 NEVER = -1  # the age of a cell that has not been seen
@@ -46,12 +46,12 @@ def _rows(trace: Trace, number: int) -> tuple[np.ndarray, ...]:
     views = walk.views[:count]
     poses = walk.poses[:count].astype(np.int64)
     truth = np.stack([kinds_of(grid).ravel() for grid, _ in zip(walk.grids(), range(count), strict=False)])
-    ages = cell_ages(footprints(patches_of(views), poses, walk.layout.size), truth.shape[1])
+    ages = cell_ages(Readings.from_views(views, poses).place(walk.layout.size), truth.shape[1])
     return features, kinds_of(views).reshape(count, -1), poses, truth, ages, np.full(count, number)
 
 
 def cell_ages(covered: np.ndarray, cells: int) -> np.ndarray:
-    """From `footprints` [views, window] to the ages [views, cells]."""
+    """From `Readings.place` [views, window] to the ages [views, cells]."""
     time = np.arange(len(covered), dtype=np.int32)[:, None]
     seen_at = np.full((len(covered), cells + 1), NEVER, np.int32)
     np.put_along_axis(seen_at, covered, time, axis=1)

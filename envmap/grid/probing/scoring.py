@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from envmap.grid.data.sensing import WalkReadings
-from envmap.grid.mapping.live import LiveMaps
-from envmap.grid.mapping.mapper import Mapper, network_of
+from envmap.grid.mapping.live import decode_along
+from envmap.grid.mapping.runner import Runner
 from envmap.grid.probing.samples import NEVER, Moments, Trace
-from envmap.grid.world.cells import kinds_of
 from envmap.reports.intervals import mean_of
 
 OLDEST = 2**30
@@ -34,14 +32,8 @@ def probe_scores(drawn: np.ndarray, by_view: np.ndarray, moments: Moments) -> di
     return scores | {"remembered_above_view": mean_of(own - views, "episodes"), "remembered_by_age": by_age}
 
 
-def drawn_by(mapper: Mapper, traces: Sequence[Trace]) -> np.ndarray:
+def drawn_by(runner: Runner, traces: Sequence[Trace]) -> np.ndarray:
     """Kinds [moments, cells], as a user of the mapper gets them along the same walks."""
     walks = [walk.stopped_after(len(features) - 1) for walk, features in traces]
-    read: WalkReadings = network_of(mapper).read_along(walks)
-    maps = LiveMaps(mapper, walks[0].layout.size, len(walks))
-    starts = read.lengths.cumsum() - read.lengths
-    drawn = np.empty((len(read.readings), maps.size[0] * maps.size[1]), np.uint8)
-    for number, (going, readings) in enumerate(read.in_step(0, OLDEST)):
-        maps.observe(going, readings)
-        drawn[starts[going] + number] = kinds_of(maps.estimate.grid[going]).reshape(len(going), -1)
-    return drawn
+    by_step = np.stack([maps.kinds.reshape(len(walks), -1).copy() for _, maps in decode_along(runner, walks)])
+    return np.concatenate([by_step[: len(walk.poses), n] for n, walk in enumerate(walks)])

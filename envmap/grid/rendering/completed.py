@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from envmap.grid.mapping.drawing import HEAT_LEGEND
+from envmap.grid.map_pictures import HEAT_LEGEND
 from envmap.grid.world.plans.scaling import known_box
 from envmap.grid.world.tiles import draw_flat
 from envmap.reports.layout import HEAT, labelled, page, row, stack

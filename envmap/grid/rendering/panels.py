@@ -3,11 +3,10 @@
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
-from envmap.grid.mapping.drawing import PANEL_SIDE, map_picture
+from envmap.grid.localisation.particle_filter import Swarm
+from envmap.grid.map_pictures import PANEL_SIDE, map_picture
 from envmap.grid.sensors.base import Sensor
-from envmap.grid.sensors.patches import footprints
-from envmap.grid.tracking.tracker import Track
-from envmap.grid.world.cells import kinds_of
+from envmap.grid.sensors.readings import Readings
 from envmap.grid.world.sight import HEADINGS
 from envmap.grid.world.tiles import SMALLEST_TILE, draw_map
 from envmap.reports.layout import Panel
@@ -19,14 +18,14 @@ AGENT_RADIUS = 4
 WRONG = (255, 70, 200)
 
 
-def world_panel(grid: np.ndarray, poses: np.ndarray, patch: np.ndarray | None, pixels: int) -> Image.Image:
-    """The true grid with the trail through `poses`, and the footprint of the last one's `patch` lit."""
-    lit = np.zeros(grid[..., 0].size + 1, bool)
-    if patch is not None:
-        lit[footprints(patch[None], poses[-1:], grid.shape[:2])] = True
+def world_panel(kinds: np.ndarray, poses: np.ndarray, reading: Readings | None, pixels: int) -> Image.Image:
+    """The true grid with the trail through `poses`, and the footprint of the `reading` at the last lit."""
+    lit = np.zeros(kinds.size + 1, bool)
+    if reading:
+        lit[reading.place(kinds.shape)] = True
     x, y, direction = poses[-1].tolist()
-    shown = None if patch is None else lit[:-1].reshape(grid.shape[:2])
-    image = Image.fromarray(draw_map(kinds_of(grid), pixels, shown, (x, y, direction)))
+    shown = None if reading is None else lit[:-1].reshape(kinds.shape)
+    image = Image.fromarray(draw_map(kinds, pixels, shown, (x, y, direction)))
     box = (x * pixels, y * pixels, (x + 1) * pixels, (y + 1) * pixels)
     agent = image.crop(box)
     centres = [tuple(centre) for centre in ((poses[:, :2] + 0.5) * pixels).tolist()]
@@ -47,34 +46,29 @@ def reading_panel(sensor: Sensor, reading: np.ndarray, height: int) -> Image.Ima
     return ImageOps.contain(picture, (side, side), Image.Resampling.NEAREST if smaller else Image.Resampling.BOX)
 
 
-def map_panel(grid: np.ndarray, seen: np.ndarray, truth: np.ndarray, pixels: int, title: str) -> Panel:
+def map_panel(kinds: np.ndarray, seen: np.ndarray, truth: np.ndarray, pixels: int, title: str) -> Panel:
     """A predicted map. Seen cells are lit, and wrong ones counted and, if there is room, crossed."""
-    image = map_picture(grid, seen, pixels)
+    image = map_picture(kinds, seen, pixels)
     draw = ImageDraw.Draw(image)
     low = 0.25 * pixels
     high = 0.75 * pixels
-    wrong = np.argwhere(wrong_cells(grid, truth))
+    wrong = np.argwhere(kinds != truth)
     for left, top in wrong * pixels if pixels >= SMALLEST_TILE else ():
         for start, end in ((low, high), (high, low)):
             draw.line((left + start, top + low, left + end, top + high), WRONG, width=max(2, pixels // 8))
     return Panel(image, title, f"{len(wrong)} wrong cell{'s' * (len(wrong) != 1)}" if len(wrong) else "exact")
 
 
-def wrong_cells(grid: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """bool [x, y]: where type, colour or state differs from `truth`."""
-    return (grid != truth).any(axis=-1)
-
-
-def with_particles(image: Image.Image, track: Track, pixels: int) -> Image.Image:
+def with_particles(image: Image.Image, tracked: Swarm, pixels: int) -> Image.Image:
     """A dart at each pose that has particles, larger the likelier it is, and a ring around the likeliest."""
     draw = ImageDraw.Draw(image)
-    poses, chances = track.particles
+    _, poses, chances = tracked.particles
     distinct, which = np.unique(poses, axis=0, return_inverse=True)
     for (x, y, direction), chance in zip(distinct, np.bincount(which.ravel(), chances), strict=True):
         ahead = HEADINGS[direction]
         across = HEADINGS[(direction + 1) % 4]
         dart = np.array([ahead, 0.7 * across - 0.7 * ahead, -0.7 * across - 0.7 * ahead]) * (0.12 + 0.2 * chance**0.5)
         draw.polygon((pixels * (np.array([x, y]) + 0.5 + 0.15 * ahead + dart)).ravel().tolist(), PARTICLE)
-    x, y, _ = track.pose
+    x, y, _ = tracked.pose.tolist()
     draw.ellipse((x * pixels, y * pixels, (x + 1) * pixels, (y + 1) * pixels), outline=PARTICLE, width=1 + pixels // 16)
     return image

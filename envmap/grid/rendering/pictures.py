@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 from PIL.Image import Image
 
 from envmap.config import Posing
 from envmap.grid.data.walks import Walk
-from envmap.grid.mapping.drawing import HEAT_LEGEND, entropy_picture, map_picture
-from envmap.grid.mapping.mapper import Mapper
+from envmap.grid.map_pictures import HEAT_LEGEND, entropy_picture, map_picture
+from envmap.grid.mapping.runner import Runner
 from envmap.grid.rendering import panels
 from envmap.grid.rendering.moments import Moment, moments_along
 from envmap.grid.rendering.panels import map_panel, world_panel
-from envmap.grid.sensors.registry import shows_the_view
 from envmap.grid.world.tiles import SMALLEST_TILE
 from envmap.grid.world.worlds import World
 from envmap.reports.layout import GAP, Panel, labelled, page, row, stack, text
@@ -30,9 +30,9 @@ def heading_of(world: World, model: str, agent: str) -> str:
 def mapping_panels(moment: Moment, samples: int) -> list[Panel]:
     """The world, the reading, the map and its uncertainty, and then some `samples`."""
     pixels = moment.pixels()
-    sensor = moment.mapper.sensor
+    sensor = moment.runner.sensor
     world = _world(moment, pixels)
-    is_a_view = shows_the_view(sensor)
+    is_a_view = sensor.shows_view
     title = "Agent's view" if is_a_view and sensor.exact else f"{type(sensor).__name__} reading"
     reading = panels.reading_panel(sensor, moment.reading, world.picture.height)
     lit = "seen cells are lit" if is_a_view else "the footprints are lit"
@@ -41,19 +41,19 @@ def mapping_panels(moment: Moment, samples: int) -> list[Panel]:
         world,
         Panel(reading, title, legend="facing up; dark is hidden" if is_a_view else ""),
         drawn,
-        Panel(entropy_picture(moment.estimate.entropy, pixels), "Uncertainty", legend=HEAT_LEGEND),
+        Panel(entropy_picture(moment.maps.entropy[0], pixels), "Uncertainty", legend=HEAT_LEGEND),
         *(
-            Panel(map_picture(grid, moment.estimate.seen, pixels), f"Sample {number}")
+            Panel(map_picture(grid, moment.maps.seen[0], pixels), f"Sample {number}")
             for number, grid in enumerate(moment.samples(samples), start=1)
         ),
     ]
 
 
 def _world(moment: Moment, pixels: int) -> Panel:
-    picture = world_panel(moment.truth, moment.trail, moment.patch, pixels)
-    if (track := moment.track) is None:
+    picture = world_panel(moment.truth, moment.trail, moment.footprint, pixels)
+    if (track := moment.tracked) is None:
         return Panel(picture, "True world", legend="with the agent's trail")
-    verdict = "right" if track.pose == tuple(moment.trail[-1]) else "wrong"
+    verdict = "right" if np.array_equal(track.pose, moment.trail[-1]) else "wrong"
     figure = f"pose {verdict}, {track.confidence:.0%} sure"
     return Panel(panels.with_particles(picture, track, pixels), "True world", figure, "yellow: particles")
 
@@ -61,11 +61,11 @@ def _world(moment: Moment, pixels: int) -> Panel:
 def _best_map(moment: Moment, pixels: int) -> Panel:
     if moment.likeliest is None:
         return _cell_by_cell(moment, pixels)
-    return map_panel(moment.likeliest, moment.estimate.seen, moment.truth, pixels, "Likeliest map")
+    return map_panel(moment.likeliest, moment.maps.seen[0], moment.truth, pixels, "Likeliest map")
 
 
 def _cell_by_cell(moment: Moment, pixels: int, title: str = "Predicted map") -> Panel:
-    return map_panel(moment.estimate.grid, moment.estimate.seen, moment.truth, pixels, title)
+    return map_panel(moment.maps.kinds[0], moment.maps.seen[0], moment.truth, pixels, title)
 
 
 def mapping_frame(moment: Moment, samples: int, heading: str, counter: str) -> Image:
@@ -75,21 +75,21 @@ def mapping_frame(moment: Moment, samples: int, heading: str, counter: str) -> I
 
 
 def side_by_side_frames(
-    walk: Walk, mappers: Mapping[str, Mapper], paste: bool, posing: Posing, heading: str
+    walk: Walk, runners: Mapping[str, Runner], paste: bool, posing: Posing, heading: str
 ) -> Iterator[Image]:
     """The true world beside several mappers' maps of one walk."""
-    for moments in zip(*(moments_along(mapper, walk, paste, posing) for mapper in mappers.values()), strict=True):
+    for moments in zip(*(moments_along(runner, walk, paste, posing) for runner in runners.values()), strict=True):
         first = moments[0]
         pixels = first.pixels(SMALL_PANEL)
-        body = [labelled(world_panel(first.truth, first.trail, first.patch, pixels), "True world")]
-        body += [_cell_by_cell(moment, pixels, name).drawn() for name, moment in zip(mappers, moments, strict=True)]
+        body = [labelled(world_panel(first.truth, first.trail, first.footprint, pixels), "True world")]
+        body += [_cell_by_cell(moment, pixels, name).drawn() for name, moment in zip(runners, moments, strict=True)]
         yield page(heading, _wrapped(body), f"step {first.step} / {len(walk.actions)}")
 
 
-def race_frames(walks: Mapping[str, Walk], mapper: Mapper, posing: Posing, heading: str) -> Iterator[Image]:
+def race_frames(walks: Mapping[str, Walk], runner: Runner, posing: Posing, heading: str) -> Iterator[Image]:
     """Explorers side by side in one layout, each above its map. One that has ended waits for the others."""
     longest = max(len(walk.actions) for walk in walks.values())
-    coming = {name: moments_along(mapper, walk, True, posing) for name, walk in walks.items()}
+    coming = {name: moments_along(runner, walk, True, posing) for name, walk in walks.items()}
     latest: dict[str, Moment] = {}
     for step in range(longest + 1):
         columns = []
@@ -97,11 +97,11 @@ def race_frames(walks: Mapping[str, Walk], mapper: Mapper, posing: Posing, headi
             latest[name] = moment = next(coming[name], None) or latest[name]
             pixels = moment.pixels()
             world = _world(moment, pixels).picture
-            doubt = f"{moment.estimate.expected_errors:.1f} expected to be wrong"
+            doubt = f"{moment.maps.expected_errors[0]:.1f} expected to be wrong"
             body = [
                 labelled(world, name, f"ended at step {moment.step}" if moment.step == len(walk.actions) else ""),
                 _cell_by_cell(moment, pixels).drawn(),
-                labelled(entropy_picture(moment.estimate.entropy, pixels), "Uncertainty", doubt),
+                labelled(entropy_picture(moment.maps.entropy[0], pixels), "Uncertainty", doubt),
             ]
             columns.append(stack(body, gap=4))
         yield page(heading, row(columns, 2 * GAP), f"step {step} / {longest}")

@@ -6,10 +6,10 @@ import numpy as np
 from PIL import Image
 
 from envmap.grid.data.walks import Walk
-from envmap.grid.mapping.drawing import tile_pixels
+from envmap.grid.map_pictures import tile_pixels
 from envmap.grid.rendering.panels import map_panel, world_panel
-from envmap.grid.sensors.patches import patches_of
-from envmap.grid.world.cells import CODES
+from envmap.grid.sensors.readings import Readings
+from envmap.grid.world.cells import kinds_of
 from envmap.reports.layout import labelled, page, row, with_footer
 
 LEGEND = "Lit: cells that the agent has seen. Crossed: wrong cells."
@@ -19,10 +19,11 @@ def probed_frames(walk: Walk, drawn: Mapping[str, np.ndarray], seen: np.ndarray,
     """The world beside each titled map. The kinds `drawn`, and `seen`, are [views, cells]."""
     size = walk.layout.size
     pixels = tile_pixels(size)
-    for step, (grid, patch, lit) in enumerate(zip(walk.grids(), patches_of(walk.views), seen, strict=False)):
-        world = labelled(world_panel(grid, walk.poses[: step + 1], patch, pixels), "World", "the view is lit")
+    for step, (grid, lit) in enumerate(zip(map(kinds_of, walk.grids()), seen, strict=False)):
+        view = Readings.from_views(walk.views[[step]], walk.poses[[step]])
+        world = labelled(world_panel(grid, walk.poses[: step + 1], view, pixels), "World", "the view is lit")
         maps = [
-            map_panel(CODES[kinds[step].reshape(size)], lit.reshape(size), grid, pixels, title).drawn()
+            map_panel(kinds[step].reshape(size), lit.reshape(size), grid, pixels, title).drawn()
             for title, kinds in drawn.items()
         ]
         yield with_footer(page(heading, row([world, *maps]), f"step {step}"), LEGEND)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from envmap.grid.mapping.runner import DecodedMaps
 from envmap.grid.sensors.record import SeenRecord
 from envmap.grid.world.cells import (
     AGENT,
@@ -17,8 +18,8 @@ from envmap.grid.world.cells import (
     WALKABLE,
     kinds_of,
 )
-from envmap.grid.world.kernels import compiled
-from envmap.grid.world.sight import offsets
+from envmap.grid.world.jit import compiled
+from envmap.grid.world.sight import Window
 
 # By kind. An unseen cell is all zeros.
 _OBSTACLE = ~WALKABLE & ~np.isin(np.arange(len(CODES)), (UNSEEN, AGENT))
@@ -44,19 +45,17 @@ def view_cells(views: np.ndarray, objects: bool) -> np.ndarray:
     return kind_features(objects).take(kinds_of(views), axis=0).reshape(len(views), -1)
 
 
-def expectations(table: np.ndarray, probabilities: np.ndarray, palette: np.ndarray, known: SeenRecord) -> np.ndarray:
+def expectations(table: np.ndarray, maps: DecodedMaps, known: SeenRecord) -> np.ndarray:
     """[items, cells, c]: each cell's expected row of `table` [kind, c]. Seen cells are as last seen."""
-    return _expectations(table, probabilities, palette, known.last_seen.reshape(len(probabilities), -1))
+    return _expectations(table, maps.probabilities, maps.palette, known.last_seen.reshape(len(known.cells), -1))
 
 
-def belief_cells(
-    probabilities: np.ndarray, palette: np.ndarray, known: SeenRecord, entropy: np.ndarray, objects: bool
-) -> tuple[np.ndarray, np.ndarray]:
+def belief_cells(maps: DecodedMaps, known: SeenRecord, objects: bool) -> tuple[np.ndarray, np.ndarray]:
     """The `rows` and `table` of `window`: a cell's expected features, whether it was seen, and its bits up to 1."""
-    table = expectations(np.pad(kind_features(objects), ((0, 0), (0, 2))), probabilities, palette, known)
+    table = expectations(np.pad(kind_features(objects), ((0, 0), (0, 2))), maps, known)
     table = table.reshape(known.cells.size, -1)
     table[:, -2] = known.seen.ravel()
-    table[:, -1] = np.minimum(entropy.ravel() / np.log(2), 1)
+    table[:, -1] = np.minimum(maps.entropy.ravel() / np.log(2), 1)
     return np.arange(len(table)).reshape(known.cells.shape), table
 
 
@@ -68,7 +67,7 @@ def window(
     A cell's features are its row [n, x, y] of `table`. With `visits` [n, x, y, direction], 1 / (1 + N) for each of a
     free cell's four poses follows.
     """
-    return _window(rows, table, poses, offsets(side, side // 2), _NO_VISITS if visits is None else visits)
+    return _window(rows, table, poses, Window.around(side).offsets, _NO_VISITS if visits is None else visits)
 
 
 def with_agent(

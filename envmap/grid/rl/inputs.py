@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import get_args
 
 import numpy as np
 import torch
@@ -11,23 +11,15 @@ from gymnasium import Space, spaces
 from envmap.bundled import shipped
 from envmap.config import MapObservation, PolicyInput
 from envmap.errors import require
-from envmap.grid.mapping.fusion import Knowledge
+from envmap.grid.mapping.knowledge import Knowledge
+from envmap.grid.mapping.runner import DecodedMaps
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.rl import features
-from envmap.grid.sensors.patches import carried
-from envmap.grid.sensors.registry import shows_the_view
+from envmap.grid.world.sight import carried
 from envmap.training.weights import fingerprint
 
 SMALLEST_PICTURE = 36  # pixels a side, that SB3's CnnPolicy takes
 NOTE = "envmap_input"  # the attribute of an observation space that holds an `InputNote`'s fields
-
-
-class Mapped(NamedTuple):
-    """Some beliefs, with what their decoder draws."""
-
-    known: Knowledge
-    probabilities: np.ndarray  # [items, palette, cells]
-    entropy: np.ndarray  # [items, x, y]
 
 
 @dataclass(frozen=True)
@@ -57,7 +49,7 @@ class MapInput:
 
     def __post_init__(self) -> None:
         require(
-            not self.network or self.observation in ("belief", "latent") or shows_the_view(self.network.sensor),
+            not self.network or self.observation in ("belief", "latent") or self.network.sensor.shows_view,
             f"'{self.observation}' shows MiniGrid's view, but this mapper's sensor doesn't. Use belief or latent.",
         )
 
@@ -94,17 +86,20 @@ class MapInput:
         return space
 
     def of_maps(
-        self, mapped: Mapped, views: np.ndarray, poses: np.ndarray, visits: np.ndarray | None = None
+        self,
+        known: Knowledge,
+        maps: DecodedMaps,
+        views: np.ndarray,
+        poses: np.ndarray,
+        visits: np.ndarray | None = None,
     ) -> np.ndarray:
         """An observation for each belief, whose agent has this view and pose."""
-        known, probabilities, entropy = mapped
         further = []
         if self.observation == "latent":
             rows, table, global_ = self._latents(known)
             further.append(global_)
         else:
-            palette = self._network.palette
-            rows, table = features.belief_cells(probabilities, palette, known.record, entropy, self.objects)
+            rows, table = features.belief_cells(maps, known.record, self.objects)
         if self.observation in ("view+belief", "picture"):
             require(views.shape[1] == self.view_size, f"Expected views of size {self.view_size}. Set agent_view_size.")
             further.append(features.view_cells(views, self.objects))

@@ -10,31 +10,32 @@ import gymnasium as gym
 import numpy as np
 
 from envmap.arguments import converted
-from envmap.config import AgentConfig, MapObservation, PoseSource, Posing
+from envmap.config import NO_ACTION, AgentConfig, MapObservation, PoseSource, Posing
 from envmap.errors import require
-from envmap.grid.mapping.belief import Belief, contents_of
-from envmap.grid.mapping.estimate import deferred, estimate_of
-from envmap.grid.mapping.loading import load
-from envmap.grid.mapping.mapper import Mapper, network_of, runner_of
-from envmap.grid.mapping.pending import PendingBelief
-from envmap.grid.rl.inputs import MapInput, Mapped
+from envmap.grid.api.belief import Belief, unwrap_belief
+from envmap.grid.api.checks import checked_action, checked_poses, checked_size, checked_views
+from envmap.grid.api.estimate import deferred, to_estimate
+from envmap.grid.api.loading import load
+from envmap.grid.api.mapper import Mapper, unwrap_mapper
+from envmap.grid.api.tracker import assumed_slip
+from envmap.grid.localisation.motion import motion_beneath
+from envmap.grid.localisation.pose_source import Follower, filter_for
+from envmap.grid.mapping.lazy_belief import LazyBelief
+from envmap.grid.mapping.runner import DecodedMaps, Runner
+from envmap.grid.rl.bonus import Bonus
+from envmap.grid.rl.inputs import MapInput
 from envmap.grid.rl.observed import alteration, image_in, narrowing, shows_true_view
 from envmap.grid.sensors.readings import reading_rng
-from envmap.grid.sensors.symbolic import Symbolic
 from envmap.grid.sensors.truth import truth_in_env
-from envmap.grid.tracking.following import Follower
-from envmap.grid.tracking.motion import checked_action, motion_beneath
-from envmap.grid.tracking.tracker import assumed_slip
 from envmap.grid.world.envs import minigrid_of
 from envmap.grid.world.worlds import World
 
 ViewSource = Literal["sensor", "observation"]
 
 
-def check_options(mapper: Mapper, world: World, information_bonus: float, window: int) -> None:
+def check_options(runner: Runner, world: World, information_bonus: float, window: int) -> None:
     """Those that `MapWrapper` and `MapVecEnv` share."""
-    require(isinstance(mapper, Mapper), "Expected a mapper. Get one from envmap.load('crossing').")
-    network_of(mapper).manifest.check_fits(world)
+    runner.network.manifest.check_fits(world)
     require(
         isinstance(information_bonus, Real) and math.isfinite(information_bonus),
         f"information_bonus is the reward per nat, such as 0.01, not {information_bonus!r}.",
@@ -49,7 +50,7 @@ class _NamedMapper(str):
 
     @staticmethod
     def of(mapper: Mapper) -> "_NamedMapper":
-        named = _NamedMapper(network_of(mapper).source)
+        named = _NamedMapper(unwrap_mapper(mapper).network.source)
         named.mapper = mapper
         return named
 
@@ -91,10 +92,11 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
     ) -> None:
         if isinstance(mapper, str):
             mapper = mapper.mapper if isinstance(mapper, _NamedMapper) else load(mapper)
+        self._runner = runner = unwrap_mapper(mapper)
         world = World.of(minigrid_of(env))
-        if view == "observation" and isinstance(mapper, Mapper):  # the wrappers beneath decide the view's size
+        if view == "observation":  # the wrappers beneath decide the view's size
             world = replace(world, view_size=mapper.view_size or world.view_size)
-        check_options(mapper, world, information_bonus, window)
+        check_options(runner, world, information_bonus, window)
         converted("view", view, ViewSource)
         options: dict[str, Any] = {
             "view": view,
@@ -109,59 +111,53 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
             self, mapper=_NamedMapper.of(mapper), **options, _disable_deepcopy=True
         )
         gym.Wrapper.__init__(self, env)
-        self._motion = motion_beneath(env)
-        self._posing = Posing(pose, assumed_slip(slip, self._motion), particles)
+        motion = motion_beneath(env)
+        self._filter = filter_for(runner, Posing(pose, assumed_slip(slip, motion), particles), motion)
         self._reads_itself = view == "sensor"
         self._may_warn = self._reads_itself
         self._warn_once(narrowing(env))
         self._rng = np.random.default_rng()
         self.mapper = mapper
-        self._bonus = information_bonus
+        self._bonus = Bonus("information", information_bonus, 1) if information_bonus else None
         self._input: MapInput | None = None
-        self._returns = (0.0, 0.0)
         if observation is not None:
             converted("observation", observation, MapObservation)
-            network = network_of(mapper)
+            network = runner.network
             self._input = MapInput(observation, window, world.view_size, network.knows_objects, network)
             self.observation_space = self._input.space
         self._shows_true_view = shows_true_view(env)
-        # The user's own observations are checked at once, so that a fault shows at the step that caused it.
-        self._may_defer = self._reads_itself and pose == "true" and not (observation or information_bonus)
+        self._follower: Follower
         self._forget()
 
     @property
     def belief(self) -> Belief:
         """The belief behind the latest map. Set it to go on from another."""
-        return self._pending.belief()
+        return Belief(self._follower.belief.fuse(), False, self._runner.fingerprint)
 
     @belief.setter
     def belief(self, belief: Belief) -> None:
-        self._pending = PendingBelief(self.mapper, belief)
+        known, _ = unwrap_belief(belief, self._runner, single=True)
+        self._follower.belief = LazyBelief(self._runner, known)
+        self._size = known.record.size
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         obs, info = self.env.reset(seed=seed, options=options)
         if seed is not None:
             self._rng = reading_rng(seed)
         self._forget()
-        return self._look(None, obs, info)
+        obs, info, _ = self._look(NO_ACTION, obs, info)
+        return obs, info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        if self._posing.pose != "true":
-            checked_action(action)  # before the env acts on it
+        taken = checked_action(action) if self._filter or self._runner.network.inputs.with_actions else NO_ACTION
         obs, reward, terminated, truncated, info = self.env.step(action)
         if minigrid_of(self.env).step_count == 0:  # a wrapper beneath this one has started the next episode
             self._forget()
-        before = self._entropy
-        obs, info = self._look(action, obs, info)
+        obs, info, maps = self._look(taken, obs, info)
         if not self._bonus:
             return obs, reward, terminated, truncated, info
-        task = float(reward)
-        intrinsic = 0.0 if math.isnan(before) else self._bonus * (before - self._entropy)
-        self._returns = self._returns[0] + task, self._returns[1] + intrinsic
-        info |= {"task_reward": task, "intrinsic_reward": intrinsic}
-        if terminated or truncated:
-            info |= {"task_return": self._returns[0], "intrinsic_return": self._returns[1]}
-        return obs, task + intrinsic, terminated, truncated, info
+        (whole,), (paid,) = self._bonus.pay(np.array([float(reward)]), np.array([terminated or truncated]), maps)
+        return obs, float(whole), terminated, truncated, info | paid
 
     def _warn_once(self, difference: str | None) -> None:
         if difference and self._may_warn:
@@ -174,34 +170,31 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     def _forget(self) -> None:
         env = minigrid_of(self.env)
-        self._follower = Follower(self.mapper, (env.width, env.height), self._posing, self._motion)
-        self.belief = self._follower.belief
-        self._entropy = math.nan  # the first view is not the agent's doing
-        self._returns = (0.0, 0.0)
+        self._size = checked_size((env.width, env.height), self.mapper.size)
+        self._follower = Follower(self._runner, self._size, self._filter)
+        self._has_looked = False
 
-    def _look(self, action: Any, obs: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-        truth = truth_in_env(self.env, image_in(obs).copy() if self._shows_true_view else None)
+    def _look(self, action: int, obs: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any], DecodedMaps | None]:
+        """The observation and the info to pass on, and the map if it had to be drawn."""
+        runner = self._runner
+        truth = truth_in_env(self.env, image_in(obs) if self._shows_true_view else None)
         if self._may_warn and not self._shows_true_view:
             self._warn_once(alteration(self.env, obs, truth.views[0]))
-        reading = self.mapper.sensor.sense(truth, self._rng)[0] if self._reads_itself else image_in(obs)
-        if self._may_defer and self._follower.has_looked:
-            self._pending = self._pending.after(reading.copy(), truth.poses[0], int(action))
-            return obs, info | {"map": deferred(self._pending.estimate)}
-
-        self._follower.belief = self.belief  # the user may have put a saved one in its place
-        poses = self._follower.look(action, reading, truth.poses[0])[None]
-        self.belief = self._follower.belief
-        if track := self._follower.track:
-            info = info | {"pose": track.pose, "pose_confidence": track.confidence}
+        given = runner.sensor.sense(truth, self._rng)[0] if self._reads_itself else image_in(obs)
+        reading = checked_views(runner.network, given, ()).copy()
+        is_first = not self._has_looked
+        self._has_looked = True
+        true_pose = checked_poses(truth.poses[0], (), self._size)[0]
+        pose = self._follower.look(NO_ACTION if is_first else action, reading[0], true_pose)
+        if tracked := self._follower.tracked:
+            info = info | {"pose": tuple(pose.tolist()), "pose_confidence": tracked.confidence}
+        belief = self._follower.belief
         if not (self._input or self._bonus):
-            return obs, info | {"map": deferred(self._pending.estimate)}
-
-        runner = runner_of(self.mapper)
-        known = contents_of(self.belief).known
-        probabilities = runner.probabilities(known.state, known.record.size)
-        estimate = estimate_of(probabilities, runner.network.palette, known.record, paste=True, batched=False)
-        self._entropy = float(estimate.entropy.sum(dtype=np.float64))
+            return obs, info | {"map": deferred(lambda: to_estimate(runner.decode(belief.fuse()), batched=False))}, None
+        maps = runner.decode(belief.fuse())
+        if self._bonus and is_first:
+            self._bonus.restart(np.zeros(1, int), maps)
         if self._input:
-            views = np.asarray(reading)[None] if isinstance(self.mapper.sensor, Symbolic) else truth.views
-            obs = self._input.of_maps(Mapped(known, probabilities, estimate.entropy[None]), views, poses)[0]
-        return obs, info | {"map": estimate}
+            views = reading if runner.sensor.gives_codes else truth.views
+            obs = self._input.of_maps(belief.fuse(), maps, views, pose[None])[0]
+        return obs, info | {"map": to_estimate(maps, batched=False)}, maps

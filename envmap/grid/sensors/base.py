@@ -2,19 +2,49 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.truth import Truth, truth_in_env
+from envmap.grid.world.sight import Window
 
 CELL_FEATURES = 16
 
 
-class Sensor(ABC):
+class SensorTraits:
+    """What envmap's own code asks of a sensor, in place of asking which it is. None of this is public."""
+
+    gives_kinds: ClassVar[bool] = False  # whether `to_readings` says what each cell is, and not only that it was read
+    shows_view: ClassVar[bool] = False  # whether its readings are MiniGrid's own view, as codes or as a picture
+    needs_layers: ClassVar[bool] = True  # if not, the network reads the kinds alone
+    scan_cell: float | None = None  # for a sensor that scans all round, the metres a cell
+
+    @property
+    def gives_codes(self) -> bool:
+        """Whether its readings are shaped as `obs["image"]`."""
+        return self.gives_kinds and self.shows_view
+
+    def to_readings(self: Any, raw: np.ndarray, poses: np.ndarray, actions: np.ndarray | None = None) -> Readings:
+        """From what `sense` gives. This never sees the truth, so the footprint cannot leak it."""
+        footprints = self.footprint(raw)
+        read = Readings.from_footprints(footprints, Window.ahead(np.shape(footprints)[1]), poses)
+        return Readings(read.patches, read.window, poses, np.ascontiguousarray(self.for_layers(raw)), actions)
+
+    def true_sight(self, truth: Truth) -> Readings | None:
+        """For scoring: the cells that it really reaches, if its footprint may hold others."""
+        return Readings.from_views(truth.views, truth.poses) if self.shows_view else None
+
+    def flip_chances(self, side: int) -> np.ndarray:
+        """If it gives codes, [side, side]: the chance that a wall there reads as empty, or an empty cell as a wall."""
+        return np.zeros((side, side))
+
+
+class Sensor(SensorTraits, ABC):
     """Says how a reading is made from the true world, and which cells it can tell of.
 
     Cells are those of a square window that turns with the agent, laid out as MiniGrid's view: [x, y], with the agent

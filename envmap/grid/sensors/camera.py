@@ -11,9 +11,11 @@ from torch.nn.functional import silu
 from envmap.config import LARGEST_VIEW, check_count
 from envmap.errors import require
 from envmap.grid.sensors.base import Sensor
-from envmap.grid.sensors.rays import cast, paths, reached
+from envmap.grid.sensors.camera_rays import cast, paths, reached
+from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.truth import Truth
 from envmap.grid.world.cells import EMPTY, kinds_of
+from envmap.grid.world.sight import Window
 
 COLUMN_CHANNELS = 32
 DEPTH_CHANNELS = 4
@@ -49,7 +51,8 @@ class Camera(Sensor):
         self.field_of_view = reached(np.full((1, self.side, self.side), EMPTY), self.rays)
 
     def sense(self, truth: Truth, rng: np.random.Generator) -> np.ndarray:
-        pictures = cast(kinds_of(truth.cells(self.side)), self.rays, self.height, self.focal_length)
+        windows = kinds_of(truth.cells(self.side)).reshape(-1, self.side**2)
+        pictures = cast(windows, self.rays, self.height, self.focal_length)
         draws = rng.standard_normal((len(pictures), 1 + pictures[0].size), np.float32)
         noise = draws[:, 1:].reshape(pictures.shape)
         pictures += self.noise * noise
@@ -61,9 +64,9 @@ class Camera(Sensor):
         """Its whole field of view. Which of that a wall hides is for the network to learn."""
         return self.field_of_view.repeat(len(readings), axis=0)
 
-    def in_sight(self, truth: Truth) -> np.ndarray:
-        """bool [n, side, side]: the cells that its rays really reach. For scoring only."""
-        return reached(kinds_of(truth.cells(self.side)), self.rays)
+    def true_sight(self, truth: Truth) -> Readings:
+        in_sight = reached(kinds_of(truth.cells(self.side)), self.rays)
+        return Readings.from_footprints(in_sight, Window.ahead(self.side), truth.poses)
 
     def layers(self, examples: np.ndarray) -> nn.Module:
         return ColumnLayers(examples.shape[1], self.rays, self.side)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envmap.grid.sensors.patches import footprints
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.record import SeenRecord
 
@@ -47,7 +46,7 @@ class EvidenceRule:
         if not news.any_changed:
             return Evidence(counts, whole, cells)
         changed_at = np.pad(news.changed_at.reshape(len(news.changed_at), -1), ((0, 0), (0, 1)))  # and hidden cells
-        covered = footprints(readings.patches, readings.poses, record.size)
+        covered = readings.place(record.size)
         last_change = changed_at[items[:, None], covered].reshape(cells.shape)
         current = np.arange(len(items))[:, None, None] >= last_change
         return Evidence(counts, whole, cells & current, news.changed_at >= 0)

@@ -14,6 +14,7 @@ class Pixels(Sensor):
     """`obs["image"]` under `RGBImgPartialObsWrapper`, byte for byte. The network learns what each tile means."""
 
     exact = True
+    shows_view = True
 
     def __init__(self, tile_size: int = VIEW_TILE) -> None:
         check_count("The pixel sensor's tile_size", tile_size, least=4, most=32)

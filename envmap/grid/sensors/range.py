@@ -1,6 +1,7 @@
-"""A laser scanner that sees all round."""
+"""Sensors that scan all round: the base of users' own, and our laser scanner."""
 
 import math
+from abc import abstractmethod
 from functools import cache
 
 import numpy as np
@@ -8,10 +9,11 @@ import numpy as np
 from envmap.config import CELL_METRES, check_count
 from envmap.errors import require
 from envmap.grid.sensors.base import Sensor
-from envmap.grid.sensors.truth import Truth, kinds_around
-from envmap.grid.world.cells import AGENT, EMPTY, OPAQUE, UNSEEN, WALL
-from envmap.grid.world.kernels import compiled
-from envmap.grid.world.sight import HEADINGS, own_cell
+from envmap.grid.sensors.readings import Readings
+from envmap.grid.sensors.truth import Truth
+from envmap.grid.world.cells import AGENT, CODES, EMPTY, OPAQUE, UNSEEN, WALL, kinds_of
+from envmap.grid.world.jit import compiled
+from envmap.grid.world.sight import HEADINGS, Window
 from envmap.grid.world.tiles import draw_flat
 
 MOST_RAYS = 10_000
@@ -20,7 +22,42 @@ FARTHEST = 500  # cells
 CROSSING = np.dtype([("ahead", "i4"), ("right", "i4"), ("far", "f4")])
 
 
-class Range(Sensor):
+class Scanner(Sensor):
+    """A sensor whose readings become floor and walls all round the agent, on cells of `cell` metres.
+
+    Define `sense` and `to_codes`. It then has the network, the scores, the pictures and the explorers of `range`.
+    """
+
+    gives_kinds = True
+    needs_layers = False
+
+    def __init__(self, cell: float = CELL_METRES) -> None:
+        self.scan_cell = cell
+
+    @abstractmethod
+    def to_codes(self, readings: np.ndarray) -> np.ndarray:
+        """uint8 [n, side, side, 3]: what each reading shows, in MiniGrid's codes, with zeros for what it does not.
+
+        The agent is at [side // 2, side // 2] and faces up, as in `truth.cells(side, centred=True)`.
+        """
+
+    def _patches(self, readings: np.ndarray) -> np.ndarray:
+        return kinds_of(self.to_codes(readings))
+
+    def to_readings(self, raw: np.ndarray, poses: np.ndarray, actions: np.ndarray | None = None) -> Readings:
+        patches = self._patches(raw)
+        window = Window.around(patches.shape[1])
+        patches[:, *window.anchor] = AGENT
+        return Readings(patches, window, poses, None, actions)
+
+    def footprint(self, readings: np.ndarray) -> np.ndarray:
+        return self.to_readings(readings, np.zeros((len(readings), 3))).patches != UNSEEN
+
+    def picture(self, reading: np.ndarray) -> np.ndarray:
+        return draw_flat(self.to_readings(reading[None], np.zeros((1, 3))).patches[0], 1, None)
+
+
+class Range(Scanner):
     """The metres to the nearest wall along each of `rays`, with Gaussian `noise` in metres, on cells of `cell` metres.
 
     Ray k points (k + 1/2) / `rays` of a turn to the right of straight ahead. One that meets nothing reads as `range`.
@@ -32,6 +69,7 @@ class Range(Sensor):
             0 < cell <= range <= FARTHEST * cell, f"The range must be 1 to {FARTHEST} cells of {cell} m, not {range}."
         )
         require(0 <= noise <= range, f"The range sensor's noise is in metres, from 0 to its range, not {noise}.")
+        super().__init__(cell)
         self.noise = noise
         self.cell = cell
         self.range = np.float32(range)
@@ -39,14 +77,17 @@ class Range(Sensor):
         self.paths = ray_paths(rays, self.reach)
 
     def sense(self, truth: Truth, rng: np.random.Generator) -> np.ndarray:
-        grids, which = kinds_around(truth)
-        cells = cast(grids, which, np.ascontiguousarray(truth.poses, np.int64), self.paths, OPAQUE, HEADINGS)
+        grids, which = truth._find_grids()  # noqa: SLF001
+        cells = cast(grids, which, np.ascontiguousarray(truth.poses, np.int64), self.paths)
         metres = cells * np.float32(self.cell)
         if self.noise:
             metres += self.noise * rng.standard_normal(metres.shape, np.float32)
         return metres.clip(0, self.range)
 
-    def patches(self, readings: np.ndarray) -> np.ndarray:
+    def to_codes(self, readings: np.ndarray) -> np.ndarray:
+        return CODES[self._patches(readings)]
+
+    def _patches(self, readings: np.ndarray) -> np.ndarray:
         """Kinds [n, side, side] around the agent: floor where rays passed, and wall where they ended.
 
         The window is no larger than the longest ray needs.
@@ -55,14 +96,10 @@ class Range(Sensor):
         side = 2 * math.ceil(cells.max(initial=0)) + 4
         patches = np.zeros((len(readings), side, side), np.uint8)
         _paint(patches, cells, readings < self.range, self.paths)
-        patches[:, *own_cell(side)] = AGENT
         return patches
 
-    def footprint(self, readings: np.ndarray) -> np.ndarray:
-        return self.patches(readings) != UNSEEN
-
     def picture(self, reading: np.ndarray) -> np.ndarray:
-        patch = self.patches(reading[None])[0]
+        patch = self.to_readings(reading[None], np.zeros((1, 3))).patches[0]
         return draw_flat(np.pad(patch, math.ceil(self.reach) + 2 - len(patch) // 2), 1, None)
 
 
@@ -87,14 +124,12 @@ def ray_paths(rays: int, reach: float) -> np.ndarray:
 
 
 @compiled
-def cast(
-    grids: np.ndarray, which: np.ndarray, poses: np.ndarray, paths: np.ndarray, opaque: np.ndarray, headings: np.ndarray
-) -> np.ndarray:
+def cast(grids: np.ndarray, which: np.ndarray, poses: np.ndarray, paths: np.ndarray) -> np.ndarray:
     """[n, rays], in cells: to the middle of each ray's way through the first opaque cell, or else infinite."""
     _, width, height = grids.shape
     distances = np.full((len(poses), len(paths)), np.inf, np.float32)
     for n in range(len(poses)):
-        dx, dy = headings[poses[n, 2]]
+        dx, dy = HEADINGS[poses[n, 2]]
         for ray in range(len(paths)):
             near = 0.0
             for step in paths[ray]:
@@ -102,7 +137,7 @@ def cast(
                 y = poses[n, 1] + step.ahead * dy + step.right * dx
                 if step.far == np.inf or not (0 <= x < width and 0 <= y < height):
                     break
-                if near and opaque[grids[which[n], x, y]]:
+                if near and OPAQUE[grids[which[n], x, y]]:
                     distances[n, ray] = (near + step.far) / 2
                     break
                 near = step.far
@@ -123,18 +158,3 @@ def _paint(patches: np.ndarray, distances: np.ndarray, returned: np.ndarray, pat
                     patches[n, i, j] = WALL if returned[n, ray] else patches[n, i, j]
                     break
                 patches[n, i, j] = max(patches[n, i, j], EMPTY)
-
-
-@compiled
-def reveal(known: np.ndarray, walls: np.ndarray, place: tuple[int, int], paths: np.ndarray) -> None:
-    """Write into the kinds `known` [x, y] what a scan without noise shows from `place`, among the true `walls`."""
-    width, height = walls.shape
-    for ray in paths:
-        for step in ray:
-            x = place[0] + step.ahead
-            y = place[1] + step.right
-            if step.far == np.inf or not (0 <= x < width and 0 <= y < height):
-                break
-            known[x, y] = WALL if walls[x, y] else EMPTY
-            if walls[x, y]:
-                break

@@ -5,49 +5,65 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from envmap.core.seeding import rng_for
-from envmap.grid.sensors.base import Sensor
-from envmap.grid.sensors.patches import patches_of
-from envmap.grid.sensors.range import Range
-from envmap.grid.sensors.symbolic import Symbolic
-from envmap.grid.world.cells import AGENT, EMPTY, UNSEEN
-from envmap.grid.world.sight import own_cell
+from envmap.grid.world.cells import AGENT, READ, UNSEEN, kinds_of
+from envmap.grid.world.jit import compiled
+from envmap.grid.world.sight import Window
 
 
 @dataclass(frozen=True)
 class Readings:
     """Some readings with their poses."""
 
-    patches: np.ndarray  # kinds [n, side, side]. Without codes: unseen outside the footprint, and empty inside
+    patches: np.ndarray  # kinds [n, *window.shape], or `READ` if the sensor gives none; unseen outside the footprint
+    window: Window
     poses: np.ndarray  # [n, 3]
     values: np.ndarray | None = None  # [n, ...]: what the sensor's layers read, unless that is the patches
     actions: np.ndarray | None = None  # [n]: the one that led to each, if they are known
 
     @staticmethod
-    def of(sensor: Sensor, raw: np.ndarray, poses: np.ndarray, actions: np.ndarray | None = None) -> "Readings":
-        """From what `sensor.sense` gives. This never sees the truth, so the footprint cannot leak it."""
-        if isinstance(sensor, Symbolic):
-            return Readings(patches_of(raw), poses, None, actions)
-        if isinstance(sensor, Range):
-            return Readings(sensor.patches(raw), poses, None, actions)
-        values = np.ascontiguousarray(sensor.for_layers(raw))
-        return Readings(patches_inside(sensor.footprint(raw)), poses, values, actions)
+    def from_views(views: np.ndarray, poses: np.ndarray, actions: np.ndarray | None = None) -> "Readings":
+        """MiniGrid's views [n, side, side, 3]. The agent's own cell shows what it carries, so it gets a marker."""
+        window = Window.ahead(views.shape[1])
+        patches = kinds_of(views)
+        patches[:, *window.anchor] = AGENT
+        return Readings(patches, window, poses, None, actions)
+
+    @staticmethod
+    def from_footprints(footprints: np.ndarray, window: Window, poses: np.ndarray) -> "Readings":
+        """From bool [n, *window.shape]. They say only which cells were read, and where the agent stood."""
+        patches = np.where(footprints, np.uint8(READ), np.uint8(UNSEEN))
+        patches[:, *window.anchor] = AGENT
+        return Readings(patches, window, poses)
 
     def __len__(self) -> int:
         return len(self.poses)
 
     def __getitem__(self, rows: np.ndarray) -> "Readings":
-        return Readings(*(None if array is None else array[rows] for array in vars(self).values()))  # type: ignore[arg-type]
+        values = None if self.values is None else self.values[rows]
+        actions = None if self.actions is None else self.actions[rows]
+        return Readings(self.patches[rows], self.window, self.poses[rows], values, actions)
 
     def at(self, poses: np.ndarray) -> "Readings":
         """The first reading, as if it were taken at each of `poses` [n, 3]."""
         return replace(self[np.zeros(len(poses), np.int64)], poses=poses)
 
+    def place(self, size: tuple[int, int]) -> np.ndarray:
+        """[n, cells of the window]: each cell's index in the flattened grid, or one past the last if it is unseen."""
+        return _place(self.patches, np.ascontiguousarray(self.poses, np.int64), self.window.offsets, *size)
 
-def patches_inside(footprint: np.ndarray) -> np.ndarray:
-    """bool [n, side, side] -> patches that say only which cells were read, and where the agent stood."""
-    patches = np.where(footprint, np.uint8(EMPTY), np.uint8(UNSEEN))
-    patches[:, *own_cell(patches.shape[1])] = AGENT
-    return patches
+
+@compiled
+def _place(patches: np.ndarray, poses: np.ndarray, steps: np.ndarray, width: int, height: int) -> np.ndarray:
+    count, columns, rows = patches.shape
+    cells = np.full((count, columns * rows), width * height, np.int64)
+    for n in range(count):
+        for i in range(columns):
+            for j in range(rows):
+                x = poses[n, 0] + steps[poses[n, 2], i, j, 0]
+                y = poses[n, 1] + steps[poses[n, 2], i, j, 1]
+                if patches[n, i, j] != UNSEEN and 0 <= x < width and 0 <= y < height:
+                    cells[n, i * rows + j] = x * height + y
+    return cells
 
 
 def reading_rng(layout_seed: int) -> np.random.Generator:

@@ -7,11 +7,10 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from envmap.config import LARGEST_VIEW
-from envmap.grid.sensors.patches import footprints, patches_of
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.world.cells import AGENT, EMPTY, STOOD_ON, UNSEEN
-from envmap.grid.world.kernels import compiled
-from envmap.grid.world.sight import look
+from envmap.grid.world.jit import compiled
+from envmap.grid.world.sight import Window, look
 
 NOTHING_HIDDEN = 128  # added to a view's side if it showed every cell, as one that sees through walls does
 
@@ -86,13 +85,17 @@ class SeenRecord:
             items, *pose = np.nonzero(wanted & (self.sights == sight))
             poses = np.column_stack(pose)
             see_through, side = divmod(sight, NOTHING_HIDDEN)
-            yield items, Readings(patches_of(look(self.last_seen, items, poses, side, bool(see_through))), poses)
+            yield (
+                items,
+                Readings.from_views(look(self.last_seen, items, poses, Window.ahead(side), bool(see_through)), poses),
+            )
 
     def write(self, items: np.ndarray, readings: Readings) -> News:
         """Take in these views, in order, in place. View i is of item `items[i]`."""
         poses = np.asarray(readings.poses, np.int64)
-        covered = footprints(readings.patches, poses, self.size)
-        return News(*_write(self.cells, self.sights, items, readings.patches, poses, covered, STOOD_ON))
+        side = readings.window.shape[0]
+        sight = side if readings.window == Window.ahead(side) else LARGEST_VIEW  # only views are ever redrawn
+        return News(*_write(self.cells, self.sights, items, readings.patches, poses, readings.place(self.size), sight))
 
 
 @compiled
@@ -103,10 +106,9 @@ def _write(
     patches: np.ndarray,
     poses: np.ndarray,
     covered: np.ndarray,
-    stood_on: np.ndarray,
+    sight: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
     cells = grids.reshape(len(grids), -1)
-    side = patches.shape[1] if patches.shape[1] % 2 else LARGEST_VIEW  # a window all round is never redrawn
     any_changed = False
     new_pose = np.zeros(len(items), np.bool_)
     fresh = np.zeros(covered.shape, np.bool_)
@@ -115,12 +117,12 @@ def _write(
         x, y, direction = poses[n]
         if not sights[item, x, y, direction]:
             new_pose[n] = True
-            sights[item, x, y, direction] = side + NOTHING_HIDDEN * (patches[n] != UNSEEN).all()
+            sights[item, x, y, direction] = sight + NOTHING_HIDDEN * (patches[n] != UNSEEN).all()
         for k, kind in enumerate(patches[n].ravel()):
             cell = covered[n, k]
             if cell < cells.shape[1]:
                 before = cells[item, cell]
-                cells[item, cell] = stood_on[before] if kind == AGENT else kind
+                cells[item, cell] = STOOD_ON[before] if kind == AGENT else kind
                 fresh[n, k] = cells[item, cell] != before
                 if fresh[n, k] and before != UNSEEN and before != AGENT:
                     changed_at[item, cell] = n

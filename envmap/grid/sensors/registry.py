@@ -13,7 +13,7 @@ from envmap.grid.sensors.camera import Camera
 from envmap.grid.sensors.pixels import Pixels
 from envmap.grid.sensors.range import Range
 from envmap.grid.sensors.symbolic import Noisy, Symbolic
-from envmap.grid.sensors.truth import Truth
+from envmap.grid.sensors.truth import example_truth
 from envmap.grid.world.envs import is_view_size
 from envmap.imports import class_name, find_class, is_object_name, object_name
 
@@ -27,11 +27,6 @@ SENSORS: dict[str, type[Sensor]] = {
 
 SensorLike = str | type[Sensor] | Sensor
 """A name, `my_package.module:MySensor`, the class, or a sensor."""
-
-
-def shows_the_view(sensor: Sensor) -> bool:
-    """Whether its readings are MiniGrid's own view, as codes or as a picture."""
-    return isinstance(sensor, Symbolic | Pixels)
 
 
 def sensor_name(sensor: SensorLike) -> str:
@@ -68,8 +63,9 @@ def stored_sensor(name: str, arguments: Mapping[str, Any], given: SensorLike | N
     return given if isinstance(given, Sensor) else make_sensor(given, arguments)
 
 
-def example_readings(sensor: Sensor, truth: Truth) -> np.ndarray:
-    """What it senses there, checked against the contract."""
+def example_readings(sensor: Sensor, palette: np.ndarray, view_size: int) -> np.ndarray:
+    """What it senses in made-up rooms of these kinds, checked against the contract."""
+    truth = example_truth(palette, view_size)
     name = type(sensor).__name__
     raw = sensor.sense(truth, rng_for("example readings"))
     require(
@@ -79,11 +75,11 @@ def example_readings(sensor: Sensor, truth: Truth) -> np.ndarray:
     footprint = np.asarray(sensor.footprint(raw))
     side = footprint.shape[-1]
     require(
-        footprint.shape == (len(raw), side, side) and (is_view_size(side) or isinstance(sensor, Range)),
+        footprint.shape == (len(raw), side, side) and (is_view_size(side) or sensor.scan_cell),
         f"{name}'s footprint must be [n, side, side] with an odd side of 3 or more, not {footprint.shape}. "
         "Define footprint().",
     )
-    has_own_layers = type(sensor).layers is not Sensor.layers or isinstance(sensor, Range)
+    has_own_layers = type(sensor).layers is not Sensor.layers or not sensor.needs_layers
     require(
         sensor.for_layers(raw).shape[:3] == footprint.shape or (has_own_layers and not sensor.exact),
         f"{name}'s readings are not cell by cell, so it needs layers() of its own and cannot be exact.",

@@ -8,13 +8,11 @@ from typing import ClassVar, Self
 import numpy as np
 
 from envmap.grid.sensors.base import Sensor
-from envmap.grid.sensors.patches import footprints
-from envmap.grid.sensors.readings import Readings, patches_inside
+from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.record import NOTHING_HIDDEN, News, SeenRecord
-from envmap.grid.world.cells import AGENT, EMPTY, UNSEEN
-from envmap.grid.world.kernels import compiled
-
-READ = EMPTY  # in their `cells`: in some reading's footprint
+from envmap.grid.world.cells import AGENT, READ, UNSEEN
+from envmap.grid.world.jit import compiled
+from envmap.grid.world.sight import Window
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +27,9 @@ class FootprintRecord(SeenRecord):
         return np.zeros_like(self.cells)
 
     def write(self, items: np.ndarray, readings: Readings) -> News:
-        return super().write(items, Readings(patches_inside(readings.patches != UNSEEN), readings.poses))
+        return super().write(
+            items, Readings.from_footprints(readings.patches != UNSEEN, readings.window, readings.poses)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ class ValueRecord(FootprintRecord):
     def write(self, items: np.ndarray, readings: Readings) -> News:
         assert readings.values is not None
         known = self.cells == READ
-        covered = footprints(readings.patches, readings.poses, self.size)
+        covered = readings.place(self.size)
         news = super().write(items, readings)
         new = news.new_pose
         patches = readings.patches.reshape(covered.shape)
@@ -77,10 +77,11 @@ class ValueRecord(FootprintRecord):
             return
         poses = np.column_stack(pose)
         side = int(self.sights[wanted][0]) % NOTHING_HIDDEN
-        patches = patches_inside(np.unpackbits(self.footprints[wanted], axis=1, count=side**2).reshape(-1, side, side))
-        cells = footprints(patches, poses, self.size) % self.cells[0].size  # any will do outside the footprint
+        footprints = np.unpackbits(self.footprints[wanted], axis=1, count=side**2).reshape(-1, side, side)
+        read = Readings.from_footprints(footprints, Window.ahead(side), poses)
+        cells = read.place(self.size) % self.cells[0].size  # any will do outside the footprint
         values = self.values[items[:, None], *np.divmod(cells, self.size[1])]
-        yield items, Readings(patches, poses, values.reshape(*patches.shape, *self.values.shape[3:]))
+        yield items, replace(read, values=values.reshape(*footprints.shape, *self.values.shape[3:]))
 
 
 def blank_record(sensor: Sensor, example: Readings, items: int, size: tuple[int, int]) -> SeenRecord:
@@ -88,8 +89,9 @@ def blank_record(sensor: Sensor, example: Readings, items: int, size: tuple[int,
     blank = SeenRecord.blank(items, size)
     if not sensor.exact:
         return FootprintRecord(blank.cells, blank.sights)
-    if example.values is None:
+    if sensor.gives_kinds:
         return blank
+    assert example.values is not None
     values = np.zeros((items, *size, *example.values.shape[3:]), example.values.dtype)
     bits = np.zeros((items, *size, 4, math.ceil(example.patches[0].size / 8)), np.uint8)
     return ValueRecord(blank.cells, blank.sights, values, bits)

@@ -5,9 +5,10 @@ from torch import Tensor, nn
 
 from envmap.errors import require
 from envmap.grid.sensors.base import Sensor, with_neighbours
+from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.truth import Truth
 from envmap.grid.world.cells import CODES, EMPTY, IS_WALL, UNSEEN, WALL, kinds_of
-from envmap.grid.world.sight import own_cell, view_offsets
+from envmap.grid.world.sight import Window, own_cell
 from envmap.grid.world.tiles import draw_views
 
 PICTURE_SIDE = 242  # about
@@ -21,6 +22,9 @@ class Symbolic(Sensor):
     """MiniGrid's `obs["image"]`. The network reads codes as kinds, so it needs no layers of a sensor's."""
 
     exact = True
+    gives_kinds = True
+    shows_view = True
+    needs_layers = False
 
     def sense(self, truth: Truth, rng: np.random.Generator) -> np.ndarray:
         return truth.views
@@ -28,12 +32,11 @@ class Symbolic(Sensor):
     def footprint(self, readings: np.ndarray) -> np.ndarray:
         return readings[..., 0] != CODES[UNSEEN, 0]
 
+    def to_readings(self, raw: np.ndarray, poses: np.ndarray, actions: np.ndarray | None = None) -> Readings:
+        return Readings.from_views(raw, poses, actions)
+
     def picture(self, reading: np.ndarray) -> np.ndarray:
         return draw_views(reading[None], PICTURE_SIDE // len(reading) + 1)[0]
-
-    def flip_chances(self, side: int) -> np.ndarray:
-        """[side, side]: the chance that a wall there reads as empty, or an empty cell as a wall."""
-        return np.zeros((side, side))
 
 
 class Noisy(Symbolic):
@@ -44,6 +47,7 @@ class Noisy(Symbolic):
     """
 
     exact = False
+    needs_layers = True
 
     def __init__(self, base: float = 0.1, slope: float = 0.05, most: float = 0.45, ruined: float = 0.0) -> None:
         for name, chance in {"base": base, "slope": slope, "most": most, "ruined": ruined}.items():
@@ -69,7 +73,7 @@ class Noisy(Symbolic):
         return (1 - self.ruined) * self._usual_chances(side) + self.ruined / 2
 
     def _usual_chances(self, side: int) -> np.ndarray:
-        return np.minimum(self.base + self.slope * np.linalg.norm(view_offsets(side)[0], axis=2), self.most)
+        return np.minimum(self.base + self.slope * np.linalg.norm(Window.ahead(side).offsets[0], axis=2), self.most)
 
 
 class KindLayers(nn.Module):

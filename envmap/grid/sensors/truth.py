@@ -10,7 +10,7 @@ from envmap.core.seeding import rng_for
 from envmap.grid.world.cells import CODES, EMPTY, OWN_TYPES
 from envmap.grid.world.envs import minigrid_of, pose_of
 from envmap.grid.world.plans.env import kinds_in
-from envmap.grid.world.sight import look
+from envmap.grid.world.sight import Window, look
 from envmap.grid.world.simulator import Batch, real_batch
 from envmap.grid.world.tiles import note_own_objects
 
@@ -32,14 +32,13 @@ class Truth:
         grids, which = self._find_grids()
         return CODES[grids[which]]
 
-    def cells(self, side: int) -> np.ndarray:
-        """uint8 [n, side, side, 3]: as views of that side, but with no cell hidden."""
-        return look(*self._find_grids(), self.poses, side, see_through=True)
+    def cells(self, side: int, *, centred: bool = False) -> np.ndarray:
+        """uint8 [n, side, side, 3]: as views of that side, but with no cell hidden.
 
-
-def kinds_around(truth: Truth) -> tuple[np.ndarray, np.ndarray]:
-    """Kinds [grids, x, y], and the one [n] of each pose. A function, so that it is no part of the public class."""
-    return truth._find_grids()  # noqa: SLF001
+        If `centred`, or if the side is even as no view's is, the agent is at [side // 2, side // 2].
+        """
+        window = Window.around(side) if centred or side % 2 == 0 else Window.ahead(side)
+        return look(*self._find_grids(), self.poses, window, see_through=True)
 
 
 def truth_in_env(env: gym.Env, view: np.ndarray | None = None) -> Truth:
@@ -65,4 +64,4 @@ def example_truth(palette: np.ndarray, view_size: int) -> Truth:
     poses = rng.integers((1, 1, 0), (EXAMPLE_SIDE - 1, EXAMPLE_SIDE - 1, 4), (EXAMPLES, 3))
     which = np.arange(EXAMPLES)
     grids[which, poses[:, 0], poses[:, 1]] = EMPTY
-    return Truth(look(grids, which, poses, view_size, see_through=False), poses, lambda: (grids, which))
+    return Truth(look(grids, which, poses, Window.ahead(view_size), see_through=False), poses, lambda: (grids, which))

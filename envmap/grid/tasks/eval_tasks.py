@@ -7,12 +7,11 @@ from itertools import chain, islice
 import numpy as np
 
 from envmap.core.seeding import rng_for
+from envmap.grid.data.sensing import sense_walks
 from envmap.grid.data.walks import Walk, WalkPair
 from envmap.grid.sensors.base import Sensor
-from envmap.grid.sensors.truth import Truth
 from envmap.grid.tasks.sampling import unvisited
-from envmap.grid.world.cells import kinds_of
-from envmap.grid.world.layouts import Bank, Layout
+from envmap.grid.world.layouts import Layout
 
 PROBES_PER_WAY = 10
 
@@ -22,10 +21,13 @@ class EvalTask:
     """A support walk in each of several distinct layouts, and views to assign to them."""
 
     walks: list[Walk]
-    views: np.ndarray  # [queries, side, side, 3]
-    poses: np.ndarray  # [queries, 3]
-    labels: np.ndarray  # [queries]
-    grids: np.ndarray | None = None  # kinds [queries, x, y] when each was seen, if not its layout's first
+    queries: list[Walk]  # of the views to assign
+    labels: np.ndarray  # [those views]: the layout of each
+
+    @property
+    def poses(self) -> np.ndarray:
+        """[queries, 3]."""
+        return np.concatenate([walk.poses for walk in self.queries])
 
     def walked(self, share: float, passes: int) -> "EvalTask":
         """With every support walk stopped after this share of its steps, and taken so many times over."""
@@ -34,13 +36,7 @@ class EvalTask:
 
     def sense_queries(self, sensor: Sensor) -> np.ndarray:
         """The reading [queries, ...] at each. They are the same at every call."""
-        truth = Truth(self.views, self.poses, self._query_grids)
-        return sensor.sense(truth, rng_for("query readings", *(walk.layout.seed for walk in self.walks)))
-
-    def _query_grids(self) -> tuple[np.ndarray, np.ndarray]:
-        if self.grids is None:
-            return Bank.of([walk.layout for walk in self.walks]).grids, self.labels
-        return self.grids, np.arange(len(self.grids))
+        return sense_walks(sensor, self.queries, rng_for("query readings", *(walk.layout.seed for walk in self.walks)))
 
 
 def layout_groups(layouts: Iterator[Layout], ways: int) -> Iterator[list[Layout]]:
@@ -60,12 +56,6 @@ def eval_task_of(episodes: Sequence[WalkPair], queries: int, rng: np.random.Gene
     steps = [(way, view) for way, e in enumerate(episodes) for view in unvisited(e.query, e.support).tolist()]
     # In a tiny world both walks may have been everywhere.
     steps = steps or [(way, view) for way, e in enumerate(episodes) for view in range(len(e.query.poses))]
-    drawn = [steps[n] for n in np.sort(rng.choice(len(steps), queries, replace=len(steps) < queries))]
-    changing = any(len(episode.query.changes) for episode in episodes)
-    return EvalTask(
-        walks=[episode.support for episode in episodes],
-        views=np.stack([episodes[way].query.views[view] for way, view in drawn]),
-        poses=np.stack([episodes[way].query.poses[view] for way, view in drawn]),
-        labels=np.array([way for way, _ in drawn]),
-        grids=kinds_of(np.stack([episodes[way].query.grid_at(view) for way, view in drawn])) if changing else None,
-    )
+    labels, views = np.array(steps)[np.sort(rng.choice(len(steps), queries, replace=len(steps) < queries))].T
+    asked = [episodes[way].query.take(views[labels == way]) for way in np.unique(labels)]
+    return EvalTask([episode.support for episode in episodes], asked, labels.copy())

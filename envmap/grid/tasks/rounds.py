@@ -11,8 +11,9 @@ from envmap.core.seeding import rng_for
 from envmap.grid.data.buffer import rounds_by
 from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.model.network import MapNetwork
-from envmap.grid.world.layouts import Layout, draw_layouts
-from envmap.grid.world.worlds import World, keeps_basic_rules
+from envmap.grid.world.layouts import Layout
+from envmap.grid.world.splits import draw_layouts
+from envmap.grid.world.worlds import World
 from envmap.imports import is_object_name
 from envmap.reports.intervals import Metric, mean_of
 
@@ -20,7 +21,9 @@ from envmap.reports.intervals import Metric, mean_of
 def collection_of(plan: MapperManifest, world: World) -> CollectionConfig:
     """The plan's, with smaller rounds if stock MiniGrid must step this world."""
     config = plan.config.stream
-    return config if keeps_basic_rules(world) else replace(config, episodes_per_round=config.stock_episodes_per_round)
+    if world.source.keeps_basic_rules:
+        return config
+    return replace(config, episodes_per_round=config.stock_episodes_per_round)
 
 
 def round_rng(plan: MapperManifest, purpose: str, number: int, rank: int) -> np.random.Generator:

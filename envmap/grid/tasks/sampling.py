@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -10,9 +10,10 @@ from torch import Tensor
 from envmap.config import TaskConfig
 from envmap.core.tasks import Task
 from envmap.grid.data.buffer import sample_distinct
-from envmap.grid.data.sensing import WalkReadings, truth_along
+from envmap.grid.data.sensing import WalkReadings, sense_walks
 from envmap.grid.data.walks import Walk, WalkPair
 from envmap.grid.model.network import MapNetwork
+from envmap.grid.sensors.readings import Readings
 from envmap.grid.tasks.crops import cropped
 from envmap.grid.tasks.supports import support_of
 from envmap.grid.world.cells import kinds_of
@@ -51,16 +52,20 @@ def sample_task(
     if network.sensor.exact and any(len(walk.changes) for walk in supports):
         cuts = rng.permuted(cuts, axis=1)[:, :1]  # evidence is taken out as well as added, so stages cannot add up
     inputs = network.inputs.sized(supports[0].layout.size)
-    seen = network.read(truth_along(supports, [slice(length) for length in cuts[:, -1]]), rng)
-    actions = [walk.actions_before[:length] for walk, length in zip(supports, cuts[:, -1], strict=True)]
-    seen = replace(seen, actions=np.concatenate(actions))
-    asked = network.read(truth_along([way.query for way in ways], [way.asked for way in ways]), rng)
+    seen = _read(network, supports, [slice(length) for length in cuts[:, -1]], rng)
+    asked = _read(network, [way.query for way in ways], [way.asked for way in ways], rng)
     support = support_of(WalkReadings(seen, cuts[:, -1]), cuts, inputs, network.evidence_rule)
     labels = np.repeat(np.arange(len(ways)), config.queries_per_way)
 
     grids = [[walk.grid_at(cut - 1) for cut in stages] for walk, stages in zip(supports, cuts.tolist(), strict=True)]
-    task = Task(support, inputs.views(asked), inputs.tensor(labels))
+    task = Task(support, inputs.views(replace(asked, actions=None)), inputs.tensor(labels))
     return task, inputs.tensor(kinds_of(np.array(grids)).astype(np.int64))
+
+
+def _read(network: MapNetwork, walks: list[Walk], numbers: list[Any], rng: np.random.Generator) -> Readings:
+    poses = np.concatenate([walk.poses[own] for walk, own in zip(walks, numbers, strict=True)])
+    actions = np.concatenate([walk.actions_before[own] for walk, own in zip(walks, numbers, strict=True)])
+    return network.inputs.sensor.to_readings(sense_walks(network.sensor, walks, rng, numbers), poses, actions)
 
 
 def unvisited(query: Walk, support: Walk, support_views: int | None = None) -> np.ndarray:

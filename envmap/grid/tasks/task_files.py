@@ -11,11 +11,11 @@ from pydantic import StrictInt
 
 from envmap import storage
 from envmap.errors import EnvmapError, require
-from envmap.grid.data.walks import replay
+from envmap.grid.data.walks import jumps, replay
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.world.cells import WALKABLE
-from envmap.grid.world.layouts import Bank, layouts_at
-from envmap.grid.world.sight import look
+from envmap.grid.world.layouts import Bank
+from envmap.grid.world.splits import layouts_at
 from envmap.grid.world.worlds import World
 
 # Scoring allocates by the product of these.
@@ -84,7 +84,9 @@ def _replay(task: TaskLine, world: World, where: str) -> EvalTask:
     require(
         WALKABLE[grids[labels, poses[:, 0], poses[:, 1]]].all(), f"{where}: a query stands in an obstacle. Correct it."
     )
-    return EvalTask(walks, look(grids, labels, poses, world.view_size, world.see_through), poses, labels)
+    runs = np.split(queries, np.flatnonzero(np.diff(labels)) + 1)  # each in one layout
+    asked = [jumps(layouts[run[0, 0]], run[:, 1:], world.view_size, world.see_through) for run in runs]
+    return EvalTask(walks, asked, labels)
 
 
 def _fault(task: TaskLine, world: World) -> str | None:

@@ -1,7 +1,7 @@
 """Every cell that MiniGrid can show, numbered.
 
 MiniGrid writes a cell as a *code*: (type, colour, state). Inside envmap a cell is one byte, its *kind*:
-its row in `CODES`. Files hold codes, never kinds, so this numbering is free to change.
+its row in `CODES`. Files hold codes, never kinds, but networks index their weights by kind.
 """
 
 from itertools import product
@@ -10,7 +10,7 @@ import numpy as np
 from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX, STATE_TO_IDX
 
 from envmap.errors import EnvmapError
-from envmap.grid.world.kernels import compiled
+from envmap.grid.world.jit import compiled
 
 FIELD_SIZES = (11, 6, 3)  # types, colours and states of stock MiniGrid
 OWN_TYPES = range(11, 19)  # left for the user's own objects
@@ -20,6 +20,9 @@ _STATES = range(FIELD_SIZES[2])
 UNSEEN = 0
 EMPTY = 1
 AGENT = 2
+# Two more meanings share those numbers, which stored weights and beliefs fix. Each has arrays of its own.
+OUTSIDE = UNSEEN  # in a true grid or a predicted map: beyond a building's walls
+READ = EMPTY  # in a footprint: a sensor has read the cell, but does not say what is there
 CODES = np.array(
     [(OBJECT_TO_IDX[name], 0, 0) for name in ("unseen", "empty", "agent", "lava")]
     + [(OBJECT_TO_IDX[name], c, 0) for name in ("wall", "floor", "key", "ball", "box", "goal") for c in _COLOURS]
@@ -79,7 +82,7 @@ def unlocks(held: np.ndarray, doors: np.ndarray) -> np.ndarray:
 def kinds_of(codes: np.ndarray) -> np.ndarray:
     """Integer codes [..., 3] as kinds [...]."""
     rows = codes.reshape(-1, 3) if codes.dtype == np.uint8 else codes.reshape(-1, 3).astype(np.int64)
-    kinds, unknown = _look_up(rows, _KIND_OF_CODE)
+    kinds, unknown = _look_up(rows)
     if unknown < 0:
         return kinds.reshape(codes.shape[:-1])
     raise EnvmapError(
@@ -90,16 +93,16 @@ def kinds_of(codes: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _look_up(codes: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, int]:
+def _look_up(codes: np.ndarray) -> tuple[np.ndarray, int]:
     """The kinds, and the row of the first unknown code or -1."""
     kinds = np.empty(len(codes), np.uint8)
-    types, colours, states = table.shape
+    types, colours, states = _KIND_OF_CODE.shape
     for n in range(len(codes)):
         type_ = codes[n, 0]
         colour = codes[n, 1]
         state = codes[n, 2]
         inside = 0 <= type_ < types and 0 <= colour < colours and 0 <= state < states
-        kinds[n] = table[type_, colour, state] if inside else _UNKNOWN
+        kinds[n] = _KIND_OF_CODE[type_, colour, state] if inside else _UNKNOWN
         if kinds[n] == _UNKNOWN:
             return kinds, n
     return kinds, -1

@@ -12,6 +12,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
+from minigrid.core.actions import Actions
 from minigrid.minigrid_env import MiniGridEnv
 
 from envmap.config import LARGEST_STOCK_GRID, LARGEST_VIEW, LONGEST_EPISODE
@@ -19,6 +20,9 @@ from envmap.errors import EnvmapError, did_you_mean, first_line, require
 from envmap.imports import import_module, is_object_name
 
 Pose = tuple[int, int, int]
+LEFT, RIGHT, FORWARD, PICK_UP, DROP, TOGGLE, DONE = map(int, Actions)
+NAVIGATION_ACTIONS = 3
+ALL_ACTIONS = len(Actions)
 
 STEP_LIMITS = ("max_steps", "max_episode_steps")
 _REFUSALS = (TypeError, ValueError, LookupError, AssertionError, RecursionError, ImportError, gym.error.Error)

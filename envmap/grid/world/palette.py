@@ -5,8 +5,9 @@ from functools import cache
 import numpy as np
 
 from envmap.core.seeding import rng_for
-from envmap.grid.world.cells import CODES, COLOUR, EMPTY, FIELD_SIZES, IS_BOX, IS_DOOR, IS_OWN, PORTABLE, UNSEEN, WALL
-from envmap.grid.world.layouts import Bank, draw_layouts
+from envmap.grid.world.cells import CODES, COLOUR, EMPTY, FIELD_SIZES, IS_BOX, IS_DOOR, IS_OWN, OUTSIDE, PORTABLE, WALL
+from envmap.grid.world.layouts import Bank
+from envmap.grid.world.splits import draw_layouts
 from envmap.grid.world.worlds import World
 
 LAYOUTS_READ = 256
@@ -22,8 +23,8 @@ def palette_of(*worlds: World) -> list[tuple[int, int, int]]:
 def _kinds_in(world: World) -> np.ndarray:
     """Those in training layouts, with every state of their doors and own objects, and whatever their boxes may hold."""
     present = np.zeros(len(CODES), bool)
-    if world.cell_metres:
-        present[[UNSEEN, EMPTY, WALL]] = True
+    if world.source.cell_metres:
+        present[[OUTSIDE, EMPTY, WALL]] = True
         return present
     present[EMPTY] = present[Bank.of(draw_layouts(world, "train", LAYOUTS_READ, rng_for("palette"))).grids] = True
     doors = IS_DOOR & np.isin(COLOUR, COLOUR[present & IS_DOOR])

@@ -1,54 +1,86 @@
-"""Shortest paths and reachability on true grids, for scoring and for the oracle agent."""
+"""Shortest paths over poses, for the agents that plan and for scoring."""
 
 import numpy as np
 
 from envmap.grid.world.cells import IS_DOOR, IS_GOAL, PORTABLE, SAFE, SHUT_DOOR
-from envmap.grid.world.kernels import compiled
+from envmap.grid.world.envs import FORWARD, LEFT, RIGHT
+from envmap.grid.world.jit import compiled
 from envmap.grid.world.sight import HEADINGS
 
 UNREACHABLE = 2**30
 ENTERING = (SAFE + 2 * SHUT_DOOR).astype(np.uint8)  # by kind: the actions that it takes, or 0 if it cannot be done
 _GIVES_WAY = (SAFE | IS_DOOR | PORTABLE).astype(np.uint8)
+FORWARD_FIRST = np.array([FORWARD, LEFT, RIGHT])
+_BACKWARD = -HEADINGS
+Arrival = tuple[int, int, int, int, int]
+"""A pose, the actions that it takes to get there, and the first of them."""
 
 
 def actions_to_goal(grids: np.ndarray) -> np.ndarray:
     """[n, x, y, direction]: the fewest actions, turns included, to a goal of `grids` (kinds [n, x, y])."""
-    return _distances(SAFE[grids].view(np.uint8), IS_GOAL[grids], HEADINGS)
+    return _distances(SAFE[grids].view(np.uint8), IS_GOAL[grids])
 
 
 def actions_through_doors(grids: np.ndarray) -> np.ndarray:
     """As `actions_to_goal`, where a shut door that is not locked takes one action more."""
-    return _distances(ENTERING[grids], IS_GOAL[grids], HEADINGS)
+    return _distances(ENTERING[grids], IS_GOAL[grids])
 
 
 def leads_to_goal(grids: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """bool [n]: whether a goal can be reached from `starts` [n, 3], once doors and objects give way."""
-    return _distances(_GIVES_WAY[grids], IS_GOAL[grids], HEADINGS)[np.arange(len(grids)), *starts.T] < UNREACHABLE
+    return _distances(_GIVES_WAY[grids], IS_GOAL[grids])[np.arange(len(grids)), *starts.T] < UNREACHABLE
 
 
 def reachable_cells(grids: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """[n, x, y]: where an agent from `starts` [n, 3] can stand and walk on, once doors and objects give way."""
     origins = np.zeros(grids.shape, bool)
     origins[np.arange(len(grids)), starts[:, 0], starts[:, 1]] = True
-    return _distances(_GIVES_WAY[grids], origins, HEADINGS)[..., 0] < UNREACHABLE
+    return _distances(_GIVES_WAY[grids], origins)[..., 0] < UNREACHABLE
 
 
 @compiled
-def _distances(entering: np.ndarray, targets: np.ndarray, headings: np.ndarray) -> np.ndarray:
-    """A search over poses, backward from the target cells. A pose is queued again whenever it gets nearer."""
-    count, width, height = entering.shape
-    distances = np.full((count, width, height, 4), UNREACHABLE, np.int32)
-    for n in range(count):
-        queue = [(x, y, d) for x in range(width) for y in range(height) for d in range(4) if targets[n, x, y]]
-        for x, y, d in queue:
-            distances[n, x, y, d] = 0
-        head = 0
-        while head < len(queue):
-            x, y, d = queue[head]
-            head += 1
-            for i, j, k in ((x, y, (d + 1) % 4), (x, y, (d + 3) % 4), (x - headings[d, 0], y - headings[d, 1], d)):
-                distance = distances[n, x, y, d] + (max(1, entering[n, x, y]) if k == d else 1)
-                if 0 <= i < width and 0 <= j < height and entering[n, i, j] and distance < distances[n, i, j, k]:
-                    distances[n, i, j, k] = distance
-                    queue.append((i, j, k))
+def search_poses(
+    entering: np.ndarray, queue: list[Arrival], moves: np.ndarray, wanted: np.ndarray, headings: np.ndarray
+) -> tuple[np.ndarray, int]:
+    """Breadth first from the poses in `queue`, to which each pose is added whenever a shorter way to it is found.
+
+    `entering` [x, y] is as `ENTERING`, and the order of `moves` breaks ties. It stops at the first pose that faces one
+    of the cells `wanted` [x, y]. Returns the fewest actions [x, y, direction], and that pose's place in `queue` or -1.
+    """
+    width, height = entering.shape
+    fewest = np.full((width, height, 4), UNREACHABLE, np.int32)
+    for x, y, direction, steps, _ in queue:
+        fewest[x, y, direction] = steps
+    head = 0
+    while head < len(queue):
+        x, y, direction, steps, first = queue[head]
+        i = x + headings[direction, 0]
+        j = y + headings[direction, 1]
+        inside = 0 <= i < width and 0 <= j < height
+        if inside and wanted[i, j]:
+            return fewest, head
+        for move in moves:
+            if move != FORWARD:
+                after = (x, y, (direction + (1 if move == RIGHT else 3)) % 4, steps + 1, first if steps else move)
+            elif inside and entering[i, j]:
+                after = (i, j, direction, steps + entering[i, j], first if steps else move)
+            else:
+                continue
+            if after[3] < fewest[after[:3]]:
+                fewest[after[:3]] = after[3]
+                queue.append(after)
+        head += 1
+    return fewest, -1
+
+
+@compiled
+def _distances(entering: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """[n, x, y, direction], by searching backward from the cells `targets` [n, x, y]."""
+    distances = np.empty((*entering.shape, 4), np.int32)
+    nowhere = np.zeros_like(targets[0])
+    for n in range(len(targets)):
+        queue = [(x, y, direction, 0, 0) for x, y in np.argwhere(targets[n]) for direction in range(4)]
+        distances[n], _ = search_poses(entering[n], queue, FORWARD_FIRST, nowhere, _BACKWARD)
+        for x, y in np.argwhere((entering[n] > 1) & ~targets[n]):  # going backward, it paid for the door it stands in
+            distances[n, x, y] -= (entering[n, x, y] - 1) * (distances[n, x, y] < UNREACHABLE)
     return distances

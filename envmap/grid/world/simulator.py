@@ -4,7 +4,6 @@ from typing import Any, NamedTuple, Protocol
 
 import gymnasium as gym
 import numpy as np
-from minigrid.core.actions import Actions
 from minigrid.minigrid_env import MiniGridEnv
 
 from envmap.config import NO_ACTION
@@ -22,16 +21,24 @@ from envmap.grid.world.cells import (
     kinds_of,
     unlocks,
 )
-from envmap.grid.world.envs import minigrid_of, pose_of, reset, symbolic_view
-from envmap.grid.world.kernels import compiled
+from envmap.grid.world.envs import (
+    ALL_ACTIONS,
+    DONE,
+    DROP,
+    FORWARD,
+    PICK_UP,
+    RIGHT,
+    TOGGLE,
+    minigrid_of,
+    pose_of,
+    reset,
+    symbolic_view,
+)
+from envmap.grid.world.jit import compiled
 from envmap.grid.world.layouts import Bank
-from envmap.grid.world.sight import HEADINGS, look, own_cell
+from envmap.grid.world.sight import HEADINGS, Window, look, own_cell
 from envmap.grid.world.tiles import note_own_objects
-from envmap.grid.world.worlds import World, keeps_basic_rules
-
-LEFT, RIGHT, FORWARD, PICK_UP, DROP, TOGGLE, DONE = map(int, Actions)
-NAVIGATION_ACTIONS = 3
-ALL_ACTIONS = len(Actions)
+from envmap.grid.world.worlds import World
 
 
 class Outcome(NamedTuple):
@@ -78,7 +85,7 @@ def real_batch(batch: Batch) -> Batch:
 
 def start_batch(world: World, bank: Bank, layouts: np.ndarray | None = None, stock: bool = False) -> Batch:
     """An env for each of `layouts`, or of the whole bank, on the fastest engine that is exact for this world."""
-    engine = Simulator if keeps_basic_rules(world) and not stock else StockBatch
+    engine = Simulator if world.source.keeps_basic_rules and not stock else StockBatch
     return engine(world, bank, np.arange(len(bank.seeds)) if layouts is None else layouts)
 
 
@@ -110,7 +117,7 @@ class Simulator:
         require(actions.min() >= 0 and highest < ALL_ACTIONS, "MiniGrid's actions are 0 to 6.")
         self.actions = actions.astype(np.int64)
         actions = np.where(active, actions, np.int64(DONE))
-        self.poses, ahead, facing, moves = _move(self.grids, self.poses, actions, WALKABLE, HEADINGS)
+        self.poses, ahead, facing, moves = _move(self.grids, self.poses, actions)
         if highest > FORWARD:
             self._handle(actions, ahead, facing)
 
@@ -130,14 +137,14 @@ class Simulator:
             self.grids[self.envs, ahead[:, 0], ahead[:, 1]] = after
 
     def _look(self, envs: np.ndarray) -> np.ndarray:
-        views = look(self.grids, envs, self.poses[envs], self.world.view_size, self.world.see_through)
+        views = look(self.grids, envs, self.poses[envs], Window.ahead(self.world.view_size), self.world.see_through)
         views[:, *own_cell(self.world.view_size)] = CODES[self.held[envs]]
         return views
 
 
 @compiled
 def _move(
-    grids: np.ndarray, poses: np.ndarray, actions: np.ndarray, walkable: np.ndarray, headings: np.ndarray
+    grids: np.ndarray, poses: np.ndarray, actions: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Per env: the next pose, the place and kind of the cell that it faced, and whether it stepped there."""
     envs, width, height = grids.shape
@@ -146,10 +153,10 @@ def _move(
     facing = np.empty(envs, np.uint8)
     moves = np.zeros(envs, np.bool_)
     for n in range(envs):
-        x = ahead[n, 0] = min(max(poses[n, 0] + headings[poses[n, 2], 0], 0), width - 1)
-        y = ahead[n, 1] = min(max(poses[n, 1] + headings[poses[n, 2], 1], 0), height - 1)
+        x = ahead[n, 0] = min(max(poses[n, 0] + HEADINGS[poses[n, 2], 0], 0), width - 1)
+        y = ahead[n, 1] = min(max(poses[n, 1] + HEADINGS[poses[n, 2], 1], 0), height - 1)
         facing[n] = grids[n, x, y]
-        if actions[n] == FORWARD and walkable[facing[n]]:
+        if actions[n] == FORWARD and WALKABLE[facing[n]]:
             after[n, 0] = x
             after[n, 1] = y
             moves[n] = True

@@ -1,25 +1,29 @@
-"""A world is the source of layouts: a MiniGrid env or some plans, and the facts that follow from them."""
+"""A world: the facts of a MiniGrid env or of some plans, and the source of its layouts."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache
-from typing import Any
+from functools import cache, cached_property, partial
+from typing import Any, get_args
 
 import gymnasium as gym
+import numpy as np
 from minigrid.core.grid import Grid
 from minigrid.core.world_object import WorldObj
 from minigrid.minigrid_env import MiniGridEnv
 
-from envmap.config import LARGEST_GRID, LARGEST_VIEW
+from envmap.config import LARGEST_GRID, LARGEST_VIEW, Split
 from envmap.errors import require
-from envmap.grid.world.envs import is_view_size, make_env, minigrid_of, reset, rule_wrappers
-from envmap.grid.world.plans.env import ArrayGrid, SourceEnv
+from envmap.grid.world.cells import CODES, EMPTY
+from envmap.grid.world.envs import is_view_size, make_env, minigrid_of, pose_of, reset, rule_wrappers
+from envmap.grid.world.layouts import Layout, LayoutSource
+from envmap.grid.world.plans.env import ArrayGrid
 from envmap.grid.world.plans.registry import is_plan_name, plan_source
-from envmap.grid.world.plans.sources import PlanSource
+from envmap.grid.world.tiles import note_own_objects
 
 # What an env must inherit unchanged for the batched simulator to stand in for it.
 _RULES = ("reset", "step", "gen_obs", "gen_obs_grid", "get_view_exts", "front_pos", "dir_vec", "_reward")
 _RESETS_INSPECTED = 32
+_RESETS_FOR_A_SPLIT = 500  # one that so many never hit is taken to be empty
 
 
 @dataclass(frozen=True)
@@ -59,26 +63,21 @@ class World:
         return World(name, {}, size, int(env.agent_view_size), bool(env.see_through_walls), int(env.max_steps))
 
     @property
-    def plans(self) -> PlanSource | None:
-        """None for a MiniGrid id."""
-        return plan_source(self.env_id, self.env_args) if is_plan_name(self.env_id) else None
-
-    @property
-    def cell_metres(self) -> float | None:
-        """None unless its layouts are of buildings."""
-        return plans.cell if (plans := self.plans) else None
+    def source(self) -> LayoutSource:
+        return plan_source(self.env_id, self.env_args) if is_plan_name(self.env_id) else _env_source(self)
 
     def make(self) -> MiniGridEnv:
         """A new env, without wrappers."""
-        return minigrid_of(self._make_wrapped())
+        return minigrid_of(self.source.make_env())
 
     def make_with_rules(self) -> gym.Env:
         """A new env to reset and step. It keeps its wrappers only if one may change the rules, as a time limit does."""
-        env = self._make_wrapped()
+        env = self.source.make_env()
         return env if rule_wrappers(env) else minigrid_of(env)
 
-    def _make_wrapped(self) -> gym.Env:
-        return SourceEnv(plans) if (plans := self.plans) else make_env(self.env_id, self.env_args)
+    @property
+    def env_maker(self) -> Callable[[], gym.Env]:
+        return partial(make_env, self.env_id, self.env_args)
 
 
 @dataclass(frozen=True)
@@ -87,8 +86,9 @@ class ObjectWorld(World):
 
     maker: Callable[[], gym.Env]
 
-    def _make_wrapped(self) -> gym.Env:
-        return self.maker()
+    @property
+    def env_maker(self) -> Callable[[], gym.Env]:
+        return self.maker
 
 
 def check_grid_size(size: tuple[int, int]) -> None:
@@ -100,20 +100,72 @@ def check_grid_size(size: tuple[int, int]) -> None:
     )
 
 
-@cache
-def keeps_basic_rules(world: World) -> bool:
-    """Whether MiniGrid's own step and objects are all there is to the world, and the grid shows all of it."""
-    if world.plans:
-        return True
-    env: MiniGridEnv = world.make_with_rules()
-    if isinstance(env, gym.Wrapper):
-        return False
-    if any(getattr(type(env), rule) is not getattr(MiniGridEnv, rule) for rule in _RULES):
-        return False
-    for seed in range(_RESETS_INSPECTED):
-        reset(env, seed)
-        things = [thing for thing in env.grid.grid if thing]
-        custom = any(type(thing).__module__ != WorldObj.__module__ or thing.contains for thing in things)
-        if custom or type(env.grid) not in (Grid, ArrayGrid) or env.max_steps != world.max_steps:
+class EnvSource:
+    """The `LayoutSource` whose layouts are a MiniGrid env's resets."""
+
+    cell_metres: float | None = None
+    comes_from_files = False
+
+    def __init__(self, world: World) -> None:
+        self.world = world
+
+    @cached_property
+    def filled_splits(self) -> frozenset[Split]:
+        found = set()
+        for layout in map(self.layout_maker(), range(_RESETS_FOR_A_SPLIT)):
+            found.add(layout.split)
+            if len(found) == len(get_args(Split)):
+                break
+        return frozenset(found)
+
+    @cached_property
+    def keeps_basic_rules(self) -> bool:
+        env: MiniGridEnv = self.world.make_with_rules()
+        if isinstance(env, gym.Wrapper):
             return False
-    return True
+        if any(getattr(type(env), rule) is not getattr(MiniGridEnv, rule) for rule in _RULES):
+            return False
+        for seed in range(_RESETS_INSPECTED):
+            reset(env, seed)
+            things = [thing for thing in env.grid.grid if thing]
+            custom = any(type(thing).__module__ != WorldObj.__module__ or thing.contains for thing in things)
+            if custom or type(env.grid) not in (Grid, ArrayGrid) or env.max_steps != self.world.max_steps:
+                return False
+        return True
+
+    def layout_maker(self) -> Callable[[int], Layout]:
+        world = self.world
+        # Some BabyAI levels remember their last layout, so that only a new env makes a seed's own.
+        shared = world.make() if self.keeps_basic_rules else None
+        if shared:
+            shared.gen_obs = lambda: {"image": None}  # the first view is half of a reset's cost
+
+        def layout_at(seed: int) -> Layout:
+            env = shared or world.make_with_rules()
+            reset(env, seed)
+            grid = _encode(shared.grid) if shared else minigrid_of(env).grid.encode()
+            if not shared:
+                note_own_objects(minigrid_of(env).grid)
+            require(
+                grid.shape[:2] == world.size,
+                f"{world.env_id} changes size between resets. Fix its size, or use MapWrapper with minigrid.",
+            )
+            return Layout(int(seed), grid, pose_of(env))
+
+        return layout_at
+
+    def split_at(self, seed: int) -> None:
+        return None
+
+    def make_env(self) -> gym.Env:
+        return self.world.env_maker()
+
+
+_env_source = cache(EnvSource)
+
+
+def _encode(grid: Grid) -> np.ndarray:
+    """As `grid.encode()`, several times faster."""
+    empty = CODES[EMPTY].tobytes()
+    rows = b"".join([bytes(thing.encode()) if thing else empty for thing in grid.grid])
+    return np.frombuffer(rows, np.uint8).reshape(grid.height, grid.width, 3).swapaxes(0, 1).copy()

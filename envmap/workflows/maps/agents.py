@@ -24,15 +24,17 @@ from envmap.config import (
 from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.core.seeding import rng_for
 from envmap.errors import require
+from envmap.grid.api.loading import ModelLike, runner_for
 from envmap.grid.evaluation.walking import walk_scores
-from envmap.grid.mapping.loading import ModelLike, Supplied, load, mapper_for, save_mapper, shipped_mapper_for
-from envmap.grid.mapping.mapper import Mapper, network_of
+from envmap.grid.mapping.loading import open_runner, save_mapper, shipped_mapper_for
+from envmap.grid.mapping.runner import Runner
 from envmap.grid.sensors.registry import stored_sensor
 from envmap.grid.world.cells import IS_DOOR, PORTABLE, kinds_of
 from envmap.grid.world.choosing import EnvLike, choose_world
-from envmap.grid.world.layouts import Bank, draw_layouts, endless_layouts
+from envmap.grid.world.envs import TOGGLE
+from envmap.grid.world.layouts import Bank
 from envmap.grid.world.palette import palette_of
-from envmap.grid.world.simulator import TOGGLE
+from envmap.grid.world.splits import draw_layouts, endless_layouts
 from envmap.grid.world.worlds import World
 from envmap.learners.registry import stored_learner
 from envmap.progress import progress
@@ -95,7 +97,7 @@ def train_agent(
 
 def plan_agent(
     choices: Choices, world: World, run: RunOptions, config_file: storage.PathLike | None = None
-) -> tuple[AgentManifest, Mapper | None]:
+) -> tuple[AgentManifest, Runner | None]:
     """The run that these settings describe, and the mapper that it needs, if any."""
     defaults = AgentConfig.for_role(choices.get("role", AgentConfig.role), choices.get("bonus"))
     config = choices.applied_to(replace(defaults, handles_objects=has_objects(world)))
@@ -108,15 +110,15 @@ def plan_agent(
     copies = [run.out / OWN_MAPPER] if run.resume else []
     if config_file and choices.stored.get("mapper") and "mapper" not in choices.typed:
         copies += [Path(config_file) / OWN_MAPPER, Path(config_file).parent / OWN_MAPPER]
-    mapper = mapper_for(next((copy for copy in copies if is_finished(copy, "mapper")), named), "cpu", Supplied())
-    manifest = network_of(mapper).manifest
+    mapper = runner_for(next((copy for copy in copies if is_finished(copy, "mapper")), named), "cpu")
+    manifest = mapper.network.manifest
     manifest.check_fits(world)
     stored_learner(manifest.config.learner, None, named)  # the agent must open without the user's code
     stored_sensor(manifest.config.sensor, manifest.config.sensor_args, None, named)
     return AgentManifest(world, config, str(named)), mapper
 
 
-def train_planned_agent(plan: AgentManifest, mapper: Mapper | None, run: RunOptions) -> None:
+def train_planned_agent(plan: AgentManifest, mapper: Runner | None, run: RunOptions) -> None:
     """Unless the run in `run.out` has finished."""
     from envmap.agents.ppo.training import train_ppo  # stable-baselines3 takes a while to load
     from envmap.agents.ppo.vec_env import RoleVecEnv
@@ -127,8 +129,8 @@ def train_planned_agent(plan: AgentManifest, mapper: Mapper | None, run: RunOpti
             check_weights(run.out)
             return
         if mapper:
-            save_mapper(mapper, run.out / OWN_MAPPER)
-            mapper = load(run.out / OWN_MAPPER, run.device)
+            save_mapper(mapper.network, run.out / OWN_MAPPER)
+            mapper = open_runner(run.out / OWN_MAPPER, run.device)
         count = min(config.layouts, 1 + config.steps // 32)  # a short run would never reach more
         bank = Bank.of(draw_layouts(plan.world, "train", count, rng_for(config.seed, "bank")))
         train_ppo(RoleVecEnv(plan.world, bank, config, mapper), config, run.out, run.device)

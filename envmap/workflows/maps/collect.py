@@ -20,10 +20,9 @@ from envmap.grid.data.episodes import Episode, EpisodeReader
 from envmap.grid.data.shards import EpisodeManifest, Shard, StoredEpisodes, shard_path, write_shard
 from envmap.grid.data.walks import WalkPair
 from envmap.grid.sensors.registry import SensorLike, example_readings
-from envmap.grid.sensors.truth import example_truth
 from envmap.grid.world.cells import WALL
 from envmap.grid.world.choosing import EnvLike, choose_world
-from envmap.grid.world.layouts import draw_layouts
+from envmap.grid.world.splits import draw_layouts
 from envmap.progress import progress, say
 from envmap.training.runs import claim, stored_plan
 from envmap.workflows.common.results import Result
@@ -63,7 +62,7 @@ def collect(
     chosen, settings = chosen_sensor(
         Choices.of(MAPPER_SETTINGS, stored, {"sensor": sensor, "sensor_args": sensor_args})
     )
-    example_readings(chosen, example_truth(np.array([WALL]), world.view_size))
+    example_readings(chosen, np.array([WALL]), world.view_size)
     plan = replace(plan, world=world, support=agents.support.name, query=agents.query.name, **settings)
 
     def episodes_in(shard: int) -> list[WalkPair]:

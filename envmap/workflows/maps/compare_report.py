@@ -11,8 +11,8 @@ from envmap.arguments import by_name
 from envmap.config import Posing
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import WHOLE_WALK
+from envmap.grid.mapping.compiled_runner import fastest_runner
 from envmap.grid.mapping.loading import open_network
-from envmap.grid.mapping.mapper import Mapper
 from envmap.grid.rendering import pictures
 from envmap.grid.sensors.base import Sensor
 from envmap.learners.base import LiveLearner
@@ -104,7 +104,7 @@ def _write_film(
 ) -> bool:
     """Each mapping learner's first run on one walk. Returns whether there was any."""
     mappers = {
-        name: Mapper(open_network(row.folder, "cpu", row.job.learner, sensor))
+        name: fastest_runner(open_network(row.folder, "cpu", row.job.learner, sensor))
         for name, row in rows.items()
         if row.folder and issubclass(row.job.learner, LiveLearner)
     }

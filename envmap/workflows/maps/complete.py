@@ -10,12 +10,10 @@ from envmap.arguments import checked
 from envmap.config import BUILDINGS_MAPPER, GENERAL_MAPPER, PIXEL_METRES
 from envmap.core.devices import Device
 from envmap.errors import require
-from envmap.grid.mapping.completion import check_completes
-from envmap.grid.mapping.loading import ModelLike, Supplied, mapper_for
-from envmap.grid.mapping.mapper import Mapper, network_of
-from envmap.grid.mapping.plans import Completion
+from envmap.grid.api.loading import ModelLike, runner_for
+from envmap.grid.buildings.completion import Completion, check_completes
+from envmap.grid.mapping.runner import Runner
 from envmap.grid.rendering.completed import completed_picture
-from envmap.grid.sensors.range import Range
 from envmap.grid.world.cells import UNSEEN, kinds_of
 from envmap.grid.world.plans.files import assumed_resolution
 from envmap.grid.world.plans.pictures import write_greys
@@ -36,7 +34,7 @@ def complete(plan: Plan, mapper: ModelLike | None = None, *, device: Device = "a
     of wall amid floor, under a quarter of a cell, are kept from the network.
     """
     require(isinstance(plan, Plan), "Expected a plan. Get one from envmap.read_plan(path).")
-    return _completed(plan, _mapper_for(plan, mapper, device))[0]
+    return _completed(plan, _runner_for(plan, mapper, device))[0]
 
 
 @checked
@@ -56,12 +54,12 @@ def complete_file(
     its_image = [out.with_suffix(".pgm")] if out.suffix.lower() in ROS_SUFFIXES else []
     _check_outputs([out, *its_image, confidence, picture], files_of(plan))
 
-    model = _mapper_for(given, mapper, device)
+    model = _runner_for(given, mapper, device)
     filled, completion = _completed(given, model)
     assert filled.confidence is not None
-    sensor = model.sensor
+    cell = model.sensor.scan_cell
     no_places = np.zeros((0, 2), int), np.zeros(0)
-    places, gains = completion.places_to_look(sensor.cell, PLACES_TO_LOOK) if isinstance(sensor, Range) else no_places
+    places, gains = completion.places_to_look(cell, PLACES_TO_LOOK) if cell else no_places
     kinds = kinds_of(filled.grid)
     known = kinds_of(given.grid) != UNSEEN
     filled.save(out)
@@ -71,7 +69,7 @@ def complete_file(
         "out": str(out),
         "confidence": str(confidence),
         "picture": str(picture),
-        "mapper": network_of(model).source,
+        "mapper": model.network.source,
         "resolution": given.resolution,
         "known_cells": int(known.sum()),
         "predicted_cells": int((~known & (kinds != UNSEEN)).sum()),
@@ -92,18 +90,17 @@ def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
     require(len({path.resolve() for path in outputs}) == len(outputs), "--picture names another output. Change it.")
 
 
-def _mapper_for(plan: Plan, mapper: ModelLike | None, device: Device) -> Mapper:
-    model = mapper_for(mapper or (BUILDINGS_MAPPER if plan.resolution else GENERAL_MAPPER), device, Supplied())
-    check_completes(network_of(model))
+def _runner_for(plan: Plan, mapper: ModelLike | None, device: Device) -> Runner:
+    model = runner_for(mapper or (BUILDINGS_MAPPER if plan.resolution else GENERAL_MAPPER), device)
+    check_completes(model.network)
     return model
 
 
-def _completed(plan: Plan, mapper: Mapper) -> tuple[Plan, Completion]:
-    per_cell = None
-    if isinstance(sensor := mapper.sensor, Range):
-        per_cell = sensor.cell / (plan.resolution or sensor.cell)
+def _completed(plan: Plan, mapper: Runner) -> tuple[Plan, Completion]:
+    cell = mapper.sensor.scan_cell
+    per_cell = cell and cell / (plan.resolution or cell)
     kinds = kinds_of(plan.grid)
-    completion = Completion.of(network_of(mapper), kinds, per_cell)
+    completion = Completion.of(mapper.network, kinds, per_cell)
     filled, confidence = completion.over(kinds)
     return replace(plan, grid=codes_of(filled), confidence=confidence), completion
 

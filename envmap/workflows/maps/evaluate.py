@@ -23,17 +23,16 @@ from envmap.config import (
 )
 from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.errors import require
+from envmap.grid.api.loading import ModelLike, Supplied, network_for
 from envmap.grid.evaluation.learned import LearnedMethod
 from envmap.grid.evaluation.methods import Method
 from envmap.grid.evaluation.references.registry import REFERENCES, make_reference
 from envmap.grid.evaluation.scoring import MapScores, score
 from envmap.grid.evaluation.tracked import under
 from envmap.grid.evaluation.whole_maps import score_whole_maps
-from envmap.grid.mapping.loading import ModelLike, Supplied, network_for
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.registry import SensorLike, make_sensor, sensor_name
-from envmap.grid.sensors.symbolic import Symbolic
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.tasks.rounds import trained_on
 from envmap.grid.world.choosing import EnvLike, choose_world
@@ -136,7 +135,7 @@ def _rival(model: ModelLike, device: Device, world: World, sensor: Sensor, posin
 
 
 def _are_alike(sensor: Sensor, other: Sensor) -> bool:
-    return type(sensor) is type(other) or (isinstance(sensor, Symbolic) and isinstance(other, Symbolic))
+    return type(sensor) is type(other) or (sensor.gives_codes and other.gives_codes)
 
 
 def _method(model: object, network: MapNetwork | None, world: World, sensor: Sensor, posing: Posing) -> Method:

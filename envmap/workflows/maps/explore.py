@@ -15,10 +15,9 @@ from envmap.config import EXPLORE_FOLDER, EXPLORED_BUILDINGS, ExploreConfig, Pos
 from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
 from envmap.errors import require
+from envmap.grid.api.loading import ModelLike, Supplied, runner_for
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.exploring import ExplorerScores, error_curves
-from envmap.grid.mapping.loading import ModelLike, Supplied, mapper_for
-from envmap.grid.mapping.mapper import network_of
 from envmap.grid.rendering import pictures
 from envmap.grid.sensors.registry import SensorLike
 from envmap.grid.world.choosing import EnvLike
@@ -90,8 +89,8 @@ def explore(
     for path in files.values():
         storage.check_writable(path)
     posing = Posing(pose, slip, particles)
-    scene = Scene.of(mapper_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args, posing)
-    usual = ExploreConfig(EXPLORED_BUILDINGS if scene.world.cell_metres else ExploreConfig.episodes)
+    scene = Scene.of(runner_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args, posing)
+    usual = ExploreConfig(EXPLORED_BUILDINGS if scene.world.source.cell_metres else ExploreConfig.episodes)
     config = override(usual, episodes=episodes, steps=steps, until_errors=until_errors, seed=seed)
     episodes = config.episodes
     given = explorers_for(scene.world) if agents is None else listed(agents)
@@ -99,7 +98,7 @@ def explore(
     explorers = by_name((scene.agent(agent, until_errors, allow_pickle) for agent in given), lambda agent: agent.name)
     baseline = BASELINE if BASELINE in explorers else next(iter(explorers))
     result: Result = {"model": str(model), "env": scene.world.env_id, "split": split, "seed": seed, **posing.facts}
-    result |= say_split_note(scene.world, split, network_of(scene.mapper))
+    result |= say_split_note(scene.world, split, scene.runner.network)
 
     with locked(Path(out)), cpu_threads(1):
         layouts = list(islice(scene.layouts(split, rng_for(seed, split, "explore")), episodes))
@@ -118,7 +117,7 @@ def explore(
         heading = f"{Path(scene.world.env_id).name}   |   mapper: {Path(str(model)).name}"
         write_film(
             files["gif"],
-            pictures.race_frames(filmed, scene.mapper, posing, heading),
+            pictures.race_frames(filmed, scene.runner, posing, heading),
             max(len(walk.views) for walk in filmed.values()),
         )
         storage.write_bytes(files["report"], _report(result).encode())
@@ -138,7 +137,7 @@ def score_explorer(agent: Agent, scene: Scene, layouts: Sequence[Layout], config
     with progress(agent.name, len(layouts)) as report:
         for first in range(0, len(layouts), WALKS_PER_BATCH):
             walks = agent.walk(scene.world, layouts[first : first + WALKS_PER_BATCH], rng, config.steps)
-            batches.append(error_curves(scene.mapper, walks, config.steps, scene.posing))
+            batches.append(error_curves(scene.runner, walks, config.steps, scene.posing))
             if not first:
                 first_walk = walks[0]
             report(first + len(walks), "")

@@ -13,7 +13,7 @@ from envmap.arguments import JsonArgs, checked
 from envmap.config import Count, Role, ScoredEpisodes
 from envmap.core.devices import Device, resolve_device
 from envmap.errors import require
-from envmap.grid.mapping.mapper import Mapper
+from envmap.grid.mapping.runner import Runner
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.registry import SensorLike
 from envmap.grid.world.choosing import EnvLike
@@ -116,7 +116,7 @@ def _by_part(settings: Settings) -> dict[str, dict[str, Any]]:
     return parts
 
 
-def _train_agent(plan: AgentManifest, mapper: Mapper | None, run: RunOptions, typed_id: str) -> None:
+def _train_agent(plan: AgentManifest, mapper: Runner | None, run: RunOptions, typed_id: str) -> None:
     register(typed_id)  # in this worker too
     train_planned_agent(plan, mapper, run)
 

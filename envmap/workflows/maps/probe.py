@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from envmap import storage
-from envmap.agents.registry import AgentLike, agent_with_mapper, load_agent
+from envmap.agents.registry import AgentLike, load_agent
 from envmap.arguments import JsonArgs, checked
 from envmap.config import MOST_PROBED_CELLS, PROBE_FOLDER, PROBE_STEPS, Count, ProbeConfig
 from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.errors import require
+from envmap.grid.api.loading import ModelLike, runner_for
 from envmap.grid.data.shards import StoredEpisodes
-from envmap.grid.mapping.loading import ModelLike, Supplied, mapper_for, shipped_mapper_for
-from envmap.grid.mapping.mapper import network_of
+from envmap.grid.mapping.loading import shipped_mapper_for
 from envmap.grid.probing.fitting import fit_probes
 from envmap.grid.probing.samples import NEVER, Moments, Trace
 from envmap.grid.probing.scoring import AGES, GROUPS, drawn_by, probe_scores
@@ -77,13 +77,15 @@ def probe(
     require(
         np.prod(world.size) <= MOST_PROBED_CELLS, f"A probe draws up to {MOST_PROBED_CELLS:,} cells. Use a smaller env."
     )
-    reference = mapper_for(mapper or shipped_mapper_for(world), "cpu", Supplied())
-    network_of(reference).manifest.check_fits(world)
+    reference = runner_for(mapper or shipped_mapper_for(world), "cpu")
+    reference.network.manifest.check_fits(world)
 
     with cpu_threads(1):
         if isinstance(episodes, int):
             facts = {"agent": walker.name} | say_split_note(world, "test")
-            traces = walked_traces(agent_with_mapper(walker, world, reference, None), world, config)
+            walker = walker.with_mapper(reference)
+            walker.check_fits(world)
+            traces = walked_traces(walker, world, config)
         else:
             traces, note = stored_traces(features, stored, config)
             facts = {"agent": f"features for {episodes}"} | ({"note": note} if note else {})
@@ -96,7 +98,7 @@ def probe(
 
     result: Result = facts | {
         "env": world.env_id,
-        "mapper": network_of(reference).source,
+        "mapper": reference.network.source,
         "features": test.features.shape[1],
         "episodes": {split: len(traces[split]) for split in ("train", "valid", "test")},
         "steps": steps,

@@ -17,11 +17,10 @@ from envmap.config import (
 from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
 from envmap.errors import require
-from envmap.grid.mapping.loading import ModelLike, Supplied, mapper_for, shipped_mapper_for
-from envmap.grid.mapping.mapper import network_of
+from envmap.grid.api.loading import ModelLike, Supplied, runner_for
+from envmap.grid.mapping.loading import shipped_mapper_for
 from envmap.grid.rendering import pictures
 from envmap.grid.rendering.moments import moments_along
-from envmap.grid.rendering.panels import wrong_cells
 from envmap.grid.sensors.registry import SensorLike
 from envmap.grid.tasks.eval_tasks import layout_groups
 from envmap.grid.world.choosing import EnvLike, choose_world
@@ -75,9 +74,9 @@ def render(
     out = Path(out)
     _check_picture(out, speed, show, samples)
     posing = Posing(pose, slip, particles)
-    scene = Scene.of(mapper_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args, posing)
+    scene = Scene.of(runner_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args, posing)
     walker = scene.agent(agent, until_errors, allow_pickle)
-    say_split_note(scene.world, "test", network_of(scene.mapper))
+    say_split_note(scene.world, "test", scene.runner.network)
     rng = rng_for(seed, "render")
     source = scene.layouts("test", rng)
     is_gallery = out.suffix.lower() == GALLERY_SUFFIX
@@ -85,19 +84,19 @@ def render(
     heading = pictures.heading_of(scene.world, str(model), walker.name)
     with cpu_threads(1):
         walks = walker.walk(scene.world, layouts, rng, steps)
-        ends = [next(moments_along(scene.mapper, walk, paste, posing, [len(walk.actions)])) for walk in walks]
+        ends = [next(moments_along(scene.runner, walk, paste, posing, [len(walk.actions)])) for walk in walks]
         if is_gallery:
             write_png(out, pictures.gallery(ends, heading))
         else:
             shown = _steps_for(out, show, ends[0].step)
-            moments = moments_along(scene.mapper, walks[0], paste, posing, set(shown))
+            moments = moments_along(scene.runner, walks[0], paste, posing, set(shown))
             if out.suffix.lower() in SHEET_SUFFIXES:
                 write_sheet(out, {f"step {each.step}": pictures.mapping_panels(each, samples) for each in moments})
             else:
                 counter = f"step {{}} / {ends[0].step}"
                 frames = (pictures.mapping_frame(each, samples, heading, counter.format(each.step)) for each in moments)
                 write_film(out, frames, len(shown), speed)
-    wrong = [wrong_cells(end.estimate.grid, end.truth) for end in ends]
+    wrong = [end.maps.kinds[0] != end.truth for end in ends]
     return {
         "out": str(out),
         "model": str(model),
@@ -141,5 +140,5 @@ def _steps_for(out: Path, show: StepsLike, last: int) -> list[int]:
 def demo(out: Path, env: str | None = None, seed: Seed = 0, samples: int = 0, device: Device = "auto") -> Result:
     """`render`, with the shipped mapper that suits the env."""
     world = choose_world(env)
-    model = BUILDINGS_MAPPER if world.cell_metres else shipped_mapper_for(world)
+    model = BUILDINGS_MAPPER if world.source.cell_metres else shipped_mapper_for(world)
     return render(model, out, env=world.env_id, seed=seed, samples=samples, device=device)

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 
 from envmap import storage
@@ -23,20 +24,20 @@ from envmap.grid.evaluation.learned import LearnedMethod
 from envmap.grid.evaluation.methods import WHOLE_WALK
 from envmap.grid.evaluation.scoring import score
 from envmap.grid.mapping.loading import open_network
-from envmap.grid.model.manifest import MapperManifest
+from envmap.grid.model.manifest import MapperManifest, ReadingSpec
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.model.settler import SettlerManifest
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.evidence import EvidenceRule
-from envmap.grid.sensors.range import Range
-from envmap.grid.sensors.registry import SensorLike, make_sensor, sensor_name, stored_sensor
+from envmap.grid.sensors.registry import SensorLike, example_readings, make_sensor, sensor_name, stored_sensor
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.tasks.rounds import trained_on
 from envmap.grid.tasks.sampling import sample_task
 from envmap.grid.tasks.supports import whole_support
+from envmap.grid.world.cells import kinds_of
 from envmap.grid.world.choosing import choose_world
-from envmap.grid.world.layouts import draw_layouts
 from envmap.grid.world.palette import palette_of
+from envmap.grid.world.splits import draw_layouts
 from envmap.grid.world.worlds import World
 from envmap.learners.base import Learner, LiveLearner
 from envmap.learners.poem import precision_spread
@@ -142,7 +143,7 @@ def plan_training(choices: Choices, allow_pickle: bool = False, worlds: list[Wor
     worlds = worlds or chosen_worlds(choices)
     sensor, sensor_settings = chosen_sensor(choices)
     defaults = TrainConfig.for_preset(choices.get("network.preset"), sensor.exact)
-    defaults = TrainConfig.for_scans() if isinstance(sensor, Range) else defaults
+    defaults = TrainConfig.for_scans() if sensor.scan_cell else defaults
     defaults = defaults.for_adapting() if earlier else defaults
     defaults = replace(defaults, decode_posterior=takes_whole_walks)
     config = choices.also({"learner": name_of(learner), **sensor_settings}).applied_to(defaults)
@@ -151,9 +152,11 @@ def plan_training(choices: Choices, allow_pickle: bool = False, worlds: list[Wor
 
     load_agents = agent_loader(choices, worlds, sensor, allow_pickle)
     agents = load_agents()
+    palette = palette_after(earlier, worlds) if earlier else palette_of(*worlds)
     plan = MapperManifest(
         world=worlds[0],
-        palette=palette_after(earlier, worlds) if earlier else palette_of(*worlds),
+        palette=palette,
+        reading=ReadingSpec.from_examples(example_readings(sensor, kinds_of(np.array(palette)), worlds[0].view_size)),
         config=config,
         support=agents.support.name,
         query=agents.query.name,

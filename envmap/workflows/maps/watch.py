@@ -2,6 +2,7 @@
 
 import os
 import sys
+from typing import Any
 
 import numpy as np
 import pygame
@@ -13,6 +14,7 @@ from envmap.agents.registry import AgentLike
 from envmap.arguments import JsonArgs, checked
 from envmap.config import (
     KEYBOARD,
+    NO_ACTION,
     WATCHED_STEPS_PER_SECOND,
     PoseSource,
     Posing,
@@ -23,15 +25,14 @@ from envmap.config import (
 from envmap.core.devices import Device
 from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, require
+from envmap.grid.api.loading import ModelLike, Supplied, runner_for
 from envmap.grid.data.walks import STOP
-from envmap.grid.mapping.loading import ModelLike, Supplied, mapper_for
+from envmap.grid.localisation.pose_source import Follower, filter_for
 from envmap.grid.rendering.moments import Moment
 from envmap.grid.rendering.pictures import heading_of, mapping_frame
 from envmap.grid.sensors.readings import reading_rng
 from envmap.grid.sensors.registry import SensorLike
 from envmap.grid.sensors.truth import truth_in_batch
-from envmap.grid.tracking.following import Follower
-from envmap.grid.world.cells import CODES
 from envmap.grid.world.choosing import EnvLike
 from envmap.grid.world.layouts import Bank
 from envmap.grid.world.simulator import start_batch
@@ -58,7 +59,7 @@ class LiveWalk:
     """What the window shows: a test maze, the walk in it so far, and the belief."""
 
     def __init__(self, scene: Scene, agent: Agent | None, heading: str, seed: int, samples: int = 0) -> None:
-        self.mapper = scene.mapper
+        self.runner = scene.runner
         self.world = scene.world
         self.posing = scene.posing
         self.agent = agent
@@ -73,14 +74,15 @@ class LiveWalk:
 
     def new_maze(self) -> None:
         """Start again, with a fresh belief, in the next test layout."""
-        self.batch = start_batch(self.world, Bank.of([next(self.layouts)]), stock=True)
+        self.layout = next(self.layouts)
+        self.batch = start_batch(self.world, Bank.of([self.layout]), stock=True)
         self.policy = self.agent.start(self.batch, self.rng) if self.agent else None
-        self.follower = Follower(self.mapper, self.world.size, self.posing)
+        self.follower = Follower(self.runner, self.world.size, filter_for(self.runner, self.posing))
         self.ended = False
         self.trail: list[np.ndarray] = []
         self.mazes += 1
         self.noise = reading_rng(self.batch.bank.seeds[0])
-        self._look(None)
+        self._look(NO_ACTION)
 
     def step(self, action: int | None = None) -> None:
         """Take `action`, or the agent's."""
@@ -117,13 +119,14 @@ class LiveWalk:
         picture = mapping_frame(self.moment, self.samples, self.heading, self.status)
         return with_footer(picture, AGENT_HELP if self.agent else KEYBOARD_HELP)
 
-    def _look(self, action: int | None) -> None:
+    def _look(self, action: Any) -> None:
         self.trail.append(self.batch.poses[0])
-        reading = self.mapper.sensor.sense(truth_in_batch(self.batch, np.array([0])), self.noise)[0]
+        reading = self.runner.sensor.sense(truth_in_batch(self.batch, np.array([0])), self.noise)[0]
         follower = self.follower
-        follower.look(action, reading, self.trail[-1])
-        truth = CODES[self.batch.grids[0]]
-        self.moment = Moment(self.mapper, follower.belief, follower.track, reading, np.array(self.trail), truth)
+        follower.look(int(action), reading, self.trail[-1])
+        trail = np.array(self.trail)
+        truth = self.batch.grids[0]
+        self.moment = Moment(self.runner, follower.belief, follower.tracked, reading, trail, self.layout, truth)
 
 
 @checked
@@ -152,7 +155,7 @@ def watch(
     toggles, and Enter is MiniGrid's "done". N starts a new maze, and Q or Escape quits.
     """
     posing = Posing(pose, slip, particles)
-    scene = Scene.of(mapper_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args, posing)
+    scene = Scene.of(runner_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args, posing)
     require(agent != KEYBOARD or until_errors is None, "--until-errors stops an agent. Name one, or leave it out.")
     walker = None if agent == KEYBOARD else scene.agent(agent, until_errors, allow_pickle)
     name = walker.name if walker else KEYBOARD

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from envmap.agents.base import Agent
-from envmap.agents.registry import AgentLike, agent_with_mapper, default_agent, load_agent, surveys
-from envmap.agents.scripted.scanning import Striding
+from envmap.agents.registry import AgentLike, default_agent, load_agent, surveys
 from envmap.agents.scripted.survey import Survey
-from envmap.agents.scripted.unsure import Believing, Slipping
+from envmap.agents.scripted.wrappers import Believing, Stopping, Striding, WrappedAgent
 from envmap.arguments import JsonArgs, listed, parse_json_args
 from envmap.config import DEFAULT_ENV, Posing, Split, SplitRule
 from envmap.errors import require
-from envmap.grid.mapping.mapper import Mapper, network_of
+from envmap.grid.mapping.runner import Runner
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.world.choosing import EnvLike, choose_world
-from envmap.grid.world.layouts import Layout, endless_layouts, split_note
+from envmap.grid.world.layouts import Layout
+from envmap.grid.world.splits import endless_layouts, split_note
 from envmap.grid.world.worlds import World
 from envmap.progress import say
 from envmap.workflows.common.settings import Choices
@@ -51,7 +51,7 @@ def chosen_world(choices: Choices) -> World:
 
 def say_split_note(world: World, split: Split, network: MapNetwork | None = None) -> dict[str, str]:
     """Warn if scores on this split would not be scores on new layouts. Returns that as a result's `note`, if so."""
-    never_met = network and world.plans and world not in network.manifest.worlds
+    never_met = network and world.source.comes_from_files and world not in network.manifest.worlds
     note = None if never_met else split_note(world, split)
     if note:
         say(note)
@@ -62,22 +62,22 @@ def say_split_note(world: World, split: Split, network: MapNetwork | None = None
 class Scene:
     """A mapper in a world that it fits."""
 
-    mapper: Mapper
+    runner: Runner
     world: World
     posing: Posing = field(default_factory=Posing)
 
     @staticmethod
-    def of(mapper: Mapper, env: EnvLike | None, env_args: JsonArgs, posing: Posing | None = None) -> "Scene":
+    def of(runner: Runner, env: EnvLike | None, env_args: JsonArgs, posing: Posing | None = None) -> "Scene":
         """Without an `env`, in the mapper's own world."""
-        manifest = network_of(mapper).manifest
+        manifest = runner.network.manifest
         world = choose_world(env, env_args, manifest.world)
         manifest.check_fits(world)
-        return Scene(mapper, world, posing or Posing())
+        return Scene(runner, world, posing or Posing())
 
     @property
     def split_rule(self) -> SplitRule:
         """How the mapper's test layouts were kept out of its training."""
-        return network_of(self.mapper).manifest.config.split
+        return self.runner.network.manifest.config.split
 
     def layouts(self, split: Split, rng: np.random.Generator) -> Iterator[Layout]:
         """Endless, and split as the mapper's training layouts were."""
@@ -86,11 +86,13 @@ class Scene:
     def agent(self, given: AgentLike, until_errors: float | None, allow_pickle: bool) -> Agent:
         """By default the world's optimal one. It plans and stops by the mapper, from the pose source's poses."""
         agent = load_agent(given or default_agent(self.world, "optimal"), allow_pickle)
-        agent = agent_with_mapper(agent, self.world, self.mapper, until_errors)
+        agent = agent.with_mapper(self.runner)
+        agent.check_fits(self.world)
+        agent = agent if until_errors is None else Stopping(agent, self.runner, until_errors)
         if self.posing.pose != "true":
-            return Believing(agent, self.mapper, self.posing)
-        agent = Slipping(agent, self.posing.slip) if self.posing.slip else agent
-        return Striding(agent) if surveys(self.world, self.mapper.sensor) and not isinstance(agent, Survey) else agent
+            return Believing(agent, self.runner, self.posing)
+        agent = WrappedAgent(agent, self.posing.slip) if self.posing.slip else agent
+        return Striding(agent) if surveys(self.world, self.runner.sensor) and not isinstance(agent, Survey) else agent
 
 
 def posing_sentence(facts: Mapping[str, Any]) -> str:

@@ -11,7 +11,6 @@ from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import Maps, Predictions, walks_of
 from envmap.grid.mapping.whole_maps import WholeMaps
 from envmap.grid.sensors.base import Sensor
-from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.record import SeenRecord
 from envmap.grid.sensors.symbolic import Symbolic
 from envmap.grid.tasks.eval_tasks import EvalTask
@@ -51,7 +50,7 @@ class Reference(ABC):
 
     def summarise_queries(self, task: EvalTask) -> Any:
         """Each as a walk of one reading."""
-        readings = Readings.of(self.sensor, task.sense_queries(self.sensor), task.poses)
+        readings = self.sensor.to_readings(task.sense_queries(self.sensor), task.poses)
         return self.summarise(WalkReadings(readings, np.ones(len(readings), int)))
 
     def _score_task(self, task: EvalTask) -> np.ndarray:

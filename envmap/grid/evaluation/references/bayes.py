@@ -13,8 +13,8 @@ from envmap.grid.mapping.whole_maps import WholeMaps
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.record import SeenRecord
 from envmap.grid.world.cells import EMPTY, IS_GOAL
-from envmap.grid.world.layouts import layouts_at
 from envmap.grid.world.paths import reachable_cells
+from envmap.grid.world.splits import layouts_at
 from envmap.grid.world.worlds import World
 
 

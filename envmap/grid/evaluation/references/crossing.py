@@ -16,7 +16,7 @@ from minigrid.envs.crossing import CrossingEnv
 from envmap.errors import require
 from envmap.grid.mapping.whole_maps import WholeMaps
 from envmap.grid.world.cells import EMPTY, IS_GOAL, WALL, kinds_of
-from envmap.grid.world.layouts import layouts_at
+from envmap.grid.world.splits import layouts_at
 from envmap.grid.world.worlds import World
 
 LARGEST_SIDE = 11  # 37,128 layouts at most; the next size has millions

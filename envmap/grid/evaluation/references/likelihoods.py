@@ -18,12 +18,10 @@ from envmap.grid.evaluation.methods import Maps
 from envmap.grid.evaluation.references.base import Reference
 from envmap.grid.evaluation.references.crossing import all_layouts, whole_maps_of
 from envmap.grid.evaluation.references.occupancy import Constant
-from envmap.grid.mapping.charts import Charts
+from envmap.grid.localisation.predicted_maps import Charts
 from envmap.grid.mapping.whole_maps import WholeMaps
 from envmap.grid.sensors.base import Sensor
-from envmap.grid.sensors.patches import footprints
-from envmap.grid.sensors.readings import Readings
-from envmap.grid.sensors.symbolic import FLIPPED, Symbolic
+from envmap.grid.sensors.symbolic import FLIPPED
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.world.cells import AGENT, WALKABLE, kinds_of
 from envmap.grid.world.palette import palette_of
@@ -36,10 +34,9 @@ UNMET = 1e-4  # the prior of a kind in a cell where no training layout has it
 
 def log_likelihoods(walks: WalkReadings, sensor: Sensor, kinds: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """[walks, kinds, cells]: the log of the chance of all that each walk read in a cell, were it of that kind."""
-    assert isinstance(sensor, Symbolic)
     patches = walks.readings.patches
     cells = size[0] * size[1]
-    covered = footprints(patches, walks.readings.poses, size)
+    covered = walks.readings.place(size)
     reading, place = np.nonzero(covered < cells)
     read = patches.reshape(covered.shape)[reading, place]
     flips = sensor.flip_chances(patches.shape[1]).ravel()[place]
@@ -109,7 +106,7 @@ class LogOddsGrids:
     def after(
         self, maps: np.ndarray, reading: np.ndarray, poses: np.ndarray, written: np.ndarray, action: int = NO_ACTION
     ) -> "LogOddsGrids":
-        readings = Readings.of(self.reference.sensor, reading[None], poses[:1]).at(poses)
+        readings = self.reference.sensor.to_readings(reading[None], poses[:1]).at(poses)
         news = self.reference.summarise(WalkReadings(readings, np.ones(len(poses), int)))
         return LogOddsGrids(self.reference, self.logs[maps] + news * written[:, None, None])
 

@@ -21,7 +21,7 @@ class Nearest(Reference):
         kinds = walks.last_seen
         for own in kinds:
             distance, (x, y) = distance_transform_edt(own == UNSEEN, return_indices=True)
-            is_near = distance * getattr(self.sensor, "cell", CELL_METRES) <= NEAR_METRES
+            is_near = distance * (self.sensor.scan_cell or CELL_METRES) <= NEAR_METRES
             own[is_near & (own[x, y] == EMPTY)] = EMPTY
         return Maps(kinds, np.ones(kinds.shape))
 

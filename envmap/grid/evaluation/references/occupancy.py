@@ -10,7 +10,8 @@ from envmap.grid.evaluation.references.base import Reference
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.record import SeenRecord
 from envmap.grid.world.cells import AGENT, CODES, STOOD_ON, WALL
-from envmap.grid.world.layouts import Bank, draw_layouts
+from envmap.grid.world.layouts import Bank
+from envmap.grid.world.splits import draw_layouts
 from envmap.grid.world.worlds import World
 
 LAYOUTS_COUNTED = 2000

@@ -8,8 +8,6 @@ from envmap.grid.evaluation.references.likelihoods import LogOdds, NoisyBayes
 from envmap.grid.evaluation.references.nearest import Nearest
 from envmap.grid.evaluation.references.occupancy import Constant, Occupancy, WalledRoom
 from envmap.grid.sensors.base import Sensor
-from envmap.grid.sensors.range import Range
-from envmap.grid.sensors.registry import shows_the_view
 from envmap.grid.sensors.symbolic import Symbolic
 from envmap.grid.world.worlds import World
 
@@ -25,8 +23,8 @@ REFERENCES: dict[str, type[Reference]] = {
 
 def references_for(world: World, sensor: Sensor, told_poses: bool = True) -> list[str]:
     """The names of those that a comparison adds for this world and sensor."""
-    if not shows_the_view(sensor):
-        return ["nearest" if isinstance(sensor, Range) else "constant"]
+    if not sensor.shows_view:
+        return ["nearest" if sensor.scan_cell else "constant"]
     if not told_poses:
         return ["constant", "log-odds"]
     left_out = {"nearest": True, "walled-room": True, "log-odds": sensor.exact, "bayes": not is_crossing(world)}
@@ -36,15 +34,15 @@ def references_for(world: World, sensor: Sensor, told_poses: bool = True) -> lis
 def make_reference(name: str, world: World, sensor: Sensor) -> Reference:
     """In place of pixels it reads the symbolic view, which says the same."""
     require(
-        isinstance(sensor, Range) == (name == "nearest"),
-        "nearest is the one reference for the range sensor, and reads no other.",
+        bool(sensor.scan_cell) == (name == "nearest"),
+        "nearest is the one reference for scanners, and reads no other sensor.",
     )
     if name == "nearest":
         return Nearest(world, sensor)
     require(
-        name == "constant" or shows_the_view(sensor),
+        name == "constant" or sensor.shows_view,
         f"{name} reads MiniGrid's codes, which this sensor does not give. Compare with constant or a mapper.",
     )
     if name == "bayes" and not sensor.exact:
         return NoisyBayes(world, sensor)
-    return REFERENCES[name](world, sensor if isinstance(sensor, Symbolic) else Symbolic())
+    return REFERENCES[name](world, sensor if sensor.gives_codes else Symbolic())

@@ -1,5 +1,6 @@
 """Plans as MiniGrid envs."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,15 @@ from minigrid.core.world_object import Wall, WorldObj
 from minigrid.minigrid_env import MiniGridEnv
 
 from envmap.errors import require
-from envmap.grid.world.cells import CODES, EMPTY, ENDS_WALK, IS_WALL, SAFE, UNSEEN, WALL, kinds_of
+from envmap.grid.world.cells import CODES, EMPTY, ENDS_WALK, IS_WALL, OUTSIDE, SAFE, UNSEEN, WALL, kinds_of
 from envmap.grid.world.envs import Pose
+from envmap.grid.world.layouts import Layout
 from envmap.grid.world.plans.plan import Plan
-from envmap.grid.world.plans.scaling import walled_in
-from envmap.grid.world.plans.sources import LONGEST_BY_DEFAULT, PlanSource, random_start
+from envmap.grid.world.plans.scaling import largest_floor, walled_in
 
-_NEVER_CHANGES = IS_WALL | ENDS_WALK | np.isin(np.arange(len(CODES)), (UNSEEN, EMPTY))
+LONGEST_BY_DEFAULT = 2000  # steps
+
+_NEVER_CHANGES = IS_WALL | ENDS_WALK | np.isin(np.arange(len(CODES)), (OUTSIDE, EMPTY))
 
 
 class Outside(Wall):
@@ -45,7 +48,7 @@ class ArrayGrid(Grid):
 
 
 def _thing(kind: int) -> WorldObj | None:
-    return Outside() if kind == UNSEEN else WorldObj.decode(*CODES[kind].tolist())
+    return Outside() if kind == OUTSIDE else WorldObj.decode(*CODES[kind].tolist())
 
 
 def kinds_in(grid: Grid) -> np.ndarray:
@@ -92,13 +95,19 @@ class PlanEnv(_KindsEnv):
 class SourceEnv(_KindsEnv):
     """A reset with a seed gives that seed's layout."""
 
-    def __init__(self, source: PlanSource) -> None:
-        self._source = source
-        super().__init__(source.size, max_steps=source.max_steps, agent_view_size=source.arguments.agent_view_size)
+    def __init__(self, layout_at: Callable[[int], Layout], size: tuple[int, int], **kwargs: Any) -> None:
+        self._layout_at = layout_at
+        super().__init__(size, **kwargs)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         self._seed = int(self.np_random.integers(2**31)) if seed is None else seed
         return super().reset(seed=seed, options=options)
 
     def _gen_grid(self, width: int, height: int) -> None:
-        self._lay_out(*self._source.layout_at(self._seed))
+        layout = self._layout_at(self._seed)
+        self._lay_out(kinds_of(layout.grid), layout.start)
+
+
+def random_start(kinds: np.ndarray, rng: np.random.Generator) -> Pose:
+    x, y = rng.choice(np.argwhere(largest_floor(kinds))).tolist()
+    return x, y, int(rng.integers(4))

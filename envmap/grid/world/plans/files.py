@@ -9,11 +9,11 @@ import numpy as np
 from envmap.config import LARGEST_GRID, LARGEST_STOCK_GRID, PIXEL_METRES, Split
 from envmap.errors import require
 from envmap.grid.world.cells import SAFE, UNSEEN, WALL, kinds_of
+from envmap.grid.world.layouts import split_of
 from envmap.grid.world.plans.pictures import PICTURE_SUFFIXES
 from envmap.grid.world.plans.plan import PLAN_SUFFIXES, ROS_SUFFIXES, Plan, files_of, read_plan
 from envmap.grid.world.plans.scaling import block_side, known_box, rescaled, scaled_length, walled_in
 from envmap.grid.world.plans.sources import Floor, PlanArguments, PlanSource
-from envmap.grid.world.splits import split_of
 from envmap.progress import say
 
 NOT_PLANS = ("readme", "license", "licence", "source", "notes", "copying")
@@ -22,6 +22,8 @@ MOST_CELLS = 2**29  # in a folder
 
 class PlanFiles(PlanSource):
     """One file, or a folder's. That is split by subfolder where a plan lies in one, and otherwise by plan."""
+
+    comes_from_files = True
 
     def __init__(self, path: Path, arguments: PlanArguments) -> None:
         super().__init__(arguments)
@@ -50,7 +52,7 @@ class PlanFiles(PlanSource):
                 f"""{assumed[0]} states no resolution, so a pixel is taken for {PIXEL_METRES} m. """
                 """To change that, add --env-args '{"resolution": METRES}'."""
             )
-        self.cell = arguments.cell if True in metric else None
+        self.cell_metres = arguments.cell if True in metric else None
         width, height = np.max([floor.kinds.shape for floor in self.floors], axis=0).tolist()
         self.size = (width, height)
         groups = [_group(file.relative_to(path), floor) for file, floor in zip(files, self.floors, strict=True)]

@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy.ndimage import binary_dilation
 
-from envmap.grid.world.cells import EMPTY, UNSEEN, WALL
+from envmap.grid.world.cells import EMPTY, OUTSIDE, WALL
 from envmap.grid.world.plans.scaling import known_box, rescaled, walled_in
 from envmap.grid.world.plans.wings import OPENING, ROOM, Box, Look, Style, Wing
 
@@ -42,12 +42,12 @@ def _building(rng: np.random.Generator) -> tuple[np.ndarray, list[Look]]:
 
 
 def office_floor(rng: np.random.Generator, cell: float) -> np.ndarray:
-    """Kinds [x, y] on cells of so many metres, at most `LARGEST_SIDE` a side. What is outside is unseen."""
+    """Kinds [x, y] on cells of so many metres, at most `LARGEST_SIDE` a side."""
     corners, looks = _building(rng)
     while np.ptp(corners, axis=(0, 1)).max() > LARGEST_SIDE - 1 - 4 * cell:
         corners, looks = _building(rng)
     pixels = (corners - corners.min(axis=(0, 1)) + rng.uniform(0, cell, 2)) / PIXEL
-    picture = Image.new("L", (pixels.max(axis=(0, 1)).astype(int) + 2).tolist(), UNSEEN)
+    picture = Image.new("L", (pixels.max(axis=(0, 1)).astype(int) + 2).tolist(), OUTSIDE)
     draw = ImageDraw.Draw(picture)
     for polygon, (inside, outline) in zip(pixels.reshape(-1, 8).astype(int).tolist(), looks, strict=True):
         draw.polygon(polygon, inside, outline)
@@ -62,4 +62,4 @@ def _with_gaps_filled(kinds: np.ndarray) -> np.ndarray:
     """The inside of a thick wall is wall."""
     walls = np.pad(kinds == WALL, 1)
     between = (walls[:-2, 1:-1] & walls[2:, 1:-1]) | (walls[1:-1, :-2] & walls[1:-1, 2:])
-    return np.where(between & (kinds == UNSEEN), np.uint8(WALL), kinds)
+    return np.where(between & (kinds == OUTSIDE), np.uint8(WALL), kinds)

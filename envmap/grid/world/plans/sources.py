@@ -2,22 +2,23 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple, get_args
 
+import gymnasium as gym
 import numpy as np
 from annotated_types import Interval
 
 from envmap.config import CELL_METRES, LONGEST_EPISODE, Config, Positive, Split
 from envmap.core.seeding import rng_for
-from envmap.grid.world.cells import UNSEEN, WALL
+from envmap.grid.world.cells import CODES, OUTSIDE, WALL
 from envmap.grid.world.envs import Pose
+from envmap.grid.world.layouts import Layout, split_of
 from envmap.grid.world.plans import offices
-from envmap.grid.world.plans.scaling import largest_floor
-from envmap.grid.world.splits import split_of
+from envmap.grid.world.plans.env import LONGEST_BY_DEFAULT, SourceEnv, random_start
 
 OFFICES = "offices"
-LONGEST_BY_DEFAULT = 2000  # steps
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,13 @@ class Floor(NamedTuple):
 
 
 class PlanSource(ABC):
-    """Every layout lies at the top left of a grid of one `size`."""
+    """A `LayoutSource`. Every layout lies at the top left of a grid of one `size`."""
 
     size: tuple[int, int]
     filled_splits: frozenset[Split] = frozenset(get_args(Split))
-    cell: float | None  # metres, if its plans are of buildings and not mazes
+    cell_metres: float | None
+    comes_from_files = False
+    keeps_basic_rules = True
 
     def __init__(self, arguments: PlanArguments) -> None:
         self.arguments = arguments
@@ -57,17 +60,20 @@ class PlanSource(ABC):
     @abstractmethod
     def split_at(self, seed: int) -> Split: ...
 
-    def layout_at(self, seed: int) -> tuple[np.ndarray, Pose]:
-        """Kinds of the whole grid, and the start."""
+    def layout_maker(self) -> Callable[[int], Layout]:
+        return self._layout_at
+
+    def _layout_at(self, seed: int) -> Layout:
+        seed = int(seed)
         kinds, start = self.floor_at(seed)
         padding = [(0, side - own) for side, own in zip(self.size, kinds.shape, strict=True)]
-        padded = np.pad(kinds, padding, constant_values=UNSEEN if self.cell else WALL)
-        return padded, start or random_start(kinds, rng_for(seed, "start"))
+        grid = CODES.take(np.pad(kinds, padding, constant_values=OUTSIDE if self.cell_metres else WALL), axis=0)
+        start = start or random_start(kinds, rng_for(seed, "start"))
+        return Layout(seed, grid, start, self.split_at(seed), self.cell_metres)
 
-
-def random_start(kinds: np.ndarray, rng: np.random.Generator) -> Pose:
-    x, y = rng.choice(np.argwhere(largest_floor(kinds))).tolist()
-    return x, y, int(rng.integers(4))
+    def make_env(self) -> gym.Env:
+        view_size = self.arguments.agent_view_size
+        return SourceEnv(self._layout_at, self.size, max_steps=self.max_steps, agent_view_size=view_size)
 
 
 class Offices(PlanSource):
@@ -77,7 +83,7 @@ class Offices(PlanSource):
         super().__init__(arguments)
         side = math.ceil(offices.LARGEST_SIDE / arguments.cell)
         self.size = (side, side)
-        self.cell = arguments.cell
+        self.cell_metres = arguments.cell
 
     def floor_at(self, seed: int) -> Floor:
         return Floor(offices.office_floor(rng_for(seed, OFFICES), self.arguments.cell))

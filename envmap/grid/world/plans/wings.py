@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from envmap.grid.world.cells import EMPTY, UNSEEN, WALL
+from envmap.grid.world.cells import EMPTY, OUTSIDE, WALL
 
 Box = tuple[float, float, float, float]
 Look = tuple[int, int | None]  # how a box is drawn: its inside and its outline
 ROOM = (EMPTY, WALL)
 OPENING = (EMPTY, None)
-VOID = (UNSEEN, None)
-SOLID = (UNSEEN, WALL)
+VOID = (OUTSIDE, None)
+SOLID = (OUTSIDE, WALL)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,113 @@
+"""A decoded map."""
+
+from collections.abc import Callable, Iterable, Set
+from copy import deepcopy
+from dataclasses import InitVar, dataclass, fields
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from minigrid.core.constants import OBJECT_TO_IDX
+
+from envmap.arguments import listed
+from envmap.errors import EnvmapError, did_you_mean, require
+from envmap.grid.mapping.runner import DecodedMaps
+from envmap.grid.world.cells import CODES, kinds_of
+
+SHOWN_OF_A_BATCH = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """Plain data that copies and compares by value. From a batch, each array has a leading axis."""
+
+    grid: np.ndarray
+    """uint8 [x, y, 3], as MiniGrid's `grid.encode()`."""
+    confidence: np.ndarray
+    """float32 [x, y]: the probability that the cell is as `grid` says."""
+    seen: np.ndarray
+    """bool [x, y]: whether the cell was in some reading's footprint."""
+    entropy: np.ndarray
+    """float32 [x, y], in nats."""
+    _chances: InitVar[DecodedMaps | None] = None
+
+    def __post_init__(self, _chances: DecodedMaps | None) -> None:
+        object.__setattr__(self, "_chances", _chances)
+
+    def _settled(self) -> dict[str, Any]:
+        """Its attributes, which one from `deferred` works out now."""
+        attributes = vars(self)
+        if decode := attributes.get("_decode"):
+            attributes |= vars(decode())
+            attributes.pop("_decode", None)
+        return attributes
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name not in self.__dataclass_fields__ or name not in self._settled():
+                raise AttributeError(f"'Estimate' object has no attribute '{name}'")
+            return vars(self)[name]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self._settled()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Estimate":
+        """Vector envs copy every `info`, and that must not draw the map."""
+        copied = object.__new__(Estimate)
+        vars(copied).update(vars(self) if "_decode" in vars(self) else deepcopy(vars(self), memo))
+        return copied
+
+    def probability(self, *types: str | Iterable[str]) -> np.ndarray:
+        """float32 [x, y]: the chance that a cell is of one of these MiniGrid types, such as "wall" or "door"."""
+        chances: DecodedMaps | None = self._settled().get("_chances")
+        if chances is None:
+            raise EnvmapError("This estimate was made by hand, so it has no probabilities. Use mapper.decode(belief).")
+        wanted = _type_numbers(types)
+        drawn = chances.drawn[:, np.isin(CODES[chances.palette, 0], wanted)].sum(axis=1).clip(max=1)
+        decoded = chances.on_whole_grid(drawn).reshape(self.seen.shape)
+        return np.where(self.seen & chances.pasted, np.isin(self.grid[..., 0], wanted), decoded)
+
+    @property
+    def expected_errors(self) -> Any:
+        """How many cells of `grid` the mapper expects to be wrong: a float, or from a batch an array."""
+        errors = (1 - self.confidence).sum(axis=(-2, -1), dtype=np.float64)
+        return errors if errors.ndim else float(errors)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Estimate):
+            return NotImplemented
+        return all(np.array_equal(getattr(self, field.name), getattr(other, field.name)) for field in fields(self))
+
+    def _repr_png_(self) -> bytes:
+        """How a notebook shows it. Of a batch, the first few."""
+        from envmap.grid.map_pictures import estimate_picture  # loads matplotlib
+        from envmap.reports.layout import png_bytes, stack
+
+        arrays = (kinds_of(self.grid), self.seen, self.entropy)
+        shown = [arrays] if self.seen.ndim == 2 else islice(zip(*arrays, strict=True), SHOWN_OF_A_BATCH)
+        return png_bytes(stack([estimate_picture(*each) for each in shown]))
+
+
+def deferred(decode: Callable[[], Estimate]) -> Estimate:
+    """Equal to `decode()`, which is called when it is first read. It must give equal, new arrays at every call."""
+    estimate = object.__new__(Estimate)
+    vars(estimate)["_decode"] = decode
+    return estimate
+
+
+def _type_numbers(types: tuple[Any, ...]) -> list[int]:
+    names = [name for given in types for name in listed(list(given) if isinstance(given, Set) else given)]
+    known = {name: number for name, number in OBJECT_TO_IDX.items() if name not in ("unseen", "agent")}
+    advice = f"Use any of: {', '.join(known)}."
+    require(names, f"Name a type of cell. {advice}")
+    for name in map(str, names):
+        require(name.lower() in known, f"Unknown type of cell '{name}'.{did_you_mean(name, known)} {advice}")
+    return [known[name.lower()] for name in names]
+
+
+def to_estimate(maps: DecodedMaps, batched: bool = True) -> Estimate:
+    """It shares their arrays. A single map loses its leading axis unless it is `batched`."""
+    rows = slice(None) if batched else 0
+    grid = CODES.take(maps.kinds[rows], axis=0)
+    return Estimate(grid, maps.confidence[rows], maps.seen[rows], maps.entropy[rows], maps)

@@ -1,0 +1,126 @@
+"""The tracker: actions and readings in; a pose, the chance that it is right, and a belief out."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from envmap.config import LARGEST_GRID, USUAL_SLIP, USUAL_WORLD_SIDE, Posing, check_count
+from envmap.errors import EnvmapError, refusing_what_the_system_does, require
+from envmap.grid.api.belief import Belief, unwrap_belief
+from envmap.grid.api.checks import checked_action, checked_motion, checked_poses, checked_size, checked_views
+from envmap.grid.api.mapper import Mapper, unwrap_mapper
+from envmap.grid.localisation.particle_filter import Swarm
+from envmap.grid.localisation.particle_maps import BeliefGrids
+from envmap.grid.localisation.pose_source import filter_for
+from envmap.grid.world.envs import Pose
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Track:
+    """What a `Tracker` knows after some steps. A value: nothing changes it, and it does not grow with the walk."""
+
+    _mapper: str  # the fingerprint of its weights
+    _swarm: Swarm
+
+    @property
+    def pose(self) -> Pose:
+        """The likeliest (x, y, direction), on the grid of `belief`."""
+        x, y, direction = self._swarm.pose.tolist()
+        return x, y, direction
+
+    @property
+    def confidence(self) -> float:
+        """The chance that `pose` is exactly right."""
+        return self._swarm.confidence
+
+    @cached_property
+    def belief(self) -> Belief:
+        """The map of the likeliest walk to `pose`."""
+        return Belief(self._swarm.best_grid.known, False, self._mapper)
+
+    @property
+    def particles(self) -> tuple[np.ndarray, np.ndarray]:
+        """Their poses [n, 3] and chances [n]. What these lack of 1 is the chance that none is right."""
+        return self._swarm.particles.poses.copy(), self._swarm.particles.weights.copy()
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Track):
+            return NotImplemented
+        return all(map(np.array_equal, self.particles, other.particles)) and self.belief == other.belief
+
+    def __repr__(self) -> str:
+        return f"Track(pose={self.pose}, confidence={self.confidence:.3f})"
+
+
+class Tracker:
+    """Finds the pose while it maps. It keeps no state between calls.
+
+    `slip` is the chance that an action does nothing. `motion` is for worlds where it may become another: a 7x7 table
+    whose row a holds the chances of what action a becomes. With that, `slip` is 0 by default, and otherwise 0.1.
+    """
+
+    def __init__(
+        self,
+        mapper: Mapper,
+        slip: float | None = None,
+        particles: int = Posing.particles,
+        seed: int = 0,
+        *,
+        motion: Any = None,
+    ) -> None:
+        self._runner = unwrap_mapper(mapper)
+        check_count("seed", seed, least=0, most=2**64 - 1)
+        posing = Posing("tracked", assumed_slip(slip, motion), particles)
+        table = None if motion is None else checked_motion(motion)
+        self.mapper = mapper
+        self._filter: Any = filter_for(self._runner, posing, table, seed)
+
+    def reset(
+        self, view: Any, start: Any = None, belief: Belief | None = None, *, size: tuple[int, int] | None = None
+    ) -> Track:
+        """The track after the first `view`, taken at the pose `start`. A mapper for any size needs the world's `size`.
+
+        With a `belief` it goes on from that map, and without a `start` finds itself in it. With neither, a mapper for
+        any size maps in a frame of its own, and a mapper for one size finds itself in the worlds that it knows.
+
+        In its own frame it starts in the middle of a canvas, facing east. The world may then have 32 cells a side, or
+        up to 512 if `size` is given.
+        """
+        reading = checked_views(self._runner.network, view, ())[0]
+        if belief is None and start is None and self.mapper.size is None:
+            size, start = _own_frame(size)
+        known, _ = unwrap_belief(self.mapper.prior(size) if belief is None else belief, self._runner, single=True)
+        require(
+            size is None or checked_size(size, None) == known.record.size, "size is not the belief's. Leave it out."
+        )
+        pose = None if start is None else checked_poses(start, (), known.record.size)[0]
+        with refusing_what_the_system_does():
+            return Track(
+                self._runner.fingerprint, self._filter.start(BeliefGrids.of(self._runner, known), reading, pose)
+            )
+
+    def update(self, track: Track, action: Any, view: Any) -> Track:
+        """The track after `action`, as it was given to the env, and the `view` that came of it."""
+        if not isinstance(track, Track):
+            raise EnvmapError(f"Expected a track, not {type(track).__name__}. Start from tracker.reset(view).")
+        require(track._mapper == self._runner.fingerprint, "This track was made with another mapper. Use that one.")
+        reading = checked_views(self._runner.network, view, ())[0]
+        with refusing_what_the_system_does():
+            return Track(self._runner.fingerprint, self._filter.step(track._swarm, checked_action(action), reading))
+
+
+def assumed_slip(slip: float | None, motion: object) -> float:
+    """The user's, or else the default."""
+    return (USUAL_SLIP if motion is None else 0.0) if slip is None else slip
+
+
+def _own_frame(size: Any) -> tuple[tuple[int, int], Pose]:
+    """A canvas that holds the world wherever the agent starts and whichever way it faces, and its middle."""
+    side = USUAL_WORLD_SIDE if size is None else max(checked_size(size, None))
+    require(
+        2 * side - 1 <= LARGEST_GRID,
+        f"With no start, a world may have {LARGEST_GRID // 2} cells a side, not {side}. Give the start pose.",
+    )
+    return (2 * side - 1, 2 * side - 1), (side - 1, side - 1, 0)

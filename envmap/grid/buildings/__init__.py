@@ -1,0 +1,1 @@
+"""Completing a building's plan, and choosing where to look next."""

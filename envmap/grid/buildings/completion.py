@@ -1,0 +1,105 @@
+"""Completing a plan, at whatever resolution it has."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.ndimage import binary_dilation, label
+
+from envmap.config import LARGEST_GRID
+from envmap.core.placement import Placement
+from envmap.core.tasks import Views
+from envmap.errors import require
+from envmap.grid.buildings.frontiers import AROUND, expected_floor, frontier_goals
+from envmap.grid.mapping.runner import Runner
+from envmap.grid.model.network import MapNetwork
+from envmap.grid.world.cells import EMPTY, IS_WALL, SAFE, UNSEEN
+from envmap.grid.world.plans.scaling import cells_of_pixels, known_box, rescaled
+from envmap.learners.pooling import PoolingLearner
+
+MARGIN = 96  # cells around the known ones, beyond which all stays unknown
+SPECK = 0.25  # of a cell's area: a wall that small, amid floor, is noise
+PLACES_APART = 3.0  # metres
+
+
+@dataclass(frozen=True)
+class Completion:
+    """The part of a plan around its known cells, on the mapper's own cells."""
+
+    box: tuple[slice, slice]  # of the plan
+    per_cell: float  # the plan's pixels along one side of a cell
+    known: np.ndarray  # kinds [x, y]
+    chances: np.ndarray  # [palette, x, y]
+    palette: np.ndarray
+
+    @staticmethod
+    def of(network: MapNetwork, kinds: np.ndarray, per_cell: float | None) -> "Completion":
+        """Of a building's `kinds` [x, y] if `per_cell` is given, and otherwise of a maze's."""
+        require(SAFE[kinds].any(), "This map has no known floor, so there is nothing to go on.")
+        box = known_box(kinds, round(MARGIN * per_cell) if per_cell else max(kinds.shape))
+        span = max(kinds[known_box(kinds)].shape) / (per_cell or 1)
+        require(span <= LARGEST_GRID, f"This map spans {span:.0f} cells, and the limit is {LARGEST_GRID}. Crop it.")
+        known = rescaled(_without_specks(kinds[box], SPECK * per_cell**2), per_cell) if per_cell else kinds
+        require(min(known.shape) >= 3, "This map is under 3 cells wide. Check its resolution.")
+        return Completion(box, per_cell or 1, known, chances_given(network, known), network.palette)
+
+    def over(self, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The plan's `kinds` with the unknown ones predicted, and their confidence."""
+        filled = self.spread(self.palette[self.chances.argmax(axis=0)], kinds, kinds.copy())
+        return filled, self.spread(self.chances.max(axis=0), kinds, np.ones(kinds.shape, np.float32))
+
+    @property
+    def floor(self) -> np.ndarray:
+        """[x, y]: each cell's chance of being floor."""
+        return self.chances[self.palette == EMPTY].sum(axis=0)
+
+    def spread(self, values: np.ndarray, kinds: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+        """`pixels`, with each cell's value written where the plan's `kinds` are unknown."""
+        sides = zip(kinds[self.box].shape, values.shape, strict=True)
+        x, y = (cells_of_pixels(length, self.per_cell).clip(max=cells - 1) for length, cells in sides)
+        np.copyto(pixels[self.box], values[x][:, y], where=kinds[self.box] == UNSEEN)
+        return pixels
+
+    def places_to_look(self, cell: float, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The plan's pixels [n, 2] from which a scan should show the most new floor, and its square metres [n]."""
+        goals = frontier_goals(self.known, cell)
+        gains = expected_floor(self.floor, self.known, goals, cell)
+        chosen: list[int] = []
+        for goal in np.argsort(-gains):
+            if len(chosen) < count and (cell * np.hypot(*(goals[chosen] - goals[goal]).T) > PLACES_APART).all():
+                chosen.append(goal)
+        pixels = ((goals[chosen] + 0.5) * self.per_cell).astype(int) + [side.start for side in self.box]
+        return pixels, gains[chosen]
+
+
+def _without_specks(kinds: np.ndarray, largest: float) -> np.ndarray:
+    """A wall wins its cell, so a stray pixel would become a pillar. One beside the unknown is a far ray's end."""
+    walls, _ = label(IS_WALL[kinds], AROUND)
+    is_a_speck = np.bincount(walls.ravel()) <= largest
+    is_a_speck[0] = is_a_speck[walls[binary_dilation(kinds == UNSEEN, AROUND)]] = False
+    return np.where(is_a_speck[walls], np.uint8(EMPTY), kinds)
+
+
+def check_completes(network: MapNetwork) -> None:
+    """Fail unless its experts follow from the kinds of the cells alone."""
+    reads_kinds = not network.inputs.sensor.needs_layers
+    require(
+        reads_kinds and network.architecture.any_size and isinstance(network.learner, PoolingLearner),
+        f"{network.source} cannot complete a plan: it needs readings and poses. Use buildings or minigrid.",
+    )
+
+
+@torch.inference_mode()
+def chances_given(network: MapNetwork, known: np.ndarray) -> np.ndarray:
+    """[palette, x, y], after one reading that shows every cell of the kinds `known` [x, y] that is not unseen."""
+    learner = network.learner
+    assert isinstance(learner, PoolingLearner)
+    width, height = known.shape
+    inputs = network.inputs
+    cells = inputs.tensor(np.flatnonzero(known != UNSEEN))
+    placement = Placement(torch.zeros_like(cells), cells, cells, 1, known.size)
+    no_pose = inputs.tensor(np.zeros((1, inputs.pose_features), np.float32))
+    views = Views(inputs.tensor(inputs.kind_rows[known][None]), no_pose, placement, size=(width, height))
+    item = cells.new_zeros(1)
+    state = learner.pool(views, item, 1, revisits=item == 0)  # the global expert would need a pose
+    return Runner(network).run_decoder(state, (width, height)).reshape(-1, width, height)

@@ -1,0 +1,207 @@
+"""The particle filter: Rao-Blackwellised, as in grid SLAM, so that each particle has a map of its own.
+
+Three kinds of hypothesis share the weight. Particles follow the actions and write their maps. `lost` says that none of
+them is right, and predicts nothing. When it gains weight, scouts try every pose of the best map, and the heaviest
+become particles.
+
+In a saved map an inexact sensor sends scouts out every few steps anyway, since a wrong pose may fit its readings well
+enough. A reading that contradicts the map too much is not written.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from envmap.config import NO_ACTION, Posing
+from envmap.core.seeding import rng_for
+from envmap.grid.localisation.hypotheses import Hypotheses, merged, moved, priority_sample
+from envmap.grid.localisation.motion import outcomes_of, slipping
+from envmap.grid.localisation.particle_maps import Grids
+from envmap.grid.localisation.pose_posterior import reading_model
+from envmap.grid.localisation.predicted_maps import Charts
+from envmap.grid.localisation.reading_models import Fit, ReadingModel
+from envmap.grid.sensors.base import Sensor
+
+GETTING_LOST = 1e-4  # at each step
+MOST_LOST = 0.99  # so that a few readings which fit will restore trust
+SCOUTING_FROM = 0.05  # of the weight on `lost`
+STEPS_PER_PATROL = 4  # a wrong pose may fit inexact readings well enough, so a known map is scouted anyway
+CARRIED_OFF = 2e-3  # between patrols
+NEGLIGIBLE = 1e-7
+NATS_PER_CONFLICT = 3.0
+MOST_CONFLICTS_WRITTEN = 2  # a map can mend so much, but a reading that fits no better would spoil it
+LEAST_FIT_WRITTEN = -12.0  # nats, the same for an inexact sensor
+LEAST_STANDING = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Swarm:
+    """The filter's state. All weights add up to 1."""
+
+    grids: Grids  # one for each particle
+    particles: Hypotheses
+    scouts: Hypotheses
+    scouted: Grids | None  # the one map that scouts walk and never write
+    lost: float
+    step: int
+    in_a_known_map: bool
+
+    @cached_property
+    def _by_pose(self) -> Hypotheses:
+        return merged(self.particles, np.zeros_like(self.particles.maps), self.grids.charts.size)
+
+    @property
+    def best(self) -> int:
+        """The heaviest particle at the heaviest pose."""
+        return int(self._by_pose.maps[0])
+
+    @property
+    def pose(self) -> np.ndarray:
+        return self._by_pose.poses[0]
+
+    @property
+    def confidence(self) -> float:
+        """The chance that `pose` is right."""
+        return min(float(self._by_pose.weights[0]), 1.0)
+
+    @property
+    def best_grid(self) -> Any:
+        """The map of `best`, as a batch of one."""
+        return self.grids.take(np.array([self.best]))
+
+
+@dataclass(frozen=True, eq=False)
+class ParticleFilter:
+    """It keeps no state between calls."""
+
+    model: ReadingModel
+    exact: bool  # whether the sensor is
+    outcomes: np.ndarray  # [action, outcome]
+    count: int
+    seed: int
+
+    def start(self, grids: Grids, reading: np.ndarray, pose: np.ndarray | None) -> Swarm:
+        """On the one map of `grids`: at `pose`, or else anywhere."""
+        known = bool(grids.charts.read.any())
+        if pose is None:
+            scouts = _everywhere(grids.charts, 1 - GETTING_LOST, only_read=False)
+            return self._weighed(Swarm(grids, Hypotheses.none(), scouts, grids, GETTING_LOST, 0, known), reading)
+        particle = Hypotheses(np.zeros(1, np.int64), pose[None], np.ones(1))
+        written = grids.after(particle.maps, reading, particle.poses, np.ones(1, bool))
+        return Swarm(written, particle, Hypotheses.none(), None, 0.0, 0, known)
+
+    def step(self, swarm: Swarm, action: int, reading: np.ndarray) -> Swarm:
+        """After an action and the reading that followed it."""
+        charts = swarm.grids.charts
+        particles = moved(swarm.particles, self.outcomes[action], charts)
+        particles = merged(particles, _families(charts, self.exact)[particles.maps], charts.size)
+        scouts = swarm.scouts
+        if swarm.scouted is not None:
+            scouts = moved(scouts, self.outcomes[action], swarm.scouted.charts)
+        ahead = replace(swarm, particles=particles, scouts=scouts, lost=swarm.lost + GETTING_LOST, step=swarm.step + 1)
+        return self._weighed(ahead, reading, swarm.best, action)
+
+    def _weighed(self, swarm: Swarm, reading: np.ndarray, best: int | None = None, action: int = NO_ACTION) -> Swarm:
+        """Bayes' rule, then resampling. `best` is the map to scout if the reading is a surprise."""
+        particles, fit = self._fitted(swarm.particles, swarm.grids, reading)
+        if best is not None and self._is_surprised(swarm.lost, particles, fit):
+            swarm = _with_scouts(swarm, best)
+        elif best is not None and swarm.in_a_known_map and not self.exact and swarm.step % STEPS_PER_PATROL == 0:
+            swarm = _with_scouts(replace(swarm, lost=swarm.lost + CARRIED_OFF), best)
+        grids = swarm.grids
+        written = self._may_write(fit)
+        scouts = swarm.scouts
+        if swarm.scouted is not None:
+            scouts = merged(scouts, scouts.maps, grids.charts.size)
+            scouts, fit = self._fitted(scouts, swarm.scouted, reading)
+            promoted = _among_the_heaviest(scouts.weights, particles.weights, self.count)
+            recruits = scouts.take(promoted)
+            particles = particles.plus(recruits._replace(maps=recruits.maps + len(grids.charts.certain)))
+            written = np.append(written, self._may_write(fit)[promoted])
+            grids = grids.joined([grids, swarm.scouted])
+            scouts = scouts.take(~promoted & (scouts.weights > NEGLIGIBLE * particles.weights.max()))
+        kept, weights = self._resampled(particles.weights, swarm.step)
+        found = weights.sum() + scouts.weights.sum()
+        lost = min(swarm.lost / (swarm.lost + found), MOST_LOST)
+        return Swarm(
+            grids.after(particles.maps[kept], reading, particles.poses[kept], written[kept], action),
+            Hypotheses(np.arange(len(kept)), particles.poses[kept], weights * (1 - lost) / found),
+            scouts.scaled((1 - lost) / found),
+            swarm.scouted if len(scouts.maps) else None,
+            lost,
+            swarm.step,
+            swarm.in_a_known_map,
+        )
+
+    def _fitted(self, hypotheses: Hypotheses, grids: Grids, reading: np.ndarray) -> tuple[Hypotheses, Fit]:
+        fit = self.model.fit(reading, grids.charts, hypotheses.maps, hypotheses.poses)
+        nats = fit.log_ratio
+        if self.exact:  # however much else agrees, one wall in the wrong place rules a pose out
+            nats = np.where(fit.conflicts, -NATS_PER_CONFLICT * fit.conflicts, nats.clip(min=1 - NATS_PER_CONFLICT))
+        return hypotheses.scaled(np.exp(nats.clip(-300, 300))), fit
+
+    def _is_surprised(self, lost: float, particles: Hypotheses, fit: Fit) -> bool:
+        if self.exact:
+            return bool(fit.conflicts[particles.weights.argmax()])
+        return lost > SCOUTING_FROM * particles.weights.sum()
+
+    def _may_write(self, fit: Fit) -> np.ndarray:
+        return fit.conflicts <= MOST_CONFLICTS_WRITTEN if self.exact else fit.log_ratio > LEAST_FIT_WRITTEN
+
+    def _resampled(self, weights: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
+        rows = np.flatnonzero(weights >= NEGLIGIBLE * weights.max())
+        if len(rows) <= self.count:
+            return rows, weights[rows]
+        kept, new_weights = priority_sample(weights[rows], self.count, rng_for(self.seed, "resampling", step))
+        return rows[kept], new_weights
+
+
+class DeadReckoning(ParticleFilter):
+    """Takes each action to do what it most likely does, and writes every reading there."""
+
+    def step(self, swarm: Swarm, action: int, reading: np.ndarray) -> Swarm:
+        intended = np.eye(4)[action + 1 if action < 3 else 0]
+        after = moved(swarm.particles, intended, swarm.grids.charts)
+        particle = after.take(after.weights.argmax(axis=0, keepdims=True)).scaled(self.outcomes[action] @ intended)
+        grids = swarm.grids.after(particle.maps, reading, particle.poses, np.ones(1, bool), action)
+        return replace(swarm, grids=grids, particles=particle, lost=1 - particle.weights[0], step=swarm.step + 1)
+
+
+def _families(charts: Charts, exact: bool) -> np.ndarray:
+    """[maps]: maps that draw the same are one family, or copies of one guess would crowd out all others."""
+    first: dict[bytes, int] = {}
+    drawn = charts.certain if exact else charts.likeliest
+    return np.array([first.setdefault(kinds.tobytes(), number) for number, kinds in enumerate(drawn)])
+
+
+def _everywhere(charts: Charts, weight: float, only_read: bool) -> Hypotheses:
+    """Every pose of the first map, sharing `weight` by the chance that an agent can stand there."""
+    poses, standing = charts.standing_poses(0)
+    standing = standing * (charts.read[0].ravel().repeat(4) | (not only_read))
+    rows = np.flatnonzero(standing >= min(LEAST_STANDING, standing.max()))
+    shares = standing[rows] + LEAST_STANDING
+    return Hypotheses(np.zeros_like(rows), poses[rows], weight * shares / shares.sum())
+
+
+def _with_scouts(swarm: Swarm, best: int) -> Swarm:
+    """Half of the weight on `lost` goes to new scouts."""
+    scouted = swarm.grids.take(np.array([best])) if swarm.scouted is None else swarm.scouted
+    scouts = swarm.scouts.plus(_everywhere(scouted.charts, swarm.lost / 2, only_read=True))
+    return replace(swarm, scouts=scouts, scouted=scouted, lost=swarm.lost / 2)
+
+
+def _among_the_heaviest(weights: np.ndarray, rivals: np.ndarray, count: int) -> np.ndarray:
+    """bool, shaped as `weights`."""
+    heaviest = np.argsort(-np.append(weights, rivals), kind="stable")[:count]
+    return np.isin(np.arange(len(weights)), heaviest)
+
+
+def make_filter(
+    config: Posing, sensor: Sensor, palette: np.ndarray, view_size: int, motion: np.ndarray | None = None, seed: int = 0
+) -> ParticleFilter:
+    """Actions become others by the table `motion`, if one is given, and then may slip."""
+    table = slipping(config.slip) if motion is None else motion @ slipping(config.slip)
+    kind = DeadReckoning if config.pose == "dead-reckoning" else ParticleFilter
+    return kind(reading_model(sensor, palette, view_size), sensor.exact, outcomes_of(table), config.particles, seed)

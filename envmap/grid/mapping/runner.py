@@ -1,0 +1,105 @@
+"""What is inside a mapper: the pass that takes a reading in, and the one decode."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from envmap.core.placement import Parts
+from envmap.grid.mapping.knowledge import Knowledge
+from envmap.grid.mapping.skip_unseen import skip_unseen
+from envmap.grid.model.network import MapNetwork
+from envmap.grid.sensors.readings import Readings
+from envmap.grid.world.cells import AGENT, EMPTY, UNSEEN
+from envmap.grid.world.jit import compiled
+from envmap.training.weights import fingerprint
+
+
+class DecodedMaps(NamedTuple):
+    """Of a batch of beliefs. The first four are [items, x, y], and are as in an `Estimate`."""
+
+    kinds: np.ndarray
+    confidence: np.ndarray
+    entropy: np.ndarray
+    seen: np.ndarray
+    drawn: np.ndarray  # the decoder's probabilities [items, palette, cells that it drew]
+    palette: np.ndarray
+    pasted: bool
+    cell_of: np.ndarray | None = None  # [cells]: each one's place in `drawn`, if unseen lines were skipped
+
+    @property
+    def arrays(self) -> tuple[Any, ...]:
+        """Those with a row for each item."""
+        return self[:5]
+
+    def take(self, items: np.ndarray) -> "DecodedMaps":
+        return DecodedMaps._make([*(array[items] for array in self.arrays), self.palette, self.pasted, self.cell_of])
+
+    def on_whole_grid(self, values: np.ndarray) -> np.ndarray:
+        """[..., cells that were drawn] -> [..., cells]."""
+        return values if self.cell_of is None else values.take(self.cell_of, axis=-1)
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        """[items, palette, cells]."""
+        return self.on_whole_grid(self.drawn)
+
+    @property
+    def expected_errors(self) -> np.ndarray:
+        return (1 - self.confidence).sum(axis=(1, 2), dtype=np.float64)
+
+
+class Runner:
+    """In plain torch, for any batch and device."""
+
+    def __init__(self, network: MapNetwork) -> None:
+        self.network = network
+        self.sensor = network.sensor
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of the weights, by which a belief names its mapper."""
+        return fingerprint(self.network)
+
+    @torch.inference_mode()
+    def advance(self, state: Parts, readings: Readings, size: tuple[int, int]) -> Parts:
+        """The states after one more view each."""
+        learner, _ = self.network.live_parts()
+        return learner.update(state, learner.encoder(self.network.inputs.sized(size).views(readings)))
+
+    @torch.inference_mode()
+    def run_decoder(self, state: Parts, size: tuple[int, int]) -> np.ndarray:
+        """Its probabilities [items, palette, cells]."""
+        assert self.network.decoder
+        return self.network.decoder.probabilities(self.network.draw(state, size)).cpu().numpy()
+
+    def decode(self, known: Knowledge, paste: bool = True) -> DecodedMaps:
+        """Each cell's likeliest kind. With `paste`, those that an exact sensor gave are as they were last seen."""
+        (state, record), cell_of = skip_unseen(self.network, known)
+        palette = self.network.palette
+        pasted = paste and record.pastes
+        drawn = self.run_decoder(state, record.size)
+        arrays = _pick_likeliest(drawn, palette, record.cells.reshape(len(drawn), -1), pasted)
+        whole = arrays if cell_of is None else [array.take(cell_of, axis=1) for array in arrays]
+        kinds, confidence, entropy = [array.reshape(known.record.cells.shape) for array in whole]
+        return DecodedMaps(kinds, confidence, entropy, known.record.seen, drawn, palette, pasted, cell_of)
+
+
+@compiled
+def _pick_likeliest(drawn: np.ndarray, palette: np.ndarray, known: np.ndarray, paste: bool) -> tuple[np.ndarray, ...]:
+    """The kinds, confidence and entropy, each shaped as the kinds `known` [items, cells]."""
+    kinds = np.where(known == AGENT, np.uint8(EMPTY), known)
+    confidence = np.ones(known.shape, np.float32)
+    entropy = np.zeros(known.shape, np.float32)
+    for n, cell in np.ndindex(known.shape):
+        if known[n, cell] == UNSEEN or not paste:
+            confidence[n, cell] = 0
+            for k in range(len(palette)):
+                chance = drawn[n, k, cell]
+                if chance > confidence[n, cell]:
+                    kinds[n, cell] = palette[k]
+                    confidence[n, cell] = chance
+                if chance > 0:
+                    entropy[n, cell] -= chance * np.log(chance)
+    return kinds, confidence, entropy

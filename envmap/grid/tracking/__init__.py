@@ -1,1 +1,0 @@
-"""Mapping without being told the pose: a particle filter in which each particle has a map."""
