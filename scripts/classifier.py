@@ -27,8 +27,7 @@ from envmap.images.data.cache import cached_rows, digest
 from envmap.images.data.datasets import open_images
 from envmap.images.evaluation import NEAREST_MEAN_SCALE
 from envmap.images.model.backbones import BackboneChoice, Pretrained
-from envmap.reports.calibration import bin_totals, pooled_calibration
-from envmap.reports.intervals import mean_of
+from envmap.reports.metrics import bin_totals, mean_of, pooled_calibration
 from envmap.reports.tables import format_metric, text_table
 
 SOURCES = ("flowers", "birds", "textures")

@@ -26,7 +26,7 @@ from envmap.grid.mapping.loading import open_runner
 from envmap.grid.world.layouts import Bank, Layout
 from envmap.grid.world.splits import draw_layouts
 from envmap.grid.world.worlds import World
-from envmap.reports.intervals import mean_of
+from envmap.reports.metrics import mean_of
 
 
 class Task(NamedTuple):

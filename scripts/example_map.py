@@ -9,7 +9,7 @@ from envmap.agents.registry import load_agent
 from envmap.config import BUILDINGS_MAPPER, CELL_METRES, SCORED_SURVEY
 from envmap.core.seeding import rng_for
 from envmap.grid.api.mapper import unwrap_mapper
-from envmap.grid.data.sensing import sense_walk
+from envmap.grid.data.walk_readings import sense_walk
 from envmap.grid.world.cells import CODES, UNSEEN
 from envmap.grid.world.splits import draw_layouts
 

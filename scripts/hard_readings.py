@@ -16,7 +16,7 @@ import torch
 from envmap.agents.pairs import AgentPair
 from envmap.config import DEFAULT_ENV, EvalConfig
 from envmap.grid.api.loading import Supplied, network_for
-from envmap.grid.evaluation.learned import LearnedMethod
+from envmap.grid.evaluation.learners import LearnedMethod
 from envmap.grid.evaluation.methods import WHOLE_WALK, walks_of
 from envmap.grid.evaluation.scoring import score
 from envmap.grid.mapping.fusion import merged, update_in_place
@@ -26,7 +26,7 @@ from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.world.layouts import Bank
 from envmap.grid.world.worlds import World
 from envmap.learners.pooling import PoolingLearner
-from envmap.reports.intervals import mean_of
+from envmap.reports.metrics import mean_of
 from envmap.reports.tables import format_metric, text_table
 
 TASKS = 40

@@ -21,7 +21,7 @@ from envmap.agents.scripted.building_navigator import Navigator, Place
 from envmap.config import BUILDINGS_MAPPER, CELL_METRES, ScanPlannerConfig
 from envmap.core.seeding import rng_for
 from envmap.grid.buildings.completion import Completion
-from envmap.grid.evaluation.buildings import overlap
+from envmap.grid.evaluation.scoring import overlap
 from envmap.grid.mapping.loading import open_network
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.range import Range
@@ -30,7 +30,7 @@ from envmap.grid.world.jit import compiled
 from envmap.grid.world.plans.env import random_start
 from envmap.grid.world.plans.scaling import rescaled
 from envmap.progress import progress
-from envmap.reports.intervals import mean_of
+from envmap.reports.metrics import mean_of
 from envmap.reports.tables import format_metric, text_table
 
 CELL = 0.1

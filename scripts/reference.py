@@ -21,7 +21,7 @@ from envmap import config
 from envmap.cli.main import app
 from envmap.images import config as image_config
 from envmap.workflows.common.settings import Schema
-from envmap.workflows.fewshot.training import FEWSHOT_SETTINGS
+from envmap.workflows.fewshot.train import FEWSHOT_SETTINGS
 from envmap.workflows.maps.agents import AGENT_SETTINGS
 from envmap.workflows.maps.training import MAPPER_SETTINGS
 

@@ -14,7 +14,7 @@ from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import Walk
 from envmap.grid.world.splits import draw_layouts
 from envmap.grid.world.worlds import World
-from envmap.reports.intervals import mean_of
+from envmap.reports.metrics import mean_of
 
 MAZES = 20
 SAMPLES = 256

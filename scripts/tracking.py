@@ -15,12 +15,12 @@ from envmap.agents.registry import load_agent
 from envmap.agents.scripted.wrappers import WrappedAgent
 from envmap.config import DEFAULT_ENV, GENERAL_MAPPER, Split
 from envmap.core.seeding import rng_for
-from envmap.grid.data.sensing import sense_walk
+from envmap.grid.data.walk_readings import sense_walk
 from envmap.grid.data.walks import Walk
 from envmap.grid.world.sight import HEADINGS
 from envmap.grid.world.splits import draw_layouts
 from envmap.grid.world.worlds import World
-from envmap.reports.intervals import mean_of
+from envmap.reports.metrics import mean_of
 from envmap.reports.tables import format_metric, text_table
 
 SLIP = 0.2

@@ -21,7 +21,7 @@ from envmap.grid.world.palette import palette_of
 from envmap.grid.world.worlds import World
 from envmap.learners.registry import find_learner, name_of
 from envmap.workflows.common.settings import Choices
-from envmap.workflows.fewshot.training import FEWSHOT_SETTINGS, chosen_images, plan_training
+from envmap.workflows.fewshot.train import FEWSHOT_SETTINGS, chosen_images, plan_training
 
 ROOT = Path(__file__).parent.parent
 REPLAY = ROOT.parent / "shared" / "data" / "crossing-replay.jsonl"

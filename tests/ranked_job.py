@@ -14,7 +14,7 @@ from envmap.config import Schedule
 from envmap.core.seeding import rng_for
 from envmap.grid.world.splits import draw_layouts
 from envmap.grid.world.worlds import World
-from envmap.training.descent import Descent
+from envmap.training.loop import Descent
 from envmap.training.ranks import Ranks, joined
 from envmap.workflows.maps.training import objective_of
 

@@ -14,7 +14,7 @@ from helpers import CPU, ROOT, memory_to_spare
 
 import envmap
 from envmap import EnvmapError, storage
-from envmap.agents.ppo.trained import TrainedAgent
+from envmap.agents.ppo.agent import TrainedAgent
 from envmap.config import Schedule
 from envmap.core.seeding import rng_for
 from envmap.grid.api.mapper import unwrap_mapper
@@ -23,15 +23,15 @@ from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.registry import stored_sensor
 from envmap.grid.tasks.task_files import read_task_file
-from envmap.grid.world.choosing import choose_world
 from envmap.grid.world.splits import layouts_at
+from envmap.grid.world.user_envs import choose_world
 from envmap.grid.world.worlds import World
 from envmap.images.config import DataConfig
 from envmap.images.data.sources import SOURCES, root_of
 from envmap.images.data.splits import split_classes
 from envmap.learners.registry import stored_learner
 from envmap.training.checkpoints import Checkpointer
-from envmap.training.descent import Descent
+from envmap.training.loop import Descent
 from envmap.training.runs import Summary, stored_plan
 from envmap.workflows.fewshot.evaluate import open_run
 

@@ -18,7 +18,7 @@ from envmap import storage
 from envmap.grid.data.shards import StoredEpisodes
 from envmap.grid.evaluation.scoring import MapScores
 from envmap.training.runs import Summary
-from envmap.workflows.common.comparing import kept_scores
+from envmap.workflows.common.comparison import kept_scores
 
 VERSION_1 = ROOT / "tests/fixtures/v1"
 FIXTURE_ENV = "MiniGrid-LavaGapS5-v0"

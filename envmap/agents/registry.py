@@ -7,7 +7,7 @@ from typing import Any
 from envmap import storage
 from envmap.agents.base import Agent
 from envmap.agents.external import python_agent
-from envmap.agents.ppo.trained import AgentManifest, TrainedAgent
+from envmap.agents.ppo.agent import AgentManifest, TrainedAgent
 from envmap.agents.sb3 import is_sb3_model, model_agent, zip_agent
 from envmap.agents.scripted.frontier import FrontierAgent
 from envmap.agents.scripted.goal_seekers import OptimisticRoute, PosteriorRoute

@@ -95,7 +95,7 @@ add(
     "Score a run. The images and episodes default to its own.",
     "envmap.fewshot:evaluate",
     EVAL,
-    "envmap.cli.leaderboard:lines",
+    "envmap.cli.output:leaderboard_lines",
 )
 add(
     "compare",

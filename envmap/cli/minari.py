@@ -9,7 +9,7 @@ from envmap.cli import options as o
 from envmap.cli.commands import REQUIRED, add_command, argument, option
 from envmap.errors import require
 
-JOBS = "envmap.workflows.maps.exchange"
+JOBS = "envmap.workflows.maps.minari"
 
 EXPORT = (
     argument("data", Path, "DIR", "Episodes stored by collect."),

@@ -14,12 +14,12 @@ from envmap.core.placement import sum_rows
 from envmap.core.seeding import rng_for
 from envmap.core.tasks import Task
 from envmap.images.config import EpisodeConfig, SourceName
-from envmap.images.data.pools import Pool
+from envmap.images.data.pictures import Pool
 from envmap.images.tasks.samplers import ImageEpisode, sample_episode
 from envmap.images.tasks.views import TaskMaker
 from envmap.learners.base import Learner
 from envmap.progress import progress
-from envmap.reports.scores import Scores, share_right
+from envmap.reports.metrics import Scores, share_right
 
 Predictor = Callable[[Task], Tensor]
 """From a task to its logits [queries, ways]."""

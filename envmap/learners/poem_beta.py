@@ -1,13 +1,36 @@
 """POEM with Beta experts: each latent number is a chance, and a view adds pseudo-counts for and against."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
-from envmap.core.betas import Counts, counts_of, log_expectation
 from envmap.core.encoders import Encoder, Encoding
 from envmap.core.placement import Parts
 from envmap.core.tasks import Views
 from envmap.learners.pooling import PoolingLearner
+
+
+class Counts(NamedTuple):
+    """Of Beta(1 + ones, 1 + zeros)."""
+
+    ones: Tensor
+    zeros: Tensor
+
+
+def counts_of(logit: Tensor, weight: Tensor) -> Counts:
+    """The expert whose mode is sigmoid(logit), and whose counts add up to `weight`."""
+    return Counts(weight * logit.sigmoid(), weight * (-logit).sigmoid())
+
+
+def log_normaliser(counts: Counts) -> Tensor:
+    """log B(1 + a, 1 + b), the integral of z^a (1 - z)^b."""
+    return (counts.ones + 1).lgamma() + (counts.zeros + 1).lgamma() - (counts.ones + counts.zeros + 2).lgamma()
+
+
+def log_expectation(belief: Counts, query: Counts) -> Tensor:
+    """log E[z^a (1 - z)^b] of the query's expert under the belief: the paper's eq 4, less a term in the query alone."""
+    return log_normaliser(Counts(belief.ones + query.ones, belief.zeros + query.zeros)) - log_normaliser(belief)
 
 
 class BetaPoem(PoolingLearner):

@@ -6,13 +6,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import BinaryIO
 
-from PIL import ImageOps
-from PIL.Image import Image
+from PIL import GifImagePlugin, ImageChops, ImageOps
+from PIL.Image import Image, Palette
 
 from envmap import storage
 from envmap.errors import require
 from envmap.progress import progress
-from envmap.reports.gifs import gif_pieces
 from envmap.reports.layout import PAPER
 
 FILM_SUFFIXES = (".gif", ".mp4")
@@ -67,3 +66,18 @@ def _write_mp4(file: BinaryIO, frames: Iterator[tuple[Image, int]]) -> None:
                 film.mux(stream.encode(frame))
             now += milliseconds
         film.mux(stream.encode())
+
+
+def gif_pieces(frames: Iterable[tuple[Image, int]]) -> Iterator[bytes]:
+    """The bytes of a looping GIF of RGB frames, each with its milliseconds. Pillow's own would hold them all."""
+    previous = None
+    for frame, milliseconds in frames:
+        indexed = frame.convert("P", palette=Palette.ADAPTIVE)
+        header = [] if previous else GifImagePlugin.getheader(indexed, info={"loop": 0})[0]
+        box = (0, 0, *frame.size)
+        if previous:  # only the part that has changed is stored
+            box = ImageChops.difference(frame, previous).getbbox() or (0, 0, 1, 1)
+        data = GifImagePlugin.getdata(indexed.crop(box), box[:2], duration=milliseconds, include_color_table=True)
+        yield b"".join([*header, *data])
+        previous = frame
+    yield b";"

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from envmap import storage
-from envmap.reports.intervals import half_width
+from envmap.reports.metrics import half_width
 
 REFERENCE_STYLES = ("--", ":", "-.", (0, (8, 2, 1, 2, 1, 2)))
 PLOTS_IN_A_ROW = 3

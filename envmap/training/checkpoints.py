@@ -1,9 +1,9 @@
-"""Checkpoints: written every so often, at the next whole step after Ctrl-C or SIGTERM, and when a rank is lost."""
+"""What a run writes as it goes: its checkpoints, and scalars for TensorBoard."""
 
 import os
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +11,9 @@ from typing import Any
 
 import numpy as np
 import torch
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
 from torch import nn
 
 from envmap import storage
@@ -23,6 +26,10 @@ from envmap.training.weights import arrays_of, fill, save_weights
 CHECKPOINT = "checkpoint.safetensors"
 SECONDS_BETWEEN_CHECKPOINTS = 30.0
 INTERVAL_VARIABLE = "ENVMAP_CHECKPOINT_SECONDS"
+BOARD = "tensorboard"
+
+Log = Callable[[Mapping[str, float], int], None]
+"""Takes values by name, and their step."""
 
 
 class Diverged(EnvmapError):
@@ -146,3 +153,27 @@ class Checkpointer:
         fill(self.network, {key.removeprefix("network/"): array for key, array in arrays.items()}, self.path)
         self.optimizer.load_state_dict(state)
         return storage.parse(Position, header, self.path)
+
+
+@contextmanager
+def board(folder: Path | None, first_step: int) -> Iterator[Log]:
+    """What an earlier attempt logged after `first_step` is hidden. Without a folder it logs nothing.
+
+    TensorBoard's own writers use a thread, in which a full disk would fail unseen.
+    """
+    if folder is None:
+        yield lambda values, step: None
+        return
+    (folder / BOARD).mkdir(exist_ok=True)
+    with (folder / BOARD / f"events.out.tfevents.{int(time.time())}.{os.getpid()}").open("ab", buffering=0) as file:
+
+        def write(**content: Any) -> None:
+            RecordWriter(file).write(Event(wall_time=time.time(), **content).SerializeToString())
+
+        def log(values: Mapping[str, float], step: int) -> None:
+            scalars = [Summary.Value(tag=name, simple_value=float(value)) for name, value in values.items()]
+            write(step=step, summary=Summary(value=scalars))
+
+        write(file_version="brain.Event:2")
+        write(step=first_step + 1, session_log=SessionLog(status=SessionLog.START))
+        yield log

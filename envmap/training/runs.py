@@ -15,8 +15,7 @@ from torch import nn
 
 from envmap import storage
 from envmap.errors import EnvmapError, require
-from envmap.training.board import BOARD
-from envmap.training.checkpoints import CHECKPOINT, Position, checkpoint_interval
+from envmap.training.checkpoints import BOARD, CHECKPOINT, Position, checkpoint_interval
 from envmap.training.ranks import ALONE, Ranks
 from envmap.training.weights import WEIGHTS
 

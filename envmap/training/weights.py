@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from envmap import storage
-from envmap.core.limits import SizeLimit
+from envmap.core.layers import SizeLimit
 from envmap.errors import EnvmapError
 
 WEIGHTS = "weights.safetensors"

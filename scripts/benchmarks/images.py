@@ -17,8 +17,7 @@ from envmap.images.model.network import ImageNetwork
 from envmap.images.tasks.samplers import sample_episode
 from envmap.learners.poem import Poem
 from envmap.workflows.common.settings import Choices
-from envmap.workflows.fewshot.train import train
-from envmap.workflows.fewshot.training import FEWSHOT_SETTINGS, chosen_images, plan_training
+from envmap.workflows.fewshot.train import FEWSHOT_SETTINGS, chosen_images, plan_training, train
 
 IMAGES = 100_000
 PER_CLASS = 100

@@ -15,7 +15,7 @@ from envmap.agents.scripted.information_gain import InformationGain
 from envmap.agents.scripted.wrappers import WrappedAgent
 from envmap.config import DEFAULT_ENV, GENERAL_MAPPER, AgentConfig
 from envmap.core.seeding import rng_for
-from envmap.grid.data.sensing import sense_walk
+from envmap.grid.data.walk_readings import sense_walk
 from envmap.grid.mapping.loading import open_runner
 from envmap.grid.world.layouts import Bank
 from envmap.grid.world.sight import Window, look

@@ -13,7 +13,7 @@ from envmap.agents.registry import load_agent
 from envmap.config import COLLECTED_EPISODES, DEFAULT_ENV, RENDERED_STEPS, Posing, TaskConfig
 from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import replay
-from envmap.grid.evaluation.exploring import error_curves
+from envmap.grid.evaluation.agent_scores import error_curves
 from envmap.grid.mapping.loading import open_runner
 from envmap.grid.world.splits import layouts_at
 from envmap.grid.world.worlds import World

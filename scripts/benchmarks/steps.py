@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from envmap.training.descent import Descent
+from envmap.training.loop import Descent
 from envmap.workflows.common.settings import Choices
 from envmap.workflows.common.training import Training
 from envmap.workflows.maps.training import MAPPER_SETTINGS, plan_training

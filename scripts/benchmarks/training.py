@@ -20,12 +20,12 @@ from envmap.agents.ppo.training import QuickPPO, ppo_settings
 from envmap.agents.ppo.vec_env import RoleVecEnv
 from envmap.config import DEFAULT_ENV, AgentConfig, CollectionConfig
 from envmap.core.seeding import rng_for
-from envmap.grid.data.buffer import EpisodeBuffer
+from envmap.grid.tasks.buffer import EpisodeBuffer
 from envmap.grid.tasks.sampling import sample_task
 from envmap.grid.world.layouts import Bank
 from envmap.grid.world.splits import layouts_at
 from envmap.grid.world.worlds import World
-from envmap.training.board import BOARD
+from envmap.training.checkpoints import BOARD
 from envmap.workflows.maps import training as map_training
 
 PAPERS_RECOGNITION = 0.811

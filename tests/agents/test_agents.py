@@ -19,7 +19,7 @@ from envmap.config import AgentConfig
 from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import record_walks
 from envmap.grid.evaluation.scoring import seen_and_unchanged, sight_along
-from envmap.grid.sensors.symbolic import Symbolic
+from envmap.grid.sensors.views import Symbolic
 from envmap.grid.world.cells import kinds_of
 from envmap.grid.world.layouts import Bank
 from envmap.grid.world.paths import reachable_cells

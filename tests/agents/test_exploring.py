@@ -23,7 +23,7 @@ from envmap.bundled import shipped
 from envmap.config import PlannerConfig, Posing
 from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import STOP
-from envmap.grid.evaluation.exploring import ExplorerScores, error_curves
+from envmap.grid.evaluation.agent_scores import ExplorerScores, error_curves
 from envmap.grid.world.cells import EMPTY, WALL, kinds_of
 from envmap.grid.world.envs import FORWARD, LEFT, RIGHT
 from envmap.grid.world.sight import Window

@@ -3,7 +3,7 @@ import pytest
 import torch
 from scipy.integrate import quad
 
-from envmap.core.betas import Counts, counts_of, log_expectation
+from envmap.learners.poem_beta import Counts, counts_of, log_expectation
 
 
 @pytest.mark.parametrize("seed", range(5))

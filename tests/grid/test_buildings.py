@@ -11,8 +11,7 @@ from envmap.grid.api.mapper import unwrap_mapper
 from envmap.grid.buildings.frontiers import expected_floor, frontier_goals
 from envmap.grid.data.walks import jumps
 from envmap.grid.sensors.range import Range
-from envmap.grid.tasks.crops import cropped
-from envmap.grid.tasks.supports import whole_support
+from envmap.grid.tasks.sampling import cropped, whole_support
 from envmap.grid.world.cells import CODES, EMPTY, UNSEEN, WALL, kinds_of
 from envmap.grid.world.layouts import Layout
 

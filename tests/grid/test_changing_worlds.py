@@ -11,7 +11,7 @@ from envmap.agents.registry import load_agent
 from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import replay
 from envmap.grid.evaluation.scoring import seen_and_unchanged, sight_along
-from envmap.grid.sensors.symbolic import Symbolic
+from envmap.grid.sensors.views import Symbolic
 from envmap.grid.world.splits import layouts_at
 from envmap.grid.world.worlds import World
 

@@ -13,8 +13,8 @@ from envmap import storage
 from envmap.agents.pairs import AgentPair
 from envmap.config import CollectionConfig, EvalConfig
 from envmap.core.seeding import rng_for
-from envmap.grid.data.buffer import EpisodeBuffer
 from envmap.grid.data.shards import StoredEpisodes, shard_path
+from envmap.grid.tasks.buffer import EpisodeBuffer
 from envmap.grid.tasks.sampling import sample_task
 from envmap.grid.tasks.task_files import read_task_file
 from envmap.grid.world.layouts import layout_id

@@ -11,15 +11,15 @@ import envmap
 from envmap.agents.registry import load_agent
 from envmap.core.placement import Parts
 from envmap.core.seeding import rng_for
-from envmap.grid.data.sensing import sense_walk
+from envmap.grid.data.walk_readings import sense_walk
 from envmap.grid.data.walks import replay
 from envmap.grid.evaluation.methods import WHOLE_WALK
-from envmap.grid.mapping.live import LiveMaps
+from envmap.grid.mapping.live_maps import LiveMaps
 from envmap.grid.sensors.evidence import EvidenceRule
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.record import SeenRecord
 from envmap.grid.sensors.registry import sensor_name
-from envmap.grid.tasks.supports import whole_support
+from envmap.grid.tasks.sampling import whole_support
 from envmap.grid.world.cells import AGENT, EMPTY, WALL
 from envmap.grid.world.sight import Window
 from envmap.grid.world.splits import layouts_at

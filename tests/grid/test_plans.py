@@ -9,10 +9,10 @@ from PIL import Image
 import envmap
 from envmap.core.seeding import rng_for
 from envmap.grid.world.cells import EMPTY, UNSEEN, WALL, kinds_of
-from envmap.grid.world.choosing import choose_world
 from envmap.grid.world.plans.offices import office_floor
 from envmap.grid.world.plans.scaling import largest_floor, rescaled
 from envmap.grid.world.splits import draw_layouts, layouts_at
+from envmap.grid.world.user_envs import choose_world
 
 MAZE = "######\n#>.#G#\n#?...#\n######\n"
 TYPES = [[2, 2, 2, 2, 2, 2], [2, 1, 1, 2, 8, 2], [2, 0, 1, 1, 1, 2], [2, 2, 2, 2, 2, 2]]

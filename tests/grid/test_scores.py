@@ -11,19 +11,16 @@ from scipy import stats
 import envmap
 from envmap.agents.pairs import AgentPair
 from envmap.config import EvalConfig
-from envmap.grid.data.sensing import WalkReadings, sense_walk
+from envmap.grid.data.walk_readings import WalkReadings, sense_walk
 from envmap.grid.evaluation.methods import WHOLE_WALK
-from envmap.grid.evaluation.references.bayes import Bayes
-from envmap.grid.evaluation.references.crossing import all_layouts
+from envmap.grid.evaluation.references.bayes import Bayes, all_layouts
 from envmap.grid.evaluation.references.likelihoods import LogOdds, NoisyBayes
 from envmap.grid.sensors.readings import Readings
-from envmap.grid.sensors.symbolic import Noisy
+from envmap.grid.sensors.views import Noisy
 from envmap.grid.world.cells import CODES, EMPTY, WALL, kinds_of
 from envmap.grid.world.sight import Window
 from envmap.grid.world.worlds import World
-from envmap.reports.calibration import bin_totals, pooled_calibration
-from envmap.reports.intervals import jackknife, mean_of
-from envmap.reports.scores import share_right
+from envmap.reports.metrics import bin_totals, jackknife, mean_of, pooled_calibration, share_right
 
 
 def test_intervals_are_students():

@@ -7,14 +7,13 @@ from helpers import CLUTTER, CROSSING, DOOR_KEY, stock_readings
 from minigrid.core.world_object import Ball, Wall
 from minigrid.wrappers import RGBImgPartialObsWrapper
 
-from envmap.grid.data.sensing import sense_walk
+from envmap.grid.data.walk_readings import sense_walk
 from envmap.grid.data.walks import replay
 from envmap.grid.sensors import camera_rays
 from envmap.grid.sensors.camera import Camera
-from envmap.grid.sensors.pixels import Pixels
 from envmap.grid.sensors.readings import reading_rng
-from envmap.grid.sensors.symbolic import Noisy, Symbolic
 from envmap.grid.sensors.truth import truth_in_env
+from envmap.grid.sensors.views import Noisy, Pixels, Symbolic
 from envmap.grid.world.splits import layouts_at
 from envmap.grid.world.worlds import World
 from examples.sonar import Sonar

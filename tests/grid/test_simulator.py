@@ -13,12 +13,12 @@ import envmap
 from envmap.core.seeding import rng_for
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.world.cells import CODES, WALKABLE, kinds_of
-from envmap.grid.world.choosing import choose_world
 from envmap.grid.world.layouts import Bank
 from envmap.grid.world.sight import Window, look
 from envmap.grid.world.simulator import Simulator, StockBatch, start_batch
 from envmap.grid.world.splits import draw_layouts, layouts_at, split_note
 from envmap.grid.world.tiles import draw_grid, draw_views
+from envmap.grid.world.user_envs import choose_world
 from envmap.grid.world.worlds import World
 
 WORLDS = {

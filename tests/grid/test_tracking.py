@@ -10,8 +10,7 @@ from helpers import CROSSING, DOOR_KEY, assert_same, believe, stock_walk
 from minigrid.wrappers import StochasticActionWrapper
 
 import envmap
-from envmap.grid.localisation.hypotheses import priority_sample
-from envmap.grid.localisation.motion import motion_beneath
+from envmap.grid.localisation.motion import motion_beneath, priority_sample
 from envmap.grid.localisation.pose_posterior import pose_chances, reading_model
 from envmap.grid.localisation.predicted_maps import Charts
 from envmap.grid.world.cells import kinds_of

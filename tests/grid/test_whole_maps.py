@@ -15,7 +15,7 @@ import envmap
 from envmap.bundled import shipped
 from envmap.config import SettlerConfig
 from envmap.grid.api.mapper import unwrap_mapper
-from envmap.grid.model.settler_net import SettlerNet
+from envmap.grid.model.settler import SettlerNet
 from envmap.grid.model.settling import settle, settling_loss
 from envmap.grid.world.envs import register
 

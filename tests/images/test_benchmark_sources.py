@@ -11,9 +11,9 @@ from envmap import EnvmapError
 from envmap.core.seeding import rng_for
 from envmap.images.config import DataConfig, EpisodeConfig
 from envmap.images.data.datasets import open_images
-from envmap.images.data.hierarchy import classes_in, eligible_nodes, read_hierarchy
 from envmap.images.data.large_sources import grown_box
-from envmap.images.data.pools import Pool
+from envmap.images.data.pictures import Pool
+from envmap.images.data.splits import classes_in, eligible_nodes, read_hierarchy
 from envmap.images.tasks.samplers import sample_episode
 
 STANDARD = EpisodeConfig("standard", 28)

@@ -11,13 +11,13 @@ from torchvision.transforms import functional as stock
 from envmap.core.seeding import rng_for
 from envmap.images.config import EpisodeConfig, PracticeConfig
 from envmap.images.data.cache import Rows
-from envmap.images.data.pools import Pool, check_pool
+from envmap.images.data.pictures import Pool, check_pool
 from envmap.images.model.encoders import flip_proof, grain
 from envmap.images.tasks import views
 from envmap.images.tasks.samplers import sample_episode, varying_shots
 from envmap.images.tasks.views import Canvas, TaskMaker, task_of, whole_views
 from envmap.images.transforms import augmentations
-from envmap.images.transforms.distortions import distorted
+from envmap.images.transforms.geometry import distorted
 
 CROPS = torch.rand(24, 3, 14, 14, generator=torch.Generator().manual_seed(0))
 

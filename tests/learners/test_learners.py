@@ -14,7 +14,7 @@ import envmap
 from envmap.config import EvalConfig, Schedule
 from envmap.core.placement import Parts
 from envmap.core.seeding import rng_for
-from envmap.grid.evaluation.learned import LearnedMethod
+from envmap.grid.evaluation.learners import LearnedMethod
 from envmap.grid.evaluation.methods import WHOLE_WALK
 from envmap.grid.evaluation.scoring import score
 from envmap.grid.sensors.readings import Readings

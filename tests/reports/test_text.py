@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from PIL import Image, ImageSequence
 from rich.cells import cell_len
 
-from envmap.reports.gifs import gif_pieces
+from envmap.reports.films import gif_pieces
 from envmap.reports.plots import Plot, Series, write_plots
 from envmap.reports.tables import markdown_table, text_table
 

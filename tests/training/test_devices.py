@@ -23,7 +23,7 @@ from envmap.images.model import network as image_network
 from envmap.images.model.network import ImageNetwork
 from envmap.images.tasks.views import TaskMaker
 from envmap.learners.registry import LEARNERS
-from envmap.training.descent import Descent
+from envmap.training.loop import Descent
 
 META = torch.device("meta")
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

@@ -23,9 +23,8 @@ from envmap.grid.mapping.runner import Runner
 from envmap.grid.tasks.sampling import sample_task
 from envmap.learners.registry import LEARNERS, find_learner
 from envmap.training import ranks
-from envmap.training.descent import Descent
-from envmap.training.loop import fit
-from envmap.workflows.common.comparing import default_jobs
+from envmap.training.loop import Descent, fit
+from envmap.workflows.common.comparison import default_jobs
 
 META = torch.device("meta")  # takes the branches that a GPU takes
 EVERYWHERE = {"CompositeImplicitAutograd", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional"}

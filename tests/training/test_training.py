@@ -19,7 +19,7 @@ from envmap.bundled import shipped
 from envmap.config import Schedule
 from envmap.core.seeding import borrowed_generators
 from envmap.grid.model.network import MapNetwork
-from envmap.training.descent import Descent, learning_rate
+from envmap.training.loop import Descent, learning_rate
 from envmap.training.runs import locked
 
 TINY = "MiniGrid-LavaGapS6-v0"

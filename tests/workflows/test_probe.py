@@ -4,7 +4,7 @@ from helpers import SMALL
 from PIL import Image
 
 import envmap
-from envmap.grid.probing.samples import NEVER, cell_ages
+from envmap.grid.probing.moments import NEVER, cell_ages
 
 QUICK = {"steps": 12, "probe_steps": 60, "mapper": "minigrid"}
 

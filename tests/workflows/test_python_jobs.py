@@ -16,7 +16,7 @@ import envmap
 from envmap import EnvmapError
 from envmap.agents.pairs import AgentPair
 from envmap.agents.scripted.simple import RandomAgent
-from envmap.grid.evaluation.references.occupancy import Occupancy
+from envmap.grid.evaluation.references.baselines import Occupancy
 from envmap.learners.protonet import ProtoNet
 from envmap.workflows.maps import eval_sets
 from envmap.workflows.maps.watch import LiveWalk

@@ -8,7 +8,7 @@ from helpers import SMALL, believe, stock_readings, stock_walk
 from PIL import Image
 
 import envmap
-from envmap.grid.sensors.pixels import Pixels
+from envmap.grid.sensors.views import Pixels
 from examples.sonar import Sonar
 
 SONAR = "examples.sonar:Sonar"

@@ -12,7 +12,7 @@ from helpers import ROOT, weights
 import envmap
 from envmap.bundled import shipped
 from envmap.workflows.common.settings import Choices, read_config
-from envmap.workflows.fewshot.training import FEWSHOT_SETTINGS
+from envmap.workflows.fewshot.train import FEWSHOT_SETTINGS
 from envmap.workflows.maps.agents import AGENT_SETTINGS
 from envmap.workflows.maps.training import MAPPER_SETTINGS, plan_training
 

@@ -12,7 +12,7 @@ from PIL import Image, ImageSequence
 import envmap
 from envmap.grid.world.cells import kinds_of
 from envmap.grid.world.paths import actions_through_doors, leads_to_goal
-from envmap.workflows.maps.shown_steps import shown_steps
+from envmap.workflows.maps.render import shown_steps
 
 QUICK = ("--set", "validations=0", "--set", "validation_tasks=2", "--set", "episodes_per_round=16")
 

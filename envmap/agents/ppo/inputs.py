@@ -4,7 +4,7 @@ import numpy as np
 
 from envmap.agents.memory import Memory
 from envmap.config import AgentConfig
-from envmap.grid.mapping.live import BatchMaps
+from envmap.grid.mapping.live_maps import BatchMaps
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.rl.features import kind_features, view_cells, window, with_agent
 from envmap.grid.rl.inputs import MapInput

@@ -17,8 +17,7 @@ from envmap.core.devices import cpu_threads
 from envmap.core.seeding import borrowed_generators
 from envmap.errors import EnvmapError
 from envmap.progress import progress
-from envmap.training.board import board
-from envmap.training.checkpoints import Checkpointer, Position
+from envmap.training.checkpoints import Checkpointer, Position, board
 
 
 class QuickPPO(PPO):

@@ -9,8 +9,8 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from envmap.agents.base import keep_walking
+from envmap.agents.ppo.agent import action_count
 from envmap.agents.ppo.inputs import PolicyInputs, input_of
-from envmap.agents.ppo.trained import action_count
 from envmap.arguments import JsonArgs, converted
 from envmap.config import AgentConfig, PolicyInput, Split
 from envmap.core.seeding import rng_for
@@ -22,11 +22,11 @@ from envmap.grid.rl.bonus import Bonus
 from envmap.grid.rl.inputs import MapInput
 from envmap.grid.rl.wrapper import check_options
 from envmap.grid.world.cells import kinds_of
-from envmap.grid.world.choosing import EnvLike, choose_world
 from envmap.grid.world.layouts import Bank
 from envmap.grid.world.simulator import Outcome, start_batch
 from envmap.grid.world.splits import draw_layouts
 from envmap.grid.world.tiles import draw_map
+from envmap.grid.world.user_envs import EnvLike, choose_world
 from envmap.grid.world.worlds import World
 
 GOAL_REWARD = 1.0

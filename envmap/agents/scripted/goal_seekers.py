@@ -8,7 +8,7 @@ import numpy as np
 
 from envmap.agents.scripted.information_gain import MappingAgent, Planner
 from envmap.grid.data.walks import STOP
-from envmap.grid.mapping.live import BatchMaps
+from envmap.grid.mapping.live_maps import BatchMaps
 from envmap.grid.mapping.whole_maps import sampled_maps
 from envmap.grid.world.cells import EMPTY, IS_GOAL, UNSEEN
 from envmap.grid.world.envs import FORWARD

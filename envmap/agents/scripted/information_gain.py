@@ -12,7 +12,7 @@ from envmap.agents.scripted.expected_gain import PROPERTIES, best_move
 from envmap.agents.scripted.frontier import choose_actions
 from envmap.config import PlannerConfig
 from envmap.grid.data.walks import STOP, Policy
-from envmap.grid.mapping.live import BatchMaps
+from envmap.grid.mapping.live_maps import BatchMaps
 from envmap.grid.mapping.loading import open_runner, shipped_mapper_for
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.rl.features import expectations

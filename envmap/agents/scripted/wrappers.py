@@ -13,7 +13,7 @@ from envmap.config import ACTIONS_PER_SCAN, Posing
 from envmap.errors import require
 from envmap.grid.data.walks import STOP, Policy, Walk, jumps
 from envmap.grid.localisation.pose_source import Follower, filter_for
-from envmap.grid.mapping.live import BatchMaps
+from envmap.grid.mapping.live_maps import BatchMaps
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.sensors.readings import reading_rng
 from envmap.grid.sensors.truth import truth_in_batch

@@ -7,7 +7,7 @@ from typing import overload
 
 import numpy as np
 
-from envmap.grid.data.sensing import sense_walk
+from envmap.grid.data.walk_readings import sense_walk
 from envmap.grid.data.walks import Walk, WalkPair
 from envmap.grid.sensors.base import Sensor
 

@@ -5,18 +5,17 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 
 import numpy as np
+from scipy.ndimage import distance_transform_edt
 
-from envmap.grid.data.sensing import WalkReadings, building_cell, truth_along
+from envmap.config import NEAR_METRES
+from envmap.grid.data.walk_readings import WalkReadings, building_cell, truth_along
 from envmap.grid.data.walks import Walk
-from envmap.grid.evaluation.buildings import building_scores
 from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Method, PoseRecord, walks_of
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.tasks.eval_tasks import EvalTask
-from envmap.grid.world.cells import kinds_of
+from envmap.grid.world.cells import EMPTY, WALL, kinds_of
 from envmap.progress import progress
-from envmap.reports.calibration import bin_totals, pooled_calibration
-from envmap.reports.intervals import Metric
-from envmap.reports.scores import Scores, share_right
+from envmap.reports.metrics import Metric, Scores, bin_totals, pooled_calibration, share_right
 
 TASKS_PER_BATCH = 20
 READINGS_PER_BATCH = 60_000  # about; pictures of long walks would fill the memory
@@ -143,3 +142,20 @@ def _map_scores(
             "bins": bin_totals(confidence[~seen], right[~seen]),
             "seen_bins": bin_totals(confidence[seen], right[seen]),
         }
+
+
+def overlap(drawn: np.ndarray, true: np.ndarray) -> float:
+    """The intersection over the union of two masks."""
+    return (drawn & true).sum() / max((drawn | true).sum(), 1)
+
+
+def building_scores(maps: Maps, truth: np.ndarray, seen: np.ndarray, cell: float) -> dict[str, float | np.ndarray]:
+    """Of one task's maps. All arrays are [walks, x, y]."""
+    near = ~seen & np.stack([distance_transform_edt(~own) * cell <= NEAR_METRES for own in seen])
+    right = (maps.kinds == truth)[near]
+    return {
+        "floor_iou": overlap(maps.kinds == EMPTY, truth == EMPTY),
+        "wall_iou": overlap(maps.kinds == WALL, truth == WALL),
+        "near_wrong": 1 - right.mean() if near.any() else np.nan,
+        "near_bins": bin_totals(maps.confidence[near], right),
+    }

@@ -8,13 +8,13 @@ import numpy as np
 from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import WHOLE_WALK, Method
-from envmap.grid.evaluation.references.crossing import all_layouts, is_crossing
+from envmap.grid.evaluation.references.bayes import all_layouts, is_crossing
 from envmap.grid.mapping.whole_maps import WholeMaps
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.world.cells import kinds_of
 from envmap.grid.world.paths import leads_to_goal
 from envmap.grid.world.worlds import World
-from envmap.reports.scores import Scores
+from envmap.reports.metrics import Scores
 
 SUFFIXES = {WHOLE_WALK: "", 1: "_1_view", 5: "_5_views"}  # of the metrics, by horizon
 CELLS_PER_TASK = 1210  # a whole map takes many passes, so a task of larger grids has fewer of its walks scored

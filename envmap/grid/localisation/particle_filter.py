@@ -16,8 +16,7 @@ import numpy as np
 
 from envmap.config import NO_ACTION, Posing
 from envmap.core.seeding import rng_for
-from envmap.grid.localisation.hypotheses import Hypotheses, merged, moved, priority_sample
-from envmap.grid.localisation.motion import outcomes_of, slipping
+from envmap.grid.localisation.motion import Hypotheses, merged, moved, outcomes_of, priority_sample, slipping
 from envmap.grid.localisation.particle_maps import Grids
 from envmap.grid.localisation.pose_posterior import reading_model
 from envmap.grid.localisation.predicted_maps import Charts

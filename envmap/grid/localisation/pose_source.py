@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from envmap.config import Posing
-from envmap.grid.data.sensing import sense_walk
+from envmap.grid.data.walk_readings import sense_walk
 from envmap.grid.data.walks import Walk
 from envmap.grid.localisation.particle_filter import ParticleFilter, Swarm, make_filter
 from envmap.grid.localisation.particle_maps import BeliefGrids

@@ -14,8 +14,8 @@ import numpy as np
 
 from envmap.grid.localisation.predicted_maps import Charts
 from envmap.grid.sensors.base import Sensor
-from envmap.grid.sensors.symbolic import FLIPPED
 from envmap.grid.sensors.truth import Truth
+from envmap.grid.sensors.views import FLIPPED
 from envmap.grid.world.cells import CODES, EMPTY, ENDS_WALK, IS_DOOR, IS_WALL, UNSEEN, WALL, kinds_of
 from envmap.grid.world.jit import compiled
 from envmap.grid.world.sight import Window, own_cell

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from envmap.core.fading import Fading
-from envmap.core.limits import SizeLimit
+from envmap.core.layers import SizeLimit
 from envmap.core.placement import Parts
 from envmap.core.seeding import borrowed_generators, seed_torch
 from envmap.core.tasks import Support, Task
 from envmap.errors import EnvmapError, require
-from envmap.grid.data.sensing import WalkReadings
+from envmap.grid.data.walk_readings import WalkReadings
 from envmap.grid.data.walks import Walk
 from envmap.grid.model.architectures import architecture_of
 from envmap.grid.model.decoders import NOT_IN_PALETTE, Decoder, GlobalDecoder

@@ -8,7 +8,7 @@ import numpy as np
 
 from envmap.config import LARGEST_STOCK_GRID, Posing
 from envmap.core.seeding import rng_for
-from envmap.grid.data.sensing import building_cell
+from envmap.grid.data.walk_readings import building_cell
 from envmap.grid.data.walks import Walk
 from envmap.grid.localisation.particle_filter import Swarm
 from envmap.grid.localisation.pose_source import follow_walk

@@ -1,4 +1,4 @@
-"""Whole pictures: the frames of one mapper, those of several mappers and explorers, and the gallery."""
+"""Whole pictures: the frames of one mapper, of several mappers and explorers, and of a probe, and the gallery."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -8,18 +8,21 @@ from PIL.Image import Image
 
 from envmap.config import Posing
 from envmap.grid.data.walks import Walk
-from envmap.grid.map_pictures import HEAT_LEGEND, entropy_picture, map_picture
+from envmap.grid.map_pictures import HEAT_LEGEND, entropy_picture, map_picture, tile_pixels
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.rendering import panels
 from envmap.grid.rendering.moments import Moment, moments_along
 from envmap.grid.rendering.panels import map_panel, world_panel
+from envmap.grid.sensors.readings import Readings
+from envmap.grid.world.cells import kinds_of
 from envmap.grid.world.tiles import SMALLEST_TILE
 from envmap.grid.world.worlds import World
-from envmap.reports.layout import GAP, Panel, labelled, page, row, stack, text
+from envmap.reports.layout import GAP, Panel, labelled, page, row, stack, text, with_footer
 
 MAPPING_PANELS = 4
 PANELS_PER_ROW = 5
 SMALL_PANEL = 187
+PROBED_LEGEND = "Lit: cells that the agent has seen. Crossed: wrong cells."
 
 
 def heading_of(world: World, model: str, agent: str) -> str:
@@ -119,3 +122,17 @@ def gallery(moments: Sequence[Moment], heading: str) -> Image:
 
 def _wrapped(images: Sequence[Image], per_row: int = PANELS_PER_ROW) -> Image:
     return stack([row(images[first : first + per_row]) for first in range(0, len(images), per_row)])
+
+
+def probed_frames(walk: Walk, drawn: Mapping[str, np.ndarray], seen: np.ndarray, heading: str) -> Iterator[Image]:
+    """The world beside each titled map. The kinds `drawn`, and `seen`, are [views, cells]."""
+    size = walk.layout.size
+    pixels = tile_pixels(size)
+    for step, (grid, lit) in enumerate(zip(map(kinds_of, walk.grids()), seen, strict=False)):
+        view = Readings.from_views(walk.views[[step]], walk.poses[[step]])
+        world = labelled(world_panel(grid, walk.poses[: step + 1], view, pixels), "World", "the view is lit")
+        maps = [
+            map_panel(kinds[step].reshape(size), lit.reshape(size), grid, pixels, title).drawn()
+            for title, kinds in drawn.items()
+        ]
+        yield with_footer(page(heading, row([world, *maps]), f"step {step}"), PROBED_LEGEND)

@@ -23,8 +23,8 @@ from envmap.grid.localisation.pose_source import Follower, filter_for
 from envmap.grid.mapping.lazy_belief import LazyBelief
 from envmap.grid.mapping.runner import DecodedMaps, Runner
 from envmap.grid.rl.bonus import Bonus
+from envmap.grid.rl.inner_wrappers import alteration, image_in, narrowing, shows_true_view
 from envmap.grid.rl.inputs import MapInput
-from envmap.grid.rl.observed import alteration, image_in, narrowing, shows_true_view
 from envmap.grid.sensors.readings import reading_rng
 from envmap.grid.sensors.truth import truth_in_env
 from envmap.grid.world.envs import minigrid_of

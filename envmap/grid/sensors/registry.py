@@ -10,10 +10,9 @@ from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, check_names, first_line, require
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.camera import Camera
-from envmap.grid.sensors.pixels import Pixels
 from envmap.grid.sensors.range import Range
-from envmap.grid.sensors.symbolic import Noisy, Symbolic
 from envmap.grid.sensors.truth import example_truth
+from envmap.grid.sensors.views import Noisy, Pixels, Symbolic
 from envmap.grid.world.envs import is_view_size
 from envmap.imports import class_name, find_class, is_object_name, object_name
 

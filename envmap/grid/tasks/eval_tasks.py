@@ -7,7 +7,7 @@ from itertools import chain, islice
 import numpy as np
 
 from envmap.core.seeding import rng_for
-from envmap.grid.data.sensing import sense_walks
+from envmap.grid.data.walk_readings import sense_walks
 from envmap.grid.data.walks import Walk, WalkPair
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.tasks.sampling import unvisited

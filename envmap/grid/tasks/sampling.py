@@ -1,4 +1,4 @@
-"""Cutting training tasks from episodes."""
+"""Cutting training tasks from episodes, and giving walks to the core as its `Support`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,14 +8,15 @@ import numpy as np
 from torch import Tensor
 
 from envmap.config import TaskConfig
-from envmap.core.tasks import Task
-from envmap.grid.data.buffer import sample_distinct
-from envmap.grid.data.sensing import WalkReadings, sense_walks
-from envmap.grid.data.walks import Walk, WalkPair
+from envmap.core.tasks import Support, Task
+from envmap.errors import require
+from envmap.grid.data.walk_readings import WalkReadings, sense_walks
+from envmap.grid.data.walks import Walk, WalkPair, jumps
+from envmap.grid.model.inputs import Inputs
 from envmap.grid.model.network import MapNetwork
+from envmap.grid.sensors.evidence import EvidenceRule
 from envmap.grid.sensors.readings import Readings
-from envmap.grid.tasks.crops import cropped
-from envmap.grid.tasks.supports import support_of
+from envmap.grid.tasks.buffer import sample_distinct
 from envmap.grid.world.cells import kinds_of
 
 
@@ -97,3 +98,52 @@ def _repeated(way: Way, passes: int, rng: np.random.Generator) -> Way:
     walk = way.support.stopped_after(way.cuts[-1] - 1).repeated(passes)
     earlier = np.sort(rng.integers(len(walk.views), size=len(way.cuts) - 1))
     return way._replace(support=walk, cuts=np.append(earlier, len(walk.views)))
+
+
+def cropped(walk: Walk, side: int, rng: np.random.Generator) -> Walk:
+    """A square around one of its poses, mirrored and turned at random, with the poses that lie in it."""
+    require(not len(walk.changes), "Walks that change their world cannot be cropped. Set crop to none.")
+    corner = walk.poses[rng.integers(len(walk.poses)), :2] - rng.integers(side, size=2)
+    low = corner.clip(min=0)
+    part = walk.layout.grid[low[0] : corner[0] + side, low[1] : corner[1] + side]
+    before = low - corner
+    grid = np.pad(part, [*zip(before, side - before - part.shape[:2], strict=True), (0, 0)])
+    places = walk.poses[:, :2] - corner
+    inside = ((places >= 0) & (places < side)).all(axis=1)
+    for axis in np.flatnonzero(rng.random(2) < 0.5).tolist():
+        grid = np.flip(grid, axis)
+        places[:, axis] = side - 1 - places[:, axis]
+    if rng.random() < 0.5:
+        grid = grid.swapaxes(0, 1)
+        places = places[:, ::-1]
+    poses = np.column_stack([places, walk.poses[:, 2]])[inside]
+    return jumps(replace(walk.layout, grid=np.ascontiguousarray(grid)), poses, walk.views.shape[1])
+
+
+def support_of(walks: WalkReadings, cuts: np.ndarray, inputs: Inputs, rule: EvidenceRule) -> Support:
+    """`cuts` [walks, stages] says how many of each walk's views have been seen after each stage, the last being all.
+
+    A cell's evidence from before its last change is left out of every stage, so give changing walks one stage.
+    """
+    item = walks.items
+    stage = (walks.numbers[:, None] >= cuts[item]).sum(axis=1)
+
+    evidence = rule.weigh(inputs.blank_record(len(cuts), inputs.size), item, walks.readings)
+    kept = evidence.counts
+    current = None if evidence.cells is None else evidence.cells[kept]
+    revisits = ~evidence.whole[kept]
+    return Support(
+        views=inputs.views(walks.readings[kept], current),
+        item=inputs.tensor(item[kept]),
+        stage=inputs.tensor(stage[kept]),
+        ways=len(cuts),
+        stages=cuts.shape[1],
+        revisits=inputs.tensor(revisits) if revisits.any() else None,
+    )
+
+
+def whole_support(walks: list[Walk], network: MapNetwork, rule: EvidenceRule | None = None) -> Support:
+    """All of each walk, in one stage, by default under the network's own rule."""
+    read = network.read_along(walks)
+    inputs = network.inputs.sized(walks[0].layout.size)
+    return support_of(read, read.lengths[:, None], inputs, rule or network.evidence_rule)

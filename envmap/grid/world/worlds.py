@@ -17,7 +17,7 @@ from envmap.grid.world.cells import CODES, EMPTY
 from envmap.grid.world.envs import is_view_size, make_env, minigrid_of, pose_of, reset, rule_wrappers
 from envmap.grid.world.layouts import Layout, LayoutSource
 from envmap.grid.world.plans.env import ArrayGrid
-from envmap.grid.world.plans.registry import is_plan_name, plan_source
+from envmap.grid.world.plans.files import is_plan_name, plan_source
 from envmap.grid.world.tiles import note_own_objects
 
 # What an env must inherit unchanged for the batched simulator to stand in for it.

@@ -15,8 +15,7 @@ from envmap.images.data.archives import unpacked
 from envmap.images.data.cache import AnyRows, StreamedRows, cached_rows, digest
 from envmap.images.data.decoding import Decoding
 from envmap.images.data.folders import tidy
-from envmap.images.data.pictures import Numbered, Picture
-from envmap.images.data.pools import Pool, check_pool
+from envmap.images.data.pictures import Numbered, Picture, Pool, check_pool
 from envmap.images.data.sources import SOURCES, is_present, root_of
 from envmap.images.data.splits import episode_nodes, split_classes
 from envmap.progress import progress, say

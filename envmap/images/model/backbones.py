@@ -16,7 +16,7 @@ from envmap import storage
 from envmap.core.devices import backbone_precision
 from envmap.errors import EnvmapError, did_you_mean, first_line, require
 from envmap.images.config import DEEP_BACKBONE, OWN_BACKBONES, SMALL_BACKBONE
-from envmap.images.transforms.resizing import WHOLE_IMAGE_SIDE, as_floats
+from envmap.images.transforms.geometry import WHOLE_IMAGE_SIDE, as_floats
 
 IMAGES_AT_ONCE = 32
 

@@ -16,7 +16,7 @@ from envmap.images.config import (
     EpisodeConfig,
     PracticeConfig,
 )
-from envmap.images.data.pools import Pool
+from envmap.images.data.pictures import Pool
 
 # Meta-Dataset's constants (Triantafillou et al., ICLR 2020, section 3.2).
 MOST_WAYS = 50

@@ -1,4 +1,4 @@
-"""A comparison's JSON, CSV and Markdown, for either track."""
+"""A comparison's JSON, CSV, Markdown and shared plots, for either track."""
 
 import json
 import platform
@@ -8,7 +8,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from envmap import storage
+from envmap.reports.plots import Plot, Series, write_plots
 from envmap.reports.tables import (
     METRIC_FIELDS,
     TableStyle,
@@ -32,6 +35,8 @@ _DIFFERENCE_LEGEND = (
 )
 
 Results = Mapping[str, Mapping[str, Any]]
+Figures = dict[str, tuple[str, list[Plot]]]
+"""By file name, a caption and the plots."""
 
 
 @dataclass(frozen=True)
@@ -156,3 +161,34 @@ def _by_seed(rows: Mapping[str, Row]) -> Iterator[dict[str, object]]:
             line = {"row": name, "learner": settings["learner"], "seed": seed} | _flat(alone.result())
             line |= {key: json.dumps(value) if isinstance(value, dict) else value for key, value in settings.items()}
             yield line | {f"{package}_version": version for package, version in versions().items()}
+
+
+def write_figures(folder: Path, rows: Mapping[str, Row], figures: Figures) -> dict[str, str]:
+    """Returns the caption of each file written. A plot with nothing in it is left out."""
+    learners, references = (
+        [name for name, row in rows.items() if row.is_reference == wanted] for wanted in (False, True)
+    )
+    captions = {}
+    for name, (caption, plots) in figures.items():
+        if drawn := [plot for plot in plots if plot.series]:
+            write_plots(folder / name, drawn, learners, references)
+            captions[name] = caption
+    return captions
+
+
+def precision_figure(rows: Mapping[str, Row]) -> Figures:
+    """For the learners that have precisions."""
+    caption = "The variance of the global experts' precisions over that of their means (the POEM paper's appendix A.6)."
+    plot = Plot("training steps", "variance ratio", curves(rows, "precision_variance_ratio", 1), True, True)
+    return {"precisions.png": (caption, [plot])}
+
+
+def curves(rows: Mapping[str, Row], key: str, scale: float) -> dict[str, Series]:
+    """The validation score `key` against steps, times `scale`, for the rows that logged it."""
+    series = {}
+    for name, row in rows.items():
+        runs = [summary.curve for summary in row.summaries]
+        if runs and all(curve and all(key in point for point in curve) for curve in runs):
+            values = np.array([[point[key] for point in curve] for curve in runs])
+            series[name] = Series([point["step"] for point in runs[0]], scale * values)
+    return series

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from envmap.reports.intervals import Metric, mean_of
-from envmap.reports.scores import Scores
+from envmap.reports.metrics import Metric, Scores, mean_of
 from envmap.training.runs import Summary
 from envmap.workflows.common.training import TrainingJob
 

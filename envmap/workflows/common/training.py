@@ -15,9 +15,8 @@ from envmap.config import Schedule
 from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.errors import Interrupted, require
 from envmap.learners.base import Learner
-from envmap.reports.intervals import Metric
-from envmap.training.descent import Objective
-from envmap.training.loop import fit, skip_fitting
+from envmap.reports.metrics import Metric
+from envmap.training.loop import Objective, fit, skip_fitting
 from envmap.training.ranks import ALONE, Ranks, joined
 from envmap.training.runs import SUMMARY, Summary, check_flags, check_output, claim, is_finished
 from envmap.training.weights import check_weights

@@ -20,15 +20,14 @@ from envmap.learners.poem import Poem
 from envmap.learners.registry import LearnerName, find_learner
 from envmap.reports.plots import Plot
 from envmap.reports.tables import as_text
-from envmap.workflows.common.comparing import CompareConfig, Comparison, compared_learners, run_comparison
-from envmap.workflows.common.figures import curves, precision_figure, write_figures
-from envmap.workflows.common.report import Description, Table, machine
+from envmap.workflows.common.comparison import CompareConfig, Comparison, compared_learners, run_comparison
+from envmap.workflows.common.report import Description, Table, curves, machine, precision_figure, write_figures
 from envmap.workflows.common.results import Result
 from envmap.workflows.common.rows import BASELINE, Row
 from envmap.workflows.common.settings import Choices, Settings, read_config
 from envmap.workflows.common.training import RunOptions, TrainingJob
 from envmap.workflows.fewshot.evaluate import draw_first_episode, episode_facts, open_run
-from envmap.workflows.fewshot.training import FEWSHOT_SETTINGS, ImageTraining, chosen_images, plan_training
+from envmap.workflows.fewshot.train import FEWSHOT_SETTINGS, ImageTraining, chosen_images, plan_training
 
 TABLE = Table({"accuracy": "accuracy"}, ("accuracy",), "episodes")
 

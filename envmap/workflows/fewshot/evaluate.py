@@ -12,19 +12,19 @@ from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.errors import require
 from envmap.images.config import ALL_SOURCES, TEST_EPISODES, Crops, FewShotConfig, SourceName, source_names
 from envmap.images.data.datasets import ImageSet, Sources, open_sources
-from envmap.images.data.pools import Pool, check_pool
+from envmap.images.data.pictures import Pool, check_pool
 from envmap.images.evaluation import EpisodeScores, EvalEpisodes, predictor_of
 from envmap.images.model.network import FewShotManifest, ImageNetwork
 from envmap.images.rendering import episode_picture
 from envmap.learners.registry import LearnerName, stored_learner
 from envmap.progress import say
-from envmap.reports.intervals import mean_of
 from envmap.reports.layout import write_png
+from envmap.reports.metrics import mean_of
 from envmap.training.runs import finished_manifest
 from envmap.training.weights import rebuilt
 from envmap.workflows.common.results import Result, versions
 from envmap.workflows.common.settings import Choices
-from envmap.workflows.fewshot.training import FEWSHOT_SETTINGS
+from envmap.workflows.fewshot.train import FEWSHOT_SETTINGS
 
 
 def open_run(folder: Path, device: Device, learner: LearnerName | None = None) -> ImageNetwork:

@@ -15,7 +15,7 @@ from envmap.images.config import PRETRAINED_BACKBONE
 from envmap.images.contact_sheet import SUFFIXES, Labelled, write_contact_sheet
 from envmap.images.data.folders import pictures_in, tidy
 from envmap.learners.registry import LearnerName
-from envmap.reports.intervals import mean_of
+from envmap.reports.metrics import mean_of
 from envmap.reports.tables import csv_table, format_metric, text_table
 from envmap.workflows.common.results import Result
 from envmap.workflows.fewshot.classifier import Classifier, backbone_name, example_files, left_out_probabilities

@@ -18,7 +18,7 @@ from envmap.errors import require
 from envmap.images.config import CROP, LARGEST_SIDE, OWN_BACKBONES, PRETRAINED_BACKBONE
 from envmap.images.data.datasets import DECODING_THREADS, decoding_for
 from envmap.images.data.decoding import Decoding
-from envmap.images.data.given import each_picture, pixels_of
+from envmap.images.data.user_pictures import each_picture, pixels_of
 from envmap.images.model.backbones import IMAGES_AT_ONCE, BackboneChoice, Pretrained
 from envmap.images.tasks.views import whole_views
 from envmap.learners.registry import LearnerName

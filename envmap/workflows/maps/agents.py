@@ -8,7 +8,7 @@ import numpy as np
 
 from envmap import storage
 from envmap.agents.base import Agent
-from envmap.agents.ppo.trained import AgentManifest, TrainedAgent
+from envmap.agents.ppo.agent import AgentManifest, TrainedAgent
 from envmap.agents.registry import AgentLike, load_agent
 from envmap.arguments import JsonArgs, checked
 from envmap.config import (
@@ -25,20 +25,20 @@ from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.core.seeding import rng_for
 from envmap.errors import require
 from envmap.grid.api.loading import ModelLike, runner_for
-from envmap.grid.evaluation.walking import walk_scores
+from envmap.grid.evaluation.agent_scores import walk_scores
 from envmap.grid.mapping.loading import open_runner, save_mapper, shipped_mapper_for
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.sensors.registry import stored_sensor
 from envmap.grid.world.cells import IS_DOOR, PORTABLE, kinds_of
-from envmap.grid.world.choosing import EnvLike, choose_world
 from envmap.grid.world.envs import TOGGLE
 from envmap.grid.world.layouts import Bank
 from envmap.grid.world.palette import palette_of
 from envmap.grid.world.splits import draw_layouts, endless_layouts
+from envmap.grid.world.user_envs import EnvLike, choose_world
 from envmap.grid.world.worlds import World
 from envmap.learners.registry import stored_learner
 from envmap.progress import progress
-from envmap.reports.intervals import mean_of
+from envmap.reports.metrics import mean_of
 from envmap.training.runs import OWN_MAPPER, claim, is_finished
 from envmap.training.weights import check_weights
 from envmap.workflows.common.results import Result, versions

@@ -21,8 +21,8 @@ from envmap.grid.data.shards import EpisodeManifest, Shard, StoredEpisodes, shar
 from envmap.grid.data.walks import WalkPair
 from envmap.grid.sensors.registry import SensorLike, example_readings
 from envmap.grid.world.cells import WALL
-from envmap.grid.world.choosing import EnvLike, choose_world
 from envmap.grid.world.splits import draw_layouts
+from envmap.grid.world.user_envs import EnvLike, choose_world
 from envmap.progress import progress, say
 from envmap.training.runs import claim, stored_plan
 from envmap.workflows.common.results import Result

@@ -31,19 +31,19 @@ from envmap.config import (
 )
 from envmap.core.devices import Device
 from envmap.errors import require
-from envmap.grid.evaluation.learned import LearnedMethod
+from envmap.grid.evaluation.learners import LearnedMethod
 from envmap.grid.evaluation.references.registry import REFERENCES, make_reference, references_for
 from envmap.grid.evaluation.scoring import RATES, MapScores, score
-from envmap.grid.evaluation.tracked import under
+from envmap.grid.evaluation.tracking import under
 from envmap.grid.mapping.loading import open_network
 from envmap.grid.sensors.registry import SensorLike
 from envmap.grid.tasks.eval_tasks import EvalTask
-from envmap.grid.world.choosing import EnvLike
 from envmap.grid.world.envs import register
+from envmap.grid.world.user_envs import EnvLike
 from envmap.imports import is_importable, is_object_name
 from envmap.learners.base import LiveLearner
 from envmap.learners.registry import LearnerName
-from envmap.workflows.common.comparing import CompareConfig, Comparison, compared_learners, run_comparison
+from envmap.workflows.common.comparison import CompareConfig, Comparison, compared_learners, run_comparison
 from envmap.workflows.common.report import Description
 from envmap.workflows.common.results import Result
 from envmap.workflows.common.rows import Row

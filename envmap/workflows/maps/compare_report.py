@@ -19,8 +19,7 @@ from envmap.learners.base import LiveLearner
 from envmap.reports.films import write_film
 from envmap.reports.plots import Plot, Series
 from envmap.reports.tables import as_text
-from envmap.workflows.common.figures import Figures, curves, precision_figure, write_figures
-from envmap.workflows.common.report import Description, Table, machine
+from envmap.workflows.common.report import Description, Figures, Table, curves, machine, precision_figure, write_figures
 from envmap.workflows.common.rows import Row
 from envmap.workflows.maps.worlds import posing_sentence
 

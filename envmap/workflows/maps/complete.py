@@ -13,7 +13,7 @@ from envmap.errors import require
 from envmap.grid.api.loading import ModelLike, runner_for
 from envmap.grid.buildings.completion import Completion, check_completes
 from envmap.grid.mapping.runner import Runner
-from envmap.grid.rendering.completed import completed_picture
+from envmap.grid.rendering.panels import completed_picture
 from envmap.grid.world.cells import UNSEEN, kinds_of
 from envmap.grid.world.plans.files import assumed_resolution
 from envmap.grid.world.plans.pictures import write_greys

@@ -24,18 +24,18 @@ from envmap.config import (
 from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.errors import require
 from envmap.grid.api.loading import ModelLike, Supplied, network_for
-from envmap.grid.evaluation.learned import LearnedMethod
+from envmap.grid.evaluation.learners import LearnedMethod
 from envmap.grid.evaluation.methods import Method
 from envmap.grid.evaluation.references.registry import REFERENCES, make_reference
 from envmap.grid.evaluation.scoring import MapScores, score
-from envmap.grid.evaluation.tracked import under
+from envmap.grid.evaluation.tracking import under
 from envmap.grid.evaluation.whole_maps import score_whole_maps
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.registry import SensorLike, make_sensor, sensor_name
+from envmap.grid.tasks.buffer import trained_on
 from envmap.grid.tasks.eval_tasks import EvalTask
-from envmap.grid.tasks.rounds import trained_on
-from envmap.grid.world.choosing import EnvLike, choose_world
+from envmap.grid.world.user_envs import EnvLike, choose_world
 from envmap.grid.world.worlds import World
 from envmap.learners.registry import LearnerName
 from envmap.workflows.common.results import Result, versions

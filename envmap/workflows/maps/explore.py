@@ -17,11 +17,11 @@ from envmap.core.seeding import rng_for
 from envmap.errors import require
 from envmap.grid.api.loading import ModelLike, Supplied, runner_for
 from envmap.grid.data.walks import Walk
-from envmap.grid.evaluation.exploring import ExplorerScores, error_curves
+from envmap.grid.evaluation.agent_scores import ExplorerScores, error_curves
 from envmap.grid.rendering import pictures
 from envmap.grid.sensors.registry import SensorLike
-from envmap.grid.world.choosing import EnvLike
 from envmap.grid.world.layouts import Layout
+from envmap.grid.world.user_envs import EnvLike
 from envmap.learners.registry import LearnerName
 from envmap.progress import progress
 from envmap.reports.films import write_film

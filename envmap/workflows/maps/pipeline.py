@@ -8,7 +8,7 @@ from typing import Any, get_args
 import torch
 
 from envmap import storage
-from envmap.agents.ppo.trained import AgentManifest
+from envmap.agents.ppo.agent import AgentManifest
 from envmap.arguments import JsonArgs, checked
 from envmap.config import Count, Role, ScoredEpisodes
 from envmap.core.devices import Device, resolve_device
@@ -16,8 +16,8 @@ from envmap.errors import require
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.registry import SensorLike
-from envmap.grid.world.choosing import EnvLike
 from envmap.grid.world.envs import register
+from envmap.grid.world.user_envs import EnvLike
 from envmap.imports import is_object_name
 from envmap.progress import say
 from envmap.training.runs import locked

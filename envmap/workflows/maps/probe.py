@@ -16,11 +16,10 @@ from envmap.errors import require
 from envmap.grid.api.loading import ModelLike, runner_for
 from envmap.grid.data.shards import StoredEpisodes
 from envmap.grid.mapping.loading import shipped_mapper_for
-from envmap.grid.probing.fitting import fit_probes
-from envmap.grid.probing.samples import NEVER, Moments, Trace
-from envmap.grid.probing.scoring import AGES, GROUPS, drawn_by, probe_scores
-from envmap.grid.rendering.probed import probed_frames
-from envmap.grid.world.choosing import EnvLike, choose_world
+from envmap.grid.probing.moments import AGES, GROUPS, NEVER, Moments, Trace, drawn_by, probe_scores
+from envmap.grid.probing.probes import fit_probes
+from envmap.grid.rendering.pictures import probed_frames
+from envmap.grid.world.user_envs import EnvLike, choose_world
 from envmap.reports.films import write_film
 from envmap.reports.plots import Plot, Series, write_plots
 from envmap.reports.tables import TableStyle, as_text, format_metric, markdown_table, text_table

@@ -1,6 +1,10 @@
 """Drawing a mapper at work on test layouts."""
 
+import re
+from collections.abc import Sequence
 from pathlib import Path
+
+import numpy as np
 
 from envmap import storage
 from envmap.agents.registry import AgentLike
@@ -16,21 +20,20 @@ from envmap.config import (
 )
 from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
-from envmap.errors import require
+from envmap.errors import EnvmapError, require
 from envmap.grid.api.loading import ModelLike, Supplied, runner_for
 from envmap.grid.mapping.loading import shipped_mapper_for
 from envmap.grid.rendering import pictures
 from envmap.grid.rendering.moments import moments_along
 from envmap.grid.sensors.registry import SensorLike
 from envmap.grid.tasks.eval_tasks import layout_groups
-from envmap.grid.world.choosing import EnvLike, choose_world
+from envmap.grid.world.user_envs import EnvLike, choose_world
 from envmap.learners.registry import LearnerName
 from envmap.reports.films import FILM_SUFFIXES, check_encoder, write_film
-from envmap.reports.intervals import mean_of
 from envmap.reports.layout import write_png
+from envmap.reports.metrics import mean_of
 from envmap.reports.sheets import SHEET_SUFFIXES, write_sheet
 from envmap.workflows.common.results import Result
-from envmap.workflows.maps.shown_steps import StepsLike, shown_steps, spread_steps
 from envmap.workflows.maps.worlds import Scene, say_split_note
 
 GALLERY_MAPS = 10
@@ -39,6 +42,10 @@ SHEET_COLUMNS = 5
 MOST_SHEET_COLUMNS = 24
 SLOWEST_FILM = 0.1  # frames a second
 FASTEST_FILM = 50  # browsers slow a faster GIF down
+StepsLike = str | int | Sequence[int | str] | None
+"""Numbers, or text such as "0,5,10-20,last", where "0-last:10" is every tenth step."""
+
+_RANGE = re.compile(r"(\d{1,9}|last)(?:-(\d{1,9}|last)(?::([1-9]\d{0,8}))?)?")
 
 
 @checked
@@ -142,3 +149,23 @@ def demo(out: Path, env: str | None = None, seed: Seed = 0, samples: int = 0, de
     world = choose_world(env)
     model = BUILDINGS_MAPPER if world.source.cell_metres else shipped_mapper_for(world)
     return render(model, out, env=world.env_id, seed=seed, samples=samples, device=device)
+
+
+def shown_steps(given: StepsLike, last: int) -> list[int]:
+    """In order, for a walk of `last` steps. A step beyond its end stands for the last one."""
+    text = str(given) if isinstance(given, str | int) else ",".join(map(str, given or ()))
+    parts = re.sub(r"\s*([-:])\s*", r"\1", text.lower()).replace(",", " ").split()
+    steps: set[int] = set()
+    for part in parts:
+        if not (match := _RANGE.fullmatch(part)):
+            raise EnvmapError(f"Cannot show step '{part}'. Give steps such as 0,5,10-20,last, or 0-last:10.")
+        ends = [last if end == "last" else int(end) for end in (match[1], match[2] or match[1])]
+        require("last" in part or ends[0] <= ends[1], f"The steps {part} run backward. Put the earlier one first.")
+        steps.update(range(min(*ends, last), min(ends[1], last) + 1, int(match[3] or 1)))
+    require(steps, "--show is empty. Give steps such as 0,5,last.")
+    return sorted(steps)
+
+
+def spread_steps(count: int, last: int) -> list[int]:
+    """At most `count`, closer together early on, where a map changes fastest."""
+    return np.unique((last * np.linspace(0, 1, count) ** 1.5).round()).astype(int).tolist()

@@ -8,13 +8,13 @@ import torch
 
 from envmap.config import TrainConfig
 from envmap.core.seeding import rng_for
-from envmap.grid.evaluation.learned import LearnedMethod
+from envmap.grid.evaluation.learners import LearnedMethod
 from envmap.grid.evaluation.whole_maps import score_whole_maps
 from envmap.grid.model.network import MapNetwork, covered_cells
 from envmap.grid.model.settler import Settler, SettlerManifest
 from envmap.grid.model.settling import settling_loss
 from envmap.grid.tasks.sampling import sample_task
-from envmap.training.descent import Objective
+from envmap.training.loop import Objective
 from envmap.training.weights import inherit
 from envmap.workflows.common.training import Training, TrainingJob
 from envmap.workflows.maps.walks import Episodes, TrainingWalks

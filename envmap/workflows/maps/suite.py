@@ -10,14 +10,14 @@ import numpy as np
 from envmap import storage
 from envmap.config import DEFAULT_ENV, Posing
 from envmap.errors import require
-from envmap.grid.evaluation.costs import step_cost
+from envmap.grid.evaluation.learners import step_cost
 from envmap.grid.mapping.loading import open_network
 from envmap.learners.base import LiveLearner
 from envmap.learners.options import PREFIX
 from envmap.learners.registry import LearnerName, find_learner, name_of
 from envmap.reports.plots import Plot, Series, write_plots
 from envmap.reports.tables import TableStyle, format_metric, markdown_table, text_table
-from envmap.workflows.common.comparing import run_folder
+from envmap.workflows.common.comparison import run_folder
 from envmap.workflows.common.report import machine
 from envmap.workflows.common.results import Result, versions
 from envmap.workflows.common.settings import Choices

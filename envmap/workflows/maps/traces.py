@@ -14,7 +14,7 @@ from envmap.config import MOST_PROBED_NUMBERS, ProbeConfig, Split
 from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, first_line, require
 from envmap.grid.data.walks import WalkPair, record_walks
-from envmap.grid.probing.samples import Trace
+from envmap.grid.probing.moments import Trace
 from envmap.grid.world.layouts import Bank
 from envmap.grid.world.simulator import start_batch
 from envmap.grid.world.splits import draw_layouts

@@ -8,7 +8,7 @@ from envmap.config import EncoderName, Form, Preset, SplitRule
 from envmap.core.devices import Device
 from envmap.errors import require
 from envmap.grid.sensors.registry import SensorLike
-from envmap.grid.world.choosing import EnvLike
+from envmap.grid.world.user_envs import EnvLike
 from envmap.learners.registry import LearnerName
 from envmap.workflows.common.results import Result
 from envmap.workflows.common.settings import Choices, Settings, read_config

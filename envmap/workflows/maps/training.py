@@ -20,7 +20,7 @@ from envmap.core.seeding import rng_for
 from envmap.errors import require
 from envmap.grid.data.shards import StoredEpisodes
 from envmap.grid.data.walks import WalkPair
-from envmap.grid.evaluation.learned import LearnedMethod
+from envmap.grid.evaluation.learners import LearnedMethod
 from envmap.grid.evaluation.methods import WHOLE_WALK
 from envmap.grid.evaluation.scoring import score
 from envmap.grid.mapping.loading import open_network
@@ -30,27 +30,25 @@ from envmap.grid.model.settler import SettlerManifest
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.evidence import EvidenceRule
 from envmap.grid.sensors.registry import SensorLike, example_readings, make_sensor, sensor_name, stored_sensor
+from envmap.grid.tasks.buffer import trained_on
 from envmap.grid.tasks.eval_tasks import EvalTask
-from envmap.grid.tasks.rounds import trained_on
-from envmap.grid.tasks.sampling import sample_task
-from envmap.grid.tasks.supports import whole_support
+from envmap.grid.tasks.sampling import sample_task, whole_support
 from envmap.grid.world.cells import kinds_of
-from envmap.grid.world.choosing import choose_world
 from envmap.grid.world.palette import palette_of
 from envmap.grid.world.splits import draw_layouts
+from envmap.grid.world.user_envs import choose_world
 from envmap.grid.world.worlds import World
 from envmap.learners.base import Learner, LiveLearner
 from envmap.learners.poem import precision_spread
-from envmap.learners.registry import LearnerName, find_learner, name_of
+from envmap.learners.registry import LearnerName, find_learner, is_external, name_of
 from envmap.progress import say
-from envmap.reports.intervals import Metric
+from envmap.reports.metrics import Metric
 from envmap.training.code import code_digest, digests
-from envmap.training.descent import Objective
+from envmap.training.loop import Objective
 from envmap.training.runs import SETTLER, stored_plan
 from envmap.training.weights import fingerprint, inherit
-from envmap.workflows.common.settings import Choices, Schema
+from envmap.workflows.common.settings import Choices, Schema, flattened
 from envmap.workflows.common.training import Training, TrainingJob
-from envmap.workflows.maps.adapting import earlier_network, palette_after, with_its_settings
 from envmap.workflows.maps.settler import SettlerTraining
 from envmap.workflows.maps.walks import Episodes, TrainingWalks
 from envmap.workflows.maps.worlds import ENV_INPUTS, chosen_worlds, world_settings
@@ -245,3 +243,27 @@ def _final_metrics(network: MapNetwork, tasks: list[EvalTask]) -> dict[str, Metr
         tests = draw_layouts(plan.world, "test", TEST_LAYOUTS_CHECKED, rng_for("test layouts"), "seed")
         metrics["test_layouts_trained_on"] = trained_on(network, [layout.id for layout in tests], plan.world)
     return metrics
+
+
+def earlier_network(choices: Choices) -> MapNetwork | None:
+    """The one that these settings start from, if any."""
+    if not (model := choices.get("start_from")):
+        return None
+    learner = choices.typed.get("learner")
+    own_learner = learner if learner and is_external(name_of(learner)) else None
+    return open_network(model, "cpu", own_learner, choices.typed.get("sensor"))
+
+
+def with_its_settings(choices: Choices, earlier: MapNetwork) -> Choices:
+    """Its network, learner, sensor, split and first world hold, unless others were chosen."""
+    config = storage.plain(earlier.manifest.config)
+    kept = {name: config[name] for name in ("network", "learner", "learner_args", "sensor", "sensor_args", "split")}
+    return choices.over(dict(flattened(kept)) | world_settings(earlier.manifest.world))
+
+
+def palette_after(earlier: MapNetwork, worlds: list[World]) -> list[tuple[int, int, int]]:
+    """Its own if that will do, so that its last layers still fit. Fails if it cannot map these worlds."""
+    for world in worlds:
+        earlier.manifest.check_fits(world)
+    needed = palette_of(*worlds)
+    return earlier.manifest.palette if set(needed) <= set(earlier.manifest.palette) else needed

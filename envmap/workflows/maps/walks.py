@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 
 from envmap.agents.pairs import AgentPair
 from envmap.config import EvalConfig
-from envmap.grid.data.buffer import EpisodeBuffer
 from envmap.grid.data.walks import WalkPair
 from envmap.grid.model.manifest import MapperManifest
+from envmap.grid.tasks.buffer import EpisodeBuffer, collection_of, round_layouts, round_rng, whose_turn
 from envmap.grid.tasks.eval_tasks import EvalTask
-from envmap.grid.tasks.rounds import collection_of, round_layouts, round_rng, whose_turn
 from envmap.grid.world.worlds import World
 
 Episodes = Callable[[int], Sequence[WalkPair]]

@@ -33,9 +33,9 @@ from envmap.grid.rendering.pictures import heading_of, mapping_frame
 from envmap.grid.sensors.readings import reading_rng
 from envmap.grid.sensors.registry import SensorLike
 from envmap.grid.sensors.truth import truth_in_batch
-from envmap.grid.world.choosing import EnvLike
 from envmap.grid.world.layouts import Bank
 from envmap.grid.world.simulator import start_batch
+from envmap.grid.world.user_envs import EnvLike
 from envmap.learners.registry import LearnerName
 from envmap.reports.layout import with_footer
 from envmap.workflows.common.results import Result

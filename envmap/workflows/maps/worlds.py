@@ -15,9 +15,9 @@ from envmap.config import DEFAULT_ENV, Posing, Split, SplitRule
 from envmap.errors import require
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.model.network import MapNetwork
-from envmap.grid.world.choosing import EnvLike, choose_world
 from envmap.grid.world.layouts import Layout
 from envmap.grid.world.splits import endless_layouts, split_note
+from envmap.grid.world.user_envs import EnvLike, choose_world
 from envmap.grid.world.worlds import World
 from envmap.progress import say
 from envmap.workflows.common.settings import Choices

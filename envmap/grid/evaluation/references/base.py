@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from envmap.grid.data.sensing import WalkReadings
+from envmap.grid.data.walk_readings import WalkReadings
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import Maps, Predictions, walks_of
 from envmap.grid.mapping.whole_maps import WholeMaps
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.record import SeenRecord
-from envmap.grid.sensors.symbolic import Symbolic
+from envmap.grid.sensors.views import Symbolic
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.world.worlds import World
 

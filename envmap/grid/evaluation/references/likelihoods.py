@@ -12,16 +12,16 @@ import numpy as np
 from scipy.special import softmax
 
 from envmap.config import NO_ACTION
-from envmap.grid.data.sensing import WalkReadings
+from envmap.grid.data.walk_readings import WalkReadings
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import Maps
 from envmap.grid.evaluation.references.base import Reference
-from envmap.grid.evaluation.references.crossing import all_layouts, whole_maps_of
-from envmap.grid.evaluation.references.occupancy import Constant
+from envmap.grid.evaluation.references.baselines import Constant
+from envmap.grid.evaluation.references.bayes import all_layouts, whole_maps_of
 from envmap.grid.localisation.predicted_maps import Charts
 from envmap.grid.mapping.whole_maps import WholeMaps
 from envmap.grid.sensors.base import Sensor
-from envmap.grid.sensors.symbolic import FLIPPED
+from envmap.grid.sensors.views import FLIPPED
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.world.cells import AGENT, WALKABLE, kinds_of
 from envmap.grid.world.palette import palette_of

@@ -2,13 +2,11 @@
 
 from envmap.errors import require
 from envmap.grid.evaluation.references.base import Reference
-from envmap.grid.evaluation.references.bayes import Bayes
-from envmap.grid.evaluation.references.crossing import is_crossing
+from envmap.grid.evaluation.references.baselines import Constant, Nearest, Occupancy, WalledRoom
+from envmap.grid.evaluation.references.bayes import Bayes, is_crossing
 from envmap.grid.evaluation.references.likelihoods import LogOdds, NoisyBayes
-from envmap.grid.evaluation.references.nearest import Nearest
-from envmap.grid.evaluation.references.occupancy import Constant, Occupancy, WalledRoom
 from envmap.grid.sensors.base import Sensor
-from envmap.grid.sensors.symbolic import Symbolic
+from envmap.grid.sensors.views import Symbolic
 from envmap.grid.world.worlds import World
 
 REFERENCES: dict[str, type[Reference]] = {

@@ -1,23 +1,28 @@
-"""The user's plan, or folder of plans, as a source of layouts."""
+"""The user's plan, or folder of plans, as a source of layouts, and all such sources by name."""
 
 import hashlib
+import json
+import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
 
+import gymnasium as gym
 import numpy as np
 
 from envmap.config import LARGEST_GRID, LARGEST_STOCK_GRID, PIXEL_METRES, Split
-from envmap.errors import require
+from envmap.errors import check_names, require
 from envmap.grid.world.cells import SAFE, UNSEEN, WALL, kinds_of
 from envmap.grid.world.layouts import split_of
 from envmap.grid.world.plans.pictures import PICTURE_SUFFIXES
 from envmap.grid.world.plans.plan import PLAN_SUFFIXES, ROS_SUFFIXES, Plan, files_of, read_plan
 from envmap.grid.world.plans.scaling import block_side, known_box, rescaled, scaled_length, walled_in
-from envmap.grid.world.plans.sources import Floor, PlanArguments, PlanSource
+from envmap.grid.world.plans.sources import OFFICES, Floor, Offices, PlanArguments, PlanSource
 from envmap.progress import say
 
 NOT_PLANS = ("readme", "license", "licence", "source", "notes", "copying")
 MOST_CELLS = 2**29  # in a folder
+_OPENED: dict[tuple[str, str, str], PlanSource] = {}
 
 
 class PlanFiles(PlanSource):
@@ -129,3 +134,19 @@ def _splits_of(groups: set[str]) -> dict[str, Split]:
         if empty not in taken and spare:
             splits[spare] = empty
     return splits
+
+
+def is_plan_name(name: str) -> bool:
+    """Whether an env's name stands for plans."""
+    is_a_path = Path(name).suffix.lower() in PLAN_SUFFIXES or os.path.isdir(name)  # noqa: PTH112  # it never raises
+    return name == OFFICES or (is_a_path and name not in gym.registry)
+
+
+def plan_source(name: str, arguments: Mapping[str, Any], afresh: bool = False) -> PlanSource:
+    """The source of a plan name. Files are read once, and again only `afresh`."""
+    key = (str(Path.cwd()), name, json.dumps(arguments, sort_keys=True, default=repr))
+    if afresh or key not in _OPENED:
+        check_names(arguments, PlanArguments.__annotations__, "A plan")
+        own = PlanArguments(**arguments)
+        _OPENED[key] = Offices(own) if name == OFFICES else PlanFiles(Path(name), own)
+    return _OPENED[key]

@@ -23,7 +23,7 @@ from envmap.imports import is_importable
 from envmap.learners.options import PREFIX, options_of
 from envmap.learners.registry import LearnerName, find_learner, name_of
 from envmap.progress import say
-from envmap.reports.scores import Scores
+from envmap.reports.metrics import Scores
 from envmap.training.ranks import Ranks, joined
 from envmap.training.runs import SCORES, check_plan, is_finished, locked
 from envmap.workflows.common.parallel import run_jobs, workers_for

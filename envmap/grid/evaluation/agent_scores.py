@@ -1,23 +1,24 @@
-"""Scoring explorers: how wrong the map is after each step of their walks."""
+"""Scoring agents: whether their walks arrive, and how wrong the map is after each step."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from envmap.config import Posing
-from envmap.grid.data.sensing import building_cell
+from envmap.grid.data.walk_readings import building_cell
 from envmap.grid.data.walks import Walk
-from envmap.grid.evaluation.buildings import overlap
+from envmap.grid.evaluation.scoring import overlap
 from envmap.grid.localisation.pose_source import follow_walk
-from envmap.grid.mapping.live import decode_along
+from envmap.grid.mapping.live_maps import decode_along
 from envmap.grid.mapping.runner import DecodedMaps, Runner
-from envmap.grid.world.cells import IS_WALL, kinds_of
+from envmap.grid.world.cells import ENDS_WALK, IS_WALL, kinds_of
 from envmap.grid.world.layouts import Bank
+from envmap.grid.world.paths import UNREACHABLE, actions_through_doors, reachable_cells
 from envmap.grid.world.plans.scaling import largest_floor
-from envmap.reports.scores import Scores
+from envmap.reports.metrics import Scores
 
 
 @dataclass(frozen=True)
@@ -83,3 +84,18 @@ def _track(runner: Runner, walk: Walk, posing: Posing, posed: list[Any]) -> Iter
     for (follower, _), pose in zip(follow_walk(runner, walk, posing), walk.poses, strict=True):
         posed.append([follower.tracked and np.array_equal(follower.tracked.pose, pose)])
         yield np.zeros(1, int), runner.decode(follower.belief.fuse())
+
+
+def walk_scores(walks: Sequence[Walk]) -> list[dict[str, float]]:
+    """`success`, `path_ratio` and `coverage` of each walk. The ratio is NaN for one that does not arrive."""
+    bank = Bank.of([walk.layout for walk in walks])
+    facts = (bank.grids, actions_through_doors(bank.grids), reachable_cells(bank.grids, bank.starts))
+    scores = []
+    for walk, grid, distances, reachable in zip(walks, *facts, strict=True):
+        arrived = walk.terminated and walk.rewards[-1] > 0
+        fewest = distances[walk.layout.start]
+        x, y, _ = walk.poses[walk.first_visits].T
+        coverage = (reachable & ~ENDS_WALK[grid])[x, y].sum() / (4 * reachable.sum())
+        path_ratio = len(walk.actions) / fewest if arrived and fewest < UNREACHABLE else np.nan
+        scores.append({"success": arrived, "path_ratio": path_ratio, "coverage": coverage})
+    return scores

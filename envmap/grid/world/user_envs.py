@@ -15,7 +15,7 @@ from envmap.arguments import JsonArgs, parse_json_args
 from envmap.config import DEFAULT_ENV
 from envmap.errors import EnvmapError, require
 from envmap.grid.world.envs import minigrid_of, own_arguments, register, reset, rule_wrappers, wrappers_of
-from envmap.grid.world.plans.registry import is_plan_name
+from envmap.grid.world.plans.files import is_plan_name
 from envmap.grid.world.splits import layouts_at
 from envmap.grid.world.worlds import ObjectWorld, World
 from envmap.imports import object_name

@@ -6,10 +6,10 @@ import numpy as np
 
 from envmap.config import Posing
 from envmap.errors import EnvmapError
-from envmap.grid.data.sensing import sense_walk
+from envmap.grid.data.walk_readings import sense_walk
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import Maps, Method, PoseRecord, Predictions, Trackable
-from envmap.grid.evaluation.references.occupancy import Constant
+from envmap.grid.evaluation.references.baselines import Constant
 from envmap.grid.localisation.particle_filter import make_filter
 from envmap.grid.localisation.particle_maps import Grids
 from envmap.grid.tasks.eval_tasks import EvalTask

@@ -1,15 +1,20 @@
-"""The floors: the commonest map, and that map with the seen cells pasted over it."""
+"""The simple baselines: the commonest map, that map with the seen cells pasted over it, and the nearest seen cell."""
 
 import math
+from collections.abc import Sequence
+from copy import copy
 
 import numpy as np
+from scipy.ndimage import distance_transform_edt
 
+from envmap.config import CELL_METRES, NEAR_METRES
 from envmap.core.seeding import rng_for
-from envmap.grid.evaluation.methods import Maps
+from envmap.grid.evaluation.methods import Maps, Predictions
 from envmap.grid.evaluation.references.base import Reference
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.record import SeenRecord
-from envmap.grid.world.cells import AGENT, CODES, STOOD_ON, WALL
+from envmap.grid.tasks.eval_tasks import EvalTask
+from envmap.grid.world.cells import AGENT, CODES, EMPTY, STOOD_ON, UNSEEN, WALL
 from envmap.grid.world.layouts import Bank
 from envmap.grid.world.splits import draw_layouts
 from envmap.grid.world.worlds import World
@@ -58,3 +63,23 @@ class WalledRoom(Occupancy):
         shares_inside = self.shares[:, inside].mean(axis=1)
         kinds = np.where(inside, shares_inside.argmax(), WALL).astype(np.uint8)
         self.map = Maps(kinds, np.where(inside, shares_inside.max(), self.shares[WALL, ~inside].mean()))
+
+
+class Nearest(Reference):
+    """For buildings. An unseen cell within 2 m of a seen one is floor if the nearest is, and any other is outside."""
+
+    def draw(self, walks: SeenRecord) -> Maps:
+        kinds = walks.last_seen
+        for own in kinds:
+            distance, (x, y) = distance_transform_edt(own == UNSEEN, return_indices=True)
+            is_near = distance * (self.sensor.scan_cell or CELL_METRES) <= NEAR_METRES
+            own[is_near & (own[x, y] == EMPTY)] = EMPTY
+        return Maps(kinds, np.ones(kinds.shape))
+
+    def score(self, walks: SeenRecord, queries: SeenRecord) -> np.ndarray:
+        return np.zeros((len(queries.cells), len(walks.cells)))
+
+    def predict(self, tasks: Sequence[EvalTask], horizons: Sequence[int], paste: bool) -> Predictions:
+        sized = copy(self)  # a survey's floor may be smaller than the world's grid
+        sized.size = tasks[0].walks[0].layout.size
+        return Reference.predict(sized, tasks, horizons, paste)

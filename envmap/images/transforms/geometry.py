@@ -1,17 +1,28 @@
-"""Distorting whole images in training, so that a net trained from nothing cannot learn them by heart."""
+"""Resizing images, and distorting whole ones so that a net trained from nothing cannot learn them by heart."""
 
 from dataclasses import replace
 
 import numpy as np
+import torch
+from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample, interpolate
 
 from envmap.core.devices import upload
 from envmap.core.tasks import Task, Views
 from envmap.images.config import PracticeConfig
-from envmap.images.transforms.resizing import WHOLE_IMAGE_SIDE, as_floats
 
+WHOLE_IMAGE_SIDE = 32  # what the small conv net reads
 WARP_KNOTS = 5  # a side
 QUARTER_TURN = np.array([[0, -1], [1, 0]])
+
+
+def as_floats(images: Tensor, side: int) -> Tensor:
+    """In [0, 1], at this side."""
+    if images.dtype == torch.uint8 and images.is_cpu and images.shape[3] > side:  # bytes shrink several times faster
+        images = interpolate(images, (side, side), mode="bilinear", antialias=True)
+    images = images / 255 if images.dtype == torch.uint8 else images
+    shrinks = images.shape[3] > side
+    return images if images.shape[3] == side else interpolate(images, (side, side), mode="bilinear", antialias=shrinks)
 
 
 def distorted(task: Task, turn: bool, config: PracticeConfig, rng: np.random.Generator) -> Task:

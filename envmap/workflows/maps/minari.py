@@ -17,10 +17,10 @@ from envmap.grid.data.minari_sets import Dataset, Recording, write_dataset
 from envmap.grid.data.shards import EpisodeManifest, StoredEpisodes
 from envmap.grid.data.walks import Walk, WalkPair, record_walks
 from envmap.grid.sensors.stock_wrappers import KNOWN_WRAPPERS, observer, wrappers_giving
-from envmap.grid.world.choosing import choose_world
 from envmap.grid.world.layouts import Bank
 from envmap.grid.world.simulator import StockBatch
 from envmap.grid.world.splits import layouts_at
+from envmap.grid.world.user_envs import choose_world
 from envmap.grid.world.worlds import World
 from envmap.progress import progress
 from envmap.workflows.common.training import RunOptions
