@@ -10,7 +10,7 @@ loaded mapper. After `import envmap`, `gym.make` knows MiniGrid's ids.
 
 import lazy_loader as _lazy_loader
 
-from envmap.registration import register_minigrid as _register_minigrid
+from envmap.imports import register_minigrid as _register_minigrid
 
 __version__ = "0.2.0"
 __getattr__, __dir__, __all__ = _lazy_loader.attach_stub(__name__, __file__)  # the names are in __init__.pyi

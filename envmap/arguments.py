@@ -34,14 +34,14 @@ def checked(function: Callable[P, T]) -> Callable[P, T]:
             is_optional = type(None) in get_args(parameter.annotation)
             if value is None and parameter.default is not parameter.empty and not is_optional:
                 value = parameter.default
-            bound.arguments[name] = converted(name, value, parameter.annotation)
+            bound.arguments[name] = convert(name, value, parameter.annotation)
         with refusing_what_the_system_does():
             return function(*bound.args, **bound.kwargs)
 
     return with_checks
 
 
-def converted(name: str, value: object, annotation: Any) -> Any:
+def convert(name: str, value: object, annotation: Any) -> Any:
     """`value` as the annotated type, so that "1e-3" serves as a number and numpy's integers as Python's."""
     try:
         result = _validator(annotation).validate_python(value)
@@ -59,7 +59,7 @@ def _validator(annotation: Any) -> TypeAdapter[Any]:
     return TypeAdapter(annotation, config=ConfigDict(arbitrary_types_allowed=True))
 
 
-def listed(given: object) -> list[Any]:
+def to_list(given: object) -> list[Any]:
     """A list, one thing or comma-separated names, as a list without blanks or repeated names."""
     if isinstance(given, str):
         given = [name.strip() for name in given.split(",") if name.strip()]
@@ -67,11 +67,11 @@ def listed(given: object) -> list[Any]:
     return [thing for n, thing in enumerate(things) if thing not in things[:n]]
 
 
-def by_name(things: Iterable[T], name_of: Callable[[T], str]) -> dict[str, T]:
+def by_name(things: Iterable[T], get_name: Callable[[T], str]) -> dict[str, T]:
     """Two things of one name, such as two lambdas, are told apart by their places."""
     named: dict[str, T] = {}
     for place, thing in enumerate(things, start=1):
-        name = name_of(thing)
+        name = get_name(thing)
         named[f"{name} {place}" if name in named else name] = thing
     return named
 

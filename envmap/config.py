@@ -92,11 +92,11 @@ class Config:
     """A frozen dataclass whose fields are checked against their annotations."""
 
     def __post_init__(self) -> None:
-        from envmap.arguments import converted  # pydantic would slow `--help`
+        from envmap.arguments import convert  # pydantic would slow `--help`
 
         for name, annotation in type(self).__annotations__.items():
             if not is_dataclass(annotation):
-                object.__setattr__(self, name, converted(name, getattr(self, name), annotation))
+                object.__setattr__(self, name, convert(name, getattr(self, name), annotation))
 
 
 def check_count(name: str, value: object, least: int = 1, most: int = 2**31 - 1) -> None:
@@ -179,7 +179,7 @@ class ScanPlannerConfig:
 
 
 @dataclass(frozen=True)
-class Posing(Config):
+class PoseConfig(Config):
     """Where a mapper's poses come from, and how often an action does nothing."""
 
     pose: PoseSource = "true"

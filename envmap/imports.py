@@ -1,8 +1,9 @@
-"""The user's own code: importing it, and naming it. A name that comes from a file must never be imported."""
+"""Importing: the user's own code, and MiniGrid. A name that comes from a file must never be imported."""
 
 import importlib
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -78,3 +79,29 @@ def is_code_name(name: str) -> bool:
 def is_importable(cls: type) -> bool:
     """Whether another process could find the class by its name."""
     return cls.__module__ != "__main__" and "<locals>" not in cls.__qualname__
+
+
+class _MiniGridAfterGymnasium:
+    """An import hook."""
+
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        spec: Any = PathFinder.find_spec(name, path, target) if name == "gymnasium" else None
+        if spec is None or spec.loader is None:
+            return None
+        run_gymnasium = spec.loader.exec_module
+
+        def run_both(module: ModuleType) -> None:
+            run_gymnasium(module)
+            importlib.import_module("minigrid")
+
+        spec.loader.exec_module = run_both
+        return spec
+
+
+def register_minigrid() -> None:
+    """Now if Gymnasium is loaded, and otherwise when it is, since MiniGrid would triple the time of `--help`."""
+    if "gymnasium" in sys.modules:
+        importlib.import_module("minigrid")
+    else:
+        sys.meta_path.insert(0, _MiniGridAfterGymnasium())

@@ -17,9 +17,9 @@ from envmap.config import DEFAULT_ENV, NetworkConfig, TaskConfig, TrainConfig
 from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.registry import make_sensor, sensor_name
-from envmap.grid.world.palette import palette_of
+from envmap.grid.world.splits import find_palette
 from envmap.grid.world.worlds import World
-from envmap.learners.registry import find_learner, name_of
+from envmap.learners.registry import find_learner, get_name
 from envmap.workflows.common.settings import Choices
 from envmap.workflows.fewshot.train import FEWSHOT_SETTINGS, chosen_images, plan_training
 
@@ -79,12 +79,12 @@ def untrained(learner="poem", env_id=SMALL, env_args=None, sensor="symbolic", **
     config = TrainConfig.for_preset(network.pop("preset", None))
     config = replace(
         config,
-        learner=name_of(learner),
+        learner=get_name(learner),
         decode_posterior=network.pop("decode_posterior", False),
         sensor=sensor_name(sensor),
         network=NetworkConfig(**vars(config.network) | network),
     )
-    manifest = MapperManifest(world, palette_of(world), config, "", "")
+    manifest = MapperManifest(world, find_palette(world), config, "", "")
     return MapNetwork(manifest, find_learner(learner), CPU, make_sensor(sensor, {}))
 
 
@@ -109,7 +109,7 @@ def signal_at_call(monkeypatch, owner, method, call, number):
 
 
 def image_job(data, learner="poem", **options):
-    choices = Choices.of(FEWSHOT_SETTINGS, [], {"source": "folder", "data": data, "learner": learner}, options)
+    choices = Choices.gather(FEWSHOT_SETTINGS, [], {"source": "folder", "data": data, "learner": learner}, options)
     return plan_training(choices, chosen_images(choices))
 
 

@@ -16,7 +16,7 @@ from envmap.grid.world.splits import draw_layouts
 from envmap.grid.world.worlds import World
 from envmap.training.loop import Descent
 from envmap.training.ranks import Ranks, joined
-from envmap.workflows.maps.training import objective_of
+from envmap.workflows.maps.training import make_objective
 
 TINY = "--env MiniGrid-LavaGapS6-v0 --width 16 --device cpu"
 
@@ -25,7 +25,7 @@ def gradients(ranks, own):
     """On the first task of rank `own`."""
     agents, network = AgentPair.named(World.named(SMALL), "shortest-path", "random"), untrained()
     episodes = agents.episodes(draw_layouts(agents.world, "train", 4 * SMALL_TASKS.ways, rng_for(0)), rng_for(1), 30)
-    descent = Descent(network, objective_of(network, lambda step: episodes, own), Schedule(), 0, ranks)
+    descent = Descent(network, make_objective(network, lambda step: episodes, own), Schedule(), 0, ranks)
     descent.find_gradients(0)
     return torch.cat([parameter.grad.flatten() for parameter in descent.parameters])
 

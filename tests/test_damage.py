@@ -85,7 +85,8 @@ def test_resume_does_not_call_a_run_with_damaged_weights_done(cli, tmp_path, com
     for spoil in (zero_second_half, Path.unlink):
         spoil(tmp_path / "run/weights.safetensors")
         code, out, said = cli.run(*command, "--out", "run", "--resume")
-        assert (code, out) == (2, "") and "only --force" in said
+        assert (code, out) == (2, "")
+        assert "only --force" in said
 
 
 MINE = """

@@ -27,7 +27,7 @@ from envmap.grid.world.splits import layouts_at
 from envmap.grid.world.user_envs import choose_world
 from envmap.grid.world.worlds import World
 from envmap.images.config import DataConfig
-from envmap.images.data.sources import SOURCES, root_of
+from envmap.images.data.sources import SOURCES, find_root
 from envmap.images.data.splits import split_classes
 from envmap.learners.registry import stored_learner
 from envmap.training.checkpoints import Checkpointer
@@ -145,7 +145,7 @@ def use_belief(root):
 
 def use_source(name):
     def use(data):
-        root = root_of(name, data)
+        root = find_root(name, data)
         split_classes(DataConfig(name, str(data)), root, list(SOURCES[name].read(root)))
 
     return use

@@ -33,6 +33,7 @@ def test_it_installs_only_what_a_job_needs_and_only_once(installs):
 def test_the_small_torch_replaces_the_large_one_and_is_remembered(installs):
     assert run.CPU_INDEX not in installs("envmap demo")[-1]
     made, installed = installs("--cpu envmap demo")
-    assert "venv --clear" in made and run.CPU_INDEX in installed
+    assert "venv --clear" in made
+    assert run.CPU_INDEX in installed
     (installed,) = installs("envmap fewshot predict")
     assert run.CPU_INDEX in installed

@@ -78,7 +78,8 @@ def test_the_tracking_example_keeps_its_pose(example):
 
 def test_the_completing_example_writes_a_fuller_map(example):
     names = example("complete_map.py")
-    assert names["predicted"].mean() > 0.2 and (envmap.read_plan("runs/filled.yaml").grid == names["filled"].grid).all()
+    assert names["predicted"].mean() > 0.2
+    assert (envmap.read_plan("runs/filled.yaml").grid == names["filled"].grid).all()
 
 
 def test_the_policy_example_trains_and_is_scored(example, capsys):
@@ -88,4 +89,5 @@ def test_the_policy_example_trains_and_is_scored(example, capsys):
 
 def test_the_classifying_example_labels_every_picture(example, weights):
     labels = example("classify_pictures.py", weights())["result"].labels
-    assert len(labels) == 8 and set(labels) <= {"lava", "maze", "door"}
+    assert len(labels) == 8
+    assert set(labels) <= {"lava", "maze", "door"}

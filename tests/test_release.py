@@ -32,12 +32,14 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
         assert {name.split("/")[0].split("-")[0] for name in wheel.namelist()} == {"envmap"}
         sizes = [entry.file_size for entry in wheel.infolist() if entry.filename.endswith(".safetensors")]
         wheel.extractall(tmp_path / "site")
-    assert max(sizes) <= 4e6 and sum(sizes) <= 30e6
+    assert max(sizes) <= 4e6
+    assert sum(sizes) <= 30e6
     environment = {k: v for k, v in os.environ.items() if "DISPLAY" not in k} | {"PYTHONPATH": str(tmp_path / "site")}
     code = "import envmap.cli.main as m; print(m.__file__); m.main(['demo'])"
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.startswith(str(tmp_path / "site")) and (tmp_path / "map.gif").read_bytes()[:3] == b"GIF"
+    assert done.stdout.startswith(str(tmp_path / "site"))
+    assert (tmp_path / "map.gif").read_bytes()[:3] == b"GIF"
 
 
 def test_a_version_1_mapper_and_belief_mean_what_they_did():
@@ -81,7 +83,8 @@ def test_version_1_episodes_replay():
 @pytest.mark.parametrize("name", ["agent", "belief-agent"])
 def test_a_version_1_agent_still_reaches_the_goal(cli, name):
     result = cli.json("agent", "eval", VERSION_1 / name, "--episodes", 20)
-    assert result["success"]["mean"] > 0.9 and result["path_ratio"]["mean"] < 2
+    assert result["success"]["mean"] > 0.9
+    assert result["path_ratio"]["mean"] < 2
 
 
 def test_version_1_scores_are_read_and_not_made_again():

@@ -53,7 +53,7 @@ class Agent(ABC):
         self, world: World, layouts: Sequence[Layout], rng: np.random.Generator, limit: int | None = None
     ) -> list[Walk]:
         """One walk in each layout, of at most `limit` steps."""
-        batch = start_batch(world, Bank.of(layouts), stock=self.needs_stock)
+        batch = start_batch(world, Bank.stack(layouts), stock=self.needs_stock)
         policy = self.start(batch, rng)
         if not self.slip:
             return record_walks(batch, layouts, policy, limit)

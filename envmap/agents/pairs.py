@@ -14,7 +14,7 @@ from envmap.agents.scripted.wrappers import Wandering, WrappedAgent
 from envmap.config import EvalConfig, Split, SplitRule
 from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import WalkPair
-from envmap.grid.tasks.eval_tasks import EvalTask, eval_task_of, layout_groups
+from envmap.grid.tasks.eval_tasks import EvalTask, draw_eval_task, layout_groups
 from envmap.grid.world.layouts import Layout
 from envmap.grid.world.splits import endless_layouts
 from envmap.grid.world.worlds import World
@@ -63,7 +63,7 @@ class AgentPair:
         rng = rng_for(config.seed, split, "walks")
         while batch := list(islice(groups, TASKS_PER_ROUND)):
             episodes = iter(self.episodes([layout for group in batch for layout in group], rng))
-            yield from [eval_task_of(list(islice(episodes, len(group))), config.queries, rng) for group in batch]
+            yield from [draw_eval_task(list(islice(episodes, len(group))), config.queries, rng) for group in batch]
 
     def episodes(self, layouts: Sequence[Layout], rng: np.random.Generator, limit: int | None = None) -> list[WalkPair]:
         """Each layout walked by both, for at most `limit` steps."""

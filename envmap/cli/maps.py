@@ -24,8 +24,8 @@ from envmap.config import (
     EvalConfig,
     ExploreConfig,
     Form,
+    PoseConfig,
     PoseSource,
-    Posing,
     ProbeConfig,
     Schedule,
     SplitRule,
@@ -44,10 +44,10 @@ SENSOR = (
     ),
     option("sensor_args", str | None, None, "Arguments for the sensor, such as its noise.", "JSON"),
 )
-POSING = (
-    option("pose", PoseSource, Posing.pose, "Where the mapper's poses come from, after the first."),
-    option("slip", float, Posing.slip, "The chance that an action does nothing, and nobody is told.", "P"),
-    option("particles", int, Posing.particles, "The most that --pose tracked keeps."),
+POSE = (
+    option("pose", PoseSource, PoseConfig.pose, "Where the mapper's poses come from, after the first."),
+    option("slip", float, PoseConfig.slip, "The chance that an action does nothing, and nobody is told.", "P"),
+    option("particles", int, PoseConfig.particles, "The most that --pose tracked keeps."),
 )
 WALKERS = (o.SUPPORT, o.QUERY, o.ALLOW_PICKLE)
 MAZE_SEED = option("seed", int, 0, "Picks the test mazes.")
@@ -55,7 +55,7 @@ AT_WORK = (
     o.MODEL,
     *WORLD,
     *SENSOR,
-    *POSING,
+    *POSE,
     option("until_errors", float | None, None, "End a walk once the mapper expects fewer than X wrong cells.", "X"),
     o.ALLOW_PICKLE,
     o.OWN_LEARNER,
@@ -179,7 +179,7 @@ COMPARE = (
     option("steps", int | None, None, f"Training steps of every run. Default: {COMPARED_STEPS}."),
     *NETWORK,
     *SCORING,
-    *POSING,
+    *POSE,
     *WALKERS,
     o.DEVICE,
 )
@@ -201,7 +201,7 @@ EVAL = (
     *WORLD,
     *SENSOR,
     *SCORING,
-    *POSING,
+    *POSE,
     o.SCORED_SPLIT,
     o.SEED,
     option("whole_maps", bool, True, "Score the likeliest maps and samples too, which takes longer."),

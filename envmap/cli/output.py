@@ -94,16 +94,12 @@ def catalogue_lines(catalogue: dict[str, Any]) -> Iterator[str]:
 
 
 def leaderboard_lines(result: dict[str, Any]) -> Iterator[str]:
-    """`envmap fewshot eval` over several sources. Published figures stand only beside the episodes that they were measured on."""
+    """For `fewshot eval`. Published figures stand only beside the episodes that they were measured on."""
     if "sources" not in result:
         yield from outline(result)
         return
-    comparable = (result["task"], result.get("ways"), result.get("shots"), result["split"]) == (
-        "standard",
-        None,
-        None,
-        "test",
-    )
+    is_their_task = result["task"] == "standard" and not (result.get("ways") or result.get("shots"))
+    comparable = is_their_task and result["split"] == "test"
     methods = PUBLISHED_METHODS if comparable else ()
     rows = [
         [name, "seen" if row["seen"] else "unseen", row["classes"], format_metric("", row["accuracy"])]

@@ -7,7 +7,7 @@ from PIL import Image
 
 from envmap.config import LARGEST_STOCK_GRID
 from envmap.grid.world.tiles import SMALLEST_TILE, draw_map
-from envmap.reports.layout import HEAT, labelled, row
+from envmap.reports.layout import HEAT, add_label, row
 
 PANEL_SIDE = 242  # about; tiles are whole pixels
 HEAT_LEGEND = "black: sure; yellow: a coin toss"
@@ -39,5 +39,5 @@ def entropy_picture(entropy: np.ndarray, pixels: int) -> Image.Image:
 def estimate_picture(kinds: np.ndarray, seen: np.ndarray, entropy: np.ndarray) -> Image.Image:
     """A map beside its uncertainty."""
     pixels = tile_pixels(seen.shape)
-    drawn = labelled(map_picture(kinds, seen, pixels), "Predicted map", "seen cells are lit")
-    return row([drawn, labelled(entropy_picture(entropy, pixels), "Uncertainty", HEAT_LEGEND)])
+    drawn = add_label(map_picture(kinds, seen, pixels), "Predicted map", "seen cells are lit")
+    return row([drawn, add_label(entropy_picture(entropy, pixels), "Uncertainty", HEAT_LEGEND)])

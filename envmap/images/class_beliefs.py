@@ -43,7 +43,7 @@ class Whitening:
     between: Tensor  # and to the centre
 
     @staticmethod
-    def of(features: Tensor, labels: Tensor, constants: ClassifierConstants) -> "Whitening":
+    def fit(features: Tensor, labels: Tensor, constants: ClassifierConstants) -> "Whitening":
         """From examples [n, d] and their classes [n]."""
         _, labels, counts = labels.unique(return_inverse=True, return_counts=True)
         means = sum_rows(features, labels, len(counts)) / counts[:, None]
@@ -75,9 +75,9 @@ class ClassBeliefs:
     constants: ClassifierConstants
 
     @staticmethod
-    def of(examples: Tensor, labels: Tensor, constants: ClassifierConstants) -> "ClassBeliefs":
+    def fit(examples: Tensor, labels: Tensor, constants: ClassifierConstants) -> "ClassBeliefs":
         """From `examples` [n, d] of the classes `labels` [n], of which none is empty."""
-        whitening = Whitening.of(examples, labels, constants)
+        whitening = Whitening.fit(examples, labels, constants)
         belief = from_natural(_evidence(whitening(examples), labels), constants.prior_precision)
         return ClassBeliefs(whitening, belief, len(examples), constants)
 
@@ -85,7 +85,7 @@ class ClassBeliefs:
         """For features [m, d]."""
         distances = torch.cdist(self.whitening(queries), self.belief.mean)
         precisions = self.belief.precision[:, 0].expand_as(distances)
-        return _judged(distances, precisions, self.whitening, self.examples, self.constants)
+        return _judge(distances, precisions, self.whitening, self.examples, self.constants)
 
 
 def left_out_logits(examples: Tensor, labels: Tensor, constants: ClassifierConstants) -> Tensor:
@@ -94,7 +94,7 @@ def left_out_logits(examples: Tensor, labels: Tensor, constants: ClassifierConst
     folds = labels.argsort(stable=True).argsort() % FOLDS
     for fold in folds.unique():
         held = folds == fold
-        whitening = Whitening.of(examples[~held], labels[~held], constants)
+        whitening = Whitening.fit(examples[~held], labels[~held], constants)
         whitened = whitening(examples)
         evidence = _evidence(whitened, labels)
         belief = from_natural(evidence, constants.prior_precision)
@@ -104,7 +104,7 @@ def left_out_logits(examples: Tensor, labels: Tensor, constants: ClassifierConst
             1, own[:, None], (pictures - rest.mean).norm(dim=1, keepdim=True)
         )
         precisions = belief.precision[:, 0].expand_as(distances).scatter(1, own[:, None], rest.precision[:, :1])
-        logits[held] = _judged(distances, precisions, whitening, len(examples), constants).logits
+        logits[held] = _judge(distances, precisions, whitening, len(examples), constants).logits
     return logits
 
 
@@ -117,7 +117,7 @@ def _evidence(whitened: Tensor, labels: Tensor) -> Tensor:
     return sum_rows(_experts(whitened), labels, int(labels.max()) + 1)
 
 
-def _judged(
+def _judge(
     distances: Tensor, precisions: Tensor, whitening: Whitening, examples: int, constants: ClassifierConstants
 ) -> Answers:
     """From the `distances` [m, classes] to the beliefs' means, and their `precisions`.

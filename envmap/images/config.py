@@ -180,7 +180,7 @@ class FewShotConfig(Config):
 
 @dataclass(frozen=True)
 class ClassifierConstants:
-    """Fitted by `scripts/classifier.py --tune`, on training and validation classes, for all backbones at once."""
+    """Fitted by `scripts/results/classifier.py --tune` on training and validation classes, for all backbones."""
 
     ridge: float = 1.5  # in examples' worth of variance: the scatter within classes at which a direction counts half
     within_share: float = 0.192  # of all variance, that lies within classes, before a second example tells

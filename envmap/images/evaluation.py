@@ -68,7 +68,7 @@ def score_sources(
     return EpisodeScores.joined([own.score(answer, makers[name], label) for name, own in episodes.items()])
 
 
-def predictor_of(learner: Learner) -> Predictor:
+def make_predictor(learner: Learner) -> Predictor:
     """Infers and predicts, without gradients."""
     return torch.no_grad()(lambda task: learner.predict(learner.infer(task.support), task.queries))
 

@@ -1,19 +1,30 @@
-"""A picture of one episode: what the learner was shown, what it believes, and what it answered."""
+"""Pictures of results: one episode as a learner answered it, and a contact sheet of labelled pictures."""
+
+from collections.abc import Sequence
+from io import BytesIO
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from matplotlib import rc_context
+from matplotlib.figure import Figure
 from PIL import Image, ImageOps
 from torch import Tensor
 
+from envmap import storage
 from envmap.core.gaussians import from_natural
 from envmap.core.placement import Parts
 from envmap.core.tasks import Task
 from envmap.images.config import CROP
 from envmap.images.data.cache import AnyRows
+from envmap.images.data.decoding import Decoding
+from envmap.images.data.folders import tidy
+from envmap.images.data.pictures import Picture
 from envmap.images.model.network import ImageNetwork
 from envmap.images.tasks.samplers import ImageEpisode
 from envmap.learners.poem import Poem
-from envmap.reports.layout import FAINT, HEAT, PAPER, labelled, page, row, stack, text
+from envmap.reports.layout import FAINT, HEAT, PAPER, add_label, page, row, stack, text
 
 WAYS_SHOWN = 6
 SHOTS_SHOWN = 4
@@ -21,6 +32,13 @@ QUERIES_SHOWN = 4
 SIDE = 126
 RIGHT = (90, 210, 120)
 WRONG = (255, 70, 200)
+CONTACT_SUFFIXES = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
+MOST_SHOWN = 120
+COLUMNS = 8
+THUMBNAIL_SIDE = 160  # pixels
+PITCH = (176, 228)  # of the pictures, across and down
+LONGEST_LINE = 24
+_STYLE: Any = {"font.size": 8, "text.parse_math": False, "svg.fonttype": "none"}
 
 
 @torch.no_grad()
@@ -43,7 +61,7 @@ def episode_picture(
         right = answer.argmax() == episode.labels[number]
         framed = ImageOps.expand(ImageOps.crop(view(number), 3), 3, RIGHT if right else WRONG)
         place = "" if episode.corners is None else "at x {1}, y {0}".format(*episode.corners[number])
-        return labelled(framed, f"{'right' if right else 'wrong'}: {answer.argmax() + 1}, {answer.max():.0%}", place)
+        return add_label(framed, f"{'right' if right else 'wrong'}: {answer.argmax() + 1}, {answer.max():.0%}", place)
 
     rows = []
     for way in range(min(ways, WAYS_SHOWN)):
@@ -53,14 +71,14 @@ def episode_picture(
         if crops is None:
             shown = [view(number) for number in support[:SHOTS_SHOWN]]
             shown += [Image.new("RGB", (SIDE, SIDE), PAPER)] * (SHOTS_SHOWN - len(shown))
-            panels = [labelled(row(shown, 2), f"{way + 1}: {episode.names[way][-40:]}", f"shots: {len(support)}")]
+            panels = [add_label(row(shown, 2), f"{way + 1}: {episode.names[way][-40:]}", f"shots: {len(support)}")]
         else:
             whole = pixels[episode.images[own[:1]]][0]
             canvas = _canvas(whole.shape[0], episode, crops, support)
-            panels = [labelled(_square(whole), f"image {way + 1}", "never shown"), labelled(canvas, "support")]
+            panels = [add_label(_square(whole), f"image {way + 1}", "never shown"), add_label(canvas, "support")]
         if precisions is not None:
             panels.append(
-                labelled(_square(precisions[way]), "precision", "by place" if network.canvas else "by feature")
+                add_label(_square(precisions[way]), "precision", "by place" if network.canvas else "by feature")
             )
         rows.append(row([*panels, *map(verdict, queries[:QUERIES_SHOWN])]))
     right = (probabilities.argmax(axis=1) == episode.labels[episode.support :]).mean()
@@ -96,3 +114,43 @@ def _bytes(crop: Tensor) -> np.ndarray:
 
 def _square(pixels: np.ndarray) -> Image.Image:
     return Image.fromarray(pixels).resize((SIDE, SIDE), Image.Resampling.NEAREST)
+
+
+class Labelled(NamedTuple):
+    """A picture, with what a classifier says of it."""
+
+    path: Path
+    label: str
+    probability: float
+    unknown: float
+
+
+def write_contact_sheet(path: Path, pictures: Sequence[Labelled]) -> None:
+    """Least sure first, by the chance that the label is right."""
+    shown = sorted(pictures, key=lambda each: each.probability * (1 - each.unknown))[:MOST_SHOWN]
+    width, height = PITCH[0] * min(max(len(shown), 3), COLUMNS), PITCH[1] * -(-len(shown) // COLUMNS)
+    with rc_context(_STYLE):
+        figure = Figure((width / 100, height / 100 + 0.4), dpi=100)
+        axes = figure.add_axes(
+            (0, 0, 1, 1), xlim=(-8, width - 8), ylim=(height, -40), frame_on=False, autoscale_on=False
+        )
+        axes.text(0, -14, f"{len(shown)} of {len(pictures)} pictures, least sure first", size=11)
+        for number, each in enumerate(shown):
+            x, y = number % COLUMNS * PITCH[0], number // COLUMNS * PITCH[1]
+            axes.imshow(
+                Decoding(THUMBNAIL_SIDE)(Picture(each.path)),
+                extent=(x, x + THUMBNAIL_SIDE, y + THUMBNAIL_SIDE, y),
+                aspect="auto",
+            )
+            verdict = f"{_cut(each.label, LONGEST_LINE - 5)} {each.probability:.0%}\nnone of these {each.unknown:.0%}"
+            axes.text(
+                x, y + THUMBNAIL_SIDE + 5, verdict, va="top", color="firebrick" if each.unknown > 0.5 else "black"
+            )
+            axes.text(x, y + THUMBNAIL_SIDE + 36, _cut(tidy(each.path.name), LONGEST_LINE), va="top", color="grey")
+        content = BytesIO()
+        figure.savefig(content, format=path.suffix[1:].lower())
+    storage.write_bytes(path, content.getvalue())
+
+
+def _cut(name: str, length: int) -> str:
+    return name if len(name) <= length else name[: length - 1] + "…"

@@ -9,7 +9,7 @@ from envmap.core.encoders import Encoder, Encoding
 from envmap.core.placement import Parts
 from envmap.core.tasks import Support, Views
 from envmap.learners.base import LiveLearner
-from envmap.learners.prototypes import PrototypeScore
+from envmap.learners.protonet import PrototypeScore
 
 # A hidden state lies in (-1, 1), too narrow for a sharp distance, and a cell's few channels leave no room
 # to count. So each GRU is wider than its embedding where that is small, and is read out by a linear map.

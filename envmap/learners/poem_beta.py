@@ -1,4 +1,8 @@
-"""POEM with Beta experts: each latent number is a chance, and a view adds pseudo-counts for and against."""
+"""POEM with Beta experts on a latent in (0, 1), which the POEM paper leaves to future work.
+
+An expert z^a (1 - z)^b is held as its pseudo-counts (a, b). Under a uniform prior the product of experts is
+Beta(1 + sum a, 1 + sum b), so counts add as a Gaussian's natural parameters do. All functions broadcast.
+"""
 
 from typing import NamedTuple
 
@@ -18,7 +22,7 @@ class Counts(NamedTuple):
     zeros: Tensor
 
 
-def counts_of(logit: Tensor, weight: Tensor) -> Counts:
+def to_counts(logit: Tensor, weight: Tensor) -> Counts:
     """The expert whose mode is sigmoid(logit), and whose counts add up to `weight`."""
     return Counts(weight * logit.sigmoid(), weight * (-logit).sigmoid())
 
@@ -46,7 +50,7 @@ class BetaPoem(PoolingLearner):
         return 2 * self.encoder.local_channels, 2 * self.encoder.global_channels
 
     def evidence(self, encoding: Encoding) -> Parts:
-        return encoding.mean.map(lambda logit, count: torch.cat(counts_of(logit, count), dim=-1), encoding.precision)
+        return encoding.mean.map(lambda logit, count: torch.cat(to_counts(logit, count), dim=-1), encoding.precision)
 
     def mass(self, evidence: Tensor) -> Tensor:
         """Each dimension's two counts together, for both."""

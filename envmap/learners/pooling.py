@@ -58,8 +58,8 @@ class PoolingLearner(LiveLearner):
         if self.fading is not None:
             bounds = self.fading.bounds()
             cell_of_item = item[placement.view] * placement.cells + placement.cell
-            local = self._faded(local, cell_of_item, items * placement.cells, bounds.local)
-            global_ = self._faded(global_, item, items, bounds.global_)
+            local = self._fade(local, cell_of_item, items * placement.cells, bounds.local)
+            global_ = self._fade(global_, item, items, bounds.global_)
         if revisits is not None:
             global_ = global_ * ~revisits[:, None]
         return Parts(placement.paint(local, item, items), sum_rows(global_, item, items))
@@ -81,6 +81,6 @@ class PoolingLearner(LiveLearner):
         states = accumulate(map(Parts, gains.local.unbind(1), gains.global_.unbind(1)), self.joined)
         return Parts(*(torch.stack(parts, dim=1) for parts in zip(*states, strict=True)))
 
-    def _faded(self, evidence: Tensor, group: Tensor, groups: int, bound: Tensor) -> Tensor:
+    def _fade(self, evidence: Tensor, group: Tensor, groups: int, bound: Tensor) -> Tensor:
         mass = self.mass(evidence)
         return fading.bounded(evidence, mass, bound) * fading.kept(mass, group, groups, bound)

@@ -32,7 +32,7 @@ def _leaves(thing: object) -> Iterator[object]:
         yield thing
 
 
-def state_of(learner: Learner, support: Support) -> tuple[object, Parts]:
+def infer_state(learner: Learner, support: Support) -> tuple[object, Parts]:
     """The posterior, and the same as a state."""
     posterior = learner.infer(support)
     state = as_state(posterior, support.ways)
@@ -40,10 +40,10 @@ def state_of(learner: Learner, support: Support) -> tuple[object, Parts]:
     return posterior, state
 
 
-def staged(learner: Learner, support: Support) -> tuple[object, Parts]:
+def infer_stages(learner: Learner, support: Support) -> tuple[object, Parts]:
     """The posterior from all views, and the states [ways, stages, ...] after each stage."""
     posteriors, states = zip(
-        *(state_of(learner, support_until(support, n)) for n in range(support.stages)), strict=True
+        *(infer_state(learner, support_until(support, n)) for n in range(support.stages)), strict=True
     )
     return posteriors[-1], Parts(*(torch.stack(parts, dim=1) for parts in zip(*states, strict=True)))
 

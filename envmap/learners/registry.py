@@ -1,6 +1,13 @@
-"""Learners by name."""
+"""Learners by name, and the options that each takes."""
 
-from envmap.errors import require
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from envmap.arguments import convert
+from envmap.core.encoders import Encoder
+from envmap.core.tasks import Views
+from envmap.errors import did_you_mean, require
 from envmap.imports import class_name, find_class
 from envmap.learners.base import Learner
 from envmap.learners.cnp import Cnp
@@ -38,6 +45,7 @@ CONV_VARIANTS: dict[type[Learner], type[Learner]] = {Poem: AnyGridPoem}
 IMAGE_VARIANTS: dict[type[Learner], type[Learner]] = {Poem: TemperedPoem}
 
 LearnerName = str | type[Learner]
+PREFIX = "learner."  # of their names among a run's settings
 
 
 def is_external(name: str) -> bool:
@@ -45,7 +53,7 @@ def is_external(name: str) -> bool:
     return ":" in name
 
 
-def name_of(learner: LearnerName) -> str:
+def get_name(learner: LearnerName) -> str:
     """A registry name, or `module:Class`."""
     return learner if isinstance(learner, str) else class_name(find_learner(learner), LEARNERS)
 
@@ -68,9 +76,40 @@ def stored_learner(stored: str, given: LearnerName | None, folder: object) -> ty
         )
         return find_learner(stored)
     # An outside class may have moved since, so only its weights have to fit.
-    moved = is_external(stored) and is_external(name_of(given))
+    moved = is_external(stored) and is_external(get_name(given))
     require(
-        moved or name_of(given) == stored,
-        f"{folder} was trained with {stored}, not {name_of(given)}. Name that.",
+        moved or get_name(given) == stored,
+        f"{folder} was trained with {stored}, not {get_name(given)}. Name that.",
     )
     return find_learner(given)
+
+
+def list_options(learner: type[Learner]) -> dict[str, inspect.Parameter]:
+    _, *further = inspect.signature(learner, eval_str=True).parameters.values()
+    return {each.name: each for each in further if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)}
+
+
+def parse_options(learner: type[Learner], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Each as the type of its annotation, or else of its default."""
+    known = list_options(learner)
+    advice = f"It takes {', '.join(known)}." if known else "It takes none."
+    for name in given:
+        require(name in known, f"{learner.__name__} has no option '{name}'.{did_you_mean(name, known)} {advice}")
+    for name, option in known.items():
+        require(
+            name in given or option.default is not option.empty, f"{learner.__name__} needs --set {PREFIX}{name}=VALUE."
+        )
+    return {name: convert(PREFIX + name, value, _infer_type(known[name])) for name, value in given.items()}
+
+
+def _infer_type(option: inspect.Parameter) -> Any:
+    if option.annotation is not option.empty:
+        return option.annotation
+    return Any if option.default in (None, option.empty) else type(option.default)
+
+
+def build_learner(learner: type[Learner], usual: Encoder, example: Views, options: Mapping[str, Any]) -> Learner:
+    """With the encoder that it chooses."""
+    encoder = learner.choose_encoder(usual, example)
+    require(isinstance(encoder, Encoder), f"{learner.__name__}.choose_encoder must return an envmap.Encoder.")
+    return learner(encoder, **parse_options(learner, options))

@@ -10,7 +10,7 @@ from envmap.core.placement import Parts, sum_rows
 from envmap.core.tasks import Support, Views
 from envmap.errors import require
 from envmap.learners.base import Learner
-from envmap.learners.prototypes import PrototypeScore
+from envmap.learners.protonet import PrototypeScore
 
 ACTIONS = 8  # MiniGrid's seven, and none
 
@@ -44,7 +44,7 @@ class Transformer(Learner):
         encoding = self.encoder(support.views)
         local, global_ = encoding.mean
         placement = encoding.placement
-        tokens = self._attended(global_, encoding.actions, support)
+        tokens = self._attend(global_, encoding.actions, support)
         weights = softplus(self.to_weight(tokens).index_select(0, placement.view) + self.own_weight(local)) + 1e-3
         by_cell = placement.paint(torch.cat([weights * local, weights], dim=1), support.item, support.ways)
         by_view = torch.cat([global_ + self.to_global(tokens), torch.ones_like(global_[:, :1])], dim=1)
@@ -54,7 +54,7 @@ class Transformer(Learner):
         prototypes = posterior.map(lambda part: torch.cat([part[..., :-2], part[..., -1:]], dim=-1))
         return self.nearness(prototypes, self.encoder(queries))
 
-    def _attended(self, embeddings: Tensor, actions: Tensor | None, support: Support) -> Tensor:
+    def _attend(self, embeddings: Tensor, actions: Tensor | None, support: Support) -> Tensor:
         """[views, channels] -> [views, width], each having heard the other views of its own item."""
         item = support.item
         counted = torch.bincount(on_host(item), minlength=support.ways)

@@ -29,7 +29,7 @@ class Panel(NamedTuple):
     legend: str = ""  # how to read it
 
     def drawn(self) -> Image.Image:
-        return labelled(self.picture, self.title, "; ".join(filter(None, (self.figure, self.legend))))
+        return add_label(self.picture, self.title, "; ".join(filter(None, (self.figure, self.legend))))
 
 
 @cache
@@ -44,7 +44,7 @@ def text(words: str, size: int = 16, colour: tuple[int, int, int] = INK) -> Imag
     return image
 
 
-def labelled(panel: Image.Image, title: str, caption: str = "") -> Image.Image:
+def add_label(panel: Image.Image, title: str, caption: str = "") -> Image.Image:
     """Its width follows the panel and the title only, so that changing captions move nothing."""
     top = stack([text(title), panel], gap=0)
     return stack([top, text(caption, 13, FAINT).crop((0, 0, min(top.width, text(caption, 13).width), LINE))], gap=2)

@@ -26,7 +26,7 @@ def half_width(values: np.ndarray) -> float | None:
     return float(stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values)))
 
 
-def mean_of(values: Sequence[float] | np.ndarray, over: str) -> Metric:
+def estimate_mean(values: Sequence[float] | np.ndarray, over: str) -> Metric:
     """NaN marks a value that does not exist, such as unseen accuracy where every cell was seen."""
     array = np.asarray(values, np.float64)
     array = array[~np.isnan(array)]
@@ -55,7 +55,7 @@ def pooled_calibration(totals: np.ndarray, over: str) -> Metric:
     """Of [tasks, 3, bins]. Tasks are pooled, since one task's few cells would show noise as error."""
     pooled = totals.sum(axis=0)
     if not pooled[0].any():
-        return mean_of([], over)
+        return estimate_mean([], over)
     return jackknife(float(calibration_error(pooled)), calibration_error(pooled - totals), over)
 
 
@@ -77,12 +77,14 @@ class Scores:
 
     def metrics(self) -> dict[str, Metric]:
         """Each rate's mean over the tasks."""
-        return {name: mean_of(values, self.over) for name, values in self.rates().items()}
+        return {name: estimate_mean(values, self.over) for name, values in self.rates().items()}
 
     def minus(self, other: "Scores") -> dict[str, Metric]:
         """Paired differences in the rates that both have."""
         theirs = other.rates()
-        return {name: mean_of(ours - theirs[name], self.over) for name, ours in self.rates().items() if name in theirs}
+        return {
+            name: estimate_mean(ours - theirs[name], self.over) for name, ours in self.rates().items() if name in theirs
+        }
 
 
 def share_right(scores: np.ndarray, labels: np.ndarray) -> float:

@@ -1,21 +1,26 @@
-"""Line plots with a band for their spread."""
+"""Figures: line plots with a band for their spread, and sheets of panels for a paper."""
 
 import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from envmap import storage
+from envmap.reports.layout import Panel
 from envmap.reports.metrics import half_width
 
 REFERENCE_STYLES = ("--", ":", "-.", (0, (8, 2, 1, 2, 1, 2)))
 PLOTS_IN_A_ROW = 3
+SHEET_SUFFIXES = (".pdf", ".svg")
+PANEL_INCHES = 1.45
+_STYLE: Any = {"font.size": 8, "text.parse_math": False, "svg.fonttype": "none", "pdf.fonttype": 42, "svg.hashsalt": ""}
 
 
 class Series(NamedTuple):
@@ -25,7 +30,7 @@ class Series(NamedTuple):
     runs: np.ndarray  # [seeds, len(x)]
 
     @classmethod
-    def of_samples(cls, samples: np.ndarray) -> "Series":
+    def from_samples(cls, samples: np.ndarray) -> "Series":
         """Of [samples, steps]: a line through the means, whose band is their 95% interval."""
         spread = np.array([half_width(column) or 0.0 for column in samples.T.astype(float)])
         return cls(np.arange(samples.shape[1]), samples.mean(axis=0) + np.outer([-1, 1], spread))
@@ -80,3 +85,20 @@ def write_plots(path: Path, plots: Sequence[Plot], learners: Sequence[str], refe
     picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=110)
     storage.write_bytes(path, picture.getvalue())
+
+
+def write_sheet(path: Path, columns: Mapping[str, Sequence[Panel]]) -> None:
+    """A table of panels on white, whose words stay text. The first column's titles name the rows."""
+    first = next(iter(columns.values()))
+    heights = [PANEL_INCHES * min(1, panel.picture.height / panel.picture.width) + 0.2 for panel in first]
+    with rc_context(_STYLE), storage.replacing(path) as file:
+        figure = Figure((PANEL_INCHES * len(columns) + 0.3, sum(heights) + 0.2), layout="constrained")
+        table = figure.subplots(len(first), len(columns), squeeze=False, height_ratios=heights)
+        for column, (name, panels) in zip(table.T, columns.items(), strict=True):
+            column[0].set_title(name)
+            for axes, panel in zip(column, panels, strict=True):
+                axes.imshow(np.asarray(panel.picture), interpolation="none")
+                axes.set(xticks=[], yticks=[], xlabel=panel.figure, frame_on=False)
+        for axes, panel in zip(table[:, 0], first, strict=True):
+            axes.set_ylabel(panel.title)
+        figure.savefig(file, format=path.suffix[1:].lower())

@@ -1,4 +1,4 @@
-"""What a run writes as it goes: its checkpoints, and scalars for TensorBoard."""
+"""What a run writes as it goes: scalars for TensorBoard, and checkpoints on a timer, a signal or a lost rank."""
 
 import os
 import signal
@@ -21,7 +21,7 @@ from envmap.config import check_count
 from envmap.errors import EnvmapError, Interrupted, require
 from envmap.signals import on_stop
 from envmap.training.ranks import ALONE, Ranks, lost_a_rank, rank_failure
-from envmap.training.weights import arrays_of, fill, save_weights
+from envmap.training.weights import fill, save_weights, to_arrays
 
 CHECKPOINT = "checkpoint.safetensors"
 SECONDS_BETWEEN_CHECKPOINTS = 30.0
@@ -136,7 +136,7 @@ class Checkpointer:
         tensors = {f"network/{name}": tensor for name, tensor in self.network.state_dict().items()}
         for number, moments in self.optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer/{number}/{name}": tensor for name, tensor in moments.items()}
-        storage.write_tensors(self.path, "checkpoint", arrays_of(tensors), **storage.plain(self.position))
+        storage.write_tensors(self.path, "checkpoint", to_arrays(tensors), **storage.plain(self.position))
         self.saved_at = time.monotonic()
         self.saved_step = self.position.step
 

@@ -51,7 +51,7 @@ class Summary:
     metrics: dict[str, Any]  # of the last weights, on validation tasks
 
     @classmethod
-    def of(cls, network: nn.Module, position: Position, metrics: dict[str, Any]) -> "Summary":
+    def from_run(cls, network: nn.Module, position: Position, metrics: dict[str, Any]) -> "Summary":
         """It counts only the weights that train."""
         parameters = sum(parameter.numel() for parameter in network.parameters() if parameter.requires_grad)
         return cls(position.step, round(position.seconds, 1), parameters, position.curve, metrics)

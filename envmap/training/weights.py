@@ -19,16 +19,16 @@ SPARE_NUMBERS = 2**23
 Network = TypeVar("Network", bound=nn.Module)
 
 
-def arrays_of(tensors: Mapping[str, torch.Tensor]) -> dict[str, np.ndarray]:
+def to_arrays(tensors: Mapping[str, torch.Tensor]) -> dict[str, np.ndarray]:
     """On the CPU, as files hold them."""
     return {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}
 
 
 def save_weights(network: nn.Module, folder: Path) -> None:
-    storage.write_tensors(folder / WEIGHTS, "weights", arrays_of(network.state_dict()))
+    storage.write_tensors(folder / WEIGHTS, "weights", to_arrays(network.state_dict()))
 
 
-def rebuilt(build: Callable[[], Network], folder: Path) -> Network:
+def rebuild(build: Callable[[], Network], folder: Path) -> Network:
     """The network that `build` makes, with the folder's weights. It may not grow much larger than they are."""
     arrays, _ = storage.read_tensors(folder / WEIGHTS, "weights")
     most = 2 * sum(array.size for array in arrays.values()) + SPARE_NUMBERS
@@ -52,7 +52,7 @@ def fill(network: nn.Module, arrays: Mapping[str, np.ndarray], source: Path) -> 
 def fingerprint(network: nn.Module) -> str:
     """Equal for equal weights, on any device."""
     digest = hashlib.sha256()
-    for _, array in sorted(arrays_of(network.state_dict()).items()):
+    for _, array in sorted(to_arrays(network.state_dict()).items()):
         digest.update(array.tobytes())
     return digest.hexdigest()[:16]
 

@@ -1,1 +1,1 @@
-"""The rows of scripts/benchmark.py."""
+"""The rows of the benchmark, and other measures of cost."""

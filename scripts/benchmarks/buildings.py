@@ -4,10 +4,11 @@ import numpy as np
 import torch
 
 import envmap
-from benchmarks.maps import stock_steps
-from benchmarks.timing import Figures, Job, in_turns, job_of
 from envmap.config import BUILDINGS_MAPPER, CELL_METRES
 from envmap.grid.world.cells import CODES, EMPTY, UNSEEN, WALL
+
+from .maps import stock_steps
+from .timing import Figures, Job, in_turns, make_job
 
 SCANS = 20
 
@@ -25,7 +26,7 @@ def scans(side: int) -> Job:
     env = envmap.PlanEnv(envmap.Plan(CODES[rooms((side, side), CELL_METRES)], start=(110, 110, 0)))
     env.reset(seed=0)
     prior = mapper.prior((env.width, env.height))
-    return job_of(lambda: [mapper.update(prior, mapper.sensor.read(env), (110, 110, 0)) for _ in range(SCANS)], SCANS)
+    return make_job(lambda: [mapper.update(prior, mapper.sensor.read(env), (110, 110, 0)) for _ in range(SCANS)], SCANS)
 
 
 def scanning() -> Figures:
@@ -39,7 +40,7 @@ def completing() -> Figures:
     kinds = rooms((60, 20), 0.05)
     kinds[len(kinds) // 2 :] = UNSEEN
     plan = envmap.Plan(CODES[kinds], 0.05)
-    completed, stock = in_turns(job_of(lambda: envmap.complete(plan), 1), stock_steps(), rounds=7)
+    completed, stock = in_turns(make_job(lambda: envmap.complete(plan), 1), stock_steps(), rounds=7)
     return {"seconds": completed, "in_stock_steps": completed / stock}
 
 

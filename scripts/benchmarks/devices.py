@@ -5,19 +5,20 @@ from typing import Any
 
 import torch
 
-from benchmarks.steps import descent_of, training_of
-from benchmarks.timing import Figures, Job, fresh_compiler_cache, in_turns, seconds
 from envmap.core.devices import resolve_device
+
+from .steps import make_descent, make_training
+from .timing import Figures, Job, fresh_compiler_cache, in_turns, seconds
 
 STEPS = 20
 
 
 def steps_on(device: torch.device, compiled: bool = False) -> Job:
-    training = training_of(device, steps_per_round=4096)  # so that no collection is timed
+    training = make_training(device, steps_per_round=4096)  # so that no collection is timed
     network: Any = training.network
     if compiled:  # every task has its own number of views and of cells in them
         network.losses = torch.compile(network.losses, dynamic=True)
-    descent = descent_of(training)
+    descent = make_descent(training)
     numbers = count()
 
     def job() -> int:

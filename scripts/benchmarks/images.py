@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from PIL import Image
 
-from benchmarks.timing import Figures
 from envmap.core.seeding import rng_for
 from envmap.images.data.datasets import DECODED_AT_ONCE
 from envmap.images.model.network import ImageNetwork
@@ -18,6 +17,8 @@ from envmap.images.tasks.samplers import sample_episode
 from envmap.learners.poem import Poem
 from envmap.workflows.common.settings import Choices
 from envmap.workflows.fewshot.train import FEWSHOT_SETTINGS, chosen_images, plan_training, train
+
+from .timing import Figures
 
 IMAGES = 100_000
 PER_CLASS = 100
@@ -34,7 +35,7 @@ def make_folder(root: Path, images: int) -> None:
 
 
 def episode_share(root: Path, **options: Any) -> float:
-    choices = Choices.of(FEWSHOT_SETTINGS, [], {"source": "folder", "data": root}, options)
+    choices = Choices.gather(FEWSHOT_SETTINGS, [], {"source": "folder", "data": root}, options)
     sources = chosen_images(choices)
     images = sources["folder"]
     plan = plan_training(choices, sources).plan
@@ -70,7 +71,7 @@ def many_images() -> Figures:
         os.environ["ENVMAP_CACHE"] = name
         make_folder(root, IMAGES)
         settings = train(root, Path(name, "run"), source="folder", task="standard", steps=10)["settings"]
-        pixels = chosen_images(Choices.of(FEWSHOT_SETTINGS, [settings], {}))["folder"].pixels
+        pixels = chosen_images(Choices.gather(FEWSHOT_SETTINGS, [settings], {}))["folder"].pixels
         for rows in np.array_split(rng_for(0).permutation(len(pixels)), len(pixels) // DECODED_AT_ONCE):
             pixels[rows]  # as a long run would in the end
         return {"decoded_megabytes": [np.prod(pixels.shape) / 1e6]}

@@ -9,9 +9,8 @@ import numpy as np
 from minigrid.wrappers import RGBImgPartialObsWrapper
 
 import envmap
-from benchmarks.timing import Figures, Job, in_turns, seconds
 from envmap.agents.registry import load_agent
-from envmap.agents.scripted.information_gain import InformationGain
+from envmap.agents.scripted.map_planners import InformationGain
 from envmap.agents.scripted.wrappers import WrappedAgent
 from envmap.config import DEFAULT_ENV, GENERAL_MAPPER, AgentConfig
 from envmap.core.seeding import rng_for
@@ -23,6 +22,8 @@ from envmap.grid.world.simulator import Simulator
 from envmap.grid.world.splits import draw_layouts, layouts_at
 from envmap.grid.world.worlds import World
 from envmap.progress import say
+
+from .timing import Figures, Job, in_turns, seconds
 
 ENVS = 256
 STEPS = 500
@@ -51,7 +52,7 @@ def stock_steps(wrap: Callable[[gym.Env], gym.Env] = lambda env: env, reads: boo
 
 
 def simulator_steps(world: World) -> Job:
-    bank = Bank.of(layouts_at(world, range(4 * ENVS)))
+    bank = Bank.stack(layouts_at(world, range(4 * ENVS)))
     rng = rng_for(0)
     simulator = Simulator(world, bank, np.arange(ENVS))
 
@@ -128,7 +129,7 @@ def general_jumps(side: int, untimed: int = 0) -> Job:
     poses = rng_for(0).permutation(np.argwhere(np.ones((side - 2, side - 2, 4))))[: untimed + TIMED_VIEWS]
     poses[:, :2] += 1
     views = look(
-        Bank.of(layouts_at(world, [0])).grids,
+        Bank.stack(layouts_at(world, [0])).grids,
         np.zeros(len(poses)),
         poses,
         Window.ahead(world.view_size),
@@ -159,7 +160,7 @@ def simulator() -> Figures:
     if not peers:
         say("EnvPool is left out. To compare with it: pip install -e '.[bench]'")
     ours, stock, *pool = in_turns(simulator_steps(world), stock_steps(), *peers)
-    bank = seconds(lambda: Bank.of(draw_layouts(world, "train", AgentConfig.layouts, rng_for(0))))
+    bank = seconds(lambda: Bank.stack(draw_layouts(world, "train", AgentConfig.layouts, rng_for(0))))
     figures = {"steps_per_second": 1 / ours, "stock_steps_per_second": 1 / stock, "times_stock": stock / ours}
     if pool:
         figures |= {"envpool_steps_per_second": 1 / pool[0], "times_envpool": pool[0] / ours}

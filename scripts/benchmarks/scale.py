@@ -7,10 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import envmap
-from benchmarks.steps import descent_of, training_of
-from benchmarks.timing import Figures, alone, seconds
 from envmap.agents.registry import load_agent
-from envmap.config import COLLECTED_EPISODES, DEFAULT_ENV, RENDERED_STEPS, Posing, TaskConfig
+from envmap.config import COLLECTED_EPISODES, DEFAULT_ENV, RENDERED_STEPS, PoseConfig, TaskConfig
 from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import replay
 from envmap.grid.evaluation.agent_scores import error_curves
@@ -19,6 +17,9 @@ from envmap.grid.world.splits import layouts_at
 from envmap.grid.world.worlds import World
 from envmap.workflows.maps.collect import collect
 from envmap.workflows.maps.render import render
+
+from .steps import make_descent, make_training
+from .timing import Figures, alone, seconds
 
 MOVING_BALLS = "MiniGrid-Dynamic-Obstacles-16x16-v0"
 
@@ -41,7 +42,7 @@ def training_from_disk(folder: str, factor: int) -> float:
 
 
 def stepping(**settings: Any) -> float:
-    descent = descent_of(training_of(**settings))
+    descent = make_descent(make_training(**settings))
     descent.take(0)
     return seconds(lambda: [descent.take(step) for step in range(1, 11)])
 
@@ -68,8 +69,8 @@ def scoring_a_changing_world(factor: int) -> float:
     steps = 100 * factor
     walks = replay(world, layouts_at(world, range(8)), [[0] * steps] * 8)
     mapper = open_runner("minigrid")
-    error_curves(mapper, [walk.stopped_after(2) for walk in walks], 2, Posing())
-    return seconds(lambda: error_curves(mapper, walks, steps, Posing()))
+    error_curves(mapper, [walk.stopped_after(2) for walk in walks], 2, PoseConfig())
+    return seconds(lambda: error_curves(mapper, walks, steps, PoseConfig()))
 
 
 def rendering(factor: int) -> float:

@@ -33,7 +33,7 @@ def seconds(job: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def job_of(work: Callable[[], object], steps: int) -> Job:
+def make_job(work: Callable[[], object], steps: int) -> Job:
     def job() -> int:
         work()
         return steps

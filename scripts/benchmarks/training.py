@@ -14,8 +14,6 @@ import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from benchmarks.steps import descent_of, training_of
-from benchmarks.timing import Figures, Job, in_turns, job_of, seconds
 from envmap.agents.ppo.training import QuickPPO, ppo_settings
 from envmap.agents.ppo.vec_env import RoleVecEnv
 from envmap.config import DEFAULT_ENV, AgentConfig, CollectionConfig
@@ -28,6 +26,9 @@ from envmap.grid.world.worlds import World
 from envmap.training.checkpoints import BOARD
 from envmap.workflows.maps import training as map_training
 
+from .steps import make_descent, make_training
+from .timing import Figures, Job, in_turns, make_job, seconds
+
 PAPERS_RECOGNITION = 0.811
 
 
@@ -35,7 +36,7 @@ def ppo() -> Figures:
     """Only the envs differ: the peer's view is padded to our input's length, and its update is ours."""
     world = World.named(DEFAULT_ENV)
     config = AgentConfig()
-    ours = RoleVecEnv(world, Bank.of(layouts_at(world, range(1024))), config)
+    ours = RoleVecEnv(world, Bank.stack(layouts_at(world, range(1024))), config)
 
     def padded(obs: Any) -> np.ndarray:
         inputs = np.zeros(ours.observation_space.shape or (), np.float32)
@@ -50,7 +51,7 @@ def ppo() -> Figures:
     def learning(envs: VecEnv) -> Job:
         settings: dict[str, Any] = ppo_settings(config) | {"learning_rate": config.learning_rate}
         model = QuickPPO("MlpPolicy", envs, device="cpu", **settings)
-        return job_of(lambda: model.learn(steps, reset_num_timesteps=False), steps)
+        return make_job(lambda: model.learn(steps, reset_num_timesteps=False), steps)
 
     steps = 2 * config.envs * config.rollout_steps
 
@@ -94,7 +95,7 @@ def _first_success(seed: int) -> tuple[float, int]:
 
 def map_step() -> Figures:
     """Outside the network is cutting the task and making its tensors. Collection comes once in a round of steps."""
-    descent = descent_of(training_of())
+    descent = make_descent(make_training())
     per_round = CollectionConfig.steps_per_round
     spent = {"cutting": 0.0, "collecting": 0.0}
 
@@ -127,7 +128,7 @@ def map_step() -> Figures:
 
 def start() -> Figures:
     def running(*arguments: str) -> Job:
-        return job_of(lambda: subprocess.run([sys.executable, *arguments], capture_output=True, check=True), 1)
+        return make_job(lambda: subprocess.run([sys.executable, *arguments], capture_output=True, check=True), 1)
 
     with tempfile.TemporaryDirectory() as out:
         jobs = running("-m", "envmap", "--help"), running("-m", "envmap", "demo", "--out", f"{out}/map.gif")

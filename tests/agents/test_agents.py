@@ -9,7 +9,7 @@ from minigrid.core.constants import OBJECT_TO_IDX, STATE_TO_IDX
 
 import envmap
 from envmap.agents.pairs import AgentPair
-from envmap.agents.ppo.inputs import PolicyInputs, input_of
+from envmap.agents.ppo.inputs import PolicyInputs, choose_input
 from envmap.agents.ppo.vec_env import RoleVecEnv
 from envmap.agents.registry import SCRIPTED, load_agent
 from envmap.agents.scripted.frontier import FinishingFrontier, FrontierAgent
@@ -20,7 +20,7 @@ from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import record_walks
 from envmap.grid.evaluation.scoring import seen_and_unchanged, sight_along
 from envmap.grid.sensors.views import Symbolic
-from envmap.grid.world.cells import kinds_of
+from envmap.grid.world.cells import to_kinds
 from envmap.grid.world.layouts import Bank
 from envmap.grid.world.paths import reachable_cells
 from envmap.grid.world.simulator import start_batch
@@ -49,7 +49,8 @@ def fewest_actions(env_id, seed):
 def test_shortest_path_takes_the_fewest_actions(env_id):
     world = World.named(env_id)
     for walk in load_agent("shortest-path").walk(world, layouts_at(world, range(4)), rng_for(0)):
-        assert walk.rewards[-1] > 0 and len(walk.actions) == fewest_actions(env_id, walk.layout.seed)
+        assert walk.rewards[-1] > 0
+        assert len(walk.actions) == fewest_actions(env_id, walk.layout.seed)
 
 
 @pytest.mark.parametrize("name", ["random", "crossing-explorer"])
@@ -61,25 +62,28 @@ def test_explorers_avoid_lava_and_the_goal(name):
 
 def test_the_shipped_agents_meet_their_targets(cli):
     optimal, explorer = (cli.json("agent", "eval", f"crossing-{r}", "--episodes", 200) for r in ("optimal", "explorer"))
-    assert optimal["success"]["mean"] >= 0.99 and 1 <= optimal["path_ratio"]["mean"] <= 1.03
+    assert optimal["success"]["mean"] >= 0.99
+    assert 1 <= optimal["path_ratio"]["mean"] <= 1.03
     assert optimal["coverage"]["mean"] < 0.5 < 0.95 <= explorer["coverage"]["mean"] <= 1
-    assert explorer["success"]["mean"] == 0 and explorer["path_ratio"]["n"] == 0
+    assert explorer["success"]["mean"] == 0
+    assert explorer["path_ratio"]["n"] == 0
 
 
 def test_memory_turns_with_the_agent_and_holds_only_what_was_seen():
     env = gym.make("MiniGrid-Empty-5x5-v0", agent_view_size=3)
     view = env.reset(seed=0)[0]["image"]
     batch = SimpleNamespace(world=SimpleNamespace(size=(5, 5)), views=view[None], poses=np.array([[1, 1, 0]]))
-    inputs, _ = PolicyInputs(input_of(AgentConfig(window=3), 7, None), batch, None).observe(np.array([0]))
+    inputs, _ = PolicyInputs(choose_input(AgentConfig(window=3), 7, None), batch, None).observe(np.array([0]))
     cells = inputs[0, :36].reshape(3, 3, 4)
     free, wall = cells[..., 0].T.tolist(), cells[..., 1].T.tolist()
     # Facing east from the top-left corner: the wall is on the left, and nothing behind has been seen.
-    assert free == [[0, 1, 1], [0, 1, 1], [0, 0, 0]] and wall == [[1, 0, 0], [1, 0, 0], [0, 0, 0]]
+    assert free == [[0, 1, 1], [0, 1, 1], [0, 0, 0]]
+    assert wall == [[1, 0, 0], [1, 0, 0], [0, 0, 0]]
 
 
 def vec_env(role):
     world = World.named("MiniGrid-Empty-5x5-v0", {"max_steps": 12})
-    env = RoleVecEnv(world, Bank.of(layouts_at(world, [0])), AgentConfig(role, envs=1))
+    env = RoleVecEnv(world, Bank.stack(layouts_at(world, [0])), AgentConfig(role, envs=1))
     return env, env.reset()
 
 
@@ -88,8 +92,11 @@ def test_the_optimal_reward_and_the_reset_after_it():
     steps = [env.step(np.array([action])) for action in (2, 2, 1, 2, 2)]
     assert [step[1].item() for step in steps] == pytest.approx([-0.01] * 4 + [1])
     obs, _, done, (info,) = steps[-1]
-    assert done.all() and not info["TimeLimit.truncated"] and obs.dtype == np.float32
-    assert np.array_equal(obs, first) and not np.array_equal(info["terminal_observation"], first[0])
+    assert done.all()
+    assert not info["TimeLimit.truncated"]
+    assert obs.dtype == np.float32
+    assert np.array_equal(obs, first)
+    assert not np.array_equal(info["terminal_observation"], first[0])
 
 
 def test_the_explorer_is_paid_one_over_n_counted_per_episode():
@@ -100,7 +107,8 @@ def test_the_explorer_is_paid_one_over_n_counted_per_episode():
             _, reward, done, (info,) = env.step(np.array([1]))
             counts[turn % 4] += 1
             assert reward.item() == pytest.approx(1 / counts[turn % 4])
-        assert done.all() and info["TimeLimit.truncated"]
+        assert done.all()
+        assert info["TimeLimit.truncated"]
 
 
 def test_ppo_learns(cli):
@@ -110,7 +118,8 @@ def test_ppo_learns(cli):
         )
 
     before, after = train(1), train(50_000)
-    assert after["success"]["mean"] > 0.99 and after["path_ratio"]["mean"] < 1.4 < 2 < before["path_ratio"]["mean"]
+    assert after["success"]["mean"] > 0.99
+    assert after["path_ratio"]["mean"] < 1.4 < 2 < before["path_ratio"]["mean"]
 
 
 @pytest.mark.parametrize(
@@ -131,12 +140,14 @@ def test_frontier_opens_every_door_sees_every_floor_and_stops(env_id):
     seen = seen_and_unchanged(walks, sight_along(walks, Symbolic()))[0]
     for walk, cells in zip(walks, seen, strict=True):
         views, _, grids = stock_walk(env_id, walk.layout.seed, actions=walk.actions, max_steps=400)
-        assert np.array_equal(views, walk.views) and not walk.truncated
+        assert np.array_equal(views, walk.views)
+        assert not walk.truncated
         if walk.terminated:  # the ball that was in its way was the mission's
-            assert "Obstructed" in env_id and walk.rewards[-1] > 0
+            assert "Obstructed" in env_id
+            assert walk.rewards[-1] > 0
             continue
         assert (grids[-1][grids[-1][..., 0] == OBJECT_TO_IDX["door"], 2] == STATE_TO_IDX["open"]).all()
-        assert cells[reachable_cells(kinds_of(grids[-1:]), walk.poses[-1:])[0]].all()
+        assert cells[reachable_cells(to_kinds(grids[-1:]), walk.poses[-1:])[0]].all()
 
 
 class WithoutTheTruth:
@@ -159,7 +170,7 @@ def test_agents_walk_the_same_without_the_true_grid(name):
     agent = load_agent(name)
     world = agent.home or World.named(CROSSING)
     layouts = layouts_at(world, range(3))
-    batch = start_batch(world, Bank.of(layouts))
+    batch = start_batch(world, Bank.stack(layouts))
     blind = record_walks(batch, layouts, agent.start(WithoutTheTruth(batch), rng_for(0)), 25)
     usual = agent.walk(world, layouts, rng_for(0), 25)
     assert [walk.actions.tolist() for walk in blind] == [walk.actions.tolist() for walk in usual]
@@ -167,7 +178,7 @@ def test_agents_walk_the_same_without_the_true_grid(name):
 
 
 def test_the_oracle_is_caught_reading_the_true_grid(crossing):
-    batch = start_batch(crossing, Bank.of(layouts_at(crossing, [0])))
+    batch = start_batch(crossing, Bank.stack(layouts_at(crossing, [0])))
     with pytest.raises(AssertionError, match="read grids"):
         load_agent("shortest-path").start(WithoutTheTruth(batch), rng_for(0))
 
@@ -179,7 +190,8 @@ def test_only_the_finishing_frontier_ends_on_the_goal_or_lava(env_id):
     assert not any(walk.terminated for walk in FrontierAgent().walk(world, layouts, rng_for(0)))
     for walk in FinishingFrontier().walk(world, layouts, rng_for(0)):
         _, poses, grids = stock_walk(env_id, walk.layout.seed, actions=walk.actions)
-        assert walk.terminated and grids[-1][*poses[-1][:2], 0] in (OBJECT_TO_IDX["goal"], OBJECT_TO_IDX["lava"])
+        assert walk.terminated
+        assert grids[-1][*poses[-1][:2], 0] in (OBJECT_TO_IDX["goal"], OBJECT_TO_IDX["lava"])
 
 
 def test_the_finishing_frontier_breaks_off_at_its_own_step(monkeypatch):

@@ -17,14 +17,14 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import envmap
 from envmap.agents.registry import load_agent
 from envmap.agents.scripted.expected_gain import PROPERTIES, _reveal, best_move
-from envmap.agents.scripted.information_gain import InformationGain
+from envmap.agents.scripted.map_planners import InformationGain
 from envmap.agents.scripted.wrappers import Stopping
 from envmap.bundled import shipped
-from envmap.config import PlannerConfig, Posing
+from envmap.config import PlannerConfig, PoseConfig
 from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import STOP
 from envmap.grid.evaluation.agent_scores import ExplorerScores, error_curves
-from envmap.grid.world.cells import EMPTY, WALL, kinds_of
+from envmap.grid.world.cells import EMPTY, WALL, to_kinds
 from envmap.grid.world.envs import FORWARD, LEFT, RIGHT
 from envmap.grid.world.sight import Window
 from envmap.grid.world.splits import layouts_at
@@ -37,7 +37,7 @@ def test_on_a_known_map_the_planner_expects_to_see_what_stock_minigrid_shows():
     env.reset(seed=0)
     for pose in np.unique(poses, axis=0):
         env.agent_pos, env.agent_dir, left = tuple(pose[:2]), pose[2], np.ones((11, 11))
-        _reveal(PROPERTIES[kinds_of(grids[0])], left, pose, Window.ahead(7).offsets, np.empty((7, 7), np.float32), True)
+        _reveal(PROPERTIES[to_kinds(grids[0])], left, pose, Window.ahead(7).offsets, np.empty((7, 7), np.float32), True)
         view = env.gen_obs()["image"]
         shown = [bool((at := env.relative_coords(x, y)) and view[at][0]) for x, y in np.ndindex(11, 11)]
         assert (left == 0).ravel().tolist() == shown
@@ -55,7 +55,8 @@ def test_information_gain_fetches_the_key_and_opens_the_door():
     world = World.named(DOOR_KEY)
     for walk in load_agent("information-gain").walk(world, layouts_at(world, range(4)), rng_for(0)):
         grid = stock_walk(DOOR_KEY, walk.layout.seed, actions=walk.actions)[2][-1]
-        assert grid[grid[..., 0] == OBJECT_TO_IDX["door"], 2].tolist() == [0] and len(walk.actions) < 60
+        assert grid[grid[..., 0] == OBJECT_TO_IDX["door"], 2].tolist() == [0]
+        assert len(walk.actions) < 60
 
 
 def test_a_walk_stops_at_the_first_map_that_is_expected_to_be_good_enough(mapper, crossing):
@@ -64,7 +65,8 @@ def test_a_walk_stops_at_the_first_map_that_is_expected_to_be_good_enough(mapper
         views, poses, _ = stock_walk(seed=walk.layout.seed, actions=walk.actions)
         before, after = (mapper.decode(believe(mapper, views[:n], poses[:n])) for n in (-1, None))
         assert after.expected_errors == pytest.approx(121 - after.confidence.sum(), abs=1e-3)
-        assert before.expected_errors >= 6 and (after.expected_errors < 6 or len(walk.actions) > 10)
+        assert before.expected_errors >= 6
+        assert after.expected_errors < 6 or len(walk.actions) > 10
 
 
 @pytest.mark.parametrize(
@@ -73,7 +75,7 @@ def test_a_walk_stops_at_the_first_map_that_is_expected_to_be_good_enough(mapper
 def test_error_curves_equal_a_replay_in_stock_minigrid(name, env_id):
     mapper, world = envmap.load(name, "cpu"), World.named(env_id)
     walks = load_agent("frontier").walk(world, layouts_at(world, range(3)), rng_for(0), 30)
-    for walk, curve in zip(walks, error_curves(mapper, walks, 30, Posing())["wrong"], strict=True):
+    for walk, curve in zip(walks, error_curves(mapper, walks, 30, PoseConfig())["wrong"], strict=True):
         belief, wrong = mapper.prior(batch=1), []
         for view, pose, grid in zip(*stock_walk(env_id, walk.layout.seed, actions=walk.actions), strict=True):
             belief = mapper.update(belief, [view], [pose])
@@ -93,9 +95,12 @@ def test_explore_finds_information_gain_ahead_and_knowing_when_to_stop(cli):
     lead = planner["difference"]["map_error"]
     assert lead["mean"] == pytest.approx(planner["map_error"]["mean"] - frontier["map_error"]["mean"])
     assert lead["mean"] + lead["ci95"] < 0 < random["difference"]["map_error"]["mean"]
-    assert planner["stopped"]["mean"] == 1 and planner["wrong_cells"]["mean"] <= 0.2
+    assert planner["stopped"]["mean"] == 1
+    assert planner["wrong_cells"]["mean"] <= 0.2
     with open(result["results"]) as file, Image.open(result["gif"]) as gif, Image.open(result["plot"]) as plot:  # noqa: PTH123
-        assert json.load(file) == result and gif.n_frames > 10 and np.asarray(plot).std() > 10
+        assert json.load(file) == result
+        assert gif.n_frames > 10
+        assert np.asarray(plot).std() > 10
 
 
 @pytest.mark.filterwarnings("ignore:.*different from the unwrapped")
@@ -113,7 +118,8 @@ def test_the_belief_input_is_the_map_as_the_agent_faces_it(mapper):
         assert cells[across, down, :4].argmax() == (estimate.grid[x, y, 0] == OBJECT_TO_IDX["wall"])
         expected = [estimate.confidence[x, y], float(estimate.seen[x, y]), bits]
         assert [cells[across, down, :4].max(), *cells[across, down, 4:]] == pytest.approx(expected, abs=1e-5)
-    assert obs.dtype == np.float32 and obs[150:] == pytest.approx([1 / 11, 1 / 11, 0, 1, 0, 0])
+    assert obs.dtype == np.float32
+    assert obs[150:] == pytest.approx([1 / 11, 1 / 11, 0, 1, 0, 0])
     check_env(env, skip_render_check=True)
 
 
@@ -126,7 +132,8 @@ def test_the_bonus_adds_up_to_the_fall_in_entropy_and_is_kept_apart(mapper, cros
     steps = [env.step(action) for action in walk.actions]
     last = steps[-1][-1]
     assert last["intrinsic_return"] == pytest.approx(0.5 * (first["map"].entropy.sum() - last["map"].entropy.sum()))
-    assert last["task_return"] == pytest.approx(1 - 0.9 * len(steps) / 484) and "image" in steps[0][0]
+    assert last["task_return"] == pytest.approx(1 - 0.9 * len(steps) / 484)
+    assert "image" in steps[0][0]
     assert sum(step[1] for step in steps) == pytest.approx(last["task_return"] + last["intrinsic_return"])
 
 
@@ -142,7 +149,8 @@ def test_the_batched_form_equals_the_wrapper_across_resets(name, env_id, actions
     for chosen in rng_for(0).integers(actions, size=(60, 3)):
         for env, action, obs, reward, done, info in zip(envs, chosen, *batched.step(chosen), strict=True):
             own, paid, terminated, truncated, told = env.step(action)
-            assert done == (terminated or truncated) and reward == pytest.approx(paid, abs=1e-3)
+            assert done == (terminated or truncated)
+            assert reward == pytest.approx(paid, abs=1e-3)
             assert all(info[key] == pytest.approx(told[key], abs=1e-3) for key in told.keys() - {"map"})
             if done:
                 np.testing.assert_allclose(info["terminal_observation"], own, atol=1e-3)
@@ -154,9 +162,9 @@ def test_the_batched_form_equals_the_wrapper_across_resets(name, env_id, actions
 def test_an_agent_learns_from_the_information_bonus_and_keeps_its_mapper(cli, tmp_path):
     shutil.copytree(shipped("mapper")["crossing"], tmp_path / "mine")
     options = ("--role", "explorer", "--input", "belief", "--bonus", "information", "--mapper", "mine")
-    cli.json("agent", "train", *options, "--steps", 30_000, "--out", "agent")
+    cli.json("agent", "train", *options, "--steps", 45_000, "--out", "agent")
     shutil.rmtree(tmp_path / "mine")
-    rows = cli.json("explore", "crossing", "--agents", "random,agent", "--episodes", 40, "--steps", 20)["agents"]
+    rows = cli.json("explore", "crossing", "--agents", "random,agent", "--episodes", 150, "--steps", 20)["agents"]
     assert rows["agent"]["difference"]["map_error"]["mean"] < -rows["agent"]["difference"]["map_error"]["ci95"]
     board = EventAccumulator(str(tmp_path / "agent/tensorboard")).Reload()
     task, intrinsic = (board.Scalars(f"rollout/{name}_return")[-1].value for name in ("task", "intrinsic"))

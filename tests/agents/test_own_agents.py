@@ -59,7 +59,8 @@ def test_an_sb3_zip_acts_as_sb3_would_and_only_with_the_flag(cli, tmp_path, wrap
     model.save(tmp_path / "mine.zip")
     world = ("--env", "MiniGrid-LavaGapS5-v0", "--env-args", '{"max_steps": 12}')
     collect = ("collect", *world, "--support", "mine.zip", "--episodes", 3, "--out", "data")
-    assert "--allow-pickle" in cli.error(*collect) and not (tmp_path / "data").exists()
+    assert "--allow-pickle" in cli.error(*collect)
+    assert not (tmp_path / "data").exists()
     cli.json(*collect, "--allow-pickle")
     for episode in StoredEpisodes(tmp_path / "data"):
         obs, _ = env.reset(seed=episode.support.layout.seed)

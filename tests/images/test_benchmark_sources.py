@@ -39,7 +39,8 @@ def test_the_real_hierarchy_has_the_published_counts_and_episodes_take_whole_nod
 
 def test_coco_boxes_worked_on_paper():
     assert grown_box((10.2, 20.2, 10, 20), 100, 100) == (9, 18, 22, 43)  # from 9.2 to 21.2, and 18.2 to 42.2
-    assert grown_box((0, 90, 50, 10), 100, 100)[::3] == (0, 100) and grown_box((120, 5, 3, 3), 100, 100) is None
+    assert grown_box((0, 90, 50, 10), 100, 100)[::3] == (0, 100)
+    assert grown_box((120, 5, 3, 3), 100, 100) is None
 
 
 def test_quickdraw_opens_in_little_memory_however_many_drawings_it_has(tmp_path):

@@ -32,7 +32,7 @@ def classifier(weights, tmp_path):
 
 
 def test_precision_counts_examples_and_a_new_class_is_unknown():
-    beliefs = ClassBeliefs.of(*clusters([1, 20, 5]), CONSTANTS)
+    beliefs = ClassBeliefs.fit(*clusters([1, 20, 5]), CONSTANTS)
     np.testing.assert_allclose(beliefs.belief.precision[:, 0], np.add([1, 20, 5], CONSTANTS.prior_precision))
     queries, truth = clusters([30] * 4, seed=1)
     answers = beliefs.answer(queries)
@@ -42,16 +42,16 @@ def test_precision_counts_examples_and_a_new_class_is_unknown():
 
 def test_it_learns_to_ignore_what_varies_within_classes():
     (examples, labels), (queries, truth) = (clusters([60] * 3, seed, nuisance=0.5) for seed in (1, 2))
-    whitening = ClassBeliefs.of(examples, labels, CONSTANTS).whitening
+    whitening = ClassBeliefs.fit(examples, labels, CONSTANTS).whitening
     assert whitening.gains[0] < 0.7 * whitening.gains[10]
     np.testing.assert_allclose(whitening(whitening.centre[None]), 0, atol=1e-9)
-    assert (ClassBeliefs.of(examples, labels, CONSTANTS).answer(queries).logits.argmax(dim=1) == truth).sum() > 130
+    assert (ClassBeliefs.fit(examples, labels, CONSTANTS).answer(queries).logits.argmax(dim=1) == truth).sum() > 130
 
 
 def test_a_left_out_example_does_not_vouch_for_itself():
     features = torch.nn.functional.normalize(torch.randn(120, 256, generator=torch.Generator().manual_seed(0)), dim=1)
     labels = torch.arange(120) % 4
-    assert (ClassBeliefs.of(features, labels, CONSTANTS).answer(features).logits.argmax(dim=1) == labels).all()
+    assert (ClassBeliefs.fit(features, labels, CONSTANTS).answer(features).logits.argmax(dim=1) == labels).all()
     assert (left_out_logits(features, labels, CONSTANTS).argmax(dim=1) == labels).float().mean() < 0.35
 
 
@@ -62,7 +62,8 @@ def test_every_way_of_holding_a_picture_gives_the_same(classifier, tmp_path):
     tensor = torch.tensor(array).permute(2, 0, 1)
     forms = [path, str(path), path.parent, image, image.convert("RGBA"), array, array[None], array / 255, tensor / 255]
     found = classifier.predict(each for each in forms)
-    assert found.labels == ["b"] * len(forms) and classifier.predict(array).probabilities.shape == (1, 3)
+    assert found.labels == ["b"] * len(forms)
+    assert classifier.predict(array).probabilities.shape == (1, 3)
     np.testing.assert_allclose(found.unknown, found.unknown[0], atol=1e-3)
 
 
@@ -107,5 +108,6 @@ def test_the_command_names_a_mislabelled_example_and_draws_a_sheet(cli, weights,
     result = cli.json(*predict, "--input-size", 32, "--sheet", "sheet.png")
     assert [(each["file"], each["looks_like"]) for each in result["suspects"]] == [("c/stray.png", "b")]
     assert result["leave_one_out_accuracy"]["mean"] == pytest.approx(17 / 18)
-    assert all(0 <= each["unknown"] < 0.5 for each in result["predictions"]) and Image.open("sheet.png").width > 1000
+    assert all(0 <= each["unknown"] < 0.5 for each in result["predictions"])
+    assert Image.open("sheet.png").width > 1000
     assert "among the pictures" in cli.error(*predict, "--sheet", "known/b/1.png")

@@ -70,7 +70,8 @@ def test_a_broken_download_resumes_and_opens(cli, server, ranges):
 
 def test_a_wrong_or_missing_file_is_not_kept(cli, server, tmp_path):
     server.files[ARCHIVE] = b"<html>"
-    assert "wrong checksum" in cli.error(*server.command) and not list((tmp_path / "data/dtd").iterdir())
+    assert "wrong checksum" in cli.error(*server.command)
+    assert not list((tmp_path / "data/dtd").iterdir())
     del server.files[ARCHIVE]
     assert "(Not Found). That address no longer serves it" in cli.error(*server.command)
     (tmp_path / "data/dtd" / ARCHIVE).write_bytes(b"cut")
@@ -94,7 +95,8 @@ def test_unpacking_stays_in_its_folder(tmp_path):
             unpack(archive, tmp_path / "out")
         assert not list((tmp_path / "out").iterdir())
     unpack(tar_with(tmp_path / "b.tgz", ("link", str(tmp_path)), ("link/escaped", "")), tmp_path / "out")
-    assert not (tmp_path / "escaped").exists() and not (tmp_path / "out/link").is_symlink()
+    assert not (tmp_path / "escaped").exists()
+    assert not (tmp_path / "out/link").is_symlink()
 
 
 @pytest.mark.parametrize("kind", ["zip", "gztar"])
@@ -102,7 +104,8 @@ def test_a_cut_off_archive_is_named_before_training(cli, tmp_path, kind):
     archive = tmp_path / shutil.make_archive(tmp_path / "mine", kind, made_up.folder(tmp_path / "all"))
     archive.write_bytes(archive.read_bytes()[:-9000])
     error = cli.error("fewshot", "train", "--source", "folder", "--data", archive, "--out", "run")
-    assert f"{archive.name} is damaged or cut off" in error and not (tmp_path / "run").exists()
+    assert f"{archive.name} is damaged or cut off" in error
+    assert not (tmp_path / "run").exists()
 
 
 @pytest.mark.parametrize("kind", ["zip", "tar", "gztar", "bztar", "xztar"])
@@ -116,7 +119,8 @@ def test_an_archive_cut_anywhere_is_whole_or_named(tmp_path, kind):
         except EnvmapError as error:
             assert "cut off" in str(error), length
         else:  # only a plain tar ends in padding
-            assert kind == "tar" and all(
+            assert kind == "tar"
+            assert all(
                 (tmp_path / f"out/a/{n}.png").read_bytes() == (tmp_path / f"all/a/{n}.png").read_bytes() for n in (0, 1)
             )
         shutil.rmtree(tmp_path / "out")

@@ -86,7 +86,8 @@ def test_pretrained_backbones_train_unless_frozen_and_leak_no_statistics(archite
     (backbone,) = (module.model for module in network.modules() if isinstance(module, Pretrained))
     name, first = next((name, weight) for name, weight in backbone.named_parameters() if weight.dim() == 4)
     learner.loss(learner.infer(task.support), task).backward()
-    assert first.equal(load_file(weights(architecture))[name]) and (first.grad is None) == frozen
+    assert first.equal(load_file(weights(architecture))[name])
+    assert (first.grad is None) == frozen
     assert_queries_stand_alone(learner, task)
 
 
@@ -156,18 +157,18 @@ def test_a_comparison(cli, data, weights, tmp_path):
     common = ("fewshot", "compare", *flags(data, backbone=weights(), steps=2, **STANDARD), "--frozen", "--out", "table")
     common += ("--seeds", 2, "--episodes", 4)
     rows = cli.json(*common, "--learners", "poem,finetune", "--jobs", 1)["learners"]
-    assert list(rows) == ["poem", "finetune", "chance", "nearest-mean"] and rows["poem"]["accuracy"]["over"] == "seeds"
-    assert rows["chance"]["accuracy"]["mean"] == pytest.approx(0.2) and rows["nearest-mean"]["accuracy"]["mean"] > 0.8
+    assert list(rows) == ["poem", "finetune", "chance", "nearest-mean"]
+    assert rows["poem"]["accuracy"]["over"] == "seeds"
+    assert rows["chance"]["accuracy"]["mean"] == pytest.approx(0.2)
+    assert rows["nearest-mean"]["accuracy"]["mean"] > 0.8
     alone = cli.json("fewshot", "eval", "table/learners/poem/seed-1", "--episodes", 4)["accuracy"]
     assert rows["poem"]["seeds"]["1"]["accuracy"] == alone
     assert rows["chance"]["difference_from_poem"]["accuracy"]["mean"] == pytest.approx(
         0.2 - rows["poem"]["accuracy"]["mean"]
     )
     for name in ("learning.png", "precisions.png", "episode.png"):
-        assert (
-            f"](figures/{name})" in (tmp_path / "table/report.md").read_text()
-            and (tmp_path / "table/figures" / name).exists()
-        )
+        assert f"](figures/{name})" in (tmp_path / "table/report.md").read_text()
+        assert (tmp_path / "table/figures" / name).exists()
     assert "already trained" in cli.run(*common, "--learners", "poem", "--jobs", 1)[2]
 
 
@@ -175,7 +176,8 @@ def test_the_paper_preset_has_the_papers_sizes(data, tmp_path):
     save_file(timm.create_model("resnet18").state_dict(), tmp_path / "resnet18.safetensors")
     network, maker, episode = built(data, preset="paper", backbone=str(tmp_path / "resnet18.safetensors"))
     shapes = [[tuple(layer.weight.shape) for layer in head[::3]] for head in network.learner.encoder.heads]
-    assert shapes == [[(512, 516), (512, 512), (512, 512)]] * 2 and network.learner.encoder.backbone.side == 224
+    assert shapes == [[(512, 516), (512, 512), (512, 512)]] * 2
+    assert network.learner.encoder.backbone.side == 224
     assert maker(episode, rng_for(0)).support.views.poses[0].tolist() == [*episode.corners[0], 14, 14]
 
 
@@ -206,7 +208,7 @@ def test_the_published_backbone_gives_timms_own_features():
     )
     prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(theirs) | {"crop_pct": 1})
     torch.testing.assert_close(
-        torch.tensor(next(ours.features_of([np.array(image)[None]]))),
+        torch.tensor(next(ours.extract_features([np.array(image)[None]]))),
         theirs(prepare(image)[None]),
         atol=1e-4,
         rtol=1e-4,
@@ -257,5 +259,5 @@ def test_a_backbone_from_a_file_has_its_own_checkpoints_normalisation(tmp_path, 
         storage.write_json(
             tmp_path / "config.json", {"architecture": name, "pretrained_cfg": {"mean": [0.5] * 3, "std": [0.5] * 3}}
         )
-    backbone = Pretrained(name, 32, True, BackboneChoice.of(str(path)))
+    backbone = Pretrained(name, 32, True, BackboneChoice.parse(str(path)))
     assert backbone.mean.flatten().tolist() == backbone.std.flatten().tolist() == [0.5] * 3

@@ -15,9 +15,9 @@ from envmap.images.data.pictures import Pool, check_pool
 from envmap.images.model.encoders import flip_proof, grain
 from envmap.images.tasks import views
 from envmap.images.tasks.samplers import sample_episode, varying_shots
-from envmap.images.tasks.views import Canvas, TaskMaker, task_of, whole_views
+from envmap.images.tasks.views import Canvas, TaskMaker, build_task, whole_views
 from envmap.images.transforms import augmentations
-from envmap.images.transforms.geometry import distorted
+from envmap.images.transforms.geometry import distort
 
 CROPS = torch.rand(24, 3, 14, 14, generator=torch.Generator().manual_seed(0))
 
@@ -44,20 +44,25 @@ def test_standard_episodes_follow_meta_dataset():
     for episode in episodes(pool, EpisodeConfig("standard", 126), 1000):
         sizes = [len(pool.classes[name]) for name in episode.names]
         shots, queries = (np.bincount(part) for part in np.split(episode.labels, [episode.support]))
-        assert len(set(episode.images)) == len(episode.images) and len(set(episode.names)) == len(shots)
-        assert set(queries) == {3 if 7 in sizes else 10} and shots.min() >= 1 and shots.sum() <= 500
+        assert len(set(episode.images)) == len(episode.images)
+        assert len(set(episode.names)) == len(shots)
+        assert set(queries) == {3 if 7 in sizes else 10}
+        assert shots.min() >= 1
+        assert shots.sum() <= 500
         assert all(
             image in pool.classes[episode.names[way]]
             for image, way in zip(episode.images[::9], episode.labels[::9], strict=True)
         )
         ways[len(shots)] += 1
-    assert sorted(ways) == list(range(5, 51)) and stats.chisquare(list(ways.values())).pvalue > 0.001
+    assert sorted(ways) == list(range(5, 51))
+    assert stats.chisquare(list(ways.values())).pvalue > 0.001
 
 
 def test_omniglot_keeps_to_one_alphabet_drawn_evenly():
     pool = pool_of([20] * 46, lambda n: f"{'small' if n < 6 else 'large'}/{n}", by_alphabet=True)
     drawn = [{name[:5] for name in e.names} for e in episodes(pool, EpisodeConfig("standard", 126), 400)]
-    assert all(len(alphabets) == 1 for alphabets in drawn) and 160 < drawn.count({"small"}) < 240
+    assert all(len(alphabets) == 1 for alphabets in drawn)
+    assert 160 < drawn.count({"small"}) < 240
 
 
 def test_fixed_ways_and_shots():
@@ -74,10 +79,12 @@ def test_partial_episodes_overlap_as_much_as_the_protocol_says(crops, expected):
         assert (support.shape[1], queries.shape[1]) == (
             18,
             2,
-        ) and 0 <= episode.corners.min() < episode.corners.max() <= 70
+        )
+        assert 0 <= episode.corners.min() < episode.corners.max() <= 70
         others = support if crops == "random" else support.reshape(1, -1, 2)
         overlaps += (np.abs(queries[:, :, None] - others[:, None]) < 14).all(axis=3).any(axis=2).ravel().tolist()
-    assert ways == {5, 10, 15, 20, 25} and np.mean(overlaps) == pytest.approx(expected, rel=0.03)
+    assert ways == {5, 10, 15, 20, 25}
+    assert np.mean(overlaps) == pytest.approx(expected, rel=0.03)
 
 
 def test_crops_are_placed_where_they_were_cut(tmp_path, monkeypatch):
@@ -136,6 +143,6 @@ def test_a_fixed_number_of_ways_spans_the_alphabets():
 
 def test_a_distortion_pads_by_the_border():
     views = whole_views(torch.full((4, 32, 32, 3), 200, dtype=torch.uint8))
-    task = task_of(views, views, torch.zeros(8, dtype=torch.long), 1)
-    moved = distorted(task, True, PracticeConfig(warp=0.05), rng_for(0))
+    task = build_task(views, views, torch.zeros(8, dtype=torch.long), 1)
+    moved = distort(task, True, PracticeConfig(warp=0.05), rng_for(0))
     torch.testing.assert_close(moved.queries.patches, torch.full((4, 3, 32, 32), 200 / 255))

@@ -47,7 +47,9 @@ def test_each_official_layout_gives_every_class_its_own_images(source, tmp_path)
             found = [images.pixels[np.array(rows)].mean(axis=(1, 2)) for rows in images.pools[split].classes.values()]
             colours = np.array([np.mean(made_up.picture(way, 0), axis=(0, 1)) for way in range(first, first + 5)])
             gaps = np.abs(np.array(found)[:, None] - colours[:, None]).max(axis=(2, 3))  # [found, expected]
-            assert np.shape(found) == (5, made_up.EACH, 3) and (gaps.min(axis=0) < 8).all() and images.note is None
+            assert np.shape(found) == (5, made_up.EACH, 3)
+            assert (gaps.min(axis=0) < 8).all()
+            assert images.note is None
 
 
 def test_missing_classes_get_a_warning_and_validation_comes_out_of_training(tmp_path):
@@ -57,8 +59,10 @@ def test_missing_classes_get_a_warning_and_validation_comes_out_of_training(tmp_
     )
     images = opened("birds", root)
     train, valid, test = (set(images.pools[split].classes) for split in SPLITS)
-    assert "15 of Meta-Dataset's 16" in images.note and len(valid) == len(train) == 5
-    assert train | valid == set(names[:10]) and test == set(names[10:15])
+    assert "15 of Meta-Dataset's 16" in images.note
+    assert len(valid) == len(train) == 5
+    assert train | valid == set(names[:10])
+    assert test == set(names[10:15])
 
 
 def test_a_folders_split_depends_on_its_seed_alone(tmp_path):
@@ -67,7 +71,8 @@ def test_a_folders_split_depends_on_its_seed_alone(tmp_path):
         split_classes(DataConfig("folder", ".", None, seed), tmp_path, order)[0]
         for seed, order in ((0, names), (0, names[::-1]), (1, names))
     )
-    assert first == again != other and [len(first[split]) for split in SPLITS] == [28, 6, 6]
+    assert first == again != other
+    assert [len(first[split]) for split in SPLITS] == [28, 6, 6]
 
 
 def grey_with_alpha(image):
@@ -128,7 +133,8 @@ def test_images_are_decoded_once_and_again_when_a_file_changes(tmp_path, monkeyp
     assert opened("folder", root).pixels.path.stat().st_mtime_ns == made
     assert np.array_equal(pickle.loads(pickle.dumps(first.pixels)).array, first.pixels.array)  # as for a worker
     made_up.save(Image.new("RGB", (9, 9), "red"), root / "class 3/0.png")
-    assert (by_class(opened("folder", root))["class 3"][0] == (255, 0, 0)).all() and not first.pixels.path.exists()
+    assert (by_class(opened("folder", root))["class 3"][0] == (255, 0, 0)).all()
+    assert not first.pixels.path.exists()
 
 
 def cut(path):
@@ -222,7 +228,8 @@ def test_a_folder_that_is_split_already_keeps_its_splits(tmp_path):
     (tmp_path / "data/val/d").rename(tmp_path / "data/test/a")
     (tmp_path / "data/val").rmdir()
     images = opened("folder", tmp_path / "data")
-    assert [len(images.pools[split].classes) for split in SPLITS] == [2, 1, 2] and "1 test classes" in images.note
+    assert [len(images.pools[split].classes) for split in SPLITS] == [2, 1, 2]
+    assert "1 test classes" in images.note
     made_up.folder(tmp_path / "data", ["more"])
     with pytest.raises(EnvmapError, match="look like splits, but more does not"):
         opened("folder", tmp_path / "data")

@@ -61,9 +61,11 @@ def test_every_learner_learns(name, small_episodes, eval_tasks, tmp_path):
         name,
     )
     loss, metrics = measure()
-    assert loss < 0.9 * loss_before and metrics["recognition"]["mean"] > 0.4  # chance is 1 in 6
+    assert loss < 0.9 * loss_before
+    assert metrics["recognition"]["mean"] > 0.4  # chance is 1 in 6
     if name in LIVE:
-        assert metrics["seen_accuracy"]["mean"] > 0.98 and metrics["unseen_accuracy"]["mean"] > 0.8
+        assert metrics["seen_accuracy"]["mean"] > 0.98
+        assert metrics["unseen_accuracy"]["mean"] > 0.8
 
 
 def test_finetune_learns_within_a_task(eval_tasks):
@@ -170,7 +172,8 @@ def test_versas_local_reparameterisation_equals_sampling_the_weights(small_episo
         versa.weights = lambda state, drawn=drawn: (drawn, Parts(*map(torch.zeros_like, drawn)))
         samples.append(versa.logit_moments(state, task.queries)[0])
     standardised = (torch.stack(samples) - expected_mean) / expected_variance.sqrt()
-    assert abs(standardised.mean()) < 0.05 and standardised.var().item() == pytest.approx(1, abs=0.06)
+    assert abs(standardised.mean()) < 0.05
+    assert standardised.var().item() == pytest.approx(1, abs=0.06)
 
 
 def test_versas_divergence_equals_torchs():

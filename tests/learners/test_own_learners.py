@@ -63,7 +63,7 @@ def test_the_suite_scores_every_task_between_its_floor_and_its_ceiling(cli, monk
     small = {"env": SMALL, "support": "shortest-path", "query": "random"}
     tasks = {
         "plain": suite.SuiteTask(small, "occupancy", "bayes"),
-        "tracked": suite.SuiteTask(small, "occupancy", posing=suite.Posing("tracked", 0.2, 2)),
+        "tracked": suite.SuiteTask(small, "occupancy", pose_config=suite.PoseConfig("tracked", 0.2, 2)),
     }
     monkeypatch.setattr(suite, "TASKS", tasks)
     monkeypatch.setattr(suite, "BUDGET", suite.BUDGET | QUICK | {"schedule.steps": 3})
@@ -71,9 +71,11 @@ def test_the_suite_scores_every_task_between_its_floor_and_its_ceiling(cli, monk
     learners = ("--learners", "poem,transformer", "--seeds", 1, "--jobs", 1)
     result = cli.json("compare", "--suite", *learners, "--out", "suite")
     wrong = {name: row["wrong_cells"]["mean"] for name, row in result["tasks"]["plain"]["learners"].items()}
-    assert wrong["bayes"] < wrong["occupancy"] and wrong["bayes"] < wrong["poem"]
+    assert wrong["bayes"] < wrong["occupancy"]
+    assert wrong["bayes"] < wrong["poem"]
     assert "transformer" not in result["tasks"]["tracked"]["learners"]
-    assert result["costs"]["poem"]["state_numbers"] == 9 * 9 * 8 + 32 and result["costs"]["transformer"]["grows"]
+    assert result["costs"]["poem"]["state_numbers"] == 9 * 9 * 8 + 32
+    assert result["costs"]["transformer"]["grows"]
     assert json.loads((tmp_path / "suite/suite.json").read_text())["suite"] == suite.VERSION
     assert np.all([(tmp_path / "suite" / name).is_file() for name in ("suite.md", "suite.png", "plain/report.md")])
     assert "suite fixes" in cli.error("compare", "--suite", "--steps", 9, "--out", "other")

@@ -87,7 +87,8 @@ def test_a_step_stays_on_its_device_and_reads_nothing_back(descent_on):
     descent = descent_on(META)
     with OneDevice():
         losses = descent.find_gradients(0)
-    assert all(loss.is_meta for loss in losses.values()) and descent.parameters[-1].grad.is_meta
+    assert all(loss.is_meta for loss in losses.values())
+    assert descent.parameters[-1].grad.is_meta
 
 
 def test_the_gpus_dense_decoder_equals_the_cpus_sparse_one():
@@ -118,7 +119,8 @@ def test_backbones_run_in_bfloat16_and_the_gaussians_in_float32(data, monkeypatc
     monkeypatch.setattr(devices, "has_fast_bfloat16", lambda device: True)
     with Recording():
         rough = descent.losses(0)["recognition"]
-    assert torch.bfloat16 in kinds["convolution"] and kinds["scatter_add"] == kinds["log1p"] == {torch.float32}
+    assert torch.bfloat16 in kinds["convolution"]
+    assert kinds["scatter_add"] == kinds["log1p"] == {torch.float32}
     assert rough.item() == pytest.approx(exact.item(), rel=0.05, abs=0.05)
 
 

@@ -1,4 +1,4 @@
-"""Full disks, divergence and signals. scripts/kill_runs.py adds SIGKILL at random moments."""
+"""Full disks, divergence and signals. scripts/benchmarks/kill_runs.py adds SIGKILL at random moments."""
 
 import errno
 import os
@@ -104,7 +104,8 @@ def test_ppo_that_diverges_keeps_its_checkpoint(cli, tmp_path, monkeypatch):
 def test_sigterm_stops_collect_as_ctrl_c_does(cli, monkeypatch):
     signal_at_call(monkeypatch, AgentPair, "episodes", 2, signal.SIGTERM)
     code, _, err = cli.run("collect", "--env", TINY, "--episodes", 260, "--out", "data")
-    assert code == 130 and "after 1 shards" in err
+    assert code == 130
+    assert "after 1 shards" in err
     assert cli.json("collect", "--out", "data", "--resume")["episodes"] == 260
 
 
@@ -154,7 +155,8 @@ def test_a_result_sent_to_a_full_disk_gets_one_line():
         done = subprocess.run(
             [sys.executable, "-m", "envmap", "--version"], stdout=full, stderr=subprocess.PIPE, text=True
         )
-    assert (done.returncode, done.stderr.count("\n")) == (2, 1) and "No space left" in done.stderr
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "No space left" in done.stderr
 
 
 @pytest.mark.parametrize("fault", ["full", "read-only"])

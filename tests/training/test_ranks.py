@@ -40,12 +40,15 @@ def test_two_ranks_share_the_work_and_survive_the_writers_death(tmp_path):
     for rank in (0, 1):
         torch.testing.assert_close(torch.load(tmp_path / f"gradients-{rank}"), sum(apart) / 2)
 
-    assert not second_printed and len(list((tmp_path / "whole/tensorboard").iterdir())) == 1
-    assert "poem, seed 0: trained" in first_said and "protonet, seed 0: trained" in second_said
+    assert not second_printed
+    assert len(list((tmp_path / "whole/tensorboard").iterdir())) == 1
+    assert "poem, seed 0: trained" in first_said
+    assert "protonet, seed 0: trained" in second_said
     assert json.loads((tmp_path / "table/results.json").read_text())["learners"]["protonet"]["status"] == "ok"
     assert json.loads((tmp_path / "few/summary.json").read_text())["steps"] == 2
 
-    assert [rank.returncode for rank in ranks] == [-signal.SIGKILL, 2] and "step 7 is kept" in second_said
+    assert [rank.returncode for rank in ranks] == [-signal.SIGKILL, 2]
+    assert "step 7 is kept" in second_said
     assert storage.read_tensors(tmp_path / "broken/checkpoint.safetensors", "checkpoint")[1]["step"] == 7
     torchrun = [
         "torch.distributed.run",
@@ -55,14 +58,16 @@ def test_two_ranks_share_the_work_and_survive_the_writers_death(tmp_path):
     ]
     resume = ["-m", "envmap", "train", "--out", "broken", "--resume", "--device", "cpu", "--json"]
     resumed = subprocess.run([sys.executable, "-m", *torchrun, *resume], timeout=280, **piped)
-    assert json.loads(resumed.stdout)["steps"] == 12 and same_weights(tmp_path / "whole", tmp_path / "broken")
+    assert json.loads(resumed.stdout)["steps"] == 12
+    assert same_weights(tmp_path / "whole", tmp_path / "broken")
 
 
 def test_each_rank_collects_walks_of_its_own():
     settings = {"env": "MiniGrid-LavaCrossingS9N2-v0", "support": "random", "query": "random", "episodes_per_round": 16}
-    walks = plan_training(Choices.of(MAPPER_SETTINGS, [], settings)).walks
+    walks = plan_training(Choices.gather(MAPPER_SETTINGS, [], settings)).walks
 
     def seeds(rank):
         return {pair.support.layout.seed for pair in walks.episodes(rank)(0)}
 
-    assert seeds(1) == seeds(1) and not seeds(0) & seeds(1)
+    assert seeds(1) == seeds(1)
+    assert not seeds(0) & seeds(1)

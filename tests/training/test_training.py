@@ -31,7 +31,8 @@ def test_a_stopped_run_resumes_to_the_same_weights(cli, tmp_path, monkeypatch):
     cli.json(*train, "--out", "whole")
     signal_at_call(monkeypatch, MapNetwork, "losses", 30, signal.SIGINT)
     code, out, err = cli.run(*train, "--out", "broken")
-    assert (code, out) == (130, "") and "Stopped at step 30" in err
+    assert (code, out) == (130, "")
+    assert "Stopped at step 30" in err
     assert "has not finished" in cli.error("eval", "broken")
     assert "--resume" in cli.error(*train, "--out", "broken")
     assert "has steps 110, not 200" in cli.error("train", "--out", "broken", "--resume", "--steps", 200)
@@ -43,7 +44,8 @@ def test_a_stopped_run_resumes_to_the_same_weights(cli, tmp_path, monkeypatch):
 def test_an_agent_saves_on_sigterm_and_resumes(cli, tmp_path, monkeypatch):
     signal_at_call(monkeypatch, RoleVecEnv, "step_wait", 40, signal.SIGTERM)
     code, _, err = cli.run("agent", "train", "--env", TINY, "--role", "explorer", "--steps", 12_000, "--out", "agent")
-    assert code == 130 and "Stopped at step 8192" in err
+    assert code == 130
+    assert "Stopped at step 8192" in err
     saved, _ = storage.read_tensors(tmp_path / "agent/checkpoint.safetensors", "checkpoint")
 
     steps = []
@@ -65,7 +67,8 @@ def test_a_seed_repeats_and_leaves_the_global_generators_alone(cli, tmp_path, co
         before = states()
         cli.json(*command, "--env", TINY, "--seed", seed, "--out", out)
         assert states() == before
-    assert same_weights(tmp_path / "a", tmp_path / "b") and not same_weights(tmp_path / "a", tmp_path / "c")
+    assert same_weights(tmp_path / "a", tmp_path / "b")
+    assert not same_weights(tmp_path / "a", tmp_path / "c")
 
 
 def test_a_finished_run_is_replaced_only_by_force(cli, tmp_path):
@@ -81,7 +84,8 @@ def test_a_finished_run_is_replaced_only_by_force(cli, tmp_path):
     cli.json(*train, "--resume")
     assert same_weights(tmp_path / "run", tmp_path / "copy")
     cli.json(*train, "--seed", 1, "--force")
-    assert not same_weights(tmp_path / "run", tmp_path / "copy") and (tmp_path / "run/notes.txt").exists()
+    assert not same_weights(tmp_path / "run", tmp_path / "copy")
+    assert (tmp_path / "run/notes.txt").exists()
 
 
 def test_training_on_stored_episodes_of_a_world_that_is_not_square(cli, tmp_path):
@@ -93,7 +97,8 @@ def test_training_on_stored_episodes_of_a_world_that_is_not_square(cli, tmp_path
     mapper = envmap.load(tmp_path / "run")
     views, poses, grids = stock_walk(env_id, agent_view_size=5)
     estimate = mapper.decode(believe(mapper, views, poses))
-    assert estimate.grid.shape == (7, 3, 3) and np.array_equal(estimate.grid[estimate.seen], grids[-1][estimate.seen])
+    assert estimate.grid.shape == (7, 3, 3)
+    assert np.array_equal(estimate.grid[estimate.seen], grids[-1][estimate.seen])
     assert cli.json("render", "run", "--out", "walk.gif")["env"] == env_id
 
 

@@ -23,14 +23,18 @@ def test_demo_draws_a_frame_for_every_view_of_a_test_maze(cli):
     assert int(layout_id(env.unwrapped.grid.encode()), 16) % 10 < 2
     assert (result["model"], result["agent"]) == ("crossing", "crossing-optimal")
     with Image.open("map.gif") as gif:
-        assert gif.n_frames == result["steps"] + 1 > 16 and gif.info["loop"] == 0 and gif.info["duration"] >= 100
+        assert gif.n_frames == result["steps"] + 1 > 16
+        assert gif.info["loop"] == 0
+        assert gif.info["duration"] >= 100
 
 
 def test_the_gallery_shows_ten_mazes(cli):
     result = cli.json("render", "crossing", "--out", "pictures/gallery.png")
-    assert len(set(result["layout_ids"])) == 10 and result["cell_accuracy"]["mean"] > 0.93
+    assert len(set(result["layout_ids"])) == 10
+    assert result["cell_accuracy"]["mean"] > 0.93
     with Image.open("pictures/gallery.png") as picture:
-        assert picture.format == "PNG" and min(picture.size) > 800
+        assert picture.format == "PNG"
+        assert min(picture.size) > 800
 
 
 def test_marks_and_heat_land_on_their_own_cell_of_a_grid_that_is_not_square():
@@ -91,7 +95,8 @@ def test_the_pipeline_makes_everything_from_nothing(cli, tmp_path):
         == ("all/optimal", "all/explorer")
     )
     assert result == json.loads((tmp_path / "all/results.json").read_text())
-    assert (tmp_path / result["gif"]).stat().st_size and (tmp_path / result["gallery"]).stat().st_size
+    assert (tmp_path / result["gif"]).stat().st_size
+    assert (tmp_path / result["gallery"]).stat().st_size
     assert "--force" in cli.error("pipeline", "--out", "all")
 
 
@@ -168,4 +173,5 @@ def test_bad_input_gets_one_plain_line_and_writes_nothing(cli, tmp_path, argumen
 def test_import_and_help_do_not_load_torch():
     code = "import sys, envmap.cli.main as m; m.app(['train', '--help'], standalone_mode=False); print(*sys.modules)"
     output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert "--learner" in output and not {"torch", "numba", "minigrid"} & set(output.splitlines()[-1].split())
+    assert "--learner" in output
+    assert not {"torch", "numba", "minigrid"} & set(output.splitlines()[-1].split())

@@ -24,7 +24,9 @@ def test_a_comparison(cli, tmp_path):
     rows = cli.json(*common, "--learners", "poem,test_compare:Exploding", "--jobs", 2)["learners"]
     failed = rows["test_compare:Exploding"]
     assert list(rows)[2:] == ["constant", "occupancy", "bayes"]
-    assert failed["status"] == "failed" and "diverged" in failed["failures"]["1"] and "recognition" not in failed
+    assert failed["status"] == "failed"
+    assert "diverged" in failed["failures"]["1"]
+    assert "recognition" not in failed
 
     by_seed = [rows["poem"]["seeds"][seed]["recognition"]["mean"] for seed in "01"]
     assert by_seed[1] == cli.json("eval", "table/learners/poem/seed-1", "--episodes", 4)["recognition"]["mean"]
@@ -40,19 +42,24 @@ def test_a_comparison(cli, tmp_path):
 
     out = tmp_path / "table"
     report = (out / "report.md").read_text()
-    assert "| failed" in report and "## Failed runs" in report
+    assert "| failed" in report
+    assert "## Failed runs" in report
     for name in ("learning.png", "walking.png", "reliability.png", "precisions.png", "side-by-side.gif"):
         with Image.open(out / "figures" / name) as picture:
-            assert f"](figures/{name})" in report and np.asarray(picture.convert("L")).std() > 10
+            assert f"](figures/{name})" in report
+            assert np.asarray(picture.convert("L")).std() > 10
     first, *_ = csv.DictReader((out / "results.csv").read_text().splitlines())
-    assert float(first["recognition"]) == np.mean(by_seed) and int(first["parameters"]) == rows["poem"]["parameters"]
+    assert float(first["recognition"]) == np.mean(by_seed)
+    assert int(first["parameters"]) == rows["poem"]["parameters"]
 
     # Started again with another learner, it trains only that one.
     weights = out / "learners/poem/seed-0/weights.safetensors"
     written = weights.stat().st_mtime_ns
     again = cli.json(*common, "--learners", "poem,finetune", "--jobs", 1)
-    assert again["learners"]["poem"] == rows["poem"] and weights.stat().st_mtime_ns == written
-    assert "exact_maps" not in again["learners"]["finetune"] and again == json.loads((out / "results.json").read_text())
+    assert again["learners"]["poem"] == rows["poem"]
+    assert weights.stat().st_mtime_ns == written
+    assert "exact_maps" not in again["learners"]["finetune"]
+    assert again == json.loads((out / "results.json").read_text())
     assert "has steps 30, not 31" in cli.error(*common, "--steps", 31)
 
 
@@ -61,7 +68,8 @@ def test_the_documented_learner_learns_and_is_imported_only_when_named(cli, tmp_
     monkeypatch.setattr(sys, "path", list(sys.path))
     agents = ("--support", "shortest-path", "--query", "random")
     result = cli.json("train", "--env", SMALL, *agents, "--learner", "leaky:Leaky", "--steps", 80, "--out", "run")
-    assert result["recognition"]["mean"] > 0.4 and result["cell_accuracy"]["mean"] > 0.85
+    assert result["recognition"]["mean"] > 0.4
+    assert result["cell_accuracy"]["mean"] > 0.85
 
     learner = sys.modules.pop("leaky").Leaky
     assert "--learner leaky:Leaky" in cli.error("eval", "run")

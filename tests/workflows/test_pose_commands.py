@@ -5,7 +5,7 @@ import numpy as np
 from envmap.agents.base import Agent
 from envmap.agents.registry import load_agent
 from envmap.agents.scripted.wrappers import Believing, WrappedAgent
-from envmap.config import Posing
+from envmap.config import PoseConfig
 from envmap.grid.world.splits import layouts_at
 
 
@@ -20,8 +20,10 @@ def test_tracking_mends_what_dead_reckoning_breaks(cli):
     command = ("eval", "crossing", "--episodes", 1, "--slip", 0.2, "--against", "log-odds")
     tracked, reckoned = (cli.json(*command, "--pose", pose) for pose in ("tracked", "dead-reckoning"))
     for row in (tracked, tracked["against"]["log-odds"]):
-        assert row["pose_accuracy"]["mean"] > 0.95 and row["seen_accuracy"]["mean"] > 0.99
-    assert reckoned["pose_accuracy"]["mean"] < 0.5 and reckoned["seen_accuracy"]["mean"] < 0.9
+        assert row["pose_accuracy"]["mean"] > 0.95
+        assert row["seen_accuracy"]["mean"] > 0.99
+    assert reckoned["pose_accuracy"]["mean"] < 0.5
+    assert reckoned["seen_accuracy"]["mean"] < 0.9
     assert tracked["calibration_error_pose"]["mean"] < 0.1 < reckoned["calibration_error_seen"]["mean"]
 
 
@@ -50,7 +52,7 @@ def test_an_agent_is_given_the_believed_pose(mapper, crossing):
             return lambda views, poses: told.append(poses[0].tolist()) or np.array([1])
 
     told = []
-    walker = Believing(Turning(), mapper, Posing("dead-reckoning", slip=0.5))
+    walker = Believing(Turning(), mapper, PoseConfig("dead-reckoning", slip=0.5))
     (walk,) = walker.walk(crossing, layouts_at(crossing, [0]), np.random.default_rng(0), 8)
     assert told == [[1, 1, turn % 4] for turn in range(8)] != walk.poses[:8].tolist()
 

@@ -66,7 +66,8 @@ def test_the_command_probes_our_agents_and_a_recurrent_zip(cli, tmp_path):
     RecurrentPPO("MlpLstmPolicy", env, policy_kwargs={"lstm_hidden_size": 6}, device="cpu").save("lstm.zip")
     tiny = ("--episodes", 8, "--steps", 5, "--probe-steps", 2)
     result = cli.json("probe", "lstm.zip", "--allow-pickle", "--env", SMALL, *tiny)
-    assert result["features"] == 2 * 6 and list(result["probes"]) == ["linear", "mlp", "pose", "view", "mapper"]
+    assert result["features"] == 2 * 6
+    assert list(result["probes"]) == ["linear", "mlp", "pose", "view", "mapper"]
     assert Image.open(tmp_path / "runs/probe/probe.gif").n_frames > 1
     assert cli.json("probe", "crossing-explorer", *tiny)["episodes"] == {"train": 8, "valid": 2, "test": 2}
     assert "no features" in cli.error("probe", "random", *tiny)

@@ -1,5 +1,6 @@
 """Every job from Python, with envs, agents and learners as objects."""
 
+import importlib
 import subprocess
 import sys
 
@@ -18,7 +19,6 @@ from envmap.agents.pairs import AgentPair
 from envmap.agents.scripted.simple import RandomAgent
 from envmap.grid.evaluation.references.baselines import Occupancy
 from envmap.learners.protonet import ProtoNet
-from envmap.workflows.maps import eval_sets
 from envmap.workflows.maps.watch import LiveWalk
 from envmap.workflows.maps.worlds import Scene
 
@@ -95,13 +95,15 @@ def test_a_wrapper_that_changes_the_rules_is_obeyed():
 def test_stored_episodes_are_what_stock_minigrid_shows():
     envmap.collect(DOOR_KEY, "data", episodes=3)
     episodes = envmap.read_episodes("data")
-    assert len(episodes) == len(list(episodes)) == 3 and [e.seed for e in episodes[1:]] == [
+    assert len(episodes) == len(list(episodes)) == 3
+    assert [e.seed for e in episodes[1:]] == [
         episodes[1].seed,
         episodes[-1].seed,
     ]
     for episode in (episodes[0], episodes[2].query):
         views, poses, grids = stock_walk(DOOR_KEY, episode.seed, actions=episode.actions)
-        assert np.array_equal(episode.views, views) and np.array_equal(episode.poses, poses)
+        assert np.array_equal(episode.views, views)
+        assert np.array_equal(episode.poses, poses)
         assert np.array_equal(episode.grid, grids[0])
 
 
@@ -139,7 +141,8 @@ def test_a_comparison_of_objects_runs_in_this_process_and_says_why():
     options = QUICK | {"seeds": 1, "episodes": 2}
     rows = envmap.compare(LavaGapEnv(size=6), "table", learners=["protonet", Mine], **options)["learners"]
     ours, mine = list(rows.values())[:2]
-    assert mine["status"] == "ok" and mine["cell_accuracy"] == ours["cell_accuracy"]
+    assert mine["status"] == "ok"
+    assert mine["cell_accuracy"] == ours["cell_accuracy"]
     for objects in ({"learners": [Mine]}, {"support": turn_left}, {"env": LavaGapEnv(size=6)}):
         with pytest.raises(EnvmapError, match="only in this process, so jobs must be 1"):
             envmap.compare(**{"env": TINY, "out": "other", "jobs": 2} | objects, **options)
@@ -164,9 +167,10 @@ def test_explore_and_watch_keep_to_the_split_that_the_mapper_was_trained_with(mo
 
     monkeypatch.setattr(RandomAgent, "walk", noting)
     envmap.explore("run", agents="random", episodes=20, steps=1)
-    live = LiveWalk(Scene.of(envmap.load("run"), None, None), None, "", seed=0)
+    live = LiveWalk(Scene.choose(envmap.load("run"), None, None), None, "", seed=0)
     seeds += [next(live.layouts).seed for _ in range(20)]
-    assert len(seeds) == 40 and {seed % 10 for seed in seeds} == {0, 1}
+    assert len(seeds) == 40
+    assert {seed % 10 for seed in seeds} == {0, 1}
 
 
 @pytest.mark.parametrize(
@@ -212,6 +216,6 @@ def test_scoring_holds_only_some_of_the_tasks_at_a_time(monkeypatch):
     predict = Occupancy.predict
     rounds_made = []
     monkeypatch.setattr(Occupancy, "predict", lambda *args: rounds_made.append(len(made)) or predict(*args))
-    monkeypatch.setattr(eval_sets, "TASKS_AT_ONCE", 20)
+    monkeypatch.setattr(importlib.import_module("envmap.workflows.maps.evaluate"), "TASKS_AT_ONCE", 20)
     assert envmap.evaluate("constant", TINY, episodes=60, against=["occupancy"]) == whole
     assert rounds_made == [1, 2, 3]

@@ -88,4 +88,5 @@ def test_an_object_of_the_users_is_learned_and_pasted(cli, tmp_path):
     for mapper, paste in ((envmap.load(tmp_path / "run"), False), (envmap.load("minigrid"), True)):
         estimate = mapper.decode(believe(mapper, views, poses, size=(9, 9)), paste)
         beacons = estimate.seen & (grids[0][..., 0] == 11)
-        assert beacons.any() and np.array_equal(estimate.grid[beacons], grids[0][beacons])
+        assert beacons.any()
+        assert np.array_equal(estimate.grid[beacons], grids[0][beacons])

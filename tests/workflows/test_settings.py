@@ -75,7 +75,7 @@ def test_a_runs_own_json_gives_its_weights_again(cli, tmp_path, command, manifes
 
 def test_another_env_leaves_the_files_agents_and_arguments_behind():
     stored = read_config(shipped("mapper")["crossing"], MAPPER_SETTINGS) | {"env_args": {"size": 11}}
-    plan = plan_training(Choices.of(MAPPER_SETTINGS, [stored], {"env": TINY})).plan
+    plan = plan_training(Choices.gather(MAPPER_SETTINGS, [stored], {"env": TINY})).plan
     assert (plan.world.env_args, plan.support, plan.config.schedule.steps) == ({}, "frontier", 4000)
 
 
@@ -98,14 +98,16 @@ def test_a_sweep_has_a_row_for_each_value_and_a_line_for_each_seed(cli, tmp_path
     sweep = ("--sweep", "local_channels=2,3", "--learners", "poem,protonet", "--seeds", 2, "--episodes", 2, "--jobs", 1)
     rows = cli.json("compare", *QUICK, *sweep, "--out", "table")["learners"]
     names = [f"{learner} local_channels={n}" for learner in ("poem", "protonet") for n in (2, 3)]
-    assert list(rows)[:4] == names and rows[names[0]]["parameters"] < rows[names[1]]["parameters"]
+    assert list(rows)[:4] == names
+    assert rows[names[0]]["parameters"] < rows[names[1]]["parameters"]
     assert [rows[name].get("baseline") for name in names] == [None, names[0], names[0], names[1]]
 
     lines = list(csv.DictReader((tmp_path / "table/seeds.csv").read_text().splitlines()))
     assert [(line["row"], int(line["seed"])) for line in lines] == list(product(names, (0, 1)))
     for line in lines:
         assert float(line["cell_accuracy"]) == rows[line["row"]]["seeds"][line["seed"]]["cell_accuracy"]["mean"]
-        assert line["row"].endswith(line["network.local_channels"]) and line["torch_version"] == torch.__version__
+        assert line["row"].endswith(line["network.local_channels"])
+        assert line["torch_version"] == torch.__version__
 
 
 @pytest.mark.parametrize(

@@ -35,9 +35,11 @@ def test_an_agent_can_be_paused_stepped_and_given_a_new_maze(mapper, crossing):
     walk.press(pygame.K_SPACE)
     for _ in range(60):
         walk.step()
-    assert walk.status.endswith("ended") and walk.trail[-1][:2].tolist() == [9, 9]
+    assert walk.status.endswith("ended")
+    assert walk.trail[-1][:2].tolist() == [9, 9]
     walk.press(pygame.K_n)
-    assert walk.status == "step 0" and not np.array_equal(walk.batch.grids, first_maze)
+    assert walk.status == "step 0"
+    assert not np.array_equal(walk.batch.grids, first_maze)
     assert walk.moment.belief == mapper.update(mapper.prior(), walk.batch.views[0], (1, 1, 0))
 
 
@@ -59,13 +61,14 @@ def test_the_keyboard_drives_a_real_window(display):
             ["xdotool", *arguments], env=environment, capture_output=True, text=True, timeout=60
         ).stdout
 
-    def pixels_of(colour):
+    def decode_picture(colour):
         return (np.asarray(ImageGrab.grab(xdisplay=display).convert("RGB")) == colour).all(axis=2).sum()
 
     def wait_for(colour):
         deadline = time.monotonic() + 120
-        while pixels_of(colour) < 30:
-            assert time.monotonic() < deadline and watch.poll() is None
+        while decode_picture(colour) < 30:
+            assert time.monotonic() < deadline
+            assert watch.poll() is None
             time.sleep(0.2)
 
     command = [sys.executable, "-m", "envmap", "watch", "crossing", "--agent", "keyboard", "--json"]
@@ -74,7 +77,7 @@ def test_the_keyboard_drives_a_real_window(display):
             wait_for(PAPER)
             xdotool("mousemove", "600", "250")
             xdotool("windowfocus", "--sync", xdotool("getmouselocation").rpartition(":")[2].strip())
-            assert pixels_of(TRAIL) == 0
+            assert decode_picture(TRAIL) == 0
             xdotool("key", "Right", "Up", "Up")
             wait_for(TRAIL)
             xdotool("key", "n", "q")

@@ -10,7 +10,7 @@ from helpers import ROOT, SMALL, same_weights
 from PIL import Image, ImageSequence
 
 import envmap
-from envmap.grid.world.cells import kinds_of
+from envmap.grid.world.cells import to_kinds
 from envmap.grid.world.paths import actions_through_doors, leads_to_goal
 from envmap.workflows.maps.render import shown_steps
 
@@ -22,7 +22,8 @@ def test_eval_scores_whole_maps_beside_the_exact_posterior(cli):
     bayes = result["against"]["bayes"]
     assert bayes["sample_possible_1_view"]["mean"] == bayes["route_exists_1_view"]["mean"] == 1
     assert result["likeliest_exact"]["mean"] > 0.5 > result["likeliest_exact_1_view"]["mean"]
-    assert result["sample_route_exists"]["mean"] > 0.9 and abs(bayes["difference"]["likeliest_exact"]["mean"]) < 0.2
+    assert result["sample_route_exists"]["mean"] > 0.9
+    assert abs(bayes["difference"]["likeliest_exact"]["mean"]) < 0.2
     assert "likeliest_exact" not in result["against"]["occupancy"]
 
 
@@ -46,7 +47,8 @@ def test_a_few_steps_from_the_general_mapper_beat_as_many_from_nothing(cli):
     adapted = cli.json(*common, "--from", "minigrid", "--out", "adapted", "--settler-steps", 2)
     fresh = cli.json(*common, "--form", "conv", "--out", "fresh")
     assert adapted["wrong_cells"]["mean"] < fresh["wrong_cells"]["mean"] / 2
-    assert adapted["settings"]["start_from"] == "minigrid" and adapted["settler"]["likeliest_exact"]["mean"] > 0.3
+    assert adapted["settings"]["start_from"] == "minigrid"
+    assert adapted["settler"]["likeliest_exact"]["mean"] > 0.3
     assert cli.json("train", "--out", "adapted", "--resume")["wrong_cells"] == adapted["wrong_cells"]
     assert "would be lost" in cli.error("train", "--from", "adapted", "--out", "adapted", "--force")
     assert "11x11" in cli.error("train", "--from", "crossing", "--env", SMALL, "--out", "misfit")
@@ -55,7 +57,7 @@ def test_a_few_steps_from_the_general_mapper_beat_as_many_from_nothing(cli):
 def test_distances_count_a_shut_door_as_one_action_more():
     wall, empty, goal = (2, 5, 0), (1, 0, 0), (8, 1, 0)
     for door, actions in (((4, 0, 0), 3), ((4, 0, 1), 4), ((4, 0, 2), 2**30), (wall, 2**30)):
-        grids = kinds_of(np.array([[[wall, cell, wall] for cell in (wall, empty, door, empty, goal, wall)]]))
+        grids = to_kinds(np.array([[[wall, cell, wall] for cell in (wall, empty, door, empty, goal, wall)]]))
         assert actions_through_doors(grids)[0, 1, 1, 0] == actions
         assert leads_to_goal(grids, np.array([(1, 1, 0)])) == [door != wall]
 
@@ -71,7 +73,8 @@ def test_distances_count_a_shut_door_as_one_action_more():
 )
 def test_route_agents_reach_the_goal(cli, agent, env, episodes, ratio):
     result = cli.json("agent", "eval", agent, "--env", f"MiniGrid-{env}", "--episodes", episodes)
-    assert result["success"]["mean"] == 1 and (ratio is None or 1 <= result["path_ratio"]["mean"] < ratio)
+    assert result["success"]["mean"] == 1
+    assert ratio is None or 1 <= result["path_ratio"]["mean"] < ratio
 
 
 @pytest.mark.parametrize(
@@ -113,4 +116,5 @@ def test_a_figure_keeps_its_words_as_text(cli, tmp_path):
     ],
 )
 def test_bad_picture_options_are_refused(cli, tmp_path, out, options, message):
-    assert message in cli.error("render", "crossing", "--out", out, *options) and not list(tmp_path.iterdir())
+    assert message in cli.error("render", "crossing", "--out", out, *options)
+    assert not list(tmp_path.iterdir())

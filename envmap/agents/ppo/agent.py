@@ -9,7 +9,7 @@ from torch import nn
 
 from envmap import storage
 from envmap.agents.base import Agent, Report, keep_walking
-from envmap.agents.ppo.inputs import PolicyInputs, input_of
+from envmap.agents.ppo.inputs import PolicyInputs, choose_input
 from envmap.bundled import shipped
 from envmap.config import AgentConfig
 from envmap.core.seeding import borrowed_generators
@@ -20,7 +20,7 @@ from envmap.grid.world.envs import ALL_ACTIONS, NAVIGATION_ACTIONS
 from envmap.grid.world.simulator import Batch
 from envmap.grid.world.worlds import World
 from envmap.training.runs import OWN_MAPPER, finished_manifest
-from envmap.training.weights import fingerprint, rebuilt
+from envmap.training.weights import fingerprint, rebuild
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,9 @@ class TrainedAgent(Agent):
         self.config = self.manifest.config
         self.view_size = self.manifest.world.view_size
         own = open_runner(folder / OWN_MAPPER) if self.config.needs_mapper else None
-        kind = input_of(self.config, self.view_size, own)
+        kind = choose_input(self.config, self.view_size, own)
         self.runner = own if own and (kind.reads_map or (kind.network and not own.sensor.exact)) else None
-        self.actor = rebuilt(lambda: build_actor(self.config, kind.length), folder)
+        self.actor = rebuild(lambda: build_actor(self.config, kind.length), folder)
         if folder not in shipped("agent").values():
             self.digest = fingerprint(self.actor)
 
@@ -79,7 +79,7 @@ class TrainedAgent(Agent):
         self.check_fits(batch.world)
         explores = self.config.role == "explorer"
         envs = np.arange(len(batch.poses))
-        policy_inputs = PolicyInputs(input_of(self.config, batch.world.view_size, self.runner), batch, self.runner)
+        policy_inputs = PolicyInputs(choose_input(self.config, batch.world.view_size, self.runner), batch, self.runner)
 
         def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
             inputs, visits = policy_inputs.observe(envs)

@@ -11,7 +11,7 @@ from envmap.grid.rl.inputs import MapInput
 from envmap.grid.world.simulator import Batch
 
 
-def input_of(config: AgentConfig, view_size: int, runner: Runner | None) -> MapInput:
+def choose_input(config: AgentConfig, view_size: int, runner: Runner | None) -> MapInput:
     """What an agent with this config reads."""
     network = runner.network if runner else None
     if network and config.input in ("view", "memory") and not network.sensor.gives_codes:
@@ -52,7 +52,7 @@ class PolicyInputs:
         visits = self.memory.visits[envs] if kind.visits else None
         if kind.reads_map:
             assert self.maps
-            return kind.of_maps(self.maps.known.take(envs), self.maps.decoded.take(envs), views, poses, visits)
+            return kind.observe(self.maps.known.take(envs), self.maps.decoded.take(envs), views, poses, visits)
         if kind.observation == "view":
             cells = view_cells(views, kind.objects)
         else:

@@ -10,8 +10,8 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 
 from envmap.agents.base import keep_walking
 from envmap.agents.ppo.agent import action_count
-from envmap.agents.ppo.inputs import PolicyInputs, input_of
-from envmap.arguments import JsonArgs, converted
+from envmap.agents.ppo.inputs import PolicyInputs, choose_input
+from envmap.arguments import JsonArgs, convert
 from envmap.config import AgentConfig, PolicyInput, Split
 from envmap.core.seeding import rng_for
 from envmap.grid.api.estimate import Estimate, to_estimate
@@ -21,7 +21,7 @@ from envmap.grid.mapping.runner import DecodedMaps, Runner
 from envmap.grid.rl.bonus import Bonus
 from envmap.grid.rl.inputs import MapInput
 from envmap.grid.rl.wrapper import check_options
-from envmap.grid.world.cells import kinds_of
+from envmap.grid.world.cells import to_kinds
 from envmap.grid.world.layouts import Bank
 from envmap.grid.world.simulator import Outcome, start_batch
 from envmap.grid.world.splits import draw_layouts
@@ -61,7 +61,7 @@ class PolicyVecEnv(VecEnv):
         self._actions = np.asarray(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
-        outcome = self._judged(self._batch.step(self._actions))
+        outcome = self._judge(self._batch.step(self._actions))
         observations, visits = self._inputs.observe(self._all)
         done = outcome.terminated | outcome.truncated
         rewards, infos = self._bonus.pay(outcome.rewards, done, self._paid_maps(), visits)
@@ -76,7 +76,7 @@ class PolicyVecEnv(VecEnv):
             observations[ended] = self._restart(ended)
         return observations, (self._config.reward_scale * rewards).astype(np.float32), done, infos
 
-    def _judged(self, outcome: Outcome) -> Outcome:
+    def _judge(self, outcome: Outcome) -> Outcome:
         return outcome
 
     def _paid_maps(self) -> DecodedMaps | None:
@@ -111,7 +111,9 @@ class RoleVecEnv(PolicyVecEnv):
     """Pays the POEM paper's reward for reaching the goal, or to an explorer nothing but its bonus."""
 
     def __init__(self, world: World, bank: Bank, config: AgentConfig, runner: Runner | None = None) -> None:
-        super().__init__(world, bank, config, runner, input_of(config, world.view_size, runner), action_count(config))
+        super().__init__(
+            world, bank, config, runner, choose_input(config, world.view_size, runner), action_count(config)
+        )
         self._lowest = np.zeros(config.envs)
         self._lowest_at = np.zeros(config.envs, np.int64)
 
@@ -124,7 +126,7 @@ class RoleVecEnv(PolicyVecEnv):
             infos[n]["is_success"] = infos[n]["task_reward"] == GOAL_REWARD
         return observations, rewards, done, infos
 
-    def _judged(self, outcome: Outcome) -> Outcome:
+    def _judge(self, outcome: Outcome) -> Outcome:
         config = self._config
         if config.role == "optimal":
             # Failing costs what walking for ever would, or lava would be the cheapest way to stop paying.
@@ -172,8 +174,8 @@ class MapVecEnv(PolicyVecEnv):
         world = choose_world(env, env_args)
         runner = unwrap_mapper(mapper)
         check_options(runner, world, information_bonus, window)
-        converted("observation", observation, PolicyInput)
-        converted("split", split, Split)
+        convert("observation", observation, PolicyInput)
+        convert("split", split, Split)
         config = AgentConfig(
             seed=seed,
             layouts=layouts,
@@ -182,7 +184,7 @@ class MapVecEnv(PolicyVecEnv):
             bonus="information" if information_bonus else None,
             bonus_weight=information_bonus,
         )
-        bank = Bank.of(draw_layouts(world, split, layouts, rng_for(seed, "bank")))
+        bank = Bank.stack(draw_layouts(world, split, layouts, rng_for(seed, "bank")))
         network = runner.network
         kind = MapInput(observation, window, world.view_size, network.knows_objects, network)
         super().__init__(world, bank, config, runner, kind, int(world.make().action_space.n))
@@ -193,7 +195,7 @@ class MapVecEnv(PolicyVecEnv):
         pixels = tile_pixels(self._batch.world.size)
         each = zip(self._batch.grids, self._batch.poses.tolist(), estimate.grid, estimate.seen, strict=True)
         return [
-            np.hstack([draw_map(truth, pixels, None, tuple(pose)), draw_map(kinds_of(grid), pixels, seen)])
+            np.hstack([draw_map(truth, pixels, None, tuple(pose)), draw_map(to_kinds(grid), pixels, seen)])
             for truth, pose, grid, seen in each
         ]
 

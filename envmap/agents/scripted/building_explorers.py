@@ -4,14 +4,18 @@
 metre. Both scan at every fifth action, which `explore` counts as one step of at most 1 m.
 """
 
-from collections.abc import Callable
+import heapq
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from itertools import count
+from typing import Any
 
 import numpy as np
+from scipy.ndimage import distance_transform_cdt
 
 from envmap.agents.base import Agent
-from envmap.agents.scripted.building_navigator import Navigator
 from envmap.config import ACTIONS_PER_SCAN, CELL_METRES, ScanPlannerConfig
+from envmap.grid.buildings.frontiers import expected_floor, frontier_goals
 from envmap.grid.data.walks import STOP, Policy
 from envmap.grid.mapping.fusion import update_in_place
 from envmap.grid.mapping.knowledge import Knowledge
@@ -19,12 +23,16 @@ from envmap.grid.mapping.runner import Runner
 from envmap.grid.sensors.readings import reading_rng
 from envmap.grid.sensors.record import SeenRecord
 from envmap.grid.sensors.truth import truth_in_batch
-from envmap.grid.world.cells import EMPTY
+from envmap.grid.world.cells import EMPTY, UNSEEN
 from envmap.grid.world.envs import FORWARD, LEFT, RIGHT
+from envmap.grid.world.jit import compiled
+from envmap.grid.world.plans.scaling import known_box
 from envmap.grid.world.sight import HEADINGS
 from envmap.grid.world.simulator import Batch
 
 _ONE = np.zeros(1, np.int64)
+Place = tuple[int, int]
+MARGIN = 10.0  # metres around the seen cells, beyond which nothing is planned
 
 
 class ScanExplorer(Agent):
@@ -71,3 +79,123 @@ class ScanExplorer(Agent):
             return (FORWARD, RIGHT, RIGHT, LEFT)[turn]
 
         return act
+
+
+@dataclass
+class Navigator:
+    """For one walk. It goes to the nearest frontier, or with `predict` for the most new floor a metre."""
+
+    cell: float  # metres
+    config: ScanPlannerConfig
+    predict: Callable[[], np.ndarray] | None = None  # each cell's chance of being floor
+    path: list[Place] = field(default_factory=list)  # the goal first
+    reached: set[Place] = field(default_factory=set)
+
+    def next_place(self, known: np.ndarray, here: Place) -> Place | None:
+        """The cell to step to, given the kinds `known` [x, y] as seen so far. None if no frontier is left."""
+        if here in self.path:
+            del self.path[self.path.index(here) :]
+        if not self._path_holds(known, here):
+            self.path = self._plan(known, here)
+        return self.path[-1] if self.path else None
+
+    def _path_holds(self, known: np.ndarray, here: Place) -> bool:
+        if not self.path or np.abs(np.subtract(self.path[-1], here)).sum() != 1:
+            return False
+        x, y = goal = self.path[0]
+        if np.hypot(x - here[0], y - here[1]) * self.cell <= self.config.arrival:
+            self.reached.add(goal)
+            self.path = []
+            return False
+        is_blocked = _is_blocked(known, np.array(self.path), round(self.config.clearance / self.cell))
+        return not (is_blocked or self.is_stale(known, goal))
+
+    def is_stale(self, known: np.ndarray, goal: Place) -> bool:
+        """Whether all around the goal has been seen."""
+        x, y = goal
+        reach = round(self.config.arrival / self.cell)
+        return bool((known[max(x - reach, 0) : x + reach + 1, max(y - reach, 0) : y + reach + 1] != UNSEEN).all())
+
+    def _plan(self, known: np.ndarray, here: Place) -> list[Place]:
+        box = known_box(known, round(MARGIN / self.cell))
+        corner = np.array([side.start for side in box])
+        known = known[box]
+        start = here - corner
+        floor = self.predict()[box] if self.predict else None
+        costs = self._costs(known, floor)
+        for candidates in self.candidates(known, corner, start):
+            steps, arrivals = _shortest_paths(costs, (start[0], start[1]), candidates)
+            candidates = candidates[steps[*candidates.T] > 0]
+            if len(candidates):
+                best = self.worth(known, floor, candidates, steps, start).argmax()
+                return [(x, y) for x, y in (_path_to(candidates[best], steps, arrivals) + corner).tolist()]
+        return []
+
+    def candidates(self, known: np.ndarray, corner: np.ndarray, start: np.ndarray) -> Iterator[np.ndarray]:
+        """Goals [n, 2] in the box at `corner`, in groups. Each is tried only if none before it can be reached."""
+        config = self.config
+        for shortest in config.frontiers:
+            goals = frontier_goals(known, self.cell, shortest)
+            is_new = [tuple(goal) not in self.reached for goal in (goals + corner).tolist()]
+            yield goals[np.array(is_new, bool) & (np.hypot(*(goals - start).T) * self.cell > config.arrival)]
+
+    def _costs(self, known: np.ndarray, floor: np.ndarray | None) -> np.ndarray:
+        """[x, y]: of entering each cell, or 0 where that cannot be done."""
+        config = self.config
+        room = distance_transform_cdt((known == EMPTY) | (known == UNSEEN)) - round(config.clearance / self.cell)
+        costs = np.maximum(round(config.berth / self.cell) - room, 1)
+        doubt = 1 if floor is None else 1 - floor
+        return (costs + config.unseen_cost * doubt * (known == UNSEEN)) * (room > 0).astype(np.float64)
+
+    def worth(self, known: np.ndarray, floor: Any, goals: np.ndarray, steps: np.ndarray, start: np.ndarray) -> Any:
+        """[goals]: the nearer the better or, given the chances `floor`, the new floor expected for each metre."""
+        metres = self.cell * steps[*goals.T]
+        if floor is None:
+            return -metres
+        return expected_floor(floor, known, goals, self.cell) / (metres + self.config.patience)
+
+
+@compiled
+def _is_blocked(known: np.ndarray, path: np.ndarray, clearance: int) -> bool:
+    for x, y in path:
+        around = known[max(x - clearance, 0) : x + clearance + 1, max(y - clearance, 0) : y + clearance + 1]
+        if around.max() > EMPTY:
+            return True
+    return False
+
+
+@compiled
+def _shortest_paths(costs: np.ndarray, start: Place, goals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Dijkstra's, until all goals are reached. Both [x, y]: the steps to a cell or 0, and the last one's heading."""
+    width, height = costs.shape
+    cheapest = np.full((width, height), np.inf)
+    steps = np.zeros((width, height), np.int32)
+    arrivals = np.zeros((width, height), np.int8)
+    wanted = np.zeros((width, height), np.bool_)
+    for x, y in goals:
+        wanted[x, y] = costs[x, y] > 0
+    left = wanted.sum()
+    cheapest[start] = 0
+    heap = [(0.0, start[0], start[1])]
+    while heap and left:
+        cost, x, y = heapq.heappop(heap)
+        if cost > cheapest[x, y]:
+            continue
+        left -= wanted[x, y]
+        for direction in range(4):
+            i = x + HEADINGS[direction, 0]
+            j = y + HEADINGS[direction, 1]
+            if 0 <= i < width and 0 <= j < height and costs[i, j] and cost + costs[i, j] < cheapest[i, j]:
+                cheapest[i, j] = cost + costs[i, j]
+                steps[i, j] = steps[x, y] + 1
+                arrivals[i, j] = direction
+                heapq.heappush(heap, (cheapest[i, j], i, j))
+    return steps, arrivals
+
+
+def _path_to(goal: np.ndarray, steps: np.ndarray, arrivals: np.ndarray) -> np.ndarray:
+    """[steps, 2], the goal first."""
+    path = [goal]
+    for _ in range(steps[*goal] - 1):
+        path.append(path[-1] - HEADINGS[arrivals[*path[-1]]])
+    return np.array(path)

@@ -48,7 +48,7 @@ class FrontierAgent(Agent):
         return ScanExplorer(self.name, runner, predicts=False) if runner.sensor.scan_cell else self
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
-        return _exploring(Memory(len(batch.poses), batch.world.size), rng)
+        return _explore(Memory(len(batch.poses), batch.world.size), rng)
 
 
 class FinishingFrontier(FrontierAgent):
@@ -60,7 +60,7 @@ class FinishingFrontier(FrontierAgent):
         envs = len(batch.poses)
         memory = Memory(envs, batch.world.size)
         turn = rng.integers(self.LATEST_TURN, size=envs)
-        explore = _exploring(memory, rng)
+        explore = _explore(memory, rng)
         moves = np.tile(FORWARD_FIRST, (envs, 1))
 
         def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
@@ -74,7 +74,7 @@ class FinishingFrontier(FrontierAgent):
         return act
 
 
-def _exploring(memory: Memory, rng: np.random.Generator) -> Policy:
+def _explore(memory: Memory, rng: np.random.Generator) -> Policy:
     envs = np.arange(len(memory.held))
     actions = np.zeros(len(memory.held), np.int64)
 

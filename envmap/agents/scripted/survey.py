@@ -8,9 +8,9 @@ import numpy as np
 from envmap.agents.base import Agent
 from envmap.config import CELL_METRES, NEAR_METRES
 from envmap.errors import EnvmapError
-from envmap.grid.data.walks import Policy, Walk, jumps
+from envmap.grid.data.walks import Policy, Walk, jump_along
 from envmap.grid.sensors.range import Range
-from envmap.grid.world.cells import SAFE, kinds_of
+from envmap.grid.world.cells import SAFE, to_kinds
 from envmap.grid.world.jit import compiled
 from envmap.grid.world.layouts import Layout
 from envmap.grid.world.plans.scaling import largest_floor
@@ -42,14 +42,14 @@ class Survey(Agent):
         paths = Range(cell=cell).paths
         walks = []
         for whole in layouts:
-            layout = _with_margin(whole.trimmed(), round(NEAR_METRES / cell))
-            kinds = kinds_of(layout.grid)
+            layout = _with_margin(whole.trim(), round(NEAR_METRES / cell))
+            kinds = to_kinds(layout.grid)
             reach = NEARBY * np.exp(rng.uniform(0, 2)) if not self.percent and rng.random() < 0.5 else np.inf
             draws = rng.random(MOST_SCANS if limit is None else min(limit + 1, MOST_SCANS))
             wanted = self.percent / 100 if self.percent else rng.uniform(0.1, 0.9)
             places = _survey(SAFE[kinds], largest_floor(kinds), layout.start[:2], paths, wanted, reach, draws)
             walks.append(
-                jumps(layout, np.pad(places, ((0, 0), (0, 1)), constant_values=layout.start[2]), world.view_size)
+                jump_along(layout, np.pad(places, ((0, 0), (0, 1)), constant_values=layout.start[2]), world.view_size)
             )
         return walks
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from envmap.agents.base import Agent
 from envmap.agents.scripted.simple import RandomAgent
-from envmap.config import ACTIONS_PER_SCAN, Posing
+from envmap.config import ACTIONS_PER_SCAN, PoseConfig
 from envmap.errors import require
-from envmap.grid.data.walks import STOP, Policy, Walk, jumps
+from envmap.grid.data.walks import STOP, Policy, Walk, jump_along
 from envmap.grid.localisation.pose_source import Follower, filter_for
 from envmap.grid.mapping.live_maps import BatchMaps
 from envmap.grid.mapping.runner import Runner
@@ -83,24 +83,24 @@ class Striding(WrappedAgent):
         actions = ACTIONS_PER_SCAN * limit if limit else world.max_steps
         walks = []
         for whole in layouts:
-            layout = whole if self.needs_stock else whole.trimmed()
+            layout = whole if self.needs_stock else whole.trim()
             (walk,) = self.agent.walk(replace(world, size=layout.size, max_steps=actions), [layout], rng, actions)
-            walks.append(jumps(layout, walk.poses[::ACTIONS_PER_SCAN], world.view_size))
+            walks.append(jump_along(layout, walk.poses[::ACTIONS_PER_SCAN], world.view_size))
         return walks
 
 
 class Believing(WrappedAgent):
     """It is also given the poses that the mapper believes. They are those that scores and pictures find again."""
 
-    def __init__(self, agent: Agent, runner: Runner, posing: Posing) -> None:
-        super().__init__(agent, posing.slip)
+    def __init__(self, agent: Agent, runner: Runner, pose_config: PoseConfig) -> None:
+        super().__init__(agent, pose_config.slip)
         self.runner = runner
-        self.posing = posing
+        self.pose_config = pose_config
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
         believed: Any = Believed(batch)
         follow = self.agent.start(believed, rng)
-        pose_filter = filter_for(self.runner, self.posing)
+        pose_filter = filter_for(self.runner, self.pose_config)
         followers = [Follower(self.runner, batch.world.size, pose_filter) for _ in batch.poses]
         noise = [reading_rng(seed) for seed in batch.bank.seeds]
         actions = np.zeros(len(followers), np.int64)

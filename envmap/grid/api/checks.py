@@ -48,7 +48,7 @@ def whole_numbers(value: Any, name: str) -> np.ndarray:
     raise EnvmapError(f"The {name} must hold whole numbers, as obs['image'] and envmap.pose_of(env) do.")
 
 
-def checked_size(size: Any, own: tuple[int, int] | None) -> tuple[int, int]:
+def parse_size(size: Any, own: tuple[int, int] | None) -> tuple[int, int]:
     """The grid size that the user gave, for a mapper whose `own` is None if it takes any."""
     example = "Call prior(size=(env.unwrapped.width, env.unwrapped.height))."
     if size is None:
@@ -63,21 +63,21 @@ def checked_size(size: Any, own: tuple[int, int] | None) -> tuple[int, int]:
     return width, height
 
 
-def checked_readings(
+def parse_readings(
     network: MapNetwork, views: Any, poses: Any, leading: tuple[int, ...], size: tuple[int, int]
 ) -> Readings:
     """What the user passed, with `leading` axes, as flat readings."""
-    views = checked_views(network, views, leading)
-    return network.inputs.sensor.to_readings(views, checked_poses(poses, leading, size))
+    views = parse_views(network, views, leading)
+    return network.inputs.sensor.to_readings(views, parse_poses(poses, leading, size))
 
 
-def checked_views(network: MapNetwork, views: Any, leading: tuple[int, ...]) -> np.ndarray:
+def parse_views(network: MapNetwork, views: Any, leading: tuple[int, ...]) -> np.ndarray:
     """[n, ...], as the sensor gives them."""
     example = network.reading
     if isinstance(views, dict):
         raise EnvmapError("The view is a dict. Pass obs['image'] and envmap.pose_of(env).")
     views = as_array(views, "view")
-    shape = example.shape if network.manifest.view_size else (*[_side_of(views.shape)] * 2, 3)
+    shape = example.shape if network.manifest.view_size else (*[_find_side(views.shape)] * 2, 3)
     if views.shape != (*leading, *shape):
         expected = ", ".join(str(length or "odd side") for length in (*leading, *shape))
         raise EnvmapError(
@@ -104,7 +104,7 @@ def _as_sensed(views: np.ndarray, network: MapNetwork) -> np.ndarray:
     return views.astype(dtype, copy=False)
 
 
-def checked_poses(poses: Any, leading: tuple[int, ...], size: tuple[int, int]) -> np.ndarray:
+def parse_poses(poses: Any, leading: tuple[int, ...], size: tuple[int, int]) -> np.ndarray:
     """[n, 3], each inside the grid."""
     poses = whole_numbers(poses, "pose")
     if poses.shape != (*leading, 3):
@@ -119,7 +119,7 @@ def checked_poses(poses: Any, leading: tuple[int, ...], size: tuple[int, int]) -
     return poses
 
 
-def checked_actions(actions: Any, leading: tuple[int, ...]) -> np.ndarray:
+def parse_actions(actions: Any, leading: tuple[int, ...]) -> np.ndarray:
     """[n], each one of MiniGrid's or `NO_ACTION`."""
     actions = whole_numbers(actions, "action")
     fits = actions.shape == leading and ((actions >= NO_ACTION) & (actions < ALL_ACTIONS)).all()
@@ -127,7 +127,7 @@ def checked_actions(actions: Any, leading: tuple[int, ...]) -> np.ndarray:
     return actions.reshape(-1)
 
 
-def _side_of(shape: tuple[int, ...]) -> int | None:
+def _find_side(shape: tuple[int, ...]) -> int | None:
     """None unless this is the shape of symbolic views."""
     is_square = len(shape) >= 3 and shape[-3:] == (shape[-2], shape[-2], 3)
     return shape[-2] if is_square and is_view_size(shape[-2]) else None
@@ -137,7 +137,7 @@ def _advice(network: MapNetwork, given: tuple[int, ...], expected: tuple[int | N
     if given[-len(expected) :] == expected:
         return "A batch of n beliefs takes n views; a single belief takes one."
     takes_codes = network.inputs.sensor.gives_codes
-    if takes_codes and _side_of(given):
+    if takes_codes and _find_side(given):
         return f"It is for view size {expected[0]}. {_ANY_SIZE}"
     own = (
         "Pass the symbolic obs['image'], not an RGB picture or the whole grid."
@@ -146,13 +146,13 @@ def _advice(network: MapNetwork, given: tuple[int, ...], expected: tuple[int | N
     )
     shipped_readings = {name: read_manifest(folder).reading for name, folder in shipped("mapper").items()}
     takers = [name for name, own in shipped_readings.items() if own and given[-len(own.shape) :] == own.shape]
-    taker = takers[0] if takers else GENERAL_MAPPER if _side_of(given) else None
+    taker = takers[0] if takers else GENERAL_MAPPER if _find_side(given) else None
     return (
         f"{own} The shipped mapper {taker} takes that shape." if taker else f"{own} No shipped mapper takes that shape."
     )
 
 
-def checked_motion(motion: Any) -> np.ndarray:
+def parse_motion(motion: Any) -> np.ndarray:
     """The user's table."""
     table = as_array(motion, "motion table")
     require(
@@ -165,7 +165,7 @@ def checked_motion(motion: Any) -> np.ndarray:
     return table.astype(float)
 
 
-def checked_action(action: Any) -> int:
+def parse_action(action: Any) -> int:
     """Python's, numpy's or torch's whole number, or one of MiniGrid's `Actions`."""
     array = as_array(action, "action")
     if array.size != 1 or array.dtype.kind not in "iu" or not 0 <= array.item() < ALL_ACTIONS:

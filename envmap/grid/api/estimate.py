@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from minigrid.core.constants import OBJECT_TO_IDX
 
-from envmap.arguments import listed
+from envmap.arguments import to_list
 from envmap.errors import EnvmapError, did_you_mean, require
 from envmap.grid.mapping.runner import DecodedMaps
-from envmap.grid.world.cells import CODES, kinds_of
+from envmap.grid.world.cells import CODES, to_kinds
 
 SHOWN_OF_A_BATCH = 4
 
@@ -34,8 +34,8 @@ class Estimate:
     def __post_init__(self, _chances: DecodedMaps | None) -> None:
         object.__setattr__(self, "_chances", _chances)
 
-    def _settled(self) -> dict[str, Any]:
-        """Its attributes, which one from `deferred` works out now."""
+    def _settle(self) -> dict[str, Any]:
+        """Its attributes, which one from `defer_estimate` works out now."""
         attributes = vars(self)
         if decode := attributes.get("_decode"):
             attributes |= vars(decode())
@@ -45,12 +45,12 @@ class Estimate:
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any:
-            if name not in self.__dataclass_fields__ or name not in self._settled():
+            if name not in self.__dataclass_fields__ or name not in self._settle():
                 raise AttributeError(f"'Estimate' object has no attribute '{name}'")
             return vars(self)[name]
 
     def __getstate__(self) -> dict[str, Any]:
-        return self._settled()
+        return self._settle()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Estimate":
         """Vector envs copy every `info`, and that must not draw the map."""
@@ -60,7 +60,7 @@ class Estimate:
 
     def probability(self, *types: str | Iterable[str]) -> np.ndarray:
         """float32 [x, y]: the chance that a cell is of one of these MiniGrid types, such as "wall" or "door"."""
-        chances: DecodedMaps | None = self._settled().get("_chances")
+        chances: DecodedMaps | None = self._settle().get("_chances")
         if chances is None:
             raise EnvmapError("This estimate was made by hand, so it has no probabilities. Use mapper.decode(belief).")
         wanted = _type_numbers(types)
@@ -84,12 +84,12 @@ class Estimate:
         from envmap.grid.map_pictures import estimate_picture  # loads matplotlib
         from envmap.reports.layout import png_bytes, stack
 
-        arrays = (kinds_of(self.grid), self.seen, self.entropy)
+        arrays = (to_kinds(self.grid), self.seen, self.entropy)
         shown = [arrays] if self.seen.ndim == 2 else islice(zip(*arrays, strict=True), SHOWN_OF_A_BATCH)
         return png_bytes(stack([estimate_picture(*each) for each in shown]))
 
 
-def deferred(decode: Callable[[], Estimate]) -> Estimate:
+def defer_estimate(decode: Callable[[], Estimate]) -> Estimate:
     """Equal to `decode()`, which is called when it is first read. It must give equal, new arrays at every call."""
     estimate = object.__new__(Estimate)
     vars(estimate)["_decode"] = decode
@@ -97,7 +97,7 @@ def deferred(decode: Callable[[], Estimate]) -> Estimate:
 
 
 def _type_numbers(types: tuple[Any, ...]) -> list[int]:
-    names = [name for given in types for name in listed(list(given) if isinstance(given, Set) else given)]
+    names = [name for given in types for name in to_list(list(given) if isinstance(given, Set) else given)]
     known = {name: number for name, number in OBJECT_TO_IDX.items() if name not in ("unseen", "agent")}
     advice = f"Use any of: {', '.join(known)}."
     require(names, f"Name a type of cell. {advice}")

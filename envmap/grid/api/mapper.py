@@ -1,42 +1,43 @@
-"""The mapper: readings and poses in, beliefs and maps out."""
+"""The mapper, which takes readings and poses and gives beliefs and maps, and how a user's model is opened."""
 
 import warnings
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from envmap import storage
-from envmap.arguments import checked
+from envmap.arguments import JsonArgs, checked, parse_json_args
 from envmap.config import MOST_BELIEF_CELLS, MOST_SAMPLED_CELLS, check_count
+from envmap.core.devices import Device
 from envmap.core.seeding import rng_for
 from envmap.errors import refusing_what_the_system_does, require
 from envmap.grid.api.belief import Belief, unwrap_belief
-from envmap.grid.api.checks import (
-    as_array,
-    checked_actions,
-    checked_readings,
-    checked_size,
-    checked_views,
-    whole_numbers,
-)
+from envmap.grid.api.checks import as_array, parse_actions, parse_readings, parse_size, parse_views, whole_numbers
 from envmap.grid.api.estimate import Estimate, to_estimate
+from envmap.grid.api.mapper import Mapper
 from envmap.grid.localisation.pose_posterior import pose_chances, reading_model
-from envmap.grid.localisation.predicted_maps import Charts
+from envmap.grid.localisation.predicted_maps import PredictedMaps
 from envmap.grid.localisation.reading_models import ReadingModel
 from envmap.grid.mapping import fusion
 from envmap.grid.mapping.compiled_runner import fastest_runner
 from envmap.grid.mapping.fusion import plain_conflicts
 from envmap.grid.mapping.knowledge import Knowledge, parse_knowledge
+from envmap.grid.mapping.loading import open_network
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.mapping.whole_maps import likeliest_maps, sampled_maps
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.base import Sensor
+from envmap.grid.sensors.registry import SensorLike, make_sensor, sensor_name
 from envmap.grid.world.cells import CODES
+from envmap.learners.registry import LearnerName
 from envmap.storage import PathLike
+
+ModelLike = storage.PathLike | Mapper
+"""A shipped name, a run folder, or a loaded mapper."""
 
 
 class Mapper:
@@ -67,7 +68,7 @@ class Mapper:
 
     def prior(self, size: tuple[int, int] | None = None, *, batch: int | None = None) -> Belief:
         """The belief before any view, or a batch of them. A mapper for any size needs `size`, (width, height)."""
-        size = checked_size(size, self.size)
+        size = parse_size(size, self.size)
         items = 1 if batch is None else batch
         check_count("batch", items, most=MOST_BELIEF_CELLS // (size[0] * size[1]))
         with refusing_what_the_system_does():
@@ -79,10 +80,10 @@ class Mapper:
         `action` is the one that led to the view. Only a learner that `uses_actions` reads it.
         """
         known, batch = unwrap_belief(belief, self._runner)
-        readings = checked_readings(self._network, view, pose, batch, known.record.size)
+        readings = parse_readings(self._network, view, pose, batch, known.record.size)
         if action is not None and self._network.inputs.with_actions:
-            readings = replace(readings, actions=checked_actions(action, batch))
-        return self._belief(fusion.updated(self._runner, known, readings), batch)
+            readings = replace(readings, actions=parse_actions(action, batch))
+        return self._belief(fusion.update(self._runner, known, readings), batch)
 
     def decode(self, belief: Belief, paste: bool = True) -> Estimate:
         """The likeliest kind of each cell. Exact symbolic views are pasted over it, unless `paste` is False."""
@@ -122,7 +123,7 @@ class Mapper:
             "These beliefs have different batch sizes. Merge two single beliefs, or two batches of one size.",
         )
         require(ours.record.size == theirs.record.size, "These beliefs' grids differ in size. Merge one world's.")
-        merged = fusion.merged(self._network, ours, theirs)
+        merged = fusion.merge(self._network, ours, theirs)
         if conflicts := plain_conflicts(self._runner, ours, theirs):
             warnings.warn(
                 f"These beliefs seem to be of different worlds: in {conflicts} cell{'s' * (conflicts > 1)} one saw a "
@@ -140,7 +141,7 @@ class Mapper:
         known, batch = unwrap_belief(belief, self._runner)
         poses = whole_numbers(poses, "pose")
         leading = (*batch, *poses.shape[len(batch) : -1][:1])
-        readings = checked_readings(self._network, views, poses, leading, known.record.size)
+        readings = parse_readings(self._network, views, poses, leading, known.record.size)
         if not len(readings):
             return np.zeros(leading, np.float32)
         learner, _ = self._network.live_parts()
@@ -154,10 +155,10 @@ class Mapper:
     def locate(self, belief: Belief, view: Any) -> np.ndarray:
         """The chance [x, y, direction] that `view` was taken at each pose of this map. A batch takes a view each."""
         known, batch = unwrap_belief(belief, self._runner)
-        views = checked_views(self._network, view, batch)
-        charts = Charts.of(self._network, known, self._runner.decode(known).probabilities)
-        chances = [pose_chances(self._reading_model, own, charts, item) for item, own in enumerate(views)]
-        return np.reshape(chances, (*batch, *charts.size, 4))
+        views = parse_views(self._network, view, batch)
+        predicted = PredictedMaps.from_beliefs(self._network, known, self._runner.decode(known).probabilities)
+        chances = [pose_chances(self._reading_model, own, predicted, item) for item, own in enumerate(views)]
+        return np.reshape(chances, (*batch, *predicted.size, 4))
 
     @torch.inference_mode()
     def reset(self, beliefs: Belief, done: Any) -> Belief:
@@ -184,7 +185,7 @@ class Mapper:
         batched = header.get("batched") is True
         if not batched and known.items != 1:
             raise storage.damaged(path, "its arrays do not fit the mapper")
-        return self._belief(known if is_own else fusion.redrawn(network, known.record), batched)
+        return self._belief(known if is_own else fusion.redraw(network, known.record), batched)
 
     @cached_property
     def _reading_model(self) -> ReadingModel:
@@ -198,3 +199,49 @@ def unwrap_mapper(mapper: Mapper) -> Runner:
     """What is inside a mapper that a user has passed."""
     require(isinstance(mapper, Mapper), "Expected a mapper. Get one from envmap.load('crossing').")
     return mapper._runner
+
+
+class Supplied(NamedTuple):
+    """What the user gives beside a model, as `load` describes."""
+
+    learner: LearnerName | None = None
+    sensor: SensorLike | None = None
+    sensor_args: JsonArgs = None
+
+
+@checked
+def load(
+    model: storage.PathLike,
+    device: Device = "auto",
+    learner: LearnerName | None = None,
+    *,
+    sensor: SensorLike | None = None,
+    sensor_args: JsonArgs = None,
+) -> Mapper:
+    """Open a shipped mapper by name, or a run folder. The device `auto` is the CPU.
+
+    A run of a learner or a sensor from outside envmap opens only if that is given again: a folder alone never makes
+    envmap import code. Another `sensor`, or other `sensor_args`, give it readings that it was not trained on.
+    """
+    return Mapper(runner_for(model, device, Supplied(learner, sensor, sensor_args)).network)
+
+
+def network_for(model: ModelLike, device: Device, supplied: Supplied) -> MapNetwork:
+    """The model's network, fed by the sensor that the user asked for, or else by its own."""
+    learner, sensor, sensor_args = supplied
+    network = (
+        unwrap_mapper(model).network if isinstance(model, Mapper) else open_network(model, device, learner, sensor)
+    )
+    config = network.manifest.config
+    arguments = parse_json_args(sensor_args, "--sensor-args")
+    if sensor is not None and (isinstance(sensor, Sensor) or sensor_name(sensor) != config.sensor):
+        return network.reading_with(make_sensor(sensor, arguments))
+    if arguments:
+        return network.reading_with(make_sensor(type(network.inputs.sensor), config.sensor_args | arguments))
+    return network
+
+
+def runner_for(model: ModelLike, device: Device, supplied: Supplied = Supplied()) -> Runner:  # noqa: B008
+    """For a job that maps live."""
+    # One small map at a time is no faster on a GPU, and CUDA cannot be used in the workers that vector envs fork.
+    return fastest_runner(network_for(model, "cpu" if device == "auto" else device, supplied))

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from envmap.config import LARGEST_GRID, USUAL_SLIP, USUAL_WORLD_SIDE, Posing, check_count
+from envmap.config import LARGEST_GRID, USUAL_SLIP, USUAL_WORLD_SIDE, PoseConfig, check_count
 from envmap.errors import EnvmapError, refusing_what_the_system_does, require
 from envmap.grid.api.belief import Belief, unwrap_belief
-from envmap.grid.api.checks import checked_action, checked_motion, checked_poses, checked_size, checked_views
+from envmap.grid.api.checks import parse_action, parse_motion, parse_poses, parse_size, parse_views
 from envmap.grid.api.mapper import Mapper, unwrap_mapper
-from envmap.grid.localisation.particle_filter import Swarm
-from envmap.grid.localisation.particle_maps import BeliefGrids
+from envmap.grid.localisation.particle_filter import FilterState
 from envmap.grid.localisation.pose_source import filter_for
+from envmap.grid.localisation.predicted_maps import BeliefMaps
 from envmap.grid.world.envs import Pose
 
 
@@ -22,28 +22,28 @@ class Track:
     """What a `Tracker` knows after some steps. A value: nothing changes it, and it does not grow with the walk."""
 
     _mapper: str  # the fingerprint of its weights
-    _swarm: Swarm
+    _state: FilterState
 
     @property
     def pose(self) -> Pose:
         """The likeliest (x, y, direction), on the grid of `belief`."""
-        x, y, direction = self._swarm.pose.tolist()
+        x, y, direction = self._state.pose.tolist()
         return x, y, direction
 
     @property
     def confidence(self) -> float:
         """The chance that `pose` is exactly right."""
-        return self._swarm.confidence
+        return self._state.confidence
 
     @cached_property
     def belief(self) -> Belief:
         """The map of the likeliest walk to `pose`."""
-        return Belief(self._swarm.best_grid.known, False, self._mapper)
+        return Belief(self._state.best_map.known, False, self._mapper)
 
     @property
     def particles(self) -> tuple[np.ndarray, np.ndarray]:
         """Their poses [n, 3] and chances [n]. What these lack of 1 is the chance that none is right."""
-        return self._swarm.particles.poses.copy(), self._swarm.particles.weights.copy()
+        return self._state.particles.poses.copy(), self._state.particles.weights.copy()
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Track):
@@ -65,17 +65,17 @@ class Tracker:
         self,
         mapper: Mapper,
         slip: float | None = None,
-        particles: int = Posing.particles,
+        particles: int = PoseConfig.particles,
         seed: int = 0,
         *,
         motion: Any = None,
     ) -> None:
         self._runner = unwrap_mapper(mapper)
         check_count("seed", seed, least=0, most=2**64 - 1)
-        posing = Posing("tracked", assumed_slip(slip, motion), particles)
-        table = None if motion is None else checked_motion(motion)
+        pose_config = PoseConfig("tracked", assumed_slip(slip, motion), particles)
+        table = None if motion is None else parse_motion(motion)
         self.mapper = mapper
-        self._filter: Any = filter_for(self._runner, posing, table, seed)
+        self._filter: Any = filter_for(self._runner, pose_config, table, seed)
 
     def reset(
         self, view: Any, start: Any = None, belief: Belief | None = None, *, size: tuple[int, int] | None = None
@@ -88,17 +88,15 @@ class Tracker:
         In its own frame it starts in the middle of a canvas, facing east. The world may then have 32 cells a side, or
         up to 512 if `size` is given.
         """
-        reading = checked_views(self._runner.network, view, ())[0]
+        reading = parse_views(self._runner.network, view, ())[0]
         if belief is None and start is None and self.mapper.size is None:
             size, start = _own_frame(size)
         known, _ = unwrap_belief(self.mapper.prior(size) if belief is None else belief, self._runner, single=True)
-        require(
-            size is None or checked_size(size, None) == known.record.size, "size is not the belief's. Leave it out."
-        )
-        pose = None if start is None else checked_poses(start, (), known.record.size)[0]
+        require(size is None or parse_size(size, None) == known.record.size, "size is not the belief's. Leave it out.")
+        pose = None if start is None else parse_poses(start, (), known.record.size)[0]
         with refusing_what_the_system_does():
             return Track(
-                self._runner.fingerprint, self._filter.start(BeliefGrids.of(self._runner, known), reading, pose)
+                self._runner.fingerprint, self._filter.start(BeliefMaps.decode(self._runner, known), reading, pose)
             )
 
     def update(self, track: Track, action: Any, view: Any) -> Track:
@@ -106,9 +104,9 @@ class Tracker:
         if not isinstance(track, Track):
             raise EnvmapError(f"Expected a track, not {type(track).__name__}. Start from tracker.reset(view).")
         require(track._mapper == self._runner.fingerprint, "This track was made with another mapper. Use that one.")
-        reading = checked_views(self._runner.network, view, ())[0]
+        reading = parse_views(self._runner.network, view, ())[0]
         with refusing_what_the_system_does():
-            return Track(self._runner.fingerprint, self._filter.step(track._swarm, checked_action(action), reading))
+            return Track(self._runner.fingerprint, self._filter.step(track._state, parse_action(action), reading))
 
 
 def assumed_slip(slip: float | None, motion: object) -> float:
@@ -118,7 +116,7 @@ def assumed_slip(slip: float | None, motion: object) -> float:
 
 def _own_frame(size: Any) -> tuple[tuple[int, int], Pose]:
     """A canvas that holds the world wherever the agent starts and whichever way it faces, and its middle."""
-    side = USUAL_WORLD_SIDE if size is None else max(checked_size(size, None))
+    side = USUAL_WORLD_SIDE if size is None else max(parse_size(size, None))
     require(
         2 * side - 1 <= LARGEST_GRID,
         f"With no start, a world may have {LARGEST_GRID // 2} cells a side, not {side}. Give the start pose.",

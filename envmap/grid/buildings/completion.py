@@ -14,7 +14,7 @@ from envmap.grid.buildings.frontiers import AROUND, expected_floor, frontier_goa
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.world.cells import EMPTY, IS_WALL, SAFE, UNSEEN
-from envmap.grid.world.plans.scaling import cells_of_pixels, known_box, rescaled
+from envmap.grid.world.plans.scaling import cells_of_pixels, known_box, rescale
 from envmap.learners.pooling import PoolingLearner
 
 MARGIN = 96  # cells around the known ones, beyond which all stays unknown
@@ -33,13 +33,13 @@ class Completion:
     palette: np.ndarray
 
     @staticmethod
-    def of(network: MapNetwork, kinds: np.ndarray, per_cell: float | None) -> "Completion":
+    def predict(network: MapNetwork, kinds: np.ndarray, per_cell: float | None) -> "Completion":
         """Of a building's `kinds` [x, y] if `per_cell` is given, and otherwise of a maze's."""
         require(SAFE[kinds].any(), "This map has no known floor, so there is nothing to go on.")
         box = known_box(kinds, round(MARGIN * per_cell) if per_cell else max(kinds.shape))
         span = max(kinds[known_box(kinds)].shape) / (per_cell or 1)
         require(span <= LARGEST_GRID, f"This map spans {span:.0f} cells, and the limit is {LARGEST_GRID}. Crop it.")
-        known = rescaled(_without_specks(kinds[box], SPECK * per_cell**2), per_cell) if per_cell else kinds
+        known = rescale(_without_specks(kinds[box], SPECK * per_cell**2), per_cell) if per_cell else kinds
         require(min(known.shape) >= 3, "This map is under 3 cells wide. Check its resolution.")
         return Completion(box, per_cell or 1, known, chances_given(network, known), network.palette)
 

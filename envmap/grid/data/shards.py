@@ -12,8 +12,8 @@ from envmap import storage
 from envmap.config import DEFAULT_SENSOR, Config, Count, LargeSize, Seed
 from envmap.errors import EnvmapError
 from envmap.grid.data.walks import Walk, WalkPair
-from envmap.grid.world.cells import kinds_of
-from envmap.grid.world.layouts import Layout, layout_id, split_of
+from envmap.grid.world.cells import to_kinds
+from envmap.grid.world.layouts import Layout, choose_split, layout_id
 from envmap.grid.world.splits import splits_for
 from envmap.grid.world.worlds import World
 from envmap.progress import progress
@@ -73,7 +73,7 @@ class Shard:
         self.path = path
         self.seeds = arrays["seeds"]
         self.endings = arrays["endings"]
-        self.splits = np.array([split_of(int(layout_id(grid), 16)) for grid in arrays["grids"]])
+        self.splits = np.array([choose_split(int(layout_id(grid), 16)) for grid in arrays["grids"]])
         self.offsets = np.pad(arrays["counts"].cumsum(axis=0), ((1, 0), (0, 0)))
         self.no_rows = {name: np.empty_like(arrays[name][:0]) for name in _RAGGED}
 
@@ -118,7 +118,7 @@ def _fault(arrays: dict[str, np.ndarray], world: World, episodes: int) -> str | 
             return "a position lies outside the grid"
     try:
         for codes in (arrays["views"], arrays["grids"], arrays["changes"][:, 3:]):
-            kinds_of(codes)
+            to_kinds(codes)
     except EnvmapError:
         return "unknown cell codes"
     return None

@@ -9,7 +9,7 @@ from envmap.grid.data.walks import Walk
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.readings import Readings, reading_rng
 from envmap.grid.sensors.truth import Truth
-from envmap.grid.world.cells import kinds_of
+from envmap.grid.world.cells import to_kinds
 from envmap.grid.world.layouts import Layout
 
 ViewNumbers = Sequence[np.ndarray | slice] | None
@@ -32,7 +32,7 @@ def truth_along(walks: Sequence[Walk], numbers: ViewNumbers = None) -> Truth:
             _, first, version = np.unique(changes_so_far, return_index=True, return_inverse=True)
             which.append(len(grids) + version)
             grids += map(walk.grid_at, np.arange(len(walk.views))[own][first].tolist())
-        return kinds_of(np.stack(grids)), np.concatenate(which)
+        return to_kinds(np.stack(grids)), np.concatenate(which)
 
     views = np.concatenate([walk.views[own] for walk, own in taken])
     return Truth(views, np.concatenate([walk.poses[own] for walk, own in taken]), find_grids)
@@ -64,7 +64,7 @@ class WalkReadings:
     lengths: np.ndarray  # [walks]
 
     @staticmethod
-    def of(walks: Sequence[Walk], sensor: Sensor, read_as: Sensor | None = None) -> "WalkReadings":
+    def read(walks: Sequence[Walk], sensor: Sensor, read_as: Sensor | None = None) -> "WalkReadings":
         """Made by `sensor`, and taken to be those of `read_as`, if a mapper was trained with another."""
         raw = np.concatenate([sense_walk(sensor, walk) for walk in walks])
         poses = np.concatenate([walk.poses for walk in walks])

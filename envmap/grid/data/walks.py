@@ -8,7 +8,7 @@ from itertools import zip_longest
 import numpy as np
 
 from envmap.config import NO_ACTION
-from envmap.grid.world.cells import CODES, kinds_of
+from envmap.grid.world.cells import CODES, to_kinds
 from envmap.grid.world.envs import DONE
 from envmap.grid.world.layouts import Bank, Layout
 from envmap.grid.world.sight import Window, look
@@ -167,9 +167,9 @@ def record_walks(
     ]
 
 
-def jumps(layout: Layout, poses: np.ndarray, view_size: int, see_through: bool = False) -> Walk:
+def jump_along(layout: Layout, poses: np.ndarray, view_size: int, see_through: bool = False) -> Walk:
     """The walk of an agent that is put down at each of `poses` [n, 3] in turn. Its actions are all `done`."""
-    views = look(kinds_of(layout.grid)[None], np.zeros(len(poses)), poses, Window.ahead(view_size), see_through)
+    views = look(to_kinds(layout.grid)[None], np.zeros(len(poses)), poses, Window.ahead(view_size), see_through)
     steps = len(poses) - 1
     actions = np.full(steps, DONE, np.uint8)
     no_changes = np.zeros((0, 6), np.int32)
@@ -180,4 +180,4 @@ def replay(world: World, layouts: Sequence[Layout], scripts: Sequence[Sequence[i
     """The walks that take these actions. One whose episode ends early is shorter than its script."""
     lengths = np.array([len(script) for script in scripts])
     steps = map(np.array, zip_longest(*scripts, fillvalue=0))
-    return record_walks(start_batch(world, Bank.of(layouts)), layouts, lambda views, poses: next(steps), lengths)
+    return record_walks(start_batch(world, Bank.stack(layouts)), layouts, lambda views, poses: next(steps), lengths)

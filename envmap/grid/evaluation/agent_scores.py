@@ -7,14 +7,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from envmap.config import Posing
+from envmap.config import PoseConfig
 from envmap.grid.data.walk_readings import building_cell
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.scoring import overlap
 from envmap.grid.localisation.pose_source import follow_walk
 from envmap.grid.mapping.live_maps import decode_along
 from envmap.grid.mapping.runner import DecodedMaps, Runner
-from envmap.grid.world.cells import ENDS_WALK, IS_WALL, kinds_of
+from envmap.grid.world.cells import ENDS_WALK, IS_WALL, to_kinds
 from envmap.grid.world.layouts import Bank
 from envmap.grid.world.paths import UNREACHABLE, actions_through_doors, reachable_cells
 from envmap.grid.world.plans.scaling import largest_floor
@@ -52,24 +52,30 @@ class ExplorerScores(Scores):
         return {name: values.astype(float) for name, values in rates.items()}
 
 
-def error_curves(runner: Runner, walks: list[Walk], budget: int, posing: Posing) -> dict[str, np.ndarray]:
+def error_curves(runner: Runner, walks: list[Walk], budget: int, pose_config: PoseConfig) -> dict[str, np.ndarray]:
     """The arrays of `ExplorerScores`, with seen cells pasted. A walk that has ended keeps its last map."""
     in_a_building = bool(building_cell(walks[0].layout, runner.sensor))
-    groups = [[walk] for walk in walks] if in_a_building or posing.pose != "true" else [walks]  # mapped together
-    curves = [_curves(runner, group, budget, posing, in_a_building) for group in groups]
+    groups = [[walk] for walk in walks] if in_a_building or pose_config.pose != "true" else [walks]  # mapped together
+    curves = [_curves(runner, group, budget, pose_config, in_a_building) for group in groups]
     steps = np.array([len(walk.actions) for walk in walks])
     return {name: np.concatenate([own[name] for own in curves]) for name in curves[0]} | {"steps": steps}
 
 
-def _curves(runner: Runner, walks: list[Walk], budget: int, posing: Posing, in_a_building: bool) -> dict[str, Any]:
+def _curves(
+    runner: Runner, walks: list[Walk], budget: int, pose_config: PoseConfig, in_a_building: bool
+) -> dict[str, Any]:
     """Each [walks, budget + 1]. A walk in a building, or without its poses, must be alone."""
     grids = [walk.grids() for walk in walks]
-    truth = Bank.of([walk.layout for walk in walks]).grids
+    truth = Bank.stack([walk.layout for walk in walks]).grids
     floor = largest_floor(truth[0])
     curves: dict[str, list[Any]] = defaultdict(list)
-    steps = decode_along(runner, walks) if posing.pose == "true" else _track(runner, walks[0], posing, curves["posed"])
+    steps = (
+        decode_along(runner, walks)
+        if pose_config.pose == "true"
+        else _track(runner, walks[0], pose_config, curves["posed"])
+    )
     for going, maps in steps:
-        truth[going] = kinds_of(np.stack([next(grids[n]) for n in going]))
+        truth[going] = to_kinds(np.stack([next(grids[n]) for n in going]))
         curves["wrong"].append((maps.kinds != truth).sum(axis=(1, 2)))
         curves["expected"].append(maps.expected_errors)
         if in_a_building:
@@ -79,16 +85,18 @@ def _curves(runner: Runner, walks: list[Walk], budget: int, posing: Posing, in_a
     return {name: np.ascontiguousarray(np.array(curve, float)[held].T) for name, curve in curves.items()}
 
 
-def _track(runner: Runner, walk: Walk, posing: Posing, posed: list[Any]) -> Iterator[tuple[np.ndarray, DecodedMaps]]:
+def _track(
+    runner: Runner, walk: Walk, pose_config: PoseConfig, posed: list[Any]
+) -> Iterator[tuple[np.ndarray, DecodedMaps]]:
     """As `decode_along`. It also notes in `posed` whether each pose is right."""
-    for (follower, _), pose in zip(follow_walk(runner, walk, posing), walk.poses, strict=True):
+    for (follower, _), pose in zip(follow_walk(runner, walk, pose_config), walk.poses, strict=True):
         posed.append([follower.tracked and np.array_equal(follower.tracked.pose, pose)])
         yield np.zeros(1, int), runner.decode(follower.belief.fuse())
 
 
 def walk_scores(walks: Sequence[Walk]) -> list[dict[str, float]]:
     """`success`, `path_ratio` and `coverage` of each walk. The ratio is NaN for one that does not arrive."""
-    bank = Bank.of([walk.layout for walk in walks])
+    bank = Bank.stack([walk.layout for walk in walks])
     facts = (bank.grids, actions_through_doors(bank.grids), reachable_cells(bank.grids, bank.starts))
     scores = []
     for walk, grid, distances, reachable in zip(walks, *facts, strict=True):

@@ -14,8 +14,8 @@ from envmap.core.devices import cpu_threads
 from envmap.core.placement import Parts
 from envmap.core.tasks import Views
 from envmap.grid.data.walks import Walk
-from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Predictions, walks_of
-from envmap.grid.localisation.particle_maps import BeliefGrids
+from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Predictions, list_walks
+from envmap.grid.localisation.predicted_maps import BeliefMaps
 from envmap.grid.mapping.compiled_runner import fastest_runner
 from envmap.grid.mapping.fusion import update_in_place
 from envmap.grid.mapping.knowledge import Knowledge
@@ -24,10 +24,10 @@ from envmap.grid.mapping.whole_maps import WholeMaps, likeliest_maps, sampled_ma
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.registry import example_readings
 from envmap.grid.tasks.eval_tasks import EvalTask
-from envmap.grid.tasks.sampling import support_of, whole_support
+from envmap.grid.tasks.sampling import build_support, whole_support
 from envmap.grid.world.envs import reset
 from envmap.learners.base import LiveLearner
-from envmap.learners.posteriors import as_state, state_of
+from envmap.learners.posteriors import as_state, infer_state
 
 WALK_VIEWS = 25  # about a walk through Crossing
 ROUNDS = 20
@@ -49,7 +49,7 @@ class LearnedMethod:
             posteriors = [self.infer(task) for task in tasks]
             maps = self._map_prefixes(tasks, horizons, paste) if self.network.decoder else {}
         else:
-            (state, _), maps = self._map_along(walks_of(tasks), horizons, paste)
+            (state, _), maps = self._map_along(list_walks(tasks), horizons, paste)
             ways = [len(task.walks) for task in tasks]
             posteriors = list(map(Parts, state.local.split(ways), state.global_.split(ways)))
         logits = map(self.network.learner.predict, posteriors, map(self.queries, tasks))
@@ -62,14 +62,14 @@ class LearnedMethod:
         samples = sampled_maps(self.network, known, np.arange(len(walks)), rng)
         return WholeMaps(likeliest_maps(self.network, known), samples)
 
-    def blank_grids(self, size: tuple[int, int]) -> BeliefGrids:
-        return BeliefGrids.of(fastest_runner(self.network), Knowledge.prior(self.network, 1, size))
+    def blank_maps(self, size: tuple[int, int]) -> BeliefMaps:
+        return BeliefMaps.decode(fastest_runner(self.network), Knowledge.prior(self.network, 1, size))
 
-    def draw_grids(self, grids: BeliefGrids, paste: bool) -> Maps:
+    def draw_maps(self, grids: BeliefMaps, paste: bool) -> Maps:
         return _draw(grids.runner, grids.known, paste)
 
     @torch.no_grad()
-    def recognise(self, grids: BeliefGrids, task: EvalTask) -> np.ndarray:
+    def recognise(self, grids: BeliefMaps, task: EvalTask) -> np.ndarray:
         return self.network.learner.predict(grids.known.state, self.queries(task)).cpu().numpy()
 
     def queries(self, task: EvalTask) -> Views:
@@ -88,8 +88,8 @@ class LearnedMethod:
         drawn: dict[int, list[Maps]] = {horizon: [] for horizon in horizons}
         for read, horizon in product([network.read_along(task.walks) for task in tasks], horizons):
             walks = read.until(horizon)
-            _, state = state_of(
-                network.learner, support_of(walks, walks.lengths[:, None], inputs, network.evidence_rule)
+            _, state = infer_state(
+                network.learner, build_support(walks, walks.lengths[:, None], inputs, network.evidence_rule)
             )
             record = inputs.blank_record(len(walks.lengths), inputs.size)
             record.write(walks.items, walks.readings)

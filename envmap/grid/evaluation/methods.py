@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from envmap.grid.data.walks import Walk
-from envmap.grid.localisation.particle_maps import Grids
+from envmap.grid.localisation.predicted_maps import ParticleMaps
 from envmap.grid.mapping.whole_maps import WholeMaps
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.tasks.eval_tasks import EvalTask
@@ -48,9 +48,10 @@ class Method(Protocol):
 
     def whole_maps(self, walks: Sequence[Walk], rng: np.random.Generator) -> WholeMaps | None:
         """After each of these walks. None if it draws no whole maps."""
+        return None
 
 
-def walks_of(tasks: Sequence[EvalTask]) -> list[Walk]:
+def list_walks(tasks: Sequence[EvalTask]) -> list[Walk]:
     """The support walks of all tasks, in order."""
     return [walk for task in tasks for walk in task.walks]
 
@@ -61,10 +62,10 @@ class Trackable(Protocol):
 
     sensor: Sensor
 
-    def blank_grids(self, size: tuple[int, int]) -> Grids:
+    def blank_maps(self, size: tuple[int, int]) -> ParticleMaps:
         """One map, before any reading."""
 
-    def draw_grids(self, grids: Any, paste: bool) -> Maps:
+    def draw_maps(self, grids: Any, paste: bool) -> Maps:
         """Of its own grids."""
 
     def recognise(self, grids: Any, task: EvalTask) -> np.ndarray:

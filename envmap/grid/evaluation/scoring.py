@@ -10,10 +10,10 @@ from scipy.ndimage import distance_transform_edt
 from envmap.config import NEAR_METRES
 from envmap.grid.data.walk_readings import WalkReadings, building_cell, truth_along
 from envmap.grid.data.walks import Walk
-from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Method, PoseRecord, walks_of
+from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Method, PoseRecord, list_walks
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.tasks.eval_tasks import EvalTask
-from envmap.grid.world.cells import EMPTY, WALL, kinds_of
+from envmap.grid.world.cells import EMPTY, WALL, to_kinds
 from envmap.progress import progress
 from envmap.reports.metrics import Metric, Scores, bin_totals, pooled_calibration, share_right
 
@@ -66,7 +66,7 @@ def score(
             rows["recognition"] += map(_recognition, predictions.scores, batch)
             for name, values in _pose_scores(batch, predictions.poses).items():
                 rows[name] += values
-            sight = sight_along(walks_of(batch), method.sensor)
+            sight = sight_along(list_walks(batch), method.sensor)
             for horizon, maps in predictions.maps.items():
                 for task in _map_scores(batch, maps, sight.until(horizon), method.sensor):
                     for name, value in task.items():
@@ -104,7 +104,7 @@ def sight_along(walks: list[Walk], sensor: Sensor) -> WalkReadings:
     """Patches of the cells that the sensor truly reaches: its footprint, but for a camera less what walls hide."""
     sight = sensor.true_sight(truth_along(walks))
     lengths = np.array([len(walk.poses) for walk in walks])
-    return WalkReadings(sight, lengths) if sight else WalkReadings.of(walks, sensor)
+    return WalkReadings(sight, lengths) if sight else WalkReadings.read(walks, sensor)
 
 
 def seen_and_unchanged(walks: list[Walk], sight: WalkReadings) -> tuple[np.ndarray, np.ndarray]:
@@ -124,8 +124,8 @@ def seen_and_unchanged(walks: list[Walk], sight: WalkReadings) -> tuple[np.ndarr
 def _map_scores(
     tasks: Sequence[EvalTask], maps: Maps, sight: WalkReadings, sensor: Sensor
 ) -> Iterator[dict[str, float | np.ndarray]]:
-    walks = walks_of(tasks)
-    truths = kinds_of(np.stack([walk.grid_at(count - 1) for walk, count in zip(walks, sight.lengths, strict=True)]))
+    walks = list_walks(tasks)
+    truths = to_kinds(np.stack([walk.grid_at(count - 1) for walk, count in zip(walks, sight.lengths, strict=True)]))
     cell = building_cell(walks[0].layout, sensor)
     ends = np.cumsum([len(task.walks) for task in tasks])[:-1]
     by_task = (np.split(array, ends) for array in (*maps, truths, *seen_and_unchanged(walks, sight)))

@@ -11,7 +11,7 @@ from envmap.grid.evaluation.methods import WHOLE_WALK, Method
 from envmap.grid.evaluation.references.bayes import all_layouts, is_crossing
 from envmap.grid.mapping.whole_maps import WholeMaps
 from envmap.grid.tasks.eval_tasks import EvalTask
-from envmap.grid.world.cells import kinds_of
+from envmap.grid.world.cells import to_kinds
 from envmap.grid.world.paths import leads_to_goal
 from envmap.grid.world.worlds import World
 from envmap.reports.metrics import Scores
@@ -41,7 +41,7 @@ def score_whole_maps(method: Method, tasks: Sequence[EvalTask], world: World) ->
 
 def _verdicts(maps: WholeMaps, walks: Sequence[Walk], world: World) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """For each metric, bool [walks] twice: whether the map passes, and whether it counts."""
-    truth = kinds_of(np.stack([walk.grid_at(len(walk.actions)) for walk in walks]))
+    truth = to_kinds(np.stack([walk.grid_at(len(walk.actions)) for walk in walks]))
     starts = np.array([walk.layout.start for walk in walks])
     every = np.ones(len(walks), bool)
     has_a_route = leads_to_goal(truth, starts)

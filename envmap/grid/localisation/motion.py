@@ -6,15 +6,15 @@ import gymnasium as gym
 import numpy as np
 from minigrid.wrappers import StochasticActionWrapper
 
-from envmap.grid.localisation.predicted_maps import Charts
-from envmap.grid.world.envs import ALL_ACTIONS, DONE, FORWARD, LEFT, RIGHT, wrappers_of
+from envmap.grid.localisation.predicted_maps import PredictedMaps
+from envmap.grid.world.envs import ALL_ACTIONS, DONE, FORWARD, LEFT, RIGHT, iter_wrappers
 from envmap.grid.world.sight import HEADINGS
 
 UNFORESEEN = 1e-4  # where anything may go wrong at all, the least chance of each outcome
 TURNS = np.array([0, 3, 1, 0])  # of the outcomes: staying, turning left, turning right, and trying to move
 
 
-def slipping(chance: float) -> np.ndarray:
+def slip_table(chance: float) -> np.ndarray:
     """The table of actions that do nothing with this chance."""
     return (1 - chance) * np.eye(ALL_ACTIONS) + chance * np.eye(ALL_ACTIONS)[DONE]
 
@@ -22,7 +22,7 @@ def slipping(chance: float) -> np.ndarray:
 def motion_beneath(env: gym.Env) -> np.ndarray | None:
     """The table of the env's `StochasticActionWrapper`s, or None if it has none."""
     table = None
-    for wrapper in wrappers_of(env):
+    for wrapper in iter_wrappers(env):
         if isinstance(wrapper, StochasticActionWrapper):
             actions = np.arange(wrapper.action_space.n) if wrapper.random_action is None else [wrapper.random_action]
             own = wrapper.prob * np.eye(ALL_ACTIONS) + (1 - wrapper.prob) * np.eye(ALL_ACTIONS)[actions].mean(axis=0)
@@ -30,7 +30,7 @@ def motion_beneath(env: gym.Env) -> np.ndarray | None:
     return table
 
 
-def outcomes_of(table: np.ndarray) -> np.ndarray:
+def to_outcomes(table: np.ndarray) -> np.ndarray:
     """[action, outcome], in the order of `TURNS`."""
     moves = table[:, [LEFT, RIGHT, FORWARD]]
     outcomes = np.column_stack([(1 - moves.sum(axis=1)).clip(min=0), moves])
@@ -58,11 +58,11 @@ class Hypotheses(NamedTuple):
         return self._replace(weights=self.weights * factors)
 
 
-def moved(before: Hypotheses, outcomes: np.ndarray, charts: Charts) -> Hypotheses:
+def apply_motion(before: Hypotheses, outcomes: np.ndarray, predicted: PredictedMaps) -> Hypotheses:
     """Each after each of the `outcomes` [4] of an action. Its own map says whether a move is stopped."""
     ahead = before.poses[:, :2] + HEADINGS[before.poses[:, 2]]
     chances = np.tile(outcomes, (len(ahead), 1))
-    chances[:, 3] *= charts.walkable(before.maps, ahead)
+    chances[:, 3] *= predicted.walkable(before.maps, ahead)
     chances[:, 0] += outcomes[3] - chances[:, 3]
     poses = before.poses[:, None].repeat(len(TURNS), axis=1)
     poses[:, :, 2] = (poses[:, :, 2] + TURNS) % 4
@@ -71,7 +71,7 @@ def moved(before: Hypotheses, outcomes: np.ndarray, charts: Charts) -> Hypothese
     return Hypotheses(before.maps[row], poses[row, outcome], before.weights[row] * chances[row, outcome])
 
 
-def merged(hypotheses: Hypotheses, families: np.ndarray, size: tuple[int, int]) -> Hypotheses:
+def merge_equal(hypotheses: Hypotheses, families: np.ndarray, size: tuple[int, int]) -> Hypotheses:
     """One for each pose and family of maps [n], heaviest first. The heaviest of each gives its map."""
     order = np.argsort(-hypotheses.weights, kind="stable")
     keys = families * (4 * size[0] * size[1]) + np.ravel_multi_index(tuple(hypotheses.poses.T), (*size, 4))

@@ -14,12 +14,18 @@ from typing import Any
 
 import numpy as np
 
-from envmap.config import NO_ACTION, Posing
+from envmap.config import NO_ACTION, PoseConfig
 from envmap.core.seeding import rng_for
-from envmap.grid.localisation.motion import Hypotheses, merged, moved, outcomes_of, priority_sample, slipping
-from envmap.grid.localisation.particle_maps import Grids
+from envmap.grid.localisation.motion import (
+    Hypotheses,
+    apply_motion,
+    merge_equal,
+    priority_sample,
+    slip_table,
+    to_outcomes,
+)
 from envmap.grid.localisation.pose_posterior import reading_model
-from envmap.grid.localisation.predicted_maps import Charts
+from envmap.grid.localisation.predicted_maps import ParticleMaps, PredictedMaps
 from envmap.grid.localisation.reading_models import Fit, ReadingModel
 from envmap.grid.sensors.base import Sensor
 
@@ -36,20 +42,20 @@ LEAST_STANDING = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
-class Swarm:
+class FilterState:
     """The filter's state. All weights add up to 1."""
 
-    grids: Grids  # one for each particle
+    grids: ParticleMaps  # one for each particle
     particles: Hypotheses
     scouts: Hypotheses
-    scouted: Grids | None  # the one map that scouts walk and never write
+    scouted: ParticleMaps | None  # the one map that scouts walk and never write
     lost: float
     step: int
     in_a_known_map: bool
 
     @cached_property
     def _by_pose(self) -> Hypotheses:
-        return merged(self.particles, np.zeros_like(self.particles.maps), self.grids.charts.size)
+        return merge_equal(self.particles, np.zeros_like(self.particles.maps), self.grids.predicted.size)
 
     @property
     def best(self) -> int:
@@ -66,7 +72,7 @@ class Swarm:
         return min(float(self._by_pose.weights[0]), 1.0)
 
     @property
-    def best_grid(self) -> Any:
+    def best_map(self) -> Any:
         """The map of `best`, as a batch of one."""
         return self.grids.take(np.array([self.best]))
 
@@ -81,61 +87,63 @@ class ParticleFilter:
     count: int
     seed: int
 
-    def start(self, grids: Grids, reading: np.ndarray, pose: np.ndarray | None) -> Swarm:
+    def start(self, grids: ParticleMaps, reading: np.ndarray, pose: np.ndarray | None) -> FilterState:
         """On the one map of `grids`: at `pose`, or else anywhere."""
-        known = bool(grids.charts.read.any())
+        known = bool(grids.predicted.read.any())
         if pose is None:
-            scouts = _everywhere(grids.charts, 1 - GETTING_LOST, only_read=False)
-            return self._weighed(Swarm(grids, Hypotheses.none(), scouts, grids, GETTING_LOST, 0, known), reading)
+            scouts = _everywhere(grids.predicted, 1 - GETTING_LOST, only_read=False)
+            return self._weigh(FilterState(grids, Hypotheses.none(), scouts, grids, GETTING_LOST, 0, known), reading)
         particle = Hypotheses(np.zeros(1, np.int64), pose[None], np.ones(1))
         written = grids.after(particle.maps, reading, particle.poses, np.ones(1, bool))
-        return Swarm(written, particle, Hypotheses.none(), None, 0.0, 0, known)
+        return FilterState(written, particle, Hypotheses.none(), None, 0.0, 0, known)
 
-    def step(self, swarm: Swarm, action: int, reading: np.ndarray) -> Swarm:
+    def step(self, state: FilterState, action: int, reading: np.ndarray) -> FilterState:
         """After an action and the reading that followed it."""
-        charts = swarm.grids.charts
-        particles = moved(swarm.particles, self.outcomes[action], charts)
-        particles = merged(particles, _families(charts, self.exact)[particles.maps], charts.size)
-        scouts = swarm.scouts
-        if swarm.scouted is not None:
-            scouts = moved(scouts, self.outcomes[action], swarm.scouted.charts)
-        ahead = replace(swarm, particles=particles, scouts=scouts, lost=swarm.lost + GETTING_LOST, step=swarm.step + 1)
-        return self._weighed(ahead, reading, swarm.best, action)
+        predicted = state.grids.predicted
+        particles = apply_motion(state.particles, self.outcomes[action], predicted)
+        particles = merge_equal(particles, _families(predicted, self.exact)[particles.maps], predicted.size)
+        scouts = state.scouts
+        if state.scouted is not None:
+            scouts = apply_motion(scouts, self.outcomes[action], state.scouted.predicted)
+        ahead = replace(state, particles=particles, scouts=scouts, lost=state.lost + GETTING_LOST, step=state.step + 1)
+        return self._weigh(ahead, reading, state.best, action)
 
-    def _weighed(self, swarm: Swarm, reading: np.ndarray, best: int | None = None, action: int = NO_ACTION) -> Swarm:
+    def _weigh(
+        self, state: FilterState, reading: np.ndarray, best: int | None = None, action: int = NO_ACTION
+    ) -> FilterState:
         """Bayes' rule, then resampling. `best` is the map to scout if the reading is a surprise."""
-        particles, fit = self._fitted(swarm.particles, swarm.grids, reading)
-        if best is not None and self._is_surprised(swarm.lost, particles, fit):
-            swarm = _with_scouts(swarm, best)
-        elif best is not None and swarm.in_a_known_map and not self.exact and swarm.step % STEPS_PER_PATROL == 0:
-            swarm = _with_scouts(replace(swarm, lost=swarm.lost + CARRIED_OFF), best)
-        grids = swarm.grids
+        particles, fit = self._fit(state.particles, state.grids, reading)
+        if best is not None and self._is_surprised(state.lost, particles, fit):
+            state = _with_scouts(state, best)
+        elif best is not None and state.in_a_known_map and not self.exact and state.step % STEPS_PER_PATROL == 0:
+            state = _with_scouts(replace(state, lost=state.lost + CARRIED_OFF), best)
+        grids = state.grids
         written = self._may_write(fit)
-        scouts = swarm.scouts
-        if swarm.scouted is not None:
-            scouts = merged(scouts, scouts.maps, grids.charts.size)
-            scouts, fit = self._fitted(scouts, swarm.scouted, reading)
+        scouts = state.scouts
+        if state.scouted is not None:
+            scouts = merge_equal(scouts, scouts.maps, grids.predicted.size)
+            scouts, fit = self._fit(scouts, state.scouted, reading)
             promoted = _among_the_heaviest(scouts.weights, particles.weights, self.count)
             recruits = scouts.take(promoted)
-            particles = particles.plus(recruits._replace(maps=recruits.maps + len(grids.charts.certain)))
+            particles = particles.plus(recruits._replace(maps=recruits.maps + len(grids.predicted.certain)))
             written = np.append(written, self._may_write(fit)[promoted])
-            grids = grids.joined([grids, swarm.scouted])
+            grids = grids.joined([grids, state.scouted])
             scouts = scouts.take(~promoted & (scouts.weights > NEGLIGIBLE * particles.weights.max()))
-        kept, weights = self._resampled(particles.weights, swarm.step)
+        kept, weights = self._resample(particles.weights, state.step)
         found = weights.sum() + scouts.weights.sum()
-        lost = min(swarm.lost / (swarm.lost + found), MOST_LOST)
-        return Swarm(
+        lost = min(state.lost / (state.lost + found), MOST_LOST)
+        return FilterState(
             grids.after(particles.maps[kept], reading, particles.poses[kept], written[kept], action),
             Hypotheses(np.arange(len(kept)), particles.poses[kept], weights * (1 - lost) / found),
             scouts.scaled((1 - lost) / found),
-            swarm.scouted if len(scouts.maps) else None,
+            state.scouted if len(scouts.maps) else None,
             lost,
-            swarm.step,
-            swarm.in_a_known_map,
+            state.step,
+            state.in_a_known_map,
         )
 
-    def _fitted(self, hypotheses: Hypotheses, grids: Grids, reading: np.ndarray) -> tuple[Hypotheses, Fit]:
-        fit = self.model.fit(reading, grids.charts, hypotheses.maps, hypotheses.poses)
+    def _fit(self, hypotheses: Hypotheses, grids: ParticleMaps, reading: np.ndarray) -> tuple[Hypotheses, Fit]:
+        fit = self.model.fit(reading, grids.predicted, hypotheses.maps, hypotheses.poses)
         nats = fit.log_ratio
         if self.exact:  # however much else agrees, one wall in the wrong place rules a pose out
             nats = np.where(fit.conflicts, -NATS_PER_CONFLICT * fit.conflicts, nats.clip(min=1 - NATS_PER_CONFLICT))
@@ -149,7 +157,7 @@ class ParticleFilter:
     def _may_write(self, fit: Fit) -> np.ndarray:
         return fit.conflicts <= MOST_CONFLICTS_WRITTEN if self.exact else fit.log_ratio > LEAST_FIT_WRITTEN
 
-    def _resampled(self, weights: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
+    def _resample(self, weights: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
         rows = np.flatnonzero(weights >= NEGLIGIBLE * weights.max())
         if len(rows) <= self.count:
             return rows, weights[rows]
@@ -160,35 +168,35 @@ class ParticleFilter:
 class DeadReckoning(ParticleFilter):
     """Takes each action to do what it most likely does, and writes every reading there."""
 
-    def step(self, swarm: Swarm, action: int, reading: np.ndarray) -> Swarm:
+    def step(self, state: FilterState, action: int, reading: np.ndarray) -> FilterState:
         intended = np.eye(4)[action + 1 if action < 3 else 0]
-        after = moved(swarm.particles, intended, swarm.grids.charts)
+        after = apply_motion(state.particles, intended, state.grids.predicted)
         particle = after.take(after.weights.argmax(axis=0, keepdims=True)).scaled(self.outcomes[action] @ intended)
-        grids = swarm.grids.after(particle.maps, reading, particle.poses, np.ones(1, bool), action)
-        return replace(swarm, grids=grids, particles=particle, lost=1 - particle.weights[0], step=swarm.step + 1)
+        grids = state.grids.after(particle.maps, reading, particle.poses, np.ones(1, bool), action)
+        return replace(state, grids=grids, particles=particle, lost=1 - particle.weights[0], step=state.step + 1)
 
 
-def _families(charts: Charts, exact: bool) -> np.ndarray:
+def _families(predicted: PredictedMaps, exact: bool) -> np.ndarray:
     """[maps]: maps that draw the same are one family, or copies of one guess would crowd out all others."""
     first: dict[bytes, int] = {}
-    drawn = charts.certain if exact else charts.likeliest
+    drawn = predicted.certain if exact else predicted.likeliest
     return np.array([first.setdefault(kinds.tobytes(), number) for number, kinds in enumerate(drawn)])
 
 
-def _everywhere(charts: Charts, weight: float, only_read: bool) -> Hypotheses:
+def _everywhere(predicted: PredictedMaps, weight: float, only_read: bool) -> Hypotheses:
     """Every pose of the first map, sharing `weight` by the chance that an agent can stand there."""
-    poses, standing = charts.standing_poses(0)
-    standing = standing * (charts.read[0].ravel().repeat(4) | (not only_read))
+    poses, standing = predicted.standing_poses(0)
+    standing = standing * (predicted.read[0].ravel().repeat(4) | (not only_read))
     rows = np.flatnonzero(standing >= min(LEAST_STANDING, standing.max()))
     shares = standing[rows] + LEAST_STANDING
     return Hypotheses(np.zeros_like(rows), poses[rows], weight * shares / shares.sum())
 
 
-def _with_scouts(swarm: Swarm, best: int) -> Swarm:
+def _with_scouts(state: FilterState, best: int) -> FilterState:
     """Half of the weight on `lost` goes to new scouts."""
-    scouted = swarm.grids.take(np.array([best])) if swarm.scouted is None else swarm.scouted
-    scouts = swarm.scouts.plus(_everywhere(scouted.charts, swarm.lost / 2, only_read=True))
-    return replace(swarm, scouts=scouts, scouted=scouted, lost=swarm.lost / 2)
+    scouted = state.grids.take(np.array([best])) if state.scouted is None else state.scouted
+    scouts = state.scouts.plus(_everywhere(scouted.predicted, state.lost / 2, only_read=True))
+    return replace(state, scouts=scouts, scouted=scouted, lost=state.lost / 2)
 
 
 def _among_the_heaviest(weights: np.ndarray, rivals: np.ndarray, count: int) -> np.ndarray:
@@ -198,9 +206,14 @@ def _among_the_heaviest(weights: np.ndarray, rivals: np.ndarray, count: int) -> 
 
 
 def make_filter(
-    config: Posing, sensor: Sensor, palette: np.ndarray, view_size: int, motion: np.ndarray | None = None, seed: int = 0
+    config: PoseConfig,
+    sensor: Sensor,
+    palette: np.ndarray,
+    view_size: int,
+    motion: np.ndarray | None = None,
+    seed: int = 0,
 ) -> ParticleFilter:
     """Actions become others by the table `motion`, if one is given, and then may slip."""
-    table = slipping(config.slip) if motion is None else motion @ slipping(config.slip)
+    table = slip_table(config.slip) if motion is None else motion @ slip_table(config.slip)
     kind = DeadReckoning if config.pose == "dead-reckoning" else ParticleFilter
-    return kind(reading_model(sensor, palette, view_size), sensor.exact, outcomes_of(table), config.particles, seed)
+    return kind(reading_model(sensor, palette, view_size), sensor.exact, to_outcomes(table), config.particles, seed)

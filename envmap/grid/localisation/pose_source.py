@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from envmap.config import Posing
+from envmap.config import PoseConfig
 from envmap.grid.data.walk_readings import sense_walk
 from envmap.grid.data.walks import Walk
-from envmap.grid.localisation.particle_filter import ParticleFilter, Swarm, make_filter
-from envmap.grid.localisation.particle_maps import BeliefGrids
+from envmap.grid.localisation.particle_filter import FilterState, ParticleFilter, make_filter
+from envmap.grid.localisation.predicted_maps import BeliefMaps
 from envmap.grid.mapping.knowledge import Knowledge
 from envmap.grid.mapping.lazy_belief import LazyBelief
 from envmap.grid.mapping.runner import Runner
 
 
-def filter_for(runner: Runner, posing: Posing, motion: Any = None, seed: int = 0) -> ParticleFilter | None:
+def filter_for(runner: Runner, pose_config: PoseConfig, motion: Any = None, seed: int = 0) -> ParticleFilter | None:
     """The one that finds this mapper's poses. None if they are given."""
-    if posing.pose == "true":
+    if pose_config.pose == "true":
         return None
     network = runner.network
-    return make_filter(posing, runner.sensor, network.palette, network.manifest.world.view_size, motion, seed)
+    return make_filter(pose_config, runner.sensor, network.palette, network.manifest.world.view_size, motion, seed)
 
 
 class Follower:
@@ -30,7 +30,7 @@ class Follower:
         self.runner = runner
         self.filter = pose_filter
         self.belief = LazyBelief(runner, Knowledge.prior(runner.network, 1, size))
-        self.tracked: Swarm | None = None
+        self.tracked: FilterState | None = None
 
     def look(self, action: int, reading: np.ndarray, true_pose: np.ndarray) -> np.ndarray:
         """Take in the reading after `action`, which is `NO_ACTION` for the first. Returns the pose that it believes."""
@@ -38,17 +38,17 @@ class Follower:
             self.belief = self.belief.after(reading, true_pose, action)
             return true_pose
         if self.tracked is None:
-            prior = BeliefGrids.of(self.runner, self.belief.fuse())
+            prior = BeliefMaps.decode(self.runner, self.belief.fuse())
             self.tracked = self.filter.start(prior, reading, true_pose.astype(np.int64))
         else:
             self.tracked = self.filter.step(self.tracked, action, reading)
-        self.belief = LazyBelief(self.runner, self.tracked.best_grid.known)
+        self.belief = LazyBelief(self.runner, self.tracked.best_map.known)
         return self.tracked.pose
 
 
-def follow_walk(runner: Runner, walk: Walk, posing: Posing) -> Iterator[tuple[Follower, np.ndarray]]:
+def follow_walk(runner: Runner, walk: Walk, pose_config: PoseConfig) -> Iterator[tuple[Follower, np.ndarray]]:
     """One follower after each view of a recorded walk, with that reading."""
-    follower = Follower(runner, walk.layout.size, filter_for(runner, posing))
+    follower = Follower(runner, walk.layout.size, filter_for(runner, pose_config))
     for action, reading, pose in zip(walk.actions_before, sense_walk(runner.sensor, walk), walk.poses, strict=True):
         follower.look(action, reading, pose)
         yield follower, reading

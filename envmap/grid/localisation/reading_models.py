@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envmap.grid.localisation.predicted_maps import Charts
+from envmap.grid.localisation.predicted_maps import PredictedMaps
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.truth import Truth
 from envmap.grid.sensors.views import FLIPPED
-from envmap.grid.world.cells import CODES, EMPTY, ENDS_WALK, IS_DOOR, IS_WALL, UNSEEN, WALL, kinds_of
+from envmap.grid.world.cells import CODES, EMPTY, ENDS_WALK, IS_DOOR, IS_WALL, UNSEEN, WALL, to_kinds
 from envmap.grid.world.jit import compiled
 from envmap.grid.world.sight import Window, own_cell
 
@@ -47,7 +47,7 @@ class ReadingModel(ABC):
     """A sensor, run backward."""
 
     @abstractmethod
-    def fit(self, reading: np.ndarray, charts: Charts, maps: np.ndarray, poses: np.ndarray) -> Fit:
+    def fit(self, reading: np.ndarray, predicted: PredictedMaps, maps: np.ndarray, poses: np.ndarray) -> Fit:
         """At each of `poses` [n, 3], on its one of `maps` [n]."""
 
 
@@ -58,12 +58,12 @@ class CellModel(ReadingModel):
     def likelihoods(self, reading: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Its footprint, bool [side, side], and [side, side, kinds]: how likely each cell's reading is, by its kind."""
 
-    def fit(self, reading: np.ndarray, charts: Charts, maps: np.ndarray, poses: np.ndarray) -> Fit:
+    def fit(self, reading: np.ndarray, predicted: PredictedMaps, maps: np.ndarray, poses: np.ndarray) -> Fit:
         footprint, likelihoods = self.likelihoods(reading)
         side = len(footprint)
         footprint[own_cell(side)] = False  # it shows what the agent carries
         offsets = np.ascontiguousarray(Window.ahead(side).offsets[:, footprint])
-        arrays = (charts.probabilities, charts.palette, charts.certain, maps, np.ascontiguousarray(poses))
+        arrays = (predicted.probabilities, predicted.palette, predicted.certain, maps, np.ascontiguousarray(poses))
         return Fit(*_fit_cells(likelihoods[footprint], offsets, *arrays))
 
 
@@ -82,17 +82,17 @@ def _fit_cells(
     conflicts = np.zeros(len(poses), np.int64)
     for cell, by_kind in enumerate(likelihoods):
         anywhere = (1 - WALL_SHARE) * by_kind[EMPTY] + WALL_SHARE * by_kind[WALL]
-        for n, chart in enumerate(maps):
+        for n, item in enumerate(maps):
             x = poses[n, 0] + offsets[poses[n, 2], cell, 0]
             y = poses[n, 1] + offsets[poses[n, 2], cell, 1]
-            kind = certain[chart, x, y] if 0 <= x < width and 0 <= y < height else WALL
+            kind = certain[item, x, y] if 0 <= x < width and 0 <= y < height else WALL
             if kind != UNSEEN:
                 log_ratio[n] += np.log(by_kind[kind] / anywhere)
                 conflicts[n] += by_kind[kind] < CONFLICT
                 continue
             guessed = 0.0
             for k in range(len(palette)):
-                guessed += probabilities[chart, k, x * height + y] * by_kind[palette[k]]
+                guessed += probabilities[item, k, x * height + y] * by_kind[palette[k]]
             log_ratio[n] += np.log((1 - GUESS_DOUBT) * guessed / anywhere + GUESS_DOUBT)
     return log_ratio, conflicts
 
@@ -104,7 +104,7 @@ class CodeModel(CellModel):
         self.sensor = sensor
 
     def likelihoods(self, reading: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        read = kinds_of(reading)
+        read = to_kinds(reading)
         footprint = read != UNSEEN
         if self.sensor.exact:
             return footprint, NOW_GIVEN_THEN[read]
@@ -129,7 +129,7 @@ class TemplateModel(CellModel):
         side = footprints.shape[1]
         footprints[:, *own_cell(side)] = False
         numbers = sensor.for_layers(examples)[footprints].reshape(footprints.sum(), -1).astype(np.float32)
-        self.kinds, which = np.unique(kinds_of(truth.cells(side))[footprints], return_inverse=True)
+        self.kinds, which = np.unique(to_kinds(truth.cells(side))[footprints], return_inverse=True)
         self.means = np.stack([numbers[which == number].mean(axis=0) for number in range(len(self.kinds))])
         self.variance = np.square(numbers - self.means[which]).mean() + 1e-4 * numbers.var() + 1e-12
 

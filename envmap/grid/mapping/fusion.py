@@ -21,7 +21,7 @@ SURE = 0.99
 INNOCENT_MISREADINGS = 2
 
 
-def updated(runner: Runner, known: Knowledge, readings: Readings) -> Knowledge:
+def update(runner: Runner, known: Knowledge, readings: Readings) -> Knowledge:
     """What is known after one more view for each item."""
     if runner.network.architecture.ignores_place:
         copied = known.take(np.arange(known.items))
@@ -63,7 +63,7 @@ def _update_whole(runner: Runner, known: Knowledge, items: np.ndarray, readings:
     if len(items):
         index = runner.network.inputs.tensor(items)
         before = known.state.map(lambda part: part[index])
-        after = _absorb(runner, before, readings[counts], evidence.of(counts, items), known.record.size)
+        after = _absorb(runner, before, readings[counts], evidence.take(counts, items), known.record.size)
         for whole, part in zip(known.state, after, strict=True):
             whole[index] = part
     return items
@@ -86,7 +86,7 @@ def _absorb(runner: Runner, state: Parts, readings: Readings, evidence: Evidence
     return after._replace(global_=torch.where(whole, after.global_, state.global_))
 
 
-def merged(network: MapNetwork, known: Knowledge, other: Knowledge) -> Knowledge:
+def merge(network: MapNetwork, known: Knowledge, other: Knowledge) -> Knowledge:
     """What two walks know together. Where they disagree, `other` wins."""
     learner = network.learner
     if not isinstance(learner, PoolingLearner):
@@ -95,7 +95,7 @@ def merged(network: MapNetwork, known: Knowledge, other: Knowledge) -> Knowledge
             "Update one belief with both walks, or use poem."
         )
     state = known.state
-    record = known.record.merged(other.record)
+    record = known.record.merge(other.record)
     if not network.evidence_rule.drops_repeats:
         return Knowledge(learner.joined(state, other.state), record)
 
@@ -106,7 +106,7 @@ def merged(network: MapNetwork, known: Knowledge, other: Knowledge) -> Knowledge
 
 
 @torch.inference_mode()
-def redrawn(network: MapNetwork, record: SeenRecord) -> Knowledge:
+def redraw(network: MapNetwork, record: SeenRecord) -> Knowledge:
     """What the network knows after the views that an exact symbolic `record` holds."""
     prior, _ = Knowledge.prior(network, len(record.cells), record.size)
     state = _with_redrawn_views(network, prior, record, record.visited)

@@ -14,7 +14,7 @@ from envmap.core.placement import Parts
 from envmap.errors import EnvmapError
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.record import NOTHING_HIDDEN, SeenRecord
-from envmap.grid.world.cells import AGENT, CODES, UNSEEN, kinds_of
+from envmap.grid.world.cells import AGENT, CODES, UNSEEN, to_kinds
 from envmap.grid.world.envs import is_view_size
 
 
@@ -81,7 +81,7 @@ def parse_knowledge(arrays: dict[str, np.ndarray], network: MapNetwork, path: Pa
 
     stood = (arrays["cells"] == CODES[AGENT]).all(axis=-1)
     try:
-        cells = kinds_of(np.where(stood[..., None], CODES[UNSEEN], arrays["cells"]))
+        cells = to_kinds(np.where(stood[..., None], CODES[UNSEEN], arrays["cells"]))
     except EnvmapError as error:
         raise storage.damaged(path, "unknown cell codes") from error
     cells[stood] = AGENT

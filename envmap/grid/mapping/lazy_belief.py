@@ -40,7 +40,7 @@ class LazyBelief:
             assert each.look
             reading, pose, action = each.look
             readings = self.runner.network.inputs.sensor.to_readings(reading[None], pose[None], np.array([action]))
-            each.start = start = fusion.updated(self.runner, start, readings)
+            each.start = start = fusion.update(self.runner, start, readings)
             each.backlog = 0
         return start
 

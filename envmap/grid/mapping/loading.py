@@ -15,7 +15,7 @@ from envmap.grid.sensors.registry import SensorLike, stored_sensor
 from envmap.grid.world.worlds import World
 from envmap.learners.registry import LearnerName, stored_learner
 from envmap.training.runs import finished_manifest, manifest_path
-from envmap.training.weights import rebuilt, save_weights
+from envmap.training.weights import rebuild, save_weights
 
 
 def read_manifest(folder: Path) -> MapperManifest:
@@ -33,9 +33,9 @@ def open_network(
     learner_class = stored_learner(config.learner, learner, folder)
     own_sensor = stored_sensor(config.sensor, config.sensor_args, sensor, folder)
     where = resolve_device(device)
-    network = rebuilt(lambda: MapNetwork(manifest, learner_class, where, own_sensor, fresh=False), folder)
+    network = rebuild(lambda: MapNetwork(manifest, learner_class, where, own_sensor, fresh=False), folder)
     network.source = str(model)
-    network.settler = Settler.of_mapper(folder, len(network.palette), where)
+    network.settler = Settler.open(folder, len(network.palette), where)
     return network
 
 

@@ -23,16 +23,16 @@ class WholeMaps(NamedTuple):
 
 def likeliest_maps(network: MapNetwork, known: Knowledge) -> np.ndarray:
     """Kinds [items, x, y]."""
-    return _settled(network, known, np.arange(known.items), None)
+    return _settle(network, known, np.arange(known.items), None)
 
 
 def sampled_maps(network: MapNetwork, known: Knowledge, items: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Kinds [len(items), x, y]: a sample for each of `items`, among which one may come many times."""
-    return _settled(network, known, items, torch.Generator().manual_seed(int(rng.integers(2**63))))
+    return _settle(network, known, items, torch.Generator().manual_seed(int(rng.integers(2**63))))
 
 
 @torch.inference_mode()
-def _settled(network: MapNetwork, known: Knowledge, items: np.ndarray, noise: torch.Generator | None) -> np.ndarray:
+def _settle(network: MapNetwork, known: Knowledge, items: np.ndarray, noise: torch.Generator | None) -> np.ndarray:
     size = known.record.size
     logits = network.settler.net if network.settler else _independent
     maps = np.empty((len(items), *size), np.uint8)

@@ -77,7 +77,7 @@ APPENDED = Architecture(_appended, GlobalDecoder, "one-hot")
 PAPER = Architecture(_paper, PaperDecoder, "raw", PAPER_VARIANTS, counts_repeats=True, decoder_comes_after=True)
 
 
-def architecture_of(config: NetworkConfig, exact: bool = True) -> Architecture:
+def choose_architecture(config: NetworkConfig, exact: bool = True) -> Architecture:
     """The config has already refused any other mix of the three. `exact` is the sensor's."""
     if config.preset == "paper":
         return PAPER

@@ -80,15 +80,15 @@ class ConvDecoder(Decoder):
         cells = covered.flatten().nonzero()[:, 0]
         direct, features = self.per_cell(summary.local.flatten(0, 1).index_select(0, cells)).chunk(2, dim=1)
         canvas = features.new_zeros(covered.numel(), features.shape[1]).index_copy(0, cells, features)
-        return self._guessed(canvas, summary.global_, covered.shape).index_copy(0, cells, GAIN * direct)
+        return self._guess(canvas, summary.global_, covered.shape).index_copy(0, cells, GAIN * direct)
 
     def densely(self, summary: Parts, covered: Tensor) -> Tensor:
         """The same features, with no shape that depends on the data."""
         mask = covered.reshape(-1, 1)
         direct, features = self.per_cell(summary.local.flatten(0, 1)).chunk(2, dim=1)
-        return torch.where(mask, GAIN * direct, self._guessed(features * mask, summary.global_, covered.shape))
+        return torch.where(mask, GAIN * direct, self._guess(features * mask, summary.global_, covered.shape))
 
-    def _guessed(self, canvas: Tensor, global_: Tensor, shape: torch.Size) -> Tensor:
+    def _guess(self, canvas: Tensor, global_: Tensor, shape: torch.Size) -> Tensor:
         """[maps * x * y, channels], in and out."""
         context = self.spread(self.of_global(global_))[:, None, None]
         canvas = canvas.view(*shape, -1) + (context + self.x(shape[1])[:, None]) + self.y(shape[2])
@@ -103,5 +103,5 @@ class FusingDecoder(ConvDecoder):
 
     def forward(self, summary: Parts, covered: Tensor) -> Tensor:
         direct, features = (self.per_cell(summary.local.flatten(0, 1)) * covered.reshape(-1, 1)).chunk(2, dim=1)
-        hidden = direct + self._guessed(features, summary.global_, covered.shape)
+        hidden = direct + self._guess(features, summary.global_, covered.shape)
         return self.to_palette(hidden).unflatten(0, (len(covered), -1)).transpose(1, 2)

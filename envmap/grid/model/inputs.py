@@ -68,11 +68,12 @@ class Inputs:
 
     def views(self, readings: Readings, current: np.ndarray | None = None) -> Views:
         """`current`, shaped as the patches, marks the cells that still count as local evidence."""
-        arrays = self.arrays(readings)
-        kinds, features, view, source, cell = map(self.tensor, arrays)
-        counted = None if current is None else self.tensor(np.flatnonzero(current.ravel()[arrays[3]]))
+        view, source, cell = _find_placed(readings.place(self.size), self.cells)
+        counted = None if current is None else self.tensor(np.flatnonzero(current.ravel()[source]))
+        kinds = self.tensor(self.kind_rows[readings.patches])
+        features = self.tensor(self._encode_poses(readings.poses))
         values = None if readings.values is None else self.tensor(_as_torch_takes(readings.values))
-        placement = Placement(view, source, cell, len(readings), self.cells)
+        placement = Placement(self.tensor(view), self.tensor(source), self.tensor(cell), len(readings), self.cells)
         return Views(kinds, features, placement, counted, values, self.size, self._actions(readings))
 
     def _actions(self, readings: Readings) -> torch.Tensor | None:
@@ -88,15 +89,11 @@ class Inputs:
         views = self.views(replace(self.example[np.arange(len(item)) % len(self.example)], poses=poses))
         return Support(views, self.tensor(item), self.tensor(0 * item), len(lengths))
 
-    def arrays(self, readings: Readings) -> tuple[np.ndarray, ...]:
-        """The patches and poses of `Views`, then the view, source and cell of their `Placement`."""
-        poses = readings.poses
+    def _encode_poses(self, poses: np.ndarray) -> np.ndarray:
         if self.position == "one-hot":
-            features = _one_hot(poses, *self.size)
-        else:
-            places = poses[:, :2] / (self.size if self.position == "share" else 1)
-            features = np.column_stack([places, np.eye(4)[poses[:, 2]]]).astype(np.float32)
-        return self.kind_rows[readings.patches], features, *_placed(readings.place(self.size), self.cells)
+            return _one_hot(poses, *self.size)
+        places = poses[:, :2] / (self.size if self.position == "share" else 1)
+        return np.column_stack([places, np.eye(4)[poses[:, 2]]]).astype(np.float32)
 
 
 def _as_torch_takes(values: np.ndarray) -> np.ndarray:
@@ -113,7 +110,7 @@ def _one_hot(poses: np.ndarray, width: int, height: int) -> np.ndarray:
 
 
 @compiled
-def _placed(covered: np.ndarray, cells: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _find_placed(covered: np.ndarray, cells: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     view, spot = np.nonzero(covered < cells)
     source = view * covered.shape[1] + spot
     return view, source, covered.ravel()[source]

@@ -10,8 +10,8 @@ from annotated_types import Interval
 
 from envmap.config import DEFAULT_SENSOR, MOST_READING_NUMBERS, Config, TrainConfig
 from envmap.errors import require
-from envmap.grid.model.architectures import Architecture, architecture_of
-from envmap.grid.world.cells import CODES, kinds_of
+from envmap.grid.model.architectures import Architecture, choose_architecture
+from envmap.grid.world.cells import CODES, to_kinds
 from envmap.grid.world.worlds import World
 
 
@@ -50,7 +50,7 @@ class MapperManifest:
 
     def __post_init__(self) -> None:
         require(0 < len(self.palette) <= len(CODES), f"The palette must hold 1 to {len(CODES)} kinds of cell.")
-        kinds_of(np.array(self.palette, object).clip(-1, 255))
+        to_kinds(np.array(self.palette, object).clip(-1, 255))
         require(
             self.architecture.any_size or not self.more_worlds, "A mix of worlds needs --form conv. Leave --form out."
         )
@@ -67,7 +67,7 @@ class MapperManifest:
 
     @property
     def architecture(self) -> Architecture:
-        return architecture_of(self.config.network)
+        return choose_architecture(self.config.network)
 
     @property
     def view_size(self) -> int | None:

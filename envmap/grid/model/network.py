@@ -16,7 +16,7 @@ from envmap.core.tasks import Support, Task
 from envmap.errors import EnvmapError, require
 from envmap.grid.data.walk_readings import WalkReadings
 from envmap.grid.data.walks import Walk
-from envmap.grid.model.architectures import architecture_of
+from envmap.grid.model.architectures import choose_architecture
 from envmap.grid.model.decoders import NOT_IN_PALETTE, Decoder, GlobalDecoder
 from envmap.grid.model.inputs import Inputs
 from envmap.grid.model.manifest import MapperManifest, ReadingSpec
@@ -24,11 +24,11 @@ from envmap.grid.model.settler import Settler
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.evidence import EvidenceRule
 from envmap.grid.sensors.registry import SENSORS, example_readings
-from envmap.grid.world.cells import CODES, IS_DOOR, IS_OWN, PORTABLE, kinds_of
+from envmap.grid.world.cells import CODES, IS_DOOR, IS_OWN, PORTABLE, to_kinds
 from envmap.learners.base import Learner, LiveLearner
-from envmap.learners.options import built
 from envmap.learners.pooling import PoolingLearner
-from envmap.learners.posteriors import fixed_state, staged
+from envmap.learners.posteriors import fixed_state, infer_stages
+from envmap.learners.registry import build_learner
 
 MOST_REPEATS = 64.0
 MOST_WEIGHTS = 100_000_000
@@ -54,12 +54,12 @@ class MapNetwork(nn.Module):
         config = manifest.config
         self.manifest = manifest
         self.sensor = sensor
-        self.architecture = architecture = architecture_of(config.network, sensor.exact)
+        self.architecture = architecture = choose_architecture(config.network, sensor.exact)
         require(
             architecture.ignores_place or not sensor.scan_cell,
             "A scanner needs --form unet and the placed encoder. Leave those options out.",
         )
-        self.palette = kinds_of(np.array(manifest.palette).reshape(-1, 3))
+        self.palette = to_kinds(np.array(manifest.palette).reshape(-1, 3))
         position = np.full(len(CODES), NOT_IN_PALETTE)
         position[self.palette] = np.arange(len(self.palette))
         self.register_buffer("palette_position", torch.from_numpy(position), persistent=False)
@@ -85,7 +85,7 @@ class MapNetwork(nn.Module):
         with borrowed_generators(), SizeLimit(MOST_WEIGHTS, too_large):
             seed_torch(cpu, config.seed, "weights")
             usual = architecture.encoder(config.network, inputs, learner_class.uses_precisions)
-            self.learner = built(learner_class, usual, inputs.example_support([2]).views, config.learner_args)
+            self.learner = build_learner(learner_class, usual, inputs.example_support([2]).views, config.learner_args)
             if isinstance(self.learner, PoolingLearner) and not (sensor.exact or architecture.counts_repeats):
                 self.learner.fading = Fading()
             self.decoder = self._build_decoder(inputs)
@@ -106,7 +106,7 @@ class MapNetwork(nn.Module):
 
     def read_along(self, walks: Sequence[Walk]) -> WalkReadings:
         """What its sensor reads along these walks."""
-        return WalkReadings.of(walks, self.sensor, read_as=self.inputs.sensor)
+        return WalkReadings.read(walks, self.sensor, read_as=self.inputs.sensor)
 
     def _build_decoder(self, inputs: Inputs) -> Decoder | None:
         learner = self.learner
@@ -168,7 +168,7 @@ class MapNetwork(nn.Module):
         if not (draw and self.decoder):
             return {"recognition": learner.loss(learner.infer(task.support), task)}
         with torch.set_grad_enabled(recognise):
-            posterior, states = _unrolled(learner, task.support)
+            posterior, states = _unroll(learner, task.support)
         drawn = states.map(lambda state: state.flatten(0, 1))
         if self.architecture.any_size and isinstance(learner, PoolingLearner) and not learner.fading:
             drawn = drawn._replace(local=_seen_more_often(drawn.local))
@@ -185,10 +185,10 @@ def covered_cells(state: Parts) -> Tensor:
     return state.local.abs().sum(dim=2) > 0
 
 
-def _unrolled(learner: Learner, support: Support) -> tuple[object, Parts]:
+def _unroll(learner: Learner, support: Support) -> tuple[object, Parts]:
     """The posterior, and the states [ways, stages, ...]."""
     if not isinstance(learner, LiveLearner):
-        return staged(learner, support)
+        return infer_stages(learner, support)
     states = learner.unroll(support)
     return states.map(lambda state: state[:, -1]), states
 

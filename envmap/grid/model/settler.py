@@ -18,7 +18,7 @@ from envmap.config import SETTLER_HEADS, SettlerConfig
 from envmap.core.seeding import borrowed_generators, seed_torch
 from envmap.grid.model.conv_decoder import Position
 from envmap.training.runs import SETTLER, is_finished, manifest_path
-from envmap.training.weights import rebuilt
+from envmap.training.weights import rebuild
 
 GAIN = 3.0  # on signals that would otherwise start too faint to be learnt quickly
 LEAST_CHANCE = 1e-6
@@ -156,10 +156,10 @@ class Settler:
             return Settler(manifest, SettlerNet(palette, manifest.config))
 
     @staticmethod
-    def of_mapper(folder: Path, palette: int, device: torch.device) -> "Settler | None":
+    def open(folder: Path, palette: int, device: torch.device) -> "Settler | None":
         """None unless the mapper in `folder` has a finished one."""
         own = folder / SETTLER
         if not is_finished(own, "settler"):
             return None
         manifest = storage.read_record(manifest_path(own, "settler"), "settler", SettlerManifest)
-        return Settler(manifest, rebuilt(lambda: Settler.new(manifest, palette, 0).net, own).to(device))
+        return Settler(manifest, rebuild(lambda: Settler.new(manifest, palette, 0).net, own).to(device))

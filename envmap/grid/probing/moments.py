@@ -10,8 +10,8 @@ from envmap.grid.data.walks import Walk
 from envmap.grid.mapping.live_maps import decode_along
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.sensors.readings import Readings
-from envmap.grid.world.cells import kinds_of
-from envmap.reports.metrics import mean_of
+from envmap.grid.world.cells import to_kinds
+from envmap.reports.metrics import estimate_mean
 
 NEVER = -1  # the age of a cell that has not been seen
 OLDEST = 2**30
@@ -38,7 +38,7 @@ class Moments:
     walk: np.ndarray  # [moments]: the number of its trace
 
     @staticmethod
-    def of(traces: Sequence[Trace]) -> "Moments":
+    def from_traces(traces: Sequence[Trace]) -> "Moments":
         columns = zip(*(_rows(trace, number) for number, trace in enumerate(traces)), strict=True)
         return Moments(*map(np.concatenate, columns))
 
@@ -51,9 +51,9 @@ def _rows(trace: Trace, number: int) -> tuple[np.ndarray, ...]:
     count = len(features)
     views = walk.views[:count]
     poses = walk.poses[:count].astype(np.int64)
-    truth = np.stack([kinds_of(grid).ravel() for grid, _ in zip(walk.grids(), range(count), strict=False)])
+    truth = np.stack([to_kinds(grid).ravel() for grid, _ in zip(walk.grids(), range(count), strict=False)])
     ages = cell_ages(Readings.from_views(views, poses).place(walk.layout.size), truth.shape[1])
-    return features, kinds_of(views).reshape(count, -1), poses, truth, ages, np.full(count, number)
+    return features, to_kinds(views).reshape(count, -1), poses, truth, ages, np.full(count, number)
 
 
 def cell_ages(covered: np.ndarray, cells: int) -> np.ndarray:
@@ -75,11 +75,11 @@ def accuracies(drawn: np.ndarray, moments: Moments, ages: tuple[int, int]) -> np
 def probe_scores(drawn: np.ndarray, by_view: np.ndarray, moments: Moments) -> dict[str, Any]:
     """`by_view` is what the probe of the latest view drew: whatever beats that is memory."""
     scores: dict[str, Any] = {
-        name: mean_of(accuracies(drawn, moments, ages), "episodes") for name, ages in GROUPS.items()
+        name: estimate_mean(accuracies(drawn, moments, ages), "episodes") for name, ages in GROUPS.items()
     }
     own, views = (accuracies(maps, moments, GROUPS["remembered_accuracy"]) for maps in (drawn, by_view))
-    by_age = {name: mean_of(accuracies(drawn, moments, ages), "episodes") for name, ages in AGES.items()}
-    return scores | {"remembered_above_view": mean_of(own - views, "episodes"), "remembered_by_age": by_age}
+    by_age = {name: estimate_mean(accuracies(drawn, moments, ages), "episodes") for name, ages in AGES.items()}
+    return scores | {"remembered_above_view": estimate_mean(own - views, "episodes"), "remembered_by_age": by_age}
 
 
 def drawn_by(runner: Runner, traces: Sequence[Trace]) -> np.ndarray:

@@ -120,10 +120,10 @@ def fit_probes(train: Moments, valid: Moments, world: World, config: ProbeConfig
         with borrowed_generators():
             seed_torch(torch.device("cpu"), config.seed, "probe", name)
             probe = Probe(read(train, np.arange(1)).shape[1], hidden, world.size, world.view_size, len(palette))
-            return _trained(Fitted(probe, read, palette, base), train, valid, config, f"{name} probe")
+            return _train(Fitted(probe, read, palette, base), train, valid, config, f"{name} probe")
 
     pose = fitted("pose", lambda moments, rows: torch.zeros(len(rows), 0), config.hidden, None)
-    features = _standardised(train.features)
+    features = _standardise(train.features)
     return {
         "linear": fitted("linear", features, None, pose),
         "mlp": fitted("mlp", features, config.hidden, pose),
@@ -132,7 +132,7 @@ def fit_probes(train: Moments, valid: Moments, world: World, config: ProbeConfig
     }
 
 
-def _standardised(examples: np.ndarray) -> Reader:
+def _standardise(examples: np.ndarray) -> Reader:
     """So that no score depends on the features' units. One that never varied in training is left out."""
     mean = examples.mean(axis=0, dtype=np.float64)
     spread = examples.std(axis=0, dtype=np.float64)
@@ -147,7 +147,7 @@ def _one_hot_views(examples: np.ndarray) -> Reader:
     return lambda moments, rows: one_hot(torch.from_numpy(position[moments.views[rows]]), len(kinds)).flatten(1).float()
 
 
-def _trained(fitted: Fitted, train: Moments, valid: Moments, config: ProbeConfig, label: str) -> Fitted:
+def _train(fitted: Fitted, train: Moments, valid: Moments, config: ProbeConfig, label: str) -> Fitted:
     """With the weights that did best on validation layouts, which may be its first."""
     schedule = config.schedule
     checked = rng_for(config.seed, "validation").permutation(len(valid))[:MOST_VALIDATED]

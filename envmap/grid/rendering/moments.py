@@ -6,18 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-from envmap.config import LARGEST_STOCK_GRID, Posing
+from envmap.config import LARGEST_STOCK_GRID, PoseConfig
 from envmap.core.seeding import rng_for
 from envmap.grid.data.walk_readings import building_cell
 from envmap.grid.data.walks import Walk
-from envmap.grid.localisation.particle_filter import Swarm
+from envmap.grid.localisation.particle_filter import FilterState
 from envmap.grid.localisation.pose_source import follow_walk
 from envmap.grid.map_pictures import PANEL_SIDE, tile_pixels
 from envmap.grid.mapping.lazy_belief import LazyBelief
 from envmap.grid.mapping.runner import DecodedMaps, Runner
 from envmap.grid.mapping.whole_maps import likeliest_maps, sampled_maps
 from envmap.grid.sensors.readings import Readings
-from envmap.grid.world.cells import kinds_of
+from envmap.grid.world.cells import to_kinds
 from envmap.grid.world.layouts import Layout
 
 
@@ -27,7 +27,7 @@ class Moment:
 
     runner: Runner
     belief: LazyBelief  # which has taken the reading in
-    tracked: Swarm | None  # unless it is told its pose
+    tracked: FilterState | None  # unless it is told its pose
     reading: np.ndarray
     trail: np.ndarray  # [views, 3]: the poses so far
     layout: Layout
@@ -66,11 +66,11 @@ class Moment:
 
 
 def moments_along(
-    runner: Runner, walk: Walk, paste: bool, posing: Posing, steps: Container[int] | None = None
+    runner: Runner, walk: Walk, paste: bool, pose_config: PoseConfig, steps: Container[int] | None = None
 ) -> Iterator[Moment]:
     """One for each of the walk's views, or for those after these numbers of `steps`."""
-    looks = zip(follow_walk(runner, walk, posing), walk.grids(), strict=True)
+    looks = zip(follow_walk(runner, walk, pose_config), walk.grids(), strict=True)
     for step, ((follower, reading), grid) in enumerate(looks):
         if steps is None or step in steps:
             trail = walk.poses[: step + 1]
-            yield Moment(runner, follower.belief, follower.tracked, reading, trail, walk.layout, kinds_of(grid), paste)
+            yield Moment(runner, follower.belief, follower.tracked, reading, trail, walk.layout, to_kinds(grid), paste)

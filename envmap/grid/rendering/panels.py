@@ -3,14 +3,14 @@
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from envmap.grid.localisation.particle_filter import Swarm
+from envmap.grid.localisation.particle_filter import FilterState
 from envmap.grid.map_pictures import HEAT_LEGEND, PANEL_SIDE, map_picture
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.world.plans.scaling import known_box
 from envmap.grid.world.sight import HEADINGS
 from envmap.grid.world.tiles import SMALLEST_TILE, draw_flat, draw_map
-from envmap.reports.layout import HEAT, Panel, labelled, page, row, stack
+from envmap.reports.layout import HEAT, Panel, add_label, page, row, stack
 
 TRAIL = (80, 190, 255)
 PARTICLE = (255, 200, 40)
@@ -62,7 +62,7 @@ def map_panel(kinds: np.ndarray, seen: np.ndarray, truth: np.ndarray, pixels: in
     return Panel(image, title, f"{len(wrong)} wrong cell{'s' * (len(wrong) != 1)}" if len(wrong) else "exact")
 
 
-def with_particles(image: Image.Image, tracked: Swarm, pixels: int) -> Image.Image:
+def with_particles(image: Image.Image, tracked: FilterState, pixels: int) -> Image.Image:
     """A dart at each pose that has particles, larger the likelier it is, and a ring around the likeliest."""
     draw = ImageDraw.Draw(image)
     _, poses, chances = tracked.particles
@@ -93,7 +93,7 @@ def completed_picture(
         draw.circle(tuple(place), MARK_RADIUS, AGENT_COLOUR)
         draw.text(tuple(place), str(number), "white", ImageFont.load_default(15), "mm")
     panels = [
-        labelled(drawn, "Completed map", "white and black: known; blue: predicted; red: where to look next"),
-        labelled(doubt, "Uncertainty", HEAT_LEGEND),
+        add_label(drawn, "Completed map", "white and black: known; blue: predicted; red: where to look next"),
+        add_label(doubt, "Uncertainty", HEAT_LEGEND),
     ]
     return page(heading, stack(panels) if size[0] > 1.3 * size[1] else row(panels))

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL.Image import Image
 
-from envmap.config import Posing
+from envmap.config import PoseConfig
 from envmap.grid.data.walks import Walk
 from envmap.grid.map_pictures import HEAT_LEGEND, entropy_picture, map_picture, tile_pixels
 from envmap.grid.mapping.runner import Runner
@@ -14,10 +14,10 @@ from envmap.grid.rendering import panels
 from envmap.grid.rendering.moments import Moment, moments_along
 from envmap.grid.rendering.panels import map_panel, world_panel
 from envmap.grid.sensors.readings import Readings
-from envmap.grid.world.cells import kinds_of
+from envmap.grid.world.cells import to_kinds
 from envmap.grid.world.tiles import SMALLEST_TILE
 from envmap.grid.world.worlds import World
-from envmap.reports.layout import GAP, Panel, labelled, page, row, stack, text, with_footer
+from envmap.reports.layout import GAP, Panel, add_label, page, row, stack, text, with_footer
 
 MAPPING_PANELS = 4
 PANELS_PER_ROW = 5
@@ -25,7 +25,7 @@ SMALL_PANEL = 187
 PROBED_LEGEND = "Lit: cells that the agent has seen. Crossed: wrong cells."
 
 
-def heading_of(world: World, model: str, agent: str) -> str:
+def format_heading(world: World, model: str, agent: str) -> str:
     """Paths go by their last part."""
     return f"{Path(world.env_id).name}   |   mapper: {Path(model).name}   |   agent: {Path(agent).name}"
 
@@ -74,25 +74,25 @@ def _cell_by_cell(moment: Moment, pixels: int, title: str = "Predicted map") -> 
 def mapping_frame(moment: Moment, samples: int, heading: str, counter: str) -> Image:
     """`mapping_panels` on a page."""
     per_row = MAPPING_PANELS if moment.pixels() >= SMALLEST_TILE else MAPPING_PANELS // 2
-    return page(heading, _wrapped([panel.drawn() for panel in mapping_panels(moment, samples)], per_row), counter)
+    return page(heading, _wrap([panel.drawn() for panel in mapping_panels(moment, samples)], per_row), counter)
 
 
 def side_by_side_frames(
-    walk: Walk, runners: Mapping[str, Runner], paste: bool, posing: Posing, heading: str
+    walk: Walk, runners: Mapping[str, Runner], paste: bool, pose_config: PoseConfig, heading: str
 ) -> Iterator[Image]:
     """The true world beside several mappers' maps of one walk."""
-    for moments in zip(*(moments_along(runner, walk, paste, posing) for runner in runners.values()), strict=True):
+    for moments in zip(*(moments_along(runner, walk, paste, pose_config) for runner in runners.values()), strict=True):
         first = moments[0]
         pixels = first.pixels(SMALL_PANEL)
-        body = [labelled(world_panel(first.truth, first.trail, first.footprint, pixels), "True world")]
+        body = [add_label(world_panel(first.truth, first.trail, first.footprint, pixels), "True world")]
         body += [_cell_by_cell(moment, pixels, name).drawn() for name, moment in zip(runners, moments, strict=True)]
-        yield page(heading, _wrapped(body), f"step {first.step} / {len(walk.actions)}")
+        yield page(heading, _wrap(body), f"step {first.step} / {len(walk.actions)}")
 
 
-def race_frames(walks: Mapping[str, Walk], runner: Runner, posing: Posing, heading: str) -> Iterator[Image]:
+def race_frames(walks: Mapping[str, Walk], runner: Runner, pose_config: PoseConfig, heading: str) -> Iterator[Image]:
     """Explorers side by side in one layout, each above its map. One that has ended waits for the others."""
     longest = max(len(walk.actions) for walk in walks.values())
-    coming = {name: moments_along(runner, walk, True, posing) for name, walk in walks.items()}
+    coming = {name: moments_along(runner, walk, True, pose_config) for name, walk in walks.items()}
     latest: dict[str, Moment] = {}
     for step in range(longest + 1):
         columns = []
@@ -102,9 +102,9 @@ def race_frames(walks: Mapping[str, Walk], runner: Runner, posing: Posing, headi
             world = _world(moment, pixels).picture
             doubt = f"{moment.maps.expected_errors[0]:.1f} expected to be wrong"
             body = [
-                labelled(world, name, f"ended at step {moment.step}" if moment.step == len(walk.actions) else ""),
+                add_label(world, name, f"ended at step {moment.step}" if moment.step == len(walk.actions) else ""),
                 _cell_by_cell(moment, pixels).drawn(),
-                labelled(entropy_picture(moment.maps.entropy[0], pixels), "Uncertainty", doubt),
+                add_label(entropy_picture(moment.maps.entropy[0], pixels), "Uncertainty", doubt),
             ]
             columns.append(stack(body, gap=4))
         yield page(heading, row(columns, 2 * GAP), f"step {step} / {longest}")
@@ -117,10 +117,10 @@ def gallery(moments: Sequence[Moment], heading: str) -> Image:
         pixels = moment.pixels(SMALL_PANEL)
         true = stack([text(f"True {number}"), world_panel(moment.truth, moment.trail, None, pixels)], gap=0)
         pairs.append(stack([true, _best_map(moment, pixels).drawn()], gap=4))
-    return page(heading, _wrapped(pairs))
+    return page(heading, _wrap(pairs))
 
 
-def _wrapped(images: Sequence[Image], per_row: int = PANELS_PER_ROW) -> Image:
+def _wrap(images: Sequence[Image], per_row: int = PANELS_PER_ROW) -> Image:
     return stack([row(images[first : first + per_row]) for first in range(0, len(images), per_row)])
 
 
@@ -128,9 +128,9 @@ def probed_frames(walk: Walk, drawn: Mapping[str, np.ndarray], seen: np.ndarray,
     """The world beside each titled map. The kinds `drawn`, and `seen`, are [views, cells]."""
     size = walk.layout.size
     pixels = tile_pixels(size)
-    for step, (grid, lit) in enumerate(zip(map(kinds_of, walk.grids()), seen, strict=False)):
+    for step, (grid, lit) in enumerate(zip(map(to_kinds, walk.grids()), seen, strict=False)):
         view = Readings.from_views(walk.views[[step]], walk.poses[[step]])
-        world = labelled(world_panel(grid, walk.poses[: step + 1], view, pixels), "World", "the view is lit")
+        world = add_label(world_panel(grid, walk.poses[: step + 1], view, pixels), "World", "the view is lit")
         maps = [
             map_panel(kinds[step].reshape(size), lit.reshape(size), grid, pixels, title).drawn()
             for title, kinds in drawn.items()

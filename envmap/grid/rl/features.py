@@ -16,7 +16,7 @@ from envmap.grid.world.cells import (
     SAFE,
     UNSEEN,
     WALKABLE,
-    kinds_of,
+    to_kinds,
 )
 from envmap.grid.world.jit import compiled
 from envmap.grid.world.sight import Window
@@ -42,7 +42,7 @@ def agent_count(objects: bool) -> int:
 
 def view_cells(views: np.ndarray, objects: bool) -> np.ndarray:
     """Views [n, side, side, 3] -> [n, side * side * features]."""
-    return kind_features(objects).take(kinds_of(views), axis=0).reshape(len(views), -1)
+    return kind_features(objects).take(to_kinds(views), axis=0).reshape(len(views), -1)
 
 
 def expectations(table: np.ndarray, maps: DecodedMaps, known: SeenRecord) -> np.ndarray:

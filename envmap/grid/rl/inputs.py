@@ -85,7 +85,7 @@ class MapInput:
             setattr(space, NOTE, asdict(InputNote(self.observation, self.window, source, fingerprint(network))))
         return space
 
-    def of_maps(
+    def observe(
         self,
         known: Knowledge,
         maps: DecodedMaps,
@@ -114,8 +114,8 @@ class MapInput:
         kinds = features.kind_features(self.objects).shape[1]
         belief, view, agent = np.split(vectors, np.cumsum([self.window**2 * (kinds + 2), self.view_size**2 * kinds]), 1)
         planes = [
-            _centred(belief, self.window, self.window // 2, side),
-            _centred(view, self.view_size, self.view_size - 1, side),
+            _centre(belief, self.window, self.window // 2, side),
+            _centre(view, self.view_size, self.view_size - 1, side),
             np.broadcast_to(agent[:, None, None], (len(agent), side, side, agent.shape[1])),
         ]
         picture = (255 * np.concatenate(planes, axis=3)).round().astype(np.uint8).transpose(0, 3, 2, 1)
@@ -136,7 +136,7 @@ class MapInput:
         return np.arange(cells.size).reshape(cells.shape), table, global_
 
 
-def _centred(flat: np.ndarray, own_side: int, agent_row: int, side: int) -> np.ndarray:
+def _centre(flat: np.ndarray, own_side: int, agent_row: int, side: int) -> np.ndarray:
     """[n, own_side * own_side * c] -> [n, side, side, c], zero around it."""
     left, top = side // 2 - own_side // 2, side // 2 - agent_row
     margins = ((0, 0), (left, side - own_side - left), (top, side - own_side - top), (0, 0))

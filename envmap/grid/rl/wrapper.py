@@ -9,25 +9,24 @@ from typing import Any, Literal, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
-from envmap.arguments import converted
-from envmap.config import NO_ACTION, AgentConfig, MapObservation, PoseSource, Posing
+from envmap.arguments import convert
+from envmap.config import NO_ACTION, AgentConfig, MapObservation, PoseConfig, PoseSource
 from envmap.errors import require
 from envmap.grid.api.belief import Belief, unwrap_belief
-from envmap.grid.api.checks import checked_action, checked_poses, checked_size, checked_views
-from envmap.grid.api.estimate import deferred, to_estimate
-from envmap.grid.api.loading import load
-from envmap.grid.api.mapper import Mapper, unwrap_mapper
+from envmap.grid.api.checks import parse_action, parse_poses, parse_size, parse_views
+from envmap.grid.api.estimate import defer_estimate, to_estimate
+from envmap.grid.api.mapper import Mapper, load, unwrap_mapper
 from envmap.grid.api.tracker import assumed_slip
 from envmap.grid.localisation.motion import motion_beneath
 from envmap.grid.localisation.pose_source import Follower, filter_for
 from envmap.grid.mapping.lazy_belief import LazyBelief
 from envmap.grid.mapping.runner import DecodedMaps, Runner
 from envmap.grid.rl.bonus import Bonus
-from envmap.grid.rl.inner_wrappers import alteration, image_in, narrowing, shows_true_view
+from envmap.grid.rl.inner_wrappers import describe_alteration, describe_narrowing, image_in, shows_true_view
 from envmap.grid.rl.inputs import MapInput
 from envmap.grid.sensors.readings import reading_rng
 from envmap.grid.sensors.truth import truth_in_env
-from envmap.grid.world.envs import minigrid_of
+from envmap.grid.world.envs import unwrap_minigrid
 from envmap.grid.world.worlds import World
 
 ViewSource = Literal["sensor", "observation"]
@@ -47,12 +46,6 @@ class _NamedMapper(str):
     """In the wrapper's spec: its name for JSON, as Minari stores it, and the mapper itself for `gym.make`."""
 
     mapper: Mapper
-
-    @staticmethod
-    def of(mapper: Mapper) -> "_NamedMapper":
-        named = _NamedMapper(unwrap_mapper(mapper).network.source)
-        named.mapper = mapper
-        return named
 
 
 class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
@@ -86,18 +79,18 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         observation: MapObservation | None = None,
         information_bonus: float = 0.0,
         window: int = AgentConfig.window,
-        pose: PoseSource = Posing.pose,
+        pose: PoseSource = PoseConfig.pose,
         slip: float | None = None,
-        particles: int = Posing.particles,
+        particles: int = PoseConfig.particles,
     ) -> None:
         if isinstance(mapper, str):
             mapper = mapper.mapper if isinstance(mapper, _NamedMapper) else load(mapper)
         self._runner = runner = unwrap_mapper(mapper)
-        world = World.of(minigrid_of(env))
+        world = World.from_env(unwrap_minigrid(env))
         if view == "observation":  # the wrappers beneath decide the view's size
             world = replace(world, view_size=mapper.view_size or world.view_size)
         check_options(runner, world, information_bonus, window)
-        converted("view", view, ViewSource)
+        convert("view", view, ViewSource)
         options: dict[str, Any] = {
             "view": view,
             "observation": observation,
@@ -107,21 +100,21 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
             "slip": slip,
             "particles": particles,
         }
-        gym.utils.RecordConstructorArgs.__init__(
-            self, mapper=_NamedMapper.of(mapper), **options, _disable_deepcopy=True
-        )
+        named = _NamedMapper(runner.network.source)
+        named.mapper = mapper
+        gym.utils.RecordConstructorArgs.__init__(self, mapper=named, **options, _disable_deepcopy=True)
         gym.Wrapper.__init__(self, env)
         motion = motion_beneath(env)
-        self._filter = filter_for(runner, Posing(pose, assumed_slip(slip, motion), particles), motion)
+        self._filter = filter_for(runner, PoseConfig(pose, assumed_slip(slip, motion), particles), motion)
         self._reads_itself = view == "sensor"
         self._may_warn = self._reads_itself
-        self._warn_once(narrowing(env))
+        self._warn_once(describe_narrowing(env))
         self._rng = np.random.default_rng()
         self.mapper = mapper
         self._bonus = Bonus("information", information_bonus, 1) if information_bonus else None
         self._input: MapInput | None = None
         if observation is not None:
-            converted("observation", observation, MapObservation)
+            convert("observation", observation, MapObservation)
             network = runner.network
             self._input = MapInput(observation, window, world.view_size, network.knows_objects, network)
             self.observation_space = self._input.space
@@ -149,9 +142,9 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         return obs, info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        taken = checked_action(action) if self._filter or self._runner.network.inputs.with_actions else NO_ACTION
+        taken = parse_action(action) if self._filter or self._runner.network.inputs.with_actions else NO_ACTION
         obs, reward, terminated, truncated, info = self.env.step(action)
-        if minigrid_of(self.env).step_count == 0:  # a wrapper beneath this one has started the next episode
+        if unwrap_minigrid(self.env).step_count == 0:  # a wrapper beneath this one has started the next episode
             self._forget()
         obs, info, maps = self._look(taken, obs, info)
         if not self._bonus:
@@ -169,8 +162,8 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
             )
 
     def _forget(self) -> None:
-        env = minigrid_of(self.env)
-        self._size = checked_size((env.width, env.height), self.mapper.size)
+        env = unwrap_minigrid(self.env)
+        self._size = parse_size((env.width, env.height), self.mapper.size)
         self._follower = Follower(self._runner, self._size, self._filter)
         self._has_looked = False
 
@@ -179,22 +172,26 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         runner = self._runner
         truth = truth_in_env(self.env, image_in(obs) if self._shows_true_view else None)
         if self._may_warn and not self._shows_true_view:
-            self._warn_once(alteration(self.env, obs, truth.views[0]))
+            self._warn_once(describe_alteration(self.env, obs, truth.views[0]))
         given = runner.sensor.sense(truth, self._rng)[0] if self._reads_itself else image_in(obs)
-        reading = checked_views(runner.network, given, ()).copy()
+        reading = parse_views(runner.network, given, ()).copy()
         is_first = not self._has_looked
         self._has_looked = True
-        true_pose = checked_poses(truth.poses[0], (), self._size)[0]
+        true_pose = parse_poses(truth.poses[0], (), self._size)[0]
         pose = self._follower.look(NO_ACTION if is_first else action, reading[0], true_pose)
         if tracked := self._follower.tracked:
             info = info | {"pose": tuple(pose.tolist()), "pose_confidence": tracked.confidence}
         belief = self._follower.belief
         if not (self._input or self._bonus):
-            return obs, info | {"map": deferred(lambda: to_estimate(runner.decode(belief.fuse()), batched=False))}, None
+            return (
+                obs,
+                info | {"map": defer_estimate(lambda: to_estimate(runner.decode(belief.fuse()), batched=False))},
+                None,
+            )
         maps = runner.decode(belief.fuse())
         if self._bonus and is_first:
             self._bonus.restart(np.zeros(1, int), maps)
         if self._input:
             views = reading if runner.sensor.gives_codes else truth.views
-            obs = self._input.of_maps(belief.fuse(), maps, views, pose[None])[0]
+            obs = self._input.observe(belief.fuse(), maps, views, pose[None])[0]
         return obs, info | {"map": to_estimate(maps, batched=False)}, maps

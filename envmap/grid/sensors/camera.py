@@ -1,20 +1,22 @@
 """A first-person camera, and the layers that read its pictures."""
 
 import math
+from typing import Annotated
 
 import numpy as np
 import torch
+from annotated_types import Interval
 from scipy.special import ndtr
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
-from envmap.config import LARGEST_VIEW, check_count
-from envmap.errors import require
+from envmap.arguments import checked
+from envmap.config import LARGEST_VIEW, Share
 from envmap.grid.sensors.base import Sensor
-from envmap.grid.sensors.camera_rays import cast, paths, reached
+from envmap.grid.sensors.camera_rays import cast, find_reached, paths
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.truth import Truth
-from envmap.grid.world.cells import EMPTY, kinds_of
+from envmap.grid.world.cells import EMPTY, to_kinds
 from envmap.grid.world.sight import Window
 
 COLUMN_CHANNELS = 32
@@ -28,30 +30,26 @@ class Camera(Sensor):
     It sees `depth` cells ahead, within `degrees` from left to right. A share `ruined` of its pictures are static.
     """
 
+    @checked
     def __init__(
         self,
-        width: int = 32,
-        height: int = 16,
-        degrees: float = 90.0,
-        depth: int = 9,
-        noise: float = 0.05,
-        ruined: float = 0.0,
+        width: Annotated[int, Interval(ge=4, le=256)] = 32,
+        height: Annotated[int, Interval(ge=2, le=256)] = 16,
+        degrees: Annotated[float, Interval(ge=1, le=170)] = 90.0,
+        depth: Annotated[int, Interval(ge=1, le=LARGEST_VIEW // 2)] = 9,
+        noise: Share = 0.05,
+        ruined: Share = 0.0,
     ) -> None:
-        check_count("The camera's width", width, least=4, most=256)
-        check_count("The camera's height", height, least=2, most=256)
-        check_count("The camera's depth", depth, most=LARGEST_VIEW // 2)
-        require(1 <= degrees <= 170, f"The camera's degrees are from 1 to 170, not {degrees}.")
-        require(0 <= noise <= 1 and 0 <= ruined <= 1, "The camera's noise and ruined are from 0 to 1.")
         self.height = height
         self.noise = noise
         self.ruined = ruined
         self.side = 2 * depth + 1
         self.focal_length = width / 2 / math.tan(math.radians(degrees / 2))
         self.rays = paths(tuple((np.arange(width) + 0.5 - width / 2) / self.focal_length), self.side)
-        self.field_of_view = reached(np.full((1, self.side, self.side), EMPTY), self.rays)
+        self.field_of_view = find_reached(np.full((1, self.side, self.side), EMPTY), self.rays)
 
     def sense(self, truth: Truth, rng: np.random.Generator) -> np.ndarray:
-        windows = kinds_of(truth.cells(self.side)).reshape(-1, self.side**2)
+        windows = to_kinds(truth.cells(self.side)).reshape(-1, self.side**2)
         pictures = cast(windows, self.rays, self.height, self.focal_length)
         draws = rng.standard_normal((len(pictures), 1 + pictures[0].size), np.float32)
         noise = draws[:, 1:].reshape(pictures.shape)
@@ -65,7 +63,7 @@ class Camera(Sensor):
         return self.field_of_view.repeat(len(readings), axis=0)
 
     def true_sight(self, truth: Truth) -> Readings:
-        in_sight = reached(kinds_of(truth.cells(self.side)), self.rays)
+        in_sight = find_reached(to_kinds(truth.cells(self.side)), self.rays)
         return Readings.from_footprints(in_sight, Window.ahead(self.side), truth.poses)
 
     def layers(self, examples: np.ndarray) -> nn.Module:

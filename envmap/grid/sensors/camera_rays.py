@@ -63,7 +63,7 @@ def paths(slopes: tuple[float, ...], side: int) -> np.ndarray:
     return steps
 
 
-def reached(windows: np.ndarray, rays: np.ndarray) -> np.ndarray:
+def find_reached(windows: np.ndarray, rays: np.ndarray) -> np.ndarray:
     """bool, shaped as the kinds `windows` [n, side, side]: the cells that some ray passes or ends on."""
     places = rays["place"]
     blocks = OPAQUE[windows.reshape(len(windows), -1)[:, places]]

@@ -17,7 +17,7 @@ class Evidence(NamedTuple):
     cells: np.ndarray | None = None  # bool [views, side, side]: the local experts that do; None for all that `counts`
     outdated: np.ndarray | None = None  # bool [items, x, y]: the cells whose evidence from before these views is void
 
-    def of(self, views: np.ndarray, items: np.ndarray) -> "Evidence":
+    def take(self, views: np.ndarray, items: np.ndarray) -> "Evidence":
         """For some of the views and items only."""
         cells = None if self.cells is None else self.cells[views]
         outdated = None if self.outdated is None else self.outdated[items]

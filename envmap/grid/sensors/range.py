@@ -3,20 +3,23 @@
 import math
 from abc import abstractmethod
 from functools import cache
+from typing import Annotated
 
 import numpy as np
+from annotated_types import Interval
 
-from envmap.config import CELL_METRES, check_count
+from envmap.arguments import checked
+from envmap.config import CELL_METRES, Positive
 from envmap.errors import require
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.truth import Truth
-from envmap.grid.world.cells import AGENT, CODES, EMPTY, OPAQUE, UNSEEN, WALL, kinds_of
+from envmap.grid.world.cells import AGENT, CODES, EMPTY, OPAQUE, UNSEEN, WALL, to_kinds
 from envmap.grid.world.jit import compiled
 from envmap.grid.world.sight import HEADINGS, Window
 from envmap.grid.world.tiles import draw_flat
 
-MOST_RAYS = 10_000
+Rays = Annotated[int, Interval(ge=4, le=10_000)]
 FARTHEST = 500  # cells
 # A cell on a ray: how far ahead and to the right it is, and how far the ray has come when it leaves it.
 CROSSING = np.dtype([("ahead", "i4"), ("right", "i4"), ("far", "f4")])
@@ -42,7 +45,7 @@ class Scanner(Sensor):
         """
 
     def _patches(self, readings: np.ndarray) -> np.ndarray:
-        return kinds_of(self.to_codes(readings))
+        return to_kinds(self.to_codes(readings))
 
     def to_readings(self, raw: np.ndarray, poses: np.ndarray, actions: np.ndarray | None = None) -> Readings:
         patches = self._patches(raw)
@@ -63,11 +66,9 @@ class Range(Scanner):
     Ray k points (k + 1/2) / `rays` of a turn to the right of straight ahead. One that meets nothing reads as `range`.
     """
 
-    def __init__(self, rays: int = 720, range: float = 20.0, noise: float = 0.0, cell: float = CELL_METRES) -> None:
-        check_count("The range sensor's rays", rays, least=4, most=MOST_RAYS)
-        require(
-            0 < cell <= range <= FARTHEST * cell, f"The range must be 1 to {FARTHEST} cells of {cell} m, not {range}."
-        )
+    @checked
+    def __init__(self, rays: Rays = 720, range: float = 20.0, noise: float = 0.0, cell: Positive = CELL_METRES) -> None:
+        require(cell <= range <= FARTHEST * cell, f"The range must be 1 to {FARTHEST} cells of {cell} m, not {range}.")
         require(0 <= noise <= range, f"The range sensor's noise is in metres, from 0 to its range, not {noise}.")
         super().__init__(cell)
         self.noise = noise

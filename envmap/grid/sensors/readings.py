@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from envmap.core.seeding import rng_for
-from envmap.grid.world.cells import AGENT, READ, UNSEEN, kinds_of
+from envmap.grid.world.cells import AGENT, READ, UNSEEN, to_kinds
 from envmap.grid.world.jit import compiled
 from envmap.grid.world.sight import Window
 
@@ -24,7 +24,7 @@ class Readings:
     def from_views(views: np.ndarray, poses: np.ndarray, actions: np.ndarray | None = None) -> "Readings":
         """MiniGrid's views [n, side, side, 3]. The agent's own cell shows what it carries, so it gets a marker."""
         window = Window.ahead(views.shape[1])
-        patches = kinds_of(views)
+        patches = to_kinds(views)
         patches[:, *window.anchor] = AGENT
         return Readings(patches, window, poses, None, actions)
 

@@ -69,9 +69,9 @@ class SeenRecord:
 
     def overruled_by(self, other: Self) -> np.ndarray:
         """bool [items, x, y]: where a merge takes `other`'s word. Having stood on a cell contradicts nothing."""
-        return (self.merged(other).cells != self.cells) & (self.cells != AGENT)
+        return (self.merge(other).cells != self.cells) & (self.cells != AGENT)
 
-    def merged(self, other: Self) -> Self:
+    def merge(self, other: Self) -> Self:
         """Where the two saw different things, `other` wins."""
         cells = np.where(other.cells == AGENT, STOOD_ON[self.cells], other.cells)
         return type(self)(np.where(other.seen, cells, self.cells), np.where(self.visited, self.sights, other.sights))

@@ -59,8 +59,8 @@ class ValueRecord(FootprintRecord):
         )
         return news._replace(fresh=news.fresh | changed.reshape(news.fresh.shape), any_changed=bool(changed.any()))
 
-    def merged(self, other: Self) -> Self:
-        plain = SeenRecord(self.cells, self.sights).merged(SeenRecord(other.cells, other.sights))
+    def merge(self, other: Self) -> Self:
+        plain = SeenRecord(self.cells, self.sights).merge(SeenRecord(other.cells, other.sights))
         merged = replace(self.copy(), cells=plain.cells, sights=plain.sights)
         theirs = other.cells == READ
         merged.values[theirs] = other.values[theirs]

@@ -30,13 +30,13 @@ KNOWN_WRAPPERS = (
 
 def wrappers_giving(space: gym.Space, env: MiniGridEnv) -> list[Wrappers]:
     """The stock wrappers under which `env`, which has been reset, gives observations that fit `space`."""
-    alike = [stack for stack in WRAPPER_STACKS if _same_shape(space, _wrapped(env, stack)[-1].observation_space)]
+    alike = [stack for stack in WRAPPER_STACKS if _same_shape(space, _wrap(env, stack)[-1].observation_space)]
     return [stack for stack in alike if _within_bounds(space, observer(env, stack)())]
 
 
 def observer(env: MiniGridEnv, stack: Wrappers) -> Callable[[], Any]:
     """Gives the env's present observation as it comes out of that stack."""
-    layers = _wrapped(env, stack)
+    layers = _wrap(env, stack)
 
     def observe() -> Any:
         observation = env.gen_obs()
@@ -47,7 +47,7 @@ def observer(env: MiniGridEnv, stack: Wrappers) -> Callable[[], Any]:
     return observe
 
 
-def _wrapped(env: gym.Env, stack: Wrappers) -> list[Any]:
+def _wrap(env: gym.Env, stack: Wrappers) -> list[Any]:
     return [env := wrap(env) for wrap in stack]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from envmap.core.seeding import rng_for
 from envmap.grid.world.cells import CODES, EMPTY, OWN_TYPES
-from envmap.grid.world.envs import minigrid_of, pose_of
+from envmap.grid.world.envs import pose_of, unwrap_minigrid
 from envmap.grid.world.plans.env import kinds_in
 from envmap.grid.world.sight import Window, look
 from envmap.grid.world.simulator import Batch, real_batch
@@ -43,7 +43,7 @@ class Truth:
 
 def truth_in_env(env: gym.Env, view: np.ndarray | None = None) -> Truth:
     """At the agent's pose now. Give MiniGrid's own `view` there if it is at hand, since it costs a step to make."""
-    inner = minigrid_of(env)
+    inner = unwrap_minigrid(env)
     poses = np.array([pose_of(inner)])
     view = inner.gen_obs()["image"] if view is None else view
     if view[..., 0].max() in OWN_TYPES:

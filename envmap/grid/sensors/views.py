@@ -1,14 +1,17 @@
 """The sensors whose readings are MiniGrid's own view: as codes, as codes with noise, and as a picture."""
 
+from typing import Annotated
+
 import numpy as np
+from annotated_types import Interval
 from torch import Tensor, nn
 
-from envmap.config import check_count
-from envmap.errors import require
+from envmap.arguments import checked
+from envmap.config import Share
 from envmap.grid.sensors.base import Sensor, with_neighbours
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.truth import Truth
-from envmap.grid.world.cells import CODES, EMPTY, IS_WALL, UNSEEN, WALL, kinds_of
+from envmap.grid.world.cells import CODES, EMPTY, IS_WALL, UNSEEN, WALL, to_kinds
 from envmap.grid.world.sight import Window, own_cell
 from envmap.grid.world.tiles import VIEW_TILE, draw_views
 
@@ -51,9 +54,8 @@ class Noisy(Symbolic):
     exact = False
     needs_layers = True
 
-    def __init__(self, base: float = 0.1, slope: float = 0.05, most: float = 0.45, ruined: float = 0.0) -> None:
-        for name, chance in {"base": base, "slope": slope, "most": most, "ruined": ruined}.items():
-            require(0 <= chance <= 1, f"The noisy sensor's {name} is a chance from 0 to 1, not {chance}.")
+    @checked
+    def __init__(self, base: Share = 0.1, slope: Share = 0.05, most: Share = 0.45, ruined: Share = 0.0) -> None:
         self.base = base
         self.slope = slope
         self.most = most
@@ -65,7 +67,7 @@ class Noisy(Symbolic):
         is_ruined = draws[:, *own_cell(side)] < self.ruined  # that cell never flips, so its draw is spare
         flips = draws < np.where(is_ruined[:, None, None], 0.5, self._usual_chances(side))
         flips[:, *own_cell(side)] = False
-        kinds = kinds_of(truth.views)
+        kinds = to_kinds(truth.views)
         return CODES[np.where(flips, FLIPPED[kinds], kinds)]
 
     def layers(self, examples: np.ndarray) -> nn.Module:
@@ -99,8 +101,8 @@ class Pixels(Sensor):
     exact = True
     shows_view = True
 
-    def __init__(self, tile_size: int = VIEW_TILE) -> None:
-        check_count("The pixel sensor's tile_size", tile_size, least=4, most=32)
+    @checked
+    def __init__(self, tile_size: Annotated[int, Interval(ge=4, le=32)] = VIEW_TILE) -> None:
         self.tile_size = tile_size
 
     def sense(self, truth: Truth, rng: np.random.Generator) -> np.ndarray:

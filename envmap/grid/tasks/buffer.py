@@ -16,7 +16,7 @@ from envmap.grid.world.layouts import Layout
 from envmap.grid.world.splits import draw_layouts
 from envmap.grid.world.worlds import World
 from envmap.imports import is_object_name
-from envmap.reports.metrics import Metric, mean_of
+from envmap.reports.metrics import Metric, estimate_mean
 
 # A world with few layouts may not have `count` distinct ones, so the search for them is bounded.
 DRAWS_PER_EPISODE = 4
@@ -60,7 +60,7 @@ def rounds_by(step: int, config: CollectionConfig) -> int:
     return config.first_rounds + step // config.steps_per_round
 
 
-def collection_of(plan: MapperManifest, world: World) -> CollectionConfig:
+def choose_collection(plan: MapperManifest, world: World) -> CollectionConfig:
     """The plan's, with smaller rounds if stock MiniGrid must step this world."""
     config = plan.config.stream
     if world.source.keeps_basic_rules:
@@ -77,7 +77,7 @@ def round_layouts(plan: MapperManifest, world: World, number: int, rank: int = 0
     """The training layouts that round `number` walks on this rank."""
     # Under the seed split the ranks share their layouts, so that `trained_on` need not know how many there were.
     rng = round_rng(plan, "layouts", number, rank if plan.config.split == "layout" else 0)
-    return draw_layouts(world, "train", collection_of(plan, world).episodes_per_round, rng, plan.config.split)
+    return draw_layouts(world, "train", choose_collection(plan, world).episodes_per_round, rng, plan.config.split)
 
 
 def whose_turn(plan: MapperManifest, step: int) -> tuple[int, int]:
@@ -99,4 +99,4 @@ def trained_on(network: MapNetwork, layout_ids: Iterable[str], world: World) -> 
     worlds = [world if own.env_id == world.env_id and is_object_name(own.env_id) else own for own in plan.worlds]
     rounds = [(worlds[own], n) for own, step in last_steps.items() for n in range(rounds_by(step, plan.config.stream))]
     known = {layout.id for own, number in rounds for layout in round_layouts(plan, own, number)}
-    return mean_of([each in known for each in layout_ids], "layouts")
+    return estimate_mean([each in known for each in layout_ids], "layouts")

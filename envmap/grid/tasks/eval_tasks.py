@@ -51,7 +51,7 @@ def layout_groups(layouts: Iterator[Layout], ways: int) -> Iterator[list[Layout]
             group = {}
 
 
-def eval_task_of(episodes: Sequence[WalkPair], queries: int, rng: np.random.Generator) -> EvalTask:
+def draw_eval_task(episodes: Sequence[WalkPair], queries: int, rng: np.random.Generator) -> EvalTask:
     """Queries are drawn evenly over all steps of the query walks whose pose is not in their own support."""
     steps = [(way, view) for way, e in enumerate(episodes) for view in unvisited(e.query, e.support).tolist()]
     # In a tiny world both walks may have been everywhere.

@@ -11,13 +11,13 @@ from envmap.config import TaskConfig
 from envmap.core.tasks import Support, Task
 from envmap.errors import require
 from envmap.grid.data.walk_readings import WalkReadings, sense_walks
-from envmap.grid.data.walks import Walk, WalkPair, jumps
+from envmap.grid.data.walks import Walk, WalkPair, jump_along
 from envmap.grid.model.inputs import Inputs
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.evidence import EvidenceRule
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.tasks.buffer import sample_distinct
-from envmap.grid.world.cells import kinds_of
+from envmap.grid.world.cells import to_kinds
 
 
 class Way(NamedTuple):
@@ -41,12 +41,12 @@ def sample_task(
         config = replace(config, longest_support=round(config.tightest_limit * spread))
     chosen = sample_distinct(episodes, config.ways, rng)
     if side := config.crop:
-        chosen = [WalkPair(walk, walk) for walk in (cropped(each.support, side, rng) for each in chosen)]
+        chosen = [WalkPair(walk, walk) for walk in (crop_walk(each.support, side, rng) for each in chosen)]
     swapped = int(config.swapped * len(chosen))
     ways = [_cut(episode, number < swapped, config, rng) for number, episode in enumerate(chosen)]
     if not network.sensor.exact:
         for number in range(int(config.repeated * len(ways))):
-            ways[-1 - number] = _repeated(ways[-1 - number], int(rng.integers(config.most_passes)) + 1, rng)
+            ways[-1 - number] = _repeat(ways[-1 - number], int(rng.integers(config.most_passes)) + 1, rng)
 
     supports = [way.support for way in ways]
     cuts = np.array([way.cuts for way in ways])
@@ -55,12 +55,12 @@ def sample_task(
     inputs = network.inputs.sized(supports[0].layout.size)
     seen = _read(network, supports, [slice(length) for length in cuts[:, -1]], rng)
     asked = _read(network, [way.query for way in ways], [way.asked for way in ways], rng)
-    support = support_of(WalkReadings(seen, cuts[:, -1]), cuts, inputs, network.evidence_rule)
+    support = build_support(WalkReadings(seen, cuts[:, -1]), cuts, inputs, network.evidence_rule)
     labels = np.repeat(np.arange(len(ways)), config.queries_per_way)
 
     grids = [[walk.grid_at(cut - 1) for cut in stages] for walk, stages in zip(supports, cuts.tolist(), strict=True)]
     task = Task(support, inputs.views(replace(asked, actions=None)), inputs.tensor(labels))
-    return task, inputs.tensor(kinds_of(np.array(grids)).astype(np.int64))
+    return task, inputs.tensor(to_kinds(np.array(grids)).astype(np.int64))
 
 
 def _read(network: MapNetwork, walks: list[Walk], numbers: list[Any], rng: np.random.Generator) -> Readings:
@@ -93,14 +93,14 @@ def _cut(episode: WalkPair, swapped: bool, config: TaskConfig, rng: np.random.Ge
     return Way(support, cuts, episode.query, candidates[rng.integers(len(candidates), size=config.queries_per_way)])
 
 
-def _repeated(way: Way, passes: int, rng: np.random.Generator) -> Way:
+def _repeat(way: Way, passes: int, rng: np.random.Generator) -> Way:
     """So that the decoder meets cells that were read hundreds of times."""
     walk = way.support.stopped_after(way.cuts[-1] - 1).repeated(passes)
     earlier = np.sort(rng.integers(len(walk.views), size=len(way.cuts) - 1))
     return way._replace(support=walk, cuts=np.append(earlier, len(walk.views)))
 
 
-def cropped(walk: Walk, side: int, rng: np.random.Generator) -> Walk:
+def crop_walk(walk: Walk, side: int, rng: np.random.Generator) -> Walk:
     """A square around one of its poses, mirrored and turned at random, with the poses that lie in it."""
     require(not len(walk.changes), "Walks that change their world cannot be cropped. Set crop to none.")
     corner = walk.poses[rng.integers(len(walk.poses)), :2] - rng.integers(side, size=2)
@@ -117,10 +117,10 @@ def cropped(walk: Walk, side: int, rng: np.random.Generator) -> Walk:
         grid = grid.swapaxes(0, 1)
         places = places[:, ::-1]
     poses = np.column_stack([places, walk.poses[:, 2]])[inside]
-    return jumps(replace(walk.layout, grid=np.ascontiguousarray(grid)), poses, walk.views.shape[1])
+    return jump_along(replace(walk.layout, grid=np.ascontiguousarray(grid)), poses, walk.views.shape[1])
 
 
-def support_of(walks: WalkReadings, cuts: np.ndarray, inputs: Inputs, rule: EvidenceRule) -> Support:
+def build_support(walks: WalkReadings, cuts: np.ndarray, inputs: Inputs, rule: EvidenceRule) -> Support:
     """`cuts` [walks, stages] says how many of each walk's views have been seen after each stage, the last being all.
 
     A cell's evidence from before its last change is left out of every stage, so give changing walks one stage.
@@ -146,4 +146,4 @@ def whole_support(walks: list[Walk], network: MapNetwork, rule: EvidenceRule | N
     """All of each walk, in one stage, by default under the network's own rule."""
     read = network.read_along(walks)
     inputs = network.inputs.sized(walks[0].layout.size)
-    return support_of(read, read.lengths[:, None], inputs, rule or network.evidence_rule)
+    return build_support(read, read.lengths[:, None], inputs, rule or network.evidence_rule)

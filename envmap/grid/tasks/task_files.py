@@ -11,7 +11,7 @@ from pydantic import StrictInt
 
 from envmap import storage
 from envmap.errors import EnvmapError, require
-from envmap.grid.data.walks import jumps, replay
+from envmap.grid.data.walks import jump_along, replay
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.world.cells import WALKABLE
 from envmap.grid.world.layouts import Bank
@@ -78,14 +78,14 @@ def _replay(task: TaskLine, world: World, where: str) -> EvalTask:
     require(late is None, f"{where}: walk {late} has actions after its episode ends. Remove them.")
 
     queries = np.array(task.queries)
-    grids = Bank.of(layouts).grids
+    grids = Bank.stack(layouts).grids
     labels = queries[:, 0]
     poses = queries[:, 1:]
     require(
         WALKABLE[grids[labels, poses[:, 0], poses[:, 1]]].all(), f"{where}: a query stands in an obstacle. Correct it."
     )
     runs = np.split(queries, np.flatnonzero(np.diff(labels)) + 1)  # each in one layout
-    asked = [jumps(layouts[run[0, 0]], run[:, 1:], world.view_size, world.see_through) for run in runs]
+    asked = [jump_along(layouts[run[0, 0]], run[:, 1:], world.view_size, world.see_through) for run in runs]
     return EvalTask(walks, asked, labels)
 
 

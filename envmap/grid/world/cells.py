@@ -79,7 +79,7 @@ def unlocks(held: np.ndarray, doors: np.ndarray) -> np.ndarray:
     return IS_KEY[held] & (COLOUR[held] == COLOUR[doors])
 
 
-def kinds_of(codes: np.ndarray) -> np.ndarray:
+def to_kinds(codes: np.ndarray) -> np.ndarray:
     """Integer codes [..., 3] as kinds [...]."""
     rows = codes.reshape(-1, 3) if codes.dtype == np.uint8 else codes.reshape(-1, 3).astype(np.int64)
     kinds, unknown = _look_up(rows)

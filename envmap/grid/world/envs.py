@@ -107,7 +107,7 @@ def own_arguments(env_id: str, kwargs: Mapping[str, Any]) -> dict[str, Any]:
     return changed
 
 
-def minigrid_of(env: gym.Env) -> MiniGridEnv:
+def unwrap_minigrid(env: gym.Env) -> MiniGridEnv:
     """The env beneath all wrappers."""
     inner = getattr(env, "unwrapped", env)
     require(
@@ -117,7 +117,7 @@ def minigrid_of(env: gym.Env) -> MiniGridEnv:
     return inner
 
 
-def wrappers_of(env: gym.Env) -> Iterator[gym.Wrapper]:
+def iter_wrappers(env: gym.Env) -> Iterator[gym.Wrapper]:
     """The outermost first."""
     while isinstance(env, gym.Wrapper):
         yield env
@@ -126,7 +126,7 @@ def wrappers_of(env: gym.Env) -> Iterator[gym.Wrapper]:
 
 def rule_wrappers(env: gym.Env) -> list[gym.Wrapper]:
     """The wrappers that may change what an action does, or when an episode ends."""
-    return [wrapper for wrapper in wrappers_of(env) if not isinstance(wrapper, _KEEP_THE_RULES)]
+    return [wrapper for wrapper in iter_wrappers(env) if not isinstance(wrapper, _KEEP_THE_RULES)]
 
 
 def reset(env: gym.Env, seed: int) -> Any:
@@ -142,11 +142,11 @@ def reset(env: gym.Env, seed: int) -> Any:
 
 def symbolic_view(env: gym.Env, observation: Any) -> np.ndarray:
     """The view [side, side, 3] behind the `observation` that `env` has just given."""
-    return (minigrid_of(env).gen_obs() if isinstance(env, gym.Wrapper) else observation)["image"]
+    return (unwrap_minigrid(env).gen_obs() if isinstance(env, gym.Wrapper) else observation)["image"]
 
 
 def pose_of(env: gym.Env) -> Pose:
     """The agent's (x, y, direction) in a MiniGrid env, however it is wrapped."""
-    inner = minigrid_of(env)
+    inner = unwrap_minigrid(env)
     require(inner.agent_pos is not None, "The env has no pose yet. Call env.reset() first.")
     return int(inner.agent_pos[0]), int(inner.agent_pos[1]), int(inner.agent_dir)

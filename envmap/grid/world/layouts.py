@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from envmap.config import Split
-from envmap.grid.world.cells import CODES, OUTSIDE, kinds_of
+from envmap.grid.world.cells import CODES, OUTSIDE, to_kinds
 from envmap.grid.world.envs import Pose
 
 
@@ -31,14 +31,14 @@ class Layout:
     def size(self) -> tuple[int, int]:
         return self.grid.shape[0], self.grid.shape[1]
 
-    def trimmed(self) -> "Layout":
+    def trim(self) -> "Layout":
         """Without the outside to its right and below it, which only fills the world's grid."""
         width, height = np.argwhere(self.grid[..., 0] != CODES[OUTSIDE, 0]).max(axis=0) + 1
         return replace(self, grid=self.grid[:width, :height].copy())
 
     @property
     def split(self) -> Split:
-        return self.own_split or split_of(int(self.id, 16))
+        return self.own_split or choose_split(int(self.id, 16))
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,9 @@ class Bank:
     seeds: list[int]
 
     @classmethod
-    def of(cls, layouts: Sequence[Layout]) -> "Bank":
+    def stack(cls, layouts: Sequence[Layout]) -> "Bank":
         """The layouts must be of one size."""
-        grids = kinds_of(np.stack([layout.grid for layout in layouts]))
+        grids = to_kinds(np.stack([layout.grid for layout in layouts]))
         starts = np.array([layout.start for layout in layouts], dtype=np.int64)
         return cls(grids, starts, [layout.seed for layout in layouts])
 
@@ -60,8 +60,8 @@ class Bank:
 class LayoutSource(Protocol):
     """Where a world's layouts come from, and the split of each: a MiniGrid env, plans, or a generator."""
 
-    cell_metres: float | None  # None unless its layouts are of buildings
-    comes_from_files: bool
+    cell_metres: float | None = None  # if its layouts are of buildings
+    comes_from_files: bool = False
 
     @property
     def filled_splits(self) -> frozenset[Split]:
@@ -76,6 +76,7 @@ class LayoutSource(Protocol):
 
     def split_at(self, seed: int) -> Split | None:
         """None if it follows from the layout's id."""
+        return None
 
     def make_env(self) -> gym.Env:
         """A new env, whose reset with a seed gives that seed's layout."""
@@ -86,7 +87,7 @@ def layout_id(grid: np.ndarray) -> str:
     return hashlib.sha256(np.ascontiguousarray(grid, np.uint8).tobytes()).hexdigest()[:16]
 
 
-def split_of(number: int) -> Split:
+def choose_split(number: int) -> Split:
     """The split of a layout id or a seed, by its last decimal digit."""
     digit = number % 10
     return "test" if digit < 2 else "valid" if digit == 2 else "train"

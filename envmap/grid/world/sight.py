@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envmap.grid.world.cells import CODES, EMPTY, OPAQUE, WALL, kinds_of
+from envmap.grid.world.cells import CODES, EMPTY, OPAQUE, WALL, to_kinds
 from envmap.grid.world.jit import compiled
 
 HEADINGS = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])  # east, south, west, north
@@ -53,13 +53,13 @@ def own_cell(view_size: int) -> tuple[int, int]:
 
 def carried(views: np.ndarray) -> np.ndarray:
     """Views [n, side, side, 3] -> the kinds [n] that the agents hold; empty for nothing."""
-    return kinds_of(views[:, *own_cell(views.shape[1])])
+    return to_kinds(views[:, *own_cell(views.shape[1])])
 
 
 def faced(views: np.ndarray) -> np.ndarray:
     """Views [n, side, side, 3] -> the kinds [n] of the cells right ahead."""
     x, y = own_cell(views.shape[1])
-    return kinds_of(views[:, x, y - 1])
+    return to_kinds(views[:, x, y - 1])
 
 
 def look(grids: np.ndarray, which: np.ndarray, poses: np.ndarray, window: Window, see_through: bool) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Many worlds stepped at once: the batched simulator, and stock MiniGrid behind the same interface."""
 
-from typing import Any, NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -18,7 +19,7 @@ from envmap.grid.world.cells import (
     PORTABLE,
     TOGGLED,
     WALKABLE,
-    kinds_of,
+    to_kinds,
     unlocks,
 )
 from envmap.grid.world.envs import (
@@ -29,10 +30,10 @@ from envmap.grid.world.envs import (
     PICK_UP,
     RIGHT,
     TOGGLE,
-    minigrid_of,
     pose_of,
     reset,
     symbolic_view,
+    unwrap_minigrid,
 )
 from envmap.grid.world.jit import compiled
 from envmap.grid.world.layouts import Bank
@@ -49,22 +50,36 @@ class Outcome(NamedTuple):
     truncated: np.ndarray
 
 
-class Batch(Protocol):
+class Batch(ABC):
     """Envs of one world. `step` and `reset` replace `poses`, `views` and `grids`, and never write into them."""
 
-    world: World
-    bank: Bank
-    poses: np.ndarray  # [envs, 3]
-    views: np.ndarray  # [envs, side, side, 3]
-    grids: np.ndarray  # kinds [envs, x, y]: the truth as it is now
-    steps: np.ndarray  # [envs]: since the reset
-    actions: np.ndarray  # [envs]: the latest, or NO_ACTION after a reset
+    def __init__(self, world: World, bank: Bank, layouts: np.ndarray) -> None:
+        count = len(layouts)
+        self.world = world
+        self.bank = bank
+        self.poses = bank.starts[layouts]  # [envs, 3]
+        self.views = np.zeros((count, world.view_size, world.view_size, 3), np.uint8)
+        self.grids = bank.grids[layouts]  # kinds [envs, x, y]: the truth as it is now
+        self.steps = np.zeros(count, np.int64)  # since the reset
+        self.actions = np.full(count, NO_ACTION)  # the latest, or NO_ACTION after a reset
+        self.reset(np.arange(count), layouts)
 
     def reset(self, envs: np.ndarray, layouts: np.ndarray) -> None:
         """Start these envs again, on these layouts of the bank."""
+        self._copy_arrays()
+        self.grids[envs] = self.bank.grids[layouts]
+        self.poses[envs] = self.bank.starts[layouts]
+        self.steps[envs] = 0
+        self.actions[envs] = NO_ACTION
 
+    @abstractmethod
     def step(self, actions: np.ndarray, active: np.ndarray | bool = True) -> Outcome:
         """Step the envs where `active` is true. The others' outcomes mean nothing."""
+
+    def _copy_arrays(self) -> None:
+        self.grids = self.grids.copy()
+        self.poses = self.poses.copy()
+        self.views = self.views.copy()
 
 
 class Believed:
@@ -89,26 +104,16 @@ def start_batch(world: World, bank: Bank, layouts: np.ndarray | None = None, sto
     return engine(world, bank, np.arange(len(bank.seeds)) if layouts is None else layouts)
 
 
-class Simulator:
+class Simulator(Batch):
     """MiniGrid's basic rules on arrays, over a bank of layouts."""
 
     def __init__(self, world: World, bank: Bank, layouts: np.ndarray) -> None:
-        self.world = world
-        self.bank = bank
         self.envs = np.arange(len(layouts))
-        self.grids = bank.grids[layouts]
-        self.poses = bank.starts[layouts]
-        self.steps = np.zeros(len(layouts), np.int64)
-        self.actions = np.full(len(layouts), NO_ACTION)
-        self.held = np.full(len(layouts), EMPTY, np.uint8)
-        self.views = self._look(self.envs)
+        self.held = np.empty(len(layouts), np.uint8)
+        super().__init__(world, bank, layouts)
 
     def reset(self, envs: np.ndarray, layouts: np.ndarray) -> None:
-        _copy_arrays(self)
-        self.grids[envs] = self.bank.grids[layouts]
-        self.poses[envs] = self.bank.starts[layouts]
-        self.steps[envs] = 0
-        self.actions[envs] = NO_ACTION
+        super().reset(envs, layouts)
         self.held[envs] = EMPTY
         self.views[envs] = self._look(envs)
 
@@ -165,30 +170,20 @@ def _move(
     return after, ahead, facing, moves
 
 
-class StockBatch:
+class StockBatch(Batch):
     """Stock MiniGrid envs stepped one by one, for worlds with rules of their own."""
 
     def __init__(self, world: World, bank: Bank, layouts: np.ndarray) -> None:
-        count = len(layouts)
-        self.world = world
-        self.bank = bank
         self.envs: dict[int, gym.Env] = {}
-        self.grids = bank.grids[layouts]
-        self.poses = bank.starts[layouts]
-        self.steps = np.zeros(count, np.int64)
-        self.actions = np.full(count, NO_ACTION)
-        self.views = np.zeros((count, world.view_size, world.view_size, 3), np.uint8)
-        self.ended = np.zeros(count, bool)
-        self.contents: list[list[object]] = [[]] * count
-        self.reset(np.arange(count), layouts)
+        self.ended = np.zeros(len(layouts), bool)
+        self.contents: list[list[object]] = [[]] * len(layouts)
+        super().__init__(world, bank, layouts)
 
     def reset(self, envs: np.ndarray, layouts: np.ndarray) -> None:
-        _copy_arrays(self)
+        super().reset(envs, layouts)
         for n, layout in zip(envs.tolist(), layouts, strict=True):
             self.envs[n] = self.world.make_with_rules()  # a used env may remember its last layout
             self.ended[n] = False
-            self.steps[n] = 0
-            self.actions[n] = NO_ACTION
             self.contents[n] = []
             self._read(n, reset(self.envs[n], self.bank.seeds[layout]))
             require(
@@ -197,7 +192,7 @@ class StockBatch:
             )
 
     def step(self, actions: np.ndarray, active: np.ndarray | bool = True) -> Outcome:
-        _copy_arrays(self)
+        self._copy_arrays()
         self.actions = actions.astype(np.int64)
         rewards = np.zeros(len(actions))
         terminated, truncated = np.zeros((2, len(actions)), bool)
@@ -210,23 +205,16 @@ class StockBatch:
 
     def unwrapped(self) -> list[MiniGridEnv]:
         """The envs as they are now, for whoever reads their observations."""
-        return [minigrid_of(env) for env in self.envs.values()]
+        return [unwrap_minigrid(env) for env in self.envs.values()]
 
     def _read(self, n: int, observation: Any) -> None:
-        env = minigrid_of(self.envs[n])
+        env = unwrap_minigrid(self.envs[n])
         self.views[n] = symbolic_view(self.envs[n], observation)
         self.poses[n] = pose_of(env)
         # Encoding a whole grid costs several steps, and most steps change nothing.
         contents = [thing and thing.encode() for thing in env.grid.grid]
         if contents != self.contents[n]:
-            self.grids[n] = kinds_of(env.grid.encode())
+            self.grids[n] = to_kinds(env.grid.encode())
             self.contents[n] = contents
             if IS_OWN[self.grids[n]].any():
                 note_own_objects(env.grid)
-
-
-def _copy_arrays(batch: Batch) -> None:
-    """Callers keep the arrays of earlier steps."""
-    batch.grids = batch.grids.copy()
-    batch.poses = batch.poses.copy()
-    batch.views = batch.views.copy()

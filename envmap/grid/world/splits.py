@@ -1,16 +1,20 @@
-"""Drawing layouts from one split of a world, which keeps test layouts out of training."""
+"""Drawing layouts from one split of a world, and the palette: the kinds of cell in its training layouts."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import islice
 
 import numpy as np
 
 from envmap.config import Split, SplitRule
 from envmap.core.seeding import rng_for
-from envmap.grid.world.layouts import Layout, split_of
+from envmap.grid.world.cells import CODES, COLOUR, EMPTY, FIELD_SIZES, IS_BOX, IS_DOOR, IS_OWN, OUTSIDE, PORTABLE, WALL
+from envmap.grid.world.layouts import Bank, Layout, choose_split
 from envmap.grid.world.worlds import World
 
 PROBES_FOR_A_SECOND = 50  # layout in a split
+LAYOUTS_READ = 256
+_TYPE_AND_COLOUR = CODES[:, 0].astype(int) * FIELD_SIZES[1] + COLOUR
 
 
 def layouts_at(world: World, seeds: Iterable[int]) -> list[Layout]:
@@ -44,7 +48,7 @@ def endless_layouts(
     wanted = splits_for(world, split)
     while True:
         seed = int(rng.integers(2**31))
-        if rule == "seed" and split_of(seed) != split:
+        if rule == "seed" and choose_split(seed) != split:
             continue
         if rule != "seed" and source.split_at(seed) not in (None, *wanted):
             continue
@@ -58,3 +62,21 @@ def draw_layouts(
 ) -> list[Layout]:
     """The first `count` of `endless_layouts`."""
     return list(islice(endless_layouts(world, split, rng, rule), count))
+
+
+def find_palette(*worlds: World) -> list[tuple[int, int, int]]:
+    """The codes that can occur in any of these worlds."""
+    return [tuple(code) for code in CODES[np.any([_kinds_in(world) for world in worlds], axis=0)].tolist()]
+
+
+@cache
+def _kinds_in(world: World) -> np.ndarray:
+    """Those in training layouts, with every state of their doors and own objects, and whatever their boxes may hold."""
+    present = np.zeros(len(CODES), bool)
+    if world.source.cell_metres:
+        present[[OUTSIDE, EMPTY, WALL]] = True
+        return present
+    present[EMPTY] = present[Bank.stack(draw_layouts(world, "train", LAYOUTS_READ, rng_for("palette"))).grids] = True
+    doors = IS_DOOR & np.isin(COLOUR, COLOUR[present & IS_DOOR])
+    own = IS_OWN & np.isin(_TYPE_AND_COLOUR, _TYPE_AND_COLOUR[present])
+    return present | doors | own | (PORTABLE & (present & IS_BOX).any())

@@ -8,7 +8,7 @@ from minigrid.core.constants import COLORS, IDX_TO_COLOR
 from minigrid.core.grid import Grid
 from minigrid.core.world_object import WorldObj
 
-from envmap.grid.world.cells import AGENT, CODES, EMPTY, IS_WALL, LAVA, OWN_TYPES, STAND_IN, UNSEEN, kinds_of
+from envmap.grid.world.cells import AGENT, CODES, EMPTY, IS_WALL, LAVA, OWN_TYPES, STAND_IN, UNSEEN, to_kinds
 from envmap.grid.world.sight import own_cell
 
 FACING_UP = 3
@@ -30,7 +30,7 @@ def note_own_objects(grid: Grid) -> None:
     """Keep one of each of the user's own objects in `grid`, since only they know how they look."""
     for thing in grid.grid:
         if thing and thing.encode()[0] in OWN_TYPES:
-            kind = int(kinds_of(np.array(thing.encode())))
+            kind = int(to_kinds(np.array(thing.encode())))
             if type(_OWN_OBJECTS.get(kind)) is not type(thing):
                 _OWN_OBJECTS[kind] = copy.copy(thing)
                 tile.cache_clear()
@@ -72,7 +72,7 @@ def draw_flat(kinds: np.ndarray, pixels: int, lit: np.ndarray | None) -> np.ndar
 def draw_views(views: np.ndarray, pixels: int = VIEW_TILE) -> np.ndarray:
     """Symbolic views [n, side, side, 3] -> stock MiniGrid's RGB ones [n, y, x, RGB]."""
     count, side = views.shape[:2]
-    looks = kinds_of(views).astype(int)
+    looks = to_kinds(views).astype(int)
     looks[:, *own_cell(side)] += len(CODES)  # with the agent on it
     tiles = np.zeros((2 * len(CODES), pixels, pixels, 3), np.uint8)
     for look in np.flatnonzero(np.bincount(looks.ravel())).tolist():

@@ -14,7 +14,7 @@ from minigrid.wrappers import ViewSizeWrapper
 from envmap.arguments import JsonArgs, parse_json_args
 from envmap.config import DEFAULT_ENV
 from envmap.errors import EnvmapError, require
-from envmap.grid.world.envs import minigrid_of, own_arguments, register, reset, rule_wrappers, wrappers_of
+from envmap.grid.world.envs import iter_wrappers, own_arguments, register, reset, rule_wrappers, unwrap_minigrid
 from envmap.grid.world.plans.files import is_plan_name
 from envmap.grid.world.splits import layouts_at
 from envmap.grid.world.worlds import ObjectWorld, World
@@ -41,28 +41,28 @@ def choose_world(env: EnvLike | None, env_args: JsonArgs = None, own: World | No
 
 def _world_of_object(given: gym.Env | Callable[[], gym.Env]) -> World:
     """The world of an id where one makes the same env, so that its runs open without the object."""
-    maker = _maker_of(given)
+    maker = _to_maker(given)
     env = maker()
-    inner = minigrid_of(env)
+    inner = unwrap_minigrid(env)
     require(
-        not any(isinstance(wrapper, ViewSizeWrapper) for wrapper in wrappers_of(env)),
+        not any(isinstance(wrapper, ViewSizeWrapper) for wrapper in iter_wrappers(env)),
         "envmap reads views beneath ViewSizeWrapper. Make the env with agent_view_size=... instead.",
     )
     reset(env, seed=0)
     require(
         inner.max_steps >= 1, f"This env's max_steps is {inner.max_steps}, so no step could be taken. Use 1 or more."
     )
-    facts = replace(World.of(inner), env_id=object_name(inner))
+    facts = replace(World.from_env(inner), env_id=object_name(inner))
     world = ObjectWorld(**vars(facts), maker=maker)
     twin = _named_twin(env)
     return twin if twin and _alike(twin, world) else world
 
 
-def _maker_of(given: gym.Env | Callable[[], gym.Env]) -> Callable[[], gym.Env]:
+def _to_maker(given: gym.Env | Callable[[], gym.Env]) -> Callable[[], gym.Env]:
     """Each call gives an env that shares nothing with the others, or with the user's own."""
     if not isinstance(given, gym.Env):
         require(callable(given), f"Expected an env, its id or a function that makes one, not {type(given).__name__}.")
-        if minigrid_of(given()) is not minigrid_of(given()):
+        if unwrap_minigrid(given()) is not unwrap_minigrid(given()):
             return given
         given = given()
     try:

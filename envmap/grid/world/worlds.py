@@ -14,7 +14,7 @@ from minigrid.minigrid_env import MiniGridEnv
 from envmap.config import LARGEST_GRID, LARGEST_VIEW, Split
 from envmap.errors import require
 from envmap.grid.world.cells import CODES, EMPTY
-from envmap.grid.world.envs import is_view_size, make_env, minigrid_of, pose_of, reset, rule_wrappers
+from envmap.grid.world.envs import is_view_size, make_env, pose_of, reset, rule_wrappers, unwrap_minigrid
 from envmap.grid.world.layouts import Layout, LayoutSource
 from envmap.grid.world.plans.env import ArrayGrid
 from envmap.grid.world.plans.files import is_plan_name, plan_source
@@ -51,12 +51,12 @@ class World:
         if is_plan_name(env_id):
             plans = plan_source(env_id, args, afresh=True)
             return World(env_id, args, plans.size, plans.arguments.agent_view_size, False, plans.max_steps)
-        env = minigrid_of(make_env(env_id, args))
+        env = unwrap_minigrid(make_env(env_id, args))
         reset(env, seed=0)  # some envs settle their step limit only here
-        return replace(World.of(env), env_id=env_id, env_args=args)
+        return replace(World.from_env(env), env_id=env_id, env_args=args)
 
     @staticmethod
-    def of(env: MiniGridEnv) -> "World":
+    def from_env(env: MiniGridEnv) -> "World":
         """The facts of an env that somebody else made, perhaps with arguments that we do not know."""
         name = env.spec.id if env.spec else type(env).__name__
         size = (int(env.width), int(env.height))
@@ -68,12 +68,12 @@ class World:
 
     def make(self) -> MiniGridEnv:
         """A new env, without wrappers."""
-        return minigrid_of(self.source.make_env())
+        return unwrap_minigrid(self.source.make_env())
 
     def make_with_rules(self) -> gym.Env:
         """A new env to reset and step. It keeps its wrappers only if one may change the rules, as a time limit does."""
         env = self.source.make_env()
-        return env if rule_wrappers(env) else minigrid_of(env)
+        return env if rule_wrappers(env) else unwrap_minigrid(env)
 
     @property
     def env_maker(self) -> Callable[[], gym.Env]:
@@ -100,11 +100,8 @@ def check_grid_size(size: tuple[int, int]) -> None:
     )
 
 
-class EnvSource:
-    """The `LayoutSource` whose layouts are a MiniGrid env's resets."""
-
-    cell_metres: float | None = None
-    comes_from_files = False
+class EnvSource(LayoutSource):
+    """Its layouts are a MiniGrid env's resets."""
 
     def __init__(self, world: World) -> None:
         self.world = world
@@ -143,9 +140,9 @@ class EnvSource:
         def layout_at(seed: int) -> Layout:
             env = shared or world.make_with_rules()
             reset(env, seed)
-            grid = _encode(shared.grid) if shared else minigrid_of(env).grid.encode()
+            grid = _encode(shared.grid) if shared else unwrap_minigrid(env).grid.encode()
             if not shared:
-                note_own_objects(minigrid_of(env).grid)
+                note_own_objects(unwrap_minigrid(env).grid)
             require(
                 grid.shape[:2] == world.size,
                 f"{world.env_id} changes size between resets. Fix its size, or use MapWrapper with minigrid.",
@@ -153,9 +150,6 @@ class EnvSource:
             return Layout(int(seed), grid, pose_of(env))
 
         return layout_at
-
-    def split_at(self, seed: int) -> None:
-        return None
 
     def make_env(self) -> gym.Env:
         return self.world.env_maker()

@@ -16,7 +16,7 @@ from envmap.images.data.cache import AnyRows, StreamedRows, cached_rows, digest
 from envmap.images.data.decoding import Decoding
 from envmap.images.data.folders import tidy
 from envmap.images.data.pictures import Numbered, Picture, Pool, check_pool
-from envmap.images.data.sources import SOURCES, is_present, root_of
+from envmap.images.data.sources import SOURCES, find_root, is_present
 from envmap.images.data.splits import episode_nodes, split_classes
 from envmap.progress import progress, say
 
@@ -67,7 +67,7 @@ def open_images(data: DataConfig, episodes: EpisodeConfig, needed: Sequence[Spli
     """Finds whatever would stop episodes in the `needed` splits, and unless it streams, any unreadable picture."""
     (name,) = data.sources
     given = Path(data.data)
-    root = root_of(name, unpacked(given) if given.is_file() else given)
+    root = find_root(name, unpacked(given) if given.is_file() else given)
     classes = SOURCES[name].read(root)
     splits, note = split_classes(data, root, list(classes))
     nodes = episode_nodes(data, root)

@@ -32,12 +32,12 @@ class Decoding:
         name = tidy(str(picture.path))
         if picture.row is not None:
             drawing = drawings_in(picture.path)[picture.row].reshape(DRAWING_SIDE, DRAWING_SIDE)
-            return self.of_image(Image.fromarray(np.array(drawing)), name)
+            return self.from_image(Image.fromarray(np.array(drawing)), name)
         too_large = f"{name} has more than {MOST_PIXELS // 10**6} million pixels. Shrink it or remove it."
         try:
             with Image.open(picture.path, formats=FORMATS) as file:
                 require(file.width * file.height <= MOST_PIXELS, too_large)
-                return self.of_image(_cropped(file, picture) if picture.box else ImageOps.exif_transpose(file), name)
+                return self.from_image(_crop(file, picture) if picture.box else ImageOps.exif_transpose(file), name)
         except EnvmapError:
             raise
         except FileNotFoundError as error:
@@ -47,12 +47,12 @@ class Decoding:
         except Exception as error:  # Pillow's decoders raise many kinds
             raise EnvmapError(f"{name} is not a whole, readable picture. Replace it or remove it.") from error
 
-    def of_image(self, image: Image.Image, name: str) -> np.ndarray:
+    def from_image(self, image: Image.Image, name: str) -> np.ndarray:
         """As for a file. `name` is for the user."""
-        pixels = np.asarray(self._resized(_rgb(image, name)))
+        pixels = np.asarray(self._resize(_rgb(image, name)))
         return 255 - pixels if self.inverted else pixels
 
-    def _resized(self, image: Image.Image) -> Image.Image:
+    def _resize(self, image: Image.Image) -> Image.Image:
         size = (self.side, self.side)
         if not self.corners_aligned:
             return image.resize(size, Image.Resampling.BILINEAR)
@@ -62,7 +62,7 @@ class Decoding:
         )
 
 
-def _cropped(image: Image.Image, picture: Picture) -> Image.Image:
+def _crop(image: Image.Image, picture: Picture) -> Image.Image:
     assert picture.box
     left, top, right, bottom = picture.box
     require(

@@ -37,7 +37,7 @@ class Source:
         return self.streamed or not self.trains
 
 
-def root_of(name: SourceName, data: Path) -> Path:
+def find_root(name: SourceName, data: Path) -> Path:
     """The source's own folder, which is `data` or lies in it."""
     require(data.is_dir(), f"There is no folder {data}. Check --data.")
     source = SOURCES[name]

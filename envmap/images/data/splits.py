@@ -53,7 +53,7 @@ def split_classes(config: DataConfig, root: Path, classes: list[str]) -> tuple[S
     if present == expected:
         return splits, None
     lacking = max(0, min(FEWEST_WAYS, len(splits["train"]) // 2) - len(splits["valid"]))
-    moved = _shuffled(splits["train"], config)[:lacking]
+    moved = _shuffle(splits["train"], config)[:lacking]
     splits |= {"train": sorted(set(splits["train"]) - set(moved)), "valid": sorted(splits["valid"] + moved)}
     held = f", and {len(moved)} training classes are held out for validation" if moved else ""
     return splits, (
@@ -70,7 +70,7 @@ def _as_given(classes: list[str], folders: dict[str, Split], config: DataConfig)
     held = _held_out(len(splits["train"]))
     for split in splits:
         if not splits[split]:
-            splits[split] = sorted(_shuffled(splits["train"], config)[:held])
+            splits[split] = sorted(_shuffle(splits["train"], config)[:held])
             splits["train"] = sorted(set(splits["train"]) - set(splits[split]))
     known, tested = ({name.partition("/")[2] for name in splits[split]} for split in ("train", "test"))
     overlap = f"{len(known & tested)} test classes are training classes too, so scores are not on new classes."
@@ -84,11 +84,11 @@ def _held_out(classes: int) -> int:
 def _by_seed(classes: list[str], config: DataConfig) -> Splits:
     require(len(classes) >= 3, f"{config.data} has {len(classes)} class folders. Three splits need at least 3.")
     held = _held_out(len(classes))
-    order = _shuffled(classes, config)
+    order = _shuffle(classes, config)
     return {"train": sorted(order[2 * held :]), "valid": sorted(order[held : 2 * held]), "test": sorted(order[:held])}
 
 
-def _shuffled(names: list[str], config: DataConfig) -> list[str]:
+def _shuffle(names: list[str], config: DataConfig) -> list[str]:
     """Each name draws its own place, so that adding a class moves few others between splits."""
     return sorted(names, key=lambda name: rng_for(config.split_seed, "class", name).random())
 

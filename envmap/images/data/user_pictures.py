@@ -37,7 +37,7 @@ def each_picture(pictures: object) -> Iterator[Given]:
         raise EnvmapError(f"A picture is a path, a PIL image or an array, not {type(pictures).__name__}.")
 
 
-def pixels_of(decoding: Decoding, number: int, picture: Given) -> np.ndarray:
+def decode_picture(decoding: Decoding, number: int, picture: Given) -> np.ndarray:
     """uint8 [side, side, 3]. A picture without a file is known to the user by its `number`."""
     if isinstance(picture, Path):
         return decoding(Picture(picture))
@@ -45,7 +45,7 @@ def pixels_of(decoding: Decoding, number: int, picture: Given) -> np.ndarray:
     try:
         image = _image(picture, name) if isinstance(picture, np.ndarray) else ImageOps.exif_transpose(picture)
         require(min(image.size) > 0, f"{name} has no pixels. Leave it out.")
-        return decoding.of_image(image, name)
+        return decoding.from_image(image, name)
     except EnvmapError:
         raise
     except Exception as error:  # Pillow reads a file only when its pixels are needed

@@ -87,7 +87,7 @@ class BackboneChoice:
     inputs: dict[str, Any] = field(default_factory=dict)  # the mean, std and input size of that file's checkpoint
 
     @classmethod
-    def of(cls, given: str) -> "BackboneChoice":
+    def parse(cls, given: str) -> "BackboneChoice":
         """A file tells its architecture by its name, or by a config.json beside it, as on the Hugging Face Hub."""
         path = Path(given)
         if given in OWN_BACKBONES or (timm.is_model(given) and not path.suffix.endswith(("safetensors", "pth", "pt"))):
@@ -141,12 +141,12 @@ class Pretrained(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         with backbone_precision(images.device):
-            return self.model(self._prepared(images)).float()
+            return self.model(self._prepare(images)).float()
 
     def grid_and_pooled(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """The last feature map [n, c, h, w], and the features."""
         with backbone_precision(images.device):
-            last = self.model.forward_features(self._prepared(images))
+            last = self.model.forward_features(self._prepare(images))
             pooled = self.model.forward_head(last, pre_logits=True).float()
         last = last.float()
         if last.dim() == 3:  # a transformer's tokens, of which the last are the patches
@@ -154,7 +154,7 @@ class Pretrained(nn.Module):
             return last[:, -(side**2) :].transpose(1, 2).unflatten(2, (side, side)), pooled
         return last.permute(0, 3, 1, 2) if getattr(self.model, "output_fmt", "") == "NHWC" else last, pooled
 
-    def features_of(self, batches: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    def extract_features(self, batches: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
         """From batches of bytes [n, side, side, 3] to batches [m, features]."""
         for batch in batches:
             for images in torch.from_numpy(batch).split(IMAGES_AT_ONCE):
@@ -162,7 +162,7 @@ class Pretrained(nn.Module):
                     features = self(images.to(self.mean.device).permute(0, 3, 1, 2))
                 yield features.cpu().numpy()
 
-    def _prepared(self, images: Tensor) -> Tensor:
+    def _prepare(self, images: Tensor) -> Tensor:
         return (as_floats(images, self.side) - self.mean) / self.std
 
 

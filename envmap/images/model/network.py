@@ -18,8 +18,7 @@ from envmap.images.model.backbones import BackboneChoice, DeepConv, Pretrained, 
 from envmap.images.model.encoders import POSE_FEATURES, PixelStem, PoseMlp, ResidualEncoder, SeamStem, SurroundingsStem
 from envmap.images.tasks.views import Canvas, TaskMaker, crop_views, whole_views
 from envmap.learners.base import Learner
-from envmap.learners.options import built
-from envmap.learners.registry import IMAGE_VARIANTS, PAPER_VARIANTS
+from envmap.learners.registry import IMAGE_VARIANTS, PAPER_VARIANTS, build_learner
 from envmap.progress import progress
 from envmap.training.weights import fingerprint
 
@@ -35,7 +34,7 @@ class FewShotManifest:
     weights: str | None = None  # the file that the backbone started from, if it was not downloaded
     code: dict[str, str] = field(default_factory=dict)  # a digest of the user's own learner
 
-    def classes_of(self, source: SourceName) -> set[str]:
+    def list_classes(self, source: SourceName) -> set[str]:
         """Those of this source that it was trained on."""
         if self.config.data.sources == [source]:
             return set(self.trained_on)
@@ -45,7 +44,7 @@ class FewShotManifest:
     @property
     def backbone(self) -> BackboneChoice:
         """Where the backbone's first weights come from."""
-        return BackboneChoice.of(self.weights or self.config.network.backbone)
+        return BackboneChoice.parse(self.weights or self.config.network.backbone)
 
 
 class ImageNetwork(nn.Module):
@@ -73,7 +72,7 @@ class ImageNetwork(nn.Module):
             outside = network.frozen and not episodes.partial
             self.extractor = backbone if outside and isinstance(backbone, Pretrained) else None
             usual = self._encoder(backbone, learner.uses_precisions)
-            self.learner = built(learner, usual, self._example(), manifest.config.learner_args)
+            self.learner = build_learner(learner, usual, self._example(), manifest.config.learner_args)
         self.to(device)
 
     def _encoder(self, backbone: SmallConv | DeepConv | Pretrained, precisions: bool) -> Encoder:
@@ -121,7 +120,7 @@ class ImageNetwork(nn.Module):
 
 
 def _features_at(backbone: Pretrained, pixels: AnyRows, numbers: np.ndarray) -> Iterator[np.ndarray]:
-    for batch in backbone.features_of(iter([pixels[numbers]] if len(numbers) else [])):
+    for batch in backbone.extract_features(iter([pixels[numbers]] if len(numbers) else [])):
         yield from batch
 
 
@@ -139,4 +138,4 @@ def _cached_features(backbone: Pretrained, images: ImageSet) -> AnyRows:
 
     device = backbone.mean.device  # a GPU rounds otherwise, and CPU runs must repeat
     subject = digest(images.subject, fingerprint(backbone), backbone.side, device.type, has_fast_bfloat16(device))
-    return cached_rows(subject, images.state, shape, np.float32, lambda: backbone.features_of(batches()))
+    return cached_rows(subject, images.state, shape, np.float32, lambda: backbone.extract_features(batches()))

@@ -65,7 +65,7 @@ class TaskMaker:
             corners = self._tensor(episode.corners)
             crops = self._crops(episode.images, corners, rng)
             support, queries = map(self._crop_views, crops.split(cut), corners.split(cut))
-        return task_of(support, queries, labels, len(episode.names))
+        return build_task(support, queries, labels, len(episode.names))
 
     @cached_property
     def resident(self) -> Tensor | None:
@@ -107,7 +107,7 @@ def whole_views(rows: Tensor) -> Views:
     return Views(patches, torch.zeros(len(rows), 0, device=rows.device), _nowhere(rows))
 
 
-def task_of(support: Views, queries: Views, labels: Tensor, ways: int) -> Task:
+def build_task(support: Views, queries: Views, labels: Tensor, ways: int) -> Task:
     """`labels` are the support's, then the queries'."""
     item = on_host(labels)[: len(support)]
     return Task(

@@ -25,7 +25,7 @@ def as_floats(images: Tensor, side: int) -> Tensor:
     return images if images.shape[3] == side else interpolate(images, (side, side), mode="bilinear", antialias=shrinks)
 
 
-def distorted(task: Task, turn: bool, config: PracticeConfig, rng: np.random.Generator) -> Task:
+def distort(task: Task, turn: bool, config: PracticeConfig, rng: np.random.Generator) -> Task:
     """Each image is shifted, sheared and warped on its own. All are perhaps mirrored and, with `turn`, turned alike.
 
     A turned alphabet is a new alphabet. Turning its characters separately would make them easier to tell apart.

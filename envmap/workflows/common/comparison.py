@@ -15,23 +15,21 @@ from typing import Any, ClassVar
 import torch
 
 from envmap import storage
-from envmap.arguments import listed
+from envmap.arguments import to_list
 from envmap.config import MOST_COMPARED_RUNS, check_count
 from envmap.core.devices import cpu_threads
 from envmap.errors import EnvmapError, did_you_mean, require
 from envmap.imports import is_importable
-from envmap.learners.options import PREFIX, options_of
-from envmap.learners.registry import LearnerName, find_learner, name_of
+from envmap.learners.registry import PREFIX, LearnerName, find_learner, get_name, list_options
 from envmap.progress import say
 from envmap.reports.metrics import Scores
 from envmap.training.ranks import Ranks, joined
 from envmap.training.runs import SCORES, check_plan, is_finished, locked
 from envmap.workflows.common.parallel import run_jobs, workers_for
 from envmap.workflows.common.report import Description, write_report
-from envmap.workflows.common.results import Result
 from envmap.workflows.common.rows import Row, Run
 from envmap.workflows.common.settings import Choices, Schema
-from envmap.workflows.common.training import RunOptions, TrainingJob, train_run
+from envmap.workflows.common.training import Result, RunOptions, TrainingJob, train_run
 
 Work = dict[tuple[str, int], Callable[[], Run | str]]
 """By row and seed, a job that gives the run, or why it failed."""
@@ -47,7 +45,7 @@ class CompareConfig:
     jobs: int | None  # None for the device's default
 
     def __post_init__(self) -> None:
-        runs = len(self.learners) * self.seeds * math.prod(len(listed(values)) for values in self.sweep.values())
+        runs = len(self.learners) * self.seeds * math.prod(len(to_list(values)) for values in self.sweep.values())
         check_count("learners times seeds times swept values", runs, least=0, most=MOST_COMPARED_RUNS)
         require(self.learners, "--learners is empty. Name some, such as poem,protonet.")
 
@@ -97,7 +95,7 @@ def compared_learners(learners: object, choices: Choices, default: str) -> list[
     """Those that were listed, else the one that the settings name, else the track's `default` ones."""
     if learners is None and "learner" in choices:
         return [choices.learner(default)]
-    return listed(default if learners is None else learners)
+    return to_list(default if learners is None else learners)
 
 
 def run_comparison(comparison: Comparison, choices: Choices, config: CompareConfig, run: RunOptions) -> Result:
@@ -141,16 +139,16 @@ def _planned_rows(comparison: Comparison, choices: Choices, config: CompareConfi
     learners = [learner for learner in config.learners if learner not in comparison.reference_names]
     rows = {}
     points = _sweep_points(comparison, config.sweep)
-    known = {name for learner in learners for name in options_of(find_learner(learner))}
+    known = {name for learner in learners for name in list_options(find_learner(learner))}
     for name in choices.also(points[0]).learner_options:
         require(
             name in known, f"None of these learners has an option '{name}'.{did_you_mean(name, known)} Leave it out."
         )
     for learner, point in product(learners, points):
-        own = options_of(find_learner(learner))
+        own = list_options(find_learner(learner))
         swept = {key: value for key, value in point.items() if not key.startswith(PREFIX) or key[len(PREFIX) :] in own}
         chosen = choices.also(swept | {"learner": learner}).without_options_unknown_to(find_learner(learner))
-        name = " ".join([name_of(learner), *(f"{key.rpartition('.')[2]}={value}" for key, value in swept.items())])
+        name = " ".join([get_name(learner), *(f"{key.rpartition('.')[2]}={value}" for key, value in swept.items())])
         jobs = {seed: comparison.job(chosen.also({"seed": seed})) for seed in seeds}
         rows[name] = Row(jobs, swept)
     return rows
@@ -167,7 +165,7 @@ def _sweep_points(comparison: Comparison, sweep: Mapping[str, Any]) -> list[dict
             f"{key} cannot be swept: all rows share their seeds and test tasks, and --learners names the learners. "
             "Run one comparison for each value.",
         )
-        values[key] = listed([schema.parse({key: value})[key] for value in listed(given)])
+        values[key] = to_list([schema.parse({key: value})[key] for value in to_list(given)])
         require(values[key], f"The sweep of {name} has no values. Write it as {name}=A,B.")
     return [dict(zip(values, point, strict=True)) for point in product(*values.values())]
 

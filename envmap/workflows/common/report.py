@@ -23,9 +23,9 @@ from envmap.reports.tables import (
     text_table,
 )
 from envmap.workflows.common.parallel import usable_cores
-from envmap.workflows.common.results import Result, versions
-from envmap.workflows.common.rows import Row, results_of
-from envmap.workflows.common.settings import flattened
+from envmap.workflows.common.rows import Row, gather_results
+from envmap.workflows.common.settings import flatten_settings
+from envmap.workflows.common.training import Result, versions
 
 DIFFERENCES = ("difference_from_poem", "difference_from_poem_over_seeds")
 _DIFFERENCE_LEGEND = (
@@ -92,7 +92,7 @@ class Description:
 
 def write_report(out: Path, rows: Mapping[str, Row], description: Description) -> Result:
     """Returns what `results.json` holds."""
-    results = results_of(rows)
+    results = gather_results(rows)
     result = description.facts | {"report": str(out / "report.md"), "learners": results}
     result |= {"settings": _shared_settings(rows), "versions": versions()}
     storage.write_json(out / "results.json", result)
@@ -157,7 +157,7 @@ def _by_seed(rows: Mapping[str, Row]) -> Iterator[dict[str, object]]:
         for seed, job in row.jobs.items():
             runs = {seed: row.runs[seed]} if seed in row.runs else {}
             alone = Row({seed: job}, runs=runs, failures={} if runs else row.failures)
-            settings = dict(flattened(job.settings()))
+            settings = dict(flatten_settings(job.settings()))
             line = {"row": name, "learner": settings["learner"], "seed": seed} | _flat(alone.result())
             line |= {key: json.dumps(value) if isinstance(value, dict) else value for key, value in settings.items()}
             yield line | {f"{package}_version": version for package, version in versions().items()}

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from envmap.reports.metrics import Metric, Scores, mean_of
+from envmap.reports.metrics import Metric, Scores, estimate_mean
 from envmap.training.runs import Summary
 from envmap.workflows.common.training import TrainingJob
 
@@ -89,7 +89,7 @@ class Row:
         return differences
 
 
-def results_of(rows: Mapping[str, Row]) -> dict[str, dict[str, Any]]:
+def gather_results(rows: Mapping[str, Row]) -> dict[str, dict[str, Any]]:
     """In a sweep, a rival is paired with POEM at its own settings, and all other rows with POEM's first."""
     poems = [name for name, row in rows.items() if row.is_poem and row.runs]
     results = {}
@@ -106,4 +106,4 @@ def _over_seeds(runs: list[dict[str, Metric]]) -> dict[str, Metric]:
     """The spread between runs where there are several; else the one run's spread over tasks."""
     if len(runs) == 1:
         return runs[0]
-    return {name: mean_of(np.array([run[name]["mean"] for run in runs], float), "seeds") for name in runs[0]}
+    return {name: estimate_mean(np.array([run[name]["mean"] for run in runs], float), "seeds") for name in runs[0]}

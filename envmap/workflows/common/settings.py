@@ -13,11 +13,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from envmap import storage
-from envmap.arguments import converted, listed
+from envmap.arguments import convert, to_list
 from envmap.errors import EnvmapError, did_you_mean, require
 from envmap.learners.base import Learner
-from envmap.learners.options import PREFIX, checked_options, options_of
-from envmap.learners.registry import LearnerName, stored_learner
+from envmap.learners.registry import PREFIX, LearnerName, list_options, parse_options, stored_learner
 from envmap.training.runs import finished_manifest, stored_plan
 from envmap.workflows.common.training import RunOptions
 
@@ -36,7 +35,7 @@ class Schema:
     config: type
     manifest: type
     inputs: Mapping[str, Any]  # further keys, and keys that also take objects, with their types
-    inputs_of: Callable[[Any], dict[str, Any]]  # from a manifest
+    read_inputs: Callable[[Any], dict[str, Any]]  # from a manifest
     aliases: Mapping[str, str] = field(default_factory=dict)  # for options that are not named as their setting
     remarks: Mapping[str, str] = field(default_factory=dict)  # for the manual, of inputs that no option describes
 
@@ -45,14 +44,14 @@ class Schema:
         """Of every setting, by key."""
         return dict(_leaves(self.config)) | dict(self.inputs)
 
-    def settings_of(self, manifest: Any) -> dict[str, Any]:
+    def export_settings(self, manifest: Any) -> dict[str, Any]:
         """All of a run's, nested as in a config file."""
-        return storage.plain(manifest.config) | self.inputs_of(manifest)
+        return storage.plain(manifest.config) | self.read_inputs(manifest)
 
     def earlier(self, run: RunOptions) -> dict[str, Any]:
         """The settings of the run that is being resumed, if one is."""
         plan: Any = stored_plan(run.out, self.run_type, self.manifest) if run.resume else None
-        return self.settings_of(plan) if plan else {}
+        return self.export_settings(plan) if plan else {}
 
     @cached_property
     def names(self) -> dict[str, str]:
@@ -78,13 +77,13 @@ class Schema:
     def parse(self, settings: Settings) -> dict[str, Any]:
         """Flat or nested `settings` by full key, each of its own type."""
         parsed: dict[str, Any] = {}
-        for name, given in flattened(settings):
+        for name, given in flatten_settings(settings):
             key = self.key(name)
             says_none = isinstance(given, str) and given.strip().lower() in ("none", "null")
             given = os.fspath(given) if isinstance(given, Path) and key not in self.inputs else given
             given = ",".join(map(str, given)) if key == "data.source" and isinstance(given, list | tuple) else given
             value = None if says_none else given
-            value = converted(name, value, self.types[key]) if key in self.types else value
+            value = convert(name, value, self.types[key]) if key in self.types else value
             require(not isinstance(value, float) or math.isfinite(value), f"{name} must be finite, not {value}.")
             require(parsed.setdefault(key, value) == value, f"The setting {key} is given twice. Keep one.")
         return parsed
@@ -98,11 +97,11 @@ def _leaves(config: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield prefix + each.name, each.type
 
 
-def flattened(settings: Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten_settings(settings: Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Nested settings by dotted name. An env's or a sensor's arguments stay one setting."""
     for name, value in settings.items():
         if isinstance(value, Mapping) and not name.endswith("_args"):
-            yield from flattened(value, f"{prefix}{name}.")
+            yield from flatten_settings(value, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", value
 
@@ -115,7 +114,9 @@ class Choices:
     typed: dict[str, Any]
 
     @staticmethod
-    def of(schema: Schema, files: Sequence[Settings], options: Settings, settings: Settings | None = None) -> "Choices":
+    def gather(
+        schema: Schema, files: Sequence[Settings], options: Settings, settings: Settings | None = None
+    ) -> "Choices":
         """Later `files` override earlier ones, `options` override those, and `settings` override all.
 
         An option that is None was not given.
@@ -124,8 +125,8 @@ class Choices:
         typed |= schema.parse(settings or {})
         stored: dict[str, Any] = {}
         for file in map(schema.parse, files):
-            stored = _overridden(stored, file) | file
-        return Choices(_overridden(stored, typed), typed)
+            stored = _override(stored, file) | file
+        return Choices(_override(stored, typed), typed)
 
     def __contains__(self, key: str) -> bool:
         return key in self.typed or key in self.stored
@@ -140,7 +141,7 @@ class Choices:
 
     def over(self, defaults: Settings) -> "Choices":
         """With further settings from a file, by full key, that all others override."""
-        still_holding = _overridden(dict(defaults), self.stored | self.typed)
+        still_holding = _override(dict(defaults), self.stored | self.typed)
         return replace(self, stored=still_holding | self.stored)
 
     def applied_to(self, defaults: Record, prefix: str = "") -> Record:
@@ -171,12 +172,12 @@ class Choices:
     def suited_to(self, learner: type[Learner]) -> "Choices":
         """With that learner's options checked, and its own learning rate unless one was chosen."""
         rate = {"schedule.learning_rate": learner.learning_rate} if learner.learning_rate else {}
-        choices = self.also({"learner_args": checked_options(learner, self.learner_options)})
+        choices = self.also({"learner_args": parse_options(learner, self.learner_options)})
         return replace(choices, stored=rate | choices.stored)
 
     def without_options_unknown_to(self, learner: type[Learner]) -> "Choices":
         """For a comparison, in which each option goes to the learners that take it."""
-        taken = {name: value for name, value in self.learner_options.items() if name in options_of(learner)}
+        taken = {name: value for name, value in self.learner_options.items() if name in list_options(learner)}
         stored, typed = (
             {key: value for key, value in chosen.items() if not key.startswith((PREFIX, "learner_args"))}
             for chosen in (self.stored, self.typed)
@@ -184,15 +185,15 @@ class Choices:
         return Choices(stored, typed | {"learner_args": taken})
 
 
-def _overridden(earlier: dict[str, Any], later: Settings) -> dict[str, Any]:
+def _override(earlier: dict[str, Any], later: Settings) -> dict[str, Any]:
     """What still holds of `earlier`, if `later` names another learner, sensor or env."""
     ours = isinstance(later.get("learner"), str) and ":" not in later["learner"]
     if ours and earlier.get("learner", later["learner"]) != later["learner"]:
         earlier = {key: value for key, value in earlier.items() if key not in ("learner_args", "decode_posterior")}
     if later.get("sensor", earlier.get("sensor")) != earlier.get("sensor") and not isinstance(later["sensor"], type):
         earlier = {key: value for key, value in earlier.items() if key != "sensor_args"}
-    envs = listed(later.get("env"))
-    if not envs or "env" not in earlier or envs == listed(earlier["env"]):
+    envs = to_list(later.get("env"))
+    if not envs or "env" not in earlier or envs == to_list(earlier["env"]):
         return earlier
     # An env object may be the very env that the file names, but it has its arguments built in.
     dropped = _OF_THE_ENV if all(isinstance(env, str) for env in envs) else ("env_args",)
@@ -213,5 +214,5 @@ def read_config(path: storage.PathLike | None, schema: Schema) -> dict[str, Any]
     if not isinstance(content, dict):
         raise EnvmapError(f"{path} is not a JSON object. Give a run's {schema.run_type}.json, or a TOML file.")
     if "format" in content:
-        return schema.settings_of(storage.read_record(path, schema.run_type, schema.manifest))
+        return schema.export_settings(storage.read_record(path, schema.run_type, schema.manifest))
     return content.get("settings", content)

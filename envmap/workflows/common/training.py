@@ -1,4 +1,4 @@
-"""Training a learner, on either track."""
+"""Training a learner on either track, and what every job returns."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import torch
 from torch import nn
 
+import envmap
 from envmap import storage
 from envmap.config import Schedule
 from envmap.core.devices import Device, cpu_threads, resolve_device
@@ -20,7 +21,14 @@ from envmap.training.loop import Objective, fit, skip_fitting
 from envmap.training.ranks import ALONE, Ranks, joined
 from envmap.training.runs import SUMMARY, Summary, check_flags, check_output, claim, is_finished
 from envmap.training.weights import check_weights
-from envmap.workflows.common.results import Result, versions
+
+Result = dict[str, Any]
+"""What a command prints under `--json`."""
+
+
+def versions() -> dict[str, str]:
+    """For results to hold."""
+    return {"envmap": envmap.__version__, "torch": str(torch.__version__)}
 
 
 @dataclass(frozen=True)
@@ -33,15 +41,14 @@ class RunOptions:
     force: bool = False
 
     @staticmethod
-    def of(out: storage.PathLike | None, device: Device, resume: bool, force: bool) -> "RunOptions":
-        """From a job's arguments, which are checked."""
+    def from_arguments(out: Any, device: Device, resume: bool, force: bool, run_type: str = "") -> "RunOptions":
+        """Fails unless a run of this type, if one is given, may start or go on in `out`."""
         require(out, "This needs a folder to write to. Pass out=...")
         check_flags(resume, force)
-        return RunOptions(Path(out or ""), resolve_device(device), resume, force)
-
-    def check_output(self, run_type: str) -> None:
-        """Fail unless a run of this type may start or go on in `out`."""
-        check_output(self.out, run_type, self.resume, self.force)
+        run = RunOptions(Path(out), resolve_device(device), resume, force)
+        if run_type:
+            check_output(run.out, run_type, resume, force)
+        return run
 
 
 @dataclass(frozen=True)
@@ -141,4 +148,4 @@ def _fit(job: TrainingJob, training: Training, folder: Path, ranks: Ranks) -> Su
     else:
         position = skip_fitting(network, folder, ranks)
     network.eval()
-    return Summary.of(network, position, training.final_metrics())
+    return Summary.from_run(network, position, training.final_metrics())

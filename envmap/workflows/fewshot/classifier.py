@@ -88,7 +88,7 @@ class Classifier:
     def predict(self, pictures: Any) -> Prediction:
         """For one picture or many, given as to `add`."""
         require(len(self._examples) > 1, "A classifier needs examples of two classes or more. Add some.")
-        self._beliefs = self._beliefs or ClassBeliefs.of(*self._stacked(), ClassifierConstants())
+        self._beliefs = self._beliefs or ClassBeliefs.fit(*self._stack(), ClassifierConstants())
         answers = self._beliefs.answer(self._read(pictures).double())
         classes = self.classes
         labels = [classes[number] for number in answers.logits.argmax(dim=1).tolist()]
@@ -136,7 +136,7 @@ class Classifier:
         examples = sum(map(len, self._examples.values()))
         return f"Classifier({self._read.name}, classes={len(self._examples)}, examples={examples})"
 
-    def _stacked(self) -> tuple[Tensor, Tensor]:
+    def _stack(self) -> tuple[Tensor, Tensor]:
         counts = torch.tensor([len(own) for own in self._examples.values()])
         return torch.cat(list(self._examples.values())).double(), torch.arange(len(counts)).repeat_interleave(counts)
 
@@ -152,7 +152,7 @@ def example_files(folder: Path) -> dict[str, list[Path]]:
 
 def left_out_probabilities(classifier: Classifier) -> np.ndarray:
     """[examples, classes], class after class: each example as the others judge it. No part of the public class."""
-    return left_out_logits(*classifier._stacked(), ClassifierConstants()).softmax(dim=1).numpy()  # noqa: SLF001
+    return left_out_logits(*classifier._stack(), ClassifierConstants()).softmax(dim=1).numpy()  # noqa: SLF001
 
 
 def backbone_name(classifier: Classifier) -> str:

@@ -13,7 +13,7 @@ from envmap.config import COMPARED_SEEDS, Count, ScoredEpisodes
 from envmap.core.devices import Device
 from envmap.images.config import DEFAULT_LEARNERS, TEST_EPISODES, SourceName
 from envmap.images.data.cache import digest
-from envmap.images.evaluation import REFERENCES, EpisodeScores, EvalEpisodes, predictor_of, score_sources
+from envmap.images.evaluation import REFERENCES, EpisodeScores, EvalEpisodes, make_predictor, score_sources
 from envmap.images.model.network import ImageNetwork
 from envmap.images.tasks.views import TaskMaker
 from envmap.learners.poem import Poem
@@ -22,10 +22,9 @@ from envmap.reports.plots import Plot
 from envmap.reports.tables import as_text
 from envmap.workflows.common.comparison import CompareConfig, Comparison, compared_learners, run_comparison
 from envmap.workflows.common.report import Description, Table, curves, machine, precision_figure, write_figures
-from envmap.workflows.common.results import Result
 from envmap.workflows.common.rows import BASELINE, Row
 from envmap.workflows.common.settings import Choices, Settings, read_config
-from envmap.workflows.common.training import RunOptions, TrainingJob
+from envmap.workflows.common.training import Result, RunOptions, TrainingJob
 from envmap.workflows.fewshot.evaluate import draw_first_episode, episode_facts, open_run
 from envmap.workflows.fewshot.train import FEWSHOT_SETTINGS, ImageTraining, chosen_images, plan_training
 
@@ -72,7 +71,9 @@ class ImageComparison(Comparison):
 
     def score_run(self, job: ImageTraining, folder: Path, device: torch.device) -> EpisodeScores:
         network = open_run(folder, device, job.learner)
-        return score_sources(self.episodes, predictor_of(network.learner), network.task_makers(self.sources), job.label)
+        return score_sources(
+            self.episodes, make_predictor(network.learner), network.task_makers(self.sources), job.label
+        )
 
     def score_reference(self, name: str) -> EpisodeScores:
         return score_sources(self.episodes, REFERENCES[name], self.makers)
@@ -123,8 +124,10 @@ def compare(
 
     `options` are that command's others, such as `source`, `task` and `steps`.
     """
-    run = RunOptions.of(out, device, resume, force)
-    choices = Choices.of(FEWSHOT_SETTINGS, [read_config(config, FEWSHOT_SETTINGS)], options | {"data": data}, settings)
+    run = RunOptions.from_arguments(out, device, resume, force)
+    choices = Choices.gather(
+        FEWSHOT_SETTINGS, [read_config(config, FEWSHOT_SETTINGS)], options | {"data": data}, settings
+    )
     trained = [each for each in compared_learners(learners, choices, DEFAULT_LEARNERS) if each not in REFERENCES]
     runs = CompareConfig(trained, seeds, sweep or {}, jobs)
     for learner in trained:  # before the images, which may take long to decode

@@ -7,7 +7,7 @@ from envmap.errors import require
 from envmap.images.config import SourceName
 from envmap.images.data.archives import unpack
 from envmap.images.data.downloads import DOWNLOADS, fetch, split_url
-from envmap.images.data.sources import SOURCES, root_of
+from envmap.images.data.sources import SOURCES, find_root
 from envmap.training.runs import locked
 
 
@@ -47,4 +47,4 @@ def download(
                 fetch(address(item.url), folder / item.name, item.md5)
                 if item.gives != item.name:
                     unpack(folder / item.name, folder, last=item.gives)
-    return result | {"folder": str(root_of(source, data))}
+    return result | {"folder": str(find_root(source, data))}

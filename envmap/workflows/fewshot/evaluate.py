@@ -6,24 +6,24 @@ from pathlib import Path
 from typing import Any
 
 from envmap import storage
-from envmap.arguments import checked, listed
+from envmap.arguments import checked, to_list
 from envmap.config import ScoredEpisodes, Seed, Split
 from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.errors import require
 from envmap.images.config import ALL_SOURCES, TEST_EPISODES, Crops, FewShotConfig, SourceName, source_names
 from envmap.images.data.datasets import ImageSet, Sources, open_sources
 from envmap.images.data.pictures import Pool, check_pool
-from envmap.images.evaluation import EpisodeScores, EvalEpisodes, predictor_of
+from envmap.images.evaluation import EpisodeScores, EvalEpisodes, make_predictor
 from envmap.images.model.network import FewShotManifest, ImageNetwork
 from envmap.images.rendering import episode_picture
 from envmap.learners.registry import LearnerName, stored_learner
 from envmap.progress import say
 from envmap.reports.layout import write_png
-from envmap.reports.metrics import mean_of
+from envmap.reports.metrics import estimate_mean
 from envmap.training.runs import finished_manifest
-from envmap.training.weights import rebuilt
-from envmap.workflows.common.results import Result, versions
+from envmap.training.weights import rebuild
 from envmap.workflows.common.settings import Choices
+from envmap.workflows.common.training import Result, versions
 from envmap.workflows.fewshot.train import FEWSHOT_SETTINGS
 
 
@@ -32,7 +32,7 @@ def open_run(folder: Path, device: Device, learner: LearnerName | None = None) -
     require(folder.is_dir(), f"There is no folder {folder}. Give one that `envmap fewshot train` made.")
     manifest = storage.read_record(finished_manifest(folder, "fewshot"), "fewshot", FewShotManifest)
     learner_class = stored_learner(manifest.config.learner, learner, folder)
-    return rebuilt(lambda: ImageNetwork(manifest, learner_class, resolve_device(device), fresh=False), folder)
+    return rebuild(lambda: ImageNetwork(manifest, learner_class, resolve_device(device), fresh=False), folder)
 
 
 @checked
@@ -62,21 +62,21 @@ def evaluate(
     network = open_run(Path(model), device, learner)
     manifest = network.manifest
     own = manifest.config
-    source = ",".join(listed(source)) or (ALL_SOURCES if len(own.data.sources) > 1 else None)
+    source = ",".join(to_list(source)) or (ALL_SOURCES if len(own.data.sources) > 1 else None)
     is_foreign = source and not set(source_names(source)) & set(own.data.sources)
     forgotten = [{"splits": None}] if is_foreign else []
     options = {"data": data, "source": source, "splits": splits, "crops": crops, "ways": ways, "shots": shots}
-    config = Choices.of(FEWSHOT_SETTINGS, forgotten, options).applied_to(own)
+    config = Choices.gather(FEWSHOT_SETTINGS, forgotten, options).applied_to(own)
     sources, passed_over = open_sources(config.data, config.episodes, [split])
     scored = {}
     for name, images in sources.items():
-        pool = _without(images.pools[split], manifest.classes_of(name) if split != "train" else set(), split)
+        pool = _without(images.pools[split], manifest.list_classes(name) if split != "train" else set(), split)
         check_pool(pool, config.episodes, f"the rest of the {split} split")
         scored[name] = EvalEpisodes(pool, config.episodes, split, episodes, seed)
 
     result = {"model": str(model), "learner": config.learner, **episode_facts(config, scored, sources)}
     with cpu_threads(config.threads):
-        answer = predictor_of(network.learner)
+        answer = make_predictor(network.learner)
         scores = {name: each.score(answer, network.task_maker(sources[name]), name) for name, each in scored.items()}
         result |= EpisodeScores.joined(list(scores.values())).metrics()
         if picture:
@@ -88,8 +88,8 @@ def evaluate(
             for name, images in sources.items()
         }
         result |= {"sources": rows, "passed_over": passed_over}
-        result["accuracy"] = mean_of([each.arrays["accuracy"].mean() for each in scores.values()], "sources")
-    return result | {"settings": FEWSHOT_SETTINGS.settings_of(manifest), "versions": versions()}
+        result["accuracy"] = estimate_mean([each.arrays["accuracy"].mean() for each in scores.values()], "sources")
+    return result | {"settings": FEWSHOT_SETTINGS.export_settings(manifest), "versions": versions()}
 
 
 def _without(pool: Pool, trained_on: set[str], split: Split) -> Pool:

@@ -12,12 +12,12 @@ from envmap.arguments import checked
 from envmap.core.devices import Device
 from envmap.errors import require
 from envmap.images.config import PRETRAINED_BACKBONE
-from envmap.images.contact_sheet import SUFFIXES, Labelled, write_contact_sheet
 from envmap.images.data.folders import pictures_in, tidy
+from envmap.images.rendering import CONTACT_SUFFIXES, Labelled, write_contact_sheet
 from envmap.learners.registry import LearnerName
-from envmap.reports.metrics import mean_of
+from envmap.reports.metrics import estimate_mean
 from envmap.reports.tables import csv_table, format_metric, text_table
-from envmap.workflows.common.results import Result
+from envmap.workflows.common.training import Result
 from envmap.workflows.fewshot.classifier import Classifier, backbone_name, example_files, left_out_probabilities
 
 SUSPECT = 0.1  # the chance of its own label, under which an example looks mislabelled
@@ -38,7 +38,10 @@ def predict(
     """Label pictures with a `Classifier` of the folders in `support`, as `envmap fewshot predict` does."""
     support, query = Path(support), Path(query)
     if sheet:
-        require(Path(sheet).suffix.lower() in SUFFIXES, f"Cannot draw {sheet}. End it in one of {', '.join(SUFFIXES)}.")
+        require(
+            Path(sheet).suffix.lower() in CONTACT_SUFFIXES,
+            f"Cannot draw {sheet}. End it in one of {', '.join(CONTACT_SUFFIXES)}.",
+        )
         storage.check_writable(Path(sheet))
     classes = example_files(support)
     require(len(classes) > 1, f"{support} has one class folder. Give it a folder for each of two or more classes.")
@@ -88,7 +91,7 @@ def _review(chances: np.ndarray, classes: dict[str, list[Path]], support: Path) 
         for way, path, row in sorted(judged, key=lambda each: each[2][each[0]])
         if row[way] < SUSPECT * min(1, 2 * row.max())
     ]
-    accuracy = mean_of([row.argmax() == way for way, _, row in judged], "examples")
+    accuracy = estimate_mean([row.argmax() == way for way, _, row in judged], "examples")
     return {"leave_one_out_accuracy": accuracy, "suspects": suspects}
 
 

@@ -18,7 +18,7 @@ from envmap.errors import require
 from envmap.images.config import CROP, LARGEST_SIDE, OWN_BACKBONES, PRETRAINED_BACKBONE
 from envmap.images.data.datasets import DECODING_THREADS, decoding_for
 from envmap.images.data.decoding import Decoding
-from envmap.images.data.user_pictures import each_picture, pixels_of
+from envmap.images.data.user_pictures import decode_picture, each_picture
 from envmap.images.model.backbones import IMAGES_AT_ONCE, BackboneChoice, Pretrained
 from envmap.images.tasks.views import whole_views
 from envmap.learners.registry import LearnerName
@@ -55,7 +55,7 @@ class Reader:
             for first in range(0, len(given), IMAGES_AT_ONCE):
                 batch = given[first : first + IMAGES_AT_ONCE]
                 decode = threads.map if all(isinstance(each, Path) for each in batch) else map  # PIL images may repeat
-                pixels = np.stack(list(decode(partial(pixels_of, self.decoding), range(first, len(given)), batch)))
+                pixels = np.stack(list(decode(partial(decode_picture, self.decoding), range(first, len(given)), batch)))
                 features.append(self.encode(torch.from_numpy(pixels)).float().cpu())
                 report(first + len(batch), "")
         return normalize(torch.cat(features), dim=1)
@@ -87,7 +87,7 @@ def _backbone_reader(backbone: str, side: int | None, device: torch.device) -> R
     require(backbone not in OWN_BACKBONES, f"This needs a pretrained backbone, such as {PRETRAINED_BACKBONE}.")
     if side is not None:
         check_count("input size", side, least=CROP, most=LARGEST_SIDE)
-    choice = BackboneChoice.of(backbone)
+    choice = BackboneChoice.parse(backbone)
     with borrowed_generators():
         network = Pretrained(choice.name, side, True, choice).to(device)
     origin = Origin(str(choice.file.absolute()) if choice.file else choice.name, input_size=network.side)

@@ -24,20 +24,19 @@ from envmap.images.config import (
     usual_schedule,
 )
 from envmap.images.data.datasets import Sources, open_sources
-from envmap.images.evaluation import EvalEpisodes, predictor_of, score_sources
+from envmap.images.evaluation import EvalEpisodes, make_predictor, score_sources
 from envmap.images.model.backbones import BackboneChoice
 from envmap.images.model.network import FewShotManifest, ImageNetwork
 from envmap.images.tasks.samplers import practice_episode, sample_episode
 from envmap.images.tasks.views import TaskMaker
-from envmap.images.transforms.geometry import distorted
+from envmap.images.transforms.geometry import distort
 from envmap.learners.base import Learner
 from envmap.learners.poem import precision_spread
-from envmap.learners.registry import LearnerName, find_learner, name_of
+from envmap.learners.registry import LearnerName, find_learner, get_name
 from envmap.training.code import code_digest, digests
 from envmap.training.loop import Objective
-from envmap.workflows.common.results import Result
 from envmap.workflows.common.settings import Choices, Schema, Settings, read_config
-from envmap.workflows.common.training import RunOptions, Training, TrainingJob, train_and_report
+from envmap.workflows.common.training import Result, RunOptions, Training, TrainingJob, train_and_report
 
 FEWSHOT_SETTINGS = Schema(
     "fewshot",
@@ -60,7 +59,7 @@ class ImageTraining(TrainingJob):
     sources: Sources
 
     def settings(self) -> dict[str, Any]:
-        return FEWSHOT_SETTINGS.settings_of(self.plan)
+        return FEWSHOT_SETTINGS.export_settings(self.plan)
 
     def prepare(self, device: torch.device, rank: int) -> Training:
         config = self.plan.config
@@ -71,7 +70,7 @@ class ImageTraining(TrainingJob):
             name: EvalEpisodes(images.pools["valid"], config.episodes, "valid", each)
             for name, images in self.sources.items()
         }
-        score = partial(score_sources, episodes, predictor_of(network.learner), makers)
+        score = partial(score_sources, episodes, make_predictor(network.learner), makers)
 
         def validate() -> dict[str, float]:
             first_views = [next(own.tasks(makers[name]))[1].support.views for name, own in episodes.items()]
@@ -92,7 +91,7 @@ def chosen_config(choices: Choices) -> FewShotConfig:
     defaults = FewShotConfig(
         DataConfig(source, folder), EpisodeConfig(task, EpisodeConfig.usual_side(task, source)), network
     )
-    backbone = BackboneChoice.of(choices.get("network.backbone", network.backbone))
+    backbone = BackboneChoice.parse(choices.get("network.backbone", network.backbone))
     resolved = choices.also({"learner": defaults.learner, "network.backbone": backbone.name})
     config = resolved.applied_to(defaults)
     schedule = usual_schedule(config.episodes, config.network)
@@ -109,9 +108,9 @@ def plan_training(choices: Choices, sources: Sources) -> ImageTraining:
     """The run that these settings describe."""
     learner = choices.learner(FewShotConfig.learner)
     learner_class = find_learner(learner)
-    config = replace(chosen_config(choices.suited_to(learner_class)), learner=name_of(learner))
+    config = replace(chosen_config(choices.suited_to(learner_class)), learner=get_name(learner))
     config = replace(config, data=replace(config.data, source=",".join(sources)))
-    weights = BackboneChoice.of(choices.get("network.backbone", SMALL_BACKBONE)).file
+    weights = BackboneChoice.parse(choices.get("network.backbone", SMALL_BACKBONE)).file
     if weights is None and "network.backbone" not in choices.typed:
         weights = choices.get("weights")
     code = digests(learner=code_digest(learner_class))
@@ -137,7 +136,7 @@ def _objective(network: ImageNetwork, sources: Sources, makers: dict[SourceName,
         )
         task = makers[source](episode, rng)
         if not (config.episodes.partial or config.network.pretrained):
-            task = distorted(task, source == "omniglot", config.practice, rng)
+            task = distort(task, source == "omniglot", config.practice, rng)
         return {"recognition": network.learner.loss(network.learner.infer(task.support), task)}
 
     return objective
@@ -159,10 +158,9 @@ def train(
 
     `options` are that command's others, such as `source`, `task`, `learner` and `steps`.
     """
-    run = RunOptions.of(out, device, resume, force)
-    run.check_output("fewshot")
+    run = RunOptions.from_arguments(out, device, resume, force, "fewshot")
     files = [FEWSHOT_SETTINGS.earlier(run), read_config(config, FEWSHOT_SETTINGS)]
-    choices = Choices.of(FEWSHOT_SETTINGS, files, options | {"data": data}, settings)
+    choices = Choices.gather(FEWSHOT_SETTINGS, files, options | {"data": data}, settings)
     find_learner(choices.learner(FewShotConfig.learner))  # before the images, which may take long to decode
     job = plan_training(choices, chosen_images(choices))
     return train_and_report(job, run, {"source": job.plan.config.data.source, "task": job.plan.config.episodes.task})

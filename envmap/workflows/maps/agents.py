@@ -11,39 +11,28 @@ from envmap.agents.base import Agent
 from envmap.agents.ppo.agent import AgentManifest, TrainedAgent
 from envmap.agents.registry import AgentLike, load_agent
 from envmap.arguments import JsonArgs, checked
-from envmap.config import (
-    AGENT_EPISODES,
-    AgentConfig,
-    AgentInput,
-    BonusName,
-    Role,
-    ScoredEpisodes,
-    Seed,
-    Split,
-)
+from envmap.config import AGENT_EPISODES, AgentConfig, AgentInput, BonusName, Role, ScoredEpisodes, Seed, Split
 from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.core.seeding import rng_for
 from envmap.errors import require
-from envmap.grid.api.loading import ModelLike, runner_for
+from envmap.grid.api.mapper import ModelLike, runner_for
 from envmap.grid.evaluation.agent_scores import walk_scores
 from envmap.grid.mapping.loading import open_runner, save_mapper, shipped_mapper_for
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.sensors.registry import stored_sensor
-from envmap.grid.world.cells import IS_DOOR, PORTABLE, kinds_of
+from envmap.grid.world.cells import IS_DOOR, PORTABLE, to_kinds
 from envmap.grid.world.envs import TOGGLE
 from envmap.grid.world.layouts import Bank
-from envmap.grid.world.palette import palette_of
-from envmap.grid.world.splits import draw_layouts, endless_layouts
+from envmap.grid.world.splits import draw_layouts, endless_layouts, find_palette
 from envmap.grid.world.user_envs import EnvLike, choose_world
 from envmap.grid.world.worlds import World
 from envmap.learners.registry import stored_learner
 from envmap.progress import progress
-from envmap.reports.metrics import mean_of
+from envmap.reports.metrics import estimate_mean
 from envmap.training.runs import OWN_MAPPER, claim, is_finished
 from envmap.training.weights import check_weights
-from envmap.workflows.common.results import Result, versions
 from envmap.workflows.common.settings import Choices, Schema, Settings, read_config
-from envmap.workflows.common.training import RunOptions
+from envmap.workflows.common.training import Result, RunOptions, versions
 from envmap.workflows.maps.worlds import ENV_INPUTS, chosen_world, say_split_note, world_settings
 
 WALKS_PER_BATCH = 256
@@ -59,7 +48,7 @@ AGENT_SETTINGS = Schema(
 
 def has_objects(world: World) -> bool:
     """Whether the world has doors or things to carry, and takes the actions that handle them."""
-    present = kinds_of(np.array(palette_of(world)))
+    present = to_kinds(np.array(find_palette(world)))
     return bool((IS_DOOR | PORTABLE)[present].any()) and world.make().action_space.contains(TOGGLE)
 
 
@@ -84,10 +73,9 @@ def train_agent(
     """Train a PPO agent and score it on validation layouts, as `envmap agent train` does."""
     options = AGENT_SETTINGS.among(locals())
     # A network this small is slower on a GPU, since every step would cross to it and back.
-    run = RunOptions.of(out, "cpu" if device == "auto" else device, resume, force)
-    run.check_output("agent")
+    run = RunOptions.from_arguments(out, "cpu" if device == "auto" else device, resume, force, "agent")
     files = [AGENT_SETTINGS.earlier(run), read_config(config, AGENT_SETTINGS)]
-    choices = Choices.of(AGENT_SETTINGS, files, options, settings)
+    choices = Choices.gather(AGENT_SETTINGS, files, options, settings)
     plan, own_mapper = plan_agent(choices, chosen_world(choices), run, config)
     train_planned_agent(plan, own_mapper, run)
     agent = TrainedAgent(str(run.out), run.out)
@@ -132,7 +120,7 @@ def train_planned_agent(plan: AgentManifest, mapper: Runner | None, run: RunOpti
             save_mapper(mapper.network, run.out / OWN_MAPPER)
             mapper = open_runner(run.out / OWN_MAPPER, run.device)
         count = min(config.layouts, 1 + config.steps // 32)  # a short run would never reach more
-        bank = Bank.of(draw_layouts(plan.world, "train", count, rng_for(config.seed, "bank")))
+        bank = Bank.stack(draw_layouts(plan.world, "train", count, rng_for(config.seed, "bank")))
         train_ppo(RoleVecEnv(plan.world, bank, config, mapper), config, run.out, run.device)
 
 
@@ -167,7 +155,7 @@ def _score(agent: Agent, world: World, episodes: int, split: Split, seed: int) -
             rows += walk_scores(agent.walk(world, batch, rng))
             report(len(rows), "")
     result: Result = {"agent": agent.name, "env": world.env_id, "split": split, "layouts": len(met)}
-    result |= {name: mean_of([row[name] for row in rows], "episodes") for name in rows[0]}
+    result |= {name: estimate_mean([row[name] for row in rows], "episodes") for name in rows[0]}
     if isinstance(agent, TrainedAgent):
-        result["settings"] = AGENT_SETTINGS.settings_of(agent.manifest)
+        result["settings"] = AGENT_SETTINGS.export_settings(agent.manifest)
     return result | {"versions": versions()}

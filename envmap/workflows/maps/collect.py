@@ -1,9 +1,10 @@
 """`envmap collect`, and reading what it stored."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, overload
 
 import numpy as np
 from annotated_types import Interval
@@ -16,19 +17,77 @@ from envmap.config import COLLECTED_EPISODES, MOST_COLLECTED_EPISODES, override
 from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, Interrupted
-from envmap.grid.data.episodes import Episode, EpisodeReader
 from envmap.grid.data.shards import EpisodeManifest, Shard, StoredEpisodes, shard_path, write_shard
-from envmap.grid.data.walks import WalkPair
+from envmap.grid.data.walk_readings import sense_walk
+from envmap.grid.data.walks import Walk, WalkPair
+from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.registry import SensorLike, example_readings
 from envmap.grid.world.cells import WALL
 from envmap.grid.world.splits import draw_layouts
 from envmap.grid.world.user_envs import EnvLike, choose_world
 from envmap.progress import progress, say
 from envmap.training.runs import claim, stored_plan
-from envmap.workflows.common.results import Result
 from envmap.workflows.common.settings import Choices
-from envmap.workflows.common.training import RunOptions
+from envmap.workflows.common.training import Result, RunOptions
 from envmap.workflows.maps.training import MAPPER_SETTINGS, chosen_sensor
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    """The support agent's walk from one reset. `query` is the other agent's from the same reset."""
+
+    seed: int  # for `env.reset`
+    grid: np.ndarray  # uint8 [x, y, 3]: the true grid after the reset
+    views: np.ndarray  # uint8 [steps + 1, side, side, 3]
+    poses: np.ndarray  # int16 [steps + 1, 3]
+    actions: np.ndarray  # uint8 [steps]
+    rewards: np.ndarray  # float32 [steps]
+    terminated: bool
+    truncated: bool
+    query: "Episode | None"
+    _sense: Callable[[], np.ndarray]
+
+    @cached_property
+    def readings(self) -> np.ndarray:
+        """[steps + 1, ...]: what the folder's sensor reads at each pose."""
+        return self._sense()
+
+    def __repr__(self) -> str:
+        return f"Episode(seed={self.seed}, steps={len(self.actions)})"
+
+
+def _episode(walk: Walk, sensor: Sensor, query: Episode | None = None) -> Episode:
+    arrays = (walk.views, walk.poses, walk.actions, walk.rewards)
+    return Episode(
+        walk.layout.seed,
+        walk.layout.grid,
+        *arrays,
+        walk.terminated,
+        walk.truncated,
+        query,
+        partial(sense_walk, sensor, walk),
+    )
+
+
+class EpisodeReader(Sequence[Episode]):
+    """A folder's episodes, by number."""
+
+    def __init__(self, pairs: Sequence[WalkPair], sensor: Sensor) -> None:
+        self._sensor = sensor
+        self._pairs = pairs
+
+    def __len__(self) -> int:
+        return len(self._pairs)
+
+    @overload
+    def __getitem__(self, index: int) -> Episode: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Episode]: ...
+    def __getitem__(self, index: int | slice) -> Episode | list[Episode]:
+        if isinstance(index, slice):
+            return [self[number] for number in range(len(self))[index]]
+        pair = self._pairs[index]
+        return _episode(pair.support, self._sensor, _episode(pair.query, self._sensor))
 
 
 @checked
@@ -49,8 +108,9 @@ def collect(
     force: bool = False,
 ) -> Result:
     """Store resets of training layouts, each walked to its end by both agents, as `envmap collect` does."""
-    run = RunOptions.of(out, device, resume, force)  # the device is only checked: agents act on the CPU
-    run.check_output("episodes")
+    run = RunOptions.from_arguments(
+        out, device, resume, force, "episodes"
+    )  # agents act on the CPU, whatever the device
     earlier = stored_plan(run.out, "episodes", EpisodeManifest) if resume else None
     world = choose_world(env, env_args, earlier.world if earlier else None)
     if earlier:
@@ -60,7 +120,7 @@ def collect(
     plan = override(earlier or EpisodeManifest(world, COLLECTED_EPISODES, 0, "", ""), episodes=episodes, seed=seed)
     stored = [{"sensor": plan.sensor, "sensor_args": plan.sensor_args}]
     chosen, settings = chosen_sensor(
-        Choices.of(MAPPER_SETTINGS, stored, {"sensor": sensor, "sensor_args": sensor_args})
+        Choices.gather(MAPPER_SETTINGS, stored, {"sensor": sensor, "sensor_args": sensor_args})
     )
     example_readings(chosen, np.array([WALL]), world.view_size)
     plan = replace(plan, world=world, support=agents.support.name, query=agents.query.name, **settings)
@@ -85,7 +145,7 @@ def read_episodes(
     """
     episodes = StoredEpisodes(Path(folder))
     stored = [{"sensor": episodes.manifest.sensor, "sensor_args": episodes.manifest.sensor_args}]
-    chosen, _ = chosen_sensor(Choices.of(MAPPER_SETTINGS, stored, {"sensor": sensor, "sensor_args": sensor_args}))
+    chosen, _ = chosen_sensor(Choices.gather(MAPPER_SETTINGS, stored, {"sensor": sensor, "sensor_args": sensor_args}))
     return EpisodeReader(episodes, chosen)
 
 

@@ -22,8 +22,8 @@ from envmap.config import (
     EncoderName,
     EvalConfig,
     Form,
+    PoseConfig,
     PoseSource,
-    Posing,
     Preset,
     SplitRule,
     TrainConfig,
@@ -34,7 +34,7 @@ from envmap.errors import require
 from envmap.grid.evaluation.learners import LearnedMethod
 from envmap.grid.evaluation.references.registry import REFERENCES, make_reference, references_for
 from envmap.grid.evaluation.scoring import RATES, MapScores, score
-from envmap.grid.evaluation.tracking import under
+from envmap.grid.evaluation.tracking import with_pose_source
 from envmap.grid.mapping.loading import open_network
 from envmap.grid.sensors.registry import SensorLike
 from envmap.grid.tasks.eval_tasks import EvalTask
@@ -45,12 +45,11 @@ from envmap.learners.base import LiveLearner
 from envmap.learners.registry import LearnerName
 from envmap.workflows.common.comparison import CompareConfig, Comparison, compared_learners, run_comparison
 from envmap.workflows.common.report import Description
-from envmap.workflows.common.results import Result
 from envmap.workflows.common.rows import Row
 from envmap.workflows.common.settings import Choices, Settings, read_config
-from envmap.workflows.common.training import RunOptions, TrainingJob
+from envmap.workflows.common.training import Result, RunOptions, TrainingJob
 from envmap.workflows.maps.compare_report import HORIZONS, describe_maps, table_for
-from envmap.workflows.maps.eval_sets import EvalSet
+from envmap.workflows.maps.evaluate import EvalSet
 from envmap.workflows.maps.suite import TEST_TASKS, run_suite, table
 from envmap.workflows.maps.training import MAPPER_SETTINGS, MapTraining, agent_loader, chosen_sensor, plan_training
 from envmap.workflows.maps.worlds import chosen_world
@@ -72,7 +71,7 @@ class MapComparison(Comparison):
         tasks: storage.PathLike | None,
         episodes: int | None,
         paste: bool,
-        posing: Posing,
+        pose_config: PoseConfig,
         allow_pickle: bool,
     ) -> None:
         require(not choices.get("data"), "compare collects its own walks. Set data to none.")
@@ -86,7 +85,7 @@ class MapComparison(Comparison):
         self.episodes = episodes
         self.config = override(EvalConfig(), tasks=episodes)
         self.paste = paste
-        self.posing = posing
+        self.pose_config = pose_config
         self.allow_pickle = allow_pickle
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -97,7 +96,7 @@ class MapComparison(Comparison):
         steps = choices.get("schedule.steps", COMPARED_STEPS)
         job = plan_training(choices.also({"schedule.steps": steps}), self.allow_pickle, [self.world])
         require(
-            self.posing.pose == "true" or issubclass(job.learner, LiveLearner),
+            self.pose_config.pose == "true" or issubclass(job.learner, LiveLearner),
             f"{job.config.learner} keeps no live belief, and so needs the true pose. Leave it out.",
         )
         return job
@@ -110,20 +109,20 @@ class MapComparison(Comparison):
     def draw_tasks(self) -> None:
         if self.task_file is None:
             eval_set = EvalSet.drawn(
-                self.load_agents().slipping(self.posing.slip), self.config, "test", self.split_rule
+                self.load_agents().slipping(self.pose_config.slip), self.config, "test", self.split_rule
             )
         else:
-            eval_set = EvalSet.read(self.task_file, self.world, self.episodes, self.posing.slip)
+            eval_set = EvalSet.read(self.task_file, self.world, self.episodes, self.pose_config.slip)
         self.tasks = [task for batch in eval_set.batches("test tasks") for task in batch]
         self.facts = eval_set.facts
 
     def references(self) -> list[str]:
-        return references_for(self.world, self.sensor, self.posing.pose == "true")
+        return references_for(self.world, self.sensor, self.pose_config.pose == "true")
 
     def digest(self) -> str:
         digest = hashlib.sha256(repr((self.paste, HORIZONS, RATES)).encode())
-        if self.posing != Posing():
-            digest.update(repr(self.posing).encode())
+        if self.pose_config != PoseConfig():
+            digest.update(repr(self.pose_config).encode())
         for task in self.tasks:
             digest.update(task.poses.tobytes() + task.labels.tobytes())
             for walk in task.walks:
@@ -133,12 +132,16 @@ class MapComparison(Comparison):
     def score_run(self, job: MapTraining, folder: Path, device: torch.device) -> MapScores:
         method = LearnedMethod(open_network(folder, device, job.learner, job.sensor))
         return score(
-            under(self.posing, method, self.world, job.label), self.tasks, HORIZONS, self.paste, label=job.label
+            with_pose_source(self.pose_config, method, self.world, job.label),
+            self.tasks,
+            HORIZONS,
+            self.paste,
+            label=job.label,
         )
 
     def score_reference(self, name: str) -> MapScores:
         reference = make_reference(name, self.world, self.sensor)
-        return score(under(self.posing, reference, self.world, name), self.tasks, HORIZONS)
+        return score(with_pose_source(self.pose_config, reference, self.world, name), self.tasks, HORIZONS)
 
     def describe(self, rows: Mapping[str, Row], seeds: list[int], figures: Path) -> Description:
         config = next((row.job.plan.config for row in rows.values() if row.jobs), TrainConfig())
@@ -152,9 +155,9 @@ class MapComparison(Comparison):
             "seeds": seeds,
             "split_by": self.split_rule,
             "paste": self.paste,
-            **self.posing.facts,
+            **self.pose_config.facts,
         }
-        return describe_maps(rows, facts, self.tasks[0].walks[0], self.sensor, self.posing, figures)
+        return describe_maps(rows, facts, self.tasks[0].walks[0], self.sensor, self.pose_config, figures)
 
 
 @checked
@@ -182,9 +185,9 @@ def compare(
     env_args: JsonArgs = None,
     sensor: SensorLike | None = None,
     sensor_args: JsonArgs = None,
-    pose: PoseSource = Posing.pose,
-    slip: float = Posing.slip,
-    particles: int = Posing.particles,
+    pose: PoseSource = PoseConfig.pose,
+    slip: float = PoseConfig.slip,
+    particles: int = PoseConfig.particles,
     support: AgentLike = None,
     query: AgentLike = None,
     allow_pickle: bool = False,
@@ -208,12 +211,12 @@ def compare(
     __name__ == "__main__":`.
     """
     options = MAPPER_SETTINGS.among(locals())
-    run = RunOptions.of(out, device, resume, force)
-    choices = Choices.of(MAPPER_SETTINGS, [read_config(config, MAPPER_SETTINGS)], options, settings)
+    run = RunOptions.from_arguments(out, device, resume, force)
+    choices = Choices.gather(MAPPER_SETTINGS, [read_config(config, MAPPER_SETTINGS)], options, settings)
     runs = CompareConfig(compared_learners(learners, choices, DEFAULT_LEARNERS), seeds, sweep or {}, jobs)
-    posing = Posing(pose, slip, particles)
+    pose_config = PoseConfig(pose, slip, particles)
     if suite:
-        fixed = (tasks, episodes, paste, posing) == (None, None, False, Posing())
+        fixed = (tasks, episodes, paste, pose_config) == (None, None, False, PoseConfig())
         require(fixed, "The suite fixes its test tasks and poses. Leave those options out, or leave --suite out.")
         trained = [each for each in runs.learners if each not in REFERENCES]
         return run_suite(
@@ -223,7 +226,7 @@ def compare(
             list(map(MAPPER_SETTINGS.key, runs.sweep)),
             run.out,
         )
-    comparison = MapComparison(choices, tasks, episodes, paste, posing, allow_pickle)
+    comparison = MapComparison(choices, tasks, episodes, paste, pose_config, allow_pickle)
     for name in set(REFERENCES) - set(comparison.references()):
         require(
             name not in runs.learners,
@@ -233,9 +236,14 @@ def compare(
 
 
 def _compare_suite_task(
-    runs: CompareConfig, run: RunOptions, choices: Choices, learners: Sequence[LearnerName], posing: Posing, out: Path
+    runs: CompareConfig,
+    run: RunOptions,
+    choices: Choices,
+    learners: Sequence[LearnerName],
+    pose_config: PoseConfig,
+    out: Path,
 ) -> Result:
-    comparison = MapComparison(choices, None, TEST_TASKS, paste=False, posing=posing, allow_pickle=False)
+    comparison = MapComparison(choices, None, TEST_TASKS, paste=False, pose_config=pose_config, allow_pickle=False)
     return run_comparison(comparison, choices, replace(runs, learners=learners), replace(run, out=out))
 
 

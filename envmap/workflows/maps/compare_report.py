@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from envmap.arguments import by_name
-from envmap.config import Posing
+from envmap.config import PoseConfig
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import WHOLE_WALK
 from envmap.grid.mapping.compiled_runner import fastest_runner
@@ -21,7 +21,7 @@ from envmap.reports.plots import Plot, Series
 from envmap.reports.tables import as_text
 from envmap.workflows.common.report import Description, Figures, Table, curves, machine, precision_figure, write_figures
 from envmap.workflows.common.rows import Row
-from envmap.workflows.maps.worlds import posing_sentence
+from envmap.workflows.maps.worlds import describe_poses
 
 COLUMNS = {
     "recognition": "recognition",
@@ -39,11 +39,11 @@ FEWEST_CELLS_IN_A_BIN = 50  # a thinner bin shows only noise
 
 
 def describe_maps(
-    rows: Mapping[str, Row], facts: dict[str, Any], walk: Walk, sensor: Sensor, posing: Posing, figures: Path
+    rows: Mapping[str, Row], facts: dict[str, Any], walk: Walk, sensor: Sensor, pose_config: PoseConfig, figures: Path
 ) -> Description:
     """Draws the plots into `figures`, and a GIF of the learners on `walk`."""
     captions = write_figures(figures, rows, _figures(rows))
-    if _write_film(figures / FILM, rows, walk, sensor, posing, facts["env"], facts["paste"]):
+    if _write_film(figures / FILM, rows, walk, sensor, pose_config, facts["env"], facts["paste"]):
         captions[FILM] = "The first seed of each learner, mapping the first test maze."
     return Description(table_for(facts), facts, facts["env"], _method(facts), _legend(facts), captions)
 
@@ -61,7 +61,7 @@ def _method(facts: Mapping[str, Any]) -> str:
         f"{facts['steps']} steps and, for each of the seeds "
         f"{facts['seeds']}, the same training tasks. All met the same {facts['tasks']} test tasks from "
         f"{as_text(source)}: {facts['ways']} ways, {facts['layouts']} distinct layouts, split by {facts['split_by']}. "
-        f"{posing_sentence(facts)} {as_text(facts.get('note', ''))}"
+        f"{describe_poses(facts)} {as_text(facts.get('note', ''))}"
     ).strip()
 
 
@@ -99,7 +99,7 @@ def _figures(rows: Mapping[str, Row]) -> Figures:
 
 
 def _write_film(
-    path: Path, rows: Mapping[str, Row], walk: Walk, sensor: Sensor, posing: Posing, heading: str, paste: bool
+    path: Path, rows: Mapping[str, Row], walk: Walk, sensor: Sensor, pose_config: PoseConfig, heading: str, paste: bool
 ) -> bool:
     """Each mapping learner's first run on one walk. Returns whether there was any."""
     mappers = {
@@ -109,7 +109,7 @@ def _write_film(
     }
     titled = {title: mappers[name] for title, name in by_name(mappers, lambda name: name.rpartition(":")[2]).items()}
     if titled:
-        write_film(path, pictures.side_by_side_frames(walk, titled, paste, posing, heading), len(walk.views))
+        write_film(path, pictures.side_by_side_frames(walk, titled, paste, pose_config, heading), len(walk.views))
     return bool(titled)
 
 

@@ -10,17 +10,17 @@ from envmap.arguments import checked
 from envmap.config import BUILDINGS_MAPPER, GENERAL_MAPPER, PIXEL_METRES
 from envmap.core.devices import Device
 from envmap.errors import require
-from envmap.grid.api.loading import ModelLike, runner_for
+from envmap.grid.api.mapper import ModelLike, runner_for
 from envmap.grid.buildings.completion import Completion, check_completes
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.rendering.panels import completed_picture
-from envmap.grid.world.cells import UNSEEN, kinds_of
+from envmap.grid.world.cells import UNSEEN, to_kinds
 from envmap.grid.world.plans.files import assumed_resolution
 from envmap.grid.world.plans.pictures import write_greys
-from envmap.grid.world.plans.plan import ROS_SUFFIXES, Plan, check_savable, codes_of, files_of, read_plan
+from envmap.grid.world.plans.plan import ROS_SUFFIXES, Plan, check_savable, list_files, read_plan, to_codes
 from envmap.progress import say
 from envmap.reports.layout import write_png
-from envmap.workflows.common.results import Result
+from envmap.workflows.common.training import Result
 
 PLACES_TO_LOOK = 3
 
@@ -34,7 +34,7 @@ def complete(plan: Plan, mapper: ModelLike | None = None, *, device: Device = "a
     of wall amid floor, under a quarter of a cell, are kept from the network.
     """
     require(isinstance(plan, Plan), "Expected a plan. Get one from envmap.read_plan(path).")
-    return _completed(plan, _runner_for(plan, mapper, device))[0]
+    return _complete(plan, _runner_for(plan, mapper, device))[0]
 
 
 @checked
@@ -52,16 +52,16 @@ def complete_file(
     check_savable(out, given.resolution)
     require(picture.suffix.lower() == ".png", f"Cannot draw {picture}. End it in .png.")
     its_image = [out.with_suffix(".pgm")] if out.suffix.lower() in ROS_SUFFIXES else []
-    _check_outputs([out, *its_image, confidence, picture], files_of(plan))
+    _check_outputs([out, *its_image, confidence, picture], list_files(plan))
 
     model = _runner_for(given, mapper, device)
-    filled, completion = _completed(given, model)
+    filled, completion = _complete(given, model)
     assert filled.confidence is not None
     cell = model.sensor.scan_cell
     no_places = np.zeros((0, 2), int), np.zeros(0)
     places, gains = completion.places_to_look(cell, PLACES_TO_LOOK) if cell else no_places
-    kinds = kinds_of(filled.grid)
-    known = kinds_of(given.grid) != UNSEEN
+    kinds = to_kinds(filled.grid)
+    known = to_kinds(given.grid) != UNSEEN
     filled.save(out)
     write_greys(confidence, (255 * filled.confidence).round().astype(np.uint8))
     write_png(picture, completed_picture(kinds, known, filled.confidence, places, plan.name))
@@ -96,13 +96,13 @@ def _runner_for(plan: Plan, mapper: ModelLike | None, device: Device) -> Runner:
     return model
 
 
-def _completed(plan: Plan, mapper: Runner) -> tuple[Plan, Completion]:
+def _complete(plan: Plan, mapper: Runner) -> tuple[Plan, Completion]:
     cell = mapper.sensor.scan_cell
     per_cell = cell and cell / (plan.resolution or cell)
-    kinds = kinds_of(plan.grid)
-    completion = Completion.of(mapper.network, kinds, per_cell)
+    kinds = to_kinds(plan.grid)
+    completion = Completion.predict(mapper.network, kinds, per_cell)
     filled, confidence = completion.over(kinds)
-    return replace(plan, grid=codes_of(filled), confidence=confidence), completion
+    return replace(plan, grid=to_codes(filled), confidence=confidence), completion
 
 
 def _in_the_map_frame(plan: Plan, pixel: np.ndarray) -> dict[str, float]:

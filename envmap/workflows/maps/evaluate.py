@@ -1,46 +1,97 @@
-"""`envmap eval`: scoring a trained run, or a reference."""
+"""`envmap eval`: scoring a trained run or a reference, on tasks that `compare` also uses."""
 
-from typing import Annotated
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Any
 
 from annotated_types import Interval
 
 from envmap import storage
 from envmap.agents.pairs import AgentPair
 from envmap.agents.registry import AgentLike, surveys
-from envmap.arguments import JsonArgs, by_name, checked, listed, parse_json_args
+from envmap.arguments import JsonArgs, by_name, checked, parse_json_args, to_list
 from envmap.config import (
     DEFAULT_SENSOR,
     MOST_PASSES,
     SCORED_SURVEY,
     EvalConfig,
+    PoseConfig,
     PoseSource,
-    Posing,
     ScoredEpisodes,
     Share,
     Split,
+    SplitRule,
     TrainConfig,
     override,
 )
 from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.errors import require
-from envmap.grid.api.loading import ModelLike, Supplied, network_for
+from envmap.grid.api.mapper import ModelLike, Supplied, network_for
 from envmap.grid.evaluation.learners import LearnedMethod
-from envmap.grid.evaluation.methods import Method
+from envmap.grid.evaluation.methods import Method, list_walks
 from envmap.grid.evaluation.references.registry import REFERENCES, make_reference
 from envmap.grid.evaluation.scoring import MapScores, score
-from envmap.grid.evaluation.tracking import under
+from envmap.grid.evaluation.tracking import with_pose_source
 from envmap.grid.evaluation.whole_maps import score_whole_maps
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.registry import SensorLike, make_sensor, sensor_name
 from envmap.grid.tasks.buffer import trained_on
 from envmap.grid.tasks.eval_tasks import EvalTask
+from envmap.grid.tasks.task_files import read_task_file
 from envmap.grid.world.user_envs import EnvLike, choose_world
 from envmap.grid.world.worlds import World
 from envmap.learners.registry import LearnerName
-from envmap.workflows.common.results import Result, versions
-from envmap.workflows.maps.eval_sets import EvalSet
+from envmap.progress import progress
+from envmap.workflows.common.training import Result, versions
 from envmap.workflows.maps.training import MAPPER_SETTINGS
+from envmap.workflows.maps.worlds import say_split_note
+
+TASKS_AT_ONCE = 100
+
+
+class EvalSet:
+    """Tasks that are made as they are needed, and can be gone through once. `facts` is whole after that."""
+
+    def __init__(self, world: World, tasks: Iterator[EvalTask], count: int, source: Mapping[str, Any]) -> None:
+        self.tasks = tasks
+        self.count = count
+        self.source = {"env": world.env_id, **source}
+        self.ways = 0
+        self.layout_ids: Counter[str] = Counter()
+
+    @staticmethod
+    def drawn(
+        agents: AgentPair, config: EvalConfig, split: Split, rule: SplitRule, network: MapNetwork | None = None
+    ) -> "EvalSet":
+        """Fresh tasks from a split, for scoring `network` if that is known."""
+        source = {"split": split, "seed": config.seed, "support": agents.support.name, "query": agents.query.name}
+        source |= say_split_note(agents.world, split, network)
+        return EvalSet(agents.world, agents.eval_tasks(config, split, rule), config.tasks, source)
+
+    @staticmethod
+    def read(path: storage.PathLike, world: World, count: int | None, slip: float = 0.0) -> "EvalSet":
+        """The first `count` tasks of a file, or all."""
+        require(not slip, "The walks of a task file are fixed, so they cannot slip. Leave --slip or --tasks out.")
+        tasks = read_task_file(Path(path), world)[:count]
+        return EvalSet(world, iter(tasks), len(tasks), {"task_file": str(path)})
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return self.source | {"tasks": self.count, "ways": self.ways, "layouts": len(self.layout_ids)}
+
+    def batches(self, label: str) -> Iterator[list[EvalTask]]:
+        """Shows progress under `label`."""
+        done = 0
+        with progress(label, self.count) as report:
+            while batch := list(islice(self.tasks, TASKS_AT_ONCE)):
+                self.ways = max(self.ways, *(len(task.walks) for task in batch))
+                self.layout_ids.update(walk.layout.id for walk in list_walks(batch))
+                yield batch
+                done += len(batch)
+                report(done, "")
 
 
 @checked
@@ -64,9 +115,9 @@ def evaluate(
     env_args: JsonArgs = None,
     sensor: SensorLike | None = None,
     sensor_args: JsonArgs = None,
-    pose: PoseSource = Posing.pose,
-    slip: float = Posing.slip,
-    particles: int = Posing.particles,
+    pose: PoseSource = PoseConfig.pose,
+    slip: float = PoseConfig.slip,
+    particles: int = PoseConfig.particles,
     device: Device = "auto",
 ) -> Result:
     """Score recognition, maps and calibration, as `envmap eval` does. A model may be a loaded mapper.
@@ -75,7 +126,7 @@ def evaluate(
     model's paired lead in `difference`. Maps are the decoder's alone, unless `paste` is true.
     """
     resolve_device(device)
-    posing = Posing(pose, slip, particles)
+    pose_config = PoseConfig(pose, slip, particles)
     require(passes == 1 or pose == "true", "Between --passes the agent is put back, which needs --pose true.")
     config = override(EvalConfig(seed=seed), tasks=episodes)
     network = _network(model, device, Supplied(learner, sensor, sensor_args))
@@ -84,9 +135,9 @@ def evaluate(
     name = trained.sensor if sensor is None else sensor_name(sensor)
     arguments = (trained.sensor_args if name == trained.sensor else {}) | parse_json_args(sensor_args, "--sensor-args")
     reader = network.sensor if network else make_sensor(sensor or DEFAULT_SENSOR, arguments)
-    method = _method(model, network, world, reader, posing)
-    others = listed(against)
-    rivals = {name: _rival(other, device, world, reader, posing) for name, other in by_name(others, str).items()}
+    method = _method(model, network, world, reader, pose_config)
+    others = to_list(against)
+    rivals = {name: _rival(other, device, world, reader, pose_config) for name, other in by_name(others, str).items()}
     rule = trained.split
     if surveys(world, reader):
         require(pose == "true" or support, "A survey jumps from scan to scan, which needs --pose true.")
@@ -106,13 +157,13 @@ def evaluate(
     scores, *rival_scores = map(MapScores.joined, zip(*by_batch, strict=True))
 
     result = {"model": str(model), **eval_set.facts, "sensor": name, "sensor_args": arguments}
-    result |= {"walked": walked, "passes": passes, "paste": paste, **posing.facts, **scores.metrics()}
+    result |= {"walked": walked, "passes": passes, "paste": paste, **pose_config.facts, **scores.metrics()}
     if network and rule == "seed":
         result["test_layouts_trained_on"] = trained_on(network, eval_set.layout_ids.elements(), world)
     for name, theirs in zip(rivals, rival_scores, strict=True):
         result.setdefault("against", {})[name] = theirs.metrics() | {"difference": scores.minus(theirs)}
     if network:
-        result["settings"] = MAPPER_SETTINGS.settings_of(network.manifest)
+        result["settings"] = MAPPER_SETTINGS.export_settings(network.manifest)
     return result | {"versions": versions()}
 
 
@@ -126,20 +177,16 @@ def _network(model: ModelLike, device: Device, supplied: Supplied) -> MapNetwork
     return None if model in REFERENCES else network_for(model, device, supplied)
 
 
-def _rival(model: ModelLike, device: Device, world: World, sensor: Sensor, posing: Posing) -> Method:
+def _rival(model: ModelLike, device: Device, world: World, sensor: Sensor, pose_config: PoseConfig) -> Method:
     """It meets the model's own readings if it can take them. Otherwise it has its own sensor."""
     network = _network(model, device, Supplied())
-    if network and _are_alike(sensor, network.sensor):
+    if network and (type(sensor) is type(network.sensor) or (sensor.gives_codes and network.sensor.gives_codes)):
         network = network.reading_with(sensor)
-    return _method(model, network, world, sensor, posing)
+    return _method(model, network, world, sensor, pose_config)
 
 
-def _are_alike(sensor: Sensor, other: Sensor) -> bool:
-    return type(sensor) is type(other) or (sensor.gives_codes and other.gives_codes)
-
-
-def _method(model: object, network: MapNetwork | None, world: World, sensor: Sensor, posing: Posing) -> Method:
+def _method(model: object, network: MapNetwork | None, world: World, sensor: Sensor, pose_config: PoseConfig) -> Method:
     if network is None:
-        return under(posing, make_reference(str(model), world, sensor), world, model)
+        return with_pose_source(pose_config, make_reference(str(model), world, sensor), world, model)
     network.manifest.check_fits(world)
-    return under(posing, LearnedMethod(network), world, model)
+    return with_pose_source(pose_config, LearnedMethod(network), world, model)

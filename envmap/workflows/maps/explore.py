@@ -3,19 +3,19 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from envmap import storage
 from envmap.agents.base import Agent
 from envmap.agents.registry import AgentLike, explorers_for
-from envmap.arguments import JsonArgs, by_name, checked, listed
-from envmap.config import EXPLORE_FOLDER, EXPLORED_BUILDINGS, ExploreConfig, PoseSource, Posing, Split, override
+from envmap.arguments import JsonArgs, by_name, checked, to_list
+from envmap.config import EXPLORE_FOLDER, EXPLORED_BUILDINGS, ExploreConfig, PoseConfig, PoseSource, Split, override
 from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
 from envmap.errors import require
-from envmap.grid.api.loading import ModelLike, Supplied, runner_for
+from envmap.grid.api.mapper import ModelLike, Supplied, runner_for
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.agent_scores import ExplorerScores, error_curves
 from envmap.grid.rendering import pictures
@@ -28,8 +28,8 @@ from envmap.reports.films import write_film
 from envmap.reports.plots import Plot, Series, write_plots
 from envmap.reports.tables import TableStyle, as_text, format_metric, markdown_table, text_table
 from envmap.training.runs import locked
-from envmap.workflows.common.results import Result, versions
-from envmap.workflows.maps.worlds import Scene, posing_sentence, say_split_note
+from envmap.workflows.common.training import Result, versions
+from envmap.workflows.maps.worlds import Scene, describe_poses, say_split_note
 
 BASELINE = "frontier"
 WALKS_PER_BATCH = 50
@@ -65,9 +65,9 @@ def explore(
     env_args: JsonArgs = None,
     sensor: SensorLike | None = None,
     sensor_args: JsonArgs = None,
-    pose: PoseSource = Posing.pose,
-    slip: float = Posing.slip,
-    particles: int = Posing.particles,
+    pose: PoseSource = PoseConfig.pose,
+    slip: float = PoseConfig.slip,
+    particles: int = PoseConfig.particles,
     allow_pickle: bool = False,
     device: Device = "auto",
 ) -> Result:
@@ -88,22 +88,22 @@ def explore(
     files = {key: Path(out, name) for key, name in FILES.items()}
     for path in files.values():
         storage.check_writable(path)
-    posing = Posing(pose, slip, particles)
-    scene = Scene.of(runner_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args, posing)
+    pose_config = PoseConfig(pose, slip, particles)
+    scene = Scene.choose(runner_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args, pose_config)
     usual = ExploreConfig(EXPLORED_BUILDINGS if scene.world.source.cell_metres else ExploreConfig.episodes)
     config = override(usual, episodes=episodes, steps=steps, until_errors=until_errors, seed=seed)
     episodes = config.episodes
-    given = explorers_for(scene.world) if agents is None else listed(agents)
+    given = explorers_for(scene.world) if agents is None else to_list(agents)
     require(given, "--agents is empty. Name some, such as frontier,information-gain.")
     explorers = by_name((scene.agent(agent, until_errors, allow_pickle) for agent in given), lambda agent: agent.name)
     baseline = BASELINE if BASELINE in explorers else next(iter(explorers))
-    result: Result = {"model": str(model), "env": scene.world.env_id, "split": split, "seed": seed, **posing.facts}
+    result: Result = {"model": str(model), "env": scene.world.env_id, "split": split, "seed": seed, **pose_config.facts}
     result |= say_split_note(scene.world, split, scene.runner.network)
 
     with locked(Path(out)), cpu_threads(1):
         layouts = list(islice(scene.layouts(split, rng_for(seed, split, "explore")), episodes))
         runs = {name: score_explorer(agent, scene, layouts, config) for name, agent in explorers.items()}
-        scores = {name: run.scores for name, run in runs.items()}
+        scores = {name: own for name, (own, _) in runs.items()}
         rows = {
             name: own.metrics() | ({} if name == baseline else {"difference": own.minus(scores[baseline])})
             for name, own in scores.items()
@@ -113,11 +113,11 @@ def explore(
         result |= {key: str(path) for key, path in files.items()} | {"agents": rows, "versions": versions()}
 
         _write_plot(files["plot"], scores)
-        filmed = {title: runs[name].first_walk for name, title in _filmed(rows, baseline).items()}
+        filmed = {title: runs[name][1] for name, title in _choose_filmed(rows, baseline).items()}
         heading = f"{Path(scene.world.env_id).name}   |   mapper: {Path(str(model)).name}"
         write_film(
             files["gif"],
-            pictures.race_frames(filmed, scene.runner, posing, heading),
+            pictures.race_frames(filmed, scene.runner, pose_config, heading),
             max(len(walk.views) for walk in filmed.values()),
         )
         storage.write_bytes(files["report"], _report(result).encode())
@@ -125,24 +125,21 @@ def explore(
     return result
 
 
-class ExplorerRun(NamedTuple):
-    scores: ExplorerScores
-    first_walk: Walk
-
-
-def score_explorer(agent: Agent, scene: Scene, layouts: Sequence[Layout], config: ExploreConfig) -> ExplorerRun:
-    """One walk in each layout, mapped by the scene's mapper."""
+def score_explorer(
+    agent: Agent, scene: Scene, layouts: Sequence[Layout], config: ExploreConfig
+) -> tuple[ExplorerScores, Walk]:
+    """Of one walk in each layout, mapped by the scene's mapper. The first walk is kept, to be filmed."""
     rng = rng_for(config.seed, "explore walks")
     batches = []
     with progress(agent.name, len(layouts)) as report:
         for first in range(0, len(layouts), WALKS_PER_BATCH):
             walks = agent.walk(scene.world, layouts[first : first + WALKS_PER_BATCH], rng, config.steps)
-            batches.append(error_curves(scene.runner, walks, config.steps, scene.posing))
+            batches.append(error_curves(scene.runner, walks, config.steps, scene.pose_config))
             if not first:
                 first_walk = walks[0]
             report(first + len(walks), "")
     arrays = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
-    return ExplorerRun(ExplorerScores(arrays, config.until_errors), first_walk)
+    return ExplorerScores(arrays, config.until_errors), first_walk
 
 
 def lines(result: dict[str, Any]) -> Iterator[str]:
@@ -150,7 +147,7 @@ def lines(result: dict[str, Any]) -> Iterator[str]:
     yield from (_table(result, text_table), "", f"Report: {result['report']}")
 
 
-def _filmed(rows: Mapping[str, Any], baseline: str) -> dict[str, str]:
+def _choose_filmed(rows: Mapping[str, Any], baseline: str) -> dict[str, str]:
     """The baseline and the best of the others, with their titles."""
     others = sorted((name for name in rows if name != baseline), key=lambda name: rows[name]["map_error"]["mean"])
     short = {name: Path(name).name for name in (baseline, *others[:1])}
@@ -160,14 +157,14 @@ def _filmed(rows: Mapping[str, Any], baseline: str) -> dict[str, str]:
 def _write_plot(path: Path, scores: Mapping[str, ExplorerScores]) -> None:
     def series(scale: float, exact: bool) -> dict[str, Series]:
         wrong = {name: own.arrays["wrong"] for name, own in scores.items()}
-        return {n: Series.of_samples(scale * (cells == 0 if exact else cells)) for n, cells in wrong.items()}
+        return {n: Series.from_samples(scale * (cells == 0 if exact else cells)) for n, cells in wrong.items()}
 
     plots = [
         Plot("steps", "wrong cells", series(1, False), y_limits=(0, None), markers=False),
         Plot("steps", "exact maps (%)", series(100, True), y_limits=(0, 101), markers=False),
     ]
     if all("covered" in own.arrays for own in scores.values()):  # no building's map is ever exact
-        covered = {name: Series.of_samples(100 * own.arrays["covered"]) for name, own in scores.items()}
+        covered = {name: Series.from_samples(100 * own.arrays["covered"]) for name, own in scores.items()}
         plots[1] = Plot("steps", "floor seen (%)", covered, y_limits=(0, 101), markers=False)
     write_plots(path, plots, list(scores), [])
 
@@ -192,7 +189,7 @@ def _report(result: Mapping[str, Any]) -> str:
         f"# Explorers on {as_text(result['env'])}",
         f"Each agent walked the same {result['episodes']} {result['split']} resets ({result['layouts']} distinct "
         f"layouts, seed {result['seed']}) for up to {result['steps']} steps{stopping}. {as_text(result['model'])} drew "
-        f"all maps, as its `decode` gives them. {posing_sentence(result)} {as_text(result.get('note', ''))}".strip(),
+        f"all maps, as its `decode` gives them. {describe_poses(result)} {as_text(result.get('note', ''))}".strip(),
         _table(result, markdown_table),
         "Map error is the number of wrong cells, averaged over the budget's steps. A walk that has ended keeps its "
         "last map, and one that never gets an exact map counts as the whole budget. Intervals and bands are 95% "

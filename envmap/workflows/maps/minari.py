@@ -65,8 +65,7 @@ def import_episodes(
     force: bool = False,
 ) -> dict[str, Any]:
     """Each recording becomes a support walk, and `query` walks its layout again. Our own exports hold both walks."""
-    run = RunOptions.of(out, "cpu", resume, force)
-    run.check_output("episodes")
+    run = RunOptions.from_arguments(out, "cpu", resume, force, "episodes")
     recorded = Dataset(dataset)
     world = _world(recorded, env, parse_json_args(env_args, "--env-args"))
     agent = load_agent(query or default_agent(world, "explorer"), allow_pickle)
@@ -81,7 +80,7 @@ def import_episodes(
     def walks_in(shard: int) -> list[Walk]:
         first = shard * plan.episodes_per_shard
         each = 1 + paired
-        return _replayed(recorded, world, range(each * first, each * (first + plan.episodes_in(shard))))
+        return _replay(recorded, world, range(each * first, each * (first + plan.episodes_in(shard))))
 
     def episodes_in(shard: int) -> list[WalkPair]:
         walks = walks_in(shard)
@@ -107,11 +106,11 @@ def _world(dataset: Dataset, env: str | None, env_args: dict[str, Any]) -> World
     return choose_world(env, (own_args if same else {}) | env_args)
 
 
-def _replayed(dataset: Dataset, world: World, numbers: range) -> list[Walk]:
+def _replay(dataset: Dataset, world: World, numbers: range) -> list[Walk]:
     """Stock MiniGrid takes each recording's seed and actions, and must show every one of its observations."""
     recordings = dataset.recordings(numbers)
     layouts = layouts_at(world, [recording.seed for recording in recordings])
-    batch = StockBatch(world, Bank.of(layouts), np.arange(len(layouts)))
+    batch = StockBatch(world, Bank.stack(layouts), np.arange(len(layouts)))
     envs = batch.unwrapped()
     stacks = wrappers_giving(dataset.space, envs[0])
     require(

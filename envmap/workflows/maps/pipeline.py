@@ -1,7 +1,6 @@
 """`envmap pipeline`: both agents, a mapper on their walks, scores and pictures, all from nothing."""
 
 import time
-from dataclasses import replace
 from functools import partial
 from typing import Any, get_args
 
@@ -11,7 +10,7 @@ from envmap import storage
 from envmap.agents.ppo.agent import AgentManifest
 from envmap.arguments import JsonArgs, checked
 from envmap.config import Count, Role, ScoredEpisodes
-from envmap.core.devices import Device, resolve_device
+from envmap.core.devices import Device
 from envmap.errors import require
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.model.network import MapNetwork
@@ -22,9 +21,8 @@ from envmap.imports import is_object_name
 from envmap.progress import say
 from envmap.training.runs import locked
 from envmap.workflows.common.parallel import run_jobs, workers_for
-from envmap.workflows.common.results import Result
-from envmap.workflows.common.settings import Choices, Settings, flattened, read_config
-from envmap.workflows.common.training import RunOptions, train_run, train_sequel
+from envmap.workflows.common.settings import Choices, Settings, flatten_settings, read_config
+from envmap.workflows.common.training import Result, RunOptions, train_run, train_sequel
 from envmap.workflows.maps.agents import AGENT_SETTINGS, evaluate_agent, plan_agent, train_planned_agent
 from envmap.workflows.maps.evaluate import evaluate
 from envmap.workflows.maps.render import render
@@ -62,27 +60,26 @@ def pipeline(
     """
     options = MAPPER_SETTINGS.among(locals())
     started = time.monotonic()
-    run = RunOptions.of(out, device, resume, force)
+    run = RunOptions.from_arguments(out, device, resume, force)
     stored = _by_part(read_config(config, MAPPER_SETTINGS))
     typed = _by_part(settings or {})
     require(not set(settings or ()) & set(_NOT_CHOSEN), "The pipeline's own agents walk. To choose others, use train.")
 
     # Whatever a later stage would refuse is refused now.
-    mapper_run = replace(run, out=run.out / "mapper")
-    mapper_run.check_output("mapper")
+    mapper_run = RunOptions.from_arguments(run.out / "mapper", device, resume, force, "mapper")
     earlier = _by_part(MAPPER_SETTINGS.earlier(mapper_run))["mapper"]
-    choices = Choices.of(MAPPER_SETTINGS, [earlier, stored["mapper"]], options, typed["mapper"])
+    choices = Choices.gather(MAPPER_SETTINGS, [earlier, stored["mapper"]], options, typed["mapper"])
     world = chosen_world(choices)
     mapper_job = plan_training(choices, worlds=[world])
     MapNetwork(mapper_job.plan, mapper_job.learner, torch.device("cpu"), mapper_job.sensor).live_parts()
+    agent_device = "cpu" if device == "auto" else device
     agent_jobs = {}
     for role in ROLES:
-        agent_run = replace(run, out=run.out / role, device=resolve_device("cpu" if device == "auto" else device))
-        agent_run.check_output("agent")
+        agent_run = RunOptions.from_arguments(run.out / role, agent_device, resume, force, "agent")
         shared = {"seed": mapper_job.plan.config.seed}
         own = {"role": role, "steps": agent_steps, "seed": seed}
         files = [shared, AGENT_SETTINGS.earlier(agent_run), stored[role]]
-        plan, own_mapper = plan_agent(Choices.of(AGENT_SETTINGS, files, own, typed[role]), world, agent_run)
+        plan, own_mapper = plan_agent(Choices.gather(AGENT_SETTINGS, files, own, typed[role]), world, agent_run)
         agent_jobs[role] = partial(
             _train_agent, plan, own_mapper, agent_run, world.env_id if "env" in choices.typed else ""
         )
@@ -107,7 +104,7 @@ def pipeline(
 def _by_part(settings: Settings) -> dict[str, dict[str, Any]]:
     """The settings of the mapper, and of each role."""
     parts: dict[str, dict[str, Any]] = {part: {} for part in ("mapper", *ROLES)}
-    for name, value in flattened(settings):
+    for name, value in flatten_settings(settings):
         first, _, rest = name.partition(".")
         if first in ROLES and rest:
             parts[first][rest] = value

@@ -13,7 +13,7 @@ from envmap.arguments import JsonArgs, checked
 from envmap.config import MOST_PROBED_CELLS, PROBE_FOLDER, PROBE_STEPS, Count, ProbeConfig
 from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.errors import require
-from envmap.grid.api.loading import ModelLike, runner_for
+from envmap.grid.api.mapper import ModelLike, runner_for
 from envmap.grid.data.shards import StoredEpisodes
 from envmap.grid.mapping.loading import shipped_mapper_for
 from envmap.grid.probing.moments import AGES, GROUPS, NEVER, Moments, Trace, drawn_by, probe_scores
@@ -23,7 +23,7 @@ from envmap.grid.world.user_envs import EnvLike, choose_world
 from envmap.reports.films import write_film
 from envmap.reports.plots import Plot, Series, write_plots
 from envmap.reports.tables import TableStyle, as_text, format_metric, markdown_table, text_table
-from envmap.workflows.common.results import Result, versions
+from envmap.workflows.common.training import Result, versions
 from envmap.workflows.maps.traces import check_size, stored_traces, walked_traces
 from envmap.workflows.maps.worlds import say_split_note
 
@@ -91,7 +91,7 @@ def probe(
             check_size(
                 sum(len(own) for each in traces.values() for _, own in each), traces["test"][0].features.shape[1], world
             )
-        train, valid, test = (Moments.of(traces[split]) for split in ("train", "valid", "test"))
+        train, valid, test = (Moments.from_traces(traces[split]) for split in ("train", "valid", "test"))
         drawn = {name: fitted.draw(test) for name, fitted in fit_probes(train, valid, world, config).items()}
         drawn["mapper"] = drawn_by(reference, traces["test"])
 
@@ -107,7 +107,7 @@ def probe(
         "versions": versions(),
     }
     _write_film(out / "probe.gif", traces["test"], drawn, test, f"{result['agent']}   |   {world.env_id}")
-    write_plots(out / "forgetting.png", [_forgetting(result["probes"])], list(drawn), [])
+    write_plots(out / "forgetting.png", [_plot_forgetting(result["probes"])], list(drawn), [])
     storage.write_bytes(out / "probe.md", _markdown(result).encode())
     storage.write_json(out / "probe.json", result)
     return result
@@ -149,7 +149,7 @@ def _markdown(result: Result) -> str:
     )
 
 
-def _forgetting(probes: Mapping[str, Any]) -> Plot:
+def _plot_forgetting(probes: Mapping[str, Any]) -> Plot:
     series = {}
     for name, own in probes.items():
         points = {0: own["in_view_accuracy"]} | {AGES[age][0]: each for age, each in own["remembered_by_age"].items()}

@@ -9,19 +9,11 @@ import numpy as np
 from envmap import storage
 from envmap.agents.registry import AgentLike
 from envmap.arguments import JsonArgs, checked
-from envmap.config import (
-    BUILDINGS_MAPPER,
-    RENDERED_STEPS,
-    FilmSteps,
-    PoseSource,
-    Posing,
-    Seed,
-    ShownSamples,
-)
+from envmap.config import BUILDINGS_MAPPER, RENDERED_STEPS, FilmSteps, PoseConfig, PoseSource, Seed, ShownSamples
 from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, require
-from envmap.grid.api.loading import ModelLike, Supplied, runner_for
+from envmap.grid.api.mapper import ModelLike, Supplied, runner_for
 from envmap.grid.mapping.loading import shipped_mapper_for
 from envmap.grid.rendering import pictures
 from envmap.grid.rendering.moments import moments_along
@@ -31,9 +23,9 @@ from envmap.grid.world.user_envs import EnvLike, choose_world
 from envmap.learners.registry import LearnerName
 from envmap.reports.films import FILM_SUFFIXES, check_encoder, write_film
 from envmap.reports.layout import write_png
-from envmap.reports.metrics import mean_of
-from envmap.reports.sheets import SHEET_SUFFIXES, write_sheet
-from envmap.workflows.common.results import Result
+from envmap.reports.metrics import estimate_mean
+from envmap.reports.plots import SHEET_SUFFIXES, write_sheet
+from envmap.workflows.common.training import Result
 from envmap.workflows.maps.worlds import Scene, say_split_note
 
 GALLERY_MAPS = 10
@@ -66,9 +58,9 @@ def render(
     env_args: JsonArgs = None,
     sensor: SensorLike | None = None,
     sensor_args: JsonArgs = None,
-    pose: PoseSource = Posing.pose,
-    slip: float = Posing.slip,
-    particles: int = Posing.particles,
+    pose: PoseSource = PoseConfig.pose,
+    slip: float = PoseConfig.slip,
+    particles: int = PoseConfig.particles,
     allow_pickle: bool = False,
     device: Device = "auto",
 ) -> Result:
@@ -80,23 +72,23 @@ def render(
     """
     out = Path(out)
     _check_picture(out, speed, show, samples)
-    posing = Posing(pose, slip, particles)
-    scene = Scene.of(runner_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args, posing)
+    pose_config = PoseConfig(pose, slip, particles)
+    scene = Scene.choose(runner_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args, pose_config)
     walker = scene.agent(agent, until_errors, allow_pickle)
     say_split_note(scene.world, "test", scene.runner.network)
     rng = rng_for(seed, "render")
     source = scene.layouts("test", rng)
     is_gallery = out.suffix.lower() == GALLERY_SUFFIX
     layouts = next(layout_groups(source, GALLERY_MAPS)) if is_gallery else [next(source)]
-    heading = pictures.heading_of(scene.world, str(model), walker.name)
+    heading = pictures.format_heading(scene.world, str(model), walker.name)
     with cpu_threads(1):
         walks = walker.walk(scene.world, layouts, rng, steps)
-        ends = [next(moments_along(scene.runner, walk, paste, posing, [len(walk.actions)])) for walk in walks]
+        ends = [next(moments_along(scene.runner, walk, paste, pose_config, [len(walk.actions)])) for walk in walks]
         if is_gallery:
             write_png(out, pictures.gallery(ends, heading))
         else:
             shown = _steps_for(out, show, ends[0].step)
-            moments = moments_along(scene.runner, walks[0], paste, posing, set(shown))
+            moments = moments_along(scene.runner, walks[0], paste, pose_config, set(shown))
             if out.suffix.lower() in SHEET_SUFFIXES:
                 write_sheet(out, {f"step {each.step}": pictures.mapping_panels(each, samples) for each in moments})
             else:
@@ -109,11 +101,11 @@ def render(
         "model": str(model),
         "agent": walker.name,
         "env": scene.world.env_id,
-        **posing.facts,
+        **pose_config.facts,
         "env_seeds": [layout.seed for layout in layouts],
         "layout_ids": [layout.id for layout in layouts],
         "steps": sum(len(walk.actions) for walk in walks),
-        "cell_accuracy": mean_of([1 - cells.mean() for cells in wrong], "maps"),
+        "cell_accuracy": estimate_mean([1 - cells.mean() for cells in wrong], "maps"),
     }
 
 

@@ -8,19 +8,18 @@ from typing import Any
 import numpy as np
 
 from envmap import storage
-from envmap.config import DEFAULT_ENV, Posing
+from envmap.config import DEFAULT_ENV, PoseConfig
 from envmap.errors import require
 from envmap.grid.evaluation.learners import step_cost
 from envmap.grid.mapping.loading import open_network
 from envmap.learners.base import LiveLearner
-from envmap.learners.options import PREFIX
-from envmap.learners.registry import LearnerName, find_learner, name_of
+from envmap.learners.registry import PREFIX, LearnerName, find_learner, get_name
 from envmap.reports.plots import Plot, Series, write_plots
 from envmap.reports.tables import TableStyle, format_metric, markdown_table, text_table
 from envmap.workflows.common.comparison import run_folder
 from envmap.workflows.common.report import machine
-from envmap.workflows.common.results import Result, versions
 from envmap.workflows.common.settings import Choices
+from envmap.workflows.common.training import Result, versions
 
 VERSION = 1  # raise it with any change to the tasks or their budget
 METRIC = "wrong_cells"
@@ -36,7 +35,7 @@ class SuiteTask:
     settings: dict[str, Any]
     floor: str
     ceiling: str | None = None
-    posing: Posing = field(default_factory=Posing)
+    pose_config: PoseConfig = field(default_factory=PoseConfig)
 
 
 TASKS = {
@@ -64,10 +63,12 @@ TASKS = {
         },
         "log-odds",
     ),
-    "noisy-tracked": SuiteTask({"env": DEFAULT_ENV, "sensor": "noisy"}, "log-odds", posing=Posing("tracked", 0.2, 8)),
+    "noisy-tracked": SuiteTask(
+        {"env": DEFAULT_ENV, "sensor": "noisy"}, "log-odds", pose_config=PoseConfig("tracked", 0.2, 8)
+    ),
 }
 
-CompareTask = Callable[[Choices, Sequence[LearnerName], Posing, Path], Result]
+CompareTask = Callable[[Choices, Sequence[LearnerName], PoseConfig, Path], Result]
 """Runs one task's comparison, with these settings and learners, in this folder."""
 
 
@@ -80,13 +81,19 @@ def run_suite(
     storage.check_writable(out / "suite.md")
     tasks = {}
     for name, task in TASKS.items():
-        able = [each for each in learners if task.posing.pose == "true" or issubclass(find_learner(each), LiveLearner)]
-        rows = compare(choices.also(BUDGET | task.settings), able, task.posing, out / name)["learners"] if able else {}
+        able = [
+            each for each in learners if task.pose_config.pose == "true" or issubclass(find_learner(each), LiveLearner)
+        ]
+        rows = (
+            compare(choices.also(BUDGET | task.settings), able, task.pose_config, out / name)["learners"]
+            if able
+            else {}
+        )
         tasks[name] = {
             "floor": task.floor,
             "ceiling": task.ceiling,
             **task.settings,
-            **task.posing.facts,
+            **task.pose_config.facts,
             "learners": rows,
         }
 
@@ -94,7 +101,7 @@ def run_suite(
     costs = {}
     for name, row in first_task["learners"].items():
         if row.get("seeds"):
-            learner = next(each for each in learners if name.partition(" ")[0] == name_of(each))
+            learner = next(each for each in learners if name.partition(" ")[0] == get_name(each))
             network = open_network(run_folder(out / first, name, int(next(iter(row["seeds"])))), "cpu", learner)
             costs[name] = step_cost(network)
     result = {"suite": VERSION, "metric": METRIC, "tasks": tasks, "costs": costs, "report": str(out / "suite.md")}

@@ -37,7 +37,7 @@ def walked_traces(agent: Agent, world: World, config: ProbeConfig) -> Traces:
             rng = rng_for(config.seed, split, "probed walks")
             for first in range(0, count, WALKS_AT_ONCE):
                 layouts = draw_layouts(world, split, min(WALKS_AT_ONCE, count - first), rng)
-                batch = start_batch(world, Bank.of(layouts), stock=agent.needs_stock)
+                batch = start_batch(world, Bank.stack(layouts), stock=agent.needs_stock)
                 reports: list[np.ndarray] = []
                 walks = record_walks(batch, layouts, agent.start_probed(batch, rng, reports.append), config.steps)
                 require(
@@ -80,8 +80,8 @@ def stored_traces(given: Any, episodes: Sequence[WalkPair], config: ProbeConfig)
         )
         turns: list[Split] = ["test", "valid", *["train"] * HELD_OUT]  # type: ignore[list-item]
         order = rng_for(config.seed, "held out").permutation(len(layouts))
-        split_of = {layouts[number]: turns[place % len(turns)] for place, number in enumerate(order)}
-        splits = [split_of[walk.layout.id] for walk, _ in traces]
+        split_by_id = {layouts[number]: turns[place % len(turns)] for place, number in enumerate(order)}
+        splits = [split_by_id[walk.layout.id] for walk, _ in traces]
         note = (
             "These episodes lack test or validation layouts, so a sixth of their own layouts were held out for each. "
             "Those are new to the probes, but perhaps not to the agent or the mapper."

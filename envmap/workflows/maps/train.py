@@ -10,9 +10,8 @@ from envmap.errors import require
 from envmap.grid.sensors.registry import SensorLike
 from envmap.grid.world.user_envs import EnvLike
 from envmap.learners.registry import LearnerName
-from envmap.workflows.common.results import Result
 from envmap.workflows.common.settings import Choices, Settings, read_config
-from envmap.workflows.common.training import RunOptions, train_and_report
+from envmap.workflows.common.training import Result, RunOptions, train_and_report
 from envmap.workflows.maps.training import MAPPER_SETTINGS, plan_training
 from envmap.workflows.maps.worlds import say_split_note
 
@@ -55,10 +54,9 @@ def train(
     The result has the metrics on validation layouts, and those of whole maps under `settler`.
     """
     options = MAPPER_SETTINGS.among(locals())
-    run = RunOptions.of(out, device, resume, force)
-    run.check_output("mapper")
+    run = RunOptions.from_arguments(out, device, resume, force, "mapper")
     files = [MAPPER_SETTINGS.earlier(run), read_config(config, MAPPER_SETTINGS)]
-    job = plan_training(Choices.of(MAPPER_SETTINGS, files, options, settings), allow_pickle)
+    job = plan_training(Choices.gather(MAPPER_SETTINGS, files, options, settings), allow_pickle)
     start = job.plan.start_from
     require(
         start is None or locate("mapper", start).resolve() != run.out.resolve(),

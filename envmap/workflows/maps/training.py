@@ -14,7 +14,7 @@ from envmap.agents.pairs import AgentPair
 from envmap.agents.registry import AgentLike, check_stored_agent, surveys
 from envmap.agents.scripted.frontier import FrontierAgent
 from envmap.agents.scripted.survey import Survey
-from envmap.arguments import JsonArgs, listed, parse_json_args
+from envmap.arguments import JsonArgs, parse_json_args, to_list
 from envmap.config import DEFAULT_SENSOR, TrainConfig
 from envmap.core.seeding import rng_for
 from envmap.errors import require
@@ -33,21 +33,20 @@ from envmap.grid.sensors.registry import SensorLike, example_readings, make_sens
 from envmap.grid.tasks.buffer import trained_on
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.tasks.sampling import sample_task, whole_support
-from envmap.grid.world.cells import kinds_of
-from envmap.grid.world.palette import palette_of
-from envmap.grid.world.splits import draw_layouts
+from envmap.grid.world.cells import to_kinds
+from envmap.grid.world.splits import draw_layouts, find_palette
 from envmap.grid.world.user_envs import choose_world
 from envmap.grid.world.worlds import World
 from envmap.learners.base import Learner, LiveLearner
 from envmap.learners.poem import precision_spread
-from envmap.learners.registry import LearnerName, find_learner, is_external, name_of
+from envmap.learners.registry import LearnerName, find_learner, get_name, is_external
 from envmap.progress import say
 from envmap.reports.metrics import Metric
 from envmap.training.code import code_digest, digests
 from envmap.training.loop import Objective
 from envmap.training.runs import SETTLER, stored_plan
 from envmap.training.weights import fingerprint, inherit
-from envmap.workflows.common.settings import Choices, Schema, flattened
+from envmap.workflows.common.settings import Choices, Schema, flatten_settings
 from envmap.workflows.common.training import Training, TrainingJob
 from envmap.workflows.maps.settler import SettlerTraining
 from envmap.workflows.maps.walks import Episodes, TrainingWalks
@@ -56,7 +55,7 @@ from envmap.workflows.maps.worlds import ENV_INPUTS, chosen_worlds, world_settin
 TEST_LAYOUTS_CHECKED = 2000
 
 
-def _inputs_of(plan: MapperManifest) -> dict[str, Any]:
+def _read_inputs(plan: MapperManifest) -> dict[str, Any]:
     inputs = {"support": plan.support, "query": plan.query, "data": plan.data, "start_from": plan.start_from}
     return world_settings(*plan.worlds) | inputs
 
@@ -75,7 +74,7 @@ MAPPER_SETTINGS = Schema(
         "data": storage.PathLike | None,
         "start_from": storage.PathLike | None,
     },
-    _inputs_of,
+    _read_inputs,
     {"from": "start_from"},
 )
 
@@ -92,7 +91,7 @@ class MapTraining(TrainingJob):
     earlier: MapNetwork | None = None  # whose weights it starts with
 
     def settings(self) -> dict[str, Any]:
-        return MAPPER_SETTINGS.settings_of(self.plan)
+        return MAPPER_SETTINGS.export_settings(self.plan)
 
     def prepare(self, device: torch.device, rank: int) -> Training:
         network = MapNetwork(self.plan, self.learner, device, self.sensor)
@@ -103,7 +102,7 @@ class MapTraining(TrainingJob):
         tasks = self.walks.validation(*self.plan.worlds)
         return Training(
             network=network,
-            objective=objective_of(network, self.walks.episodes(rank), rank),
+            objective=make_objective(network, self.walks.episodes(rank), rank),
             schedule=replace(self.plan.config.schedule, steps=max(1, network.training_steps)),
             validate=partial(_curve_point, network, tasks),
             final_metrics=partial(_final_metrics, network, tasks),
@@ -144,17 +143,17 @@ def plan_training(choices: Choices, allow_pickle: bool = False, worlds: list[Wor
     defaults = TrainConfig.for_scans() if sensor.scan_cell else defaults
     defaults = defaults.for_adapting() if earlier else defaults
     defaults = replace(defaults, decode_posterior=takes_whole_walks)
-    config = choices.also({"learner": name_of(learner), **sensor_settings}).applied_to(defaults)
+    config = choices.also({"learner": get_name(learner), **sensor_settings}).applied_to(defaults)
     if "network.form" not in choices:
         config = config.suited_to([world.size for world in worlds])
 
     load_agents = agent_loader(choices, worlds, sensor, allow_pickle)
     agents = load_agents()
-    palette = palette_after(earlier, worlds) if earlier else palette_of(*worlds)
+    palette = palette_after(earlier, worlds) if earlier else find_palette(*worlds)
     plan = MapperManifest(
         world=worlds[0],
         palette=palette,
-        reading=ReadingSpec.from_examples(example_readings(sensor, kinds_of(np.array(palette)), worlds[0].view_size)),
+        reading=ReadingSpec.from_examples(example_readings(sensor, to_kinds(np.array(palette)), worlds[0].view_size)),
         config=config,
         support=agents.support.name,
         query=agents.query.name,
@@ -201,7 +200,7 @@ def chosen_sensor(choices: Choices) -> tuple[Sensor, dict[str, Any]]:
 def _stored_episodes(stored: StoredEpisodes, choices: Choices) -> tuple[World, Sequence[WalkPair]]:
     folder = choices.get("data")
     own = stored.manifest.world
-    env, *more_envs = listed(choices.typed.get("env")) or [None]
+    env, *more_envs = to_list(choices.typed.get("env")) or [None]
     world = choose_world(env, choices.typed.get("env_args"), own)
     require(
         world_settings(world) == world_settings(own) and world.size == own.size and not more_envs,
@@ -214,7 +213,7 @@ def _stored_episodes(stored: StoredEpisodes, choices: Choices) -> tuple[World, S
     return world, episodes
 
 
-def objective_of(network: MapNetwork, episodes: Episodes, rank: int = 0) -> Objective:
+def make_objective(network: MapNetwork, episodes: Episodes, rank: int = 0) -> Objective:
     """Recognition and the map, on a task cut afresh at each step."""
     config = network.manifest.config
 
@@ -250,7 +249,7 @@ def earlier_network(choices: Choices) -> MapNetwork | None:
     if not (model := choices.get("start_from")):
         return None
     learner = choices.typed.get("learner")
-    own_learner = learner if learner and is_external(name_of(learner)) else None
+    own_learner = learner if learner and is_external(get_name(learner)) else None
     return open_network(model, "cpu", own_learner, choices.typed.get("sensor"))
 
 
@@ -258,12 +257,12 @@ def with_its_settings(choices: Choices, earlier: MapNetwork) -> Choices:
     """Its network, learner, sensor, split and first world hold, unless others were chosen."""
     config = storage.plain(earlier.manifest.config)
     kept = {name: config[name] for name in ("network", "learner", "learner_args", "sensor", "sensor_args", "split")}
-    return choices.over(dict(flattened(kept)) | world_settings(earlier.manifest.world))
+    return choices.over(dict(flatten_settings(kept)) | world_settings(earlier.manifest.world))
 
 
 def palette_after(earlier: MapNetwork, worlds: list[World]) -> list[tuple[int, int, int]]:
     """Its own if that will do, so that its last layers still fit. Fails if it cannot map these worlds."""
     for world in worlds:
         earlier.manifest.check_fits(world)
-    needed = palette_of(*worlds)
+    needed = find_palette(*worlds)
     return earlier.manifest.palette if set(needed) <= set(earlier.manifest.palette) else needed

@@ -7,7 +7,7 @@ from envmap.agents.pairs import AgentPair
 from envmap.config import EvalConfig
 from envmap.grid.data.walks import WalkPair
 from envmap.grid.model.manifest import MapperManifest
-from envmap.grid.tasks.buffer import EpisodeBuffer, collection_of, round_layouts, round_rng, whose_turn
+from envmap.grid.tasks.buffer import EpisodeBuffer, choose_collection, round_layouts, round_rng, whose_turn
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.world.worlds import World
 
@@ -53,4 +53,4 @@ def _buffer(plan: MapperManifest, agents: AgentPair, rank: int) -> EpisodeBuffer
         rng = round_rng(plan, "walks", number, rank)
         return wandering.episodes(round_layouts(plan, agents.world, number, rank), rng, config.stream.longest_walk)
 
-    return EpisodeBuffer(collect, collection_of(plan, agents.world))
+    return EpisodeBuffer(collect, choose_collection(plan, agents.world))

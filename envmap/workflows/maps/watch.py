@@ -16,8 +16,8 @@ from envmap.config import (
     KEYBOARD,
     NO_ACTION,
     WATCHED_STEPS_PER_SECOND,
+    PoseConfig,
     PoseSource,
-    Posing,
     Seed,
     ShownSamples,
     Size,
@@ -25,11 +25,11 @@ from envmap.config import (
 from envmap.core.devices import Device
 from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, require
-from envmap.grid.api.loading import ModelLike, Supplied, runner_for
+from envmap.grid.api.mapper import ModelLike, Supplied, runner_for
 from envmap.grid.data.walks import STOP
 from envmap.grid.localisation.pose_source import Follower, filter_for
 from envmap.grid.rendering.moments import Moment
-from envmap.grid.rendering.pictures import heading_of, mapping_frame
+from envmap.grid.rendering.pictures import format_heading, mapping_frame
 from envmap.grid.sensors.readings import reading_rng
 from envmap.grid.sensors.registry import SensorLike
 from envmap.grid.sensors.truth import truth_in_batch
@@ -38,7 +38,7 @@ from envmap.grid.world.simulator import start_batch
 from envmap.grid.world.user_envs import EnvLike
 from envmap.learners.registry import LearnerName
 from envmap.reports.layout import with_footer
-from envmap.workflows.common.results import Result
+from envmap.workflows.common.training import Result
 from envmap.workflows.maps.worlds import Scene
 
 ACTION_KEYS = {
@@ -61,7 +61,7 @@ class LiveWalk:
     def __init__(self, scene: Scene, agent: Agent | None, heading: str, seed: int, samples: int = 0) -> None:
         self.runner = scene.runner
         self.world = scene.world
-        self.posing = scene.posing
+        self.pose_config = scene.pose_config
         self.agent = agent
         self.heading = heading
         self.samples = samples
@@ -75,9 +75,9 @@ class LiveWalk:
     def new_maze(self) -> None:
         """Start again, with a fresh belief, in the next test layout."""
         self.layout = next(self.layouts)
-        self.batch = start_batch(self.world, Bank.of([self.layout]), stock=True)
+        self.batch = start_batch(self.world, Bank.stack([self.layout]), stock=True)
         self.policy = self.agent.start(self.batch, self.rng) if self.agent else None
-        self.follower = Follower(self.runner, self.world.size, filter_for(self.runner, self.posing))
+        self.follower = Follower(self.runner, self.world.size, filter_for(self.runner, self.pose_config))
         self.ended = False
         self.trail: list[np.ndarray] = []
         self.mazes += 1
@@ -92,7 +92,7 @@ class LiveWalk:
             action = self.policy(self.batch.views, self.batch.poses)[0]
         self.ended = action == STOP
         if not self.ended:
-            slipped = self.posing.slip and self.rng.random() < self.posing.slip
+            slipped = self.pose_config.slip and self.rng.random() < self.pose_config.slip
             outcome = self.batch.step(np.array([action]), np.array([not slipped]))
             self.ended = bool(outcome.terminated[0] or outcome.truncated[0])
             self.steps += 1
@@ -143,9 +143,9 @@ def watch(
     env_args: JsonArgs = None,
     sensor: SensorLike | None = None,
     sensor_args: JsonArgs = None,
-    pose: PoseSource = Posing.pose,
-    slip: float = Posing.slip,
-    particles: int = Posing.particles,
+    pose: PoseSource = PoseConfig.pose,
+    slip: float = PoseConfig.slip,
+    particles: int = PoseConfig.particles,
     allow_pickle: bool = False,
     device: Device = "auto",
 ) -> Result:
@@ -154,12 +154,12 @@ def watch(
     Space pauses an agent, and S takes one step. With the keyboard, the arrows turn and move, P picks up, D drops, T
     toggles, and Enter is MiniGrid's "done". N starts a new maze, and Q or Escape quits.
     """
-    posing = Posing(pose, slip, particles)
-    scene = Scene.of(runner_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args, posing)
+    pose_config = PoseConfig(pose, slip, particles)
+    scene = Scene.choose(runner_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args, pose_config)
     require(agent != KEYBOARD or until_errors is None, "--until-errors stops an agent. Name one, or leave it out.")
     walker = None if agent == KEYBOARD else scene.agent(agent, until_errors, allow_pickle)
     name = walker.name if walker else KEYBOARD
-    walk = LiveWalk(scene, walker, heading_of(scene.world, str(model), name), seed, samples)
+    walk = LiveWalk(scene, walker, format_heading(scene.world, str(model), name), seed, samples)
     try:
         _run_window(walk, _open_window(walk.frame().size, str(model)), speed)
     finally:

@@ -10,8 +10,8 @@ from envmap.agents.base import Agent
 from envmap.agents.registry import AgentLike, default_agent, load_agent, surveys
 from envmap.agents.scripted.survey import Survey
 from envmap.agents.scripted.wrappers import Believing, Stopping, Striding, WrappedAgent
-from envmap.arguments import JsonArgs, listed, parse_json_args
-from envmap.config import DEFAULT_ENV, Posing, Split, SplitRule
+from envmap.arguments import JsonArgs, parse_json_args, to_list
+from envmap.config import DEFAULT_ENV, PoseConfig, Split, SplitRule
 from envmap.errors import require
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.model.network import MapNetwork
@@ -36,9 +36,9 @@ def chosen_worlds(choices: Choices) -> list[World]:
     env_args = parse_json_args(choices.stored.get("env_args"), "--env-args") | parse_json_args(
         choices.typed.get("env_args"), "--env-args"
     )
-    if typed := listed(choices.typed.get("env")):
+    if typed := to_list(choices.typed.get("env")):
         return [choose_world(env, env_args) for env in typed]
-    stored = listed(choices.stored.get("env")) or [DEFAULT_ENV]
+    stored = to_list(choices.stored.get("env")) or [DEFAULT_ENV]
     return [World.named(env_id, env_args) for env_id in stored]
 
 
@@ -64,15 +64,17 @@ class Scene:
 
     runner: Runner
     world: World
-    posing: Posing = field(default_factory=Posing)
+    pose_config: PoseConfig = field(default_factory=PoseConfig)
 
     @staticmethod
-    def of(runner: Runner, env: EnvLike | None, env_args: JsonArgs, posing: Posing | None = None) -> "Scene":
+    def choose(
+        runner: Runner, env: EnvLike | None, env_args: JsonArgs, pose_config: PoseConfig | None = None
+    ) -> "Scene":
         """Without an `env`, in the mapper's own world."""
         manifest = runner.network.manifest
         world = choose_world(env, env_args, manifest.world)
         manifest.check_fits(world)
-        return Scene(runner, world, posing or Posing())
+        return Scene(runner, world, pose_config or PoseConfig())
 
     @property
     def split_rule(self) -> SplitRule:
@@ -89,14 +91,14 @@ class Scene:
         agent = agent.with_mapper(self.runner)
         agent.check_fits(self.world)
         agent = agent if until_errors is None else Stopping(agent, self.runner, until_errors)
-        if self.posing.pose != "true":
-            return Believing(agent, self.runner, self.posing)
-        agent = WrappedAgent(agent, self.posing.slip) if self.posing.slip else agent
+        if self.pose_config.pose != "true":
+            return Believing(agent, self.runner, self.pose_config)
+        agent = WrappedAgent(agent, self.pose_config.slip) if self.pose_config.slip else agent
         return Striding(agent) if surveys(self.world, self.runner.sensor) and not isinstance(agent, Survey) else agent
 
 
-def posing_sentence(facts: Mapping[str, Any]) -> str:
-    """For a report, from the facts of a `Posing`."""
+def describe_poses(facts: Mapping[str, Any]) -> str:
+    """For a report, from the facts of a `PoseConfig`."""
     sources = {
         "true": "Poses were given",
         "dead-reckoning": "Poses came from dead reckoning",

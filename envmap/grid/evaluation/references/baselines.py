@@ -1,18 +1,21 @@
-"""The simple baselines: the commonest map, that map with the seen cells pasted over it, and the nearest seen cell."""
+"""What a reference is, and the simple ones: the commonest map, that with seen cells pasted, and the nearest cell."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Sequence
 from copy import copy
+from typing import Any
 
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
 from envmap.config import CELL_METRES, NEAR_METRES
 from envmap.core.seeding import rng_for
-from envmap.grid.evaluation.methods import Maps, Predictions
-from envmap.grid.evaluation.references.base import Reference
+from envmap.grid.data.walk_readings import WalkReadings
+from envmap.grid.evaluation.methods import Maps, Method, Predictions, list_walks
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.record import SeenRecord
+from envmap.grid.sensors.views import Symbolic
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.world.cells import AGENT, CODES, EMPTY, STOOD_ON, UNSEEN, WALL
 from envmap.grid.world.layouts import Bank
@@ -23,13 +26,49 @@ LAYOUTS_COUNTED = 2000
 MOST_CELLS_COUNTED = 2**25
 
 
+class Reference(Method):
+    """A method with no weights. It works from a plain summary of the readings."""
+
+    def __init__(self, world: World, sensor: Sensor | None = None) -> None:
+        self.size = world.size
+        self.sensor: Sensor = sensor or Symbolic()
+
+    def summarise(self, walks: WalkReadings) -> Any:
+        """What it keeps of each walk. By default a `SeenRecord`."""
+        record = SeenRecord.blank(len(walks.lengths), self.size)
+        record.write(walks.items, walks.readings)
+        return record
+
+    @abstractmethod
+    def draw(self, walks: Any) -> Maps:
+        """A map for each item of a summary."""
+
+    @abstractmethod
+    def score(self, walks: Any, queries: Any) -> np.ndarray:
+        """[queries, walks], from two summaries. Each of `queries` is that of a single reading."""
+
+    def predict(self, tasks: Sequence[EvalTask], horizons: Sequence[int], paste: bool) -> Predictions:
+        """As `Method.predict`. Seen cells are the reference's own affair, so `paste` changes nothing."""
+        walks = WalkReadings.read(list_walks(tasks), self.sensor)
+        maps = {horizon: self.draw(self.summarise(walks.until(horizon))) for horizon in horizons}
+        return Predictions([self._score_task(task) for task in tasks], maps)
+
+    def summarise_queries(self, task: EvalTask) -> Any:
+        """Each as a walk of one reading."""
+        readings = self.sensor.to_readings(task.sense_queries(self.sensor), task.poses)
+        return self.summarise(WalkReadings(readings, np.ones(len(readings), int)))
+
+    def _score_task(self, task: EvalTask) -> np.ndarray:
+        return self.score(self.summarise(WalkReadings.read(task.walks, self.sensor)), self.summarise_queries(task))
+
+
 class Constant(Reference):
     """Each cell's commonest kind in training layouts, as confident as it is common. It ignores every view."""
 
     def __init__(self, world: World, sensor: Sensor | None = None) -> None:
         super().__init__(world, sensor)
         count = min(LAYOUTS_COUNTED, MOST_CELLS_COUNTED // math.prod(world.size))
-        grids = Bank.of(draw_layouts(world, "train", count, rng_for("constant map"))).grids
+        grids = Bank.stack(draw_layouts(world, "train", count, rng_for("constant map"))).grids
         self.shares = shares = np.stack([(grids == kind).mean(axis=0) for kind in range(len(CODES))])
         self.map = Maps(shares.argmax(axis=0).astype(np.uint8), shares.max(axis=0))
 

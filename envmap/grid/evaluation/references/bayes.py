@@ -17,11 +17,11 @@ from envmap.errors import require
 from envmap.grid.data.walk_readings import WalkReadings
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import Maps
-from envmap.grid.evaluation.references.base import Reference
+from envmap.grid.evaluation.references.baselines import Reference
 from envmap.grid.mapping.whole_maps import WholeMaps
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.record import SeenRecord
-from envmap.grid.world.cells import EMPTY, IS_GOAL, WALL, kinds_of
+from envmap.grid.world.cells import EMPTY, IS_GOAL, WALL, to_kinds
 from envmap.grid.world.paths import reachable_cells
 from envmap.grid.world.splits import layouts_at
 from envmap.grid.world.worlds import World
@@ -42,8 +42,8 @@ def all_layouts(world: World) -> tuple[np.ndarray, np.ndarray]:
     require(is_crossing(world), f"bayes knows Crossing worlds up to side {LARGEST_SIDE} only. Use occupancy.")
     env = world.make()
     side = world.size[0]
-    obstacle = kinds_of(np.array([env.obstacle_type().encode()]))[0]
-    example = kinds_of(layouts_at(world, [0])[0].grid)
+    obstacle = to_kinds(np.array([env.obstacle_type().encode()]))[0]
+    example = to_kinds(layouts_at(world, [0])[0].grid)
     bare = np.pad(np.where(IS_GOAL[example], example, EMPTY)[1:-1, 1:-1], 1, constant_values=WALL)
 
     rivers = list(product(("column", "row"), range(2, side - 2, 2)))
@@ -64,7 +64,7 @@ def all_layouts(world: World) -> tuple[np.ndarray, np.ndarray]:
     return grids, np.array(list(weights.values()))
 
 
-def whole_maps_of(posteriors: Iterable[np.ndarray], grids: np.ndarray, rng: np.random.Generator) -> WholeMaps:
+def pick_whole_maps(posteriors: Iterable[np.ndarray], grids: np.ndarray, rng: np.random.Generator) -> WholeMaps:
     """From each walk's weights over the layouts `grids`. Of equally likely layouts, the first is the likeliest."""
     picks = [(each.argmax(), np.searchsorted(sums := each.cumsum(), sums[-1] * rng.random())) for each in posteriors]
     return WholeMaps(*grids[np.transpose(picks)])
@@ -108,9 +108,9 @@ class Bayes(Reference):
         return Maps(self.kinds[shares.argmax(axis=1)][which.ravel()], shares.max(axis=1)[which.ravel()])
 
     def whole_maps(self, walks: Sequence[Walk], rng: np.random.Generator) -> WholeMaps:
-        seen = self.summarise(WalkReadings.of(walks, self.sensor))
+        seen = self.summarise(WalkReadings.read(walks, self.sensor))
         posteriors = (self.weights * self._fits(seen[n : n + 1], self.free)[0] for n in range(len(walks)))
-        return whole_maps_of(posteriors, self.grids, rng)
+        return pick_whole_maps(posteriors, self.grids, rng)
 
     def score(self, walks: SeenRecord, queries: SeenRecord) -> np.ndarray:
         pose = queries.visited.reshape(len(queries.cells), -1).argmax(axis=1)

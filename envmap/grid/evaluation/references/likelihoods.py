@@ -15,16 +15,15 @@ from envmap.config import NO_ACTION
 from envmap.grid.data.walk_readings import WalkReadings
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import Maps
-from envmap.grid.evaluation.references.base import Reference
-from envmap.grid.evaluation.references.baselines import Constant
-from envmap.grid.evaluation.references.bayes import all_layouts, whole_maps_of
-from envmap.grid.localisation.predicted_maps import Charts
+from envmap.grid.evaluation.references.baselines import Constant, Reference
+from envmap.grid.evaluation.references.bayes import all_layouts, pick_whole_maps
+from envmap.grid.localisation.predicted_maps import PredictedMaps
 from envmap.grid.mapping.whole_maps import WholeMaps
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.views import FLIPPED
 from envmap.grid.tasks.eval_tasks import EvalTask
-from envmap.grid.world.cells import AGENT, WALKABLE, kinds_of
-from envmap.grid.world.palette import palette_of
+from envmap.grid.world.cells import AGENT, WALKABLE, to_kinds
+from envmap.grid.world.splits import find_palette
 from envmap.grid.world.worlds import World
 
 IMPOSSIBLE = 1e-6  # the chance of what the sensor never does, so that one change in the world is survived
@@ -57,7 +56,7 @@ class LogOdds(Constant):
 
     def __init__(self, world: World, sensor: Sensor | None = None) -> None:
         super().__init__(world, sensor)
-        self.kinds = kinds_of(np.array(palette_of(world)))
+        self.kinds = to_kinds(np.array(find_palette(world)))
         self.log_prior = np.log(self.shares[self.kinds].reshape(len(self.kinds), -1) + UNMET)
 
     def summarise(self, walks: WalkReadings) -> np.ndarray:
@@ -71,44 +70,44 @@ class LogOdds(Constant):
         chances = np.einsum("qkc,wkc->qwc", np.exp(queries), softmax(self.log_prior + walks, axis=1))
         return np.log(chances).sum(axis=2)
 
-    def blank_grids(self, size: tuple[int, int]) -> "LogOddsGrids":
-        return LogOddsGrids(self, np.zeros((1, *self.log_prior.shape)))
+    def blank_maps(self, size: tuple[int, int]) -> "LogOddsMaps":
+        return LogOddsMaps(self, np.zeros((1, *self.log_prior.shape)))
 
-    def draw_grids(self, grids: "LogOddsGrids", paste: bool) -> Maps:
+    def draw_maps(self, grids: "LogOddsMaps", paste: bool) -> Maps:
         return self.draw(grids.logs)
 
-    def recognise(self, grids: "LogOddsGrids", task: EvalTask) -> np.ndarray:
+    def recognise(self, grids: "LogOddsMaps", task: EvalTask) -> np.ndarray:
         return self.score(grids.logs, self.summarise_queries(task))
 
 
 @dataclass(frozen=True, eq=False)
-class LogOddsGrids:
+class LogOddsMaps:
     """Occupancy grids as particles carry them, which is the classic grid SLAM."""
 
     reference: LogOdds
     logs: np.ndarray  # [maps, kinds, cells], as `log_likelihoods` gives them
 
     @cached_property
-    def charts(self) -> Charts:
+    def predicted(self) -> PredictedMaps:
         own = self.reference
         probabilities = softmax(own.log_prior + self.logs, axis=1).astype(np.float32)
         read = self.logs.any(axis=1).reshape(-1, *own.size)
         likeliest = own.kinds[probabilities.argmax(axis=1)].reshape(read.shape)
-        return Charts(probabilities, own.kinds, likeliest * (read & own.sensor.exact), read)
+        return PredictedMaps(probabilities, own.kinds, likeliest * (read & own.sensor.exact), read)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         return cls(parts[0].reference, np.concatenate([part.logs for part in parts]))
 
-    def take(self, maps: np.ndarray) -> "LogOddsGrids":
-        return LogOddsGrids(self.reference, self.logs[maps])
+    def take(self, maps: np.ndarray) -> "LogOddsMaps":
+        return LogOddsMaps(self.reference, self.logs[maps])
 
     def after(
         self, maps: np.ndarray, reading: np.ndarray, poses: np.ndarray, written: np.ndarray, action: int = NO_ACTION
-    ) -> "LogOddsGrids":
+    ) -> "LogOddsMaps":
         readings = self.reference.sensor.to_readings(reading[None], poses[:1]).at(poses)
         news = self.reference.summarise(WalkReadings(readings, np.ones(len(poses), int)))
-        return LogOddsGrids(self.reference, self.logs[maps] + news * written[:, None, None])
+        return LogOddsMaps(self.reference, self.logs[maps] + news * written[:, None, None])
 
 
 class NoisyBayes(Reference):
@@ -140,7 +139,7 @@ class NoisyBayes(Reference):
         return _relative_chances(queries @ self.holds.T) @ self._posterior(walks).T
 
     def whole_maps(self, walks: Sequence[Walk], rng: np.random.Generator) -> WholeMaps:
-        return whole_maps_of(self._posterior(self.summarise(WalkReadings.of(walks, self.sensor))), self.grids, rng)
+        return pick_whole_maps(self._posterior(self.summarise(WalkReadings.read(walks, self.sensor))), self.grids, rng)
 
     def _posterior(self, walks: np.ndarray) -> np.ndarray:
         """[walks, layouts]."""

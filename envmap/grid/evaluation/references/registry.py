@@ -1,8 +1,7 @@
 """References by name."""
 
 from envmap.errors import require
-from envmap.grid.evaluation.references.base import Reference
-from envmap.grid.evaluation.references.baselines import Constant, Nearest, Occupancy, WalledRoom
+from envmap.grid.evaluation.references.baselines import Constant, Nearest, Occupancy, Reference, WalledRoom
 from envmap.grid.evaluation.references.bayes import Bayes, is_crossing
 from envmap.grid.evaluation.references.likelihoods import LogOdds, NoisyBayes
 from envmap.grid.sensors.base import Sensor

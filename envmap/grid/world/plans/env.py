@@ -10,11 +10,11 @@ from minigrid.core.world_object import Wall, WorldObj
 from minigrid.minigrid_env import MiniGridEnv
 
 from envmap.errors import require
-from envmap.grid.world.cells import CODES, EMPTY, ENDS_WALK, IS_WALL, OUTSIDE, SAFE, UNSEEN, WALL, kinds_of
+from envmap.grid.world.cells import CODES, EMPTY, ENDS_WALK, IS_WALL, OUTSIDE, SAFE, UNSEEN, WALL, to_kinds
 from envmap.grid.world.envs import Pose
 from envmap.grid.world.layouts import Layout
 from envmap.grid.world.plans.plan import Plan
-from envmap.grid.world.plans.scaling import largest_floor, walled_in
+from envmap.grid.world.plans.scaling import add_outer_walls, largest_floor
 
 LONGEST_BY_DEFAULT = 2000  # steps
 
@@ -53,7 +53,7 @@ def _thing(kind: int) -> WorldObj | None:
 
 def kinds_in(grid: Grid) -> np.ndarray:
     """[x, y], of any env's grid."""
-    return grid.kinds if isinstance(grid, ArrayGrid) and grid.kinds is not None else kinds_of(grid.encode())
+    return grid.kinds if isinstance(grid, ArrayGrid) and grid.kinds is not None else to_kinds(grid.encode())
 
 
 class _KindsEnv(MiniGridEnv):
@@ -81,9 +81,9 @@ class PlanEnv(_KindsEnv):
 
     def __init__(self, plan: Plan, **kwargs: Any) -> None:
         require(isinstance(plan, Plan), "Expected a plan. Get one from envmap.read_plan(path).")
-        kinds = kinds_of(plan.grid)
+        kinds = to_kinds(plan.grid)
         require(SAFE[kinds].any(), "This plan has no floor to stand on.")
-        kinds, shift = walled_in(kinds)
+        kinds, shift = add_outer_walls(kinds)
         self._kinds = np.where(kinds == UNSEEN, np.uint8(WALL), kinds)
         self._start = plan.start and (plan.start[0] + shift, plan.start[1] + shift, plan.start[2])
         super().__init__(kinds.shape, **kwargs)
@@ -105,7 +105,7 @@ class SourceEnv(_KindsEnv):
 
     def _gen_grid(self, width: int, height: int) -> None:
         layout = self._layout_at(self._seed)
-        self._lay_out(kinds_of(layout.grid), layout.start)
+        self._lay_out(to_kinds(layout.grid), layout.start)
 
 
 def random_start(kinds: np.ndarray, rng: np.random.Generator) -> Pose:

@@ -12,11 +12,11 @@ import numpy as np
 
 from envmap.config import LARGEST_GRID, LARGEST_STOCK_GRID, PIXEL_METRES, Split
 from envmap.errors import check_names, require
-from envmap.grid.world.cells import SAFE, UNSEEN, WALL, kinds_of
-from envmap.grid.world.layouts import split_of
+from envmap.grid.world.cells import SAFE, UNSEEN, WALL, to_kinds
+from envmap.grid.world.layouts import choose_split
 from envmap.grid.world.plans.pictures import PICTURE_SUFFIXES
-from envmap.grid.world.plans.plan import PLAN_SUFFIXES, ROS_SUFFIXES, Plan, files_of, read_plan
-from envmap.grid.world.plans.scaling import block_side, known_box, rescaled, scaled_length, walled_in
+from envmap.grid.world.plans.plan import PLAN_SUFFIXES, ROS_SUFFIXES, Plan, list_files, read_plan
+from envmap.grid.world.plans.scaling import add_outer_walls, block_side, known_box, rescale, scaled_length
 from envmap.grid.world.plans.sources import OFFICES, Floor, Offices, PlanArguments, PlanSource
 from envmap.progress import say
 
@@ -41,7 +41,7 @@ class PlanFiles(PlanSource):
             resolution = plan.resolution or arguments.resolution
             if not resolution and (resolution := assumed_resolution(plan, file)):
                 assumed.append(file)
-            self.floors.append(_floor_of(plan, file, resolution, arguments.cell))
+            self.floors.append(_to_floor(plan, file, resolution, arguments.cell))
             metric[bool(resolution)] = file
             require(
                 sum(floor.kinds.size for floor in self.floors) <= MOST_CELLS,
@@ -61,7 +61,7 @@ class PlanFiles(PlanSource):
         width, height = np.max([floor.kinds.shape for floor in self.floors], axis=0).tolist()
         self.size = (width, height)
         groups = [_group(file.relative_to(path), floor) for file, floor in zip(files, self.floors, strict=True)]
-        splits = _splits_of(set(groups))
+        splits = _assign_splits(set(groups))
         self.splits = [splits[group] for group in groups]
         self.filled_splits = frozenset(self.splits)
 
@@ -75,12 +75,12 @@ class PlanFiles(PlanSource):
 def assumed_resolution(plan: Plan, file: Path) -> float | None:
     """A picture that is too detailed for a maze is taken to be of a building."""
     is_a_picture = file.suffix.lower() in PICTURE_SUFFIXES
-    is_large = is_a_picture and max(plan.grid.shape[:2]) > LARGEST_STOCK_GRID * block_side(kinds_of(plan.grid))
+    is_large = is_a_picture and max(plan.grid.shape[:2]) > LARGEST_STOCK_GRID * block_side(to_kinds(plan.grid))
     return PIXEL_METRES if is_large else None
 
 
-def _floor_of(plan: Plan, file: Path, resolution: float | None, cell: float) -> Floor:
-    kinds = kinds_of(plan.grid)
+def _to_floor(plan: Plan, file: Path, resolution: float | None, cell: float) -> Floor:
+    kinds = to_kinds(plan.grid)
     require(SAFE[kinds].any(), f"{file} has no floor to stand on. Floor is light in a picture, and . in text.")
     is_a_picture = file.suffix.lower() in PICTURE_SUFFIXES
     per_cell = cell / resolution if resolution else block_side(kinds) if is_a_picture else 1
@@ -92,9 +92,9 @@ def _floor_of(plan: Plan, file: Path, resolution: float | None, cell: float) -> 
         f"{file} would be {width}x{height} cells, and the limit is {LARGEST_GRID - 2} a side. "
         + ("""Crop it, or choose larger cells with --env-args '{"cell": METRES}'.""" if resolution else "Crop it."),
     )
-    kinds = rescaled(kinds, per_cell) if resolution else kinds[:: int(per_cell), :: int(per_cell)]
+    kinds = rescale(kinds, per_cell) if resolution else kinds[:: int(per_cell), :: int(per_cell)]
     require(SAFE[kinds].any(), f"{file} has no floor left on cells of {cell} m. Check its resolution.")
-    kinds, shift = walled_in(kinds)
+    kinds, shift = add_outer_walls(kinds)
     if not resolution:
         kinds[kinds == UNSEEN] = WALL
     if plan.start is None:
@@ -113,7 +113,7 @@ def _plan_files(folder: Path) -> list[Path]:
         and not any(part.startswith((".", "__MACOSX")) for part in file.relative_to(folder).parts)
         and file.is_file()
     ]
-    named = {files_of(file)[1].resolve() for file in found if file.suffix.lower() in ROS_SUFFIXES}
+    named = {list_files(file)[1].resolve() for file in found if file.suffix.lower() in ROS_SUFFIXES}
     require(found, f"{folder} holds no plans. Give a folder of ROS yamls, pictures, .txt mazes or .map files.")
     return [file for file in found if file.resolve() not in named]
 
@@ -123,11 +123,11 @@ def _group(relative: Path, floor: Floor) -> str:
     return relative.parts[0] if len(relative.parts) > 1 else hashlib.sha256(floor.kinds.tobytes()).hexdigest()
 
 
-def _splits_of(groups: set[str]) -> dict[str, Split]:
+def _assign_splits(groups: set[str]) -> dict[str, Split]:
     """By a hash, so that a plan keeps its split when others are added, unless that would leave a split empty."""
     hashes = {group: int(hashlib.sha256(group.encode(errors="replace")).hexdigest(), 16) for group in groups}
     named: dict[str, Any] = {group: group.lower() for group in groups if group.lower() in get_args(Split)}
-    splits = {group: split_of(hashes[group]) for group in sorted(groups, key=hashes.__getitem__)} | named
+    splits = {group: choose_split(hashes[group]) for group in sorted(groups, key=hashes.__getitem__)} | named
     for empty in () if named else ("train", "test", "valid"):
         taken = list(splits.values())
         spare = next((group for group, split in splits.items() if taken.count(split) > 1), None)

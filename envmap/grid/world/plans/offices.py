@@ -5,7 +5,7 @@ from PIL import Image, ImageDraw
 from scipy.ndimage import binary_dilation
 
 from envmap.grid.world.cells import EMPTY, OUTSIDE, WALL
-from envmap.grid.world.plans.scaling import known_box, rescaled, walled_in
+from envmap.grid.world.plans.scaling import add_outer_walls, known_box, rescale
 from envmap.grid.world.plans.wings import OPENING, ROOM, Box, Look, Style, Wing
 
 LARGEST_SIDE = 64.0
@@ -51,11 +51,11 @@ def office_floor(rng: np.random.Generator, cell: float) -> np.ndarray:
     draw = ImageDraw.Draw(picture)
     for polygon, (inside, outline) in zip(pixels.reshape(-1, 8).astype(int).tolist(), looks, strict=True):
         draw.polygon(polygon, inside, outline)
-    kinds = rescaled(np.asarray(picture), cell / PIXEL)
+    kinds = rescale(np.asarray(picture), cell / PIXEL)
     kinds = _with_gaps_filled(kinds[known_box(kinds)])
     if rng.random() < 0.12:  # as a robot draws them
         kinds[binary_dilation(kinds == WALL) & (kinds != EMPTY) & (rng.random(kinds.shape) < 0.3)] = WALL
-    return np.rot90(walled_in(kinds)[0], int(rng.integers(4)))
+    return np.rot90(add_outer_walls(kinds)[0], int(rng.integers(4)))
 
 
 def _with_gaps_filled(kinds: np.ndarray) -> np.ndarray:

@@ -10,10 +10,10 @@ import numpy as np
 from envmap import storage
 from envmap.arguments import checked
 from envmap.errors import require
-from envmap.grid.world.cells import CODES, kinds_of
+from envmap.grid.world.cells import CODES, to_kinds
 from envmap.grid.world.envs import Pose
 from envmap.grid.world.plans.pictures import PICTURE_SUFFIXES, read_picture, write_picture
-from envmap.grid.world.plans.ros import Origin, image_of, read_ros, read_yaml, write_ros
+from envmap.grid.world.plans.ros import Origin, find_image, read_ros, read_yaml, write_ros
 from envmap.grid.world.plans.text import read_text_plan, write_text_plan
 
 ROS_SUFFIXES = (".yaml", ".yml")
@@ -62,7 +62,7 @@ class Plan:
         """
         path = Path(path)
         check_savable(path, self.resolution)
-        kinds = kinds_of(self.grid)
+        kinds = to_kinds(self.grid)
         if path.suffix.lower() in ROS_SUFFIXES:
             x, y, yaw = map(float, self.origin)
             write_ros(path, kinds, float(self.resolution or 0), (x, y, yaw))
@@ -101,19 +101,19 @@ def read_plan(path: storage.PathLike) -> Plan:
     require(suffix in PLAN_SUFFIXES, f"{path} is no plan. Give a ROS .yaml, a picture, a .txt maze or a .map.")
     if suffix in ROS_SUFFIXES:
         kinds, described = read_ros(path)
-        return Plan(codes_of(kinds), described.resolution, described.origin)
+        return Plan(to_codes(kinds), described.resolution, described.origin)
     if suffix in TEXT_SUFFIXES:
         kinds, start = read_text_plan(path)
-        return Plan(codes_of(kinds), start=start)
+        return Plan(to_codes(kinds), start=start)
     kinds, place = read_picture(path)
-    return Plan(codes_of(kinds), start=(*place, 0) if place else None)
+    return Plan(to_codes(kinds), start=(*place, 0) if place else None)
 
 
-def codes_of(kinds: np.ndarray) -> np.ndarray:
+def to_codes(kinds: np.ndarray) -> np.ndarray:
     """As `CODES[kinds]`, laid out row by row whatever `kinds` are."""
     return CODES[np.ascontiguousarray(kinds)]
 
 
-def files_of(path: Path) -> list[Path]:
+def list_files(path: Path) -> list[Path]:
     """Those that the plan in `path` is read from."""
-    return [path, image_of(path, read_yaml(path))] if path.suffix.lower() in ROS_SUFFIXES else [path]
+    return [path, find_image(path, read_yaml(path))] if path.suffix.lower() in ROS_SUFFIXES else [path]

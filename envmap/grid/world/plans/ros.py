@@ -41,7 +41,7 @@ def read_yaml(path: Path) -> MapYaml:
         raise EnvmapError(f"{path} is no ROS map ({key}: {first['msg']}). Correct that.") from error
 
 
-def image_of(path: Path, described: MapYaml) -> Path:
+def find_image(path: Path, described: MapYaml) -> Path:
     """The picture that the yaml in `path` names."""
     return path.parent / described.image.replace("\\", "/")
 
@@ -49,7 +49,7 @@ def image_of(path: Path, described: MapYaml) -> Path:
 def read_ros(path: Path) -> tuple[np.ndarray, MapYaml]:
     """Kinds [x, y], and what the yaml says."""
     described = read_yaml(path)
-    image = image_of(path, described)
+    image = find_image(path, described)
     require(image.is_file(), f"{path} names the image {image}, which is missing. Put it there, or correct the yaml.")
     picture = open_picture(image)
     kinds = _kind_of_grey(described)[np.asarray(picture.convert("L"))]

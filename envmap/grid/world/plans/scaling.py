@@ -20,7 +20,7 @@ def scaled_length(pixels: int, per_cell: float) -> int:
     return max(int((pixels - 0.5) / per_cell) + 1, round(pixels / per_cell))
 
 
-def rescaled(kinds: np.ndarray, per_cell: float) -> np.ndarray:
+def rescale(kinds: np.ndarray, per_cell: float) -> np.ndarray:
     """Unknown, floor and wall [x, y] on cells of so many pixels a side. A wall wins its cell, and then floor."""
     ranks = _RANKS[kinds]
     for axis, pixels in enumerate(kinds.shape):
@@ -44,7 +44,7 @@ def known_box(kinds: np.ndarray, margin: int = 0) -> tuple[slice, slice]:
     return slice(max(x[0] - margin, 0), x[-1] + 1 + margin), slice(max(y[0] - margin, 0), y[-1] + 1 + margin)
 
 
-def walled_in(kinds: np.ndarray) -> tuple[np.ndarray, int]:
+def add_outer_walls(kinds: np.ndarray) -> tuple[np.ndarray, int]:
     """With a wall wherever floor meets the unknown or the edge, and the cells by which that has moved the plan."""
     is_open = _RANKS[kinds] == 1
     shift = int(is_open[[0, -1]].any() or is_open[:, [0, -1]].any() or min(kinds.shape) < 3)

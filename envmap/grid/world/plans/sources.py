@@ -1,7 +1,7 @@
 """Plans as a source of layouts."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple, get_args
@@ -14,7 +14,7 @@ from envmap.config import CELL_METRES, LONGEST_EPISODE, Config, Positive, Split
 from envmap.core.seeding import rng_for
 from envmap.grid.world.cells import CODES, OUTSIDE, WALL
 from envmap.grid.world.envs import Pose
-from envmap.grid.world.layouts import Layout, split_of
+from envmap.grid.world.layouts import Layout, LayoutSource, choose_split
 from envmap.grid.world.plans import offices
 from envmap.grid.world.plans.env import LONGEST_BY_DEFAULT, SourceEnv, random_start
 
@@ -38,13 +38,11 @@ class Floor(NamedTuple):
     start: Pose | None = None  # None for anywhere in its largest connected part
 
 
-class PlanSource(ABC):
-    """A `LayoutSource`. Every layout lies at the top left of a grid of one `size`."""
+class PlanSource(LayoutSource):
+    """Every layout lies at the top left of a grid of one `size`."""
 
     size: tuple[int, int]
     filled_splits: frozenset[Split] = frozenset(get_args(Split))
-    cell_metres: float | None
-    comes_from_files = False
     keeps_basic_rules = True
 
     def __init__(self, arguments: PlanArguments) -> None:
@@ -56,9 +54,6 @@ class PlanSource(ABC):
 
     @abstractmethod
     def floor_at(self, seed: int) -> Floor: ...
-
-    @abstractmethod
-    def split_at(self, seed: int) -> Split: ...
 
     def layout_maker(self) -> Callable[[int], Layout]:
         return self._layout_at
@@ -89,4 +84,4 @@ class Offices(PlanSource):
         return Floor(offices.office_floor(rng_for(seed, OFFICES), self.arguments.cell))
 
     def split_at(self, seed: int) -> Split:
-        return split_of(seed)
+        return choose_split(seed)

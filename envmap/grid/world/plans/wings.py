@@ -86,7 +86,7 @@ class Wing:
             far = near + depth + (rng.uniform(-1.5, 3) if oddity == 3 else 0)
             box = _box(first, side * near, last, side * far)
             if oddity == 1:
-                self._divided(box, 1.4)
+                self._divide(box, 1.4)
             elif oddity != 4:
                 self._room(box)
             if oddity != 4:
@@ -111,7 +111,7 @@ class Wing:
                 self._room(_box(first, side * near, last, side * far))
                 self.openings.append(_box(first + 0.15, side * (near - 0.8), last - 0.15, side * (far + 0.8)))
                 continue
-            self._divided(_box(first, side * near, last, side * far), 1.3)
+            self._divide(_box(first, side * near, last, side * far), 1.3)
             for wall in (near, far):
                 if rng.random() < 0.65:
                     self._door(first, last, side * wall, rng.random())
@@ -122,7 +122,7 @@ class Wing:
         far = near + self.rng.uniform(6, 14)
         for first, last in self._spans(self.rng.uniform(4, 8), [0.5, 0.3, 0.15, 0.05]):
             box = _box(first, side * near, last, side * (far + self.rng.uniform(-3, 3) * (self.rng.random() < 0.2)))
-            self._divided(box, self.rng.uniform(2, 7))
+            self._divide(box, self.rng.uniform(2, 7))
             self._windows(first, last, box[3] if side > 0 else box[1])
             for _ in range(1 + self.rng.poisson((last - first) / 12)):
                 self._door(first, last, side * near, self.rng.random())
@@ -137,7 +137,7 @@ class Wing:
         inward = self.rng.uniform(3, 8) * (1 if end == 0 else -1)
         box = _box(end, self.sides[0], end + inward, self.sides[1])
         self.openings = [each for each in self.openings if each[2] < box[0] or each[0] > box[2]]
-        self._divided(box, self.rng.uniform(2, 6))
+        self._divide(box, self.rng.uniform(2, 6))
         self._door(-self.corridor / 2, self.corridor / 2, end + inward, 0.5, along_u=False)
 
     def _spans(self, module: float, shares: list[float]) -> Iterator[tuple[float, float]]:
@@ -150,7 +150,7 @@ class Wing:
             yield first, last - self.style.partition * (last < self.length)
             first = last
 
-    def _divided(self, box: Box, smallest: float) -> None:
+    def _divide(self, box: Box, smallest: float) -> None:
         """A room, or two with a door between them, and so on."""
         rng = self.rng
         axis = int((box[3] - box[1]) * rng.uniform(0.7, 1.4) > box[2] - box[0])
@@ -162,8 +162,8 @@ class Wing:
                 self._room(box)
             return
         cut = rng.uniform(box[axis] + smallest, box[axis + 2] - smallest)
-        self._divided(_with(box, axis + 2, cut - self.style.partition), smallest)
-        self._divided(_with(box, axis, cut), smallest)
+        self._divide(_with(box, axis + 2, cut - self.style.partition), smallest)
+        self._divide(_with(box, axis, cut), smallest)
         if rng.random() < 0.8:
             self._door(box[1 - axis], box[3 - axis], cut, rng.random(), along_u=axis == 1)
 
