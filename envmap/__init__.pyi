@@ -9,8 +9,8 @@ from .core.tasks import Views as Views
 from .errors import EnvmapError as EnvmapError
 from .grid.api.belief import Belief as Belief
 from .grid.api.estimate import Estimate as Estimate
+from .grid.api.loading import load as load
 from .grid.api.mapper import Mapper as Mapper
-from .grid.api.mapper import load as load
 from .grid.api.tracker import Track as Track
 from .grid.api.tracker import Tracker as Tracker
 from .grid.rl.wrapper import MapWrapper as MapWrapper

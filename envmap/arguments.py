@@ -49,7 +49,8 @@ def convert(name: str, value: object, annotation: Any) -> Any:
         wanted = dict.fromkeys(
             each["msg"].removeprefix("Input should be ").split(", unable")[0] for each in error.errors()
         )
-        raise EnvmapError(f"{name} must be {' or '.join(wanted)}, not {reprlib.repr(value)}.") from error
+        allowed = " or ".join(wanted).replace("less than inf", "finite")
+        raise EnvmapError(f"{name} must be {allowed}, not {reprlib.repr(value)}.") from error
     require(isinstance(result, bool) or not isinstance(value, bool), f"{name} must be a number, not {value}.")
     return result
 

@@ -12,6 +12,7 @@ import typer
 
 import envmap
 from envmap.cli.main import app
+from envmap.grid.sensors.base import SensorTraits
 
 PINNED = Path(__file__).with_name("api.txt")
 
@@ -41,7 +42,7 @@ def python_surface():
         fields = [field.name for field in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
         members = dict.fromkeys(fields) | dict(vars(thing))
         for member, value in members.items():
-            if not member.startswith("_"):
+            if not member.startswith("_") and not hasattr(SensorTraits, member):
                 value = getattr(value, "__func__", value) if name == "fewshot.Classifier" else value
                 yield from parameters(f"{name}.{member}", value) if inspect.isfunction(value) else [f"{name}.{member}"]
 

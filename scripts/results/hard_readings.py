@@ -15,7 +15,7 @@ import torch
 
 from envmap.agents.pairs import AgentPair
 from envmap.config import DEFAULT_ENV, EvalConfig
-from envmap.grid.api.mapper import Supplied, network_for
+from envmap.grid.api.loading import Supplied, network_for
 from envmap.grid.evaluation.learners import LearnedMethod
 from envmap.grid.evaluation.methods import WHOLE_WALK, list_walks
 from envmap.grid.evaluation.scoring import score

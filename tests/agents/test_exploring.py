@@ -22,6 +22,7 @@ from envmap.agents.scripted.wrappers import Stopping
 from envmap.bundled import shipped
 from envmap.config import PlannerConfig, PoseConfig
 from envmap.core.seeding import rng_for
+from envmap.grid.api.mapper import unwrap_mapper
 from envmap.grid.data.walks import STOP
 from envmap.grid.evaluation.agent_scores import ExplorerScores, error_curves
 from envmap.grid.world.cells import EMPTY, WALL, to_kinds
@@ -61,7 +62,8 @@ def test_information_gain_fetches_the_key_and_opens_the_door():
 
 def test_a_walk_stops_at_the_first_map_that_is_expected_to_be_good_enough(mapper, crossing):
     layouts = layouts_at(crossing, range(6))
-    for walk in Stopping(InformationGain(mapper), mapper, 6.0).walk(crossing, layouts, rng_for(0)):
+    runner = unwrap_mapper(mapper)
+    for walk in Stopping(InformationGain(runner), runner, 6.0).walk(crossing, layouts, rng_for(0)):
         views, poses, _ = stock_walk(seed=walk.layout.seed, actions=walk.actions)
         before, after = (mapper.decode(believe(mapper, views[:n], poses[:n])) for n in (-1, None))
         assert after.expected_errors == pytest.approx(121 - after.confidence.sum(), abs=1e-3)
@@ -75,7 +77,7 @@ def test_a_walk_stops_at_the_first_map_that_is_expected_to_be_good_enough(mapper
 def test_error_curves_equal_a_replay_in_stock_minigrid(name, env_id):
     mapper, world = envmap.load(name, "cpu"), World.named(env_id)
     walks = load_agent("frontier").walk(world, layouts_at(world, range(3)), rng_for(0), 30)
-    for walk, curve in zip(walks, error_curves(mapper, walks, 30, PoseConfig())["wrong"], strict=True):
+    for walk, curve in zip(walks, error_curves(unwrap_mapper(mapper), walks, 30, PoseConfig())["wrong"], strict=True):
         belief, wrong = mapper.prior(batch=1), []
         for view, pose, grid in zip(*stock_walk(env_id, walk.layout.seed, actions=walk.actions), strict=True):
             belief = mapper.update(belief, [view], [pose])

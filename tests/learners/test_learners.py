@@ -76,9 +76,9 @@ def test_finetune_learns_within_a_task(eval_tasks):
 @pytest.mark.parametrize("name", LEARNERS)
 def test_a_query_does_not_depend_on_the_others(name, encoder, eval_tasks):
     method, task = LearnedMethod(untrained(name, encoder=encoder).eval()), eval_tasks[0]
-    few = replace(task, views=task.views[7:9], poses=task.poses[7:9], labels=task.labels[7:9])
+    few = replace(task, queries=[task.queries[0].take(np.array([0, 1]))], labels=task.labels[:2])
     together, _, alone = method.predict([task, eval_tasks[1], few], [], False).scores
-    np.testing.assert_allclose(together[7:9], alone, rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(together[:2], alone, rtol=1e-4, atol=1e-4)
     assert np.ptp(together, axis=1).max() > 1e-3
 
 

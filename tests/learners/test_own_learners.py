@@ -47,7 +47,7 @@ def test_a_live_learner_is_given_the_action_that_led_to_each_view():
     belief = mapper.prior()
     for view, pose, action in zip(views, poses, [None, 1, 1, 1], strict=True):
         belief = mapper.update(belief, view, pose, action)
-    assert belief._contents.known.state.global_[0, 0] == -1 + 3
+    assert belief._known.state.global_[0, 0] == -1 + 3
     with pytest.raises(envmap.EnvmapError, match="each from 0 to 6"):
         mapper.update(belief, views[0], poses[0], 9)
 

@@ -13,6 +13,7 @@ from PIL import Image
 from envmap.grid.api.estimate import Estimate
 from envmap.grid.map_pictures import entropy_picture
 from envmap.grid.rendering import panels
+from envmap.grid.world.cells import to_kinds
 from envmap.grid.world.layouts import layout_id
 
 
@@ -42,7 +43,9 @@ def test_marks_and_heat_land_on_their_own_cell_of_a_grid_that_is_not_square():
     grid, entropy = truth.copy(), np.zeros((5, 3))
     grid[4, 1], entropy[3, 0] = (2, 5, 0), 0.6
     estimate = Estimate(grid, np.ones((5, 3)), np.zeros((5, 3), bool), entropy)
-    marked = (np.asarray(panels.map_panel(grid, estimate.seen, truth, 10, "").picture) == panels.WRONG).all(axis=2)
+    marked = (
+        np.asarray(panels.map_panel(to_kinds(grid), estimate.seen, to_kinds(truth), 10, "").picture) == panels.WRONG
+    ).all(axis=2)
     hot = np.asarray(entropy_picture(estimate.entropy, 10))[..., 0] > 200
     assert [{(x // 10, y // 10) for y, x in np.argwhere(mask)} for mask in (marked, hot)] == [{(4, 1)}, {(3, 0)}]
 
@@ -108,7 +111,7 @@ def test_the_pipeline_makes_everything_from_nothing(cli, tmp_path):
         ("demo --env no_such_package:Maze-v0", "Cannot import no_such_package"),
         ("render crossing --out map.gif --env MiniGrid-FourRooms-v0", "envmap train --env"),
         ('train --out run --env MiniGrid-Empty-5x5-v0 --env-args {"size":200}', "at most 128"),
-        ("eval crossing --walked 1.5", "from 0 to 1"),
+        ("eval crossing --walked 1.5", "walked must be less than or equal to 1"),
         ("demo --device tpu", "Unknown device"),
         ("demo --device cuda:99", "no 'cuda:99' device"),
         ("demo --out taken/map.gif", "Cannot write"),

@@ -6,6 +6,7 @@ from envmap.agents.base import Agent
 from envmap.agents.registry import load_agent
 from envmap.agents.scripted.wrappers import Believing, WrappedAgent
 from envmap.config import PoseConfig
+from envmap.grid.api.mapper import unwrap_mapper
 from envmap.grid.world.splits import layouts_at
 
 
@@ -52,7 +53,7 @@ def test_an_agent_is_given_the_believed_pose(mapper, crossing):
             return lambda views, poses: told.append(poses[0].tolist()) or np.array([1])
 
     told = []
-    walker = Believing(Turning(), mapper, PoseConfig("dead-reckoning", slip=0.5))
+    walker = Believing(Turning(), unwrap_mapper(mapper), PoseConfig("dead-reckoning", slip=0.5))
     (walk,) = walker.walk(crossing, layouts_at(crossing, [0]), np.random.default_rng(0), 8)
     assert told == [[1, 1, turn % 4] for turn in range(8)] != walk.poses[:8].tolist()
 
@@ -70,7 +71,7 @@ def test_compare_tracks_learners_and_the_log_odds_reference(cli, tmp_path):
 def test_what_cannot_be_tracked_is_refused(cli):
     for arguments, message in (
         (("eval", "bayes", "--pose", "tracked"), "needs the true pose"),
-        (("eval", "crossing", "--slip", 20), "slip is"),
+        (("eval", "crossing", "--slip", 20), "slip must be less than 1"),
         (("eval", "crossing", "--pose", "tracked", "--passes", 2), "--passes"),
         (("eval", "crossing", "--slip", 0.1, "--tasks", "any.jsonl"), "cannot slip"),
         (("compare", "--learners", "maml", "--pose", "tracked", "--out", "c"), "keeps no live belief"),

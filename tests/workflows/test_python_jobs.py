@@ -18,6 +18,7 @@ from envmap import EnvmapError
 from envmap.agents.pairs import AgentPair
 from envmap.agents.scripted.simple import RandomAgent
 from envmap.grid.evaluation.references.baselines import Occupancy
+from envmap.grid.mapping.loading import open_runner
 from envmap.learners.protonet import ProtoNet
 from envmap.workflows.maps.watch import LiveWalk
 from envmap.workflows.maps.worlds import Scene
@@ -167,7 +168,7 @@ def test_explore_and_watch_keep_to_the_split_that_the_mapper_was_trained_with(mo
 
     monkeypatch.setattr(RandomAgent, "walk", noting)
     envmap.explore("run", agents="random", episodes=20, steps=1)
-    live = LiveWalk(Scene.choose(envmap.load("run"), None, None), None, "", seed=0)
+    live = LiveWalk(Scene.choose(open_runner("run"), None, None), None, "", seed=0)
     seeds += [next(live.layouts).seed for _ in range(20)]
     assert len(seeds) == 40
     assert {seed % 10 for seed in seeds} == {0, 1}

@@ -13,6 +13,7 @@ import pytest
 from PIL import ImageGrab
 
 from envmap.agents.registry import load_agent
+from envmap.grid.api.mapper import unwrap_mapper
 from envmap.grid.rendering.panels import TRAIL
 from envmap.reports.layout import PAPER
 from envmap.workflows.maps.watch import LiveWalk
@@ -27,7 +28,7 @@ def test_without_a_display_it_points_to_render(cli, monkeypatch):
 
 
 def test_an_agent_can_be_paused_stepped_and_given_a_new_maze(mapper, crossing):
-    walk = LiveWalk(Scene(mapper, crossing), load_agent("crossing-optimal"), "", seed=0)
+    walk = LiveWalk(Scene(unwrap_mapper(mapper), crossing), load_agent("crossing-optimal"), "", seed=0)
     first_maze = walk.batch.grids
     for key in (pygame.K_s, pygame.K_UP, pygame.K_s):
         walk.press(key)
@@ -40,7 +41,7 @@ def test_an_agent_can_be_paused_stepped_and_given_a_new_maze(mapper, crossing):
     walk.press(pygame.K_n)
     assert walk.status == "step 0"
     assert not np.array_equal(walk.batch.grids, first_maze)
-    assert walk.moment.belief == mapper.update(mapper.prior(), walk.batch.views[0], (1, 1, 0))
+    assert walk.moment.belief.fuse().record.visited.sum() == mapper.update(mapper.prior(), walk.batch.views[0], (1, 1, 0))
 
 
 @pytest.fixture

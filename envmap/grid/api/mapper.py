@@ -1,24 +1,22 @@
-"""The mapper, which takes readings and poses and gives beliefs and maps, and how a user's model is opened."""
+"""The mapper: readings and poses in, beliefs and maps out."""
 
 import warnings
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 
 from envmap import storage
-from envmap.arguments import JsonArgs, checked, parse_json_args
+from envmap.arguments import checked
 from envmap.config import MOST_BELIEF_CELLS, MOST_SAMPLED_CELLS, check_count
-from envmap.core.devices import Device
 from envmap.core.seeding import rng_for
 from envmap.errors import refusing_what_the_system_does, require
 from envmap.grid.api.belief import Belief, unwrap_belief
 from envmap.grid.api.checks import as_array, parse_actions, parse_readings, parse_size, parse_views, whole_numbers
 from envmap.grid.api.estimate import Estimate, to_estimate
-from envmap.grid.api.mapper import Mapper
 from envmap.grid.localisation.pose_posterior import pose_chances, reading_model
 from envmap.grid.localisation.predicted_maps import PredictedMaps
 from envmap.grid.localisation.reading_models import ReadingModel
@@ -26,18 +24,12 @@ from envmap.grid.mapping import fusion
 from envmap.grid.mapping.compiled_runner import fastest_runner
 from envmap.grid.mapping.fusion import plain_conflicts
 from envmap.grid.mapping.knowledge import Knowledge, parse_knowledge
-from envmap.grid.mapping.loading import open_network
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.mapping.whole_maps import likeliest_maps, sampled_maps
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.base import Sensor
-from envmap.grid.sensors.registry import SensorLike, make_sensor, sensor_name
 from envmap.grid.world.cells import CODES
-from envmap.learners.registry import LearnerName
 from envmap.storage import PathLike
-
-ModelLike = storage.PathLike | Mapper
-"""A shipped name, a run folder, or a loaded mapper."""
 
 
 class Mapper:
@@ -199,49 +191,3 @@ def unwrap_mapper(mapper: Mapper) -> Runner:
     """What is inside a mapper that a user has passed."""
     require(isinstance(mapper, Mapper), "Expected a mapper. Get one from envmap.load('crossing').")
     return mapper._runner
-
-
-class Supplied(NamedTuple):
-    """What the user gives beside a model, as `load` describes."""
-
-    learner: LearnerName | None = None
-    sensor: SensorLike | None = None
-    sensor_args: JsonArgs = None
-
-
-@checked
-def load(
-    model: storage.PathLike,
-    device: Device = "auto",
-    learner: LearnerName | None = None,
-    *,
-    sensor: SensorLike | None = None,
-    sensor_args: JsonArgs = None,
-) -> Mapper:
-    """Open a shipped mapper by name, or a run folder. The device `auto` is the CPU.
-
-    A run of a learner or a sensor from outside envmap opens only if that is given again: a folder alone never makes
-    envmap import code. Another `sensor`, or other `sensor_args`, give it readings that it was not trained on.
-    """
-    return Mapper(runner_for(model, device, Supplied(learner, sensor, sensor_args)).network)
-
-
-def network_for(model: ModelLike, device: Device, supplied: Supplied) -> MapNetwork:
-    """The model's network, fed by the sensor that the user asked for, or else by its own."""
-    learner, sensor, sensor_args = supplied
-    network = (
-        unwrap_mapper(model).network if isinstance(model, Mapper) else open_network(model, device, learner, sensor)
-    )
-    config = network.manifest.config
-    arguments = parse_json_args(sensor_args, "--sensor-args")
-    if sensor is not None and (isinstance(sensor, Sensor) or sensor_name(sensor) != config.sensor):
-        return network.reading_with(make_sensor(sensor, arguments))
-    if arguments:
-        return network.reading_with(make_sensor(type(network.inputs.sensor), config.sensor_args | arguments))
-    return network
-
-
-def runner_for(model: ModelLike, device: Device, supplied: Supplied = Supplied()) -> Runner:  # noqa: B008
-    """For a job that maps live."""
-    # One small map at a time is no faster on a GPU, and CUDA cannot be used in the workers that vector envs fork.
-    return fastest_runner(network_for(model, "cpu" if device == "auto" else device, supplied))

@@ -15,7 +15,8 @@ from envmap.errors import require
 from envmap.grid.api.belief import Belief, unwrap_belief
 from envmap.grid.api.checks import parse_action, parse_poses, parse_size, parse_views
 from envmap.grid.api.estimate import defer_estimate, to_estimate
-from envmap.grid.api.mapper import Mapper, load, unwrap_mapper
+from envmap.grid.api.loading import load
+from envmap.grid.api.mapper import Mapper, unwrap_mapper
 from envmap.grid.api.tracker import assumed_slip
 from envmap.grid.localisation.motion import motion_beneath
 from envmap.grid.localisation.pose_source import Follower, filter_for

@@ -15,7 +15,7 @@ from envmap.config import AGENT_EPISODES, AgentConfig, AgentInput, BonusName, Ro
 from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.core.seeding import rng_for
 from envmap.errors import require
-from envmap.grid.api.mapper import ModelLike, runner_for
+from envmap.grid.api.loading import ModelLike, runner_for
 from envmap.grid.evaluation.agent_scores import walk_scores
 from envmap.grid.mapping.loading import open_runner, save_mapper, shipped_mapper_for
 from envmap.grid.mapping.runner import Runner

@@ -10,7 +10,7 @@ from envmap.arguments import checked
 from envmap.config import BUILDINGS_MAPPER, GENERAL_MAPPER, PIXEL_METRES
 from envmap.core.devices import Device
 from envmap.errors import require
-from envmap.grid.api.mapper import ModelLike, runner_for
+from envmap.grid.api.loading import ModelLike, runner_for
 from envmap.grid.buildings.completion import Completion, check_completes
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.rendering.panels import completed_picture

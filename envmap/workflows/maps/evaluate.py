@@ -28,7 +28,7 @@ from envmap.config import (
 )
 from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.errors import require
-from envmap.grid.api.mapper import ModelLike, Supplied, network_for
+from envmap.grid.api.loading import ModelLike, Supplied, network_for
 from envmap.grid.evaluation.learners import LearnedMethod
 from envmap.grid.evaluation.methods import Method, list_walks
 from envmap.grid.evaluation.references.registry import REFERENCES, make_reference

@@ -15,7 +15,7 @@ from envmap.config import EXPLORE_FOLDER, EXPLORED_BUILDINGS, ExploreConfig, Pos
 from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
 from envmap.errors import require
-from envmap.grid.api.mapper import ModelLike, Supplied, runner_for
+from envmap.grid.api.loading import ModelLike, Supplied, runner_for
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.agent_scores import ExplorerScores, error_curves
 from envmap.grid.rendering import pictures

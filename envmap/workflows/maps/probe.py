@@ -13,7 +13,7 @@ from envmap.arguments import JsonArgs, checked
 from envmap.config import MOST_PROBED_CELLS, PROBE_FOLDER, PROBE_STEPS, Count, ProbeConfig
 from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.errors import require
-from envmap.grid.api.mapper import ModelLike, runner_for
+from envmap.grid.api.loading import ModelLike, runner_for
 from envmap.grid.data.shards import StoredEpisodes
 from envmap.grid.mapping.loading import shipped_mapper_for
 from envmap.grid.probing.moments import AGES, GROUPS, NEVER, Moments, Trace, drawn_by, probe_scores

@@ -13,7 +13,7 @@ from envmap.config import BUILDINGS_MAPPER, RENDERED_STEPS, FilmSteps, PoseConfi
 from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, require
-from envmap.grid.api.mapper import ModelLike, Supplied, runner_for
+from envmap.grid.api.loading import ModelLike, Supplied, runner_for
 from envmap.grid.mapping.loading import shipped_mapper_for
 from envmap.grid.rendering import pictures
 from envmap.grid.rendering.moments import moments_along

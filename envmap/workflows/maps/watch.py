@@ -25,7 +25,7 @@ from envmap.config import (
 from envmap.core.devices import Device
 from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, require
-from envmap.grid.api.mapper import ModelLike, Supplied, runner_for
+from envmap.grid.api.loading import ModelLike, Supplied, runner_for
 from envmap.grid.data.walks import STOP
 from envmap.grid.localisation.pose_source import Follower, filter_for
 from envmap.grid.rendering.moments import Moment

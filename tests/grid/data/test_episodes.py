@@ -93,7 +93,7 @@ def test_eval_tasks_follow_the_protocol(crossing):
         assert all(walk.layout.split == "test" and walk.terminated for walk in task.walks)
         for pose, label in zip(task.poses.tolist(), task.labels, strict=True):
             assert pose not in task.walks[label].poses.tolist()
-        assert np.array_equal(task.views, same.views)
+        assert all(np.array_equal(a.views, b.views) for a, b in zip(task.queries, same.queries, strict=True))
 
 
 @pytest.fixture
@@ -112,7 +112,7 @@ def test_a_task_file_replays_as_stock_minigrid_does(task, crossing, tmp_path):
     path.write_bytes(b"\xef\xbb\xbf" + f"{json.dumps(task)}\r\n\r\n{json.dumps(task)}".encode())
     first, _ = read_task_file(path, crossing)
     assert np.array_equal(first.walks[0].views, stock_walk(seed=5, actions="1220")[0])
-    assert np.array_equal(first.views[0], stock_walk(seed=6, actions="1")[0][-1])
+    assert np.array_equal(first.queries[0].views[0], stock_walk(seed=6, actions="1")[0][-1])
     assert first.labels.tolist() == [1, 0]
     assert len(first.walks[1].views) == 1
 

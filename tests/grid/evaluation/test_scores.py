@@ -85,13 +85,14 @@ def test_bayes_equals_brute_force_over_stock_minigrid():
         np.testing.assert_allclose(predictions.maps[2].confidence[way], share_as_drawn)
 
         possible = [seed for seed, (views, *_) in replays.items() if np.array_equal(views, walk.views)]
+        asked = np.concatenate([query.views for query in task.queries])
         shown = np.zeros(20)
         for seed in possible:
             env.reset(seed=seed)
             for n, (x, y, direction) in enumerate(task.poses.tolist()):
                 env.agent_pos, env.agent_dir = (x, y), direction
                 free = env.grid.get(x, y) is None and [x, y, direction] not in walk.poses.tolist()
-                shown[n] += free and np.array_equal(env.gen_obs()["image"], task.views[n])
+                shown[n] += free and np.array_equal(env.gen_obs()["image"], asked[n])
         poses_left = 4 * (49 - 6 - 1) - (len(walk.first_visits) - 1)  # less the river and the goal
         np.testing.assert_allclose(predictions.scores[0][:, way], shown / len(possible) / poses_left)
 
@@ -165,7 +166,7 @@ def test_log_odds_on_paper(crossing):
     patches = np.zeros((3, 7, 7), np.uint8)
     patches[:, 3, 5] = [WALL, EMPTY, WALL]
     reference = LogOdds(crossing, Noisy())
-    walk = WalkReadings(Readings(patches, Window.ahead(3), np.tile((1, 1, 0), (3, 1))), np.array([3]))
+    walk = WalkReadings(Readings(patches, Window.ahead(patches.shape[1]), np.tile((1, 1, 0), (3, 1))), np.array([3]))
     maps = reference.draw(reference.summarise(walk))
     odds = reference.shares[WALL, 2, 1] / reference.shares[EMPTY, 2, 1] * 0.85 / 0.15
     assert maps.kinds[0, 2, 1] == WALL

@@ -204,7 +204,7 @@ def test_bad_arguments_are_refused(mapper):
     view, general = stock_walk(steps=0)[0][0], envmap.Tracker(envmap.load("minigrid"))
     for call, message in (
         (lambda: envmap.Tracker("crossing"), "Expected a mapper"),
-        (lambda: envmap.Tracker(mapper, slip=20), "slip is"),
+        (lambda: envmap.Tracker(mapper, slip=20), "slip must be less than 1"),
         (lambda: envmap.Tracker(mapper, particles=0), "particles"),
         (lambda: envmap.Tracker(mapper, motion=np.ones((7, 7))), "7x7"),
         (lambda: envmap.Tracker(mapper).reset(view, (11, 1, 0)), "outside"),

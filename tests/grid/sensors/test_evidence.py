@@ -11,6 +11,7 @@ import envmap
 from envmap.agents.registry import load_agent
 from envmap.core.placement import Parts
 from envmap.core.seeding import rng_for
+from envmap.grid.api.mapper import unwrap_mapper
 from envmap.grid.data.walk_readings import sense_walk
 from envmap.grid.data.walks import replay
 from envmap.grid.evaluation.methods import WHOLE_WALK
@@ -76,7 +77,7 @@ def assert_training_equals_live(network, walks):
 
     mapper = envmap.Mapper(network)
     read = network.read_along(walks)
-    in_place = LiveMaps(mapper, (8, 8), len(walks))
+    in_place = LiveMaps(unwrap_mapper(mapper), (8, 8), len(walks))
     for going, readings in read.in_step(0, WHOLE_WALK):
         in_place.observe(going, readings)
     beliefs = [
@@ -95,7 +96,7 @@ def test_the_rule_on_a_case_worked_by_hand():
     patches[:2, 1, 1] = WALL
     poses = np.tile((2, 2, 3), (3, 1))  # facing north
     evidence = EvidenceRule(drops_repeats=True).weigh(
-        SeenRecord.blank(1, (5, 5)), np.zeros(3, int), Readings(patches, Window.ahead(3), poses)
+        SeenRecord.blank(1, (5, 5)), np.zeros(3, int), Readings(patches, Window.ahead(patches.shape[1]), poses)
     )
     assert evidence.counts.tolist() == [True, False, True]
     assert evidence.whole.tolist() == [True, False, False]

@@ -119,8 +119,8 @@ def test_a_recorded_walk_is_read_as_the_stock_env_was(sensor, env_id):
     [
         ("pixel", "{}", "Did you mean"),
         ("noisy", '{"bse": 0.2}', "no argument 'bse'"),
-        ("noisy", '{"base": 2}', "from 0 to 1"),
-        ("noisy", '{"base": "a"}', "--sensor-args"),
+        ("noisy", '{"base": 2}', "base must be less than or equal to 1"),
+        ("noisy", '{"base": "a"}', "base must be a valid number"),
         ("noisy", "base=0.2", "--sensor-args"),
         ("camera", '{"width": 1.5}', "width"),
         ("camera", '{"width": 100000}', "width"),

@@ -17,7 +17,7 @@ from envmap.grid.api.mapper import unwrap_mapper
 from envmap.grid.mapping.skip_unseen import skip_unseen
 from envmap.grid.world.cells import WALKABLE, to_kinds
 from envmap.grid.world.sight import look
-from scripts import every_env
+from scripts.results import every_env
 
 SAMPLE_IDS = [
     "BabyAI-BossLevel-v0",  # prints during reset
