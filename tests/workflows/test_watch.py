@@ -41,7 +41,8 @@ def test_an_agent_can_be_paused_stepped_and_given_a_new_maze(mapper, crossing):
     walk.press(pygame.K_n)
     assert walk.status == "step 0"
     assert not np.array_equal(walk.batch.grids, first_maze)
-    assert walk.moment.belief.fuse().record.visited.sum() == mapper.update(mapper.prior(), walk.batch.views[0], (1, 1, 0))
+    fresh = mapper.update(mapper.prior(), walk.batch.views[0], (1, 1, 0))
+    np.testing.assert_equal(walk.moment.belief.fuse().arrays(), fresh._known.arrays())
 
 
 @pytest.fixture
