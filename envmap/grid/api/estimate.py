@@ -109,5 +109,4 @@ def _type_numbers(types: tuple[Any, ...]) -> list[int]:
 def to_estimate(maps: DecodedMaps, batched: bool = True) -> Estimate:
     """It shares their arrays. A single map loses its leading axis unless it is `batched`."""
     rows = slice(None) if batched else 0
-    grid = CODES.take(maps.kinds[rows], axis=0)
-    return Estimate(grid, maps.confidence[rows], maps.seen[rows], maps.entropy[rows], maps)
+    return Estimate(CODES.take(maps.kinds[rows], 0), maps.confidence[rows], maps.seen[rows], maps.entropy[rows], maps)

@@ -92,7 +92,7 @@ class BeliefMaps:
 
     @staticmethod
     def decode(runner: Runner, known: Knowledge) -> "BeliefMaps":
-        return BeliefMaps(runner, known, runner.decode(known).probabilities)
+        return BeliefMaps(runner, known, runner.run_decoder(known.state, known.record.size))
 
     @cached_property
     def predicted(self) -> PredictedMaps:
@@ -118,5 +118,5 @@ class BeliefMaps:
         changed = update_in_place(runner, grids.known, rows, read.at(poses[rows]))
         if len(changed):
             known = grids.known if len(changed) == len(maps) else grids.known.take(changed)
-            grids.probabilities[changed] = runner.decode(known).probabilities
+            grids.probabilities[changed] = runner.run_decoder(known.state, known.record.size)
         return grids

@@ -77,29 +77,32 @@ class Runner:
     def decode(self, known: Knowledge, paste: bool = True) -> DecodedMaps:
         """Each cell's likeliest kind. With `paste`, those that an exact sensor gave are as they were last seen."""
         (state, record), cell_of = skip_unseen(self.network, known)
-        palette = self.network.palette
         pasted = paste and record.pastes
         drawn = self.run_decoder(state, record.size)
-        arrays = _pick_likeliest(drawn, palette, record.cells.reshape(len(drawn), -1), pasted)
-        whole = arrays if cell_of is None else [array.take(cell_of, axis=1) for array in arrays]
-        kinds, confidence, entropy = [array.reshape(known.record.cells.shape) for array in whole]
-        return DecodedMaps(kinds, confidence, entropy, known.record.seen, drawn, palette, pasted, cell_of)
+        arrays = _pick_likeliest(drawn, self.network.palette, record.cells, pasted)
+        if cell_of is not None:
+            arrays = [each.reshape(len(each), -1).take(cell_of.reshape(known.record.size), axis=1) for each in arrays]
+        return DecodedMaps._make((*arrays, drawn, self.network.palette, pasted, cell_of))
 
 
 @compiled
-def _pick_likeliest(drawn: np.ndarray, palette: np.ndarray, known: np.ndarray, paste: bool) -> tuple[np.ndarray, ...]:
-    """The kinds, confidence and entropy, each shaped as the kinds `known` [items, cells]."""
-    kinds = np.where(known == AGENT, np.uint8(EMPTY), known)
+def _pick_likeliest(drawn: np.ndarray, palette: np.ndarray, known: np.ndarray, paste: bool) -> Any:
+    """The kinds, confidence, entropy and seen cells, each shaped as the kinds `known` [items, x, y]."""
+    kinds = known.copy()
     confidence = np.ones(known.shape, np.float32)
     entropy = np.zeros(known.shape, np.float32)
-    for n, cell in np.ndindex(known.shape):
-        if known[n, cell] == UNSEEN or not paste:
-            confidence[n, cell] = 0
+    for n, x, y in np.ndindex(known.shape):
+        if known[n, x, y] == UNSEEN or not paste:
+            best = nats = np.float32(0)
             for k in range(len(palette)):
-                chance = drawn[n, k, cell]
-                if chance > confidence[n, cell]:
-                    kinds[n, cell] = palette[k]
-                    confidence[n, cell] = chance
+                chance = drawn[n, k, x * known.shape[2] + y]
+                if chance > best:
+                    kinds[n, x, y] = palette[k]
+                    best = chance
                 if chance > 0:
-                    entropy[n, cell] -= chance * np.log(chance)
-    return kinds, confidence, entropy
+                    nats -= chance * np.log(chance)
+            confidence[n, x, y] = best
+            entropy[n, x, y] = nats
+        elif known[n, x, y] == AGENT:
+            kinds[n, x, y] = EMPTY
+    return kinds, confidence, entropy, known != UNSEEN

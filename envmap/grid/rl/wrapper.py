@@ -13,7 +13,7 @@ from envmap.arguments import convert
 from envmap.config import NO_ACTION, AgentConfig, MapObservation, PoseConfig, PoseSource
 from envmap.errors import require
 from envmap.grid.api.belief import Belief, unwrap_belief
-from envmap.grid.api.checks import parse_action, parse_poses, parse_size, parse_views
+from envmap.grid.api.checks import parse_action, parse_size, parse_views
 from envmap.grid.api.estimate import defer_estimate, to_estimate
 from envmap.grid.api.loading import load
 from envmap.grid.api.mapper import Mapper, unwrap_mapper
@@ -121,6 +121,7 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
             self.observation_space = self._input.space
         self._shows_true_view = shows_true_view(env)
         self._follower: Follower
+        self._size: tuple[int, int]
         self._forget()
 
     @property
@@ -131,8 +132,8 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
     @belief.setter
     def belief(self, belief: Belief) -> None:
         known, _ = unwrap_belief(belief, self._runner, single=True)
+        require(min(np.subtract(known.record.size, self._size)) >= 0, "This belief's grid is smaller than the env's.")
         self._follower.belief = LazyBelief(self._runner, known)
-        self._size = known.record.size
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         obs, info = self.env.reset(seed=seed, options=options)
@@ -174,12 +175,11 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         truth = truth_in_env(self.env, image_in(obs) if self._shows_true_view else None)
         if self._may_warn and not self._shows_true_view:
             self._warn_once(describe_alteration(self.env, obs, truth.views[0]))
-        given = runner.sensor.sense(truth, self._rng)[0] if self._reads_itself else image_in(obs)
-        reading = parse_views(runner.network, given, ()).copy()
+        sensed = runner.sensor.sense(truth, self._rng) if self._reads_itself else None
+        reading = parse_views(runner.network, image_in(obs), ()) if sensed is None else sensed
         is_first = not self._has_looked
         self._has_looked = True
-        true_pose = parse_poses(truth.poses[0], (), self._size)[0]
-        pose = self._follower.look(NO_ACTION if is_first else action, reading[0], true_pose)
+        pose = self._follower.look(NO_ACTION if is_first else action, reading[0].copy(), truth.poses[0])
         if tracked := self._follower.tracked:
             info = info | {"pose": tuple(pose.tolist()), "pose_confidence": tracked.confidence}
         belief = self._follower.belief
