@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import os
 import reprlib
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, wraps
@@ -46,9 +47,8 @@ def convert(name: str, value: object, annotation: Any) -> Any:
     try:
         result = _validator(annotation).validate_python(value)
     except ValidationError as error:
-        wanted = dict.fromkeys(
-            each["msg"].removeprefix("Input should be ").split(", unable")[0] for each in error.errors()
-        )
+        messages = (each["msg"].replace("Field required", "longer") for each in error.errors())
+        wanted = dict.fromkeys(each.removeprefix("Input should be ").split(", unable")[0] for each in messages)
         allowed = " or ".join(wanted).replace("less than inf", "finite")
         raise EnvmapError(f"{name} must be {allowed}, not {reprlib.repr(value)}.") from error
     require(isinstance(result, bool) or not isinstance(value, bool), f"{name} must be a number, not {value}.")
@@ -61,8 +61,8 @@ def _validator(annotation: Any) -> TypeAdapter[Any]:
 
 
 def to_list(given: object) -> list[Any]:
-    """A list, one thing or comma-separated names, as a list without blanks or repeated names."""
-    if isinstance(given, str):
+    """A list, one thing or comma-separated names, as a list without blanks or repeats. A path stays whole."""
+    if isinstance(given, str) and not os.path.exists(given):  # noqa: PTH110  # it never raises
         given = [name.strip() for name in given.split(",") if name.strip()]
     things = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
     return [thing for n, thing in enumerate(things) if thing not in things[:n]]

@@ -20,6 +20,7 @@ MOST_PROBED_NUMBERS = 2**29  # a probe's features times its steps
 AGENT_EPISODES = 500  # scored by `agent eval`
 COLLECTED_EPISODES = 2048
 RENDERED_STEPS = 200  # a GIF stops here, if its walk has not ended
+TYPICAL_SEED = 27  # of the demo. Its map's first, mean and last errors are at the medians of seeds 0 to 40
 WATCHED_STEPS_PER_SECOND = 4
 NO_ACTION = -1  # before a walk's first view, and before a query
 KEYBOARD = "keyboard"  # in place of an agent's name

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from importlib.util import find_spec
 
 _OUT_OF_MEMORY = ("can't allocate memory", "not enough memory", "out of memory")
 
@@ -13,6 +14,16 @@ class EnvmapError(ValueError):
 
 class Interrupted(KeyboardInterrupt):
     """Work stopped on request, and can be resumed."""
+
+
+class MissingExtra(EnvmapError, ModuleNotFoundError):
+    """A feature's optional package is not installed."""
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Fail unless the `modules` that envmap's `extra` brings are installed."""
+    if not all(map(find_spec, modules)):
+        raise MissingExtra(f"This needs envmap's {extra} extra. In envmap's folder, run: pip install '.[{extra}]'")
 
 
 def require(condition: object, message: str) -> None:

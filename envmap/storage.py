@@ -6,7 +6,7 @@ import json
 import os
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeVar
@@ -59,6 +59,24 @@ def check_writable(path: Path) -> None:
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
         raise cannot_write(path, error) from error
+
+
+def check_outputs(outputs: Sequence[Path], inputs: Iterable[PathLike] = (), strangers: Iterable[Path] = ()) -> None:
+    """The rule for what a job writes: never one of its `inputs`, however it is spelt, and never one of `strangers`.
+
+    Those are the side files, which the user did not name, unless the job knows that it wrote them itself.
+    """
+    places = [path.resolve() for path in outputs]
+    require(len(set(places)) == len(places), "Two of this job's outputs are the same file. Give each its own name.")
+    taken = [place for place in places if place.exists()]
+    for source in map(Path, inputs if taken else ()):
+        is_an_output = source.exists() and any(map(source.samefile, taken))
+        require(not is_an_output, f"This would overwrite {source}, which it reads. Choose another name to write to.")
+    for path in strangers:
+        is_taken = path.resolve().exists()
+        require(not is_taken, f"{path} is not this job's own, and would be replaced. Move it, or write elsewhere.")
+    for path in outputs:
+        check_writable(path)
 
 
 class CannotWrite(EnvmapError):
@@ -133,7 +151,15 @@ def decode_json(text: str, source: object, object_hook: Callable[[dict[str, Any]
     try:
         return json.loads(text, object_hook=object_hook)
     except (ValueError, RecursionError) as error:
-        raise damaged(source, error) from error
+        raise bad_json(source, error) from error
+
+
+def bad_json(source: object, error: Exception) -> EnvmapError:
+    """The error to raise. People edit JSON, so a fault before its end is more likely a typing mistake than damage."""
+    if not (isinstance(error, json.JSONDecodeError) and error.doc[error.pos :].rstrip().endswith(("}", "]"))):
+        return damaged(source, error)
+    place = f"line {error.lineno}, column {error.colno}"
+    return EnvmapError(f"{source} is not JSON at {place}. Look for a missing quote, or a comma too many or too few.")
 
 
 def plain(record: Any) -> Any:

@@ -13,6 +13,7 @@ import hashlib
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -91,6 +92,7 @@ def main(arguments: list[str]) -> int:
     environment = os.environ | {"PATH": path, "VIRTUAL_ENV": str(VENV)}
     if os.name != "nt":
         os.execve(program, [program, *arguments[1:]], environment)  # so that signals reach the command
+    signal.signal(signal.SIGINT, lambda *_: None)  # the command hears Ctrl-C too, and needs time to save
     return subprocess.run([program, *arguments[1:]], env=environment, check=False).returncode
 
 

@@ -62,6 +62,11 @@ class Cli:
         assert code == 0, err
         return json.loads(out)
 
+    def text(self, *arguments):
+        code, out, err = self.run(*arguments)
+        assert code == 0, err
+        return out
+
     def error(self, *arguments):
         code, out, err = self.run(*arguments)
         assert (code, out, err.count("\n")) == (2, "", 1), err

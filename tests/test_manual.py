@@ -5,6 +5,7 @@ import runpy
 import shlex
 import sys
 
+import numpy as np
 import pytest
 from helpers import ROOT
 
@@ -60,15 +61,27 @@ def test_the_commands_shown_have_the_options_shown():
         assert {word for word in words if word.startswith("--")} <= known, words
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/tutorial.md", "docs/mapping.md", "docs/agents.md", "docs/buildings.md"]
-)
+@pytest.mark.parametrize("page", ["README.md", "docs/mapping.md", "docs/agents.md", "docs/buildings.md"])
 def test_the_documented_python_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
     for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
         exec(block, names)
     assert 0 < names["estimate"].seen.sum() < names["estimate"].seen.size
+
+
+def test_the_tutorial_prints_what_its_text_says(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL):
+        exec(block, names)
+    printed, warnings = capsys.readouterr()
+    _, *errors, accuracies = printed.splitlines()
+    assert np.all(np.diff(list(map(float, errors))) < 0)
+    assert [round(float(errors[n])) for n in (0, -1)] == [17, 13]
+    assert list(map(float, accuracies.split())) == pytest.approx([0.96, 0.91], abs=0.02)
+    assert "too few layouts" not in warnings
+    assert names["mazes"].shape == (4, 11, 11, 3)
 
 
 def test_the_tracking_example_keeps_its_pose(example):

@@ -10,7 +10,7 @@ import torch
 from minigrid.minigrid_env import MiniGridEnv
 
 from envmap.agents.base import Agent, Report
-from envmap.core.seeding import borrowed_generators, seed_torch
+from envmap.core.seeding import seeded_generators
 from envmap.errors import EnvmapError, require
 from envmap.grid.data.walks import Policy
 from envmap.grid.world.envs import ALL_ACTIONS
@@ -38,13 +38,13 @@ class ExternalAgent(Agent):
     def start(self, batch: Batch, rng: np.random.Generator, report: Report | None = None) -> Policy:
         batch = real_batch(batch)
         assert isinstance(batch, StockBatch)
-        policies = [self.policy_for(env) for env in batch.unwrapped()]
+        with seeded_generators("policies", *batch.bank.seeds):
+            policies = [self.policy_for(env) for env in batch.unwrapped()]
         features: list[np.ndarray] = [np.empty(0)] * len(policies)
 
         def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
             actions = np.zeros(len(policies), np.int64)
-            with borrowed_generators():
-                seed_torch(torch.device("cpu"), int(rng.integers(2**31)))  # SB3 samples from the global generator
+            with seeded_generators(int(rng.integers(2**31))):  # policies draw from the global ones
                 for n in np.flatnonzero(~batch.ended):
                     actions[n] = self._checked(policies[n].act())
                     if report:

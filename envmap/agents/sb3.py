@@ -13,13 +13,13 @@ from envmap.agents.base import Agent, Report
 from envmap.agents.external import EnvPolicy, ExternalAgent
 from envmap.agents.ppo.inputs import PolicyInputs
 from envmap.config import GENERAL_MAPPER
-from envmap.core.seeding import borrowed_generators, seed_torch
+from envmap.core.seeding import borrowed_generators, seeded_generators
 from envmap.errors import EnvmapError, first_line, require
 from envmap.grid.data.walks import Policy
 from envmap.grid.mapping.loading import open_network, open_runner, shipped_mapper_for
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.rl.inputs import InputNote, MapInput
-from envmap.grid.sensors.stock_wrappers import KNOWN_WRAPPERS, observer, wrappers_giving
+from envmap.grid.sensors.stock_wrappers import KNOWN_WRAPPERS, find_wrappers, observer
 from envmap.grid.world.simulator import Batch
 from envmap.grid.world.worlds import World
 from envmap.progress import say
@@ -91,7 +91,7 @@ def _looks_mapped(space: Any, last: Any) -> bool:
 def _stock_policy(name: str, model: Any, env: MiniGridEnv) -> EnvPolicy:
     space = model.observation_space
     described = " ".join(str(space).split())[:80]
-    stacks = wrappers_giving(space, env)
+    stacks = find_wrappers(space, env)
     require(
         stacks,
         f"{name} takes observations of shape {space.shape}, in {described}, which this env does not give under "
@@ -156,8 +156,7 @@ class MapPolicyAgent(Agent):
         def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
             nonlocal state
             observations, _ = inputs.observe(envs)
-            with borrowed_generators():
-                seed_torch(torch.device("cpu"), int(rng.integers(2**31)))
+            with seeded_generators(int(rng.integers(2**31))):
                 actions, state = self.model.predict(observations, state)
             if report:
                 report(_features(self.name, self.model, observations, state))

@@ -1,14 +1,13 @@
 """`envmap fewshot`."""
 
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 from typer import Typer
 
 from envmap.cli import options as o
 from envmap.cli.commands import REQUIRED, add_command, argument, option, switch
-from envmap.errors import require
+from envmap.errors import require_extra
 from envmap.images.config import (
     DEEP_BACKBONE,
     DEFAULT_LEARNERS,
@@ -116,4 +115,4 @@ add(
 
 @app.callback()
 def check_installed() -> None:
-    require(find_spec("timm"), "The image track is an extra. In envmap's folder, run: pip install '.[images]'")
+    require_extra("images", "timm", "torchvision")

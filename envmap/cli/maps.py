@@ -87,7 +87,13 @@ SCORING = (
 )
 
 SAMPLES = option("samples", int, 0, "Also show so many maps that could be true.")
-DEMO = (o.ENV, MAZE_SEED, SAMPLES, option("out", Path, Path("map.gif"), "The GIF to write.", "FILE"), o.DEVICE)
+DEMO = (
+    o.ENV,
+    option("seed", int | None, None, "Picks the test maze. Default: a typical one."),
+    SAMPLES,
+    option("out", Path, Path("map.gif"), "The GIF to write.", "FILE"),
+    o.DEVICE,
+)
 RENDER = (
     option("out", Path, REQUIRED, "A walk as .gif, .mp4, .pdf or .svg, or a .png gallery of ten maps.", "FILE"),
     option("agent", str | None, None, "Default: a shipped one, or frontier.", "AGENT", "--agent"),
@@ -227,8 +233,14 @@ COMPLETE = (
 def add_commands(app: Typer) -> None:
     """They stand at the top level."""
     add = partial(add_command, app)
-    add("demo", "Map an unseen maze with the shipped models, as a GIF.", f"{JOBS}.render:demo", DEMO)
-    add("render", "Draw a mapper at work on test layouts.", "envmap:render", RENDER)
+    add(
+        "demo",
+        "Map an unseen maze with the shipped models, as a GIF.",
+        f"{JOBS}.render:demo",
+        DEMO,
+        f"{JOBS}.render:lines",
+    )
+    add("render", "Draw a mapper at work on test layouts.", "envmap:render", RENDER, f"{JOBS}.render:lines")
     add("watch", "Watch the map grow in a window, or walk the maze yourself.", "envmap:watch", WATCH)
     add(
         "explore",
@@ -238,7 +250,13 @@ def add_commands(app: Typer) -> None:
         f"{JOBS}.explore:lines",
     )
     add("probe", "Decode the map inside an agent's features.", "envmap:probe", PROBE, f"{JOBS}.probe:lines")
-    add("complete", "Predict the unknown part of a robot's map.", f"{JOBS}.complete:complete_file", COMPLETE)
+    add(
+        "complete",
+        "Predict the unknown part of a robot's map.",
+        f"{JOBS}.complete:complete_file",
+        COMPLETE,
+        f"{JOBS}.complete:lines",
+    )
     add("collect", "Store walks on training layouts, for `train --data`.", "envmap:collect", COLLECT)
     add("train", "Train a learner, its map decoder and its settler.", "envmap:train", TRAIN)
     add(

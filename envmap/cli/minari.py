@@ -1,13 +1,12 @@
 """`envmap minari`."""
 
-from importlib.util import find_spec
 from pathlib import Path
 
 from typer import Typer
 
 from envmap.cli import options as o
 from envmap.cli.commands import REQUIRED, add_command, argument, option
-from envmap.errors import require
+from envmap.errors import require_extra
 
 JOBS = "envmap.workflows.maps.minari"
 
@@ -37,4 +36,4 @@ add_command(
 
 @app.callback()
 def check_installed() -> None:
-    require(find_spec("minari"), "Minari is an extra. In envmap's folder, run: pip install '.[minari]'")
+    require_extra("minari", "minari")

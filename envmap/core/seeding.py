@@ -14,9 +14,11 @@ def rng_for(*key: int | str) -> np.random.Generator:
     return np.random.default_rng([zlib.crc32(k.encode()) if isinstance(k, str) else int(k) for k in key])
 
 
-def seed_torch(device: torch.device, *key: int | str) -> None:
-    """Seed torch's global generators. Call it inside `borrowed_generators`."""
+def seed_generators(device: torch.device, *key: int | str) -> None:
+    """Seed the global generators of Python, numpy and torch. Call it inside `borrowed_generators`."""
     seed = int(rng_for(*key).integers(2**63))
+    random.seed(seed)
+    np.random.seed(seed % 2**32)  # noqa: NPY002
     if device.type == "cpu":
         torch.default_generator.manual_seed(seed)  # far cheaper than seeding every backend
     else:
@@ -39,3 +41,11 @@ def borrowed_generators(accelerators: bool = False) -> Iterator[None]:
     finally:
         random.setstate(python_state)
         np.random.set_state(numpy_state)  # noqa: NPY002
+
+
+@contextmanager
+def seeded_generators(*key: int | str) -> Iterator[None]:
+    """Inside, the CPU's global generators depend on `key` alone."""
+    with borrowed_generators():
+        seed_generators(torch.device("cpu"), *key)
+        yield

@@ -38,6 +38,7 @@ COLUMNS = 8
 THUMBNAIL_SIDE = 160  # pixels
 PITCH = (176, 228)  # of the pictures, across and down
 LONGEST_LINE = 24
+NO_CLASS = "none of these"
 _STYLE: Any = {"font.size": 8, "text.parse_math": False, "svg.fonttype": "none"}
 
 
@@ -124,10 +125,20 @@ class Labelled(NamedTuple):
     probability: float
     unknown: float
 
+    @property
+    def answer(self) -> str | None:
+        """The label, or None if the picture is more likely of no class than of that one."""
+        return None if self.unknown > self.probability * (1 - self.unknown) else self.label
+
+    @property
+    def confidence(self) -> float:
+        """The chance that `answer` is right."""
+        return max(self.unknown, self.probability * (1 - self.unknown))
+
 
 def write_contact_sheet(path: Path, pictures: Sequence[Labelled]) -> None:
-    """Least sure first, by the chance that the label is right."""
-    shown = sorted(pictures, key=lambda each: each.probability * (1 - each.unknown))[:MOST_SHOWN]
+    """Least sure first."""
+    shown = sorted(pictures, key=lambda each: each.confidence)[:MOST_SHOWN]
     width, height = PITCH[0] * min(max(len(shown), 3), COLUMNS), PITCH[1] * -(-len(shown) // COLUMNS)
     with rc_context(_STYLE):
         figure = Figure((width / 100, height / 100 + 0.4), dpi=100)
@@ -142,10 +153,9 @@ def write_contact_sheet(path: Path, pictures: Sequence[Labelled]) -> None:
                 extent=(x, x + THUMBNAIL_SIDE, y + THUMBNAIL_SIDE, y),
                 aspect="auto",
             )
-            verdict = f"{_cut(each.label, LONGEST_LINE - 5)} {each.probability:.0%}\nnone of these {each.unknown:.0%}"
-            axes.text(
-                x, y + THUMBNAIL_SIDE + 5, verdict, va="top", color="firebrick" if each.unknown > 0.5 else "black"
-            )
+            verdict = f"{_cut(each.answer or NO_CLASS, LONGEST_LINE - 5)} {each.confidence:.0%}"
+            verdict += "" if each.answer else f"\nnearest: {_cut(each.label, LONGEST_LINE - 9)}"
+            axes.text(x, y + THUMBNAIL_SIDE + 5, verdict, va="top", color="black" if each.answer else "firebrick")
             axes.text(x, y + THUMBNAIL_SIDE + 36, _cut(tidy(each.path.name), LONGEST_LINE), va="top", color="grey")
         content = BytesIO()
         figure.savefig(content, format=path.suffix[1:].lower())

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
-from importlib.util import find_spec
 from pathlib import Path
 from typing import BinaryIO
 
@@ -10,7 +9,7 @@ from PIL import GifImagePlugin, ImageChops, ImageOps
 from PIL.Image import Image, Palette
 
 from envmap import storage
-from envmap.errors import require
+from envmap.errors import require_extra
 from envmap.progress import progress
 from envmap.reports.layout import PAPER
 
@@ -25,21 +24,22 @@ MILLISECOND = Fraction(1, 1000)
 
 def check_encoder(path: Path) -> None:
     """Fail now if this type of film could not be written later."""
-    require(
-        path.suffix.lower() != ".mp4" or find_spec("av"),
-        "An MP4 needs PyAV. Install it with pip install av, or write a .gif.",
-    )
+    if path.suffix.lower() == ".mp4":
+        require_extra("video", "av")
 
 
 def write_film(path: Path, frames: Iterable[Image], count: int, speed: float | None = None) -> None:
     """Of `count` frames, `speed` a second. It rests on the first and the last."""
-    between = round(1000 / speed) if speed else FRAME_MS if count <= LONG_FILM else FAST_FRAME_MS
+    between = 1000 / speed if speed else FRAME_MS if count <= LONG_FILM else FAST_FRAME_MS
     rests = {0: max(between, FIRST_FRAME_MS), count - 1: max(between, LAST_FRAME_MS)}
     with storage.replacing(path) as file, progress(f"drawing {path.name}", count) as report:
 
         def timed() -> Iterator[tuple[Image, int]]:
+            due = 0.0
             for number, frame in enumerate(frames):
-                yield frame, rests.get(number, between)
+                shown = round(due, -1)  # a GIF counts in hundredths of a second
+                due += rests.get(number, between)
+                yield frame, int(round(due, -1) - shown)
                 report(number + 1, "")
 
         if path.suffix.lower() == ".mp4":

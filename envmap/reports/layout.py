@@ -1,6 +1,7 @@
 """Putting panels and words together into a picture."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +9,9 @@ from typing import NamedTuple
 import imageio.v3 as iio
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.font_manager import findfont
 from PIL import Image, ImageDraw, ImageFont
+from PIL.PngImagePlugin import PngInfo
 
 from envmap import storage
 
@@ -33,14 +36,15 @@ class Panel(NamedTuple):
 
 
 @cache
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)
+def _font(size: int, is_ascii: bool) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """Pillow's own has little beyond ASCII."""
+    return ImageFont.load_default(size) if is_ascii else ImageFont.truetype(findfont("DejaVu Sans"), size - 1)
 
 
 def text(words: str, size: int = 16, colour: tuple[int, int, int] = INK) -> Image.Image:
     """One line, as wide as its words."""
-    image = Image.new("RGB", (int(_font(size).getlength(words)) + 1, LINE), PAPER)
-    ImageDraw.Draw(image).text((0, 2), words, colour, _font(size))
+    image = Image.new("RGB", (int(_font(size, words.isascii()).getlength(words)) + 1, LINE), PAPER)
+    ImageDraw.Draw(image).text((0, 2), words, colour, _font(size, words.isascii()))
     return image
 
 
@@ -89,7 +93,16 @@ def _join(images: Sequence[Image.Image], axis: int, gap: int) -> Image.Image:
 
 
 def png_bytes(image: Image.Image) -> bytes:
-    return iio.imwrite("<bytes>", np.asarray(image), extension=".png")
+    signature = PngInfo()
+    signature.add_text("Software", "envmap")
+    return iio.imwrite("<bytes>", np.asarray(image), extension=".png", pnginfo=signature)
+
+
+def is_drawn(path: Path) -> bool:
+    """Whether envmap drew this PNG."""
+    with suppress(OSError), Image.open(path) as image:
+        return image.info.get("Software") == "envmap"
+    return False
 
 
 def write_png(path: Path, image: Image.Image) -> None:

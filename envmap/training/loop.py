@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from envmap.config import Schedule
-from envmap.core.seeding import borrowed_generators, seed_torch
+from envmap.core.seeding import borrowed_generators, seed_generators
 from envmap.progress import progress
 from envmap.training.checkpoints import Checkpointer, Position, board
 from envmap.training.ranks import ALONE, Ranks
@@ -56,7 +56,7 @@ class Descent:
 
     def find_gradients(self, step: int) -> dict[str, Tensor]:
         """Leaves the mean of all ranks' gradients on the parameters, and returns this rank's losses."""
-        seed_torch(self.device, self.seed, "noise", step, self.rank)
+        seed_generators(self.device, self.seed, "noise", step, self.rank)
         losses = self.losses(step)
         self.optimizer.zero_grad()
         torch.stack(list(losses.values())).sum().backward()

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, get_args
 
 from envmap import storage
 from envmap.bundled import shipped
-from envmap.config import BUILDINGS_MAPPER, DEFAULT_ENV, DEFAULT_SENSOR, GENERAL_MAPPER, Role
+from envmap.config import BUILDINGS_MAPPER, DEFAULT_ENV, DEFAULT_SENSOR, GENERAL_MAPPER, TYPICAL_SEED, Role
 from envmap.grid.mapping.loading import open_network, save_mapper
 from envmap.imports import import_object
 from envmap.learners.pooling import PoolingLearner
@@ -204,8 +204,8 @@ def ship_explorer() -> None:
 
 
 def ship_pictures() -> None:
-    demo(ROOT / "assets/map.gif", seed=3)
-    render("crossing", ROOT / "assets/samples.svg", samples=2, show="0,4,10,last", seed=3)
+    demo(ROOT / "assets/map.gif")
+    render("crossing", ROOT / "assets/samples.svg", samples=2, show="0,5,11,last", seed=TYPICAL_SEED)
     demo(ROOT / "assets/door.gif", DOOR_KEY)
     render("crossing-camera", ROOT / "assets/camera.gif")
     render("crossing-noisy", ROOT / "assets/tracking.gif", pose="tracked", slip=0.2)

@@ -110,4 +110,18 @@ def test_the_command_names_a_mislabelled_example_and_draws_a_sheet(cli, weights,
     assert result["leave_one_out_accuracy"]["mean"] == pytest.approx(17 / 18)
     assert all(0 <= each["unknown"] < 0.5 for each in result["predictions"])
     assert Image.open("sheet.png").width > 1000
-    assert "among the pictures" in cli.error(*predict, "--sheet", "known/b/1.png")
+    assert "would overwrite" in cli.error(*predict, "--sheet", "known/b/1.png")
+
+
+def test_the_command_answers_none_of_these_and_scores_queries_in_folders(cli, weights, tmp_path):
+    made_up.folder(tmp_path / "known", ("a", "b"))
+    shutil.copytree(tmp_path / "known", tmp_path / "new")
+    (tmp_path / "new/other").mkdir()
+    Image.fromarray(np.random.default_rng(0).integers(256, size=(40, 40, 3), dtype=np.uint8)).save("new/other/0.png")
+    command = ("fewshot", "predict", "--support", "known", "--query", "new", "--backbone", weights())
+    result = cli.json(*command)
+    answers = {each["file"]: each["answer"] for each in result["predictions"]}
+    assert answers.pop("other/0.png") is None
+    assert all(answer == file[0] for file, answer in answers.items())
+    assert (result["accuracy"]["mean"], result["accuracy"]["n"]) == (1, len(answers) + 1)
+    assert "none of these" in cli.text(*command)

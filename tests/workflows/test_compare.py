@@ -79,3 +79,9 @@ def test_the_documented_learner_learns_and_is_imported_only_when_named(cli, tmp_
     assert mapper.decode(believe(mapper, *stock_walk(SMALL)[:2])).seen.any()
     assert cli.json("eval", "run", *agents, "--learner", "leaky:Leaky", "--episodes", 2)["recognition"]["mean"] > 0.3
     del sys.modules["leaky"]
+
+
+def test_a_comparison_says_how_long_it_has_left(cli):
+    options = ("--learners", "protonet", "--seeds", 2, "--steps", 1, "--episodes", 1, "--jobs", 1)
+    _, _, said = cli.run("compare", "--env", "MiniGrid-LavaGapS5-v0", *options, "--out", "table")
+    assert "1 of 2 runs done; about 1 min left" in said

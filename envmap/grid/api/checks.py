@@ -16,6 +16,7 @@ from envmap.grid.world.envs import ALL_ACTIONS, is_view_size
 from envmap.grid.world.worlds import check_grid_size
 
 _ANY_SIZE = "The minigrid mapper takes any size."
+LARGEST_NUMBER = 1e12  # in a reading. The network squares them, in float32
 
 
 def as_array(value: Any, name: str) -> np.ndarray:
@@ -101,6 +102,11 @@ def _as_sensed(views: np.ndarray, network: MapNetwork) -> np.ndarray:
             f"This mapper's {network.manifest.config.sensor} sensor expects {numbers}, not these of {views.dtype}. "
             "Pass the reading as the sensor gives it."
         )
+    if dtype.kind == "f":
+        most = min(LARGEST_NUMBER, float(np.finfo(dtype).max))
+        views = views.clip(max=most) if network.sensor.scan_cell else views  # a huge distance means no return
+        require(np.abs(views).max(initial=0) <= most, f"This reading has numbers beyond {most:g}. Scale it.")
+    network.inputs.sensor.check_units(views)
     return views.astype(dtype, copy=False)
 
 

@@ -1,6 +1,7 @@
 """The tracker: actions and readings in; a pose, the chance that it is right, and a belief out."""
 
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +24,7 @@ class Track:
 
     _mapper: str  # the fingerprint of its weights
     _state: FilterState
+    _in_own_frame: bool = False
 
     @property
     def pose(self) -> Pose:
@@ -75,7 +77,11 @@ class Tracker:
         pose_config = PoseConfig("tracked", assumed_slip(slip, motion), particles)
         table = None if motion is None else parse_motion(motion)
         self.mapper = mapper
-        self._filter: Any = filter_for(self._runner, pose_config, table, seed)
+        pose_filter = filter_for(self._runner, pose_config, table, seed)
+        assert pose_filter
+        self._filter = pose_filter
+        self._own_frame_filter = replace(self._filter, model=copy(self._filter.model))
+        self._own_frame_filter.model.has_outer_wall = False
 
     def reset(
         self, view: Any, start: Any = None, belief: Belief | None = None, *, size: tuple[int, int] | None = None
@@ -89,15 +95,15 @@ class Tracker:
         up to 512 if `size` is given.
         """
         reading = parse_views(self._runner.network, view, ())[0]
-        if belief is None and start is None and self.mapper.size is None:
+        in_own_frame = belief is None and start is None and self.mapper.size is None
+        if in_own_frame:
             size, start = _own_frame(size)
         known, _ = unwrap_belief(self.mapper.prior(size) if belief is None else belief, self._runner, single=True)
         require(size is None or parse_size(size, None) == known.record.size, "size is not the belief's. Leave it out.")
         pose = None if start is None else parse_poses(start, (), known.record.size)[0]
         with refusing_what_the_system_does():
-            return Track(
-                self._runner.fingerprint, self._filter.start(BeliefMaps.decode(self._runner, known), reading, pose)
-            )
+            state = self._filter.start(BeliefMaps.decode(self._runner, known), reading, pose)
+        return Track(self._runner.fingerprint, state, in_own_frame)
 
     def update(self, track: Track, action: Any, view: Any) -> Track:
         """The track after `action`, as it was given to the env, and the `view` that came of it."""
@@ -105,8 +111,15 @@ class Tracker:
             raise EnvmapError(f"Expected a track, not {type(track).__name__}. Start from tracker.reset(view).")
         require(track._mapper == self._runner.fingerprint, "This track was made with another mapper. Use that one.")
         reading = parse_views(self._runner.network, view, ())[0]
+        pose_filter = self._own_frame_filter if track._in_own_frame else self._filter
         with refusing_what_the_system_does():
-            return Track(self._runner.fingerprint, self._filter.step(track._state, parse_action(action), reading))
+            state = pose_filter.step(track._state, parse_action(action), reading)
+        side = state.grids.predicted.size[0]
+        require(
+            not (track._in_own_frame and {0, side - 1} & set(state.pose[:2].tolist())),
+            f"This walk has left a world of {side // 2 + 1} cells a side. Give tracker.reset a larger size=.",
+        )
+        return Track(self._runner.fingerprint, state, track._in_own_frame)
 
 
 def assumed_slip(slip: float | None, motion: object) -> float:

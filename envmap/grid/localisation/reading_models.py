@@ -46,6 +46,8 @@ class Fit(NamedTuple):
 class ReadingModel(ABC):
     """A sensor, run backward."""
 
+    has_outer_wall = True  # if not, the world may go on beyond the map, and what is read there says nothing
+
     @abstractmethod
     def fit(self, reading: np.ndarray, predicted: PredictedMaps, maps: np.ndarray, poses: np.ndarray) -> Fit:
         """At each of `poses` [n, 3], on its one of `maps` [n]."""
@@ -64,7 +66,7 @@ class CellModel(ReadingModel):
         footprint[own_cell(side)] = False  # it shows what the agent carries
         offsets = np.ascontiguousarray(Window.ahead(side).offsets[:, footprint])
         arrays = (predicted.probabilities, predicted.palette, predicted.certain, maps, np.ascontiguousarray(poses))
-        return Fit(*_fit_cells(likelihoods[footprint], offsets, *arrays))
+        return Fit(*_fit_cells(likelihoods[footprint], offsets, *arrays, self.has_outer_wall))
 
 
 @compiled
@@ -76,6 +78,7 @@ def _fit_cells(
     certain: np.ndarray,
     maps: np.ndarray,
     poses: np.ndarray,
+    has_outer_wall: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     _, width, height = certain.shape
     log_ratio = np.zeros(len(poses))
@@ -85,7 +88,10 @@ def _fit_cells(
         for n, item in enumerate(maps):
             x = poses[n, 0] + offsets[poses[n, 2], cell, 0]
             y = poses[n, 1] + offsets[poses[n, 2], cell, 1]
-            kind = certain[item, x, y] if 0 <= x < width and 0 <= y < height else WALL
+            is_inside = 0 <= x < width and 0 <= y < height
+            if not (is_inside or has_outer_wall):
+                continue
+            kind = certain[item, x, y] if is_inside else WALL
             if kind != UNSEEN:
                 log_ratio[n] += np.log(by_kind[kind] / anywhere)
                 conflicts[n] += by_kind[kind] < CONFLICT

@@ -79,14 +79,14 @@ class Runner:
         (state, record), cell_of = skip_unseen(self.network, known)
         pasted = paste and record.pastes
         drawn = self.run_decoder(state, record.size)
-        arrays = _pick_likeliest(drawn, self.network.palette, record.cells, pasted)
+        arrays = pick_likeliest(drawn, self.network.palette, record.cells, pasted)
         if cell_of is not None:
             arrays = [each.reshape(len(each), -1).take(cell_of.reshape(known.record.size), axis=1) for each in arrays]
         return DecodedMaps._make((*arrays, drawn, self.network.palette, pasted, cell_of))
 
 
 @compiled
-def _pick_likeliest(drawn: np.ndarray, palette: np.ndarray, known: np.ndarray, paste: bool) -> Any:
+def pick_likeliest(drawn: np.ndarray, palette: np.ndarray, known: np.ndarray, paste: bool) -> Any:
     """The kinds, confidence, entropy and seen cells, each shaped as the kinds `known` [items, x, y]."""
     kinds = known.copy()
     confidence = np.ones(known.shape, np.float32)

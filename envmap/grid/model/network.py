@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from envmap.core.fading import Fading
 from envmap.core.layers import SizeLimit
 from envmap.core.placement import Parts
-from envmap.core.seeding import borrowed_generators, seed_torch
+from envmap.core.seeding import borrowed_generators, seed_generators
 from envmap.core.tasks import Support, Task
 from envmap.errors import EnvmapError, require
 from envmap.grid.data.walk_readings import WalkReadings
@@ -83,7 +83,7 @@ class MapNetwork(nn.Module):
             f"This network would have over {MOST_WEIGHTS:,} weights. Use --form conv, or less --width."
         )
         with borrowed_generators(), SizeLimit(MOST_WEIGHTS, too_large):
-            seed_torch(cpu, config.seed, "weights")
+            seed_generators(cpu, config.seed, "weights")
             usual = architecture.encoder(config.network, inputs, learner_class.uses_precisions)
             self.learner = build_learner(learner_class, usual, inputs.example_support([2]).views, config.learner_args)
             if isinstance(self.learner, PoolingLearner) and not (sensor.exact or architecture.counts_repeats):

@@ -15,7 +15,7 @@ from torch.nn.functional import max_pool2d, scaled_dot_product_attention, silu
 
 from envmap import storage
 from envmap.config import SETTLER_HEADS, SettlerConfig
-from envmap.core.seeding import borrowed_generators, seed_torch
+from envmap.core.seeding import seeded_generators
 from envmap.grid.model.conv_decoder import Position
 from envmap.training.runs import SETTLER, is_finished, manifest_path
 from envmap.training.weights import rebuild
@@ -151,8 +151,7 @@ class Settler:
     @staticmethod
     def new(manifest: SettlerManifest, palette: int, seed: int) -> "Settler":
         """Untrained, on the CPU."""
-        with borrowed_generators():
-            seed_torch(torch.device("cpu"), seed, "settler")
+        with seeded_generators(seed, "settler"):
             return Settler(manifest, SettlerNet(palette, manifest.config))
 
     @staticmethod

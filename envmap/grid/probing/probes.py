@@ -12,7 +12,7 @@ from torch.nn.functional import cross_entropy, one_hot, pad
 
 from envmap.config import ProbeConfig
 from envmap.core.layers import mlp
-from envmap.core.seeding import borrowed_generators, rng_for, seed_torch
+from envmap.core.seeding import rng_for, seeded_generators
 from envmap.grid.probing.moments import Moments
 from envmap.grid.world.cells import CODES
 from envmap.grid.world.sight import Window
@@ -117,8 +117,7 @@ def fit_probes(train: Moments, valid: Moments, world: World, config: ProbeConfig
     palette = np.flatnonzero(np.bincount(train.truth.ravel())).astype(np.uint8)
 
     def fitted(name: str, read: Reader, hidden: int | None, base: Fitted | None) -> Fitted:
-        with borrowed_generators():
-            seed_torch(torch.device("cpu"), config.seed, "probe", name)
+        with seeded_generators(config.seed, "probe", name):
             probe = Probe(read(train, np.arange(1)).shape[1], hidden, world.size, world.view_size, len(palette))
             return _train(Fitted(probe, read, palette, base), train, valid, config, f"{name} probe")
 

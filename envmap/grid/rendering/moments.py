@@ -60,6 +60,11 @@ class Moment:
             return None
         return likeliest_maps(network, self.belief.fuse())[0]
 
+    @property
+    def wrong_cells(self) -> int:
+        """In the map that is shown."""
+        return int(((self.maps.kinds[0] if self.likeliest is None else self.likeliest) != self.truth).sum())
+
     def samples(self, count: int) -> np.ndarray:
         """Kinds [count, x, y]. All steps share one seed, so that samples change no more than they must."""
         return sampled_maps(self.runner.network, self.belief.fuse(), np.zeros(count, np.int64), rng_for("shown"))

@@ -7,14 +7,16 @@ from envmap.grid.localisation.particle_filter import FilterState
 from envmap.grid.map_pictures import HEAT_LEGEND, PANEL_SIDE, map_picture
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.readings import Readings
+from envmap.grid.world.cells import EMPTY
 from envmap.grid.world.plans.scaling import known_box
 from envmap.grid.world.sight import HEADINGS
-from envmap.grid.world.tiles import SMALLEST_TILE, draw_flat, draw_map
+from envmap.grid.world.tiles import SMALLEST_TILE, draw_flat, draw_grid
 from envmap.reports.layout import HEAT, Panel, add_label, page, row, stack
 
 TRAIL = (80, 190, 255)
 PARTICLE = (255, 200, 40)
 AGENT_COLOUR = (230, 40, 40)  # on a plan
+IN_VIEW = (255, 232, 150)  # on a plan
 AGENT_RADIUS = 4
 WRONG = (255, 70, 200)
 LONGEST_SIDE = 900  # pixels
@@ -28,15 +30,17 @@ def world_panel(kinds: np.ndarray, poses: np.ndarray, reading: Readings | None, 
         lit[reading.place(kinds.shape)] = True
     x, y, direction = poses[-1].tolist()
     shown = None if reading is None else lit[:-1].reshape(kinds.shape)
-    image = Image.fromarray(draw_map(kinds, pixels, shown, (x, y, direction)))
+    is_a_plan = pixels < SMALLEST_TILE
+    picture = draw_flat(kinds, pixels, None) if is_a_plan else draw_grid(kinds, pixels, shown, (x, y, direction))
+    if is_a_plan and shown is not None:
+        picture[(shown & (kinds == EMPTY)).T.repeat(pixels, axis=0).repeat(pixels, axis=1)] = IN_VIEW
+    image = Image.fromarray(picture)
     box = (x * pixels, y * pixels, (x + 1) * pixels, (y + 1) * pixels)
     agent = image.crop(box)
     centres = [tuple(centre) for centre in ((poses[:, :2] + 0.5) * pixels).tolist()]
-    ImageDraw.Draw(image).line(
-        centres, TRAIL if pixels >= SMALLEST_TILE else AGENT_COLOUR, width=max(1, pixels // 8), joint="curve"
-    )
+    ImageDraw.Draw(image).line(centres, AGENT_COLOUR if is_a_plan else TRAIL, width=max(1, pixels // 8), joint="curve")
     image.paste(agent, box)
-    if pixels < SMALLEST_TILE:
+    if is_a_plan:
         ImageDraw.Draw(image).circle(centres[-1], AGENT_RADIUS, AGENT_COLOUR)
     return image
 
@@ -59,7 +63,11 @@ def map_panel(kinds: np.ndarray, seen: np.ndarray, truth: np.ndarray, pixels: in
     for left, top in wrong * pixels if pixels >= SMALLEST_TILE else ():
         for start, end in ((low, high), (high, low)):
             draw.line((left + start, top + low, left + end, top + high), WRONG, width=max(2, pixels // 8))
-    return Panel(image, title, f"{len(wrong)} wrong cell{'s' * (len(wrong) != 1)}" if len(wrong) else "exact")
+    return Panel(image, title, describe_wrong(len(wrong)))
+
+
+def describe_wrong(cells: int) -> str:
+    return f"{cells or 'no'} wrong cell{'s' * (cells != 1)}"
 
 
 def with_particles(image: Image.Image, tracked: FilterState, pixels: int) -> Image.Image:

@@ -54,8 +54,9 @@ def mapping_panels(moment: Moment, samples: int) -> list[Panel]:
 
 def _world(moment: Moment, pixels: int) -> Panel:
     picture = world_panel(moment.truth, moment.trail, moment.footprint, pixels)
+    is_a_plan = pixels < SMALLEST_TILE
     if (track := moment.tracked) is None:
-        return Panel(picture, "True world", legend="with the agent's trail")
+        return Panel(picture, "True world", legend="with the agent's trail" + "; yellow is in view" * is_a_plan)
     verdict = "right" if np.array_equal(track.pose, moment.trail[-1]) else "wrong"
     figure = f"pose {verdict}, {track.confidence:.0%} sure"
     return Panel(panels.with_particles(picture, track, pixels), "True world", figure, "yellow: particles")

@@ -32,12 +32,17 @@ class SensorTraits:
     def to_readings(self: Any, raw: np.ndarray, poses: np.ndarray, actions: np.ndarray | None = None) -> Readings:
         """From what `sense` gives. This never sees the truth, so the footprint cannot leak it."""
         footprints = self.footprint(raw)
+        values = np.ascontiguousarray(self.for_layers(raw))
+        values = values.astype(np.float32) if values.dtype == np.float16 else values  # which numba lacks
         read = Readings.from_footprints(footprints, Window.ahead(np.shape(footprints)[1]), poses)
-        return Readings(read.patches, read.window, poses, np.ascontiguousarray(self.for_layers(raw)), actions)
+        return Readings(read.patches, read.window, poses, values, actions)
 
     def true_sight(self, truth: Truth) -> Readings | None:
         """For scoring: the cells that it really reaches, if its footprint may hold others."""
         return Readings.from_views(truth.views, truth.poses) if self.shows_view else None
+
+    def check_units(self, raw: np.ndarray) -> None:
+        """Fail if a user's readings are plainly not on its own scale."""
 
     def flip_chances(self, side: int) -> np.ndarray:
         """If it gives codes, [side, side]: the chance that a wall there reads as empty, or an empty cell as a wall."""

@@ -21,6 +21,7 @@ from envmap.grid.world.tiles import draw_flat
 
 Rays = Annotated[int, Interval(ge=4, le=10_000)]
 FARTHEST = 500  # cells
+IMPLAUSIBLE = 5  # times its range
 # A cell on a ray: how far ahead and to the right it is, and how far the ray has come when it leaves it.
 CROSSING = np.dtype([("ahead", "i4"), ("right", "i4"), ("far", "f4")])
 
@@ -84,6 +85,12 @@ class Range(Scanner):
         if self.noise:
             metres += self.noise * rng.standard_normal(metres.shape, np.float32)
         return metres.clip(0, self.range)
+
+    def check_units(self, raw: np.ndarray) -> None:
+        """A scanner marks rays with no return by one or two large values, but does not measure many."""
+        if raw.max(initial=0) > IMPLAUSIBLE * self.range and len(distances := np.unique(raw)) > 4:
+            usual = np.median(distances)
+            require(usual <= IMPLAUSIBLE * self.range, f"This scan's usual distance is {usual:g}. Give it in metres.")
 
     def to_codes(self, readings: np.ndarray) -> np.ndarray:
         return CODES[self._patches(readings)]

@@ -19,19 +19,25 @@ WRAPPER_STACKS: tuple[Wrappers, ...] = (
     (stock.RGBImgPartialObsWrapper, stock.ImgObsWrapper),
     (stock.OneHotPartialObsWrapper, stock.ImgObsWrapper),
     (stock.FullyObsWrapper, stock.ImgObsWrapper),
+    (stock.SymbolicObsWrapper, stock.ImgObsWrapper),
     (stock.RGBImgObsWrapper, stock.ImgObsWrapper),
     (lambda env: FilterObservation(env, ["image"]),),
     (lambda env: FilterObservation(env, ["image", "direction"]),),
 )
 KNOWN_WRAPPERS = (
-    "ImgObsWrapper, FlatObsWrapper, or MiniGrid's RGB, one-hot or fully observed wrapper under ImgObsWrapper"
+    "ImgObsWrapper, FlatObsWrapper, or MiniGrid's RGB, one-hot, symbolic or fully observed wrapper under ImgObsWrapper"
 )
 
 
-def wrappers_giving(space: gym.Space, env: MiniGridEnv) -> list[Wrappers]:
-    """The stock wrappers under which `env`, which has been reset, gives observations that fit `space`."""
-    alike = [stack for stack in WRAPPER_STACKS if _same_shape(space, _wrap(env, stack)[-1].observation_space)]
-    return [stack for stack in alike if _within_bounds(space, observer(env, stack)())]
+def find_wrappers(space: gym.Space, env: MiniGridEnv) -> list[Wrappers]:
+    """The stock wrappers under which `env`, which has been reset, gives observations that fit `space`.
+
+    Several may give one shape. Those that also declare the same greatest value are then the only ones.
+    """
+    spaces = {stack: _wrap(env, stack)[-1].observation_space for stack in WRAPPER_STACKS}
+    alike = [stack for stack, ours in spaces.items() if _same_shape(space, ours)]
+    same = [stack for stack in alike if isinstance(space, Box) and space.high.max() == spaces[stack].high.max()]
+    return same or [stack for stack in alike if _within_bounds(space, observer(env, stack)())]
 
 
 def observer(env: MiniGridEnv, stack: Wrappers) -> Callable[[], Any]:

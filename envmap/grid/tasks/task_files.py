@@ -55,7 +55,7 @@ def _entries(path: Path) -> Iterator[tuple[str, object]]:
         try:
             content, end = decoder.raw_decode(text, found.start())
         except (ValueError, RecursionError) as error:
-            raise storage.damaged(where, error) from error
+            raise storage.bad_json(where, error) from error
         line += text.count("\n", found.start(), end)
         if isinstance(content, list):
             yield from ((f"Task {number} of {path}", task) for number, task in enumerate(content, start=1))

@@ -3,10 +3,12 @@
 import ast
 import hashlib
 import inspect
+import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from numbers import Number
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,8 +21,16 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 class _OptionalCache(FunctionCache):
     def save_overload(self, signature: Any, data: Any) -> None:
-        with suppress(OSError):
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
             super().save_overload(signature, data)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except (EOFError, pickle.UnpicklingError):  # as after a crash
+            with suppress(OSError):
+                self.flush()
+            return None
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         return super()._index_key(signature, codegen), _digest(self._py_func)
@@ -48,6 +58,12 @@ def compiled(function: Function) -> Function:
 def vectorised(function: Function) -> Function:
     """As `compiled`, for sums of finite floats that may be reordered. It lets other threads run."""
     return _cached(njit(function, fastmath=True, error_model="numpy", nogil=True), function)
+
+
+def is_cached(kernel: Any) -> bool:
+    """Whether an earlier process has left this kernel compiled."""
+    folder = kernel._cache.cache_path  # noqa: SLF001
+    return bool(folder) and any(Path(folder).glob(f"*.{kernel.__name__}-*.nbi"))
 
 
 def _cached(dispatcher: Any, function: Function) -> Function:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Protocol
 
 import gymnasium as gym
@@ -61,7 +62,7 @@ class LayoutSource(Protocol):
     """Where a world's layouts come from, and the split of each: a MiniGrid env, plans, or a generator."""
 
     cell_metres: float | None = None  # if its layouts are of buildings
-    comes_from_files: bool = False
+    files: Sequence[Path] = ()  # those of the user's that it reads
 
     @property
     def filled_splits(self) -> frozenset[Split]:

@@ -99,7 +99,7 @@ def open_images(data: DataConfig, episodes: EpisodeConfig, needed: Sequence[Spli
 
 
 def decoding_for(source: str, episodes: EpisodeConfig) -> Decoding:
-    """Whole images of the benchmark are prepared as Meta-Dataset prepares them."""
+    """The benchmark's whole images are resized as in Meta-Dataset. Unlike it, we obey EXIF and never re-encode."""
     as_meta_dataset = not episodes.partial and source != "folder"
     return Decoding(episodes.side, as_meta_dataset, inverted=as_meta_dataset and source == "omniglot")
 

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageOps
 
+from envmap.core.pixels import as_bytes
 from envmap.errors import EnvmapError, require
 from envmap.images.data.folders import FORMATS, tidy
 from envmap.images.data.large_sources import DRAWING_SIDE, drawings_in
 from envmap.images.data.pictures import Picture
-from envmap.progress import say
 
 MOST_PIXELS = 80_000_000
-USUAL_WHITES = (1, 2**8 - 1, 2**12 - 1, 2**16 - 1)
 
 # We refuse such pictures ourselves, with a plainer message.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning, module="PIL")
@@ -78,18 +77,3 @@ def _rgb(image: Image.Image, name: str) -> Image.Image:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
-
-
-def as_bytes(pixels: np.ndarray, name: str) -> np.ndarray:
-    """Deep pixels seldom span their type's range, so white is the first usual value that none exceeds."""
-    require(
-        np.isfinite(pixels).all() and pixels.min() >= 0,
-        f"{name} has negative or missing pixel values, so its range is unknown. Save it with 8 bits.",
-    )
-    highest = pixels.max().item()
-    is_float = pixels.dtype.kind == "f"
-    white = next((white for white in USUAL_WHITES if highest <= white), highest)
-    if highest and white != (1 if is_float else USUAL_WHITES[-1]):
-        say(f"{name} has {pixels.dtype.name} pixels up to {highest:g}, so its range is taken to be 0 to {white:g}.")
-    levels = white if is_float else white + 1
-    return (pixels * (256 / levels) if white > 1 or is_float else pixels * 255).clip(max=255).astype(np.uint8)

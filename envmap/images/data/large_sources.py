@@ -26,6 +26,8 @@ def ilsvrc(root: Path) -> Classes:
     duplicates = {Path(line.partition("#")[0].strip()).name for line in lines} - {""}
     if duplicates:
         say(f"Leaving out the {len(duplicates)} ILSVRC pictures that are listed as duplicates.")
+    else:
+        say(f"{root} has no *_duplicates.txt, so ILSVRC keeps the pictures that Meta-Dataset drops as duplicates.")
     folders = subfolders(root)
     classes = {}
     with progress("listing ILSVRC", len(folders)) as report:

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from PIL import Image, ImageOps
 
+from envmap.core.pixels import as_bytes
 from envmap.errors import EnvmapError, require
-from envmap.images.data.decoding import Decoding, as_bytes
+from envmap.images.data.decoding import Decoding
 from envmap.images.data.folders import pictures_in
 from envmap.images.data.pictures import Picture
 

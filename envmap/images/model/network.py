@@ -9,7 +9,7 @@ from torch import nn
 
 from envmap.core.devices import has_fast_bfloat16
 from envmap.core.encoders import AppendedEncoder, Encoder, PlacedEncoder
-from envmap.core.seeding import borrowed_generators, seed_torch
+from envmap.core.seeding import borrowed_generators, seed_generators
 from envmap.core.tasks import Views
 from envmap.images.config import CROP, DEEP_BACKBONE, FewShotConfig, SourceName
 from envmap.images.data.cache import AnyRows, StreamedRows, cached_rows, digest
@@ -59,7 +59,7 @@ class ImageNetwork(nn.Module):
         episodes = manifest.config.episodes
         learner = (PAPER_VARIANTS if network.preset else IMAGE_VARIANTS).get(learner, learner)
         with borrowed_generators():
-            seed_torch(torch.device("cpu"), manifest.config.seed, "weights")
+            seed_generators(torch.device("cpu"), manifest.config.seed, "weights")
             backbone: SmallConv | DeepConv | Pretrained
             if network.pretrained:
                 side = network.input_side or (CROP_INPUT_SIDE if episodes.partial else episodes.side)

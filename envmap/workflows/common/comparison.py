@@ -2,6 +2,7 @@
 
 import math
 import re
+import time
 from abc import ABC, abstractmethod
 from collections import ChainMap
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -26,10 +27,10 @@ from envmap.reports.metrics import Scores
 from envmap.training.ranks import Ranks, joined
 from envmap.training.runs import SCORES, check_plan, is_finished, locked
 from envmap.workflows.common.parallel import run_jobs, workers_for
-from envmap.workflows.common.report import Description, write_report
+from envmap.workflows.common.report import REPORT_FILES, Description, write_report
 from envmap.workflows.common.rows import Row, Run
 from envmap.workflows.common.settings import Choices, Schema
-from envmap.workflows.common.training import Result, RunOptions, TrainingJob, train_run
+from envmap.workflows.common.training import Result, RunOptions, TrainingJob, check_report, train_run
 
 Work = dict[tuple[str, int], Callable[[], Run | str]]
 """By row and seed, a job that gives the run, or why it failed."""
@@ -57,6 +58,7 @@ class Comparison(ABC):
     scores_type: ClassVar[type[Scores]]
     fixed: ClassVar[tuple[str, ...]]  # the starts of the keys that choose the test tasks, and so cannot be swept
     reference_names: ClassVar[Collection[str]]
+    figures: ClassVar[tuple[str, ...]]  # the names of all that it may draw
 
     @abstractmethod
     def job(self, choices: Choices) -> TrainingJob:
@@ -90,6 +92,10 @@ class Comparison(ABC):
         """The names of the user's envs and agents that exist only in this process."""
         return []
 
+    def inputs(self) -> list[storage.PathLike]:
+        """The user's files that it reads."""
+        return []
+
 
 def compared_learners(learners: object, choices: Choices, default: str) -> list[LearnerName]:
     """Those that were listed, else the one that the settings name, else the track's `default` ones."""
@@ -100,7 +106,8 @@ def compared_learners(learners: object, choices: Choices, default: str) -> list[
 
 def run_comparison(comparison: Comparison, choices: Choices, config: CompareConfig, run: RunOptions) -> Result:
     """Runs that `run.out` already holds are kept or continued, so a comparison can grow by learners and seeds."""
-    storage.check_writable(run.out / "report.md")
+    files = [run.out / name for name in (*REPORT_FILES, *(f"figures/{name}" for name in comparison.figures))]
+    check_report(files, comparison.inputs(), has_begun=any(run.out.glob("learners/*/seed-*")))
     first_seed = choices.get("seed", 0)
     seeds = list(range(first_seed, first_seed + config.seeds))
     rows = _planned_rows(comparison, choices, config, seeds)
@@ -178,7 +185,16 @@ def _workers(comparison: Comparison, rows: Mapping[str, Row], jobs: int | None) 
 def _fill(rows: Mapping[str, Row], work: Work, workers: int | None, ranks: Ranks) -> None:
     """The jobs are dealt out among the ranks in turn. Under `torchrun` a rank runs one at a time by default."""
     own = dict(list(work.items())[ranks.rank :: ranks.count])
-    outcomes = ChainMap(*ranks.gather(run_jobs(own, workers or (1 if ranks.count > 1 else None))))
+    trained = [key for key in own if not rows[key[0]].is_reference]
+    started = time.monotonic()
+
+    def estimate_time(done: Collection[tuple[str, int]]) -> None:
+        count = sum(key in done for key in trained)
+        if 0 < count < len(trained):
+            minutes = (time.monotonic() - started) / 60 * (len(trained) - count) / count
+            say(f"{count} of {len(trained)} runs done; about {math.ceil(minutes)} min left")
+
+    outcomes = ChainMap(*ranks.gather(run_jobs(own, workers or (1 if ranks.count > 1 else None), estimate_time)))
     for name, seed in work:
         outcome = outcomes[name, seed]
         if isinstance(outcome, str):

@@ -4,7 +4,7 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any, TypeVar
@@ -32,14 +32,18 @@ def workers_for(jobs: int | None, objects: Sequence[str]) -> int | None:
     return 1
 
 
-def run_jobs(jobs: Mapping[K, Callable[[], T]], workers: int | None = None) -> dict[K, T]:
-    """Each job's result. Jobs start in order, and must be picklable."""
+def run_jobs(
+    jobs: Mapping[K, Callable[[], T]], workers: int | None = None, report: Callable[[Collection[K]], object] = len
+) -> dict[K, T]:
+    """Each job's result. Jobs start in order, and must be picklable. `report` hears which are done, as each ends."""
     workers = min(workers or usable_cores(), len(jobs))
-    if workers <= 1:
-        return {key: job() for key, job in jobs.items()}
-
-    waiting = list(jobs)
     results = {}
+    if workers <= 1:
+        for key, job in jobs.items():
+            results[key] = job()
+            report(results)
+        return results
+    waiting = list(jobs)
     running: dict[Future[T], K] = {}
     context = multiprocessing.get_context("spawn")
     stop_asked, ask_to_stop = context.Pipe(duplex=False)
@@ -52,6 +56,7 @@ def run_jobs(jobs: Mapping[K, Callable[[], T]], workers: int | None = None) -> d
                     del waiting[0]
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     results[running.pop(future)] = future.result()
+                report(results)
         except BaseException as error:
             ask_to_stop.send_bytes(b"stop")  # not `terminate`, which on Windows leaves a worker no time to save
             if isinstance(error, KeyboardInterrupt):

@@ -28,6 +28,7 @@ from envmap.workflows.common.settings import flatten_settings
 from envmap.workflows.common.training import Result, versions
 
 DIFFERENCES = ("difference_from_poem", "difference_from_poem_over_seeds")
+REPORT_FILES = ("results.json", "report.md", "results.csv", "seeds.csv")
 _DIFFERENCE_LEGEND = (
     "Each row less POEM, in points. Over {0}, scores are first averaged over seeds, so the interval shows the luck "
     "of the test {0}. Over seeds, runs of one seed are paired, so it shows the luck of training. Trust a difference "
@@ -50,6 +51,7 @@ class Table:
     def lines(self, result: Result) -> Iterator[str]:
         """For the terminal."""
         yield from (self.scores(result["learners"], text_table), "", f"Report: {result['report']}")
+        yield "Beside it: results.json, results.csv, seeds.csv, figures and learners"
 
     def scores(self, results: Results, style: TableStyle) -> str:
         """A row for each learner and reference."""
@@ -94,7 +96,8 @@ def write_report(out: Path, rows: Mapping[str, Row], description: Description) -
     """Returns what `results.json` holds."""
     results = gather_results(rows)
     result = description.facts | {"report": str(out / "report.md"), "learners": results}
-    result |= {"settings": _shared_settings(rows), "versions": versions()}
+    files = [*(out / name for name in REPORT_FILES), *(out / "figures" / name for name in description.captions)]
+    result |= {"files": list(map(str, files)), "settings": _shared_settings(rows), "versions": versions()}
     storage.write_json(out / "results.json", result)
     by_learner = [{"learner": name} | _flat(row) for name, row in results.items()]
     storage.write_bytes(out / "results.csv", csv_table(by_learner).encode())

@@ -211,8 +211,10 @@ def read_config(path: storage.PathLike | None, schema: Schema) -> dict[str, Any]
         except tomllib.TOMLDecodeError as error:
             raise EnvmapError(f"{path} is not TOML: {error}. Write lines such as steps = 100.") from error
     content = storage.read_json(path)
-    if not isinstance(content, dict):
-        raise EnvmapError(f"{path} is not a JSON object. Give a run's {schema.run_type}.json, or a TOML file.")
+    if not (isinstance(content, dict) and isinstance(content.get("settings", {}), dict)):
+        raise EnvmapError(
+            f"{path} is not a JSON object of settings. Give a run's {schema.run_type}.json, or a TOML file."
+        )
     if "format" in content:
         return schema.export_settings(storage.read_record(path, schema.run_type, schema.manifest))
     return content.get("settings", content)

@@ -1,7 +1,8 @@
 """Training a learner on either track, and what every job returns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -14,7 +15,7 @@ import envmap
 from envmap import storage
 from envmap.config import Schedule
 from envmap.core.devices import Device, cpu_threads, resolve_device
-from envmap.errors import Interrupted, require
+from envmap.errors import EnvmapError, Interrupted, require
 from envmap.learners.base import Learner
 from envmap.reports.metrics import Metric
 from envmap.training.loop import Objective, fit, skip_fitting
@@ -29,6 +30,14 @@ Result = dict[str, Any]
 def versions() -> dict[str, str]:
     """For results to hold."""
     return {"envmap": envmap.__version__, "torch": str(torch.__version__)}
+
+
+def check_report(files: Sequence[Path], inputs: Iterable[storage.PathLike] = (), has_begun: bool = False) -> None:
+    """Of a report's `files`, the first is its result. They are its own if it wrote that, or `has_begun` there."""
+    with suppress(EnvmapError):
+        result = storage.read_json(files[0])
+        has_begun |= isinstance(result, dict) and "envmap" in str(result.get("versions", ""))
+    storage.check_outputs(files, inputs, () if has_begun else files)
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,7 @@ class ImageComparison(Comparison):
     scores_type = EpisodeScores
     fixed = ("data.", "episodes.")
     reference_names = REFERENCES
+    figures = ("learning.png", "precisions.png", "episode.png")
     makers: dict[SourceName, TaskMaker]  # of the references' tasks
     has_features: bool  # whether its views are frozen features
 

@@ -18,7 +18,7 @@ from envmap.images.model.network import FewShotManifest, ImageNetwork
 from envmap.images.rendering import episode_picture
 from envmap.learners.registry import LearnerName, stored_learner
 from envmap.progress import say
-from envmap.reports.layout import write_png
+from envmap.reports.layout import is_drawn, write_png
 from envmap.reports.metrics import estimate_mean
 from envmap.training.runs import finished_manifest
 from envmap.training.weights import rebuild
@@ -58,7 +58,6 @@ def evaluate(
     """
     if picture:
         require(Path(picture).suffix.lower() == ".png", f"Cannot draw {picture}. End it in .png.")
-        storage.check_writable(Path(picture))
     network = open_run(Path(model), device, learner)
     manifest = network.manifest
     own = manifest.config
@@ -67,6 +66,9 @@ def evaluate(
     forgotten = [{"splits": None}] if is_foreign else []
     options = {"data": data, "source": source, "splits": splits, "crops": crops, "ways": ways, "shots": shots}
     config = Choices.gather(FEWSHOT_SETTINGS, forgotten, options).applied_to(own)
+    if picture:  # the classes lie in the data's subfolders
+        is_among_them = Path(config.data.data).resolve() in Path(picture).resolve().parents[1:]
+        storage.check_outputs([Path(picture)], [picture] if is_among_them and not is_drawn(Path(picture)) else [])
     sources, passed_over = open_sources(config.data, config.episodes, [split])
     scored = {}
     for name, images in sources.items():

@@ -13,7 +13,7 @@ from envmap.core.devices import Device
 from envmap.errors import require
 from envmap.images.config import PRETRAINED_BACKBONE
 from envmap.images.data.folders import pictures_in, tidy
-from envmap.images.rendering import CONTACT_SUFFIXES, Labelled, write_contact_sheet
+from envmap.images.rendering import CONTACT_SUFFIXES, NO_CLASS, Labelled, write_contact_sheet
 from envmap.learners.registry import LearnerName
 from envmap.reports.metrics import estimate_mean
 from envmap.reports.tables import csv_table, format_metric, text_table
@@ -42,13 +42,11 @@ def predict(
             Path(sheet).suffix.lower() in CONTACT_SUFFIXES,
             f"Cannot draw {sheet}. End it in one of {', '.join(CONTACT_SUFFIXES)}.",
         )
-        storage.check_writable(Path(sheet))
     classes = example_files(support)
     require(len(classes) > 1, f"{support} has one class folder. Give it a folder for each of two or more classes.")
     queries = [query] if query.is_file() else pictures_in(query)
     require(queries, f"{query} holds no pictures. Give a folder of JPEG, PNG or WebP files.")
-    is_input = sheet and Path(sheet).resolve() in map(Path.resolve, chain(queries, *classes.values()))
-    require(not is_input, f"{sheet} is among the pictures. Put the sheet outside their folders.")
+    storage.check_outputs([Path(sheet)] if sheet else [], chain(queries, *classes.values()))
 
     chosen = None if backbone == PRETRAINED_BACKBONE else backbone
     classifier = Classifier(chosen, model=model, input_size=input_size, learner=learner, device=device)
@@ -64,10 +62,17 @@ def predict(
             "probability": each.probability,
             "probabilities": dict(zip(classes, row, strict=True)),
             "unknown": each.unknown,
+            "answer": each.answer,
+            "confidence": each.confidence,
         }
         for each, row in zip(labelled, said.probabilities.tolist(), strict=True)
     ]
-    result = {"backbone": backbone_name(classifier), "classes": list(classes), "predictions": predictions}
+    result: Result = {"backbone": backbone_name(classifier), "classes": list(classes), "predictions": predictions}
+    folders = [tidy(path.relative_to(base).parts[0]) if path.parent != base else None for path in queries]
+    if set(folders) & set(classes):  # a folder with another name holds pictures of no class
+        filed = [(each.answer, folder) for each, folder in zip(labelled, folders, strict=True) if folder]
+        right = [answer == (folder if folder in classes else None) for answer, folder in filed]
+        result["accuracy"] = estimate_mean(right, "pictures")
     if sheet:
         write_contact_sheet(Path(sheet), labelled)
         result["sheet"] = str(sheet)
@@ -96,9 +101,11 @@ def _review(chances: np.ndarray, classes: dict[str, list[Path]], support: Path) 
 
 
 def table_lines(result: dict[str, Any]) -> Iterator[str]:
-    """Each picture's label and its probability, then what the examples say of each other."""
-    rows = [[p["file"], p["label"], f"{p['probability']:.1%}", f"{p['unknown']:.1%}"] for p in result["predictions"]]
-    yield text_table(["file", "label", "probability", "none of these"], rows)
+    """Each picture's answer and its chance of being right, then what the examples say of each other."""
+    rows = [[p["file"], p["answer"] or NO_CLASS, f"{p['confidence']:.1%}", p["label"]] for p in result["predictions"]]
+    yield text_table(["file", "answer", "chance", "nearest class"], rows)
+    if filed := result.get("accuracy"):
+        yield f"Accuracy on the {filed['n']} pictures that lie in folders: {format_metric('', filed)}"
     if (accuracy := result["leave_one_out_accuracy"])["n"]:
         yield f"Leave-one-out accuracy on {accuracy['n']} examples: {format_metric('', accuracy)}"
     for each in result["suspects"]:
@@ -110,7 +117,7 @@ def csv_lines(result: dict[str, Any]) -> Iterator[str]:
     rows = [
         {key: p[key] for key in ("file", "label", "probability")}
         | {f"p({n})": q for n, q in p["probabilities"].items()}
-        | {"unknown": p["unknown"]}
+        | {key: p[key] for key in ("unknown", "answer", "confidence")}
         for p in result["predictions"]
     ]
     yield csv_table(rows).removesuffix("\n")

@@ -48,7 +48,7 @@ from envmap.workflows.common.report import Description
 from envmap.workflows.common.rows import Row
 from envmap.workflows.common.settings import Choices, Settings, read_config
 from envmap.workflows.common.training import Result, RunOptions, TrainingJob
-from envmap.workflows.maps.compare_report import HORIZONS, describe_maps, table_for
+from envmap.workflows.maps.compare_report import FILM, HORIZONS, describe_maps, table_for
 from envmap.workflows.maps.evaluate import EvalSet
 from envmap.workflows.maps.suite import TEST_TASKS, run_suite, table
 from envmap.workflows.maps.training import MAPPER_SETTINGS, MapTraining, agent_loader, chosen_sensor, plan_training
@@ -62,6 +62,7 @@ class MapComparison(Comparison):
     scores_type = MapScores
     fixed = ("split",)
     reference_names = REFERENCES
+    figures = ("learning.png", "walking.png", "reliability.png", "precisions.png", FILM)
     tasks: list[EvalTask]
     facts: dict[str, Any]  # about them
 
@@ -105,6 +106,9 @@ class MapComparison(Comparison):
         agents = self.load_agents()
         objects = list(filter(is_object_name, (self.world.env_id, agents.support.name, agents.query.name)))
         return objects if is_importable(type(self.sensor)) else [*objects, self.sensor_settings["sensor"]]
+
+    def inputs(self) -> list[storage.PathLike]:
+        return [*self.world.source.files, *filter(None, [self.task_file])]
 
     def draw_tasks(self) -> None:
         if self.task_file is None:

@@ -1,5 +1,6 @@
 """`envmap complete`: predicting the unknown part of a robot's map."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +18,17 @@ from envmap.grid.rendering.panels import completed_picture
 from envmap.grid.world.cells import UNSEEN, to_kinds
 from envmap.grid.world.plans.files import assumed_resolution
 from envmap.grid.world.plans.pictures import write_greys
-from envmap.grid.world.plans.plan import ROS_SUFFIXES, Plan, check_savable, list_files, read_plan, to_codes
+from envmap.grid.world.plans.plan import (
+    ROS_SUFFIXES,
+    WRITTEN_SUFFIXES,
+    Plan,
+    check_savable,
+    list_files,
+    read_plan,
+    to_codes,
+    with_its_yaml,
+)
+from envmap.grid.world.plans.ros import is_our_yaml
 from envmap.progress import say
 from envmap.reports.layout import write_png
 from envmap.workflows.common.training import Result
@@ -42,17 +53,25 @@ def complete_file(
     plan: Path, out: Path, mapper: str | None, picture: Path | None, resolution: float | None, device: Device
 ) -> Result:
     """What the command does."""
+    plan = with_its_yaml(plan)
     given = read_plan(plan)
     if not given.resolution and resolution is None and assumed_resolution(given, plan):
         say(f"{plan} states no resolution, so a pixel is taken for {PIXEL_METRES} m. To change that, add --resolution.")
         resolution = PIXEL_METRES
     given = given if resolution is None else replace(given, resolution=resolution)
     confidence = out.with_name(f"{out.stem}-confidence.png")
-    picture = picture or out.with_name(f"{out.stem}-picture.png")
+    usual_picture = out.with_name(f"{out.stem}-picture.png")
+    picture = picture or usual_picture
     check_savable(out, given.resolution)
     require(picture.suffix.lower() == ".png", f"Cannot draw {picture}. End it in .png.")
-    its_image = [out.with_suffix(".pgm")] if out.suffix.lower() in ROS_SUFFIXES else []
-    _check_outputs([out, *its_image, confidence, picture], list_files(plan))
+    ros_files = [out, out.with_suffix(".pgm")] if out.suffix.lower() in ROS_SUFFIXES else []
+    files = [*(ros_files or [out]), confidence, picture]
+    # An earlier run left its confidence beside a map of that name, or beside its picture.
+    earlier = [usual_picture, *(out.with_suffix(suffix) for suffix in WRITTEN_SUFFIXES)]
+    ran_before = confidence.exists() and any(path.exists() for path in earlier)
+    strangers = [] if ran_before else [confidence, *{usual_picture} & {picture}]
+    strangers += ros_files if ros_files and not is_our_yaml(out) else []
+    storage.check_outputs(files, list_files(plan), strangers)
 
     model = _runner_for(given, mapper, device)
     filled, completion = _complete(given, model)
@@ -69,6 +88,7 @@ def complete_file(
         "out": str(out),
         "confidence": str(confidence),
         "picture": str(picture),
+        "files": list(map(str, files)),
         "mapper": model.network.source,
         "resolution": given.resolution,
         "known_cells": int(known.sum()),
@@ -80,14 +100,12 @@ def complete_file(
     }
 
 
-def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
-    for path in outputs:
-        storage.check_writable(path)
-        is_an_input = path.exists() and any(map(path.samefile, inputs))
-        require(
-            not is_an_input, f"Writing {path} would overwrite the map that is being completed. Choose another name."
-        )
-    require(len({path.resolve() for path in outputs}) == len(outputs), "--picture names another output. Change it.")
+def lines(result: Result) -> Iterator[str]:
+    """For the terminal."""
+    yield f"{result['mapper']} predicted {result['predicted_cells']:,} cells from {result['known_cells']:,} known."
+    for number, place in enumerate(result["look_next"], start=1):
+        yield "Look next, {}: x {x} m, y {y} m, for about {new_floor_m2} m² of new floor.".format(number, **place)
+    yield f"Wrote {', '.join(result['files'])}"
 
 
 def _runner_for(plan: Plan, mapper: ModelLike | None, device: Device) -> Runner:
@@ -100,6 +118,8 @@ def _complete(plan: Plan, mapper: Runner) -> tuple[Plan, Completion]:
     cell = mapper.sensor.scan_cell
     per_cell = cell and cell / (plan.resolution or cell)
     kinds = to_kinds(plan.grid)
+    if not (kinds == UNSEEN).any():
+        say("No cell of this map is unknown, so there is nothing to predict. Unknown is grey 205, in trinary mode.")
     completion = Completion.predict(mapper.network, kinds, per_cell)
     filled, confidence = completion.over(kinds)
     return replace(plan, grid=to_codes(filled), confidence=confidence), completion

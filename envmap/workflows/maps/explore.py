@@ -28,12 +28,12 @@ from envmap.reports.films import write_film
 from envmap.reports.plots import Plot, Series, write_plots
 from envmap.reports.tables import TableStyle, as_text, format_metric, markdown_table, text_table
 from envmap.training.runs import locked
-from envmap.workflows.common.training import Result, versions
+from envmap.workflows.common.training import Result, check_report, versions
 from envmap.workflows.maps.worlds import Scene, describe_poses, say_split_note
 
 BASELINE = "frontier"
 WALKS_PER_BATCH = 50
-FILES = {"report": "explore.md", "results": "explore.json", "plot": "explore.png", "gif": "explore.gif"}
+FILES = {"results": "explore.json", "report": "explore.md", "plot": "explore.png", "gif": "explore.gif"}
 COLUMNS = {
     "coverage": "floor seen, on average",
     "final_coverage": "at the end",
@@ -86,10 +86,9 @@ def explore(
     - `difference`: each of these less the baseline's, paired by reset.
     """
     files = {key: Path(out, name) for key, name in FILES.items()}
-    for path in files.values():
-        storage.check_writable(path)
     pose_config = PoseConfig(pose, slip, particles)
     scene = Scene.choose(runner_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args, pose_config)
+    check_report(list(files.values()), scene.world.source.files)
     usual = ExploreConfig(EXPLORED_BUILDINGS if scene.world.source.cell_metres else ExploreConfig.episodes)
     config = override(usual, episodes=episodes, steps=steps, until_errors=until_errors, seed=seed)
     episodes = config.episodes
@@ -112,6 +111,7 @@ def explore(
         result |= {"split_by": scene.split_rule, "until_errors": until_errors, "baseline": baseline}
         result |= {key: str(path) for key, path in files.items()} | {"agents": rows, "versions": versions()}
 
+        storage.write_json(files["results"], result)
         _write_plot(files["plot"], scores)
         filmed = {title: runs[name][1] for name, title in _choose_filmed(rows, baseline).items()}
         heading = f"{Path(scene.world.env_id).name}   |   mapper: {Path(str(model)).name}"
@@ -121,7 +121,6 @@ def explore(
             max(len(walk.views) for walk in filmed.values()),
         )
         storage.write_bytes(files["report"], _report(result).encode())
-        storage.write_json(files["results"], result)
     return result
 
 
@@ -145,6 +144,7 @@ def score_explorer(
 def lines(result: dict[str, Any]) -> Iterator[str]:
     """For the terminal."""
     yield from (_table(result, text_table), "", f"Report: {result['report']}")
+    yield f"Beside it: {', '.join(Path(result[key]).name for key in ('results', 'plot', 'gif'))}"
 
 
 def _choose_filmed(rows: Mapping[str, Any], baseline: str) -> dict[str, str]:

@@ -16,7 +16,7 @@ from envmap.errors import EnvmapError, require
 from envmap.grid.data.minari_sets import Dataset, Recording, write_dataset
 from envmap.grid.data.shards import EpisodeManifest, StoredEpisodes
 from envmap.grid.data.walks import Walk, WalkPair, record_walks
-from envmap.grid.sensors.stock_wrappers import KNOWN_WRAPPERS, observer, wrappers_giving
+from envmap.grid.sensors.stock_wrappers import KNOWN_WRAPPERS, find_wrappers, observer
 from envmap.grid.world.layouts import Bank
 from envmap.grid.world.simulator import StockBatch
 from envmap.grid.world.splits import layouts_at
@@ -112,7 +112,7 @@ def _replay(dataset: Dataset, world: World, numbers: range) -> list[Walk]:
     layouts = layouts_at(world, [recording.seed for recording in recordings])
     batch = StockBatch(world, Bank.stack(layouts), np.arange(len(layouts)))
     envs = batch.unwrapped()
-    stacks = wrappers_giving(dataset.space, envs[0])
+    stacks = find_wrappers(dataset.space, envs[0])
     require(
         stacks, f"The observations in {dataset.name} are not this env's, plain or under {KNOWN_WRAPPERS}. {_REMEDY}"
     )

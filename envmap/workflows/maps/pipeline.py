@@ -13,16 +13,17 @@ from envmap.config import Count, Role, ScoredEpisodes
 from envmap.core.devices import Device
 from envmap.errors import require
 from envmap.grid.mapping.runner import Runner
+from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.registry import SensorLike
 from envmap.grid.world.envs import register
 from envmap.grid.world.user_envs import EnvLike
 from envmap.imports import is_object_name
 from envmap.progress import say
-from envmap.training.runs import locked
+from envmap.training.runs import locked, stored_plan
 from envmap.workflows.common.parallel import run_jobs, workers_for
 from envmap.workflows.common.settings import Choices, Settings, flatten_settings, read_config
-from envmap.workflows.common.training import Result, RunOptions, train_run, train_sequel
+from envmap.workflows.common.training import Result, RunOptions, check_report, train_run, train_sequel
 from envmap.workflows.maps.agents import AGENT_SETTINGS, evaluate_agent, plan_agent, train_planned_agent
 from envmap.workflows.maps.evaluate import evaluate
 from envmap.workflows.maps.render import render
@@ -30,6 +31,7 @@ from envmap.workflows.maps.training import MAPPER_SETTINGS, MapTraining, plan_tr
 from envmap.workflows.maps.worlds import ENV_INPUTS, chosen_world
 
 ROLES: tuple[Role, ...] = get_args(Role)
+PICTURES = {"gif": "map.gif", "gallery": "gallery.png"}
 _NOT_CHOSEN = ("support", "query", "data")  # a mapper's file names these, but here the new agents walk
 
 
@@ -70,6 +72,9 @@ def pipeline(
     earlier = _by_part(MAPPER_SETTINGS.earlier(mapper_run))["mapper"]
     choices = Choices.gather(MAPPER_SETTINGS, [earlier, stored["mapper"]], options, typed["mapper"])
     world = chosen_world(choices)
+    files = [run.out / name for name in ("results.json", *PICTURES.values())]
+    has_begun = stored_plan(mapper_run.out, "mapper", MapperManifest) and (run.out / ROLES[0]).is_dir()
+    check_report(files, world.source.files, bool(has_begun))
     mapper_job = plan_training(choices, worlds=[world])
     MapNetwork(mapper_job.plan, mapper_job.learner, torch.device("cpu"), mapper_job.sensor).live_parts()
     agent_device = "cpu" if device == "auto" else device
@@ -78,8 +83,8 @@ def pipeline(
         agent_run = RunOptions.from_arguments(run.out / role, agent_device, resume, force, "agent")
         shared = {"seed": mapper_job.plan.config.seed}
         own = {"role": role, "steps": agent_steps, "seed": seed}
-        files = [shared, AGENT_SETTINGS.earlier(agent_run), stored[role]]
-        plan, own_mapper = plan_agent(Choices.gather(AGENT_SETTINGS, files, own, typed[role]), world, agent_run)
+        sources = [shared, AGENT_SETTINGS.earlier(agent_run), stored[role]]
+        plan, own_mapper = plan_agent(Choices.gather(AGENT_SETTINGS, sources, own, typed[role]), world, agent_run)
         agent_jobs[role] = partial(
             _train_agent, plan, own_mapper, agent_run, world.env_id if "env" in choices.typed else ""
         )
@@ -97,7 +102,8 @@ def pipeline(
         say("3/3: scoring and drawing on test layouts")
         result = _score_and_draw(mapper_job, agents, env if is_object_name(world.env_id) else None, episodes, run)
         result["seconds"] = round(time.monotonic() - started, 1)
-        storage.write_json(run.out / "results.json", result)
+        result["results"] = str(files[0])
+        storage.write_json(files[0], result)
     return result
 
 
@@ -127,6 +133,6 @@ def _score_and_draw(
     result["agents"] = {role: evaluate_agent(folder, env) for role, folder in agents.items()}
     for role, scores in result["agents"].items():
         result["settings"][role] = {key: value for key, value in scores["settings"].items() if key not in ENV_INPUTS}
-    for key, name in (("gif", "map.gif"), ("gallery", "gallery.png")):
+    for key, name in PICTURES.items():
         result[key] = render(mapper, run.out / name, agent=agents["optimal"], **model)["out"]
     return result

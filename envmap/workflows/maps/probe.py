@@ -23,12 +23,13 @@ from envmap.grid.world.user_envs import EnvLike, choose_world
 from envmap.reports.films import write_film
 from envmap.reports.plots import Plot, Series, write_plots
 from envmap.reports.tables import TableStyle, as_text, format_metric, markdown_table, text_table
-from envmap.workflows.common.training import Result, versions
+from envmap.workflows.common.training import Result, check_report, versions
 from envmap.workflows.maps.traces import check_size, stored_traces, walked_traces
 from envmap.workflows.maps.worlds import say_split_note
 
 COLUMNS = dict(zip(GROUPS, ("in view", "remembered", "never seen"), strict=True))
 FILMED = {"mlp": "In its head (MLP probe)", "view": "From the view alone", "mapper": "Mapper"}
+FILES = ("probe.json", "probe.md", "probe.gif", "forgetting.png")
 FEWEST_WALKS_AT_AN_AGE = 5
 
 
@@ -63,7 +64,6 @@ def probe(
         isinstance(episodes, int) == (features is None), "episodes is a number for an agent, and a folder for features."
     )
     config = ProbeConfig(steps=steps, seed=seed, schedule=replace(ProbeConfig().schedule, steps=probe_steps))
-    storage.check_writable(out / "probe.json")
 
     if isinstance(episodes, int):
         config = replace(config, episodes=episodes)
@@ -76,6 +76,8 @@ def probe(
     require(
         np.prod(world.size) <= MOST_PROBED_CELLS, f"A probe draws up to {MOST_PROBED_CELLS:,} cells. Use a smaller env."
     )
+    files = [out / name for name in FILES]
+    check_report(files, world.source.files)
     reference = runner_for(mapper or shipped_mapper_for(world), "cpu")
     reference.network.manifest.check_fits(world)
 
@@ -104,12 +106,13 @@ def probe(
         "seed": seed,
         "probes": {name: probe_scores(maps, drawn["view"], test) for name, maps in drawn.items()},
         "report": str(out / "probe.md"),
+        "files": list(map(str, files)),
         "versions": versions(),
     }
+    storage.write_json(out / "probe.json", result)
     _write_film(out / "probe.gif", traces["test"], drawn, test, f"{result['agent']}   |   {world.env_id}")
     write_plots(out / "forgetting.png", [_plot_forgetting(result["probes"])], list(drawn), [])
     storage.write_bytes(out / "probe.md", _markdown(result).encode())
-    storage.write_json(out / "probe.json", result)
     return result
 
 
@@ -120,6 +123,7 @@ def lines(result: Result) -> Iterator[str]:
         "",
         *filter(None, [result.get("note")]),
         f"Report: {result['report']}",
+        f"Beside it: {', '.join(name for name in FILES if name != 'probe.md')}",
     )
 
 

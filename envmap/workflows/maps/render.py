@@ -1,7 +1,7 @@
 """Drawing a mapper at work on test layouts."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,22 +9,38 @@ import numpy as np
 from envmap import storage
 from envmap.agents.registry import AgentLike
 from envmap.arguments import JsonArgs, checked
-from envmap.config import BUILDINGS_MAPPER, RENDERED_STEPS, FilmSteps, PoseConfig, PoseSource, Seed, ShownSamples
-from envmap.core.devices import Device, cpu_threads
+from envmap.config import (
+    BUILDINGS_MAPPER,
+    DEFAULT_ENV,
+    RENDERED_STEPS,
+    TYPICAL_SEED,
+    FilmSteps,
+    PoseConfig,
+    PoseSource,
+    Seed,
+    ShownSamples,
+)
+from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, require
 from envmap.grid.api.loading import ModelLike, Supplied, runner_for
+from envmap.grid.data.walks import Walk
 from envmap.grid.mapping.loading import shipped_mapper_for
+from envmap.grid.mapping.runner import pick_likeliest
 from envmap.grid.rendering import pictures
-from envmap.grid.rendering.moments import moments_along
+from envmap.grid.rendering.moments import Moment, moments_along
+from envmap.grid.rendering.panels import describe_wrong
 from envmap.grid.sensors.registry import SensorLike
 from envmap.grid.tasks.eval_tasks import layout_groups
+from envmap.grid.world.jit import is_cached
 from envmap.grid.world.user_envs import EnvLike, choose_world
 from envmap.learners.registry import LearnerName
+from envmap.progress import say
 from envmap.reports.films import FILM_SUFFIXES, check_encoder, write_film
 from envmap.reports.layout import write_png
 from envmap.reports.metrics import estimate_mean
 from envmap.reports.plots import SHEET_SUFFIXES, write_sheet
+from envmap.reports.tables import format_metric
 from envmap.workflows.common.training import Result
 from envmap.workflows.maps.worlds import Scene, say_split_note
 
@@ -74,6 +90,7 @@ def render(
     _check_picture(out, speed, show, samples)
     pose_config = PoseConfig(pose, slip, particles)
     scene = Scene.choose(runner_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args, pose_config)
+    storage.check_outputs([out], scene.world.source.files)
     walker = scene.agent(agent, until_errors, allow_pickle)
     say_split_note(scene.world, "test", scene.runner.network)
     rng = rng_for(seed, "render")
@@ -83,7 +100,7 @@ def render(
     heading = pictures.format_heading(scene.world, str(model), walker.name)
     with cpu_threads(1):
         walks = walker.walk(scene.world, layouts, rng, steps)
-        ends = [next(moments_along(scene.runner, walk, paste, pose_config, [len(walk.actions)])) for walk in walks]
+        ends, posed = zip(*(_last_moment(scene, walk, paste) for walk in walks), strict=True)
         if is_gallery:
             write_png(out, pictures.gallery(ends, heading))
         else:
@@ -95,6 +112,7 @@ def render(
                 counter = f"step {{}} / {ends[0].step}"
                 frames = (pictures.mapping_frame(each, samples, heading, counter.format(each.step)) for each in moments)
                 write_film(out, frames, len(shown), speed)
+    tracked = {} if pose == "true" else {"pose_accuracy": estimate_mean(posed, "walks")}
     wrong = [end.maps.kinds[0] != end.truth for end in ends]
     return {
         "out": str(out),
@@ -106,7 +124,29 @@ def render(
         "layout_ids": [layout.id for layout in layouts],
         "steps": sum(len(walk.actions) for walk in walks),
         "cell_accuracy": estimate_mean([1 - cells.mean() for cells in wrong], "maps"),
+        "wrong_cells": estimate_mean([end.wrong_cells for end in ends], "maps"),
+        **tracked,
     }
+
+
+def _last_moment(scene: Scene, walk: Walk, paste: bool) -> tuple[Moment, float]:
+    """With the share of the walk's steps after which the believed pose was right."""
+    right = []
+    for moment in moments_along(scene.runner, walk, paste, scene.pose_config):
+        right.append(not moment.tracked or np.array_equal(moment.tracked.pose, moment.trail[-1]))
+    return moment, float(np.mean(right[1:] or right))
+
+
+def lines(result: Result) -> Iterator[str]:
+    """For the terminal. Its count of wrong cells is that of the picture."""
+    wrong = result["wrong_cells"]
+    walks = f"{wrong['n']} test layouts" if wrong["n"] > 1 else "a test layout"
+    yield f"{result['agent']} walked {result['steps']} steps in {walks} of {result['env']}."
+    count = f"{format_metric('wrong_cells', wrong)} wrong cells on average" if wrong["n"] > 1 else ""
+    yield f"At the end, the map of {result['model']} has {count or describe_wrong(round(wrong['mean']))}."
+    if posed := result.get("pose_accuracy"):
+        yield f"The pose was right after {posed['mean']:.0%} of the steps."
+    yield f"Wrote {result['out']}"
 
 
 def _check_picture(out: Path, speed: float | None, show: StepsLike, samples: int) -> None:
@@ -115,7 +155,6 @@ def _check_picture(out: Path, speed: float | None, show: StepsLike, samples: int
         suffix in (*FILM_SUFFIXES, *SHEET_SUFFIXES, GALLERY_SUFFIX),
         f"Cannot draw {out}. End it in .gif or .mp4 for a film, .pdf or .svg for a figure, or .png for a gallery.",
     )
-    storage.check_writable(out)
     check_encoder(out)
     if speed is not None:
         require(suffix in FILM_SUFFIXES, "--speed is for a .gif or an .mp4. Leave it out.")
@@ -136,10 +175,17 @@ def _steps_for(out: Path, show: StepsLike, last: int) -> list[int]:
     return steps
 
 
-def demo(out: Path, env: str | None = None, seed: Seed = 0, samples: int = 0, device: Device = "auto") -> Result:
+def demo(
+    out: Path, env: str | None = None, seed: int | None = None, samples: int = 0, device: Device = "auto"
+) -> Result:
     """`render`, with the shipped mapper that suits the env."""
     world = choose_world(env)
     model = BUILDINGS_MAPPER if world.source.cell_metres else shipped_mapper_for(world)
+    seed = seed if seed is not None else TYPICAL_SEED if world.env_id == DEFAULT_ENV else 0
+    _check_picture(out, None, None, samples)
+    resolve_device(device)
+    if not is_cached(pick_likeliest):
+        say("The first run compiles envmap's inner loops, which takes about half a minute.")
     return render(model, out, env=world.env_id, seed=seed, samples=samples, device=device)
 
 

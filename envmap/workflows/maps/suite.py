@@ -19,7 +19,7 @@ from envmap.reports.tables import TableStyle, format_metric, markdown_table, tex
 from envmap.workflows.common.comparison import run_folder
 from envmap.workflows.common.report import machine
 from envmap.workflows.common.settings import Choices
-from envmap.workflows.common.training import Result, versions
+from envmap.workflows.common.training import Result, check_report, versions
 
 VERSION = 1  # raise it with any change to the tasks or their budget
 METRIC = "wrong_cells"
@@ -78,7 +78,8 @@ def run_suite(
     """Each task keeps its own full report in a folder of `out`."""
     for key in (*choices.stored, *choices.typed, *swept):
         require(key.startswith(METHOD_SETTINGS), f"The suite fixes {key}. Leave it out, or leave --suite out.")
-    storage.check_writable(out / "suite.md")
+    files = [out / f"suite.{suffix}" for suffix in ("json", "md", "png")]
+    check_report(files)
     tasks = {}
     for name, task in TASKS.items():
         able = [
@@ -105,10 +106,10 @@ def run_suite(
             network = open_network(run_folder(out / first, name, int(next(iter(row["seeds"])))), "cpu", learner)
             costs[name] = step_cost(network)
     result = {"suite": VERSION, "metric": METRIC, "tasks": tasks, "costs": costs, "report": str(out / "suite.md")}
-    result["versions"] = versions()
+    result |= {"files": list(map(str, files)), "versions": versions()}
+    storage.write_json(out / "suite.json", result)
     write_plots(out / "suite.png", list(_plots(result)), list(costs), ["floor", "ceiling"])
     storage.write_bytes(out / "suite.md", _markdown(result).encode())
-    storage.write_json(out / "suite.json", result)
     return result
 
 

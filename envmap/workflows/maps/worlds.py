@@ -51,7 +51,7 @@ def chosen_world(choices: Choices) -> World:
 
 def say_split_note(world: World, split: Split, network: MapNetwork | None = None) -> dict[str, str]:
     """Warn if scores on this split would not be scores on new layouts. Returns that as a result's `note`, if so."""
-    never_met = network and world.source.comes_from_files and world not in network.manifest.worlds
+    never_met = network and world.source.files and world not in network.manifest.worlds
     note = None if never_met else split_note(world, split)
     if note:
         say(note)

@@ -54,7 +54,7 @@ def test_a_maze_reads_the_same_however_it_is_typed(tmp_path, text):
     ("changes", "types"),
     [
         ({}, [2, 2, 0, 0, 1]),
-        ({"free_thresh": 0.25}, [2, 2, 0, 1, 1]),
+        ({"free_thresh": 0.25}, [2, 2, 0, 0, 1]),  # ROS saves unknown cells as 205, whatever its thresholds say
         ({"negate": True}, [1, 0, 0, 2, 2]),
         ({"mode": "Scale", "occupied_thresh": 1, "free_thresh": 0}, [2, 2, 2, 1, 1]),
         ({"mode": "raw", "resolution": "5e-2"}, [1, 2, 0, 0, 0]),
@@ -98,6 +98,7 @@ def test_real_files_open_as_their_tools_read_them():
         occupancy = grey if said["negate"] else 1 - grey
         types = envmap.read_plan(path).grid[..., 0]
         occupied, free = occupancy >= said["occupied_thresh"], occupancy <= said["free_thresh"]
+        free &= ~np.isclose(grey, 205 / 255) | (said.get("mode") == "scale")
         assert (types[occupied] == 2).all()
         assert (types[free] == 1).all()
         assert said.get("mode") == "scale" or not types[~occupied & ~free].any()

@@ -15,7 +15,7 @@ from envmap.errors import check_names, require
 from envmap.grid.world.cells import SAFE, UNSEEN, WALL, to_kinds
 from envmap.grid.world.layouts import choose_split
 from envmap.grid.world.plans.pictures import PICTURE_SUFFIXES
-from envmap.grid.world.plans.plan import PLAN_SUFFIXES, ROS_SUFFIXES, Plan, list_files, read_plan
+from envmap.grid.world.plans.plan import PLAN_SUFFIXES, ROS_SUFFIXES, Plan, list_files, read_plan, with_its_yaml
 from envmap.grid.world.plans.scaling import add_outer_walls, block_side, known_box, rescale, scaled_length
 from envmap.grid.world.plans.sources import OFFICES, Floor, Offices, PlanArguments, PlanSource
 from envmap.progress import say
@@ -28,11 +28,10 @@ _OPENED: dict[tuple[str, str, str], PlanSource] = {}
 class PlanFiles(PlanSource):
     """One file, or a folder's. That is split by subfolder where a plan lies in one, and otherwise by plan."""
 
-    comes_from_files = True
-
     def __init__(self, path: Path, arguments: PlanArguments) -> None:
         super().__init__(arguments)
-        files = _plan_files(path) if path.is_dir() else [path]
+        files = _plan_files(path) if path.is_dir() else [with_its_yaml(path)]
+        self.files = [each for file in files for each in list_files(file)]
         self.floors: list[Floor] = []
         assumed = []
         metric = {}
@@ -60,7 +59,8 @@ class PlanFiles(PlanSource):
         self.cell_metres = arguments.cell if True in metric else None
         width, height = np.max([floor.kinds.shape for floor in self.floors], axis=0).tolist()
         self.size = (width, height)
-        groups = [_group(file.relative_to(path), floor) for file, floor in zip(files, self.floors, strict=True)]
+        root = path if path.is_dir() else path.parent
+        groups = [_group(file.relative_to(root), floor) for file, floor in zip(files, self.floors, strict=True)]
         splits = _assign_splits(set(groups))
         self.splits = [splits[group] for group in groups]
         self.filled_splits = frozenset(self.splits)

@@ -8,6 +8,7 @@ from PIL import Image, ImageOps
 
 from envmap import storage
 from envmap.config import MOST_PLAN_PIXELS
+from envmap.core.pixels import as_bytes
 from envmap.errors import EnvmapError, first_line, require
 from envmap.grid.world.cells import CODES, EMPTY, GOAL, IS_DOOR, IS_GOAL, SAFE, UNSEEN, WALL
 
@@ -15,10 +16,11 @@ PICTURE_SUFFIXES = (".png", ".pgm", ".pbm", ".ppm", ".bmp", ".jpg", ".jpeg", ".t
 OCCUPIED_THRESHOLD = 0.65
 FREE_THRESHOLD = 0.196  # just under the darkness of ROS's grey for unknown
 VIVID = 100  # by which one channel must lead the others for a colour to count
+UNKNOWN_GREY = 205
 
 _DARKNESS = 1 - np.arange(256) / 255
 _KIND_OF_GREY = np.select([_DARKNESS >= OCCUPIED_THRESHOLD, _DARKNESS <= FREE_THRESHOLD], [WALL, EMPTY], UNSEEN)
-_GREY_OF_KIND = np.select([np.arange(len(CODES)) == UNSEEN, SAFE | IS_DOOR | IS_GOAL], [205, 254], 0).astype(np.uint8)
+_GREY_OF_KIND = np.select([np.arange(len(CODES)) == UNSEEN, SAFE | IS_DOOR | IS_GOAL], [UNKNOWN_GREY, 254], 0)
 
 
 def open_picture(path: Path) -> Image.Image:
@@ -28,8 +30,8 @@ def open_picture(path: Path) -> Image.Image:
         with warnings.catch_warnings(action="ignore"), Image.open(path) as picture:
             require(picture.width * picture.height <= MOST_PLAN_PIXELS, too_large)
             picture.load()
-            is_deep = picture.mode.startswith("I")
-            return Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8)) if is_deep else picture
+            is_deep = picture.mode.startswith(("I", "F"))
+            return Image.fromarray(as_bytes(np.asarray(picture), str(path))) if is_deep else picture
     except Image.DecompressionBombError as error:
         raise EnvmapError(too_large) from error
     except EnvmapError:
@@ -43,7 +45,9 @@ def read_picture(path: Path) -> tuple[np.ndarray, tuple[int, int] | None]:
     picture = ImageOps.exif_transpose(open_picture(path))
     if picture.has_transparency_data:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
-    kinds = _KIND_OF_GREY.astype(np.uint8)[np.asarray(picture.convert("L"))].T
+    greys = np.asarray(picture.convert("L"))
+    require(greys.max() != 1, f"{path} has pixels of 0 and 1, which are both black. Make its floor 255 and walls 0.")
+    kinds = _KIND_OF_GREY.astype(np.uint8)[greys].T
     if picture.mode in ("1", "L"):
         return kinds, None
     red, green, blue = np.asarray(picture.convert("RGB")).T.astype(np.int16)
@@ -56,7 +60,7 @@ def read_picture(path: Path) -> tuple[np.ndarray, tuple[int, int] | None]:
 
 def write_picture(path: Path, kinds: np.ndarray) -> None:
     """In ROS's three greys."""
-    write_greys(path, _GREY_OF_KIND[kinds])
+    write_greys(path, _GREY_OF_KIND.astype(np.uint8)[kinds])
 
 
 def write_greys(path: Path, greys: np.ndarray) -> None:

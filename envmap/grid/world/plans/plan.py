@@ -6,15 +6,17 @@ from numbers import Real
 from pathlib import Path
 
 import numpy as np
+from pydantic import FiniteFloat
 
 from envmap import storage
-from envmap.arguments import checked
+from envmap.arguments import checked, convert
 from envmap.errors import require
-from envmap.grid.world.cells import CODES, to_kinds
+from envmap.grid.world.cells import CODES, WALKABLE, to_kinds
 from envmap.grid.world.envs import Pose
 from envmap.grid.world.plans.pictures import PICTURE_SUFFIXES, read_picture, write_picture
-from envmap.grid.world.plans.ros import Origin, find_image, read_ros, read_yaml, write_ros
+from envmap.grid.world.plans.ros import Origin, find_image, names_picture, read_ros, read_yaml, write_ros
 from envmap.grid.world.plans.text import read_text_plan, write_text_plan
+from envmap.progress import say
 
 ROS_SUFFIXES = (".yaml", ".yml")
 TEXT_SUFFIXES = (".txt", ".map")
@@ -45,6 +47,11 @@ class Plan:
             self.resolution is None or (isinstance(self.resolution, Real) and 0 < self.resolution < math.inf),
             f"A resolution is the metres a cell, such as 0.05, not {self.resolution!r}.",
         )
+        convert("A plan's origin, which is x, y and yaw,", self.origin, tuple[FiniteFloat, FiniteFloat, FiniteFloat])
+        if self.start is not None:
+            x, y, direction = convert("A plan's start, which is x, y and direction,", self.start, Pose)
+            is_inside = 0 <= x < grid.shape[0] and 0 <= y < grid.shape[1] and 0 <= direction < 4
+            require(is_inside and WALKABLE[to_kinds(grid[x, y])], f"The start {self.start} is not on the plan's floor.")
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Plan):
@@ -90,9 +97,12 @@ def read_plan(path: storage.PathLike) -> Plan:
     - In text, walls are `#`, `X`, `W`, `*`, `1`, `+`, `-` or `|`, and floor is `.`, a space, `_` or `0`. `G` or `E` is
       the goal, `L` or `~` lava, `?` unknown, and `S`, `A` or one of `>v<^` the start. Case, blank lines, a title,
       indentation, and commas or spaces between all cells make no difference.
+      `np.savetxt` of ones and zeros reads too.
     - In a picture, dark is wall, light or transparent is floor, and the greys between are unknown. Green is the goal,
       and red the start.
-    - A ROS map is read as Nav2 reads it. In `scale` and `raw` mode, a cell is a wall from an occupancy of 50 up.
+    - A ROS map is read as Nav2 reads it, except that in `trinary` mode grey 205 is always unknown and never floor. In
+      `scale` and `raw` mode, a cell is a wall from an occupancy of 50 up. A missing or NaN yaw is 0. If the picture's
+      path does not exist, a picture of that name beside the yaml is used.
     - In a MovingAI map, `.`, `G` and `S` are floor.
     """
     path = Path(path)
@@ -117,3 +127,12 @@ def to_codes(kinds: np.ndarray) -> np.ndarray:
 def list_files(path: Path) -> list[Path]:
     """Those that the plan in `path` is read from."""
     return [path, find_image(path, read_yaml(path))] if path.suffix.lower() in ROS_SUFFIXES else [path]
+
+
+def with_its_yaml(path: Path) -> Path:
+    """In place of a ROS map's picture, the yaml of the same name that describes it."""
+    for yaml in (path.with_suffix(suffix) for suffix in ROS_SUFFIXES if path.suffix.lower() in PICTURE_SUFFIXES):
+        if names_picture(yaml, path):
+            say(f"{path} is the picture of {yaml}, so that is read.")
+            return yaml
+    return path

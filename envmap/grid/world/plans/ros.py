@@ -1,8 +1,10 @@
 """ROS `map_server` maps: a yaml beside a picture. They are read as Nav2 reads them."""
 
+import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import yaml
@@ -11,10 +13,24 @@ from pydantic import BeforeValidator, Field, FiniteFloat, TypeAdapter, Validatio
 from envmap import storage
 from envmap.errors import EnvmapError, require
 from envmap.grid.world.cells import EMPTY, UNSEEN, WALL
-from envmap.grid.world.plans.pictures import FREE_THRESHOLD, OCCUPIED_THRESHOLD, open_picture, write_picture
+from envmap.grid.world.plans.pictures import (
+    FREE_THRESHOLD,
+    OCCUPIED_THRESHOLD,
+    UNKNOWN_GREY,
+    open_picture,
+    read_picture,
+    write_picture,
+)
+from envmap.progress import say
 
 Origin = tuple[float, float, float]
 """x and y of the picture's lower left corner in metres, and its yaw in radians."""
+
+
+def _with_a_yaw(origin: Any) -> Any:
+    """People leave it out, and ROS 1 can save it as NaN. Both mean that the map is not turned."""
+    has_none = isinstance(origin, list) and (len(origin) == 2 or "nan" in str(origin[2:]).lower())
+    return [*origin[:2], 0] if has_none else origin
 
 
 @dataclass(frozen=True)
@@ -23,7 +39,7 @@ class MapYaml:
 
     image: str
     resolution: Annotated[FiniteFloat, Field(gt=0)]
-    origin: tuple[FiniteFloat, FiniteFloat, FiniteFloat]
+    origin: Annotated[tuple[FiniteFloat, FiniteFloat, FiniteFloat], BeforeValidator(_with_a_yaw)]
     negate: bool
     occupied_thresh: FiniteFloat
     free_thresh: FiniteFloat
@@ -31,8 +47,9 @@ class MapYaml:
 
 
 def read_yaml(path: Path) -> MapYaml:
+    """Values are read as text, and only ours are converted, so that no other key can be wrong."""
     try:
-        return TypeAdapter(MapYaml).validate_python(yaml.safe_load(storage.read_text(path)))
+        return TypeAdapter(MapYaml).validate_python(yaml.load(storage.read_text(path), yaml.BaseLoader))
     except (yaml.YAMLError, RecursionError) as error:
         raise EnvmapError(f"{path} is not YAML: {' '.join(str(error).split())}. Correct it.") from error
     except ValidationError as error:
@@ -42,8 +59,17 @@ def read_yaml(path: Path) -> MapYaml:
 
 
 def find_image(path: Path, described: MapYaml) -> Path:
-    """The picture that the yaml in `path` names."""
-    return path.parent / described.image.replace("\\", "/")
+    """The picture that the yaml in `path` names. If that is missing, the one of the same name beside the yaml."""
+    named = path.parent / described.image.replace("\\", "/")
+    candidates = (path.parent / described.image, named, path.parent / named.name)
+    return next((each for each in candidates if os.path.isfile(each)), named)  # noqa: PTH113  # it never raises
+
+
+def names_picture(path: Path, picture: Path) -> bool:
+    """Whether `path` is the yaml of a ROS map whose picture this is."""
+    with suppress(EnvmapError, OSError):
+        return find_image(path, read_yaml(path)).samefile(picture)
+    return False
 
 
 def read_ros(path: Path) -> tuple[np.ndarray, MapYaml]:
@@ -51,8 +77,19 @@ def read_ros(path: Path) -> tuple[np.ndarray, MapYaml]:
     described = read_yaml(path)
     image = find_image(path, described)
     require(image.is_file(), f"{path} names the image {image}, which is missing. Put it there, or correct the yaml.")
+    require(
+        described.mode == "raw" or described.free_thresh <= described.occupied_thresh,
+        f"In {path}, free_thresh is above occupied_thresh, so no cell can be unknown. Swap the two.",
+    )
+    if image.parent == path.parent != (path.parent / described.image).parent:
+        say(f"{path} names {described.image}, which is missing, so the picture beside it is used.")
     picture = open_picture(image)
-    kinds = _kind_of_grey(described)[np.asarray(picture.convert("L"))]
+    greys = np.asarray(picture.convert("L"))
+    kind_of_grey = _kind_of_grey(described)
+    if described.mode == "trinary" and kind_of_grey[UNKNOWN_GREY] == EMPTY and (greys == UNKNOWN_GREY).any():
+        say(f"free_thresh in {path} would make grey {UNKNOWN_GREY} floor. It is read as unknown, as ROS saves it.")
+        kind_of_grey[UNKNOWN_GREY] = UNSEEN
+    kinds = kind_of_grey[greys]
     if picture.has_transparency_data and described.mode != "raw":
         kinds[np.asarray(picture.convert("LA"))[..., 1] < 255] = UNSEEN
     return kinds.T, described
@@ -73,8 +110,20 @@ def _kind_of_grey(described: MapYaml) -> np.ndarray:
 def write_ros(path: Path, kinds: np.ndarray, resolution: float, origin: Origin) -> None:
     """With a .pgm of the same name. The yaml comes last, so that it never names a picture that is missing."""
     image = path.with_suffix(".pgm")
+    is_its_own = image.is_file() and (names_picture(path, image) or np.array_equal(read_picture(image)[0], kinds))
+    storage.check_outputs([path, image], strangers=[] if is_its_own else [image])
     write_picture(image, kinds)
     described = MapYaml(image.name, resolution, origin, False, OCCUPIED_THRESHOLD, FREE_THRESHOLD)
+    storage.write_bytes(path, _to_yaml(described).encode())
+
+
+def _to_yaml(described: MapYaml) -> str:
     content = storage.plain(described) | {"negate": 0}  # ROS 1 takes no booleans
-    text = yaml.safe_dump(content, default_flow_style=None, sort_keys=False, allow_unicode=True)
-    storage.write_bytes(path, text.encode())
+    return yaml.safe_dump(content, default_flow_style=None, sort_keys=False, allow_unicode=True)
+
+
+def is_our_yaml(path: Path) -> bool:
+    """Whether it is as `write_ros` writes it. ROS's own savers order their keys otherwise."""
+    with suppress(EnvmapError):
+        return storage.read_text(path) == _to_yaml(read_yaml(path))
+    return False

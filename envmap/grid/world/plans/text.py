@@ -18,6 +18,9 @@ _MOVINGAI_LETTERS = {WALL: "@OTW", EMPTY: ".GS"}
 _MOVINGAI_HEADER = re.compile(r"(?im)^\s*type\s+octile\s*\n((?:\s*(?:height|width)\s+\d{1,9}\s*\n){2})\s*map *$")
 _WORD = re.compile(r"[^\W\d_]{2,}")
 _SEPARATED = re.compile(r"\S(?:(?:[,;\t] ?| )\S)+")
+_TITLE = re.compile(r"(?i:\blevel\b)|\b[A-Z][aeiou][a-z]{2}")
+_NUMBER = r"[01](?:\.0*)?(?:E\+?0+)?"  # as numpy and spreadsheets write 0 and 1
+_NUMBERS = re.compile(rf"{_NUMBER}(?:[,;\s]+{_NUMBER})+")
 
 Rows = dict[int, str]
 """By line number."""
@@ -34,6 +37,8 @@ def read_text_plan(path: Path) -> tuple[np.ndarray, Pose | None]:
         f"{path} lacks MovingAI's four lines: type octile, height H, width W and map. Name a plain maze .txt.",
     )
     rows = _maze_rows(text)
+    holds_floats = any(re.search(r"\.\d+E[+-]\d\d", row) for row in rows.values())
+    require(not holds_floats, f"{path} holds numbers other than 0 and 1. Save walls as 1 and floor as 0.")
     letters = _letters(path, rows)
     starts = np.argwhere(np.isin(letters, list(STARTS))).tolist()
     kinds = _kinds(path, rows, letters, _MAZE_LETTERS)
@@ -43,14 +48,28 @@ def read_text_plan(path: Path) -> tuple[np.ndarray, Pose | None]:
 
 def _maze_rows(text: str) -> Rows:
     """Without blank lines, words above and below, indentation, and separators between all cells."""
-    lines = {number: line.rstrip() for number, line in enumerate(text.upper().split("\n"), start=1) if line.strip()}
-    known = set("".join(_MAZE_LETTERS.values()))
-    drawn = [number for number, line in lines.items() if all(known >= set(word) for word in _WORD.findall(line))]
-    numbers = [number for number in lines if drawn and drawn[0] <= number <= drawn[-1]]
-    rows = textwrap.dedent("\n".join(lines[number] for number in numbers)).split("\n")
-    if all(_SEPARATED.fullmatch(row) for row in rows):
+    lines = {number: line.rstrip() for number, line in enumerate(text.split("\n"), start=1) if line.strip()}
+    drawn = [number for number, line in lines.items() if not _has_words(line)]
+    if not drawn:
+        return {}
+    alphabet = set("".join(lines[number] for number in drawn)) - {" "}
+    width = len(lines[drawn[0]])
+    # A line that is as wide as the maze, and mostly of its letters, is a row with a mistake in it.
+    as_wide = {number: line for number, line in lines.items() if len(line) == width}
+    drawn += [number for number, line in as_wide.items() if sum(letter in alphabet for letter in line) > width / 2]
+    numbers = [number for number in lines if min(drawn) <= number <= max(drawn)]
+    rows = textwrap.dedent("\n".join(lines[number] for number in numbers)).upper().split("\n")
+    if all(_NUMBERS.fullmatch(row) for row in rows):
+        rows = ["".join(number[0] for number in re.findall(_NUMBER, row)) for row in rows]
+    elif all(_SEPARATED.fullmatch(row) for row in rows):
         rows = [re.sub(r"[,;\s]", "", row) for row in rows]
     return dict(zip(numbers, rows, strict=False))
+
+
+def _has_words(line: str) -> bool:
+    """Letters that are no kind of cell, or that are but spell a word, as in `Lava` and `LEVEL 1`."""
+    known = set("".join(_MAZE_LETTERS.values()))
+    return bool(_TITLE.search(line)) or any(set(word) - known for word in _WORD.findall(line.upper()))
 
 
 def _read_movingai(path: Path, text: str, header: re.Match[str]) -> np.ndarray:

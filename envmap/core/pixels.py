@@ -1,0 +1,30 @@
+"""Pixels of any depth as bytes."""
+
+import numpy as np
+
+from envmap.errors import require
+from envmap.progress import say
+
+USUAL_WHITES = (1, 2**8 - 1, 2**12 - 1, 2**16 - 1)
+OVERSHOOT = 0.25  # by which resampling or jitter may take floats past black or white
+DARKEST_BYTES = 16  # floats that pass 1 but stay under this are more likely standardised than nearly black
+
+
+def as_bytes(pixels: np.ndarray, name: str) -> np.ndarray:
+    """Deep pixels seldom span their type's range, so white is the first usual value that none exceeds."""
+    is_float = pixels.dtype.kind == "f"
+    slack = OVERSHOOT * is_float
+    highest = pixels.max().item()
+    white = next((white for white in USUAL_WHITES if highest <= white * (1 + slack)), highest)
+    require(
+        np.isfinite(pixels).all() and pixels.min() >= -slack * white,
+        f"{name} has negative or missing pixel values, so its range is unknown. Save it with 8 bits.",
+    )
+    require(
+        not (is_float and 1 + slack < highest < DARKEST_BYTES),
+        f"{name} has floats up to {highest:g}, so its range is unknown. Scale it to 0 to 1, or save it with 8 bits.",
+    )
+    if highest and white != (1 if is_float else USUAL_WHITES[-1]):
+        say(f"{name} has {pixels.dtype.name} pixels up to {highest:g}, so its range is taken to be 0 to {white:g}.")
+    levels = white if is_float or white == 1 else white + 1
+    return (pixels * (256 / levels)).clip(0, 255).astype(np.uint8)
