@@ -183,6 +183,8 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         if tracked := self._follower.tracked:
             info = info | {"pose": tuple(pose.tolist()), "pose_confidence": tracked.confidence}
         belief = self._follower.belief
+        if is_first:  # so that a reading which the mapper cannot take is refused at the reset
+            belief.fuse()
         if not (self._input or self._bonus):
             return (
                 obs,

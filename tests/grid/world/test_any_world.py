@@ -16,7 +16,7 @@ from envmap import EnvmapError
 from envmap.grid.api.mapper import unwrap_mapper
 from envmap.grid.mapping.skip_unseen import skip_unseen
 from envmap.grid.world.cells import WALKABLE, to_kinds
-from envmap.grid.world.sight import look
+from envmap.grid.world.sight import Window, look
 from scripts.results import every_env
 
 SAMPLE_IDS = [
@@ -57,7 +57,7 @@ def test_the_general_mapper_takes_any_grid_and_view(general, width, height, view
 def test_a_cell_still_decodes_after_hundreds_of_views(general):
     grid = stock_walk(CLUTTER, steps=0, width=18, height=18)[2][0]
     poses = np.array([(x, y, d) for x, y in np.argwhere(WALKABLE[to_kinds(grid)]) for d in range(4)])
-    views = look(to_kinds(grid)[None], np.zeros(len(poses)), poses, 15, see_through=True)
+    views = look(to_kinds(grid)[None], np.zeros(len(poses)), poses, Window.ahead(15), see_through=True)
     assert (general.decode(believe(general, views, poses, size=(18, 18)), paste=False).grid == grid).mean() > 0.995
 
 

@@ -120,7 +120,7 @@ def test_real_files_open_as_their_tools_read_them():
         ("a.map", "type octile\nheight 2\nwidth 2\nmap\n..\n", "header says"),
         ("a.map", "..\n..\n", "four lines"),
         ("a.yaml", yaml.safe_dump(YAML), "map.png, which is missing"),
-        ("a.yaml", yaml.safe_dump(YAML | {"origin": [0, 0]}), "origin"),
+        ("a.yaml", yaml.safe_dump(YAML | {"origin": [0]}), "origin"),
         ("a.yaml", "image: [", "not YAML"),
         ("a.png", "text", "as a picture"),
         ("a.pgm", "P5 20000 20000 255\n", "limit"),
