@@ -18,6 +18,8 @@ PROBE_FOLDER = "runs/probe"
 MOST_PROBED_CELLS = 64 * 64  # cells in a probed world
 MOST_PROBED_NUMBERS = 2**29  # a probe's features times its steps
 AGENT_EPISODES = 500  # scored by `agent eval`
+STEPS_BY_LOCKED_DOORS = (150_000, 400_000, 500_000, 3_000_000)  # of PPO on routes; the last is for three or more
+EXPERT = "expert"
 COLLECTED_EPISODES = 2048
 RENDERED_STEPS = 200  # a GIF stops here, if its walk has not ended
 TYPICAL_SEED = 27  # of the demo. Its map's first, mean and last errors are at the medians of seeds 0 to 40
@@ -66,9 +68,10 @@ SplitRule = Literal["layout", "seed"]
 Role = Literal["optimal", "explorer"]
 MapVector = Literal["belief", "view+belief", "latent"]
 MapObservation = Literal[MapVector, "picture"]
-AgentInput = Literal["view", "memory", MapVector]
-PolicyInput = Literal["view", "memory", MapObservation]
-BonusName = Literal["count", "information"]
+RouteInput = Literal["routes", "predicted-routes"]
+AgentInput = Literal["view", "memory", MapVector, RouteInput]
+PolicyInput = Literal["view", "memory", MapObservation, RouteInput]
+BonusName = Literal["count", "information", "discovery"]
 EncoderName = Literal["placed", "appended"]
 Preset = Literal["paper"]
 Form = Literal["mlp", "conv", "unet"]
@@ -113,7 +116,7 @@ def override(config: Any, **changes: Any) -> Any:
 
 @dataclass(frozen=True)
 class AgentConfig(Config):
-    """PPO's recipe. The defaults are the optimal agent's; see `for_role`."""
+    """PPO's recipe. These defaults are for the POEM paper's optimal agent; see `for_routes` and `for_role`."""
 
     role: Role = "optimal"
     seed: Seed = 0
@@ -133,6 +136,13 @@ class AgentConfig(Config):
     input: AgentInput = "memory"
     bonus: BonusName | None = None  # an explorer without one is paid by count
     bonus_weight: float = 1.0  # a factor on the bonus
+    task_weight: Positive | None = None  # a factor on the env's own reward; without it, 1 at the goal and -0.01 a step
+    masks: bool = False  # whether actions that the view shows would do nothing are left out
+    idle_steps: Count | None = None  # in training, an episode is cut after so many steps without a discovery
+    shows_routes: bool = True  # whether the `routes` inputs have the routes, or only their window
+    layer_norm: bool = False  # whether the first layer has one, and is shared with the critic
+    gae_lambda: Share = 0.95  # PPO's weight on later steps' advantages
+    decay_share: Annotated[float, Interval(gt=0, le=1)] = 1.0  # the last part of the run, over which the rate falls
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -146,7 +156,30 @@ class AgentConfig(Config):
     @property
     def needs_mapper(self) -> bool:
         """For its input or for its bonus."""
-        return self.input in get_args(MapVector) or self.bonus == "information"
+        return self.input in (*get_args(MapVector), "predicted-routes") or self.bonus == "information"
+
+    @classmethod
+    def for_routes(cls, locked_doors: int, bonus: BonusName | None = "discovery") -> "AgentConfig":
+        """The recipe for hard tasks, in a world with so many locked doors."""
+        return cls(
+            steps=STEPS_BY_LOCKED_DOORS[min(locked_doors, len(STEPS_BY_LOCKED_DOORS) - 1)],
+            layouts=2048,
+            window=5,
+            hidden=96,
+            envs=32,
+            rollout_steps=64,
+            learning_rate=2e-3,
+            gamma=0.97,
+            input="routes",
+            bonus=bonus,
+            bonus_weight=1.0 if bonus == "discovery" else 0.005,
+            task_weight=2.0,
+            masks=True,
+            idle_steps=48,
+            layer_norm=True,
+            gae_lambda=0.9,
+            decay_share=0.5,
+        )
 
     @classmethod
     def for_role(cls, role: Role, bonus: BonusName | None = None) -> "AgentConfig":

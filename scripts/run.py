@@ -24,7 +24,7 @@ BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 STAMP = VENV / "envmap-installed.json"
 OLDEST_PYTHON = (3, 11)
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
-EXTRA_FOR = {"fewshot": "images", "minari": "minari", "--allow-pickle": "recurrent"}
+EXTRA_FOR = {"fewshot": "images", "minari": "minari"}
 
 
 def say(message: str) -> None:

@@ -26,6 +26,8 @@ class Agent(ABC):
     digest: str | None = None  # of the user's code or weights behind that name, which may change
     slip = 0.0  # the chance that one of its actions does nothing
     needs_stock = False  # whether it reads stock envs, so that the batched simulator will not do
+    needs_env = True  # if not, it can act on observations alone, with its poses in a frame of its own
+    keeps_map = False  # whether it remembers the cells that it has seen
 
     @property
     def home(self) -> World | None:
@@ -38,6 +40,10 @@ class Agent(ABC):
     def with_mapper(self, runner: Runner) -> "Agent":
         """The agent that walks in a job with this mapper."""
         return self
+
+    def find_mapper(self, world: World) -> Runner | None:
+        """The one whose maps it acts on in this world, if any."""
+        return None
 
     @abstractmethod
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:

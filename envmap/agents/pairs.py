@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from envmap.agents.base import Agent
-from envmap.agents.registry import AgentLike, default_agent, load_agent
+from envmap.agents.registry import AgentLike, default_agent, open_agent
 from envmap.agents.scripted.frontier import FinishingFrontier, FrontierAgent
 from envmap.agents.scripted.survey import Survey
 from envmap.agents.scripted.wrappers import Wandering, WrappedAgent
@@ -41,8 +41,8 @@ class AgentPair:
         """An agent that is not given is the world's default one."""
         return AgentPair(
             world,
-            load_agent(support or default_agent(world, "optimal"), allow_pickle),
-            load_agent(query or default_agent(world, "explorer"), allow_pickle),
+            open_agent(support or default_agent(world, "optimal"), allow_pickle),
+            open_agent(query or default_agent(world, "explorer"), allow_pickle),
         )
 
     def wandering(self, most: float) -> "AgentPair":

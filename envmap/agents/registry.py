@@ -38,7 +38,7 @@ SCRIPTED: dict[str, Agent] = {
 }
 
 
-def load_agent(agent: AgentLike, allow_pickle: bool = False) -> Agent:
+def open_agent(agent: AgentLike, allow_pickle: bool = False) -> Agent:
     """This may import code, so a name from a file must first pass `check_stored_agent`."""
     if not isinstance(agent, str | os.PathLike):
         return _object_agent(object_name(agent), agent)
@@ -79,7 +79,9 @@ def shipped_agents() -> dict[str, AgentManifest]:
 def default_agent(world: World, role: Role) -> str:
     """The shipped agent that was paid the paper's reward for this role in this world, else `frontier`."""
     for name, manifest in shipped_agents().items():
-        if (manifest.world.env_id, manifest.config.role, manifest.config.needs_mapper) == (world.env_id, role, False):
+        config = manifest.config
+        is_the_papers = not (config.needs_mapper or config.task_weight)
+        if is_the_papers and (manifest.world.env_id, config.role) == (world.env_id, role):
             return name
     return FrontierAgent.name
 

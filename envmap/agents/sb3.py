@@ -1,5 +1,6 @@
 """Policies of stable-baselines3 and sb3-contrib, trained on stock observations or on a mapper's."""
 
+import inspect
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -19,6 +20,7 @@ from envmap.grid.data.walks import Policy
 from envmap.grid.mapping.loading import open_network, open_runner, shipped_mapper_for
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.rl.inputs import InputNote, MapInput
+from envmap.grid.rl.routes import action_masks
 from envmap.grid.sensors.stock_wrappers import KNOWN_WRAPPERS, find_wrappers, observer
 from envmap.grid.world.simulator import Batch
 from envmap.grid.world.worlds import World
@@ -109,6 +111,13 @@ def _stock_policy(name: str, model: Any, env: MiniGridEnv) -> EnvPolicy:
     return EnvPolicy(act, lambda: _features(name, model, observation, state)[0])
 
 
+def _masks_for(model: Any, views: np.ndarray) -> dict[str, np.ndarray]:
+    """The keywords with which a `MaskablePPO` is told what it was told in training."""
+    if "action_masks" not in inspect.signature(model.predict).parameters:
+        return {}
+    return {"action_masks": action_masks(views)[:, : model.action_space.n]}
+
+
 @torch.no_grad()
 def _features(name: str, model: Any, observations: Any, state: Any) -> np.ndarray:
     """[envs, n]: a recurrent actor's hidden and cell states, or else its last hidden layer."""
@@ -123,6 +132,8 @@ def _features(name: str, model: Any, observations: Any, state: Any) -> np.ndarra
 class MapPolicyAgent(Agent):
     """A policy from `MapVecEnv` or `MapWrapper`. It reads the mapper that it was trained with."""
 
+    keeps_map = True
+
     def __init__(self, name: str, model: Any, note: InputNote | None, digest: str | None) -> None:
         self.name = name
         self.model = model
@@ -132,7 +143,7 @@ class MapPolicyAgent(Agent):
 
     @property
     def home(self) -> World | None:
-        if self.note is None:
+        if self.note is None or not self.note.mapper:
             return None
         self.runner = self.runner or self._own_mapper(self.note)
         manifest = self.runner.network.manifest
@@ -140,12 +151,16 @@ class MapPolicyAgent(Agent):
 
     def with_mapper(self, runner: Runner) -> Agent:
         """A job's own mapper serves if it is that one, which may have moved or need the user's code."""
-        if self.note and self._was_trained_with(runner):
+        if self.note and self.note.mapper and self._was_trained_with(runner):
             self.runner = runner
         return self
 
     def check_fits(self, world: World) -> None:
         self._input(world)
+
+    def find_mapper(self, world: World) -> Runner | None:
+        self._input(world)
+        return self.runner
 
     def start(self, batch: Batch, rng: np.random.Generator, report: Report | None = None) -> Policy:
         kind = self._input(batch.world)
@@ -157,7 +172,7 @@ class MapPolicyAgent(Agent):
             nonlocal state
             observations, _ = inputs.observe(envs)
             with seeded_generators(int(rng.integers(2**31))):
-                actions, state = self.model.predict(observations, state)
+                actions, state = self.model.predict(observations, state, **_masks_for(self.model, views))
             if report:
                 report(_features(self.name, self.model, observations, state))
             return actions
@@ -168,10 +183,11 @@ class MapPolicyAgent(Agent):
 
     def _input(self, world: World) -> MapInput:
         note = self.note = self.note or self._guessed_note(world)
-        self.runner = self.runner or self._own_mapper(note)
-        network = self.runner.network
-        network.manifest.check_fits(world)
-        kind = MapInput(note.observation, note.window, world.view_size, network.knows_objects, network)
+        self.runner = self.runner or (self._own_mapper(note) if note.mapper else None)
+        network = self.runner.network if self.runner else None
+        if network:
+            network.manifest.check_fits(world)
+        kind = MapInput(note.observation, note.window, world.view_size, not network or network.knows_objects, network)
         require(
             kind.space.shape == self.model.observation_space.shape,
             f"{self.name} was trained on views of another size, or under further wrappers. Check --env.",

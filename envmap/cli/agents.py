@@ -12,13 +12,11 @@ TRAIN = (
     o.ENV_ARGS,
     option("role", Role | None, None, "Reach the goal (default), or explore."),
     option(
-        "input", AgentInput | None, None, "The latest view, the cells seen so far (default), or what the mapper holds."
+        "input", AgentInput | None, None, "Routes on the map (default), the view, seen cells, or the mapper's belief."
     ),
-    option(
-        "bonus", BonusName | None, None, "Pay for new poses (an explorer's default), or for the drop in map entropy."
-    ),
+    option("bonus", BonusName | None, None, "Pay for new poses (an explorer's default), less entropy, or discoveries."),
     option("mapper", str | None, None, "For belief and information. Default: the world's shipped one.", "MODEL"),
-    option("steps", int | None, None, "Env steps. Default: the role's recipe."),
+    option("steps", int | None, None, "Env steps. Default: by the recipe, and on routes by the locked doors."),
     o.RUN_SEED,
     *o.SETTINGS,
     o.DEVICE,
@@ -37,4 +35,4 @@ EVAL = (
 
 app = Typer(help="Train and score the agents that walk the worlds.", rich_markup_mode=None)
 add_command(app, "train", "Train a PPO agent, and score it on validation layouts.", "envmap:train_agent", TRAIN)
-add_command(app, "eval", "Score an agent: success, path ratio and coverage.", "envmap:evaluate_agent", EVAL)
+add_command(app, "eval", "Score an agent: success, return, path ratio and coverage.", "envmap:evaluate_agent", EVAL)

@@ -17,6 +17,7 @@ _DIGITS = {
     "wall_iou": 3,
     "calibration": 3,
     "path_ratio": 3,
+    "return": 3,
     "map_error": 3,
     "wrong_cells": 2,
     "expected_errors": 2,

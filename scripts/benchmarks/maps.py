@@ -9,7 +9,7 @@ import numpy as np
 from minigrid.wrappers import RGBImgPartialObsWrapper
 
 import envmap
-from envmap.agents.registry import load_agent
+from envmap.agents.registry import open_agent
 from envmap.agents.scripted.map_planners import InformationGain
 from envmap.agents.scripted.wrappers import WrappedAgent
 from envmap.config import DEFAULT_ENV, GENERAL_MAPPER, AgentConfig
@@ -84,7 +84,7 @@ def envpool_steps() -> Job:
 def batched_updates(world: World) -> Job:
     """Along the start of the explorer's walks, where nearly every pose is new."""
     mapper = envmap.load("crossing", device="cpu")
-    walks = load_agent("crossing-explorer").walk(world, layouts_at(world, range(ENVS)), rng_for(0), TIMED_VIEWS - 1)
+    walks = open_agent("crossing-explorer").walk(world, layouts_at(world, range(ENVS)), rng_for(0), TIMED_VIEWS - 1)
     views = np.stack([walk.views for walk in walks], 1)
     poses = np.stack([walk.poses for walk in walks], 1)
 
@@ -102,7 +102,7 @@ def live_updates(name: str) -> Job:
     """Along walks to the goal, where every pose is new: a repeated one would cost less."""
     mapper = envmap.load(name, device="cpu")
     world = World.named(DEFAULT_ENV)
-    walks = load_agent("shortest-path").walk(world, layouts_at(world, range(20)), rng_for(0))
+    walks = open_agent("shortest-path").walk(world, layouts_at(world, range(20)), rng_for(0))
     readings = [sense_walk(mapper.sensor, walk) for walk in walks]
 
     def job() -> int:
@@ -119,7 +119,7 @@ def live_updates(name: str) -> Job:
 def general_walk(side: int) -> Job:
     """The general mapper in an empty room, along a walk that seeks new cells."""
     world = World.named("MiniGrid-Empty-5x5-v0", {"size": side})
-    (walk,) = load_agent("frontier").walk(world, layouts_at(world, [0]), rng_for(0), WALKED_VIEWS)
+    (walk,) = open_agent("frontier").walk(world, layouts_at(world, [0]), rng_for(0), WALKED_VIEWS)
     return general_updates(world, walk.views, walk.poses, 0)
 
 
@@ -219,7 +219,7 @@ def tracked_steps(name: str) -> Job:
     """Along the tracking protocol's walks, with 32 particles at most."""
     tracker = envmap.Tracker(envmap.load(name), SLIP, particles=32)
     world = World.named(DEFAULT_ENV)
-    walks = WrappedAgent(load_agent("least-visited"), SLIP).walk(world, layouts_at(world, range(2)), rng_for(0), 100)
+    walks = WrappedAgent(open_agent("least-visited"), SLIP).walk(world, layouts_at(world, range(2)), rng_for(0), 100)
     readings = [sense_walk(tracker.mapper.sensor, walk) for walk in walks]
 
     def job() -> int:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import envmap
-from envmap.agents.registry import load_agent
+from envmap.agents.registry import open_agent
 from envmap.config import COLLECTED_EPISODES, DEFAULT_ENV, RENDERED_STEPS, PoseConfig, TaskConfig
 from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import replay
@@ -57,7 +57,7 @@ def steps_by_cells(factor: int) -> float:
 
 def walking(factor: int) -> float:
     world = World.named(DEFAULT_ENV, {"max_steps": 484 * factor})
-    agent = load_agent("crossing-explorer")
+    agent = open_agent("crossing-explorer")
     layouts = layouts_at(world, range(256))
     agent.walk(world, layouts, rng_for(0), 2)
     return seconds(lambda: agent.walk(world, layouts, rng_for(0)))

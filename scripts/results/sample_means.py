@@ -8,7 +8,7 @@ import torch
 from minigrid.core.constants import OBJECT_TO_IDX
 
 import envmap
-from envmap.agents.registry import load_agent
+from envmap.agents.registry import open_agent
 from envmap.config import DEFAULT_ENV
 from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import Walk
@@ -35,7 +35,7 @@ if __name__ == "__main__":
     crossing = envmap.load("crossing")
     world = World.named(DEFAULT_ENV)
     rng = rng_for("sample means")
-    walks = load_agent("crossing-optimal").walk(world, draw_layouts(world, "test", MAZES, rng), rng)
+    walks = open_agent("crossing-optimal").walk(world, draw_layouts(world, "test", MAZES, rng), rng)
     for name, steps in STEPS.items():
         metric = estimate_mean([gap(crossing, walk.stopped_after(steps)) for walk in walks], "mazes")
         print(f"after {name}: {metric['mean']:.3f} ± {metric['ci95']:.3f}")

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 import envmap
-from envmap.agents.registry import load_agent
+from envmap.agents.registry import open_agent
 from envmap.agents.scripted.wrappers import WrappedAgent
 from envmap.config import DEFAULT_ENV, GENERAL_MAPPER, Split
 from envmap.core.seeding import rng_for
@@ -66,12 +66,12 @@ def row(name: str, split: Split) -> list[str]:
     world = World.named(DEFAULT_ENV)
     rng = rng_for("tracking", split)
     layouts = draw_layouts(world, split, WALKS[name], rng)
-    walker = WrappedAgent(load_agent("least-visited"), SLIP)
+    walker = WrappedAgent(open_agent("least-visited"), SLIP)
     walks = walker.walk(world, layouts, rng)
     if mapper.size is None:
         columns = [[], [], [in_its_own_frame(mapper, walk) for walk in walks]]
     else:
-        mappings = load_agent("crossing-explorer").walk(world, layouts, rng, limit=200)
+        mappings = open_agent("crossing-explorer").walk(world, layouts, rng, limit=200)
         verdicts = [in_a_known_map(mapper, *pair, rng) for pair in zip(mappings, walks, strict=True)]
         columns = [*np.transpose(verdicts), []]
     return [name, str(len(walks)), *(format_metric("rate", estimate_mean(column, "walks")) for column in columns)]

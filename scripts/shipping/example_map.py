@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 import envmap
-from envmap.agents.registry import load_agent
+from envmap.agents.registry import open_agent
 from envmap.config import BUILDINGS_MAPPER, CELL_METRES, SCORED_SURVEY
 from envmap.core.seeding import rng_for
 from envmap.grid.api.mapper import unwrap_mapper
@@ -19,7 +19,7 @@ if __name__ == "__main__":
     mapper = envmap.load(BUILDINGS_MAPPER, "cpu")
     world = unwrap_mapper(mapper).network.manifest.world
     rng = rng_for("example")
-    (walk,) = load_agent(SCORED_SURVEY).walk(world, draw_layouts(world, "test", 1, rng), rng)
+    (walk,) = open_agent(SCORED_SURVEY).walk(world, draw_layouts(world, "test", 1, rng), rng)
     belief = mapper.prior(walk.layout.grid.shape[:2])
     for scan, pose in zip(sense_walk(mapper.sensor, walk), walk.poses, strict=True):
         belief = mapper.update(belief, scan, pose)

@@ -141,7 +141,7 @@ def publish(name: str, manifest: str, destination: Path) -> None:
 
 def ship_agent(role: Role) -> None:
     name = f"crossing-{role}"
-    train_agent(DEFAULT_ENV, WORK / name, role=role, device="cpu", resume=True)
+    train_agent(DEFAULT_ENV, WORK / name, role=role, input="memory", device="cpu", resume=True)
     publish(name, "agent.json", ROOT / "agents" / name)
     storage.write_json(ROOT / "agents" / name / "scores.json", evaluate_agent(name))
 

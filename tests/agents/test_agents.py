@@ -11,7 +11,7 @@ import envmap
 from envmap.agents.pairs import AgentPair
 from envmap.agents.ppo.inputs import PolicyInputs, choose_input
 from envmap.agents.ppo.vec_env import RoleVecEnv
-from envmap.agents.registry import SCRIPTED, load_agent
+from envmap.agents.registry import SCRIPTED, open_agent
 from envmap.agents.scripted.frontier import FinishingFrontier, FrontierAgent
 from envmap.agents.scripted.wrappers import Wandering
 from envmap.bundled import shipped
@@ -48,7 +48,7 @@ def fewest_actions(env_id, seed):
 @pytest.mark.parametrize("env_id", [CROSSING, "MiniGrid-LavaCrossingS9N2-v0", "MiniGrid-DistShift2-v0"])
 def test_shortest_path_takes_the_fewest_actions(env_id):
     world = World.named(env_id)
-    for walk in load_agent("shortest-path").walk(world, layouts_at(world, range(4)), rng_for(0)):
+    for walk in open_agent("shortest-path").walk(world, layouts_at(world, range(4)), rng_for(0)):
         assert walk.rewards[-1] > 0
         assert len(walk.actions) == fewest_actions(env_id, walk.layout.seed)
 
@@ -56,7 +56,7 @@ def test_shortest_path_takes_the_fewest_actions(env_id):
 @pytest.mark.parametrize("name", ["random", "crossing-explorer"])
 def test_explorers_avoid_lava_and_the_goal(name):
     world = World.named("MiniGrid-LavaGapS5-v0")
-    walks = load_agent(name).walk(world, layouts_at(world, range(20)), rng_for(0))
+    walks = open_agent(name).walk(world, layouts_at(world, range(20)), rng_for(0))
     assert all(walk.truncated and not walk.terminated for walk in walks)
 
 
@@ -136,7 +136,7 @@ def test_ppo_learns(cli):
 def test_frontier_opens_every_door_sees_every_floor_and_stops(env_id):
     world = World.named(env_id, {"max_steps": 400})
     layouts = layouts_at(world, range(6))
-    walks = load_agent("frontier").walk(world, layouts, rng_for(0))
+    walks = open_agent("frontier").walk(world, layouts, rng_for(0))
     seen = seen_and_unchanged(walks, sight_along(walks, Symbolic()))[0]
     for walk, cells in zip(walks, seen, strict=True):
         views, _, grids = stock_walk(env_id, walk.layout.seed, actions=walk.actions, max_steps=400)
@@ -167,7 +167,7 @@ NO_ORACLES = [name for name in SCRIPTED if not name.startswith(("survey", "short
 
 @pytest.mark.parametrize("name", [*NO_ORACLES, *shipped("agent")])
 def test_agents_walk_the_same_without_the_true_grid(name):
-    agent = load_agent(name)
+    agent = open_agent(name)
     world = agent.home or World.named(CROSSING)
     layouts = layouts_at(world, range(3))
     batch = start_batch(world, Bank.stack(layouts))
@@ -180,7 +180,7 @@ def test_agents_walk_the_same_without_the_true_grid(name):
 def test_the_oracle_is_caught_reading_the_true_grid(crossing):
     batch = start_batch(crossing, Bank.stack(layouts_at(crossing, [0])))
     with pytest.raises(AssertionError, match="read grids"):
-        load_agent("shortest-path").start(WithoutTheTruth(batch), rng_for(0))
+        open_agent("shortest-path").start(WithoutTheTruth(batch), rng_for(0))
 
 
 @pytest.mark.parametrize("env_id", [CROSSING, "MiniGrid-LavaCrossingS9N2-v0", "MiniGrid-DoorKey-6x6-v0"])
@@ -204,7 +204,7 @@ def test_the_finishing_frontier_breaks_off_at_its_own_step(monkeypatch):
 
 def test_a_wandering_agent_strays_in_half_of_its_walks_and_a_frontier_then_finishes(crossing):
     layouts = layouts_at(crossing, range(200))
-    direct = load_agent("shortest-path")
+    direct = open_agent("shortest-path")
     straight, strayed = (agent.walk(crossing, layouts, rng_for(0)) for agent in (direct, Wandering(direct, 0.4)))
     longer = np.mean([len(a.actions) > len(b.actions) for a, b in zip(strayed, straight, strict=True)])
     assert 0.3 < longer < 0.55

@@ -15,7 +15,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import envmap
-from envmap.agents.registry import load_agent
+from envmap.agents.registry import open_agent
 from envmap.agents.scripted.expected_gain import PROPERTIES, _reveal, best_move
 from envmap.agents.scripted.map_planners import InformationGain
 from envmap.agents.scripted.wrappers import Stopping
@@ -54,7 +54,7 @@ def test_the_planner_takes_the_most_gain_per_step(near, far, moves):
 
 def test_information_gain_fetches_the_key_and_opens_the_door():
     world = World.named(DOOR_KEY)
-    for walk in load_agent("information-gain").walk(world, layouts_at(world, range(4)), rng_for(0)):
+    for walk in open_agent("information-gain").walk(world, layouts_at(world, range(4)), rng_for(0)):
         grid = stock_walk(DOOR_KEY, walk.layout.seed, actions=walk.actions)[2][-1]
         assert grid[grid[..., 0] == OBJECT_TO_IDX["door"], 2].tolist() == [0]
         assert len(walk.actions) < 60
@@ -76,7 +76,7 @@ def test_a_walk_stops_at_the_first_map_that_is_expected_to_be_good_enough(mapper
 )
 def test_error_curves_equal_a_replay_in_stock_minigrid(name, env_id):
     mapper, world = envmap.load(name, "cpu"), World.named(env_id)
-    walks = load_agent("frontier").walk(world, layouts_at(world, range(3)), rng_for(0), 30)
+    walks = open_agent("frontier").walk(world, layouts_at(world, range(3)), rng_for(0), 30)
     for walk, curve in zip(walks, error_curves(unwrap_mapper(mapper), walks, 30, PoseConfig())["wrong"], strict=True):
         belief, wrong = mapper.prior(batch=1), []
         for view, pose, grid in zip(*stock_walk(env_id, walk.layout.seed, actions=walk.actions), strict=True):
@@ -128,7 +128,7 @@ def test_the_belief_input_is_the_map_as_the_agent_faces_it(mapper):
 def test_the_bonus_adds_up_to_the_fall_in_entropy_and_is_kept_apart(mapper, crossing):
     env = envmap.MapWrapper(gym.make(CROSSING), mapper, information_bonus=0.5)
     (walk,), first = (
-        load_agent("shortest-path").walk(crossing, layouts_at(crossing, [0]), rng_for(0)),
+        open_agent("shortest-path").walk(crossing, layouts_at(crossing, [0]), rng_for(0)),
         env.reset(seed=0)[1],
     )
     steps = [env.step(action) for action in walk.actions]

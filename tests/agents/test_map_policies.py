@@ -8,7 +8,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.evaluation import evaluate_policy
 
 import envmap
-from envmap.agents.registry import load_agent
+from envmap.agents.registry import open_agent
 from envmap.core.seeding import rng_for
 from envmap.grid.world.splits import layouts_at
 
@@ -29,7 +29,7 @@ class Recorder:
 def test_a_policy_is_shown_what_the_wrapper_showed_it(observation, mapper, crossing):
     env = envmap.MapWrapper(gym.make(CROSSING), mapper, observation=observation, window=5)
     model = Recorder(env.observation_space)
-    (walk,) = load_agent(model).walk(crossing, layouts_at(crossing, [3]), rng_for(0), 6)
+    (walk,) = open_agent(model).walk(crossing, layouts_at(crossing, [3]), rng_for(0), 6)
     wrapped = [env.reset(seed=3)[0], *(env.step(int(action))[0] for action in walk.actions[:-1])]
     assert all(map(env.observation_space.contains, wrapped))
     np.testing.assert_allclose(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from envmap.agents.base import Agent
-from envmap.agents.registry import load_agent
+from envmap.agents.registry import open_agent
 from envmap.agents.scripted.wrappers import Believing, WrappedAgent
 from envmap.config import PoseConfig
 from envmap.grid.api.mapper import unwrap_mapper
@@ -11,7 +11,7 @@ from envmap.grid.world.splits import layouts_at
 
 
 def test_the_protocols_walk_slips_as_often_as_it_is_told(crossing):
-    walker = WrappedAgent(load_agent("least-visited"), 0.2)
+    walker = WrappedAgent(open_agent("least-visited"), 0.2)
     walks = walker.walk(crossing, layouts_at(crossing, range(20)), np.random.default_rng(0))
     assert {len(walk.actions) for walk in walks} == {200}
     assert 0.18 < np.mean([(walk.poses[1:] == walk.poses[:-1]).all(axis=1) for walk in walks]) < 0.22

@@ -12,7 +12,7 @@ import pygame
 import pytest
 from PIL import ImageGrab
 
-from envmap.agents.registry import load_agent
+from envmap.agents.registry import open_agent
 from envmap.grid.api.mapper import unwrap_mapper
 from envmap.grid.rendering.panels import TRAIL
 from envmap.reports.layout import PAPER
@@ -28,7 +28,7 @@ def test_without_a_display_it_points_to_render(cli, monkeypatch):
 
 
 def test_an_agent_can_be_paused_stepped_and_given_a_new_maze(mapper, crossing):
-    walk = LiveWalk(Scene(unwrap_mapper(mapper), crossing), load_agent("crossing-optimal"), "", seed=0)
+    walk = LiveWalk(Scene(unwrap_mapper(mapper), crossing), open_agent("crossing-optimal"), "", seed=0)
     first_maze = walk.batch.grids
     for key in (pygame.K_s, pygame.K_UP, pygame.K_s):
         walk.press(key)

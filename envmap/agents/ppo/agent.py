@@ -1,6 +1,6 @@
 """A trained PPO agent: its folder, and how it acts. Acting needs torch alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +16,15 @@ from envmap.core.seeding import borrowed_generators
 from envmap.errors import require
 from envmap.grid.data.walks import Policy
 from envmap.grid.mapping.loading import open_runner
+from envmap.grid.mapping.runner import Runner
+from envmap.grid.rl.routes import action_masks
 from envmap.grid.world.envs import ALL_ACTIONS, NAVIGATION_ACTIONS
 from envmap.grid.world.simulator import Batch
 from envmap.grid.world.worlds import World
 from envmap.training.runs import OWN_MAPPER, finished_manifest
 from envmap.training.weights import fingerprint, rebuild
+
+PATIENCE = 48  # steps without a discovery, after which an agent on routes acts more and more at random
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class AgentManifest:
     world: World
     config: AgentConfig
     mapper: str | None = None  # as the user named it
+    more_worlds: list[World] = field(default_factory=list)  # that it was trained in as much as in `world`
 
 
 def action_count(config: AgentConfig) -> int:
@@ -37,10 +42,15 @@ def action_count(config: AgentConfig) -> int:
     return ALL_ACTIONS if config.handles_objects else NAVIGATION_ACTIONS
 
 
+def first_layer(config: AgentConfig, inputs: int) -> list[nn.Module]:
+    layer = nn.Linear(inputs, config.hidden)
+    return [layer, nn.LayerNorm(config.hidden), nn.ReLU()] if config.layer_norm else [layer, nn.Tanh()]
+
+
 def build_actor(config: AgentConfig, inputs: int) -> nn.Sequential:
-    """The same layers as SB3's MlpPolicy uses from features to action logits."""
+    """The same layers as SB3's policy uses from the input to action logits."""
     with borrowed_generators():
-        hidden = [nn.Linear(inputs, config.hidden), nn.Tanh(), nn.Linear(config.hidden, config.hidden), nn.Tanh()]
+        hidden = [*first_layer(config, inputs), nn.Linear(config.hidden, config.hidden), nn.Tanh()]
         return nn.Sequential(*hidden, nn.Linear(config.hidden, action_count(config)))
 
 
@@ -55,6 +65,8 @@ class TrainedAgent(Agent):
         own = open_runner(folder / OWN_MAPPER) if self.config.needs_mapper else None
         kind = choose_input(self.config, self.view_size, own)
         self.runner = own if own and (kind.reads_map or (kind.network and not own.sensor.exact)) else None
+        self.keeps_map = self.config.input != "view"
+        self.needs_env = self.config.input != "routes" or self.runner is not None
         self.actor = rebuild(lambda: build_actor(self.config, kind.length), folder)
         if folder not in shipped("agent").values():
             self.digest = fingerprint(self.actor)
@@ -62,6 +74,9 @@ class TrainedAgent(Agent):
     @property
     def home(self) -> World:
         return self.manifest.world
+
+    def find_mapper(self, world: World) -> Runner | None:
+        return self.runner
 
     def check_fits(self, world: World) -> None:
         if self.runner:
@@ -87,6 +102,12 @@ class TrainedAgent(Agent):
                 hidden = self.actor[:-1](torch.from_numpy(inputs))
                 logits = self.actor[-1](hidden).numpy()
             report(hidden.numpy())
+            if self.config.masks:
+                logits[~action_masks(views)[:, : logits.shape[1]]] = -np.inf
+            if policy_inputs.kind.has_routes:  # its errands lead it over old ground, so only idling shows a circle
+                idle = policy_inputs.memory.idle
+                logits /= np.maximum(idle / PATIENCE, 1)[:, None]
+                visits = 1 + (idle > PATIENCE // 4)
             sampled = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
             if explores:
                 return keep_walking(sampled, views)

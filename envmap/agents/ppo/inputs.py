@@ -2,21 +2,22 @@
 
 import numpy as np
 
-from envmap.agents.memory import Memory
 from envmap.config import AgentConfig
 from envmap.grid.mapping.live_maps import BatchMaps
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.rl.features import kind_features, view_cells, window, with_agent
 from envmap.grid.rl.inputs import MapInput
+from envmap.grid.rl.memory import TaskMemory
 from envmap.grid.world.simulator import Batch
 
 
 def choose_input(config: AgentConfig, view_size: int, runner: Runner | None) -> MapInput:
     """What an agent with this config reads."""
     network = runner.network if runner else None
-    if network and config.input in ("view", "memory") and not network.sensor.gives_codes:
+    if network and config.input in ("view", "memory", "routes") and not network.sensor.gives_codes:
         network = None  # it only pays the bonus
-    return MapInput(config.input, config.window, view_size, config.handles_objects, network, config.counts_visits)
+    objects = config.handles_objects
+    return MapInput(config.input, config.window, view_size, objects, network, config.counts_visits, config.shows_routes)
 
 
 class PolicyInputs:
@@ -28,7 +29,7 @@ class PolicyInputs:
         """`rng` is for the sensor's noise, as in `BatchMaps`."""
         self.batch = batch
         self.kind = kind
-        self.memory = Memory(len(batch.poses), batch.world.size)
+        self.memory = TaskMemory(len(batch.poses), batch.world.size)
         self.maps = BatchMaps(runner, batch, rng) if runner else None
 
     def forget(self, envs: np.ndarray) -> None:
@@ -49,6 +50,9 @@ class PolicyInputs:
 
     def _inputs(self, envs: np.ndarray, views: np.ndarray, poses: np.ndarray) -> np.ndarray:
         kind = self.kind
+        if kind.has_routes:
+            maps = self.maps.decoded.take(envs) if self.maps and kind.reads_map else None
+            return kind.observe_routes(self.memory, envs, poses, self.batch.wanted[envs], maps)
         visits = self.memory.visits[envs] if kind.visits else None
         if kind.reads_map:
             assert self.maps

@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 import torch
+from sb3_contrib import MaskablePPO
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
+from envmap.agents.ppo.agent import first_layer
 from envmap.agents.ppo.vec_env import RoleVecEnv
 from envmap.config import AgentConfig
 from envmap.core.devices import cpu_threads
@@ -20,22 +23,42 @@ from envmap.progress import progress
 from envmap.training.checkpoints import Checkpointer, Position, board
 
 
-class QuickPPO(PPO):
+class _QuickUpdates:
     """Lets the update's matrix products round as bfloat16 may, which opens faster kernels to torch."""
 
     def train(self) -> None:
         before = torch.get_float32_matmul_precision()
         torch.set_float32_matmul_precision("medium")
         try:
-            super().train()
+            super().train()  # type: ignore[misc]
         finally:
             torch.set_float32_matmul_precision(before)
+
+
+class QuickPPO(_QuickUpdates, PPO):
+    pass
+
+
+class QuickMaskablePPO(_QuickUpdates, MaskablePPO):
+    pass
+
+
+class FirstLayer(BaseFeaturesExtractor):
+    """The layer that the actor and the critic share, under `layer_norm`."""
+
+    def __init__(self, space: Any, config: AgentConfig) -> None:
+        super().__init__(space, config.hidden)
+        self.layers = nn.Sequential(*first_layer(config, space.shape[0]))
+
+    def forward(self, observations: torch.Tensor) -> torch.Tensor:
+        return self.layers(observations)
 
 
 def train_ppo(env: RoleVecEnv, config: AgentConfig, folder: Path, device: torch.device) -> Position:
     """Train from the folder's checkpoint, if it has one, and leave the actor's weights there."""
     with borrowed_generators(accelerators=True), cpu_threads(1):
-        model = QuickPPO("MlpPolicy", env, device=device, **ppo_settings(config))
+        algorithm: Any = QuickMaskablePPO if config.masks else QuickPPO
+        model = algorithm("MlpPolicy", env, device=device, **ppo_settings(config))
         model.set_logger(Logger(None, []))
         checkpoints = Checkpointer(folder, model.policy, model.policy.optimizer)
         position = checkpoints.position
@@ -62,20 +85,27 @@ def train_ppo(env: RoleVecEnv, config: AgentConfig, folder: Path, device: torch.
                     checkpoints.check_finite()
                 raise
             position.step = model.num_timesteps
-            checkpoints.finish(nn.Sequential(*model.policy.mlp_extractor.policy_net, model.policy.action_net))
+            policy = model.policy
+            shared = policy.features_extractor.layers if config.layer_norm else ()
+            checkpoints.finish(nn.Sequential(*shared, *policy.mlp_extractor.policy_net, policy.action_net))
     return position
 
 
 def ppo_settings(config: AgentConfig) -> dict[str, Any]:
     """The keywords of SB3's `PPO`. The rate falls to zero by the last step."""
+    policy: dict[str, Any] = {"net_arch": [config.hidden] * 2, "optimizer_kwargs": {"eps": 1e-5, "fused": True}}
+    if config.layer_norm:
+        policy |= {"features_extractor_class": FirstLayer, "features_extractor_kwargs": {"config": config}}
+        policy["net_arch"] = [config.hidden]
     return {
-        "learning_rate": lambda remaining: config.learning_rate * max(remaining, 0.0),
+        "learning_rate": lambda remaining: config.learning_rate * min(max(remaining, 0.0) / config.decay_share, 1.0),
+        "gae_lambda": config.gae_lambda,
         "n_steps": config.rollout_steps,
         "batch_size": config.batch_size,
         "n_epochs": config.epochs,
         "gamma": config.gamma,
         "ent_coef": config.entropy_bonus,
-        "policy_kwargs": {"net_arch": [config.hidden] * 2, "optimizer_kwargs": {"eps": 1e-5, "fused": True}},
+        "policy_kwargs": policy,
         "seed": config.seed,
     }
 

@@ -14,12 +14,13 @@ from envmap.agents.ppo.inputs import PolicyInputs, choose_input
 from envmap.arguments import JsonArgs, convert
 from envmap.config import AgentConfig, PolicyInput, Split
 from envmap.core.seeding import rng_for
-from envmap.grid.api.estimate import Estimate, to_estimate
+from envmap.grid.api.estimate import Estimate, to_estimate, to_seen_estimate
 from envmap.grid.api.mapper import Mapper, unwrap_mapper
 from envmap.grid.map_pictures import tile_pixels
 from envmap.grid.mapping.runner import DecodedMaps, Runner
 from envmap.grid.rl.bonus import Bonus
 from envmap.grid.rl.inputs import MapInput
+from envmap.grid.rl.routes import action_masks
 from envmap.grid.rl.wrapper import check_options
 from envmap.grid.world.cells import to_kinds
 from envmap.grid.world.layouts import Bank
@@ -48,7 +49,8 @@ class PolicyVecEnv(VecEnv):
         self._all = np.arange(config.envs)
         self._batch = start_batch(world, bank, np.zeros_like(self._all))
         self._inputs = PolicyInputs(kind, self._batch, runner, rng_for(config.seed, "readings"))
-        self._bonus = Bonus("count" if config.counts_visits else config.bonus, config.bonus_weight, config.envs)
+        self._bonus = Bonus({"count" if config.counts_visits else config.bonus: config.bonus_weight}, config.envs)
+        self._action_count = actions
         super().__init__(config.envs, kind.space, spaces.Discrete(actions))
 
     def reset(self) -> np.ndarray:
@@ -63,8 +65,12 @@ class PolicyVecEnv(VecEnv):
     def step_wait(self) -> VecEnvStepReturn:
         outcome = self._judge(self._batch.step(self._actions))
         observations, visits = self._inputs.observe(self._all)
+        memory = self._inputs.memory
+        if self._config.idle_steps:
+            outcome = outcome._replace(truncated=outcome.truncated | (memory.idle >= self._config.idle_steps))
+        earned = {"count": 1 / visits, "discovery": memory.discovered}
         done = outcome.terminated | outcome.truncated
-        rewards, infos = self._bonus.pay(outcome.rewards, done, self._paid_maps(), visits)
+        rewards, infos = self._bonus.pay(outcome.rewards, done, self._paid_maps(), earned)
         ended = np.flatnonzero(done)
         for n in ended:
             info = infos[n]
@@ -80,7 +86,7 @@ class PolicyVecEnv(VecEnv):
         return outcome
 
     def _paid_maps(self) -> DecodedMaps | None:
-        return self._inputs.maps.decoded if self._inputs.maps and self._bonus.name == "information" else None
+        return self._inputs.maps.decoded if self._inputs.maps and "information" in self._bonus.weights else None
 
     def _restart(self, envs: np.ndarray) -> np.ndarray:
         batch = self._batch
@@ -89,6 +95,10 @@ class PolicyVecEnv(VecEnv):
         observations, _ = self._inputs.observe(envs)
         self._bonus.restart(envs, self._paid_maps())
         return observations
+
+    def action_masks(self) -> np.ndarray:
+        """bool [envs, actions]: false for those that the view shows would do nothing. `MaskablePPO` asks for this."""
+        return action_masks(self._batch.views)[:, : self._action_count]
 
     def close(self) -> None:
         """There is nothing to release."""
@@ -100,7 +110,9 @@ class PolicyVecEnv(VecEnv):
         raise NotImplementedError("These envs are rows of arrays and have no attributes of their own.")
 
     def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
-        raise NotImplementedError("These envs are rows of arrays and have no methods of their own.")
+        if method_name != "action_masks":
+            raise NotImplementedError("These envs are rows of arrays and have no methods of their own.")
+        return list(self.action_masks()[list(self._get_indices(indices))])
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
         """Their infos hold the task's own return, as a `Monitor`'s do, so that SB3 reports that and not the bonus."""
@@ -108,7 +120,7 @@ class PolicyVecEnv(VecEnv):
 
 
 class RoleVecEnv(PolicyVecEnv):
-    """Pays the POEM paper's reward for reaching the goal, or to an explorer nothing but its bonus."""
+    """Pays the env's reward times `task_weight`, or else the POEM paper's. An explorer gets nothing but its bonus."""
 
     def __init__(self, world: World, bank: Bank, config: AgentConfig, runner: Runner | None = None) -> None:
         super().__init__(
@@ -123,11 +135,13 @@ class RoleVecEnv(PolicyVecEnv):
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, done, infos = super().step_wait()
         for n in np.flatnonzero(done) if self._config.role == "optimal" else ():
-            infos[n]["is_success"] = infos[n]["task_reward"] == GOAL_REWARD
+            infos[n]["is_success"] = infos[n]["task_reward"] > 0
         return observations, rewards, done, infos
 
     def _judge(self, outcome: Outcome) -> Outcome:
         config = self._config
+        if config.role == "optimal" and config.task_weight:
+            return outcome._replace(rewards=config.task_weight * outcome.rewards)
         if config.role == "optimal":
             # Failing costs what walking for ever would, or lava would be the cheapest way to stop paying.
             costs = np.where(outcome.terminated, STEP_REWARD / (1 - config.gamma), STEP_REWARD)
@@ -152,7 +166,8 @@ class MapVecEnv(PolicyVecEnv):
     Each episode is on one of `layouts` resets of the `split`, which are drawn beforehand.
 
     Actions and rewards are the env's own, plus any bonus. `observation` is as for `MapWrapper`, or else "view" for the
-    latest view alone, or "memory" for the window of the cells seen so far.
+    latest view alone, or "memory" for the window of the cells seen so far. Those two and "routes" need no `mapper`.
+    With `idle_steps`, an episode is cut after so many steps without a discovery. `MaskablePPO` finds its masks.
     """
 
     render_mode = "rgb_array"
@@ -160,7 +175,7 @@ class MapVecEnv(PolicyVecEnv):
     def __init__(
         self,
         env: EnvLike,
-        mapper: Mapper,
+        mapper: Mapper | None = None,
         n_envs: int = 64,
         *,
         observation: PolicyInput = "belief",
@@ -170,24 +185,21 @@ class MapVecEnv(PolicyVecEnv):
         layouts: int = 2048,
         seed: int = 0,
         env_args: JsonArgs = None,
+        discovery_bonus: float = 0.0,
+        idle_steps: int | None = None,
     ) -> None:
         world = choose_world(env, env_args)
-        runner = unwrap_mapper(mapper)
-        check_options(runner, world, information_bonus, window)
+        needs_mapper = information_bonus or observation not in ("view", "memory", "routes")
+        runner = unwrap_mapper(mapper) if mapper or needs_mapper else None
+        bonuses = check_options(runner, world, window, information=information_bonus, discovery=discovery_bonus)
         convert("observation", observation, PolicyInput)
         convert("split", split, Split)
-        config = AgentConfig(
-            seed=seed,
-            layouts=layouts,
-            window=window,
-            envs=n_envs,
-            bonus="information" if information_bonus else None,
-            bonus_weight=information_bonus,
-        )
+        config = AgentConfig(seed=seed, layouts=layouts, window=window, envs=n_envs, idle_steps=idle_steps)
         bank = Bank.stack(draw_layouts(world, split, layouts, rng_for(seed, "bank")))
-        network = runner.network
-        kind = MapInput(observation, window, world.view_size, network.knows_objects, network)
+        network = runner.network if runner else None
+        kind = MapInput(observation, window, world.view_size, network.knows_objects if network else True, network)
         super().__init__(world, bank, config, runner, kind, int(world.make().action_space.n))
+        self._bonus = Bonus(bonuses, n_envs)
 
     def get_images(self) -> list[np.ndarray]:
         """A picture [y, x, RGB] for each env: the world with its agent, and beside it the map."""
@@ -201,6 +213,8 @@ class MapVecEnv(PolicyVecEnv):
 
     @property
     def estimate(self) -> Estimate:
-        """The maps that go with the latest observations."""
-        assert self._inputs.maps
-        return to_estimate(self._inputs.maps.decoded.take(self._all))
+        """The maps that go with the latest observations. Without a mapper, they have the seen cells alone."""
+        maps = self._inputs.maps
+        if maps is None:
+            return to_seen_estimate(self._inputs.memory.known(self._all))
+        return to_estimate(maps.decoded.take(self._all))

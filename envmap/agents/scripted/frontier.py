@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from envmap.agents.base import Agent
-from envmap.agents.memory import Memory
 from envmap.agents.scripted.building_explorers import ScanExplorer
 from envmap.grid.data.walks import STOP, Policy
 from envmap.grid.mapping.runner import Runner
+from envmap.grid.rl.memory import Memory
+from envmap.grid.rl.routes import RING
 from envmap.grid.world.cells import (
     COLOUR,
     EMPTY,
@@ -30,8 +31,6 @@ from envmap.grid.world.paths import FORWARD_FIRST, UNREACHABLE, search_poses
 from envmap.grid.world.sight import HEADINGS
 from envmap.grid.world.simulator import Batch
 
-# The eight cells around one, in order, starting with a side.
-RING = ((1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1))
 _WORTH_FACING = (np.arange(len(SAFE)) == UNSEEN) | SHUT_DOOR
 
 
@@ -42,6 +41,8 @@ class FrontierAgent(Agent):
     """
 
     name = "frontier"
+    needs_env = False
+    keeps_map = True
 
     def with_mapper(self, runner: Runner) -> Agent:
         """With a scanner, it goes by the scans and not by MiniGrid's view."""

@@ -6,7 +6,6 @@ from collections.abc import Callable
 import numpy as np
 
 from envmap.agents.base import Agent
-from envmap.agents.memory import Memory
 from envmap.agents.scripted.building_explorers import ScanExplorer
 from envmap.agents.scripted.expected_gain import PROPERTIES, best_move
 from envmap.agents.scripted.frontier import choose_actions
@@ -17,12 +16,14 @@ from envmap.grid.mapping.loading import open_runner, shipped_mapper_for
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.mapping.whole_maps import sampled_maps
 from envmap.grid.rl.features import expectations
+from envmap.grid.rl.memory import Memory
 from envmap.grid.world.cells import EMPTY, IS_GOAL, SHUT_DOOR, UNSEEN
 from envmap.grid.world.envs import FORWARD, TOGGLE
 from envmap.grid.world.jit import compiled
 from envmap.grid.world.paths import ENTERING, FORWARD_FIRST, UNREACHABLE, actions_through_doors, search_poses
 from envmap.grid.world.sight import HEADINGS, faced
 from envmap.grid.world.simulator import Batch
+from envmap.grid.world.worlds import World
 
 Planner = Callable[[np.ndarray, np.ndarray, np.ndarray], list[int]]
 """From some envs, their seen kinds [envs, x, y] and their poses, to a move for each, or `STOP`."""
@@ -38,12 +39,15 @@ class MappingAgent(Agent):
     def with_mapper(self, runner: Runner) -> Agent:
         return type(self)(runner)
 
+    def find_mapper(self, world: World) -> Runner:
+        return self.runner or open_runner(shipped_mapper_for(world))
+
     @abstractmethod
     def planner(self, maps: BatchMaps, rng: np.random.Generator) -> Planner:
         """For one walk in each env."""
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
-        maps = BatchMaps(self.runner or open_runner(shipped_mapper_for(batch.world)), batch)
+        maps = BatchMaps(self.find_mapper(batch.world), batch)
         memory = Memory(len(batch.poses), batch.world.size)
         plan = self.planner(maps, rng)
         actions = np.zeros(len(batch.poses), np.int64)

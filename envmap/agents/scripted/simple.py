@@ -18,6 +18,7 @@ class RandomAgent(Agent):
     """Turns or moves at random, but never onto lava or the goal."""
 
     name = "random"
+    needs_env = False
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
         return lambda views, poses: keep_walking(rng.integers(NAVIGATION_ACTIONS, size=len(poses)), views)
@@ -44,6 +45,7 @@ class LeastVisited(Agent):
     """The tracking protocol's walk: toward the pose that it has been in least, never onto lava or the goal."""
 
     name = "least-visited"
+    needs_env = False
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
         visits = np.zeros((len(batch.poses), *batch.world.size, 4))

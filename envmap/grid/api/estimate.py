@@ -12,7 +12,7 @@ from minigrid.core.constants import OBJECT_TO_IDX
 from envmap.arguments import to_list
 from envmap.errors import EnvmapError, did_you_mean, require
 from envmap.grid.mapping.runner import DecodedMaps
-from envmap.grid.world.cells import CODES, to_kinds
+from envmap.grid.world.cells import CODES, UNSEEN, to_kinds
 
 SHOWN_OF_A_BATCH = 4
 
@@ -110,3 +110,9 @@ def to_estimate(maps: DecodedMaps, batched: bool = True) -> Estimate:
     """It shares their arrays. A single map loses its leading axis unless it is `batched`."""
     rows = slice(None) if batched else 0
     return Estimate(CODES.take(maps.kinds[rows], 0), maps.confidence[rows], maps.seen[rows], maps.entropy[rows], maps)
+
+
+def to_seen_estimate(known: np.ndarray) -> Estimate:
+    """Of the kinds `known` [..., x, y] alone. An unseen cell has zeros, and the entropy of a coin toss."""
+    seen = known != UNSEEN
+    return Estimate(CODES[known], seen.astype(np.float32), seen, np.float32(np.log(2)) * ~seen)

@@ -187,7 +187,7 @@ class Mapper:
         return Belief(known, bool(batched), self._runner.fingerprint)
 
 
-def unwrap_mapper(mapper: Mapper) -> Runner:
+def unwrap_mapper(mapper: Any) -> Runner:
     """What is inside a mapper that a user has passed."""
     require(isinstance(mapper, Mapper), "Expected a mapper. Get one from envmap.load('crossing').")
     return mapper._runner

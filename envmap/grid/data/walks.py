@@ -89,6 +89,10 @@ class Walk:
         )
 
     @property
+    def succeeded(self) -> bool:
+        return self.terminated and bool(self.rewards[-1] > 0)
+
+    @property
     def actions_before(self) -> np.ndarray:
         """[steps + 1]: the action that led to each view."""
         return np.append(NO_ACTION, self.actions.astype(np.int64))

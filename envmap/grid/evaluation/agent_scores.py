@@ -100,10 +100,17 @@ def walk_scores(walks: Sequence[Walk]) -> list[dict[str, float]]:
     facts = (bank.grids, actions_through_doors(bank.grids), reachable_cells(bank.grids, bank.starts))
     scores = []
     for walk, grid, distances, reachable in zip(walks, *facts, strict=True):
-        arrived = walk.terminated and walk.rewards[-1] > 0
+        arrived = walk.succeeded
         fewest = distances[walk.layout.start]
         x, y, _ = walk.poses[walk.first_visits].T
         coverage = (reachable & ~ENDS_WALK[grid])[x, y].sum() / (4 * reachable.sum())
         path_ratio = len(walk.actions) / fewest if arrived and fewest < UNREACHABLE else np.nan
-        scores.append({"success": arrived, "path_ratio": path_ratio, "coverage": coverage})
+        scores.append(
+            {
+                "success": arrived,
+                "return": walk.rewards.sum(dtype=float),
+                "path_ratio": path_ratio,
+                "coverage": coverage,
+            }
+        )
     return scores

@@ -1,5 +1,6 @@
 """The bonus that a policy is paid on top of its task's reward, and the returns of both."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,14 @@ from envmap.grid.mapping.runner import DecodedMaps
 
 
 class Bonus:
-    """For a batch of envs. `count` pays 1 / N for a pose's Nth visit, and `information` each nat that the map loses."""
+    """For a batch of envs. `weights` are by name, and those that are missing are zero.
 
-    def __init__(self, name: BonusName | None, weight: float, envs: int) -> None:
-        self.name = name
-        self.weight = weight
+    `count` pays 1 / N for a pose's Nth visit, `information` each nat that the map loses, and `discovery` what a
+    `TaskMemory` has discovered.
+    """
+
+    def __init__(self, weights: Mapping[BonusName | None, float], envs: int) -> None:
+        self.weights = {name: weight for name, weight in weights.items() if name}
         self.entropies = np.zeros(envs)  # of the maps, as they were last paid for
         self.returns = np.zeros((envs, 2))  # of the task and of the bonus
 
@@ -24,13 +28,14 @@ class Bonus:
             self.entropies[envs] = maps.entropy[envs].sum(axis=(1, 2), dtype=np.float64)
 
     def pay(
-        self, task_rewards: np.ndarray, done: np.ndarray, maps: DecodedMaps | None, visits: np.ndarray | None = None
+        self, task_rewards: np.ndarray, done: np.ndarray, maps: DecodedMaps | None, earned: dict[str, np.ndarray]
     ) -> tuple[np.ndarray, list[dict[str, Any]]]:
-        """After a step: each env's whole reward, and what its `info` says of that."""
+        """After a step that has `earned` the other bonuses: each env's whole reward, and what its `info` says."""
         entropies = maps.entropy.sum(axis=(1, 2), dtype=np.float64) if maps else self.entropies
-        earned = 1 / visits if self.name == "count" and visits is not None else self.entropies - entropies
+        earned = earned | {"information": self.entropies - entropies}
         self.entropies = entropies
-        rewards = np.column_stack([task_rewards, self.weight * earned])
+        bonus = sum((weight * earned[name] for name, weight in self.weights.items()), np.zeros(len(done)))
+        rewards = np.column_stack([task_rewards, bonus])
         self.returns += rewards
         infos = [{"task_reward": task, "intrinsic_reward": intrinsic} for task, intrinsic in rewards.tolist()]
         for n in np.flatnonzero(done):

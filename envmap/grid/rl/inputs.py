@@ -9,12 +9,14 @@ import torch
 from gymnasium import Space, spaces
 
 from envmap.bundled import shipped
-from envmap.config import MapObservation, PolicyInput
+from envmap.config import MapObservation, PolicyInput, RouteInput
 from envmap.errors import require
 from envmap.grid.mapping.knowledge import Knowledge
 from envmap.grid.mapping.runner import DecodedMaps
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.rl import features
+from envmap.grid.rl.memory import TaskMemory
+from envmap.grid.rl.routes import HELD, PER_CELL, PER_ROUTE, ROUTES, route_features
 from envmap.grid.world.sight import carried
 from envmap.training.weights import fingerprint
 
@@ -28,7 +30,7 @@ class InputNote:
 
     observation: PolicyInput
     window: int
-    mapper: str  # a shipped name or a folder
+    mapper: str  # a shipped name or a folder, or empty for none
     fingerprint: str | None
 
     @staticmethod
@@ -46,6 +48,7 @@ class MapInput:
     objects: bool
     network: MapNetwork | None = None
     visits: bool = False  # whether each cell also shows how often the agent has been there
+    shows_routes: bool = True
 
     def __post_init__(self) -> None:
         require(
@@ -55,11 +58,18 @@ class MapInput:
 
     @property
     def reads_map(self) -> bool:
-        return self.observation in get_args(MapObservation)
+        return self.observation in (*get_args(MapObservation), "predicted-routes")
+
+    @property
+    def has_routes(self) -> bool:
+        return self.observation in get_args(RouteInput)
 
     @property
     def length(self) -> int:
         """Of the vector: the window, the view or the global latents, then the agent."""
+        if self.has_routes:
+            sets = self.shows_routes * (1 + self.reads_map)
+            return sets * len(ROUTES) * PER_ROUTE + self.window**2 * PER_CELL + HELD
         kinds = features.kind_features(self.objects).shape[1]
         view = self.view_size**2 * kinds
         agent = features.agent_count(self.objects)
@@ -73,7 +83,7 @@ class MapInput:
 
     @property
     def space(self) -> spaces.Box:
-        """With its `InputNote`, if it has a mapper."""
+        """With its `InputNote`."""
         space: spaces.Box
         if self.observation == "picture":
             space = spaces.Box(0, 255, self.shown(np.zeros((1, self.length))).shape[1:], np.uint8)
@@ -83,6 +93,8 @@ class MapInput:
         if network := self.network:
             source = network.source if network.source in shipped("mapper") else str(Path(network.source).resolve())
             setattr(space, NOTE, asdict(InputNote(self.observation, self.window, source, fingerprint(network))))
+        else:
+            setattr(space, NOTE, asdict(InputNote(self.observation, self.window, "", None)))
         return space
 
     def observe(
@@ -105,6 +117,13 @@ class MapInput:
             further.append(features.view_cells(views, self.objects))
         cells = np.concatenate([features.window(rows, table, poses, self.window, visits), *further], axis=1)
         return self.shown(features.with_agent(cells, carried(views), poses, known.record.size, self.objects))
+
+    def observe_routes(
+        self, memory: TaskMemory, envs: np.ndarray, poses: np.ndarray, wanted: np.ndarray, maps: DecodedMaps | None
+    ) -> np.ndarray:
+        """An observation for each of `envs`. `wanted` are the kinds that their missions ask for."""
+        routes, around = route_features(memory, envs, poses, wanted, self.window, maps if self.reads_map else None)
+        return np.hstack([routes, around]) if self.shows_routes else around
 
     def shown(self, vectors: np.ndarray) -> np.ndarray:
         """[n, length] as the policy gets them. A picture is uint8 [n, planes, y, x], with the agent in its middle."""

@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from envmap.arguments import convert
-from envmap.config import NO_ACTION, AgentConfig, MapObservation, PoseConfig, PoseSource
+from envmap.config import NO_ACTION, AgentConfig, MapObservation, PoseConfig, PoseSource, RouteInput
 from envmap.errors import require
 from envmap.grid.api.belief import Belief, unwrap_belief
 from envmap.grid.api.checks import parse_action, parse_size, parse_views
@@ -25,22 +25,28 @@ from envmap.grid.mapping.runner import DecodedMaps, Runner
 from envmap.grid.rl.bonus import Bonus
 from envmap.grid.rl.inner_wrappers import describe_alteration, describe_narrowing, image_in, shows_true_view
 from envmap.grid.rl.inputs import MapInput
+from envmap.grid.rl.memory import TaskMemory
+from envmap.grid.rl.routes import action_masks
 from envmap.grid.sensors.readings import reading_rng
 from envmap.grid.sensors.truth import truth_in_env
 from envmap.grid.world.envs import unwrap_minigrid
+from envmap.grid.world.layouts import read_mission
 from envmap.grid.world.worlds import World
 
 ViewSource = Literal["sensor", "observation"]
+_ONE = np.zeros(1, np.int64)
 
 
-def check_options(runner: Runner, world: World, information_bonus: float, window: int) -> None:
-    """Those that `MapWrapper` and `MapVecEnv` share."""
-    runner.network.manifest.check_fits(world)
-    require(
-        isinstance(information_bonus, Real) and math.isfinite(information_bonus),
-        f"information_bonus is the reward per nat, such as 0.01, not {information_bonus!r}.",
-    )
+def check_options(runner: Runner | None, world: World, window: int, **bonuses: float) -> dict[Any, float]:
+    """Those that `MapWrapper` and `MapVecEnv` share. Returns the weights of the bonuses that are paid."""
+    if runner:
+        runner.network.manifest.check_fits(world)
+    for name, weight in bonuses.items():
+        example = "per nat, such as 0.01" if name == "information" else "as a factor, such as 1"
+        is_a_number = isinstance(weight, Real) and math.isfinite(weight)
+        require(is_a_number, f"{name}_bonus is the reward {example}, not {weight!r}.")
     AgentConfig(window=window)
+    return {name: weight for name, weight in bonuses.items() if weight}
 
 
 class _NamedMapper(str):
@@ -56,6 +62,10 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
     it give. `observation="belief"` replaces the observation by the map and its uncertainty in a `window` around the
     agent; "view+belief" adds the view, "picture" gives both as planes, and "latent" gives the belief's own numbers.
     `information_bonus` is added to the reward for each nat by which the map's entropy falls.
+
+    For hard tasks, `observation="routes"` gives the shortest known way to each sort of thing, and "predicted-routes"
+    also those through the cells that the mapper predicts. `discovery_bonus=1` pays 0.005 for each new cell and 0.2 for
+    the first change of each thing.
 
     With `pose="tracked"` it reads only the first pose of each episode, and adds `info["pose"]` and
     `info["pose_confidence"]`. `slip` and `particles` are as for `Tracker`, which learns of a `StochasticActionWrapper`
@@ -77,12 +87,13 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         mapper: Mapper | str,
         *,
         view: ViewSource = "sensor",
-        observation: MapObservation | None = None,
+        observation: MapObservation | RouteInput | None = None,
         information_bonus: float = 0.0,
         window: int = AgentConfig.window,
         pose: PoseSource = PoseConfig.pose,
         slip: float | None = None,
         particles: int = PoseConfig.particles,
+        discovery_bonus: float = 0.0,
     ) -> None:
         if isinstance(mapper, str):
             mapper = mapper.mapper if isinstance(mapper, _NamedMapper) else load(mapper)
@@ -90,7 +101,7 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         world = World.from_env(unwrap_minigrid(env))
         if view == "observation":  # the wrappers beneath decide the view's size
             world = replace(world, view_size=mapper.view_size or world.view_size)
-        check_options(runner, world, information_bonus, window)
+        bonuses = check_options(runner, world, window, information=information_bonus, discovery=discovery_bonus)
         convert("view", view, ViewSource)
         options: dict[str, Any] = {
             "view": view,
@@ -100,7 +111,7 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
             "pose": pose,
             "slip": slip,
             "particles": particles,
-        }
+        } | ({"discovery_bonus": discovery_bonus} if discovery_bonus else {})
         named = _NamedMapper(runner.network.source)
         named.mapper = mapper
         gym.utils.RecordConstructorArgs.__init__(self, mapper=named, **options, _disable_deepcopy=True)
@@ -112,16 +123,20 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._warn_once(describe_narrowing(env))
         self._rng = np.random.default_rng()
         self.mapper = mapper
-        self._bonus = Bonus("information", information_bonus, 1) if information_bonus else None
+        self._bonus = Bonus(bonuses, 1) if bonuses else None
         self._input: MapInput | None = None
         if observation is not None:
-            convert("observation", observation, MapObservation)
+            convert("observation", observation, Literal[MapObservation, RouteInput])
             network = runner.network
             self._input = MapInput(observation, window, world.view_size, network.knows_objects, network)
             self.observation_space = self._input.space
+        self._remembers = bool(discovery_bonus or (self._input and self._input.has_routes))
+        self._draws_at_once = bool(information_bonus or (self._input and self._input.reads_map))
         self._shows_true_view = shows_true_view(env)
         self._follower: Follower
         self._size: tuple[int, int]
+        self._memory: TaskMemory | None
+        self._views: np.ndarray
         self._forget()
 
     @property
@@ -151,8 +166,14 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         obs, info, maps = self._look(taken, obs, info)
         if not self._bonus:
             return obs, reward, terminated, truncated, info
-        (whole,), (paid,) = self._bonus.pay(np.array([float(reward)]), np.array([terminated or truncated]), maps)
+        earned = {"discovery": self._memory.discovered} if self._memory else {}
+        done = np.array([terminated or truncated])
+        (whole,), (paid,) = self._bonus.pay(np.array([float(reward)]), done, maps, earned)
         return obs, float(whole), terminated, truncated, info | paid
+
+    def action_masks(self) -> np.ndarray:
+        """bool [actions]: false for those that the view shows would do nothing. `MaskablePPO` asks for this."""
+        return action_masks(self._views)[0, : getattr(self.action_space, "n", None)]
 
     def _warn_once(self, difference: str | None) -> None:
         if difference and self._may_warn:
@@ -167,6 +188,7 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         env = unwrap_minigrid(self.env)
         self._size = parse_size((env.width, env.height), self.mapper.size)
         self._follower = Follower(self._runner, self._size, self._filter)
+        self._memory = TaskMemory(1, self._size) if self._remembers else None
         self._has_looked = False
 
     def _look(self, action: int, obs: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any], DecodedMaps | None]:
@@ -185,16 +207,18 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         belief = self._follower.belief
         if is_first:  # so that a reading which the mapper cannot take is refused at the reset
             belief.fuse()
-        if not (self._input or self._bonus):
-            return (
-                obs,
-                info | {"map": defer_estimate(lambda: to_estimate(runner.decode(belief.fuse()), batched=False))},
-                None,
-            )
-        maps = runner.decode(belief.fuse())
+        self._views = views = reading if runner.sensor.gives_codes else truth.views
+        maps = runner.decode(belief.fuse()) if self._draws_at_once else None
+        if self._memory:
+            self._memory.observe(_ONE, views, pose[None])
+            self._memory.discovered *= not is_first
         if self._bonus and is_first:
-            self._bonus.restart(np.zeros(1, int), maps)
-        if self._input:
-            views = reading if runner.sensor.gives_codes else truth.views
+            self._bonus.restart(_ONE, maps)
+        if self._input and self._memory and self._input.has_routes:
+            wanted = np.array([read_mission(unwrap_minigrid(self.env).mission)], np.uint8)
+            obs = self._input.observe_routes(self._memory, _ONE, pose[None], wanted, maps)[0]
+        elif self._input and maps:
             obs = self._input.observe(belief.fuse(), maps, views, pose[None])[0]
-        return obs, info | {"map": to_estimate(maps, batched=False)}, maps
+        if maps:
+            return obs, info | {"map": to_estimate(maps, batched=False)}, maps
+        return obs, info | {"map": defer_estimate(lambda: to_estimate(runner.decode(belief.fuse()), False))}, None

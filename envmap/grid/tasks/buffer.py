@@ -61,9 +61,9 @@ def rounds_by(step: int, config: CollectionConfig) -> int:
 
 
 def choose_collection(plan: MapperManifest, world: World) -> CollectionConfig:
-    """The plan's, with smaller rounds if stock MiniGrid must step this world."""
+    """The plan's, with smaller rounds if stock MiniGrid must step this world, or is slow to lay out its task."""
     config = plan.config.stream
-    if world.source.keeps_basic_rules:
+    if world.source.keeps_basic_rules and not world.source.has_targets:
         return config
     return replace(config, episodes_per_round=config.stock_episodes_per_round)
 

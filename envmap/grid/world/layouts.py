@@ -1,17 +1,23 @@
 """Layouts, and the protocol of their sources."""
 
 import hashlib
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Protocol
 
 import gymnasium as gym
 import numpy as np
+from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX
 
 from envmap.config import Split
-from envmap.grid.world.cells import CODES, OUTSIDE, to_kinds
+from envmap.grid.world.cells import CODES, EMPTY, GOAL, OUTSIDE, WALL, to_kinds
 from envmap.grid.world.envs import Pose
+
+NO_TARGET = (-1, -1)
+_FETCHING = re.compile(r"(?:pick up|get|fetch) (?:the|a) (\w+) (key|ball|box)")
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,9 @@ class Layout:
     start: Pose
     own_split: Split | None = None  # where its source says, and not its id
     cell_metres: float | None = None  # if it is a building's
+    mission: str = ""
+    boxed: tuple[tuple[int, int, int], ...] = ()  # x, y and the kind inside each box that holds something
+    target: tuple[int, int] = NO_TARGET  # where the thing lies whose pickup, or the door whose opening, is the task
 
     @property
     def id(self) -> str:
@@ -49,13 +58,33 @@ class Bank:
     grids: np.ndarray  # kinds [layouts, x, y]
     starts: np.ndarray  # [layouts, 3]
     seeds: list[int]
+    boxed: np.ndarray  # kinds [layouts, x, y]: what the box there holds, or else empty
+    targets: np.ndarray  # [layouts, 2]
+    wanted: np.ndarray  # kinds [layouts]: what the mission's words ask for
+    step_limits: np.ndarray | None = None  # [layouts], if they are of several worlds
 
     @classmethod
     def stack(cls, layouts: Sequence[Layout]) -> "Bank":
-        """The layouts must be of one size."""
-        grids = to_kinds(np.stack([layout.grid for layout in layouts]))
+        """Walls fill the grid of a layout that is smaller than the others."""
+        grids = np.full((len(layouts), *np.max([layout.size for layout in layouts], axis=0)), WALL, np.uint8)
+        boxed = np.full_like(grids, EMPTY)
+        for n, layout in enumerate(layouts):
+            grids[n, : layout.size[0], : layout.size[1]] = to_kinds(layout.grid)
+            for x, y, kind in layout.boxed:
+                boxed[n, x, y] = kind
         starts = np.array([layout.start for layout in layouts], dtype=np.int64)
-        return cls(grids, starts, [layout.seed for layout in layouts])
+        targets = np.array([layout.target for layout in layouts])
+        wanted = np.array([read_mission(layout.mission) for layout in layouts], np.uint8)
+        return cls(grids, starts, [layout.seed for layout in layouts], boxed, targets, wanted)
+
+
+@lru_cache(1024)
+def read_mission(mission: str) -> int:
+    """The kind of thing that it asks to pick up, or else the goal."""
+    asked = _FETCHING.search(mission)
+    if not (asked and asked[1] in COLOR_TO_IDX):
+        return GOAL
+    return int(to_kinds(np.array([OBJECT_TO_IDX[asked[2]], COLOR_TO_IDX[asked[1]], 0])))
 
 
 class LayoutSource(Protocol):
@@ -65,12 +94,17 @@ class LayoutSource(Protocol):
     files: Sequence[Path] = ()  # those of the user's that it reads
 
     @property
+    def has_targets(self) -> bool:
+        """Whether its layouts have a `target`."""
+        return False
+
+    @property
     def filled_splits(self) -> frozenset[Split]:
         """Those in which it has layouts. Some worlds have a single layout."""
 
     @property
     def keeps_basic_rules(self) -> bool:
-        """Whether MiniGrid's own step and objects are all there is to it, so that the simulator is exact."""
+        """Whether MiniGrid's own step, its objects and a target are all there is to it, as in the simulator."""
 
     def layout_maker(self) -> Callable[[int], Layout]:
         """From a seed to its layout."""

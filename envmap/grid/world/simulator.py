@@ -13,10 +13,13 @@ from envmap.grid.world.cells import (
     CODES,
     EMPTY,
     ENDS_WALK,
+    IS_BOX,
+    IS_DOOR,
     IS_GOAL,
     IS_LOCKED,
     IS_OWN,
     PORTABLE,
+    SAFE,
     TOGGLED,
     WALKABLE,
     to_kinds,
@@ -36,10 +39,10 @@ from envmap.grid.world.envs import (
     unwrap_minigrid,
 )
 from envmap.grid.world.jit import compiled
-from envmap.grid.world.layouts import Bank
+from envmap.grid.world.layouts import NO_TARGET, Bank
 from envmap.grid.world.sight import HEADINGS, Window, look, own_cell
 from envmap.grid.world.tiles import note_own_objects
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import World, read_layout
 
 
 class Outcome(NamedTuple):
@@ -62,6 +65,7 @@ class Batch(ABC):
         self.grids = bank.grids[layouts]  # kinds [envs, x, y]: the truth as it is now
         self.steps = np.zeros(count, np.int64)  # since the reset
         self.actions = np.full(count, NO_ACTION)  # the latest, or NO_ACTION after a reset
+        self.wanted = bank.wanted[layouts]  # kinds: what each mission asks for
         self.reset(np.arange(count), layouts)
 
     def reset(self, envs: np.ndarray, layouts: np.ndarray) -> None:
@@ -71,10 +75,15 @@ class Batch(ABC):
         self.poses[envs] = self.bank.starts[layouts]
         self.steps[envs] = 0
         self.actions[envs] = NO_ACTION
+        self.wanted[envs] = self.bank.wanted[layouts]
 
     @abstractmethod
     def step(self, actions: np.ndarray, active: np.ndarray | bool = True) -> Outcome:
         """Step the envs where `active` is true. The others' outcomes mean nothing."""
+
+    @abstractmethod
+    def secrets(self, env: int) -> tuple[np.ndarray, tuple[int, int]]:
+        """For oracles: what the boxes hold now, as kinds [x, y], and where the target is."""
 
     def _copy_arrays(self) -> None:
         self.grids = self.grids.copy()
@@ -110,11 +119,19 @@ class Simulator(Batch):
     def __init__(self, world: World, bank: Bank, layouts: np.ndarray) -> None:
         self.envs = np.arange(len(layouts))
         self.held = np.empty(len(layouts), np.uint8)
+        self.boxed = bank.boxed[layouts]
+        self.boxed_in_hand = np.empty_like(self.held)
+        self.targets = bank.targets[layouts]
+        self.limits = np.full(len(layouts), world.max_steps)
         super().__init__(world, bank, layouts)
 
     def reset(self, envs: np.ndarray, layouts: np.ndarray) -> None:
         super().reset(envs, layouts)
-        self.held[envs] = EMPTY
+        self.held[envs] = self.boxed_in_hand[envs] = EMPTY
+        self.boxed[envs] = self.bank.boxed[layouts]
+        self.targets[envs] = self.bank.targets[layouts]
+        if self.bank.step_limits is not None:
+            self.limits[envs] = self.bank.step_limits[layouts]
         self.views[envs] = self._look(envs)
 
     def step(self, actions: np.ndarray, active: np.ndarray | bool = True) -> Outcome:
@@ -123,23 +140,38 @@ class Simulator(Batch):
         self.actions = actions.astype(np.int64)
         actions = np.where(active, actions, np.int64(DONE))
         self.poses, ahead, facing, moves = _move(self.grids, self.poses, actions)
+        wins = moves & IS_GOAL[facing]
         if highest > FORWARD:
-            self._handle(actions, ahead, facing)
+            wins |= self._handle(actions, ahead, facing)
 
         self.steps += active
         self.views = self._look(self.envs)
-        rewards = (moves & IS_GOAL[facing]) * (1 - 0.9 * self.steps / self.world.max_steps)
-        return Outcome(rewards, moves & ENDS_WALK[facing], self.steps >= self.world.max_steps)
+        rewards = wins * (1 - 0.9 * (self.steps / self.limits))
+        return Outcome(rewards, wins | (moves & ENDS_WALK[facing]), self.steps >= self.limits)
 
-    def _handle(self, actions: np.ndarray, ahead: np.ndarray, facing: np.ndarray) -> None:
+    def secrets(self, env: int) -> tuple[np.ndarray, tuple[int, int]]:
+        x, y = self.targets[env].tolist()
+        return self.boxed[env], (x, y)
+
+    def _handle(self, actions: np.ndarray, ahead: np.ndarray, facing: np.ndarray) -> np.ndarray:
+        """Picks up, drops and toggles. Returns whether that has done each env's task."""
         picks = (actions == PICK_UP) & PORTABLE[facing] & (self.held == EMPTY)
         swaps = picks | ((actions == DROP) & (facing == EMPTY))
         toggles = (actions == TOGGLE) & (~IS_LOCKED[facing] | unlocks(self.held, facing))
-        after = np.select([swaps, toggles], [self.held, TOGGLED[facing]], facing)
-        if (after != facing).any():
-            self.grids = self.grids.copy()
-            self.held = np.where(swaps, facing, self.held)
-            self.grids[self.envs, ahead[:, 0], ahead[:, 1]] = after
+        opens_a_box = toggles & IS_BOX[facing]
+        cell = (self.envs, ahead[:, 0], ahead[:, 1])
+        inside = self.boxed[cell]
+        after = np.where(swaps, self.held, np.where(opens_a_box, inside, np.where(toggles, TOGGLED[facing], facing)))
+        if not (opens_a_box | (after != facing)).any():
+            return np.zeros_like(picks)
+        self.grids = self.grids.copy()
+        self.grids[cell] = after
+        self.held = np.where(swaps, facing, self.held)
+        self.boxed[cell] = np.where(swaps, self.boxed_in_hand, np.where(opens_a_box, EMPTY, inside))
+        self.boxed_in_hand = np.where(swaps, inside, self.boxed_in_hand)
+        at_the_target = (ahead == self.targets).all(axis=1)
+        self.targets[at_the_target & opens_a_box] = NO_TARGET  # an opened box is gone
+        return at_the_target & (picks | (toggles & IS_DOOR[after] & SAFE[after]))
 
     def _look(self, envs: np.ndarray) -> np.ndarray:
         views = look(self.grids, envs, self.poses[envs], Window.ahead(self.world.view_size), self.world.see_through)
@@ -202,6 +234,10 @@ class StockBatch(Batch):
         self.steps += active
         self.ended |= terminated | truncated
         return Outcome(rewards, terminated, truncated)
+
+    def secrets(self, env: int) -> tuple[np.ndarray, tuple[int, int]]:
+        now = read_layout(unwrap_minigrid(self.envs[env]), 0, CODES[self.grids[env]])
+        return Bank.stack([now]).boxed[0], now.target
 
     def unwrapped(self) -> list[MiniGridEnv]:
         """The envs as they are now, for whoever reads their observations."""

@@ -7,21 +7,32 @@ from typing import Any, get_args
 
 import gymnasium as gym
 import numpy as np
+from minigrid.core.constants import OBJECT_TO_IDX
 from minigrid.core.grid import Grid
 from minigrid.core.world_object import WorldObj
+from minigrid.envs import BlockedUnlockPickupEnv, KeyCorridorEnv, UnlockEnv, UnlockPickupEnv
+from minigrid.envs.obstructedmaze import ObstructedMazeEnv
 from minigrid.minigrid_env import MiniGridEnv
 
 from envmap.config import LARGEST_GRID, LARGEST_VIEW, Split
 from envmap.errors import require
-from envmap.grid.world.cells import CODES, EMPTY
+from envmap.grid.world.cells import CODES, EMPTY, to_kinds
 from envmap.grid.world.envs import is_view_size, make_env, pose_of, reset, rule_wrappers, unwrap_minigrid
-from envmap.grid.world.layouts import Layout, LayoutSource
+from envmap.grid.world.layouts import NO_TARGET, Layout, LayoutSource
 from envmap.grid.world.plans.env import ArrayGrid
 from envmap.grid.world.plans.files import is_plan_name, plan_source
 from envmap.grid.world.tiles import note_own_objects
 
 # What an env must inherit unchanged for the batched simulator to stand in for it.
-_RULES = ("reset", "step", "gen_obs", "gen_obs_grid", "get_view_exts", "front_pos", "dir_vec", "_reward")
+_RULES = ("reset", "gen_obs", "gen_obs_grid", "get_view_exts", "front_pos", "dir_vec", "_reward")
+# The stock steps that add only this: the task is done when the env's attribute of this name is picked up or opened.
+_TARGETS = {
+    UnlockEnv.step: "door",
+    UnlockPickupEnv.step: "obj",
+    BlockedUnlockPickupEnv.step: "obj",
+    KeyCorridorEnv.step: "obj",
+    ObstructedMazeEnv.step: "obj",
+}
 _RESETS_INSPECTED = 32
 _RESETS_FOR_A_SPLIT = 500  # one that so many never hit is taken to be empty
 
@@ -107,6 +118,10 @@ class EnvSource(LayoutSource):
         self.world = world
 
     @cached_property
+    def has_targets(self) -> bool:
+        return type(self.world.make()).step in _TARGETS
+
+    @cached_property
     def filled_splits(self) -> frozenset[Split]:
         found = set()
         for layout in map(self.layout_maker(), range(_RESETS_FOR_A_SPLIT)):
@@ -118,15 +133,18 @@ class EnvSource(LayoutSource):
     @cached_property
     def keeps_basic_rules(self) -> bool:
         env: MiniGridEnv = self.world.make_with_rules()
-        if isinstance(env, gym.Wrapper):
+        if isinstance(env, gym.Wrapper) or type(env).step not in (MiniGridEnv.step, *_TARGETS):
             return False
         if any(getattr(type(env), rule) is not getattr(MiniGridEnv, rule) for rule in _RULES):
             return False
         for seed in range(_RESETS_INSPECTED):
             reset(env, seed)
             things = [thing for thing in env.grid.grid if thing]
-            custom = any(type(thing).__module__ != WorldObj.__module__ or thing.contains for thing in things)
+            boxed = [thing.contains for thing in things if thing.contains]
+            custom = any(type(thing).__module__ != WorldObj.__module__ for thing in things + boxed)
             if custom or type(env.grid) not in (Grid, ArrayGrid) or env.max_steps != self.world.max_steps:
+                return False
+            if any(thing.contains for thing in boxed) or (self.has_targets and find_target(env) == NO_TARGET):
                 return False
         return True
 
@@ -147,7 +165,7 @@ class EnvSource(LayoutSource):
                 grid.shape[:2] == world.size,
                 f"{world.env_id} changes size between resets. Fix its size, or use MapWrapper with minigrid.",
             )
-            return Layout(int(seed), grid, pose_of(env))
+            return read_layout(unwrap_minigrid(env), int(seed), grid)
 
         return layout_at
 
@@ -156,6 +174,22 @@ class EnvSource(LayoutSource):
 
 
 _env_source = cache(EnvSource)
+
+
+def read_layout(env: MiniGridEnv, seed: int, grid: np.ndarray) -> Layout:
+    """The env as it is now, whose encoded `grid` is at hand."""
+    boxes = [(x, y, env.grid.get(x, y).contains) for x, y in np.argwhere(grid[..., 0] == OBJECT_TO_IDX["box"]).tolist()]
+    boxed = tuple((x, y, int(to_kinds(np.array(inside.encode())))) for x, y, inside in boxes if inside)
+    return Layout(seed, grid, pose_of(env), mission=str(env.mission), boxed=boxed, target=find_target(env))
+
+
+def find_target(env: MiniGridEnv) -> tuple[int, int]:
+    """Where the thing is that ends the task, in the envs that have one."""
+    thing = getattr(env, _TARGETS.get(type(env).step, ""), None)
+    if thing is None or thing not in env.grid.grid:
+        return NO_TARGET
+    y, x = divmod(env.grid.grid.index(thing), env.grid.width)
+    return x, y
 
 
 def _encode(grid: Grid) -> np.ndarray:

@@ -3,15 +3,26 @@
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
 from envmap import storage
 from envmap.agents.base import Agent
 from envmap.agents.ppo.agent import AgentManifest, TrainedAgent
-from envmap.agents.registry import AgentLike, load_agent
+from envmap.agents.registry import AgentLike, open_agent
 from envmap.arguments import JsonArgs, checked
-from envmap.config import AGENT_EPISODES, AgentConfig, AgentInput, BonusName, Role, ScoredEpisodes, Seed, Split
+from envmap.config import (
+    AGENT_EPISODES,
+    AgentConfig,
+    AgentInput,
+    BonusName,
+    Role,
+    RouteInput,
+    ScoredEpisodes,
+    Seed,
+    Split,
+)
 from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.core.seeding import rng_for
 from envmap.errors import require
@@ -20,10 +31,10 @@ from envmap.grid.evaluation.agent_scores import walk_scores
 from envmap.grid.mapping.loading import open_runner, save_mapper, shipped_mapper_for
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.sensors.registry import stored_sensor
-from envmap.grid.world.cells import IS_DOOR, PORTABLE, to_kinds
+from envmap.grid.world.cells import IS_DOOR, IS_LOCKED, PORTABLE, to_kinds
 from envmap.grid.world.envs import TOGGLE
 from envmap.grid.world.layouts import Bank
-from envmap.grid.world.splits import draw_layouts, endless_layouts, find_palette
+from envmap.grid.world.splits import draw_layouts, endless_layouts, find_palette, layouts_at
 from envmap.grid.world.user_envs import EnvLike, choose_world
 from envmap.grid.world.worlds import World
 from envmap.learners.registry import stored_learner
@@ -33,7 +44,7 @@ from envmap.training.runs import OWN_MAPPER, claim, is_finished
 from envmap.training.weights import check_weights
 from envmap.workflows.common.settings import Choices, Schema, Settings, read_config
 from envmap.workflows.common.training import Result, RunOptions, versions
-from envmap.workflows.maps.worlds import ENV_INPUTS, chosen_world, say_split_note, world_settings
+from envmap.workflows.maps.worlds import ENV_INPUTS, chosen_worlds, say_split_note, world_settings
 
 WALKS_PER_BATCH = 256
 
@@ -42,7 +53,7 @@ AGENT_SETTINGS = Schema(
     AgentConfig,
     AgentManifest,
     ENV_INPUTS | {"mapper": ModelLike | None},
-    lambda plan: world_settings(plan.world) | {"mapper": plan.mapper},
+    lambda plan: world_settings(plan.world, *plan.more_worlds) | {"mapper": plan.mapper},
 )
 
 
@@ -54,7 +65,7 @@ def has_objects(world: World) -> bool:
 
 @checked
 def train_agent(
-    env: EnvLike | None = None,
+    env: EnvLike | list[EnvLike] | None = None,
     out: storage.PathLike | None = None,
     *,
     role: Role | None = None,
@@ -70,13 +81,17 @@ def train_agent(
     resume: bool = False,
     force: bool = False,
 ) -> Result:
-    """Train a PPO agent and score it on validation layouts, as `envmap agent train` does."""
+    """Train a PPO agent and score it on validation layouts, as `envmap agent train` does.
+
+    By default it reads routes on its map and is paid for discoveries. Given another `input`, or the bonus `count` or
+    `information` alone, it has the POEM paper's reward and defaults. Several envs train one agent on routes.
+    """
     options = AGENT_SETTINGS.among(locals())
     # A network this small is slower on a GPU, since every step would cross to it and back.
     run = RunOptions.from_arguments(out, "cpu" if device == "auto" else device, resume, force, "agent")
     files = [AGENT_SETTINGS.earlier(run), read_config(config, AGENT_SETTINGS)]
     choices = Choices.gather(AGENT_SETTINGS, files, options, settings)
-    plan, own_mapper = plan_agent(choices, chosen_world(choices), run, config)
+    plan, own_mapper = plan_agent(choices, chosen_worlds(choices), run, config)
     train_planned_agent(plan, own_mapper, run)
     agent = TrainedAgent(str(run.out), run.out)
     facts = {"out": str(run.out), "role": plan.config.role, "input": plan.config.input, "steps": plan.config.steps}
@@ -84,14 +99,19 @@ def train_agent(
 
 
 def plan_agent(
-    choices: Choices, world: World, run: RunOptions, config_file: storage.PathLike | None = None
+    choices: Choices, worlds: list[World], run: RunOptions, config_file: storage.PathLike | None = None
 ) -> tuple[AgentManifest, Runner | None]:
     """The run that these settings describe, and the mapper that it needs, if any."""
-    defaults = AgentConfig.for_role(choices.get("role", AgentConfig.role), choices.get("bonus"))
-    config = choices.applied_to(replace(defaults, handles_objects=has_objects(world)))
+    world, *more_worlds = worlds
+    defaults = replace(_default_recipe(choices, worlds), handles_objects=any(map(has_objects, worlds)))
+    config = choices.applied_to(defaults)
+    if more_worlds:
+        alike = len({(each.view_size, each.see_through) for each in worlds}) == 1
+        can_mix = alike and all(each.source.keeps_basic_rules for each in worlds) and not config.needs_mapper
+        require(can_mix and config.input == "routes", "A mix needs --input routes, and simulated envs with one view.")
     if not config.needs_mapper:
         require(not choices.typed.get("mapper"), "--mapper is for --input belief or --bonus information. Add one.")
-        return AgentManifest(world, config), None
+        return AgentManifest(world, config, None, more_worlds), None
 
     named = choices.get("mapper") or shipped_mapper_for(world)
     # A run's own copy outlasts changes to the mapper that it was made from.
@@ -104,6 +124,30 @@ def plan_agent(
     stored_learner(manifest.config.learner, None, named)  # the agent must open without the user's code
     stored_sensor(manifest.config.sensor, manifest.config.sensor_args, None, named)
     return AgentManifest(world, config, str(named)), mapper
+
+
+def _default_recipe(choices: Choices, worlds: list[World]) -> AgentConfig:
+    role = choices.get("role", AgentConfig.role)
+    bonus = choices.get("bonus")
+    on_routes = choices.get("input", "routes" if bonus in (None, "discovery") else "") in get_args(RouteInput)
+    if role == "explorer" or not on_routes:
+        defaults = AgentConfig.for_role(role, bonus)
+        return replace(defaults, bonus_weight=1.0) if bonus == "discovery" else defaults
+    locked_doors = sum(IS_LOCKED[to_kinds(layouts_at(world, [0])[0].grid)].sum() for world in worlds)
+    defaults = AgentConfig.for_routes(int(locked_doors), bonus or "discovery")
+    # Under rules of an env's own, an action that changes nothing in view may still matter.
+    return replace(defaults, masks=all(world.source.keeps_basic_rules for world in worlds))
+
+
+def _draw_bank(plan: AgentManifest) -> Bank:
+    """Shared evenly among its worlds."""
+    config = plan.config
+    worlds = [plan.world, *plan.more_worlds]
+    count = min(config.layouts, 1 + config.steps // 32)  # a short run would never reach more
+    each = -(-count // len(worlds))
+    rng = rng_for(config.seed, "bank")
+    bank = Bank.stack([layout for world in worlds for layout in draw_layouts(world, "train", each, rng)])
+    return replace(bank, step_limits=np.repeat([world.max_steps for world in worlds], each))
 
 
 def train_planned_agent(plan: AgentManifest, mapper: Runner | None, run: RunOptions) -> None:
@@ -119,9 +163,9 @@ def train_planned_agent(plan: AgentManifest, mapper: Runner | None, run: RunOpti
         if mapper:
             save_mapper(mapper.network, run.out / OWN_MAPPER)
             mapper = open_runner(run.out / OWN_MAPPER, run.device)
-        count = min(config.layouts, 1 + config.steps // 32)  # a short run would never reach more
-        bank = Bank.stack(draw_layouts(plan.world, "train", count, rng_for(config.seed, "bank")))
-        train_ppo(RoleVecEnv(plan.world, bank, config, mapper), config, run.out, run.device)
+        bank = _draw_bank(plan)
+        world = replace(plan.world, size=bank.grids.shape[1:]) if plan.more_worlds else plan.world
+        train_ppo(RoleVecEnv(world, bank, config, mapper), config, run.out, run.device)
 
 
 @checked
@@ -136,9 +180,9 @@ def evaluate_agent(
     allow_pickle: bool = False,
     device: Device = "auto",
 ) -> Result:
-    """Score success, path ratio and coverage, as `envmap agent eval` does."""
+    """Score success, return, path ratio and coverage, as `envmap agent eval` does."""
     resolve_device(device)  # only checked: agents always act on the CPU
-    loaded = load_agent(agent, allow_pickle)
+    loaded = open_agent(agent, allow_pickle)
     world = choose_world(env, env_args, loaded.home)
     return _score(loaded, world, episodes, split, seed)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from envmap import storage
-from envmap.agents.registry import default_agent, load_agent
+from envmap.agents.registry import default_agent, open_agent
 from envmap.arguments import JsonArgs, parse_json_args
 from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, require
@@ -68,7 +68,7 @@ def import_episodes(
     run = RunOptions.from_arguments(out, "cpu", resume, force, "episodes")
     recorded = Dataset(dataset)
     world = _world(recorded, env, parse_json_args(env_args, "--env-args"))
-    agent = load_agent(query or default_agent(world, "explorer"), allow_pickle)
+    agent = open_agent(query or default_agent(world, "explorer"), allow_pickle)
     ours = recorded.manifest
     paired = ours is not None and not query and recorded.count == 2 * ours.episodes
     plan = (

@@ -84,7 +84,7 @@ def pipeline(
         shared = {"seed": mapper_job.plan.config.seed}
         own = {"role": role, "steps": agent_steps, "seed": seed}
         sources = [shared, AGENT_SETTINGS.earlier(agent_run), stored[role]]
-        plan, own_mapper = plan_agent(Choices.gather(AGENT_SETTINGS, sources, own, typed[role]), world, agent_run)
+        plan, own_mapper = plan_agent(Choices.gather(AGENT_SETTINGS, sources, own, typed[role]), [world], agent_run)
         agent_jobs[role] = partial(
             _train_agent, plan, own_mapper, agent_run, world.env_id if "env" in choices.typed else ""
         )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from envmap import storage
-from envmap.agents.registry import AgentLike, load_agent
+from envmap.agents.registry import AgentLike, open_agent
 from envmap.arguments import JsonArgs, checked
 from envmap.config import MOST_PROBED_CELLS, PROBE_FOLDER, PROBE_STEPS, Count, ProbeConfig
 from envmap.core.devices import Device, cpu_threads, resolve_device
@@ -67,7 +67,7 @@ def probe(
 
     if isinstance(episodes, int):
         config = replace(config, episodes=episodes)
-        walker = load_agent(agent, allow_pickle)
+        walker = open_agent(agent, allow_pickle)
         world = choose_world(env, env_args, walker.home)
     else:
         require(env is None and env_args is None, "The episodes say which env they are of. Leave --env out.")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from envmap.agents.base import Agent
-from envmap.agents.registry import AgentLike, default_agent, load_agent, surveys
+from envmap.agents.registry import AgentLike, default_agent, open_agent, surveys
 from envmap.agents.scripted.survey import Survey
 from envmap.agents.scripted.wrappers import Believing, Stopping, Striding, WrappedAgent
 from envmap.arguments import JsonArgs, parse_json_args, to_list
@@ -87,7 +87,7 @@ class Scene:
 
     def agent(self, given: AgentLike, until_errors: float | None, allow_pickle: bool) -> Agent:
         """By default the world's optimal one. It plans and stops by the mapper, from the pose source's poses."""
-        agent = load_agent(given or default_agent(self.world, "optimal"), allow_pickle)
+        agent = open_agent(given or default_agent(self.world, "optimal"), allow_pickle)
         agent = agent.with_mapper(self.runner)
         agent.check_fits(self.world)
         agent = agent if until_errors is None else Stopping(agent, self.runner, until_errors)

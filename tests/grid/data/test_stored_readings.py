@@ -8,7 +8,7 @@ from helpers import CROSSING, DOOR_KEY
 
 import envmap
 from envmap.agents.pairs import AgentPair
-from envmap.agents.registry import load_agent
+from envmap.agents.registry import open_agent
 from envmap.bundled import shipped
 from envmap.config import TaskConfig
 from envmap.core.seeding import rng_for
@@ -63,6 +63,6 @@ def test_a_shipped_mapper_opens_without_simulating_and_states_its_readings_truly
 
 def test_some_views_of_a_walk_keep_the_world_as_it_was_at_each():
     world = World.named(DOOR_KEY)
-    (walk,) = load_agent("frontier").walk(world, layouts_at(world, [0]), rng_for(0))
+    (walk,) = open_agent("frontier").walk(world, layouts_at(world, [0]), rng_for(0))
     views = np.array([0, 0, walk.changes[0, 0], len(walk.actions)])
     assert np.array_equal(list(walk.take(views).grids()), np.array(list(walk.grids()))[views])

@@ -7,7 +7,7 @@ from helpers import DOOR_KEY, believe, stock_walk
 from minigrid.core.constants import OBJECT_TO_IDX, STATE_TO_IDX
 
 import envmap
-from envmap.agents.registry import load_agent
+from envmap.agents.registry import open_agent
 from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import replay
 from envmap.grid.evaluation.scoring import seen_and_unchanged, sight_along
@@ -21,7 +21,7 @@ DOOR, KEY, GOAL = (OBJECT_TO_IDX[name] for name in ("door", "key", "goal"))
 
 def frontier_actions(env_id, seed):
     world = World.named(env_id)
-    return load_agent("frontier").walk(world, layouts_at(world, [seed]), rng_for(0))[0].actions.tolist()
+    return open_agent("frontier").walk(world, layouts_at(world, [seed]), rng_for(0))[0].actions.tolist()
 
 
 def through_the_door_to_the_goal(seed):

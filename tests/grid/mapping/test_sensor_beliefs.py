@@ -9,7 +9,7 @@ import torch
 from helpers import CROSSING, SMALL_TASKS, assert_same, believe, stock_readings, stock_walk, untrained
 
 import envmap
-from envmap.agents.registry import load_agent
+from envmap.agents.registry import open_agent
 from envmap.core.seeding import rng_for
 from envmap.grid.tasks.sampling import sample_task
 from envmap.grid.world.splits import layouts_at
@@ -24,7 +24,7 @@ load = cache(envmap.load)
 def route(seed):
     """The actions of the shortest walk to the goal, less the last."""
     world = World.named(CROSSING)
-    return load_agent("shortest-path").walk(world, layouts_at(world, [seed]), rng_for(0))[0].actions.tolist()[:-1]
+    return open_agent("shortest-path").walk(world, layouts_at(world, [seed]), rng_for(0))[0].actions.tolist()[:-1]
 
 
 def walked(mapper, seed, noise_seed=0):

@@ -8,7 +8,7 @@ import torch
 from helpers import DOOR_KEY, believe, untrained
 
 import envmap
-from envmap.agents.registry import load_agent
+from envmap.agents.registry import open_agent
 from envmap.core.placement import Parts
 from envmap.core.seeding import rng_for
 from envmap.grid.api.mapper import unwrap_mapper
@@ -51,7 +51,7 @@ def changing_walks(env_id, seed):
     rng = rng_for(seed)
     if env_id == BALLS:
         return replay(world, layouts, rng.integers(2, size=(3, 25)).tolist())
-    opened = load_agent("frontier").walk(world, layouts, rng)
+    opened = open_agent("frontier").walk(world, layouts, rng)
     return replay(world, layouts, [[*walk.actions, *rng.integers(6, size=20)] for walk in opened])
 
 
