@@ -32,6 +32,8 @@ from .workflows.maps.compare import compare as compare
 from .workflows.maps.complete import complete as complete
 from .workflows.maps.evaluate import evaluate as evaluate
 from .workflows.maps.explore import explore as explore
+from .workflows.maps.live_agent import LiveAgent as LiveAgent
+from .workflows.maps.live_agent import load_agent as load_agent
 from .workflows.maps.pipeline import pipeline as pipeline
 from .workflows.maps.probe import probe as probe
 from .workflows.maps.render import render as render

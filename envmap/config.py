@@ -76,6 +76,7 @@ EncoderName = Literal["placed", "appended"]
 Preset = Literal["paper"]
 Form = Literal["mlp", "conv", "unet"]
 PoseSource = Literal["true", "dead-reckoning", "tracked"]
+ExportedWalks = Literal["support", "query", "both"]
 
 # The ranges of settings and arguments. They also come from files, and size what is allocated.
 Count = Annotated[int, Interval(ge=1, lt=2**31)]

@@ -11,7 +11,8 @@ from envmap.agents.ppo.agent import AgentManifest, TrainedAgent
 from envmap.agents.sb3 import is_sb3_model, model_agent, zip_agent
 from envmap.agents.scripted.frontier import FrontierAgent
 from envmap.agents.scripted.map_planners import InformationGain, OptimisticRoute, PosteriorRoute
-from envmap.agents.scripted.simple import LeastVisited, RandomAgent, ShortestPathAgent
+from envmap.agents.scripted.oracle import ShortestPathAgent
+from envmap.agents.scripted.simple import LeastVisited, RandomAgent
 from envmap.agents.scripted.survey import Survey
 from envmap.bundled import locate, shipped
 from envmap.config import Role

@@ -5,7 +5,8 @@ from pathlib import Path
 from typer import Typer
 
 from envmap.cli import options as o
-from envmap.cli.commands import REQUIRED, add_command, argument, option
+from envmap.cli.commands import REQUIRED, add_command, argument, option, switch
+from envmap.config import ExportedWalks
 from envmap.errors import require_extra
 
 JOBS = "envmap.workflows.maps.minari"
@@ -14,6 +15,8 @@ EXPORT = (
     argument("data", Path, "DIR", "Episodes stored by collect."),
     option("out", Path, REQUIRED, "The dataset's folder, such as ~/.minari/datasets/walks-v0.", "DIR"),
     option("env", str | None, None, "Needed for an env of your own.", "PACKAGE:ID"),
+    option("walks", ExportedWalks, "both", "Whose walks to export."),
+    switch("successful", "Leave out the walks that did not do the task."),
     o.FORCE,
 )
 IMPORT = (

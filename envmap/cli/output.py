@@ -57,16 +57,17 @@ def write_out(text: str) -> None:
             raise EnvmapError(f"Cannot write the result: {error.strerror}. Send it to another place.") from error
 
 
-def outline(result: dict[str, Any], indent: str = "") -> Iterator[str]:
+def outline(result: dict[str, Any], indent: str = "", parent: str = "") -> Iterator[str]:
     """A line for each key, with nested results indented."""
     result = {key: value for key, value in result.items() if key not in JSON_ONLY}
     width = max(map(len, result), default=0)
     for key, value in result.items():
         if is_metric(value):
-            yield f"{indent}{key:<{width}}  {format_metric(key, value)}  ({value['over']}: {value['n']})"
+            figure = format_metric(parent if parent == "return" else key, value)
+            yield f"{indent}{key:<{width}}  {figure}  ({value['over']}: {value['n']})"
         elif isinstance(value, dict):
             yield f"{indent}{key}"
-            yield from outline(value, indent + "  ")
+            yield from outline(value, indent + "  ", key)
         else:
             yield f"{indent}{key:<{width}}  {', '.join(map(str, value)) if isinstance(value, list) else value}"
 

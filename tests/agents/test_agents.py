@@ -158,7 +158,7 @@ class WithoutTheTruth:
         self.bank = SimpleNamespace(seeds=batch.bank.seeds)
 
     def __getattr__(self, name):
-        assert name in ("world", "views", "poses", "actions", "steps"), f"the agent read {name}"
+        assert name in ("world", "views", "poses", "actions", "steps", "ended", "wanted"), f"the agent read {name}"
         return getattr(self._batch, name)
 
 

@@ -93,11 +93,13 @@ class TrainedAgent(Agent):
         """Its features are its last hidden layer."""
         self.check_fits(batch.world)
         explores = self.config.role == "explorer"
-        envs = np.arange(len(batch.poses))
+        inputs = np.zeros((len(batch.poses), next(self.actor.parameters()).shape[1]), np.float32)
+        visits = np.zeros(len(inputs), np.int64)
         policy_inputs = PolicyInputs(choose_input(self.config, batch.world.view_size, self.runner), batch, self.runner)
 
         def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
-            inputs, visits = policy_inputs.observe(envs)
+            going = np.flatnonzero(~batch.ended)
+            inputs[going], visits[going] = policy_inputs.observe(going)
             with torch.no_grad():
                 hidden = self.actor[:-1](torch.from_numpy(inputs))
                 logits = self.actor[-1](hidden).numpy()
@@ -107,7 +109,7 @@ class TrainedAgent(Agent):
             if policy_inputs.kind.has_routes:  # its errands lead it over old ground, so only idling shows a circle
                 idle = policy_inputs.memory.idle
                 logits /= np.maximum(idle / PATIENCE, 1)[:, None]
-                visits = 1 + (idle > PATIENCE // 4)
+                visits[:] = 1 + (idle > PATIENCE // 4)
             sampled = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
             if explores:
                 return keep_walking(sampled, views)

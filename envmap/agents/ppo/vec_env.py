@@ -198,7 +198,7 @@ class MapVecEnv(PolicyVecEnv):
         bank = Bank.stack(draw_layouts(world, split, layouts, rng_for(seed, "bank")))
         network = runner.network if runner else None
         kind = MapInput(observation, window, world.view_size, network.knows_objects if network else True, network)
-        super().__init__(world, bank, config, runner, kind, int(world.make().action_space.n))
+        super().__init__(world, bank, config, runner, kind, world.action_count)
         self._bonus = Bonus(bonuses, n_envs)
 
     def get_images(self) -> list[np.ndarray]:

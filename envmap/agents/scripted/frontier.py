@@ -9,7 +9,6 @@ from envmap.agents.scripted.building_explorers import ScanExplorer
 from envmap.grid.data.walks import STOP, Policy
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.rl.memory import Memory
-from envmap.grid.rl.routes import RING
 from envmap.grid.world.cells import (
     COLOUR,
     EMPTY,
@@ -27,7 +26,7 @@ from envmap.grid.world.cells import (
 )
 from envmap.grid.world.envs import DROP, FORWARD, LEFT, PICK_UP, RIGHT, TOGGLE
 from envmap.grid.world.jit import compiled
-from envmap.grid.world.paths import FORWARD_FIRST, UNREACHABLE, search_poses
+from envmap.grid.world.paths import FORWARD_FIRST, UNREACHABLE, is_out_of_the_way, search_poses
 from envmap.grid.world.sight import HEADINGS
 from envmap.grid.world.simulator import Batch
 
@@ -95,7 +94,7 @@ def choose_actions(known: np.ndarray, poses: np.ndarray, held: np.ndarray, rng: 
     wanted = _WORTH_FACING[known] | (IS_LOCKED[known] & unlocks(held, known))
     actions, reached = _approach(passable, wanted, TOGGLE, poses, moves)
     if len(stuck := np.flatnonzero(actions == STOP)):
-        can_be_faced = np.asarray(_ring(reached[stuck], False)[::2].any(axis=0))
+        can_be_faced = np.asarray(_sides(reached[stuck], False).any(axis=0))
         for wanted, action in _errands(known[stuck], can_be_faced, held[stuck]):
             errand, _ = _approach(passable[stuck], wanted, action, poses[stuck], moves[stuck])
             actions[stuck] = np.where(actions[stuck] == STOP, errand, actions[stuck])
@@ -104,33 +103,33 @@ def choose_actions(known: np.ndarray, poses: np.ndarray, held: np.ndarray, rng: 
 
 def _errands(known: np.ndarray, reachable: np.ndarray, held: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
     """What may open up more of the world, the most urgent first: the cells to face, and what to do there."""
-    around = _ring(known, WALL)
-    sides_reachable = _ring(reachable, False)[::2]
-    sides = around[::2]
+    sides_reachable = _sides(reachable, False)
+    sides = _sides(known, WALL)
     locked = IS_LOCKED[known] & reachable
     locked_colours = np.bitwise_or.reduce(locked << COLOUR[known], axis=(1, 2), keepdims=True)  # a bit each
     keys = IS_KEY[known] & ((locked_colours >> COLOUR[known]) % 2 == 1)
     hides_more = ~sides_reachable & ((sides == UNSEEN) | IS_DOOR[sides] | SAFE[sides])
     in_the_way = PORTABLE[known] & hides_more.any(axis=0)
-    spots = _out_of_the_way(known, around)
+    spots = _places_to_drop(known)
     for things in (keys, in_the_way):
         yield things & (held == EMPTY), PICK_UP
         yield spots & (held != EMPTY) & (things & reachable).any(axis=(1, 2), keepdims=True), DROP
     yield IS_BOX[known] & (locked_colours > 0), TOGGLE  # a key may be inside
 
 
-def _out_of_the_way(known: np.ndarray, around: np.ndarray) -> np.ndarray:
-    """Empty cells, not beside a door, whose free neighbours stay joined without them."""
-    free = SAFE[around] | (around == UNSEEN)
-    arcs = (free & ~np.roll(free, 1, axis=0)).sum(axis=0)
-    return (known == EMPTY) & (arcs <= 1) & ~IS_DOOR[around[::2]].any(axis=0)
+@compiled
+def _places_to_drop(known: np.ndarray) -> np.ndarray:
+    places = known == EMPTY
+    for n, x, y in np.argwhere(places):
+        places[n, x, y] = is_out_of_the_way(known[n], x, y)
+    return places
 
 
-def _ring(cells: np.ndarray, outside: int) -> np.ndarray:
-    """[envs, x, y] -> [8, envs, x, y]: each cell's neighbours."""
+def _sides(cells: np.ndarray, outside: int) -> np.ndarray:
+    """[envs, x, y] -> [4, envs, x, y]: each cell's neighbours."""
     _, width, height = cells.shape
     padded = np.pad(cells, ((0, 0), (1, 1), (1, 1)), constant_values=outside)
-    return np.stack([padded[:, 1 + dx : 1 + dx + width, 1 + dy : 1 + dy + height] for dx, dy in RING])
+    return np.stack([padded[:, 1 + dx : 1 + dx + width, 1 + dy : 1 + dy + height] for dx, dy in HEADINGS])
 
 
 @compiled

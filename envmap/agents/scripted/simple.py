@@ -9,9 +9,8 @@ from envmap.config import LEAST_VISITED_STEPS
 from envmap.grid.data.walks import STOP, Policy
 from envmap.grid.world.cells import SAFE, SHUT_DOOR
 from envmap.grid.world.envs import FORWARD, LEFT, NAVIGATION_ACTIONS, RIGHT, TOGGLE
-from envmap.grid.world.paths import UNREACHABLE, actions_to_goal
 from envmap.grid.world.sight import HEADINGS, faced
-from envmap.grid.world.simulator import Batch, real_batch
+from envmap.grid.world.simulator import Batch
 
 
 class RandomAgent(Agent):
@@ -22,23 +21,6 @@ class RandomAgent(Agent):
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
         return lambda views, poses: keep_walking(rng.integers(NAVIGATION_ACTIONS, size=len(poses)), views)
-
-
-class ShortestPathAgent(Agent):
-    """An oracle: reads the true grid and takes the fewest actions to the goal. With no way there, it roams."""
-
-    name = "shortest-path"
-
-    def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
-        distances = actions_to_goal(batch.grids)
-        roam = RandomAgent().start(batch, rng)
-
-        def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
-            after = _after_each_move(distances, real_batch(batch).poses)
-            best = (after + rng.random(after.shape)).argmin(axis=1)  # the noise breaks ties only
-            return np.where(after.min(axis=1) < UNREACHABLE, best, roam(views, poses))
-
-        return act
 
 
 class LeastVisited(Agent):
@@ -55,7 +37,7 @@ class LeastVisited(Agent):
         def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
             visits[envs, *poses.T] += 1
             ahead = faced(views)
-            after = _after_each_move(visits, poses)
+            after = after_each_move(visits, poses)
             after[~(SAFE | SHUT_DOOR)[ahead], FORWARD] = np.inf
             actions = (after + rng.random(after.shape)).argmin(axis=1)
             actions[(actions == FORWARD) & SHUT_DOOR[ahead]] = TOGGLE
@@ -64,7 +46,7 @@ class LeastVisited(Agent):
         return act
 
 
-def _after_each_move(values: np.ndarray, poses: np.ndarray) -> np.ndarray:
+def after_each_move(values: np.ndarray, poses: np.ndarray) -> np.ndarray:
     """[envs, x, y, direction] -> [envs, action]: at the poses that turning and moving lead to."""
     envs = np.arange(len(poses))
     x, y, direction = poses.T

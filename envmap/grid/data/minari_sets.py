@@ -27,12 +27,14 @@ from envmap.grid.world.worlds import World
 OUR_KEY = "envmap"  # in the metadata of a dataset that we wrote: the episodes' manifest
 
 
-def write_dataset(folder: Path, dataset_id: str, manifest: EpisodeManifest, walks: Iterable[Walk]) -> None:
+def write_dataset(
+    folder: Path, dataset_id: str, description: str, manifest: EpisodeManifest, walks: Iterable[Walk]
+) -> None:
     """One Minari episode per walk. The folder appears whole or not at all."""
     env = manifest.world.make()
     observations = spaces.Dict({key: env.observation_space[key] for key in ("image", "direction")})
     about = {"dataset_id": dataset_id, "minari_version": minari.__version__, OUR_KEY: storage.plain(manifest)}
-    about["description"] = f"Each reset is walked twice: by {manifest.support}, then by {manifest.query}."
+    about["description"] = description
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(".partial", ".", folder.absolute().parent) as partial:

@@ -17,6 +17,7 @@ from envmap.grid.world.layouts import Layout, choose_split, layout_id
 from envmap.grid.world.splits import splits_for
 from envmap.grid.world.worlds import World
 from envmap.progress import progress
+from envmap.reports.metrics import Metric, estimate_mean
 from envmap.training.runs import finished_manifest
 
 OPEN_SHARDS = 8
@@ -75,6 +76,9 @@ class Shard:
         self.endings = arrays["endings"]
         self.splits = np.array([choose_split(int(layout_id(grid), 16)) for grid in arrays["grids"]])
         self.offsets = np.pad(arrays["counts"].cumsum(axis=0), ((1, 0), (0, 0)))
+        rewards = np.split(arrays["rewards"], self.offsets[1:-1, 1])
+        self.returns = np.array([own.sum() for own in rewards])  # by walk
+        self.successes = self.endings[:, 0] & np.array([own[-1:].sum() > 0 for own in rewards])
         self.no_rows = {name: np.empty_like(arrays[name][:0]) for name in _RAGGED}
 
     def episode(self, file: Any, number: int) -> WalkPair:
@@ -143,6 +147,17 @@ class StoredEpisodes(Sequence[WalkPair]):
         split_at = world.source.split_at
         by_id = (each for shard in self.shards for each in zip(shard.seeds.tolist(), shard.splits, strict=True))
         return _Selection(self, np.flatnonzero([(split_at(seed) or split) in wanted for seed, split in by_id]))
+
+    def task_scores(self) -> dict[str, dict[str, Metric]]:
+        """`success` and `return`, each by role."""
+        by_walk = {
+            "success": np.concatenate([shard.successes for shard in self.shards]),
+            "return": np.concatenate([shard.returns for shard in self.shards]),
+        }
+        return {
+            name: {role: estimate_mean(values[n::2], "walks") for n, role in enumerate(("support", "query"))}
+            for name, values in by_walk.items()
+        }
 
     def __len__(self) -> int:
         return self.manifest.episodes

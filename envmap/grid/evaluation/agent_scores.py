@@ -15,10 +15,11 @@ from envmap.grid.localisation.pose_source import follow_walk
 from envmap.grid.mapping.live_maps import decode_along
 from envmap.grid.mapping.runner import DecodedMaps, Runner
 from envmap.grid.world.cells import ENDS_WALK, IS_WALL, to_kinds
-from envmap.grid.world.layouts import Bank
+from envmap.grid.world.layouts import NO_TARGET, Bank
 from envmap.grid.world.paths import UNREACHABLE, actions_through_doors, reachable_cells
 from envmap.grid.world.plans.scaling import largest_floor
-from envmap.reports.metrics import Scores
+from envmap.grid.world.solver import solve
+from envmap.reports.metrics import Metric, Scores, estimate_mean
 
 
 @dataclass(frozen=True)
@@ -95,13 +96,16 @@ def _track(
 
 
 def walk_scores(walks: Sequence[Walk]) -> list[dict[str, float]]:
-    """`success`, `path_ratio` and `coverage` of each walk. The ratio is NaN for one that does not arrive."""
+    """`success`, `return`, `path_ratio` and `coverage` of each walk. The ratio is NaN for one that does not arrive."""
     bank = Bank.stack([walk.layout for walk in walks])
     facts = (bank.grids, actions_through_doors(bank.grids), reachable_cells(bank.grids, bank.starts))
     scores = []
-    for walk, grid, distances, reachable in zip(walks, *facts, strict=True):
+    for walk, boxed, grid, distances, reachable in zip(walks, bank.boxed, *facts, strict=True):
         arrived = walk.succeeded
         fewest = distances[walk.layout.start]
+        if arrived and (fewest == UNREACHABLE or walk.layout.target != NO_TARGET):
+            solution = solve(grid, boxed, walk.layout.target, walk.layout.start)
+            fewest = solution.steps if solution else UNREACHABLE
         x, y, _ = walk.poses[walk.first_visits].T
         coverage = (reachable & ~ENDS_WALK[grid])[x, y].sum() / (4 * reachable.sum())
         path_ratio = len(walk.actions) / fewest if arrived and fewest < UNREACHABLE else np.nan
@@ -114,3 +118,11 @@ def walk_scores(walks: Sequence[Walk]) -> list[dict[str, float]]:
             }
         )
     return scores
+
+
+def task_scores(walks: Sequence[Walk]) -> dict[str, Metric]:
+    """How often they do the task, and MiniGrid's own return."""
+    return {
+        "success": estimate_mean([walk.succeeded for walk in walks], "walks"),
+        "return": estimate_mean([walk.rewards.sum() for walk in walks], "walks"),
+    }

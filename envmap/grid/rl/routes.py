@@ -26,12 +26,11 @@ from envmap.grid.world.cells import (
     SHUT_DOOR,
     UNSEEN,
     WALKABLE,
-    WALL,
     unlocks,
 )
 from envmap.grid.world.envs import ALL_ACTIONS, DONE, DROP, FORWARD, PICK_UP, TOGGLE
 from envmap.grid.world.jit import compiled
-from envmap.grid.world.paths import FORWARD_FIRST, search_poses
+from envmap.grid.world.paths import FORWARD_FIRST, is_beside_a_door, is_out_of_the_way, search_poses
 from envmap.grid.world.sight import HEADINGS, Window, carried, faced
 
 ROUTES = (
@@ -55,8 +54,6 @@ PER_CELL = TERRAIN.shape[1] + len(ROUTES) - 1
 HELD = 4  # nothing, a key to a known locked door, another key, or something else
 _COLOUR_BITS = 1 << COLOUR.astype(np.int64)
 _ARRIVED = 3  # in place of a first action
-# The eight cells around one, in order, starting with a side.
-RING = ((1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1))
 
 
 def route_features(
@@ -155,34 +152,8 @@ def _sorts(cells: np.ndarray, x: int, y: int, unseen: bool, touched: bool, agent
         | (IS_KEY[kind] and _COLOUR_BITS[kind] & locked_colours != 0) << 7
         | (IS_BOX[kind] and not is_the_target) << 8
         | (is_a_ball and not (touched or is_the_target)) << 9
-        | (PORTABLE[kind] and _is_beside_a_door(cells, x, y)) << 10
+        | (PORTABLE[kind] and is_beside_a_door(cells, x, y)) << 10
     )
-
-
-@compiled
-def _is_beside_a_door(cells: np.ndarray, x: int, y: int) -> bool:
-    for dx, dy in RING[::2]:  # noqa: SIM110  # numba has no generators
-        if IS_DOOR[_kind_at(cells, x + dx, y + dy)]:
-            return True
-    return False
-
-
-@compiled
-def is_out_of_the_way(cells: np.ndarray, x: int, y: int) -> bool:
-    """Whether it is not beside a door, and the free cells around it would stay joined without it."""
-    arcs = 0
-    was_free = False
-    for n in range(-1, len(RING)):
-        kind = _kind_at(cells, x + RING[n][0], y + RING[n][1])
-        is_free = SAFE[kind] or kind == UNSEEN
-        arcs += n >= 0 and is_free and not was_free
-        was_free = is_free
-    return arcs <= 1 and not _is_beside_a_door(cells, x, y)
-
-
-@compiled
-def _kind_at(cells: np.ndarray, x: int, y: int) -> int:
-    return cells[x, y] if 0 <= x < cells.shape[0] and 0 <= y < cells.shape[1] else WALL
 
 
 def action_masks(views: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from envmap.grid.world.cells import IS_DOOR, IS_GOAL, PORTABLE, SAFE, SHUT_DOOR
+from envmap.grid.world.cells import IS_DOOR, IS_GOAL, PORTABLE, SAFE, SHUT_DOOR, UNSEEN, WALL
 from envmap.grid.world.envs import FORWARD, LEFT, RIGHT
 from envmap.grid.world.jit import compiled
 from envmap.grid.world.sight import HEADINGS
@@ -11,6 +11,8 @@ UNREACHABLE = 2**30
 ENTERING = (SAFE + 2 * SHUT_DOOR).astype(np.uint8)  # by kind: the actions that it takes, or 0 if it cannot be done
 _GIVES_WAY = (SAFE | IS_DOOR | PORTABLE).astype(np.uint8)
 FORWARD_FIRST = np.array([FORWARD, LEFT, RIGHT])
+# The eight cells around one, in order, starting with a side.
+RING = ((1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1))
 _BACKWARD = -HEADINGS
 Arrival = tuple[int, int, int, int, int]
 """A pose, the actions that it takes to get there, and the first of them."""
@@ -84,3 +86,29 @@ def _distances(entering: np.ndarray, targets: np.ndarray) -> np.ndarray:
         for x, y in np.argwhere((entering[n] > 1) & ~targets[n]):  # going backward, it paid for the door it stands in
             distances[n, x, y] -= (entering[n, x, y] - 1) * (distances[n, x, y] < UNREACHABLE)
     return distances
+
+
+@compiled
+def is_beside_a_door(cells: np.ndarray, x: int, y: int) -> bool:
+    for dx, dy in RING[::2]:  # noqa: SIM110  # numba has no generators
+        if IS_DOOR[_kind_at(cells, x + dx, y + dy)]:
+            return True
+    return False
+
+
+@compiled
+def is_out_of_the_way(cells: np.ndarray, x: int, y: int) -> bool:
+    """Whether it is not beside a door, and the free cells around it would stay joined without it."""
+    arcs = 0
+    was_free = False
+    for n in range(-1, len(RING)):
+        kind = _kind_at(cells, x + RING[n][0], y + RING[n][1])
+        is_free = SAFE[kind] or kind == UNSEEN
+        arcs += n >= 0 and is_free and not was_free
+        was_free = is_free
+    return arcs <= 1 and not is_beside_a_door(cells, x, y)
+
+
+@compiled
+def _kind_at(cells: np.ndarray, x: int, y: int) -> int:
+    return cells[x, y] if 0 <= x < cells.shape[0] and 0 <= y < cells.shape[1] else WALL

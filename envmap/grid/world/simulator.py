@@ -65,6 +65,7 @@ class Batch(ABC):
         self.grids = bank.grids[layouts]  # kinds [envs, x, y]: the truth as it is now
         self.steps = np.zeros(count, np.int64)  # since the reset
         self.actions = np.full(count, NO_ACTION)  # the latest, or NO_ACTION after a reset
+        self.ended = np.zeros(count, bool)
         self.wanted = bank.wanted[layouts]  # kinds: what each mission asks for
         self.reset(np.arange(count), layouts)
 
@@ -74,6 +75,7 @@ class Batch(ABC):
         self.grids[envs] = self.bank.grids[layouts]
         self.poses[envs] = self.bank.starts[layouts]
         self.steps[envs] = 0
+        self.ended[envs] = False
         self.actions[envs] = NO_ACTION
         self.wanted[envs] = self.bank.wanted[layouts]
 
@@ -147,7 +149,9 @@ class Simulator(Batch):
         self.steps += active
         self.views = self._look(self.envs)
         rewards = wins * (1 - 0.9 * (self.steps / self.limits))
-        return Outcome(rewards, wins | (moves & ENDS_WALK[facing]), self.steps >= self.limits)
+        outcome = Outcome(rewards, wins | (moves & ENDS_WALK[facing]), self.steps >= self.limits)
+        self.ended |= outcome.terminated | outcome.truncated
+        return outcome
 
     def secrets(self, env: int) -> tuple[np.ndarray, tuple[int, int]]:
         x, y = self.targets[env].tolist()
@@ -207,7 +211,6 @@ class StockBatch(Batch):
 
     def __init__(self, world: World, bank: Bank, layouts: np.ndarray) -> None:
         self.envs: dict[int, gym.Env] = {}
-        self.ended = np.zeros(len(layouts), bool)
         self.contents: list[list[object]] = [[]] * len(layouts)
         super().__init__(world, bank, layouts)
 
@@ -215,7 +218,6 @@ class StockBatch(Batch):
         super().reset(envs, layouts)
         for n, layout in zip(envs.tolist(), layouts, strict=True):
             self.envs[n] = self.world.make_with_rules()  # a used env may remember its last layout
-            self.ended[n] = False
             self.contents[n] = []
             self._read(n, reset(self.envs[n], self.bank.seeds[layout]))
             require(

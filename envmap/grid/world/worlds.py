@@ -77,6 +77,10 @@ class World:
     def source(self) -> LayoutSource:
         return plan_source(self.env_id, self.env_args) if is_plan_name(self.env_id) else _env_source(self)
 
+    @property
+    def action_count(self) -> int:
+        return int(self.make().action_space.n)
+
     def make(self) -> MiniGridEnv:
         """A new env, without wrappers."""
         return unwrap_minigrid(self.source.make_env())

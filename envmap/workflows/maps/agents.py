@@ -60,7 +60,7 @@ AGENT_SETTINGS = Schema(
 def has_objects(world: World) -> bool:
     """Whether the world has doors or things to carry, and takes the actions that handle them."""
     present = to_kinds(np.array(find_palette(world)))
-    return bool((IS_DOOR | PORTABLE)[present].any()) and world.make().action_space.contains(TOGGLE)
+    return bool((IS_DOOR | PORTABLE)[present].any()) and world.action_count > TOGGLE
 
 
 @checked

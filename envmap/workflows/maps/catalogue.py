@@ -24,7 +24,10 @@ def catalogue() -> dict[str, Any]:
             }
             for name, m in mappers.items()
         },
-        "agents": {name: {"env": m.world.env_id, "role": m.config.role} for name, m in shipped_agents().items()}
+        "agents": {
+            name: {"env": None if m.more_worlds else m.world.env_id, "role": m.config.role}
+            for name, m in shipped_agents().items()
+        }
         | {name: {"env": None, "role": "scripted"} for name in SCRIPTED},
         "learners": {
             name: {

@@ -160,6 +160,9 @@ def write_episodes(plan: EpisodeManifest, episodes_in: Callable[[int], list[Walk
             except KeyboardInterrupt:
                 raise Interrupted(f"Stopped after {number} shards. Add --resume to continue {out}.") from None
             report(number + 1, "")
+    scores = StoredEpisodes(out).task_scores()
+    if (success := scores["success"]["support"]["mean"] or 0) < 1:
+        say(f"{plan.support} did the task in {int(100 * success)}% of its walks. The others are stored too.")
     return {
         "out": str(out),
         "sensor": plan.sensor,
@@ -167,6 +170,7 @@ def write_episodes(plan: EpisodeManifest, episodes_in: Callable[[int], list[Walk
         "episodes": plan.episodes,
         "support": plan.support,
         "query": plan.query,
+        **scores,
     }
 
 

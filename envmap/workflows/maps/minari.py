@@ -11,6 +11,7 @@ import numpy as np
 from envmap import storage
 from envmap.agents.registry import default_agent, open_agent
 from envmap.arguments import JsonArgs, parse_json_args
+from envmap.config import EXPERT, ExportedWalks
 from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, require
 from envmap.grid.data.minari_sets import Dataset, Recording, write_dataset
@@ -23,13 +24,21 @@ from envmap.grid.world.splits import layouts_at
 from envmap.grid.world.user_envs import choose_world
 from envmap.grid.world.worlds import World
 from envmap.progress import progress
+from envmap.reports.metrics import estimate_mean
 from envmap.workflows.common.training import RunOptions
 from envmap.workflows.maps.collect import write_episodes
 
 _REMEDY = "Give the --env and --env-args that it was recorded with, on the same MiniGrid version."
 
 
-def export_episodes(data: Path, out: Path, env: str | None = None, force: bool = False) -> dict[str, Any]:
+def export_episodes(
+    data: Path,
+    out: Path,
+    env: str | None = None,
+    force: bool = False,
+    walks: ExportedWalks = "both",
+    successful: bool = False,
+) -> dict[str, Any]:
     """Write the episodes in `data` as a Minari dataset, with each walk as one of its episodes."""
     storage.check_writable(out / "data" / "metadata.json")
     if (out / "data").exists():
@@ -42,14 +51,31 @@ def export_episodes(data: Path, out: Path, env: str | None = None, force: bool =
     name = re.sub(r"[^\w-]", "-", out.absolute().name)
     dataset_id = name if re.search(r"-v\d+$", name) else f"{name}-v0"
 
-    def walks() -> Iterator[Walk]:
-        with progress("episodes", len(episodes)) as report:
-            for number, episode in enumerate(episodes, start=1):
-                yield from (episode.support, episode.query)
-                report(number, "")
+    roles = np.tile([walks != "query", walks != "support"], len(episodes))
+    successes = np.concatenate([shard.successes for shard in episodes.shards])
+    numbers = np.flatnonzero(roles & (successes | (not successful)))
+    require(len(numbers), f"None of these walks in {data} did the task. Collect with --support {EXPERT}.")
 
-    write_dataset(out, dataset_id, episodes.manifest, walks())
-    return {"out": str(out), "dataset_id": dataset_id, "env": own.env_id, "episodes": 2 * len(episodes)}
+    def chosen() -> Iterator[Walk]:
+        with progress("episodes", len(numbers)) as report:
+            for done, number in enumerate(numbers.tolist(), start=1):
+                episode = episodes[number // 2]
+                yield episode.query if number % 2 else episode.support
+                report(done, "")
+
+    manifest = episodes.manifest
+    agents = f"{manifest.support} and then {manifest.query}" if walks == "both" else getattr(manifest, walks)
+    description = f"The {'successful ' * successful}walks of {agents}, from each reset."
+    write_dataset(out, dataset_id, description, manifest, chosen())
+    returns = np.concatenate([shard.returns for shard in episodes.shards])
+    return {
+        "out": str(out),
+        "dataset_id": dataset_id,
+        "env": own.env_id,
+        "episodes": len(numbers),
+        "success": estimate_mean(successes[numbers], "walks"),
+        "return": estimate_mean(returns[numbers], "walks"),
+    }
 
 
 def import_episodes(

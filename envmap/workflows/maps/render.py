@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from envmap.arguments import JsonArgs, checked
 from envmap.config import (
     BUILDINGS_MAPPER,
     DEFAULT_ENV,
+    EXPERT,
     RENDERED_STEPS,
     TYPICAL_SEED,
     FilmSteps,
@@ -25,6 +27,7 @@ from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, require
 from envmap.grid.api.loading import ModelLike, Supplied, runner_for
 from envmap.grid.data.walks import Walk
+from envmap.grid.evaluation.agent_scores import task_scores
 from envmap.grid.mapping.loading import shipped_mapper_for
 from envmap.grid.mapping.runner import pick_likeliest
 from envmap.grid.rendering import pictures
@@ -50,6 +53,7 @@ SHEET_COLUMNS = 5
 MOST_SHEET_COLUMNS = 24
 SLOWEST_FILM = 0.1  # frames a second
 FASTEST_FILM = 50  # browsers slow a faster GIF down
+HARD_TASK_FILM = {"agent": EXPERT, "steps": 1000}
 StepsLike = str | int | Sequence[int | str] | None
 """Numbers, or text such as "0,5,10-20,last", where "0-last:10" is every tenth step."""
 
@@ -125,6 +129,7 @@ def render(
         "steps": sum(len(walk.actions) for walk in walks),
         "cell_accuracy": estimate_mean([1 - cells.mean() for cells in wrong], "maps"),
         "wrong_cells": estimate_mean([end.wrong_cells for end in ends], "maps"),
+        **task_scores(walks),
         **tracked,
     }
 
@@ -142,6 +147,7 @@ def lines(result: Result) -> Iterator[str]:
     wrong = result["wrong_cells"]
     walks = f"{wrong['n']} test layouts" if wrong["n"] > 1 else "a test layout"
     yield f"{result['agent']} walked {result['steps']} steps in {walks} of {result['env']}."
+    yield f"Success {result['success']['mean']:.0%}, return {result['return']['mean']:.2f}."
     count = f"{format_metric('wrong_cells', wrong)} wrong cells on average" if wrong["n"] > 1 else ""
     yield f"At the end, the map of {result['model']} has {count or describe_wrong(round(wrong['mean']))}."
     if posed := result.get("pose_accuracy"):
@@ -178,7 +184,7 @@ def _steps_for(out: Path, show: StepsLike, last: int) -> list[int]:
 def demo(
     out: Path, env: str | None = None, seed: int | None = None, samples: int = 0, device: Device = "auto"
 ) -> Result:
-    """`render`, with the shipped mapper that suits the env."""
+    """`render`, with the shipped mapper that suits the env, and in a hard task the expert."""
     world = choose_world(env)
     model = BUILDINGS_MAPPER if world.source.cell_metres else shipped_mapper_for(world)
     seed = seed if seed is not None else TYPICAL_SEED if world.env_id == DEFAULT_ENV else 0
@@ -186,7 +192,8 @@ def demo(
     resolve_device(device)
     if not is_cached(pick_likeliest):
         say("The first run compiles envmap's inner loops, which takes about half a minute.")
-    return render(model, out, env=world.env_id, seed=seed, samples=samples, device=device)
+    film: dict[str, Any] = HARD_TASK_FILM if world.source.has_targets else {}
+    return render(model, out, env=world.env_id, seed=seed, samples=samples, device=device, **film)
 
 
 def shown_steps(given: StepsLike, last: int) -> list[int]:
