@@ -2,7 +2,7 @@
 
     python3 scripts/run.py python scripts/shipping/ship.py [STAGE...] [MAPPER...]
 
-The stages are agents, mappers, settlers, scores, settler-scores, explorer and pictures.
+The stages are agents, expert, mappers, settlers, scores, settler-scores, explorer and pictures.
 Mappers train on the agents' walks, and the explorer on a mapper, so the order matters.
 Work in runs/ship is resumed.
 """
@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, get_args
 
 from envmap import storage
 from envmap.bundled import shipped
-from envmap.config import BUILDINGS_MAPPER, DEFAULT_ENV, DEFAULT_SENSOR, GENERAL_MAPPER, TYPICAL_SEED, Role
+from envmap.config import BUILDINGS_MAPPER, DEFAULT_ENV, DEFAULT_SENSOR, EXPERT, GENERAL_MAPPER, TYPICAL_SEED, Role
 from envmap.grid.mapping.loading import open_network, save_mapper
 from envmap.imports import import_object
 from envmap.learners.pooling import PoolingLearner
@@ -30,7 +30,7 @@ from envmap.workflows.common.training import RunOptions, train_run
 from envmap.workflows.maps.agents import evaluate_agent, train_agent
 from envmap.workflows.maps.evaluate import evaluate
 from envmap.workflows.maps.explore import FILES, explore
-from envmap.workflows.maps.render import demo, render
+from envmap.workflows.maps.render import HARD_TASK_FILM, demo, render
 from envmap.workflows.maps.train import train
 from envmap.workflows.maps.training import MAPPER_SETTINGS, plan_training
 
@@ -47,6 +47,7 @@ MAPPER_STAGES = ("mappers", "settlers", "scores", "settler-scores")
 FOUR_ROOMS = "MiniGrid-FourRooms-v0"
 DOOR_KEY = "MiniGrid-DoorKey-8x8-v0"
 MULTI_ROOM = "MiniGrid-MultiRoom-N4-S5-v1"
+OBSTRUCTED_MAZE = "MiniGrid-ObstructedMaze-Full-v1"
 MIX = [
     DEFAULT_ENV,
     "examples.clutter:Clutter-v0",  # for every kind of cell
@@ -131,6 +132,25 @@ SETTLERS: dict[str, tuple[int, str | None]] = {  # its steps, and the mapper who
     GENERAL_MAPPER: (840, None),
 }
 WITH_LONE_THINGS = ("four-rooms", "door-key", "multi-room", GENERAL_MAPPER)
+EXPERT_STEPS = 5_000_000
+EXPERT_WORLDS = [  # of MiniGrid. The largest size of each family is left out, to be tested on
+    "DoorKey-8x8-v0",
+    "DoorKey-6x6-v0",
+    "MultiRoom-N4-S5-v1",
+    "FourRooms-v0",
+    "SimpleCrossingS9N2-v0",
+    "LavaCrossingS9N2-v0",
+    "Unlock-v0",
+    "UnlockPickup-v0",
+    "BlockedUnlockPickup-v0",
+    "KeyCorridorS3R3-v0",
+    "KeyCorridorS4R3-v0",
+    "KeyCorridorS5R3-v0",
+    "ObstructedMaze-1Dlhb-v0",
+    "ObstructedMaze-2Dlhb-v1",
+    "ObstructedMaze-1Q-v1",
+    "ObstructedMaze-2Q-v1",
+]
 
 
 def publish(name: str, manifest: str, destination: Path) -> None:
@@ -144,6 +164,12 @@ def ship_agent(role: Role) -> None:
     train_agent(DEFAULT_ENV, WORK / name, role=role, input="memory", device="cpu", resume=True)
     publish(name, "agent.json", ROOT / "agents" / name)
     storage.write_json(ROOT / "agents" / name / "scores.json", evaluate_agent(name))
+
+
+def ship_expert() -> None:
+    envs: list[Any] = [f"MiniGrid-{name}" for name in EXPERT_WORLDS]
+    train_agent(envs, WORK / EXPERT, steps=EXPERT_STEPS, settings={"layouts": 8192}, device="cpu", resume=True)
+    publish(EXPERT, "agent.json", ROOT / "agents" / EXPERT)
 
 
 def ship_mapper(name: str) -> None:
@@ -207,6 +233,7 @@ def ship_pictures() -> None:
     demo(ROOT / "assets/map.gif")
     render("crossing", ROOT / "assets/samples.svg", samples=2, show="0,5,11,last", seed=TYPICAL_SEED)
     demo(ROOT / "assets/door.gif", DOOR_KEY)
+    render(GENERAL_MAPPER, ROOT / "assets/expert.gif", env=OBSTRUCTED_MAZE, show="0-last:2", **HARD_TASK_FILM)
     render("crossing-camera", ROOT / "assets/camera.gif")
     render("crossing-noisy", ROOT / "assets/tracking.gif", pose="tracked", slip=0.2)
     render("crossing", ROOT / "assets/gallery.png")
@@ -229,6 +256,7 @@ def ship_settlers(names: list[str]) -> None:
 
 STAGES: dict[str, Callable[[list[str]], object]] = {
     "agents": lambda names: run_jobs({role: partial(ship_agent, role) for role in get_args(Role)}),
+    "expert": lambda names: ship_expert(),
     "mappers": partial(for_mappers, ship_mapper),
     "settlers": ship_settlers,
     "scores": partial(for_mappers, ship_scores),

@@ -19,8 +19,10 @@ from envmap.grid.mapping.loading import open_runner
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.rl.routes import action_masks
 from envmap.grid.world.envs import ALL_ACTIONS, NAVIGATION_ACTIONS
+from envmap.grid.world.layouts import is_plain_mission
 from envmap.grid.world.simulator import Batch
 from envmap.grid.world.worlds import World
+from envmap.progress import say
 from envmap.training.runs import OWN_MAPPER, finished_manifest
 from envmap.training.weights import fingerprint, rebuild
 
@@ -67,6 +69,7 @@ class TrainedAgent(Agent):
         self.runner = own if own and (kind.reads_map or (kind.network and not own.sensor.exact)) else None
         self.keeps_map = self.config.input != "view"
         self.needs_env = self.config.input != "routes" or self.runner is not None
+        self.has_warned = False
         self.actor = rebuild(lambda: build_actor(self.config, kind.length), folder)
         if folder not in shipped("agent").values():
             self.digest = fingerprint(self.actor)
@@ -92,6 +95,7 @@ class TrainedAgent(Agent):
     def start_probed(self, batch: Batch, rng: np.random.Generator, report: Report) -> Policy:
         """Its features are its last hidden layer."""
         self.check_fits(batch.world)
+        self._warn_of_strange_missions(batch.bank.missions)
         explores = self.config.role == "explorer"
         inputs = np.zeros((len(batch.poses), next(self.actor.parameters()).shape[1]), np.float32)
         visits = np.zeros(len(inputs), np.int64)
@@ -117,3 +121,10 @@ class TrainedAgent(Agent):
             return np.where(visits == 1, logits.argmax(axis=1), sampled)
 
         return act
+
+    def _warn_of_strange_missions(self, missions: list[str]) -> None:
+        """An agent that was trained for many tasks knows which one it has only by the mission's words."""
+        strange = next((mission for mission in missions if not is_plain_mission(mission)), None)
+        if strange and self.manifest.more_worlds and not self.has_warned:
+            self.has_warned = True
+            say(f"{self.name} does not understand the mission '{strange}', so it may fail. Train an agent for it.")

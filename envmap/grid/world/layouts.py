@@ -17,7 +17,8 @@ from envmap.grid.world.cells import CODES, EMPTY, GOAL, OUTSIDE, WALL, to_kinds
 from envmap.grid.world.envs import Pose
 
 NO_TARGET = (-1, -1)
-_FETCHING = re.compile(r"(?:pick up|get|fetch) (?:the|a) (\w+) (key|ball|box)")
+_FETCHING = re.compile(r"(?:go |you must )?(?:pick up|get|fetch) (?:the|a) (\w+) (key|ball|box)")
+_PLAIN_TASKS = re.compile(r".*\b(goal|goal square)|open the door|")
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class Bank:
     boxed: np.ndarray  # kinds [layouts, x, y]: what the box there holds, or else empty
     targets: np.ndarray  # [layouts, 2]
     wanted: np.ndarray  # kinds [layouts]: what the mission's words ask for
+    missions: list[str]
     step_limits: np.ndarray | None = None  # [layouts], if they are of several worlds
 
     @classmethod
@@ -75,7 +77,15 @@ class Bank:
         starts = np.array([layout.start for layout in layouts], dtype=np.int64)
         targets = np.array([layout.target for layout in layouts])
         wanted = np.array([read_mission(layout.mission) for layout in layouts], np.uint8)
-        return cls(grids, starts, [layout.seed for layout in layouts], boxed, targets, wanted)
+        return cls(
+            grids,
+            starts,
+            [layout.seed for layout in layouts],
+            boxed,
+            targets,
+            wanted,
+            [each.mission for each in layouts],
+        )
 
 
 @lru_cache(1024)
@@ -85,6 +95,11 @@ def read_mission(mission: str) -> int:
     if not (asked and asked[1] in COLOR_TO_IDX):
         return GOAL
     return int(to_kinds(np.array([OBJECT_TO_IDX[asked[2]], COLOR_TO_IDX[asked[1]], 0])))
+
+
+def is_plain_mission(mission: str) -> bool:
+    """Whether all that it asks is to reach the goal, to open the only door or to pick one thing up."""
+    return bool(_PLAIN_TASKS.fullmatch(mission) or (read_mission(mission) != GOAL and _FETCHING.fullmatch(mission)))
 
 
 class LayoutSource(Protocol):

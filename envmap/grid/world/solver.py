@@ -127,7 +127,8 @@ def _pick_up(state: State, fewest: np.ndarray, cell: Cell) -> Iterator[State]:
     way = [pose for goal in _poses_facing(fewest, cell)[:1] for pose in _trace(fewest, goal)]
     walked = {pose[:2] for pose in way}
     poses = dict.fromkeys((x, y, (facing + turn) % 4) for turn in (0, 1, 3, 2) for x, y, facing in way)
-    places = [pose for pose in poses if state.grid[cell_ahead(pose)] == EMPTY and cell_ahead(pose) not in walked]
+    free = [pose for pose in poses if state.grid[cell_ahead(pose)] == EMPTY]
+    places = [pose for pose in free if cell_ahead(pose) not in walked] or free[::-1]  # in a corridor, behind itself
     places.sort(key=lambda pose: not is_out_of_the_way(state.grid, *cell_ahead(pose)))
     for pose in dict.fromkeys([*(pose for pose in places if pose in way)][:2] + places[:PLACES_TO_DROP]):
         dropped = _do(state, fewest, Errand(pose, DROP), state.held)._replace(done=state.done)
