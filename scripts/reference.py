@@ -37,7 +37,7 @@ IMAGE_DEFAULTS = image_config.FewShotConfig(
 )
 RUNS = {
     "Mappers": (MAPPER_SETTINGS, config.TrainConfig(), "train"),
-    "Agents": (AGENT_SETTINGS, config.AgentConfig(), "agent train"),
+    "Agents": (AGENT_SETTINGS, config.AgentConfig.for_routes(locked_doors=0), "agent train"),
     "Images": (FEWSHOT_SETTINGS, IMAGE_DEFAULTS, "fewshot train"),
 }
 
@@ -128,8 +128,8 @@ def setting_rows(schema: Schema, defaults: Any, command_name: str) -> Iterator[l
 def settings() -> Iterator[str]:
     yield "# Settings"
     yield (
-        "[Running jobs](running.md#settings) says how to set them. Some defaults change with the sensor, the role, the "
-        "task, the backbone or the preset. A run's `--json` result has the values that it used, under `settings`."
+        "[Running jobs](running.md#settings) says how to set them. Some defaults change with the world, the sensor, the role, "
+        "the input, the task, the backbone or the preset. A run's `--json` result has the values that it used, under `settings`."
     )
     for title, (schema, defaults, command) in RUNS.items():
         yield f"## {title}"

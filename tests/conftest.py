@@ -11,7 +11,7 @@ from envmap.cli.main import main
 from envmap.core import devices
 from envmap.core.seeding import rng_for
 from envmap.grid.world.splits import draw_layouts
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 
 torch.set_num_threads(1)
 
@@ -31,12 +31,12 @@ def mapper():
 
 @pytest.fixture(scope="session")
 def crossing():
-    return World.named(CROSSING)
+    return WorldSpec.named(CROSSING)
 
 
 @pytest.fixture(scope="session")
 def small_agents():
-    return AgentPair.named(World.named(SMALL), "shortest-path", "random")
+    return AgentPair.named(WorldSpec.named(SMALL), "shortest-path", "random")
 
 
 @pytest.fixture(scope="session")

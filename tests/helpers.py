@@ -18,7 +18,7 @@ from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.registry import make_sensor, sensor_name
 from envmap.grid.world.splits import find_palette
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 from envmap.learners.registry import find_learner, get_name
 from envmap.workflows.common.settings import Choices
 from envmap.workflows.fewshot.train import FEWSHOT_SETTINGS, chosen_images, plan_training
@@ -52,7 +52,7 @@ def stock_walk(env_id=CROSSING, seed=0, steps=60, actions=None, walk_seed=None, 
 
 def stock_readings(sensor, env_id=CROSSING, seed=0, actions=(), noise_seed=0):
     """Readings and poses of a walk in stock MiniGrid, and the last true grid."""
-    env = World.named(env_id).make()
+    env = WorldSpec.named(env_id).make()
     env.reset(seed=seed)
     rng = np.random.default_rng(noise_seed)
     rows = [(sensor.read(env, rng), envmap.pose_of(env))]
@@ -75,7 +75,7 @@ def assert_same(belief, other):
 
 
 def untrained(learner="poem", env_id=SMALL, env_args=None, sensor="symbolic", **network):
-    world = World.named(env_id, env_args)
+    world = WorldSpec.named(env_id, env_args)
     config = TrainConfig.for_preset(network.pop("preset", None))
     config = replace(
         config,

@@ -25,7 +25,7 @@ from envmap.grid.sensors.registry import stored_sensor
 from envmap.grid.tasks.task_files import read_task_file
 from envmap.grid.world.splits import layouts_at
 from envmap.grid.world.user_envs import choose_world
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 from envmap.images.config import DataConfig
 from envmap.images.data.sources import SOURCES, find_root
 from envmap.images.data.splits import split_classes
@@ -163,7 +163,7 @@ FILES = {
     "episodes/episodes.json": use_episodes,
     "episodes/shard-00000.safetensors": use_episodes,
     "belief.safetensors": use_belief,
-    "tasks.jsonl": lambda root: read_task_file(root / "tasks.jsonl", World.named(ENV)),
+    "tasks.jsonl": lambda root: read_task_file(root / "tasks.jsonl", WorldSpec.named(ENV)),
     "fgvc-aircraft-2013b/data/images_box.txt": lambda folder: use_source("aircraft")(folder.parent.parent),
     "fgvc-aircraft-2013b/data/images_variant_test.txt": lambda folder: use_source("aircraft")(folder.parent.parent),
     "fungi/val.json": lambda folder: use_source("fungi")(folder.parent),
@@ -175,7 +175,7 @@ FILES = {
 def files(tmp_path_factory):
     root = shutil.copytree(ROOT / "tests/fixtures/v1", tmp_path_factory.mktemp("fuzz"), dirs_exist_ok=True)
     made_up.aircraft(root), made_up.fungi(root)
-    ids = [layout.id for layout in layouts_at(World.named(ENV), [0, 1])]
+    ids = [layout.id for layout in layouts_at(WorldSpec.named(ENV), [0, 1])]
     task = {"seeds": [0, 1], "layout_ids": ids, "actions": ["12", "0"], "queries": [[0, 1, 1, 2], [1, 1, 2, 0]]}
     (root / "tasks.jsonl").write_text(json.dumps(task))
     return root

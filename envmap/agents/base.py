@@ -13,7 +13,7 @@ from envmap.grid.world.envs import FORWARD, RIGHT
 from envmap.grid.world.layouts import Bank, Layout
 from envmap.grid.world.sight import faced
 from envmap.grid.world.simulator import Batch, start_batch
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 
 Report = Callable[[np.ndarray], None]
 """Takes an agent's features [envs, n], once it has seen each env's latest view."""
@@ -30,18 +30,18 @@ class Agent(ABC):
     keeps_map = False  # whether it remembers the cells that it has seen
 
     @property
-    def home(self) -> World | None:
+    def home(self) -> WorldSpec | None:
         """The world that it was trained in, if that is known."""
         return None
 
-    def check_fits(self, world: World) -> None:  # noqa: B027
+    def check_fits(self, world: WorldSpec) -> None:  # noqa: B027
         """Fail unless it can walk this world."""
 
     def with_mapper(self, runner: Runner) -> "Agent":
         """The agent that walks in a job with this mapper."""
         return self
 
-    def find_mapper(self, world: World) -> Runner | None:
+    def find_mapper(self, world: WorldSpec) -> Runner | None:
         """The one whose maps it acts on in this world, if any."""
         return None
 
@@ -56,7 +56,7 @@ class Agent(ABC):
         )
 
     def walk(
-        self, world: World, layouts: Sequence[Layout], rng: np.random.Generator, limit: int | None = None
+        self, world: WorldSpec, layouts: Sequence[Layout], rng: np.random.Generator, limit: int | None = None
     ) -> list[Walk]:
         """One walk in each layout, of at most `limit` steps."""
         batch = start_batch(world, Bank.stack(layouts), stock=self.needs_stock)

@@ -17,7 +17,7 @@ from envmap.grid.data.walks import WalkPair
 from envmap.grid.tasks.eval_tasks import EvalTask, draw_eval_task, layout_groups
 from envmap.grid.world.layouts import Layout
 from envmap.grid.world.splits import endless_layouts
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 
 TASKS_PER_ROUND = 25
 
@@ -26,7 +26,7 @@ TASKS_PER_ROUND = 25
 class AgentPair:
     """A support and a query agent that both fit the world."""
 
-    world: World
+    world: WorldSpec
     support: Agent
     query: Agent
 
@@ -36,7 +36,7 @@ class AgentPair:
 
     @staticmethod
     def named(
-        world: World, support: AgentLike = None, query: AgentLike = None, allow_pickle: bool = False
+        world: WorldSpec, support: AgentLike = None, query: AgentLike = None, allow_pickle: bool = False
     ) -> "AgentPair":
         """An agent that is not given is the world's default one."""
         return AgentPair(

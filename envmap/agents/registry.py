@@ -18,7 +18,7 @@ from envmap.bundled import locate, shipped
 from envmap.config import Role
 from envmap.errors import require
 from envmap.grid.sensors.base import Sensor
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 from envmap.imports import import_object, is_code_name, is_object_name, object_name
 
 AgentLike = Any
@@ -77,7 +77,7 @@ def shipped_agents() -> dict[str, AgentManifest]:
     }
 
 
-def default_agent(world: World, role: Role) -> str:
+def default_agent(world: WorldSpec, role: Role) -> str:
     """The shipped agent that was paid the paper's reward for this role in this world, else `frontier`."""
     for name, manifest in shipped_agents().items():
         config = manifest.config
@@ -87,7 +87,7 @@ def default_agent(world: World, role: Role) -> str:
     return FrontierAgent.name
 
 
-def surveys(world: World, sensor: Sensor) -> bool:
+def surveys(world: WorldSpec, sensor: Sensor) -> bool:
     """Whether a mapper's walks are surveys by default, as for a scanner in buildings."""
     cell = world.source.cell_metres
     if not (cell and sensor.scan_cell):
@@ -99,7 +99,7 @@ def surveys(world: World, sensor: Sensor) -> bool:
     return True
 
 
-def explorers_for(world: World) -> list[str]:
+def explorers_for(world: WorldSpec) -> list[str]:
     """The scripted ones, and those shipped for this world."""
     if world.source.cell_metres:
         return [FrontierAgent.name, InformationGain.name]

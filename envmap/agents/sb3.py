@@ -23,7 +23,7 @@ from envmap.grid.rl.inputs import InputNote, MapInput
 from envmap.grid.rl.routes import action_masks
 from envmap.grid.sensors.stock_wrappers import KNOWN_WRAPPERS, find_wrappers, observer
 from envmap.grid.world.simulator import Batch
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 from envmap.progress import say
 from envmap.training.code import code_digest
 from envmap.training.weights import fingerprint
@@ -142,7 +142,7 @@ class MapPolicyAgent(Agent):
         self.runner: Runner | None = None
 
     @property
-    def home(self) -> World | None:
+    def home(self) -> WorldSpec | None:
         if self.note is None or not self.note.mapper:
             return None
         self.runner = self.runner or self._own_mapper(self.note)
@@ -155,10 +155,10 @@ class MapPolicyAgent(Agent):
             self.runner = runner
         return self
 
-    def check_fits(self, world: World) -> None:
+    def check_fits(self, world: WorldSpec) -> None:
         self._input(world)
 
-    def find_mapper(self, world: World) -> Runner | None:
+    def find_mapper(self, world: WorldSpec) -> Runner | None:
         self._input(world)
         return self.runner
 
@@ -181,7 +181,7 @@ class MapPolicyAgent(Agent):
 
     start_probed = start
 
-    def _input(self, world: World) -> MapInput:
+    def _input(self, world: WorldSpec) -> MapInput:
         note = self.note = self.note or self._guessed_note(world)
         self.runner = self.runner or (self._own_mapper(note) if note.mapper else None)
         network = self.runner.network if self.runner else None
@@ -209,7 +209,7 @@ class MapPolicyAgent(Agent):
         known = (None, runner.fingerprint, *runner.network.manifest.replaces)
         return bool(self.note and self.note.fingerprint in known)
 
-    def _guessed_note(self, world: World) -> InputNote:
+    def _guessed_note(self, world: WorldSpec) -> InputNote:
         name = shipped_mapper_for(world)
         for observation, objects, window in product(("belief", "view", "memory"), (False, True), WINDOWS):
             kind = MapInput(observation, window, world.view_size, objects)  # type: ignore[arg-type]

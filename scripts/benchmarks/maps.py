@@ -20,7 +20,7 @@ from envmap.grid.world.layouts import Bank
 from envmap.grid.world.sight import Window, look
 from envmap.grid.world.simulator import Simulator
 from envmap.grid.world.splits import draw_layouts, layouts_at
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 from envmap.progress import say
 
 from .timing import Figures, Job, in_turns, seconds
@@ -51,7 +51,7 @@ def stock_steps(wrap: Callable[[gym.Env], gym.Env] = lambda env: env, reads: boo
     return job
 
 
-def simulator_steps(world: World) -> Job:
+def simulator_steps(world: WorldSpec) -> Job:
     bank = Bank.stack(layouts_at(world, range(4 * ENVS)))
     rng = rng_for(0)
     simulator = Simulator(world, bank, np.arange(ENVS))
@@ -81,7 +81,7 @@ def envpool_steps() -> Job:
     return job
 
 
-def batched_updates(world: World) -> Job:
+def batched_updates(world: WorldSpec) -> Job:
     """Along the start of the explorer's walks, where nearly every pose is new."""
     mapper = envmap.load("crossing", device="cpu")
     walks = open_agent("crossing-explorer").walk(world, layouts_at(world, range(ENVS)), rng_for(0), TIMED_VIEWS - 1)
@@ -101,7 +101,7 @@ def batched_updates(world: World) -> Job:
 def live_updates(name: str) -> Job:
     """Along walks to the goal, where every pose is new: a repeated one would cost less."""
     mapper = envmap.load(name, device="cpu")
-    world = World.named(DEFAULT_ENV)
+    world = WorldSpec.named(DEFAULT_ENV)
     walks = open_agent("shortest-path").walk(world, layouts_at(world, range(20)), rng_for(0))
     readings = [sense_walk(mapper.sensor, walk) for walk in walks]
 
@@ -118,14 +118,14 @@ def live_updates(name: str) -> Job:
 
 def general_walk(side: int) -> Job:
     """The general mapper in an empty room, along a walk that seeks new cells."""
-    world = World.named("MiniGrid-Empty-5x5-v0", {"size": side})
+    world = WorldSpec.named("MiniGrid-Empty-5x5-v0", {"size": side})
     (walk,) = open_agent("frontier").walk(world, layouts_at(world, [0]), rng_for(0), WALKED_VIEWS)
     return general_updates(world, walk.views, walk.poses, 0)
 
 
 def general_jumps(side: int, untimed: int = 0) -> Job:
     """The same at poses all over the room, which leave few rows and columns unseen."""
-    world = World.named("MiniGrid-Empty-5x5-v0", {"size": side})
+    world = WorldSpec.named("MiniGrid-Empty-5x5-v0", {"size": side})
     poses = rng_for(0).permutation(np.argwhere(np.ones((side - 2, side - 2, 4))))[: untimed + TIMED_VIEWS]
     poses[:, :2] += 1
     views = look(
@@ -138,7 +138,7 @@ def general_jumps(side: int, untimed: int = 0) -> Job:
     return general_updates(world, views, poses, untimed)
 
 
-def general_updates(world: World, views: np.ndarray, poses: np.ndarray, untimed: int) -> Job:
+def general_updates(world: WorldSpec, views: np.ndarray, poses: np.ndarray, untimed: int) -> Job:
     mapper = envmap.load(GENERAL_MAPPER, device="cpu")
     start = mapper.prior(world.size)
     for view, pose in zip(views[:untimed], poses[:untimed], strict=True):
@@ -155,7 +155,7 @@ def general_updates(world: World, views: np.ndarray, poses: np.ndarray, untimed:
 
 
 def simulator() -> Figures:
-    world = World.named(DEFAULT_ENV)
+    world = WorldSpec.named(DEFAULT_ENV)
     peers = [envpool_steps()] if find_spec("envpool") else []
     if not peers:
         say("EnvPool is left out. To compare with it: pip install -e '.[bench]'")
@@ -186,7 +186,7 @@ def wrapper() -> Figures:
 
 
 def batched_maps() -> Figures:
-    maps, stock = in_turns(batched_updates(World.named(DEFAULT_ENV)), stock_steps(), rounds=61)
+    maps, stock = in_turns(batched_updates(WorldSpec.named(DEFAULT_ENV)), stock_steps(), rounds=61)
     return {"maps_per_second": 1 / maps, "times_stock": stock / maps}
 
 
@@ -218,7 +218,7 @@ def planning() -> Figures:
 def tracked_steps(name: str) -> Job:
     """Along the tracking protocol's walks, with 32 particles at most."""
     tracker = envmap.Tracker(envmap.load(name), SLIP, particles=32)
-    world = World.named(DEFAULT_ENV)
+    world = WorldSpec.named(DEFAULT_ENV)
     walks = WrappedAgent(open_agent("least-visited"), SLIP).walk(world, layouts_at(world, range(2)), rng_for(0), 100)
     readings = [sense_walk(tracker.mapper.sensor, walk) for walk in walks]
 

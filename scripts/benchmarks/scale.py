@@ -14,7 +14,7 @@ from envmap.grid.data.walks import replay
 from envmap.grid.evaluation.agent_scores import error_curves
 from envmap.grid.mapping.loading import open_runner
 from envmap.grid.world.splits import layouts_at
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 from envmap.workflows.maps.collect import collect
 from envmap.workflows.maps.render import render
 
@@ -56,7 +56,7 @@ def steps_by_cells(factor: int) -> float:
 
 
 def walking(factor: int) -> float:
-    world = World.named(DEFAULT_ENV, {"max_steps": 484 * factor})
+    world = WorldSpec.named(DEFAULT_ENV, {"max_steps": 484 * factor})
     agent = open_agent("crossing-explorer")
     layouts = layouts_at(world, range(256))
     agent.walk(world, layouts, rng_for(0), 2)
@@ -65,7 +65,7 @@ def walking(factor: int) -> float:
 
 def scoring_a_changing_world(factor: int) -> float:
     """The agent turns on the spot, so that no ball ends its walk."""
-    world = World.named(MOVING_BALLS, {"max_steps": 10**4})
+    world = WorldSpec.named(MOVING_BALLS, {"max_steps": 10**4})
     steps = 100 * factor
     walks = replay(world, layouts_at(world, range(8)), [[0] * steps] * 8)
     mapper = open_runner("minigrid")

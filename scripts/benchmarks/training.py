@@ -22,7 +22,7 @@ from envmap.grid.tasks.buffer import EpisodeBuffer
 from envmap.grid.tasks.sampling import sample_task
 from envmap.grid.world.layouts import Bank
 from envmap.grid.world.splits import layouts_at
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 from envmap.training.checkpoints import BOARD
 from envmap.workflows.maps import training as map_training
 
@@ -34,7 +34,7 @@ PAPERS_RECOGNITION = 0.811
 
 def ppo() -> Figures:
     """Only the envs differ: the peer's view is padded to our input's length, and its update is ours."""
-    world = World.named(DEFAULT_ENV)
+    world = WorldSpec.named(DEFAULT_ENV)
     config = AgentConfig()
     ours = RoleVecEnv(world, Bank.stack(layouts_at(world, range(1024))), config)
 

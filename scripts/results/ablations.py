@@ -25,7 +25,7 @@ from envmap.config import AgentConfig, Split
 from envmap.core.seeding import rng_for
 from envmap.grid.world.layouts import Bank
 from envmap.grid.world.splits import draw_layouts
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 from envmap.reports.metrics import estimate_mean
 from envmap.reports.plots import Plot, Series, write_plots
 
@@ -47,11 +47,11 @@ LONGEST_WALK = 400
 
 
 @cache
-def bank(world: World, split: Split, count: int) -> Bank:
+def bank(world: WorldSpec, split: Split, count: int) -> Bank:
     return Bank.stack(draw_layouts(world, split, count, rng_for(split, "ablations")))
 
 
-def success(model: Any, world: World, config: AgentConfig) -> float:
+def success(model: Any, world: WorldSpec, config: AgentConfig) -> float:
     """Of each env's first episode."""
     envs = RoleVecEnv(world, bank(world, "valid", 256), replace(config, envs=VALIDATION_WALKS, idle_steps=None))
     observations = envs.reset()
@@ -67,7 +67,7 @@ def success(model: Any, world: World, config: AgentConfig) -> float:
 
 def learning_curve(task: str, arm: str, seed: int) -> list[float]:
     """Success after each of `POINTS` even parts of the task's budget."""
-    world = World.named(f"MiniGrid-{task}")
+    world = WorldSpec.named(f"MiniGrid-{task}")
     config = replace(AgentConfig.for_routes(LOCKED_DOORS[task]), seed=seed, handles_objects=True, **ARMS[arm])
     envs = RoleVecEnv(world, bank(world, "train", config.layouts), config)
     settings = ppo_settings(config)

@@ -57,13 +57,14 @@ many_looks() {
 }
 
 pipeline() {
-    python scripts/benchmarks/measure.py envmap pipeline --set settler_steps=0 --seed 1 --out $out/pipeline --resume
+    python scripts/benchmarks/measure.py envmap pipeline --set settler_steps=0 --set optimal.input=memory --seed 1 \
+        --out $out/pipeline --resume
 }
 
 # Seed 0 is shipped, and the pipeline trains seed 1.
 agents() {
     for role in optimal explorer; do
-        envmap agent train --role $role --seed 2 --out $out/$role-2 --resume
+        envmap agent train --role $role --input memory --seed 2 --out $out/$role-2 --resume
         envmap agent eval $out/$role-2
     done
 }
@@ -101,7 +102,7 @@ samples() {
 }
 
 routes() {
-    envmap agent train --env MiniGrid-MultiRoom-N4-S5-v1 --out $out/optimal-MultiRoom --resume
+    envmap agent train --env MiniGrid-MultiRoom-N4-S5-v1 --input memory --out $out/optimal-MultiRoom --resume
     envmap agent eval $out/optimal-MultiRoom
     for world in SimpleCrossingS11N5-v0:200 FourRooms-v0:60 MultiRoom-N4-S5-v1:20; do
         for agent in posterior-route optimistic-route; do
@@ -141,9 +142,17 @@ buildings() {
     python scripts/results/mapex.py "$PLANS/mapex/kth_test_maps.npz"
 }
 
+hard_tasks() {
+    for study in recipe predicted expert; do python scripts/results/hard_tasks.py $study; done
+}
+
+ablations() {
+    python scripts/results/ablations.py
+}
+
 world_agents() {
     for world in FourRooms DoorKey-8x8; do
-        envmap agent train --env MiniGrid-$world-v0 --out $out/optimal-$world --resume
+        envmap agent train --env MiniGrid-$world-v0 --input memory --out $out/optimal-$world --resume
         envmap agent eval $out/optimal-$world
     done
 }
@@ -231,7 +240,7 @@ image_paper() {
 }
 
 maps="placed others appended paper sensors hard many_looks pipeline agents worlds world_agents explorers planners inputs"
-maps+=" suite study new_worlds adapting samples routes tracking"
+maps+=" suite study new_worlds adapting samples routes tracking hard_tasks ablations"
 images="partial standard omniglot many_sources classifier image_paper"
 for section in ${@:-$maps ${REPLAY:+replay} ${PLANS:+buildings} ${DATA:+$images}}; do
     echo "== $section"

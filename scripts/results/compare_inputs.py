@@ -25,7 +25,7 @@ from envmap.core.seeding import rng_for
 from envmap.grid.mapping.loading import open_runner
 from envmap.grid.world.layouts import Bank, Layout
 from envmap.grid.world.splits import draw_layouts
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 from envmap.reports.metrics import estimate_mean
 
 
@@ -53,12 +53,12 @@ ROLLOUTS_PER_CHECK = 3
 
 @cache
 def layouts(env: str, split: Split, count: int) -> list[Layout]:
-    return draw_layouts(World.named(env), split, count, rng_for(split, "inputs"))
+    return draw_layouts(WorldSpec.named(env), split, count, rng_for(split, "inputs"))
 
 
 def success(model: Any, task: Task) -> float:
     scored = layouts(task.env, task.scored_on, VALIDATION_LAYOUTS)
-    walks = model_agent("policy", model).walk(World.named(task.env), scored, rng_for("validation"), LONGEST_WALK)
+    walks = model_agent("policy", model).walk(WorldSpec.named(task.env), scored, rng_for("validation"), LONGEST_WALK)
     return float(np.mean([walk.rewards[-1] > 0 for walk in walks]))
 
 
@@ -66,7 +66,7 @@ def untrained(task: Task, arm: str, seed: int) -> Any:
     config = AgentConfig(seed=seed, window=task.window, envs=task.envs, handles_objects=task.mapper == "minigrid")
     config = override(config, input="view" if arm == "recurrent" else arm)
     bank = Bank.stack(layouts(task.env, "train", TRAINING_LAYOUTS))
-    envs = RoleVecEnv(World.named(task.env), bank, config, open_runner(task.mapper))
+    envs = RoleVecEnv(WorldSpec.named(task.env), bank, config, open_runner(task.mapper))
     settings = ppo_settings(config)
     if arm != "recurrent":
         return PPO("MlpPolicy", envs, device="cpu", **settings)

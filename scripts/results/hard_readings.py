@@ -24,7 +24,7 @@ from envmap.grid.mapping.knowledge import Knowledge
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.world.layouts import Bank
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 from envmap.learners.pooling import PoolingLearner
 from envmap.reports.metrics import estimate_mean
 from envmap.reports.tables import format_metric, text_table
@@ -71,7 +71,7 @@ TRIALS: dict[str, Callable[[Path, list[EvalTask]], float]] = {
 @torch.inference_mode()
 def main(folders: list[str]) -> None:
     torch.set_num_threads(1)
-    agents = AgentPair.named(World.named(DEFAULT_ENV))
+    agents = AgentPair.named(WorldSpec.named(DEFAULT_ENV))
     tasks = list(agents.eval_tasks(EvalConfig(TASKS), "test"))
     rows = []
     for learner in (each for folder in folders for each in sorted(Path(folder, "learners").iterdir())):

@@ -19,7 +19,7 @@ from envmap.grid.data.walk_readings import sense_walk
 from envmap.grid.data.walks import Walk
 from envmap.grid.world.sight import HEADINGS
 from envmap.grid.world.splits import draw_layouts
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 from envmap.reports.metrics import estimate_mean
 from envmap.reports.tables import format_metric, text_table
 
@@ -63,7 +63,7 @@ def from_the_start(poses: np.ndarray) -> np.ndarray:
 
 def row(name: str, split: Split) -> list[str]:
     mapper = envmap.load(name)
-    world = World.named(DEFAULT_ENV)
+    world = WorldSpec.named(DEFAULT_ENV)
     rng = rng_for("tracking", split)
     layouts = draw_layouts(world, split, WALKS[name], rng)
     walker = WrappedAgent(open_agent("least-visited"), SLIP)

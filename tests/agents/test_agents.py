@@ -25,7 +25,7 @@ from envmap.grid.world.layouts import Bank
 from envmap.grid.world.paths import reachable_cells
 from envmap.grid.world.simulator import start_batch
 from envmap.grid.world.splits import layouts_at
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 
 
 def fewest_actions(env_id, seed):
@@ -47,7 +47,7 @@ def fewest_actions(env_id, seed):
 
 @pytest.mark.parametrize("env_id", [CROSSING, "MiniGrid-LavaCrossingS9N2-v0", "MiniGrid-DistShift2-v0"])
 def test_shortest_path_takes_the_fewest_actions(env_id):
-    world = World.named(env_id)
+    world = WorldSpec.named(env_id)
     for walk in open_agent("shortest-path").walk(world, layouts_at(world, range(4)), rng_for(0)):
         assert walk.rewards[-1] > 0
         assert len(walk.actions) == fewest_actions(env_id, walk.layout.seed)
@@ -55,7 +55,7 @@ def test_shortest_path_takes_the_fewest_actions(env_id):
 
 @pytest.mark.parametrize("name", ["random", "crossing-explorer"])
 def test_explorers_avoid_lava_and_the_goal(name):
-    world = World.named("MiniGrid-LavaGapS5-v0")
+    world = WorldSpec.named("MiniGrid-LavaGapS5-v0")
     walks = open_agent(name).walk(world, layouts_at(world, range(20)), rng_for(0))
     assert all(walk.truncated and not walk.terminated for walk in walks)
 
@@ -82,7 +82,7 @@ def test_memory_turns_with_the_agent_and_holds_only_what_was_seen():
 
 
 def vec_env(role):
-    world = World.named("MiniGrid-Empty-5x5-v0", {"max_steps": 12})
+    world = WorldSpec.named("MiniGrid-Empty-5x5-v0", {"max_steps": 12})
     env = RoleVecEnv(world, Bank.stack(layouts_at(world, [0])), AgentConfig(role, envs=1))
     return env, env.reset()
 
@@ -134,7 +134,7 @@ def test_ppo_learns(cli):
     ],
 )
 def test_frontier_opens_every_door_sees_every_floor_and_stops(env_id):
-    world = World.named(env_id, {"max_steps": 400})
+    world = WorldSpec.named(env_id, {"max_steps": 400})
     layouts = layouts_at(world, range(6))
     walks = open_agent("frontier").walk(world, layouts, rng_for(0))
     seen = seen_and_unchanged(walks, sight_along(walks, Symbolic()))[0]
@@ -155,7 +155,7 @@ class WithoutTheTruth:
 
     def __init__(self, batch):
         self._batch = batch
-        self.bank = SimpleNamespace(seeds=batch.bank.seeds)
+        self.bank = SimpleNamespace(seeds=batch.bank.seeds, missions=batch.bank.missions)
 
     def __getattr__(self, name):
         assert name in ("world", "views", "poses", "actions", "steps", "ended", "wanted"), f"the agent read {name}"
@@ -168,7 +168,7 @@ NO_ORACLES = [name for name in SCRIPTED if not name.startswith(("survey", "short
 @pytest.mark.parametrize("name", [*NO_ORACLES, *shipped("agent")])
 def test_agents_walk_the_same_without_the_true_grid(name):
     agent = open_agent(name)
-    world = agent.home or World.named(CROSSING)
+    world = agent.home or WorldSpec.named(CROSSING)
     layouts = layouts_at(world, range(3))
     batch = start_batch(world, Bank.stack(layouts))
     blind = record_walks(batch, layouts, agent.start(WithoutTheTruth(batch), rng_for(0)), 25)
@@ -185,7 +185,7 @@ def test_the_oracle_is_caught_reading_the_true_grid(crossing):
 
 @pytest.mark.parametrize("env_id", [CROSSING, "MiniGrid-LavaCrossingS9N2-v0", "MiniGrid-DoorKey-6x6-v0"])
 def test_only_the_finishing_frontier_ends_on_the_goal_or_lava(env_id):
-    world = World.named(env_id)
+    world = WorldSpec.named(env_id)
     layouts = layouts_at(world, range(12))
     assert not any(walk.terminated for walk in FrontierAgent().walk(world, layouts, rng_for(0)))
     for walk in FinishingFrontier().walk(world, layouts, rng_for(0)):
@@ -195,7 +195,7 @@ def test_only_the_finishing_frontier_ends_on_the_goal_or_lava(env_id):
 
 
 def test_the_finishing_frontier_breaks_off_at_its_own_step(monkeypatch):
-    world = World.named("MiniGrid-Empty-16x16-v0", {"agent_view_size": 31})  # the goal is in sight from the start
+    world = WorldSpec.named("MiniGrid-Empty-16x16-v0", {"agent_view_size": 31})  # the goal is in sight from the start
     layouts = layouts_at(world, range(4))
     monkeypatch.setattr(FinishingFrontier, "LATEST_TURN", 1)
     walks = FinishingFrontier().walk(world, layouts, rng_for(0))

@@ -29,7 +29,7 @@ from envmap.grid.world.cells import EMPTY, WALL, to_kinds
 from envmap.grid.world.envs import FORWARD, LEFT, RIGHT
 from envmap.grid.world.sight import Window
 from envmap.grid.world.splits import layouts_at
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 
 
 def test_on_a_known_map_the_planner_expects_to_see_what_stock_minigrid_shows():
@@ -53,7 +53,7 @@ def test_the_planner_takes_the_most_gain_per_step(near, far, moves):
 
 
 def test_information_gain_fetches_the_key_and_opens_the_door():
-    world = World.named(DOOR_KEY)
+    world = WorldSpec.named(DOOR_KEY)
     for walk in open_agent("information-gain").walk(world, layouts_at(world, range(4)), rng_for(0)):
         grid = stock_walk(DOOR_KEY, walk.layout.seed, actions=walk.actions)[2][-1]
         assert grid[grid[..., 0] == OBJECT_TO_IDX["door"], 2].tolist() == [0]
@@ -75,7 +75,7 @@ def test_a_walk_stops_at_the_first_map_that_is_expected_to_be_good_enough(mapper
     ("name", "env_id"), [("crossing", CROSSING), ("crossing-gru", CROSSING), ("door-key", DOOR_KEY)]
 )
 def test_error_curves_equal_a_replay_in_stock_minigrid(name, env_id):
-    mapper, world = envmap.load(name, "cpu"), World.named(env_id)
+    mapper, world = envmap.load(name, "cpu"), WorldSpec.named(env_id)
     walks = open_agent("frontier").walk(world, layouts_at(world, range(3)), rng_for(0), 30)
     for walk, curve in zip(walks, error_curves(unwrap_mapper(mapper), walks, 30, PoseConfig())["wrong"], strict=True):
         belief, wrong = mapper.prior(batch=1), []

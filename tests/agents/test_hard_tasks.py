@@ -17,7 +17,7 @@ from envmap.grid.rl.routes import PER_ROUTE, ROUTES, action_masks
 from envmap.grid.world.layouts import Bank
 from envmap.grid.world.simulator import Simulator, start_batch
 from envmap.grid.world.splits import layouts_at
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 
 UNLOCK_PICKUP = "MiniGrid-UnlockPickup-v0"
 MAZE = "MiniGrid-ObstructedMaze-1Dlhb-v0"
@@ -39,7 +39,7 @@ def play(policy, env, seed):
 @pytest.mark.parametrize("env_id", [*HARD, "MiniGrid-ObstructedMaze-2Dlhb-v1"])
 def test_the_simulator_equals_stock_step_for_step(env_id):
     """The oracle leads to every door, box and ending, and random actions mishandle them on the way."""
-    world = World.named(env_id, {"max_steps": 150})
+    world = WorldSpec.named(env_id, {"max_steps": 150})
     bank = Bank.stack(layouts_at(world, range(12)))
     ours = start_batch(world, bank)
     stock = start_batch(world, bank, stock=True)
@@ -221,7 +221,7 @@ def test_the_experts_own_frame_holds_the_true_map():
     estimate = expert.estimate
     assert estimate.seen.shape == (8, 8)
     assert np.array_equal(estimate.grid[estimate.seen], env.unwrapped.grid.encode()[estimate.seen])
-    world = World.named(DOOR_KEY)
+    world = WorldSpec.named(DOOR_KEY)
     (walk,) = open_agent("expert").walk(world, layouts_at(world, [3]), rng_for(0))
     assert walk.actions.tolist() == actions
 

@@ -21,7 +21,7 @@ from envmap.grid.rl.routes import action_masks
 from envmap.grid.world.envs import ALL_ACTIONS, NAVIGATION_ACTIONS
 from envmap.grid.world.layouts import is_plain_mission
 from envmap.grid.world.simulator import Batch
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 from envmap.progress import say
 from envmap.training.runs import OWN_MAPPER, finished_manifest
 from envmap.training.weights import fingerprint, rebuild
@@ -33,10 +33,10 @@ PATIENCE = 48  # steps without a discovery, after which an agent on routes acts 
 class AgentManifest:
     """Everything needed to rebuild an agent, and to repeat its training."""
 
-    world: World
+    world: WorldSpec
     config: AgentConfig
     mapper: str | None = None  # as the user named it
-    more_worlds: list[World] = field(default_factory=list)  # that it was trained in as much as in `world`
+    more_worlds: list[WorldSpec] = field(default_factory=list)  # that it was trained in as much as in `world`
 
 
 def action_count(config: AgentConfig) -> int:
@@ -75,13 +75,13 @@ class TrainedAgent(Agent):
             self.digest = fingerprint(self.actor)
 
     @property
-    def home(self) -> World:
+    def home(self) -> WorldSpec:
         return self.manifest.world
 
-    def find_mapper(self, world: World) -> Runner | None:
+    def find_mapper(self, world: WorldSpec) -> Runner | None:
         return self.runner
 
-    def check_fits(self, world: World) -> None:
+    def check_fits(self, world: WorldSpec) -> None:
         if self.runner:
             self.runner.network.manifest.check_fits(world)
         require(

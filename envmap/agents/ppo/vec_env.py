@@ -28,7 +28,7 @@ from envmap.grid.world.simulator import Outcome, start_batch
 from envmap.grid.world.splits import draw_layouts
 from envmap.grid.world.tiles import draw_map
 from envmap.grid.world.user_envs import EnvLike, choose_world
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 
 GOAL_REWARD = 1.0
 STEP_REWARD = -0.01
@@ -42,7 +42,7 @@ class PolicyVecEnv(VecEnv):
     render_mode: str | None = None
 
     def __init__(
-        self, world: World, bank: Bank, config: AgentConfig, runner: Runner | None, kind: MapInput, actions: int
+        self, world: WorldSpec, bank: Bank, config: AgentConfig, runner: Runner | None, kind: MapInput, actions: int
     ) -> None:
         self._config = config
         self._rng = rng_for(config.seed, "resets")
@@ -122,7 +122,7 @@ class PolicyVecEnv(VecEnv):
 class RoleVecEnv(PolicyVecEnv):
     """Pays the env's reward times `task_weight`, or else the POEM paper's. An explorer gets nothing but its bonus."""
 
-    def __init__(self, world: World, bank: Bank, config: AgentConfig, runner: Runner | None = None) -> None:
+    def __init__(self, world: WorldSpec, bank: Bank, config: AgentConfig, runner: Runner | None = None) -> None:
         super().__init__(
             world, bank, config, runner, choose_input(config, world.view_size, runner), action_count(config)
         )

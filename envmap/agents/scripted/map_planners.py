@@ -23,7 +23,7 @@ from envmap.grid.world.jit import compiled
 from envmap.grid.world.paths import ENTERING, FORWARD_FIRST, UNREACHABLE, actions_through_doors, search_poses
 from envmap.grid.world.sight import HEADINGS, faced
 from envmap.grid.world.simulator import Batch
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 
 Planner = Callable[[np.ndarray, np.ndarray, np.ndarray], list[int]]
 """From some envs, their seen kinds [envs, x, y] and their poses, to a move for each, or `STOP`."""
@@ -39,7 +39,7 @@ class MappingAgent(Agent):
     def with_mapper(self, runner: Runner) -> Agent:
         return type(self)(runner)
 
-    def find_mapper(self, world: World) -> Runner:
+    def find_mapper(self, world: WorldSpec) -> Runner:
         return self.runner or open_runner(shipped_mapper_for(world))
 
     @abstractmethod

@@ -14,7 +14,7 @@ from envmap.grid.world.paths import UNREACHABLE, actions_to_goal
 from envmap.grid.world.sight import carried
 from envmap.grid.world.simulator import Batch, StockBatch, real_batch
 from envmap.grid.world.solver import Errand, cell_ahead, first_move, solve
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 from envmap.progress import say
 
 _WARNED: set[str] = set()  # the worlds in which it has said that it found no way
@@ -112,7 +112,7 @@ class _BabyAi:
             return STOP
 
 
-def _warn(world: World) -> None:
+def _warn(world: WorldSpec) -> None:
     if world.env_id not in _WARNED:
         _WARNED.add(world.env_id)
         say(f"shortest-path finds no way to do the task in some layouts of {world.env_id}, so those walks may fail.")

@@ -15,7 +15,7 @@ from envmap.grid.world.jit import compiled
 from envmap.grid.world.layouts import Layout
 from envmap.grid.world.plans.scaling import largest_floor
 from envmap.grid.world.simulator import Batch
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 
 MOST_SCANS = 1000
 NEARBY = 3.0  # cells: the least reach of a survey that stays near its last scan
@@ -36,7 +36,7 @@ class Survey(Agent):
         raise EnvmapError(f"{self.name} jumps from scan to scan, so it takes no actions. Use frontier here.")
 
     def walk(
-        self, world: World, layouts: Sequence[Layout], rng: np.random.Generator, limit: int | None = None
+        self, world: WorldSpec, layouts: Sequence[Layout], rng: np.random.Generator, limit: int | None = None
     ) -> list[Walk]:
         cell = world.source.cell_metres or CELL_METRES
         paths = Range(cell=cell).paths

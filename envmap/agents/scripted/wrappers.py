@@ -19,7 +19,7 @@ from envmap.grid.sensors.readings import reading_rng
 from envmap.grid.sensors.truth import truth_in_batch
 from envmap.grid.world.layouts import Layout
 from envmap.grid.world.simulator import Batch, Believed
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 
 
 class WrappedAgent(Agent):
@@ -31,7 +31,7 @@ class WrappedAgent(Agent):
         self.agent = agent
         self.slip = slip
 
-    def check_fits(self, world: World) -> None:
+    def check_fits(self, world: WorldSpec) -> None:
         self.agent.check_fits(world)
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
@@ -78,7 +78,7 @@ class Striding(WrappedAgent):
     """Another agent, of whose walk only the poses that it scans at are kept. Those are then its steps."""
 
     def walk(
-        self, world: World, layouts: Sequence[Layout], rng: np.random.Generator, limit: int | None = None
+        self, world: WorldSpec, layouts: Sequence[Layout], rng: np.random.Generator, limit: int | None = None
     ) -> list[Walk]:
         actions = ACTIONS_PER_SCAN * limit if limit else world.max_steps
         walks = []

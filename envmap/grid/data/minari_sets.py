@@ -22,7 +22,7 @@ from envmap.errors import EnvmapError, require
 from envmap.grid.data.shards import EpisodeManifest
 from envmap.grid.data.walks import Walk
 from envmap.grid.world.envs import own_arguments
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 
 OUR_KEY = "envmap"  # in the metadata of a dataset that we wrote: the episodes' manifest
 
@@ -50,7 +50,7 @@ def write_dataset(
         raise storage.cannot_write(folder, error) from error
 
 
-def _spec(world: World) -> EnvSpec:
+def _spec(world: WorldSpec) -> EnvSpec:
     """By way of `gymnasium.make`, since some ids' own arguments are classes, which JSON cannot hold."""
     package, _, name = world.env_id.rpartition(":")
     return EnvSpec(name, "gymnasium:make", kwargs={"id": f"{package or 'minigrid'}:{name}", **world.env_args})

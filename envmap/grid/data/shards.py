@@ -15,7 +15,7 @@ from envmap.grid.data.walks import Walk, WalkPair
 from envmap.grid.world.cells import to_kinds
 from envmap.grid.world.layouts import Layout, choose_split, layout_id
 from envmap.grid.world.splits import splits_for
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 from envmap.progress import progress
 from envmap.reports.metrics import Metric, estimate_mean
 from envmap.training.runs import finished_manifest
@@ -29,7 +29,7 @@ _RAGGED = {"views": 0, "poses": 0, "actions": 1, "rewards": 1, "changes": 2}
 class EpisodeManifest(Config):
     """What a folder of episodes holds, and how they were made."""
 
-    world: World
+    world: WorldSpec
     episodes: Count
     seed: Seed
     support: str  # the agents that walked
@@ -67,7 +67,7 @@ def write_shard(path: Path, episodes: Sequence[WalkPair]) -> None:
 class Shard:
     """Checked in full when made; after that, only the rows asked for are read."""
 
-    def __init__(self, path: Path, world: World, episodes: int) -> None:
+    def __init__(self, path: Path, world: WorldSpec, episodes: int) -> None:
         arrays, _ = storage.read_tensors(path, "shard")
         if fault := _fault(arrays, world, episodes):
             raise storage.damaged(path, fault)
@@ -96,7 +96,7 @@ class Shard:
         return Walk(layout, terminated=terminated, truncated=truncated, **rows)
 
 
-def _fault(arrays: dict[str, np.ndarray], world: World, episodes: int) -> str | None:
+def _fault(arrays: dict[str, np.ndarray], world: WorldSpec, episodes: int) -> str | None:
     counts = arrays.get("counts", np.empty(0))
     side = world.view_size
     if counts.shape != (2 * episodes, 3) or counts.dtype != np.int64 or not ((counts >= 0) & (counts < 2**31)).all():
@@ -141,7 +141,7 @@ class StoredEpisodes(Sequence[WalkPair]):
         # Every page read from an open file stays in this process, so only a few are open at a time.
         self.opened = lru_cache(OPEN_SHARDS)(lambda path: storage.open_tensors(path, "shard")[0])
 
-    def for_training(self, world: World) -> Sequence[WalkPair]:
+    def for_training(self, world: WorldSpec) -> Sequence[WalkPair]:
         """Those on the training layouts of `world`, which is theirs. An imported dataset may hold others."""
         wanted = splits_for(world, "train")
         split_at = world.source.split_at

@@ -13,7 +13,7 @@ from envmap.grid.world.envs import DONE
 from envmap.grid.world.layouts import Bank, Layout
 from envmap.grid.world.sight import Window, look
 from envmap.grid.world.simulator import Batch, start_batch
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 
 Policy = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From each env's latest view [envs, side, side, 3] and pose [envs, 3] to its action [envs], or `STOP`."""
@@ -180,7 +180,7 @@ def jump_along(layout: Layout, poses: np.ndarray, view_size: int, see_through: b
     return Walk(layout, views, poses.astype(np.int16), actions, np.zeros(steps, np.float32), no_changes, False, False)
 
 
-def replay(world: World, layouts: Sequence[Layout], scripts: Sequence[Sequence[int]]) -> list[Walk]:
+def replay(world: WorldSpec, layouts: Sequence[Layout], scripts: Sequence[Sequence[int]]) -> list[Walk]:
     """The walks that take these actions. One whose episode ends early is shorter than its script."""
     lengths = np.array([len(script) for script in scripts])
     steps = map(np.array, zip_longest(*scripts, fillvalue=0))

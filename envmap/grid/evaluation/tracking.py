@@ -13,13 +13,13 @@ from envmap.grid.evaluation.references.baselines import Constant
 from envmap.grid.localisation.particle_filter import make_filter
 from envmap.grid.localisation.predicted_maps import ParticleMaps
 from envmap.grid.tasks.eval_tasks import EvalTask
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 
 
 class TrackedMethod(Method):
     """Its maps are those of the likeliest particle. Queries keep their true poses, and no whole maps are drawn."""
 
-    def __init__(self, method: Trackable, world: World, pose_config: PoseConfig) -> None:
+    def __init__(self, method: Trackable, world: WorldSpec, pose_config: PoseConfig) -> None:
         self.method = method
         self.sensor = method.sensor
         self.blank = method.blank_maps(world.size)
@@ -55,7 +55,7 @@ class TrackedMethod(Method):
         return grids, record
 
 
-def with_pose_source(pose_config: PoseConfig, method: Method, world: World, name: object) -> Method:
+def with_pose_source(pose_config: PoseConfig, method: Method, world: WorldSpec, name: object) -> Method:
     """The method with this source of poses. `constant` uses none."""
     if pose_config.pose == "true" or type(method) is Constant:
         return method

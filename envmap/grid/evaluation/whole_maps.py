@@ -13,7 +13,7 @@ from envmap.grid.mapping.whole_maps import WholeMaps
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.world.cells import to_kinds
 from envmap.grid.world.paths import leads_to_goal
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 from envmap.reports.metrics import Scores
 
 SUFFIXES = {WHOLE_WALK: "", 1: "_1_view", 5: "_5_views"}  # of the metrics, by horizon
@@ -21,7 +21,7 @@ CELLS_PER_TASK = 1210  # a whole map takes many passes, so a task of larger grid
 EARLY_SHARE = 0.2  # of those, for the early horizons, at which it takes the most
 
 
-def score_whole_maps(method: Method, tasks: Sequence[EvalTask], world: World) -> Scores:
+def score_whole_maps(method: Method, tasks: Sequence[EvalTask], world: WorldSpec) -> Scores:
     """Arrays with a row per task. There are none if the method draws no whole maps."""
     rng = rng_for("whole maps", tasks[0].walks[0].layout.seed)
     arrays = {}
@@ -39,7 +39,7 @@ def score_whole_maps(method: Method, tasks: Sequence[EvalTask], world: World) ->
     return Scores(arrays)
 
 
-def _verdicts(maps: WholeMaps, walks: Sequence[Walk], world: World) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+def _verdicts(maps: WholeMaps, walks: Sequence[Walk], world: WorldSpec) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """For each metric, bool [walks] twice: whether the map passes, and whether it counts."""
     truth = to_kinds(np.stack([walk.grid_at(len(walk.actions)) for walk in walks]))
     starts = np.array([walk.layout.start for walk in walks])
@@ -57,6 +57,6 @@ def _verdicts(maps: WholeMaps, walks: Sequence[Walk], world: World) -> dict[str,
 
 
 @cache
-def _possible_mazes(world: World) -> frozenset[bytes]:
+def _possible_mazes(world: WorldSpec) -> frozenset[bytes]:
     """None are known outside Crossing."""
     return frozenset(grid.tobytes() for grid in all_layouts(world)[0]) if is_crossing(world) else frozenset()

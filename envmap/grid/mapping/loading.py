@@ -12,7 +12,7 @@ from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.model.settler import Settler
 from envmap.grid.sensors.registry import SensorLike, stored_sensor
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 from envmap.learners.registry import LearnerName, stored_learner
 from envmap.training.runs import finished_manifest, manifest_path
 from envmap.training.weights import rebuild, save_weights
@@ -44,7 +44,7 @@ def open_runner(model: storage.PathLike, device: Device = "cpu") -> Runner:
     return fastest_runner(open_network(model, device))
 
 
-def shipped_mapper_for(world: World) -> str:
+def shipped_mapper_for(world: WorldSpec) -> str:
     """The shipped POEM mapper that was made for this world's symbolic views, else the general one."""
     for name, folder in shipped("mapper").items():
         manifest = read_manifest(folder)

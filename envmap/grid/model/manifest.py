@@ -12,7 +12,7 @@ from envmap.config import DEFAULT_SENSOR, MOST_READING_NUMBERS, Config, TrainCon
 from envmap.errors import require
 from envmap.grid.model.architectures import Architecture, choose_architecture
 from envmap.grid.world.cells import CODES, to_kinds
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 
 
 @dataclass(frozen=True)
@@ -36,13 +36,13 @@ class ReadingSpec(Config):
 class MapperManifest:
     """Everything needed to rebuild a network, and to repeat its training."""
 
-    world: World
+    world: WorldSpec
     palette: list[tuple[int, int, int]]  # the codes that the decoder can draw
     config: TrainConfig
     support: str  # the agents that walked
     query: str
     data: str | None = None  # the episode folder, if walks did not stream in
-    more_worlds: list[World] = field(default_factory=list)  # that took turns with `world` in training
+    more_worlds: list[WorldSpec] = field(default_factory=list)  # that took turns with `world` in training
     code: dict[str, str] = field(default_factory=dict)  # digests of the user's own learner, sensor, env and agents
     start_from: str | None = None  # the mapper whose weights it started with
     replaces: list[str] = field(default_factory=list)  # fingerprints of shipped mappers whose beliefs it redraws
@@ -56,7 +56,7 @@ class MapperManifest:
         )
 
     @property
-    def worlds(self) -> list[World]:
+    def worlds(self) -> list[WorldSpec]:
         """All that it was trained on."""
         return [self.world, *self.more_worlds]
 
@@ -74,7 +74,7 @@ class MapperManifest:
         """None if it takes any. A sensor's own layers fit one."""
         return None if self.architecture.any_size and self.config.sensor == DEFAULT_SENSOR else self.world.view_size
 
-    def check_fits(self, world: World) -> None:
+    def check_fits(self, world: WorldSpec) -> None:
         """Fail unless this mapper can map `world`."""
         own = self.world
         remedy = f"Use the minigrid mapper, or make one: envmap train --env {world.env_id}."

@@ -16,7 +16,7 @@ from envmap.core.seeding import rng_for, seeded_generators
 from envmap.grid.probing.moments import Moments
 from envmap.grid.world.cells import CODES
 from envmap.grid.world.sight import Window
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 from envmap.progress import progress
 from envmap.training.loop import Descent
 
@@ -112,7 +112,7 @@ class Fitted:
         return self.palette[torch.cat([self.logits(moments, rows).argmax(dim=2) for rows in batches]).numpy()]
 
 
-def fit_probes(train: Moments, valid: Moments, world: World, config: ProbeConfig) -> dict[str, Fitted]:
+def fit_probes(train: Moments, valid: Moments, world: WorldSpec, config: ProbeConfig) -> dict[str, Fitted]:
     """`linear` and `mlp` on the features, `pose` on nothing more, and `view` on the latest view."""
     palette = np.flatnonzero(np.bincount(train.truth.ravel())).astype(np.uint8)
 

@@ -16,7 +16,7 @@ from envmap.grid.rendering.panels import map_panel, world_panel
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.world.cells import to_kinds
 from envmap.grid.world.tiles import SMALLEST_TILE
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 from envmap.reports.layout import GAP, Panel, add_label, page, row, stack, text, with_footer
 
 MAPPING_PANELS = 4
@@ -25,7 +25,7 @@ SMALL_PANEL = 187
 PROBED_LEGEND = "Lit: cells that the agent has seen. Crossed: wrong cells."
 
 
-def format_heading(world: World, model: str, agent: str) -> str:
+def format_heading(world: WorldSpec, model: str, agent: str) -> str:
     """Paths go by their last part."""
     return f"{Path(world.env_id).name}   |   mapper: {Path(model).name}   |   agent: {Path(agent).name}"
 

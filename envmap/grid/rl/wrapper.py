@@ -31,13 +31,13 @@ from envmap.grid.sensors.readings import reading_rng
 from envmap.grid.sensors.truth import truth_in_env
 from envmap.grid.world.envs import unwrap_minigrid
 from envmap.grid.world.layouts import read_mission
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 
 ViewSource = Literal["sensor", "observation"]
 _ONE = np.zeros(1, np.int64)
 
 
-def check_options(runner: Runner | None, world: World, window: int, **bonuses: float) -> dict[Any, float]:
+def check_options(runner: Runner | None, world: WorldSpec, window: int, **bonuses: float) -> dict[Any, float]:
     """Those that `MapWrapper` and `MapVecEnv` share. Returns the weights of the bonuses that are paid."""
     if runner:
         runner.network.manifest.check_fits(world)
@@ -98,7 +98,7 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         if isinstance(mapper, str):
             mapper = mapper.mapper if isinstance(mapper, _NamedMapper) else load(mapper)
         self._runner = runner = unwrap_mapper(mapper)
-        world = World.from_env(unwrap_minigrid(env))
+        world = WorldSpec.from_env(unwrap_minigrid(env))
         if view == "observation":  # the wrappers beneath decide the view's size
             world = replace(world, view_size=mapper.view_size or world.view_size)
         bonuses = check_options(runner, world, window, information=information_bonus, discovery=discovery_bonus)

@@ -14,7 +14,7 @@ from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.world.layouts import Layout
 from envmap.grid.world.splits import draw_layouts
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 from envmap.imports import is_object_name
 from envmap.reports.metrics import Metric, estimate_mean
 
@@ -60,7 +60,7 @@ def rounds_by(step: int, config: CollectionConfig) -> int:
     return config.first_rounds + step // config.steps_per_round
 
 
-def choose_collection(plan: MapperManifest, world: World) -> CollectionConfig:
+def choose_collection(plan: MapperManifest, world: WorldSpec) -> CollectionConfig:
     """The plan's, with smaller rounds if stock MiniGrid must step this world, or is slow to lay out its task."""
     config = plan.config.stream
     if world.source.keeps_basic_rules and not world.source.has_targets:
@@ -73,7 +73,7 @@ def round_rng(plan: MapperManifest, purpose: str, number: int, rank: int) -> np.
     return rng_for(plan.config.seed, purpose, number, *([rank] if rank else []))
 
 
-def round_layouts(plan: MapperManifest, world: World, number: int, rank: int = 0) -> list[Layout]:
+def round_layouts(plan: MapperManifest, world: WorldSpec, number: int, rank: int = 0) -> list[Layout]:
     """The training layouts that round `number` walks on this rank."""
     # Under the seed split the ranks share their layouts, so that `trained_on` need not know how many there were.
     rng = round_rng(plan, "layouts", number, rank if plan.config.split == "layout" else 0)
@@ -91,7 +91,7 @@ def whose_turn(plan: MapperManifest, step: int) -> tuple[int, int]:
     return 1 + other, own
 
 
-def trained_on(network: MapNetwork, layout_ids: Iterable[str], world: World) -> Metric:
+def trained_on(network: MapNetwork, layout_ids: Iterable[str], world: WorldSpec) -> Metric:
     """The share of these layouts, which are of `world`, that entered the run's episode buffer."""
     plan = network.manifest
     last_steps = dict(whose_turn(plan, step) for step in range(network.training_steps))

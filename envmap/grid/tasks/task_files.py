@@ -16,7 +16,7 @@ from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.world.cells import WALKABLE
 from envmap.grid.world.layouts import Bank
 from envmap.grid.world.splits import layouts_at
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 
 # Scoring allocates by the product of these.
 MOST_WAYS = 128
@@ -35,7 +35,7 @@ class TaskLine:
     queries: list[tuple[StrictInt, StrictInt, StrictInt, StrictInt]]  # layout index, x, y, direction
 
 
-def read_task_file(path: Path, world: World) -> list[EvalTask]:
+def read_task_file(path: Path, world: WorldSpec) -> list[EvalTask]:
     """Every walk is replayed in `world`, whose layouts must be the file's."""
     tasks = [_replay(storage.parse(TaskLine, content, where), world, where) for where, content in _entries(path)]
     require(tasks, f"{path} holds no tasks. Give a file with one JSON task a line.")
@@ -63,7 +63,7 @@ def _entries(path: Path) -> Iterator[tuple[str, object]]:
             yield where, content
 
 
-def _replay(task: TaskLine, world: World, where: str) -> EvalTask:
+def _replay(task: TaskLine, world: WorldSpec, where: str) -> EvalTask:
     if fault := _fault(task, world):
         raise EnvmapError(f"{where}: {fault}. Correct the line; docs/files.md has the format.")
     layouts = layouts_at(world, task.seeds)
@@ -89,7 +89,7 @@ def _replay(task: TaskLine, world: World, where: str) -> EvalTask:
     return EvalTask(walks, asked, labels)
 
 
-def _fault(task: TaskLine, world: World) -> str | None:
+def _fault(task: TaskLine, world: WorldSpec) -> str | None:
     if not (task.seeds and task.queries and len(task.seeds) == len(task.layout_ids) == len(task.actions)):
         return "it needs queries, and one layout id and one walk for each seed"
     if len(task.seeds) > MOST_WAYS or len(task.queries) > MOST_QUERIES:

@@ -42,7 +42,7 @@ from envmap.grid.world.jit import compiled
 from envmap.grid.world.layouts import NO_TARGET, Bank
 from envmap.grid.world.sight import HEADINGS, Window, look, own_cell
 from envmap.grid.world.tiles import note_own_objects
-from envmap.grid.world.worlds import World, read_layout
+from envmap.grid.world.worlds import WorldSpec, read_layout
 
 
 class Outcome(NamedTuple):
@@ -56,7 +56,7 @@ class Outcome(NamedTuple):
 class Batch(ABC):
     """Envs of one world. `step` and `reset` replace `poses`, `views` and `grids`, and never write into them."""
 
-    def __init__(self, world: World, bank: Bank, layouts: np.ndarray) -> None:
+    def __init__(self, world: WorldSpec, bank: Bank, layouts: np.ndarray) -> None:
         count = len(layouts)
         self.world = world
         self.bank = bank
@@ -109,7 +109,7 @@ def real_batch(batch: Batch) -> Batch:
     return batch.real if isinstance(batch, Believed) else batch
 
 
-def start_batch(world: World, bank: Bank, layouts: np.ndarray | None = None, stock: bool = False) -> Batch:
+def start_batch(world: WorldSpec, bank: Bank, layouts: np.ndarray | None = None, stock: bool = False) -> Batch:
     """An env for each of `layouts`, or of the whole bank, on the fastest engine that is exact for this world."""
     engine = Simulator if world.source.keeps_basic_rules and not stock else StockBatch
     return engine(world, bank, np.arange(len(bank.seeds)) if layouts is None else layouts)
@@ -118,7 +118,7 @@ def start_batch(world: World, bank: Bank, layouts: np.ndarray | None = None, sto
 class Simulator(Batch):
     """MiniGrid's basic rules on arrays, over a bank of layouts."""
 
-    def __init__(self, world: World, bank: Bank, layouts: np.ndarray) -> None:
+    def __init__(self, world: WorldSpec, bank: Bank, layouts: np.ndarray) -> None:
         self.envs = np.arange(len(layouts))
         self.held = np.empty(len(layouts), np.uint8)
         self.boxed = bank.boxed[layouts]
@@ -209,7 +209,7 @@ def _move(
 class StockBatch(Batch):
     """Stock MiniGrid envs stepped one by one, for worlds with rules of their own."""
 
-    def __init__(self, world: World, bank: Bank, layouts: np.ndarray) -> None:
+    def __init__(self, world: WorldSpec, bank: Bank, layouts: np.ndarray) -> None:
         self.envs: dict[int, gym.Env] = {}
         self.contents: list[list[object]] = [[]] * len(layouts)
         super().__init__(world, bank, layouts)

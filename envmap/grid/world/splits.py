@@ -10,19 +10,19 @@ from envmap.config import Split, SplitRule
 from envmap.core.seeding import rng_for
 from envmap.grid.world.cells import CODES, COLOUR, EMPTY, FIELD_SIZES, IS_BOX, IS_DOOR, IS_OWN, OUTSIDE, PORTABLE, WALL
 from envmap.grid.world.layouts import Bank, Layout, choose_split
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 
 PROBES_FOR_A_SECOND = 50  # layout in a split
 LAYOUTS_READ = 256
 _TYPE_AND_COLOUR = CODES[:, 0].astype(int) * FIELD_SIZES[1] + COLOUR
 
 
-def layouts_at(world: World, seeds: Iterable[int]) -> list[Layout]:
+def layouts_at(world: WorldSpec, seeds: Iterable[int]) -> list[Layout]:
     """What a reset with each seed gives."""
     return list(map(world.source.layout_maker(), seeds))
 
 
-def split_note(world: World, split: Split) -> str | None:
+def split_note(world: WorldSpec, split: Split) -> str | None:
     """A warning if scores on this split would not be scores on new layouts."""
     if {split, "train"} <= world.source.filled_splits:
         return None
@@ -33,14 +33,14 @@ def split_note(world: World, split: Split) -> str | None:
     ) + (" With one layout to choose from, recognition means nothing here and is not scored." if only_one else "")
 
 
-def splits_for(world: World, split: Split) -> frozenset[Split]:
+def splits_for(world: WorldSpec, split: Split) -> frozenset[Split]:
     """An empty split borrows the training layouts, or all of them if there are none; see `split_note`."""
     filled = world.source.filled_splits
     return filled & {split} or filled & {"train"} or filled
 
 
 def endless_layouts(
-    world: World, split: Split, rng: np.random.Generator, rule: SplitRule = "layout"
+    world: WorldSpec, split: Split, rng: np.random.Generator, rule: SplitRule = "layout"
 ) -> Iterator[Layout]:
     """Endless layouts of one split, each as often as the world's own generator makes it."""
     source = world.source
@@ -58,19 +58,19 @@ def endless_layouts(
 
 
 def draw_layouts(
-    world: World, split: Split, count: int, rng: np.random.Generator, rule: SplitRule = "layout"
+    world: WorldSpec, split: Split, count: int, rng: np.random.Generator, rule: SplitRule = "layout"
 ) -> list[Layout]:
     """The first `count` of `endless_layouts`."""
     return list(islice(endless_layouts(world, split, rng, rule), count))
 
 
-def find_palette(*worlds: World) -> list[tuple[int, int, int]]:
+def find_palette(*worlds: WorldSpec) -> list[tuple[int, int, int]]:
     """The codes that can occur in any of these worlds."""
     return [tuple(code) for code in CODES[np.any([_kinds_in(world) for world in worlds], axis=0)].tolist()]
 
 
 @cache
-def _kinds_in(world: World) -> np.ndarray:
+def _kinds_in(world: WorldSpec) -> np.ndarray:
     """Those in training layouts, with every state of their doors and own objects, and whatever their boxes may hold."""
     present = np.zeros(len(CODES), bool)
     if world.source.cell_metres:

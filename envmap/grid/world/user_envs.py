@@ -1,4 +1,4 @@
-"""From what the user gave as an env to a `World`."""
+"""From what the user gave as an env to a `WorldSpec`."""
 
 import json
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from envmap.errors import EnvmapError, require
 from envmap.grid.world.envs import iter_wrappers, own_arguments, register, reset, rule_wrappers, unwrap_minigrid
 from envmap.grid.world.plans.files import is_plan_name
 from envmap.grid.world.splits import layouts_at
-from envmap.grid.world.worlds import ObjectWorld, World
+from envmap.grid.world.worlds import ObjectWorld, WorldSpec
 from envmap.imports import object_name
 
 EnvLike = str | Path | gym.Env | Callable[[], gym.Env]
@@ -26,7 +26,7 @@ EnvLike = str | Path | gym.Env | Callable[[], gym.Env]
 RESETS_COMPARED = 8
 
 
-def choose_world(env: EnvLike | None, env_args: JsonArgs = None, own: World | None = None) -> World:
+def choose_world(env: EnvLike | None, env_args: JsonArgs = None, own: WorldSpec | None = None) -> WorldSpec:
     """The world that the user gave, else the model's `own`, else the default."""
     env = str(env) if isinstance(env, Path) else env
     if not (env is None or isinstance(env, str)):
@@ -35,11 +35,11 @@ def choose_world(env: EnvLike | None, env_args: JsonArgs = None, own: World | No
     if env and not is_plan_name(env):
         register(env)
     if own is not None and env in (None, own.env_id):
-        return World.named(own.env_id, own.env_args | parse_json_args(env_args, "--env-args"))
-    return World.named(env or DEFAULT_ENV, parse_json_args(env_args, "--env-args"))
+        return WorldSpec.named(own.env_id, own.env_args | parse_json_args(env_args, "--env-args"))
+    return WorldSpec.named(env or DEFAULT_ENV, parse_json_args(env_args, "--env-args"))
 
 
-def _world_of_object(given: gym.Env | Callable[[], gym.Env]) -> World:
+def _world_of_object(given: gym.Env | Callable[[], gym.Env]) -> WorldSpec:
     """The world of an id where one makes the same env, so that its runs open without the object."""
     maker = _to_maker(given)
     env = maker()
@@ -52,7 +52,7 @@ def _world_of_object(given: gym.Env | Callable[[], gym.Env]) -> World:
     require(
         inner.max_steps >= 1, f"This env's max_steps is {inner.max_steps}, so no step could be taken. Use 1 or more."
     )
-    facts = replace(World.from_env(inner), env_id=object_name(inner))
+    facts = replace(WorldSpec.from_env(inner), env_id=object_name(inner))
     world = ObjectWorld(**vars(facts), maker=maker)
     twin = _named_twin(env)
     return twin if twin and _alike(twin, world) else world
@@ -71,7 +71,7 @@ def _to_maker(given: gym.Env | Callable[[], gym.Env]) -> Callable[[], gym.Env]:
         raise EnvmapError(f"This env cannot be copied ({error}). Pass a function that makes a new one.") from error
 
 
-def _named_twin(env: gym.Env) -> World | None:
+def _named_twin(env: gym.Env) -> WorldSpec | None:
     """The world that the env's spec describes, if a file can hold all of it."""
     spec = env.spec
     only_timed = all(isinstance(wrapper, TimeLimit) for wrapper in rule_wrappers(env))
@@ -81,15 +81,15 @@ def _named_twin(env: gym.Env) -> World | None:
     if spec.max_episode_steps != gym.registry[spec.id].max_episode_steps:
         arguments["max_episode_steps"] = spec.max_episode_steps
     try:
-        return World.named(spec.id, json.loads(json.dumps(arguments)))
+        return WorldSpec.named(spec.id, json.loads(json.dumps(arguments)))
     except (TypeError, EnvmapError):
         return None
 
 
-def _alike(twin: World, world: World) -> bool:
+def _alike(twin: WorldSpec, world: WorldSpec) -> bool:
     """A spec says how an env was made, but the env may have been changed since."""
 
-    def description(each: World) -> tuple[object, ...]:
+    def description(each: WorldSpec) -> tuple[object, ...]:
         layouts = [(layout.id, layout.start) for layout in layouts_at(each, range(RESETS_COMPARED))]
         return each.view_size, each.see_through, each.max_steps, layouts
 

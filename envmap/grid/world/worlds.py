@@ -38,7 +38,7 @@ _RESETS_FOR_A_SPLIT = 500  # one that so many never hit is taken to be empty
 
 
 @dataclass(frozen=True)
-class World:
+class WorldSpec:
     """Plain data, as files hold it."""
 
     env_id: str  # perhaps `my_package:MyMaze-v0`, `offices`, or the path of plans
@@ -56,22 +56,22 @@ class World:
         )
 
     @staticmethod
-    def named(env_id: str, env_args: Mapping[str, Any] | None = None) -> "World":
+    def named(env_id: str, env_args: Mapping[str, Any] | None = None) -> "WorldSpec":
         """The world of plans, or of an id that is registered already."""
         args = dict(env_args or {})
         if is_plan_name(env_id):
             plans = plan_source(env_id, args, afresh=True)
-            return World(env_id, args, plans.size, plans.arguments.agent_view_size, False, plans.max_steps)
+            return WorldSpec(env_id, args, plans.size, plans.arguments.agent_view_size, False, plans.max_steps)
         env = unwrap_minigrid(make_env(env_id, args))
         reset(env, seed=0)  # some envs settle their step limit only here
-        return replace(World.from_env(env), env_id=env_id, env_args=args)
+        return replace(WorldSpec.from_env(env), env_id=env_id, env_args=args)
 
     @staticmethod
-    def from_env(env: MiniGridEnv) -> "World":
+    def from_env(env: MiniGridEnv) -> "WorldSpec":
         """The facts of an env that somebody else made, perhaps with arguments that we do not know."""
         name = env.spec.id if env.spec else type(env).__name__
         size = (int(env.width), int(env.height))
-        return World(name, {}, size, int(env.agent_view_size), bool(env.see_through_walls), int(env.max_steps))
+        return WorldSpec(name, {}, size, int(env.agent_view_size), bool(env.see_through_walls), int(env.max_steps))
 
     @property
     def source(self) -> LayoutSource:
@@ -96,7 +96,7 @@ class World:
 
 
 @dataclass(frozen=True)
-class ObjectWorld(World):
+class ObjectWorld(WorldSpec):
     """A world that no id describes. Files keep its facts, but cannot make it again."""
 
     maker: Callable[[], gym.Env]
@@ -118,7 +118,7 @@ def check_grid_size(size: tuple[int, int]) -> None:
 class EnvSource(LayoutSource):
     """Its layouts are a MiniGrid env's resets."""
 
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: WorldSpec) -> None:
         self.world = world
 
     @cached_property

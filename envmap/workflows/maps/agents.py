@@ -36,7 +36,7 @@ from envmap.grid.world.envs import TOGGLE
 from envmap.grid.world.layouts import Bank
 from envmap.grid.world.splits import draw_layouts, endless_layouts, find_palette, layouts_at
 from envmap.grid.world.user_envs import EnvLike, choose_world
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 from envmap.learners.registry import stored_learner
 from envmap.progress import progress
 from envmap.reports.metrics import estimate_mean
@@ -57,7 +57,7 @@ AGENT_SETTINGS = Schema(
 )
 
 
-def has_objects(world: World) -> bool:
+def has_objects(world: WorldSpec) -> bool:
     """Whether the world has doors or things to carry, and takes the actions that handle them."""
     present = to_kinds(np.array(find_palette(world)))
     return bool((IS_DOOR | PORTABLE)[present].any()) and world.action_count > TOGGLE
@@ -99,7 +99,7 @@ def train_agent(
 
 
 def plan_agent(
-    choices: Choices, worlds: list[World], run: RunOptions, config_file: storage.PathLike | None = None
+    choices: Choices, worlds: list[WorldSpec], run: RunOptions, config_file: storage.PathLike | None = None
 ) -> tuple[AgentManifest, Runner | None]:
     """The run that these settings describe, and the mapper that it needs, if any."""
     world, *more_worlds = worlds
@@ -126,7 +126,7 @@ def plan_agent(
     return AgentManifest(world, config, str(named)), mapper
 
 
-def _default_recipe(choices: Choices, worlds: list[World]) -> AgentConfig:
+def _default_recipe(choices: Choices, worlds: list[WorldSpec]) -> AgentConfig:
     role = choices.get("role", AgentConfig.role)
     bonus = choices.get("bonus")
     on_routes = choices.get("input", "routes" if bonus in (None, "discovery") else "") in get_args(RouteInput)
@@ -187,7 +187,7 @@ def evaluate_agent(
     return _score(loaded, world, episodes, split, seed)
 
 
-def _score(agent: Agent, world: World, episodes: int, split: Split, seed: int) -> Result:
+def _score(agent: Agent, world: WorldSpec, episodes: int, split: Split, seed: int) -> Result:
     say_split_note(world, split)
     layouts = islice(endless_layouts(world, split, rng_for(seed, split, "agent layouts")), episodes)
     rng = rng_for(seed, "agent walks")

@@ -42,7 +42,7 @@ from envmap.grid.tasks.buffer import trained_on
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.tasks.task_files import read_task_file
 from envmap.grid.world.user_envs import EnvLike, choose_world
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 from envmap.learners.registry import LearnerName
 from envmap.progress import progress
 from envmap.workflows.common.training import Result, versions
@@ -55,7 +55,7 @@ TASKS_AT_ONCE = 100
 class EvalSet:
     """Tasks that are made as they are needed, and can be gone through once. `facts` is whole after that."""
 
-    def __init__(self, world: World, tasks: Iterator[EvalTask], count: int, source: Mapping[str, Any]) -> None:
+    def __init__(self, world: WorldSpec, tasks: Iterator[EvalTask], count: int, source: Mapping[str, Any]) -> None:
         self.tasks = tasks
         self.count = count
         self.source = {"env": world.env_id, **source}
@@ -72,7 +72,7 @@ class EvalSet:
         return EvalSet(agents.world, agents.eval_tasks(config, split, rule), config.tasks, source)
 
     @staticmethod
-    def read(path: storage.PathLike, world: World, count: int | None, slip: float = 0.0) -> "EvalSet":
+    def read(path: storage.PathLike, world: WorldSpec, count: int | None, slip: float = 0.0) -> "EvalSet":
         """The first `count` tasks of a file, or all."""
         require(not slip, "The walks of a task file are fixed, so they cannot slip. Leave --slip or --tasks out.")
         tasks = read_task_file(Path(path), world)[:count]
@@ -167,7 +167,7 @@ def evaluate(
     return result | {"versions": versions()}
 
 
-def _scores(method: Method, tasks: list[EvalTask], world: World, paste: bool, whole_maps: bool) -> MapScores:
+def _scores(method: Method, tasks: list[EvalTask], world: WorldSpec, paste: bool, whole_maps: bool) -> MapScores:
     whole = score_whole_maps(method, tasks, world).arrays if whole_maps else {}
     return MapScores(score(method, tasks, paste=paste).arrays | whole)
 
@@ -177,7 +177,7 @@ def _network(model: ModelLike, device: Device, supplied: Supplied) -> MapNetwork
     return None if model in REFERENCES else network_for(model, device, supplied)
 
 
-def _rival(model: ModelLike, device: Device, world: World, sensor: Sensor, pose_config: PoseConfig) -> Method:
+def _rival(model: ModelLike, device: Device, world: WorldSpec, sensor: Sensor, pose_config: PoseConfig) -> Method:
     """It meets the model's own readings if it can take them. Otherwise it has its own sensor."""
     network = _network(model, device, Supplied())
     if network and (type(sensor) is type(network.sensor) or (sensor.gives_codes and network.sensor.gives_codes)):
@@ -185,7 +185,9 @@ def _rival(model: ModelLike, device: Device, world: World, sensor: Sensor, pose_
     return _method(model, network, world, sensor, pose_config)
 
 
-def _method(model: object, network: MapNetwork | None, world: World, sensor: Sensor, pose_config: PoseConfig) -> Method:
+def _method(
+    model: object, network: MapNetwork | None, world: WorldSpec, sensor: Sensor, pose_config: PoseConfig
+) -> Method:
     if network is None:
         return with_pose_source(pose_config, make_reference(str(model), world, sensor), world, model)
     network.manifest.check_fits(world)

@@ -26,7 +26,7 @@ from envmap.grid.world.layouts import Bank, Layout
 from envmap.grid.world.plans.scaling import known_box
 from envmap.grid.world.sight import HEADINGS, faced
 from envmap.grid.world.simulator import Batch, StockBatch
-from envmap.grid.world.worlds import ObjectWorld, World, read_layout
+from envmap.grid.world.worlds import ObjectWorld, WorldSpec, read_layout
 
 OWN_FRAME = 2 * LARGEST_STOCK_GRID + 1  # cells a side, with the start in the middle
 
@@ -34,7 +34,7 @@ OWN_FRAME = 2 * LARGEST_STOCK_GRID + 1  # cells a side, with the start in the mi
 class _UsersEnv(StockBatch):
     """The one env that the user steps. Without it, poses are counted from the actions, in a frame of their own."""
 
-    def __init__(self, world: World, env: MiniGridEnv | None, observation: Mapping[str, Any]) -> None:
+    def __init__(self, world: WorldSpec, env: MiniGridEnv | None, observation: Mapping[str, Any]) -> None:
         self.envs = {0: env} if env else {}
         self.contents = [[]]
         if env:
@@ -108,14 +108,14 @@ class LiveAgent:
     def __repr__(self) -> str:
         return f"LiveAgent({self._agent.name})"
 
-    def _world(self, observation: Mapping[str, Any]) -> World:
+    def _world(self, observation: Mapping[str, Any]) -> WorldSpec:
         if self._env:
-            facts = World.from_env(self._env)
+            facts = WorldSpec.from_env(self._env)
             spec = self._env.spec
             if spec and spec.id in gym.registry and not own_arguments(spec.id, spec.kwargs):
                 return facts  # which may have a shipped mapper
             return ObjectWorld(**vars(facts), maker=partial(deepcopy, self._env))
-        return World("", {}, (OWN_FRAME, OWN_FRAME), len(observation["image"]), False, LONGEST_EPISODE)
+        return WorldSpec("", {}, (OWN_FRAME, OWN_FRAME), len(observation["image"]), False, LONGEST_EPISODE)
 
     def _start(self, batch: Batch) -> None:
         self._agent.check_fits(batch.world)

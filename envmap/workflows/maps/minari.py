@@ -22,7 +22,7 @@ from envmap.grid.world.layouts import Bank
 from envmap.grid.world.simulator import StockBatch
 from envmap.grid.world.splits import layouts_at
 from envmap.grid.world.user_envs import choose_world
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 from envmap.progress import progress
 from envmap.reports.metrics import estimate_mean
 from envmap.workflows.common.training import RunOptions
@@ -121,18 +121,18 @@ def import_episodes(
     return write_episodes(plan, episodes_in, run)
 
 
-def _world(dataset: Dataset, env: str | None, env_args: dict[str, Any]) -> World:
+def _world(dataset: Dataset, env: str | None, env_args: dict[str, Any]) -> WorldSpec:
     recorded = dataset.env()
     if env is None and recorded is None:
         raise EnvmapError(f"{dataset.name} does not say which env it was recorded in. Give --env.")
     own_id, own_args = recorded or ("", {})
     if env is None:
-        return World.named(own_id, own_args | env_args)
+        return WorldSpec.named(own_id, own_args | env_args)
     same = env.rpartition(":")[2] == own_id.rpartition(":")[2]
     return choose_world(env, (own_args if same else {}) | env_args)
 
 
-def _replay(dataset: Dataset, world: World, numbers: range) -> list[Walk]:
+def _replay(dataset: Dataset, world: WorldSpec, numbers: range) -> list[Walk]:
     """Stock MiniGrid takes each recording's seed and actions, and must show every one of its observations."""
     recordings = dataset.recordings(numbers)
     layouts = layouts_at(world, [recording.seed for recording in recordings])

@@ -18,7 +18,7 @@ from envmap.grid.probing.moments import Trace
 from envmap.grid.world.layouts import Bank
 from envmap.grid.world.simulator import start_batch
 from envmap.grid.world.splits import draw_layouts
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 from envmap.progress import progress
 
 WALKS_AT_ONCE = 100
@@ -27,7 +27,7 @@ HELD_OUT = 4  # training walks for each one that validates, and for each one tha
 Traces = dict[Split, list[Trace]]
 
 
-def walked_traces(agent: Agent, world: World, config: ProbeConfig) -> Traces:
+def walked_traces(agent: Agent, world: WorldSpec, config: ProbeConfig) -> Traces:
     """On fresh layouts of each split."""
     held = config.episodes // HELD_OUT
     counts: dict[Split, int] = {"train": config.episodes, "valid": held, "test": held}
@@ -52,7 +52,7 @@ def walked_traces(agent: Agent, world: World, config: ProbeConfig) -> Traces:
     return traces
 
 
-def check_size(moments: int, features: int, world: World) -> None:
+def check_size(moments: int, features: int, world: WorldSpec) -> None:
     require(
         moments * (features + world.size[0] * world.size[1]) <= MOST_PROBED_NUMBERS,
         f"{moments:,} steps of {features:,} features are too many to hold. Lower --episodes or --steps.",

@@ -36,7 +36,7 @@ from envmap.grid.tasks.sampling import sample_task, whole_support
 from envmap.grid.world.cells import to_kinds
 from envmap.grid.world.splits import draw_layouts, find_palette
 from envmap.grid.world.user_envs import choose_world
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 from envmap.learners.base import Learner, LiveLearner
 from envmap.learners.poem import precision_spread
 from envmap.learners.registry import LearnerName, find_learner, get_name, is_external
@@ -121,7 +121,7 @@ class MapTraining(TrainingJob):
         return SettlerTraining(plan, self.learner, self.walks, open_mapper, earlier), folder / SETTLER
 
 
-def plan_training(choices: Choices, allow_pickle: bool = False, worlds: list[World] | None = None) -> MapTraining:
+def plan_training(choices: Choices, allow_pickle: bool = False, worlds: list[WorldSpec] | None = None) -> MapTraining:
     """The run that these settings describe. Their `worlds` may be given, if they are known already."""
     earlier = earlier_network(choices)
     choices = with_its_settings(choices, earlier) if earlier else choices
@@ -172,7 +172,9 @@ def plan_training(choices: Choices, allow_pickle: bool = False, worlds: list[Wor
     return MapTraining(plan, learner_class, sensor, TrainingWalks(plan, load_agents, stored), earlier)
 
 
-def agent_loader(choices: Choices, worlds: list[World], sensor: Sensor, allow_pickle: bool) -> Callable[[], AgentPair]:
+def agent_loader(
+    choices: Choices, worlds: list[WorldSpec], sensor: Sensor, allow_pickle: bool
+) -> Callable[[], AgentPair]:
     """Loads the chosen support and query agents, for the first world."""
     default = FrontierAgent.name if len(worlds) > 1 else None  # shipped agents each serve one world
     default = Survey().name if all(surveys(world, sensor) for world in worlds) else default
@@ -197,7 +199,7 @@ def chosen_sensor(choices: Choices) -> tuple[Sensor, dict[str, Any]]:
     return sensor, {"sensor": sensor_name(given), "sensor_args": arguments}
 
 
-def _stored_episodes(stored: StoredEpisodes, choices: Choices) -> tuple[World, Sequence[WalkPair]]:
+def _stored_episodes(stored: StoredEpisodes, choices: Choices) -> tuple[WorldSpec, Sequence[WalkPair]]:
     folder = choices.get("data")
     own = stored.manifest.world
     env, *more_envs = to_list(choices.typed.get("env")) or [None]
@@ -260,7 +262,7 @@ def with_its_settings(choices: Choices, earlier: MapNetwork) -> Choices:
     return choices.over(dict(flatten_settings(kept)) | world_settings(earlier.manifest.world))
 
 
-def palette_after(earlier: MapNetwork, worlds: list[World]) -> list[tuple[int, int, int]]:
+def palette_after(earlier: MapNetwork, worlds: list[WorldSpec]) -> list[tuple[int, int, int]]:
     """Its own if that will do, so that its last layers still fit. Fails if it cannot map these worlds."""
     for world in worlds:
         earlier.manifest.check_fits(world)

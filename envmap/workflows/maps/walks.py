@@ -9,7 +9,7 @@ from envmap.grid.data.walks import WalkPair
 from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.tasks.buffer import EpisodeBuffer, choose_collection, round_layouts, round_rng, whose_turn
 from envmap.grid.tasks.eval_tasks import EvalTask
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 
 Episodes = Callable[[int], Sequence[WalkPair]]
 """From a training step to the episodes that it may draw on."""
@@ -36,7 +36,7 @@ class TrainingWalks:
 
         return at
 
-    def validation(self, *worlds: World) -> list[EvalTask]:
+    def validation(self, *worlds: WorldSpec) -> list[EvalTask]:
         """Shared evenly among these worlds."""
         config = self.plan.config
         agents = self.load_agents()

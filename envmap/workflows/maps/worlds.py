@@ -18,7 +18,7 @@ from envmap.grid.model.network import MapNetwork
 from envmap.grid.world.layouts import Layout
 from envmap.grid.world.splits import endless_layouts, split_note
 from envmap.grid.world.user_envs import EnvLike, choose_world
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 from envmap.progress import say
 from envmap.workflows.common.settings import Choices
 
@@ -26,12 +26,12 @@ ENV_INPUTS = {"env": EnvLike | list[EnvLike] | None, "env_args": JsonArgs}
 """The settings that choose a world, with their types."""
 
 
-def world_settings(*worlds: World) -> dict[str, Any]:
+def world_settings(*worlds: WorldSpec) -> dict[str, Any]:
     """The settings that give these worlds again."""
     return {"env": ",".join(world.env_id for world in worlds), "env_args": worlds[0].env_args}
 
 
-def chosen_worlds(choices: Choices) -> list[World]:
+def chosen_worlds(choices: Choices) -> list[WorldSpec]:
     """A package is imported only for an id that the user typed."""
     env_args = parse_json_args(choices.stored.get("env_args"), "--env-args") | parse_json_args(
         choices.typed.get("env_args"), "--env-args"
@@ -39,17 +39,17 @@ def chosen_worlds(choices: Choices) -> list[World]:
     if typed := to_list(choices.typed.get("env")):
         return [choose_world(env, env_args) for env in typed]
     stored = to_list(choices.stored.get("env")) or [DEFAULT_ENV]
-    return [World.named(env_id, env_args) for env_id in stored]
+    return [WorldSpec.named(env_id, env_args) for env_id in stored]
 
 
-def chosen_world(choices: Choices) -> World:
+def chosen_world(choices: Choices) -> WorldSpec:
     """For the jobs that take no mix."""
     world, *more = chosen_worlds(choices)
     require(not more, "Only `train` takes a mix of envs. Give one.")
     return world
 
 
-def say_split_note(world: World, split: Split, network: MapNetwork | None = None) -> dict[str, str]:
+def say_split_note(world: WorldSpec, split: Split, network: MapNetwork | None = None) -> dict[str, str]:
     """Warn if scores on this split would not be scores on new layouts. Returns that as a result's `note`, if so."""
     never_met = network and world.source.files and world not in network.manifest.worlds
     note = None if never_met else split_note(world, split)
@@ -63,7 +63,7 @@ class Scene:
     """A mapper in a world that it fits."""
 
     runner: Runner
-    world: World
+    world: WorldSpec
     pose_config: PoseConfig = field(default_factory=PoseConfig)
 
     @staticmethod

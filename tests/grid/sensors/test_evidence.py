@@ -24,7 +24,7 @@ from envmap.grid.tasks.sampling import whole_support
 from envmap.grid.world.cells import AGENT, EMPTY, WALL
 from envmap.grid.world.sight import Window
 from envmap.grid.world.splits import layouts_at
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 from envmap.learners.base import LiveLearner
 from envmap.learners.registry import LEARNERS, get_name
 from examples.leaky import Leaky
@@ -46,7 +46,7 @@ NETWORKS = [{}, {"form": "conv"}, {"encoder": "appended"}]
 @cache
 def changing_walks(env_id, seed):
     """Each comes back to a pose from which something then looks different."""
-    world = World.named(env_id)
+    world = WorldSpec.named(env_id)
     layouts = layouts_at(world, range(3 * seed, 3 * seed + 3))
     rng = rng_for(seed)
     if env_id == BALLS:

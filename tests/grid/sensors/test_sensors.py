@@ -16,7 +16,7 @@ from envmap.grid.sensors.truth import truth_in_env
 from envmap.grid.sensors.views import Noisy, Pixels, Symbolic
 from envmap.grid.world.sight import Window
 from envmap.grid.world.splits import layouts_at
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 from examples.sonar import Sonar
 
 BEACONS = "examples.beacons:Beacons-v0"
@@ -108,7 +108,7 @@ def test_the_cameras_noise_is_as_stated_and_its_footprint_tells_nothing():
 @pytest.mark.parametrize("sensor", [Symbolic(), Pixels(), Noisy(), Camera(), Sonar()], ids=lambda s: type(s).__name__)
 @pytest.mark.parametrize("env_id", [DOOR_KEY, CLUTTER])
 def test_a_recorded_walk_is_read_as_the_stock_env_was(sensor, env_id):
-    world = World.named(env_id)
+    world = WorldSpec.named(env_id)
     (walk,) = replay(world, layouts_at(world, [3]), [ACTIONS])
     live, _, _ = stock_readings(sensor, env_id, 3, walk.actions, noise_seed=reading_rng(3))
     assert np.array_equal(sense_walk(sensor, walk), live)

@@ -19,7 +19,7 @@ from envmap.grid.world.simulator import Simulator, StockBatch, start_batch
 from envmap.grid.world.splits import draw_layouts, layouts_at, split_note
 from envmap.grid.world.tiles import draw_grid, draw_views
 from envmap.grid.world.user_envs import choose_world
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 
 WORLDS = {
     CROSSING: 6,
@@ -34,7 +34,7 @@ WORLDS = {
 @pytest.mark.parametrize("view_size", [3, 5, 7, 9])
 @pytest.mark.parametrize("env_id", WORLDS)
 def test_views_equal_stock_at_every_pose(env_id, view_size):
-    world = World.named(env_id, {"agent_view_size": view_size})
+    world = WorldSpec.named(env_id, {"agent_view_size": view_size})
     env = gym.make(env_id, agent_view_size=view_size).unwrapped
     for seed in range(view_size, view_size + WORLDS[env_id]):
         env.reset(seed=seed)
@@ -78,7 +78,7 @@ def test_a_reset_touches_only_its_own_envs(crossing):
 
 @pytest.mark.parametrize("env_id", ["MiniGrid-Dynamic-Obstacles-6x6-v0", "BabyAI-GoToObj-v0"])
 def test_worlds_with_their_own_rules_run_on_stock_minigrid(env_id):
-    world = World.named(env_id)
+    world = WorldSpec.named(env_id)
     assert isinstance(start_batch(world, Bank.stack(layouts_at(world, [0]))), StockBatch)
 
 
@@ -121,7 +121,7 @@ def test_layouts_are_split_by_their_hash(crossing, split, digits):
 
 
 def test_a_world_of_one_layout_says_so():
-    world = World.named("MiniGrid-DistShift1-v0")
+    world = WorldSpec.named("MiniGrid-DistShift1-v0")
     assert len(draw_layouts(world, "valid", 3, rng_for(0))) == 3
     assert "too few layouts" in split_note(world, "test")
 

@@ -20,7 +20,7 @@ from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.world.cells import AGENT, CODES, EMPTY, STOOD_ON, UNSEEN, WALL
 from envmap.grid.world.layouts import Bank
 from envmap.grid.world.splits import draw_layouts
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 
 LAYOUTS_COUNTED = 2000
 MOST_CELLS_COUNTED = 2**25
@@ -29,7 +29,7 @@ MOST_CELLS_COUNTED = 2**25
 class Reference(Method):
     """A method with no weights. It works from a plain summary of the readings."""
 
-    def __init__(self, world: World, sensor: Sensor | None = None) -> None:
+    def __init__(self, world: WorldSpec, sensor: Sensor | None = None) -> None:
         self.size = world.size
         self.sensor: Sensor = sensor or Symbolic()
 
@@ -65,7 +65,7 @@ class Reference(Method):
 class Constant(Reference):
     """Each cell's commonest kind in training layouts, as confident as it is common. It ignores every view."""
 
-    def __init__(self, world: World, sensor: Sensor | None = None) -> None:
+    def __init__(self, world: WorldSpec, sensor: Sensor | None = None) -> None:
         super().__init__(world, sensor)
         count = min(LAYOUTS_COUNTED, MOST_CELLS_COUNTED // math.prod(world.size))
         grids = Bank.stack(draw_layouts(world, "train", count, rng_for("constant map"))).grids
@@ -96,7 +96,7 @@ class Occupancy(Constant):
 class WalledRoom(Occupancy):
     """The floor for a mapper that has never met the world: walls on the border, and the commonest kind inside."""
 
-    def __init__(self, world: World, sensor: Sensor | None = None) -> None:
+    def __init__(self, world: WorldSpec, sensor: Sensor | None = None) -> None:
         super().__init__(world, sensor)
         inside = np.pad(np.ones(np.subtract(self.size, 2), bool), 1)
         shares_inside = self.shares[:, inside].mean(axis=1)

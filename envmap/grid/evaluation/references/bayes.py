@@ -24,20 +24,20 @@ from envmap.grid.sensors.record import SeenRecord
 from envmap.grid.world.cells import EMPTY, IS_GOAL, WALL, to_kinds
 from envmap.grid.world.paths import reachable_cells
 from envmap.grid.world.splits import layouts_at
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 
 LARGEST_SIDE = 11  # 37,128 layouts at most; the next size has millions
 
 Cell = tuple[int, int]
 
 
-def is_crossing(world: World) -> bool:
+def is_crossing(world: WorldSpec) -> bool:
     """Whether it is a stock Crossing world that is small enough to list."""
     return type(world.make()) is CrossingEnv and world.size[0] <= LARGEST_SIDE
 
 
 @cache
-def all_layouts(world: World) -> tuple[np.ndarray, np.ndarray]:
+def all_layouts(world: WorldSpec) -> tuple[np.ndarray, np.ndarray]:
     """Kinds [layouts, x, y] and their probabilities [layouts]."""
     require(is_crossing(world), f"bayes knows Crossing worlds up to side {LARGEST_SIDE} only. Use occupancy.")
     env = world.make()
@@ -86,7 +86,7 @@ class Bayes(Reference):
     """Reads nothing from a policy's choices, and takes a query's pose to be uniform over the reachable
     poses outside the support walk."""
 
-    def __init__(self, world: World, sensor: Sensor | None = None) -> None:
+    def __init__(self, world: WorldSpec, sensor: Sensor | None = None) -> None:
         super().__init__(world, sensor)
         self.grids, self.weights = all_layouts(world)
         starts = np.tile(layouts_at(world, [0])[0].start, (len(self.grids), 1))

@@ -24,7 +24,7 @@ from envmap.grid.sensors.views import FLIPPED
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.world.cells import AGENT, WALKABLE, to_kinds
 from envmap.grid.world.splits import find_palette
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 
 IMPOSSIBLE = 1e-6  # the chance of what the sensor never does, so that one change in the world is survived
 LEAST_LOG = -30.0  # products of smaller chances would underflow, which is slow
@@ -54,7 +54,7 @@ def log_likelihoods(walks: WalkReadings, sensor: Sensor, kinds: np.ndarray, size
 class LogOdds(Constant):
     """The classic occupancy grid: each cell on its own adds up its readings' log-odds, from its training prior."""
 
-    def __init__(self, world: World, sensor: Sensor | None = None) -> None:
+    def __init__(self, world: WorldSpec, sensor: Sensor | None = None) -> None:
         super().__init__(world, sensor)
         self.kinds = to_kinds(np.array(find_palette(world)))
         self.log_prior = np.log(self.shares[self.kinds].reshape(len(self.kinds), -1) + UNMET)
@@ -113,7 +113,7 @@ class LogOddsMaps:
 class NoisyBayes(Reference):
     """The posterior over every layout that the Crossing generator can make."""
 
-    def __init__(self, world: World, sensor: Sensor | None = None) -> None:
+    def __init__(self, world: WorldSpec, sensor: Sensor | None = None) -> None:
         super().__init__(world, sensor)
         grids, weights = all_layouts(world)
         self.grids = grids

@@ -6,7 +6,7 @@ from envmap.grid.evaluation.references.bayes import Bayes, is_crossing
 from envmap.grid.evaluation.references.likelihoods import LogOdds, NoisyBayes
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.views import Symbolic
-from envmap.grid.world.worlds import World
+from envmap.grid.world.worlds import WorldSpec
 
 REFERENCES: dict[str, type[Reference]] = {
     "constant": Constant,
@@ -18,7 +18,7 @@ REFERENCES: dict[str, type[Reference]] = {
 }
 
 
-def references_for(world: World, sensor: Sensor, told_poses: bool = True) -> list[str]:
+def references_for(world: WorldSpec, sensor: Sensor, told_poses: bool = True) -> list[str]:
     """The names of those that a comparison adds for this world and sensor."""
     if not sensor.shows_view:
         return ["nearest" if sensor.scan_cell else "constant"]
@@ -28,7 +28,7 @@ def references_for(world: World, sensor: Sensor, told_poses: bool = True) -> lis
     return [name for name in REFERENCES if not left_out.get(name)]
 
 
-def make_reference(name: str, world: World, sensor: Sensor) -> Reference:
+def make_reference(name: str, world: WorldSpec, sensor: Sensor) -> Reference:
     """In place of pixels it reads the symbolic view, which says the same."""
     require(
         bool(sensor.scan_cell) == (name == "nearest"),
