@@ -13,11 +13,15 @@ from .grid.api.loading import load as load
 from .grid.api.mapper import Mapper as Mapper
 from .grid.api.tracker import Track as Track
 from .grid.api.tracker import Tracker as Tracker
+from .grid.own.choice import load_world as load_world
 from .grid.rl.wrapper import MapWrapper as MapWrapper
 from .grid.sensors.base import Sensor as Sensor
+from .grid.sensors.first_person import CameraSensor as CameraSensor
 from .grid.sensors.range import Scanner as Scanner
 from .grid.sensors.truth import Truth as Truth
+from .grid.sensors.windows import WindowSensor as WindowSensor
 from .grid.world.envs import pose_of as pose_of
+from .grid.world.own import World as World
 from .grid.world.plans.env import PlanEnv as PlanEnv
 from .grid.world.plans.plan import Plan as Plan
 from .grid.world.plans.plan import read_plan as read_plan
@@ -36,6 +40,8 @@ from .workflows.maps.live_agent import LiveAgent as LiveAgent
 from .workflows.maps.live_agent import load_agent as load_agent
 from .workflows.maps.pipeline import pipeline as pipeline
 from .workflows.maps.probe import probe as probe
+from .workflows.maps.recording import import_memory_maze as import_memory_maze
+from .workflows.maps.recording import write_episodes as write_episodes
 from .workflows.maps.render import render as render
 from .workflows.maps.train import train as train
 from .workflows.maps.watch import watch as watch

@@ -21,6 +21,10 @@ AGENT_EPISODES = 500  # scored by `agent eval`
 STEPS_BY_LOCKED_DOORS = (150_000, 400_000, 500_000, 3_000_000)  # of PPO on routes; the last is for three or more
 EXPERT = "expert"
 COLLECTED_EPISODES = 2048
+COLLECTED_PICTURE_EPISODES = 256  # of a `World` that is read in pictures
+WORLD_STEPS = 256  # at which a walk in a `World` is stopped, unless that says otherwise
+NEAR_CELLS = 4  # from a seen cell of a `World`, within which an unseen one is near
+MOST_CLASSES = 144  # classes in a `World`
 RENDERED_STEPS = 200  # a GIF stops here, if its walk has not ended
 TYPICAL_SEED = 27  # of the demo. Its map's first, mean and last errors are at the medians of seeds 0 to 40
 WATCHED_STEPS_PER_SECOND = 4
@@ -62,6 +66,7 @@ LEAST_VISITED_STEPS = 200
 MOST_SHOWN_SAMPLES = 8  # `--samples`
 MOST_SAMPLED_CELLS = 2**24  # cells in one call of `sample`
 MOST_MLP_CELLS = 400  # cells for which `mlp` is the default form; a larger grid gets `conv`
+TRAINED_SIDE = 32  # cells a side of a `World` that trains whole; a larger one is cropped, and gets `unet`
 
 Split = Literal["train", "valid", "test"]
 SplitRule = Literal["layout", "seed"]
@@ -285,6 +290,7 @@ class NetworkConfig(Config):
     line_context: Size = 1  # the numbers that those MLPs share
     decoder_width: Size = 256  # of the `appended` decoder
     conv_width: Size = 24  # of the `conv` decoder, and of the `unet` one's finest level
+    unet_features: Size = 2  # what the `unet` decoder reads of each cell
     bfloat16: bool = False  # whether the `unet` decoder trains in it, which is faster on recent processors
     census: bool = False  # whether the `mlp` decoder counts the cells of each kind
     edge_terms: bool = False  # whether the `conv` form's local precisions depend on the distances to the grid's edges
@@ -309,6 +315,7 @@ class TaskConfig(Config):
     longest_support: Size = 80  # the most views in a support walk
     tightest_limit: Size | None = None  # if given, each task draws its own limit, from this up to `longest_support`
     crop: Annotated[int, Interval(ge=3, le=LARGEST_GRID)] | None = None  # the side of the squares that walks are cut to
+    stretch: Count = 256  # in a `World`, the steps of a walk from which a support's views are drawn
     repeated: Share = 0.0625  # under an inexact sensor, the share of ways whose support is walked again and again
     most_passes: Size = 10  # the most times over that such a support is walked
     narrowed: Share = 0.5  # the share of ways whose queries come from the start of the explorer's walk
@@ -403,6 +410,25 @@ class TrainConfig(Config):
             schedule=Schedule(steps=3000, learning_rate=1.5e-3, validations=4),
             tasks=TaskConfig(5, 1, stages=1, swapped=0.0, longest_support=24, crop=128, repeated=0.0),
             stream=CollectionConfig(episodes_per_round=128, capacity_rounds=16, wander=0.0),
+        )
+
+    @classmethod
+    def for_own_world(cls, size: tuple[int, int], classes: int, exact: bool, free_poses: bool) -> "TrainConfig":
+        """The defaults in a `World` or on recorded episodes, whose sensor may be `exact`, or have `free_poses`."""
+        is_large = max(size) > TRAINED_SIDE
+        channels = min(3 + classes // 2, 16)
+        network = NetworkConfig(form="conv", width=16, local_channels=channels, global_channels=4)
+        network = replace(network, form="unet", unet_features=min(classes, 8)) if is_large else network
+        tasks = TaskConfig(8, 2, stages=2, swapped=0.5, longest_support=128, crop=TRAINED_SIDE if is_large else None)
+        pictured = replace(tasks, longest_support=24, repeated=0.125, stretch=1000 if free_poses else tasks.stretch)
+        return cls(
+            map_weight=30.0,
+            validation_tasks=4 if free_poses else cls.validation_tasks,
+            settler_steps=0,
+            network=network,
+            schedule=Schedule(INEXACT_STEPS, validations=4),
+            tasks=tasks if exact else pictured,
+            stream=CollectionConfig(stock_episodes_per_round=64 if exact else 16, wander=0.0),
         )
 
     @classmethod

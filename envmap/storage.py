@@ -33,8 +33,16 @@ class Contents(NamedTuple):
     header: dict[str, Any]
 
 
+def _add_sizes_and_splits(shard: Contents) -> Contents:
+    """In version 1 all grids of a shard had one size, and each one's split followed from its hash."""
+    grids = np.atleast_1d(shard.arrays.get("grids", np.empty(0)))
+    sizes = np.tile(np.array(grids.shape[1:3], np.int16), (len(grids), 1))
+    return shard._replace(arrays=shard.arrays | {"sizes": sizes, "splits": np.zeros(len(grids), np.uint8)})
+
+
 # By format: the functions that take a file of version 1 to version 2, that to version 3, and so on.
 # To change a format, append one here and add a fixture of the new version to the tests.
+
 MIGRATIONS: dict[str, list[Callable[[Contents], Contents]]] = {
     "agent": [],
     "belief": [],
@@ -45,7 +53,7 @@ MIGRATIONS: dict[str, list[Callable[[Contents], Contents]]] = {
     "mapper": [],
     "scores": [],
     "settler": [],
-    "shard": [],
+    "shard": [_add_sizes_and_splits],
     "summary": [],
     "weights": [],
 }

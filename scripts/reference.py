@@ -128,8 +128,9 @@ def setting_rows(schema: Schema, defaults: Any, command_name: str) -> Iterator[l
 def settings() -> Iterator[str]:
     yield "# Settings"
     yield (
-        "[Running jobs](running.md#settings) says how to set them. Some defaults change with the world, the sensor, the role, "
-        "the input, the task, the backbone or the preset. A run's `--json` result has the values that it used, under `settings`."
+        "[Running jobs](running.md#settings) says how to set them. Some defaults change with the world, the sensor, "
+        "the role, the input, the task, the backbone or the preset. A run's `--json` result has the values that it "
+        "used, under `settings`."
     )
     for title, (schema, defaults, command) in RUNS.items():
         yield f"## {title}"

@@ -24,7 +24,8 @@ BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 STAMP = VENV / "envmap-installed.json"
 OLDEST_PYTHON = (3, 11)
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
-EXTRA_FOR = {"fewshot": "images", "minari": "minari"}
+EXTRA_FOR = {"fewshot": "images", "minari": "minari", "crafter": "crafter"}
+MEMORY_MAZE = "memory-maze"
 
 
 def say(message: str) -> None:
@@ -44,7 +45,8 @@ def extras_for(arguments: list[str]) -> set[str]:
     program, *words = arguments
     if program == "envmap":
         films = {"video" for word in words if word.lower().endswith(".mp4")}
-        return {EXTRA_FOR[word] for word in words if word in EXTRA_FOR} | films
+        mazes = {MEMORY_MAZE for word in words if word.startswith(MEMORY_MAZE)}
+        return {EXTRA_FOR[word] for word in words if word in EXTRA_FOR} | films | mazes
     if program in ("python", "python3", "bash", "torchrun"):
         return {*EXTRA_FOR.values(), "video"}
     return set() if program == "pip" else {"dev"}

@@ -8,9 +8,11 @@ import numpy as np
 from envmap.errors import EnvmapError
 from envmap.grid.data.walks import Policy, Walk, record_walks
 from envmap.grid.mapping.runner import Runner
+from envmap.grid.own.source import OpenWorld, PolicyMaker
 from envmap.grid.world.cells import ENDS_WALK
 from envmap.grid.world.envs import FORWARD, RIGHT
 from envmap.grid.world.layouts import Bank, Layout
+from envmap.grid.world.own import needs_minigrid
 from envmap.grid.world.sight import faced
 from envmap.grid.world.simulator import Batch, start_batch
 from envmap.grid.world.worlds import WorldSpec
@@ -55,15 +57,34 @@ class Agent(ABC):
             f"{self.name} has no features to probe. Give a trained agent, an SB3 zip, or a class with features()."
         )
 
+    def own_policy(self, world: OpenWorld, report: Report | None = None) -> PolicyMaker | None:
+        """How it acts in a world that is not MiniGrid. None if it leaves that to the world."""
+        raise needs_minigrid(self.name, world.env_id)
+
     def walk(
         self, world: WorldSpec, layouts: Sequence[Layout], rng: np.random.Generator, limit: int | None = None
     ) -> list[Walk]:
         """One walk in each layout, of at most `limit` steps."""
+        if isinstance(world, OpenWorld):
+            return [world.source.walk(layout, rng, limit, self.own_policy(world)) for layout in layouts]
         batch = start_batch(world, Bank.stack(layouts), stock=self.needs_stock)
         policy = self.start(batch, rng)
         if not self.slip:
             return record_walks(batch, layouts, policy, limit)
         return record_walks(batch, layouts, policy, limit, lambda: rng.random(len(layouts)) < self.slip)
+
+
+class OwnWalker(Agent):
+    """Whoever walks a `World` by default, or walked its recorded episodes."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
+        raise EnvmapError(f"{self.name} walks its own world only. Name another agent.")
+
+    def own_policy(self, world: OpenWorld, report: Report | None = None) -> PolicyMaker | None:
+        return None
 
 
 def keep_walking(actions: np.ndarray, views: np.ndarray) -> np.ndarray:

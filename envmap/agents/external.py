@@ -1,10 +1,12 @@
-"""The user's own agents that act on stock MiniGrid's observations, one env at a time."""
+"""The user's own agents, which act on an env's own observations, one env at a time."""
 
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
+import gymnasium as gym
 import numpy as np
 import torch
 from minigrid.minigrid_env import MiniGridEnv
@@ -13,6 +15,7 @@ from envmap.agents.base import Agent, Report
 from envmap.core.seeding import seeded_generators
 from envmap.errors import EnvmapError, require
 from envmap.grid.data.walks import Policy
+from envmap.grid.own.source import OpenWorld, OwnPolicy, PolicyMaker
 from envmap.grid.world.envs import ALL_ACTIONS
 from envmap.grid.world.simulator import Batch, StockBatch, real_batch
 from envmap.training.code import code_digest
@@ -23,6 +26,15 @@ class EnvPolicy(NamedTuple):
 
     act: Callable[[], Any]  # gives the next action
     features: Callable[[], Any] | None  # gives its state after that
+
+
+class Observed:
+    """In place of a MiniGrid env, for a policy that needs only the latest observation."""
+
+    observation: Any
+
+    def gen_obs(self) -> Any:
+        return self.observation
 
 
 class ExternalAgent(Agent):
@@ -58,18 +70,36 @@ class ExternalAgent(Agent):
 
     start_probed = start
 
+    def own_policy(self, world: OpenWorld, report: Report | None = None) -> PolicyMaker:
+        def make_policy(env: gym.Env, rng: np.random.Generator) -> OwnPolicy:
+            observed = Observed()
+            policy = self.policy_for(observed)
+
+            def act(observation: Any) -> Any:
+                observed.observation = observation
+                action = policy.act()
+                if isinstance(space := env.action_space, gym.spaces.Discrete):
+                    action = self._checked(action, range(space.start, space.start + space.n))
+                if report:
+                    report(self._features(policy))
+                return action
+
+            return act
+
+        return make_policy
+
     def _features(self, policy: EnvPolicy) -> np.ndarray:
         if policy.features is None:
             raise EnvmapError(f"{self.name} has no features to probe. Give a class with __call__(obs) and features().")
         return as_features(policy.features(), f"The features of {self.name}").ravel()
 
-    def _checked(self, action: Any) -> int:
-        try:
-            if 0 <= operator.index(action) < ALL_ACTIONS:
+    def _checked(self, action: Any, known: range = range(ALL_ACTIONS)) -> int:
+        with suppress(TypeError):
+            if operator.index(action) in known:
                 return operator.index(action)
-        except TypeError:
-            pass
-        raise EnvmapError(f"{self.name} returned {action!r}. A policy must return one of MiniGrid's actions, 0 to 6.")
+        raise EnvmapError(
+            f"{self.name} returned {action!r}. A policy must return an action, {known[0]} to {known[-1]}."
+        )
 
 
 def as_features(given: Any, subject: str) -> np.ndarray:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from envmap import storage
-from envmap.agents.base import Agent
+from envmap.agents.base import Agent, OwnWalker
 from envmap.agents.external import python_agent
 from envmap.agents.ppo.agent import AgentManifest, TrainedAgent
 from envmap.agents.sb3 import is_sb3_model, model_agent, zip_agent
@@ -17,6 +17,7 @@ from envmap.agents.scripted.survey import Survey
 from envmap.bundled import locate, shipped
 from envmap.config import Role
 from envmap.errors import require
+from envmap.grid.own.source import OpenWorld
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.world.worlds import WorldSpec
 from envmap.imports import import_object, is_code_name, is_object_name, object_name
@@ -85,6 +86,16 @@ def default_agent(world: WorldSpec, role: Role) -> str:
         if is_the_papers and (manifest.world.env_id, config.role) == (world.env_id, role):
             return name
     return FrontierAgent.name
+
+
+def choose_agent(given: AgentLike, world: WorldSpec, role: Role, allow_pickle: bool = False) -> Agent:
+    """The one that the user gave, or else the world's default for this role."""
+    if not isinstance(world, OpenWorld):
+        return open_agent(given or default_agent(world, role), allow_pickle)
+    is_the_default = given is None or (isinstance(given, str) and given == world.source.walker)
+    agent = OwnWalker(world.source.walker) if is_the_default else open_agent(given, allow_pickle)
+    agent.own_policy(world)  # fails if it cannot walk there
+    return agent
 
 
 def surveys(world: WorldSpec, sensor: Sensor) -> bool:

@@ -1,6 +1,7 @@
 """Policies of stable-baselines3 and sb3-contrib, trained on stock observations or on a mapper's."""
 
 import inspect
+from collections.abc import Callable
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -11,7 +12,7 @@ import torch
 from minigrid.minigrid_env import MiniGridEnv
 
 from envmap.agents.base import Agent, Report
-from envmap.agents.external import EnvPolicy, ExternalAgent
+from envmap.agents.external import EnvPolicy, ExternalAgent, Observed
 from envmap.agents.ppo.inputs import PolicyInputs
 from envmap.config import GENERAL_MAPPER
 from envmap.core.seeding import borrowed_generators, seeded_generators
@@ -90,8 +91,7 @@ def _looks_mapped(space: Any, last: Any) -> bool:
     return not _is_whole(last) and bool((last[:, -HEADINGS:].sum(axis=1) == 1).all())
 
 
-def _stock_policy(name: str, model: Any, env: MiniGridEnv) -> EnvPolicy:
-    space = model.observation_space
+def _wrapped_observer(name: str, space: Any, env: MiniGridEnv) -> Callable[[], Any]:
     described = " ".join(str(space).split())[:80]
     stacks = find_wrappers(space, env)
     require(
@@ -99,7 +99,11 @@ def _stock_policy(name: str, model: Any, env: MiniGridEnv) -> EnvPolicy:
         f"{name} takes observations of shape {space.shape}, in {described}, which this env does not give under "
         f"{KNOWN_WRAPPERS}. Check --env, or wrap the model in a my_package.module:policy.",
     )
-    observe = observer(env, stacks[0])
+    return observer(env, stacks[0])
+
+
+def _stock_policy(name: str, model: Any, env: MiniGridEnv) -> EnvPolicy:
+    observe = env.gen_obs if isinstance(env, Observed) else _wrapped_observer(name, model.observation_space, env)
     state = observation = None
 
     def act() -> Any:

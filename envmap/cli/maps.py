@@ -9,6 +9,7 @@ from envmap.cli import options as o
 from envmap.cli.commands import REQUIRED, add_command, argument, option, switch
 from envmap.config import (
     COLLECTED_EPISODES,
+    COLLECTED_PICTURE_EPISODES,
     COMPARED_STEPS,
     DEFAULT_ENV,
     DEFAULT_LEARNERS,
@@ -28,12 +29,14 @@ from envmap.config import (
     PoseSource,
     ProbeConfig,
     Schedule,
+    Split,
     SplitRule,
 )
 
 JOBS = "envmap.workflows.maps"
 
 WORLD = (o.ENV, o.ENV_ARGS)
+DATA = option("data", Path | None, None, "In place of --env: a folder of a World's episodes.", "DIR")
 SENSOR = (
     option(
         "sensor",
@@ -102,6 +105,7 @@ RENDER = (
     option("show", str | None, None, "The steps to draw, such as 0,5,10-20,last or 0-last:10.", "STEPS"),
     option("speed", float | None, None, "A film's frames per second. Default: 3.6, or 10 for a long one."),
     SAMPLES,
+    DATA,
     option("paste", bool, True, "Show the likeliest whole map, or the decoder's cell by cell with nothing pasted."),
     *AT_WORK,
 )
@@ -138,7 +142,9 @@ PROBE = (
     *WORLD,
     option("features", Path | None, None, "In place of AGENT: np.savez of an array for each stored episode.", "FILE"),
     option("episodes", str, str(ProbeConfig.episodes), "Training walks, or with --features their folder.", "N|DIR"),
-    option("steps", int, ProbeConfig.steps, "Of each walk, at most."),
+    option(
+        "steps", int | None, None, f"Of each walk, at most. Default: {ProbeConfig.steps}, or all that a World stored."
+    ),
     option("probe_steps", int, PROBE_STEPS, "Training steps of each probe."),
     option("mapper", str | None, None, "To compare with. Default: the world's shipped one.", "MODEL"),
     option("out", Path, Path(PROBE_FOLDER), "For the report, the plot and the GIF.", "DIR"),
@@ -150,7 +156,12 @@ COLLECT = (
     o.OUT,
     *WORLD,
     *SENSOR,
-    option("episodes", int | None, None, f"Resets, each walked by both agents. Default: {COLLECTED_EPISODES}."),
+    option(
+        "episodes", int | None, None, f"Default: {COLLECTED_EPISODES}, or {COLLECTED_PICTURE_EPISODES} of pictures."
+    ),
+    option("split", Split | None, None, "Of the layouts. Default: train, or any in a World."),
+    option("steps", int | None, None, "Stop each walk after this many steps."),
+    option("jobs", int, 1, "Processes that share the work."),
     *WALKERS,
     o.RUN_SEED,
     o.DEVICE,
@@ -158,12 +169,10 @@ COLLECT = (
 )
 TRAIN = (
     o.OUT,
-    option(
-        "env", str | None, None, f"An id, PACKAGE:ID or plans, or several with commas. Default: {DEFAULT_ENV}.", "IDS"
-    ),
+    option("env", str | None, None, f"As in other commands, or several with commas. Default: {DEFAULT_ENV}.", "IDS"),
     o.ENV_ARGS,
     *SENSOR,
-    option("data", Path | None, None, "Train on episodes stored by collect or minari import.", "DIR"),
+    option("data", Path | None, None, "Train on episodes that were collected, written or imported.", "DIR"),
     option("start_from", str | None, None, "Adapt this mapper, by default in a fifth of the steps.", "MODEL", "--from"),
     o.LEARNER,
     *NETWORK,
@@ -205,6 +214,7 @@ PIPELINE = (
 EVAL = (
     argument("model", str, "MODEL", "A shipped mapper, a run folder or a reference."),
     *WORLD,
+    DATA,
     *SENSOR,
     *SCORING,
     *POSE,
@@ -219,6 +229,8 @@ EVAL = (
     o.DEVICE,
 )
 
+
+IMPORT = (argument("files", Path, "FILES", "A folder of the benchmark's .npz files, or one."), o.OUT, o.FORCE)
 
 COMPLETE = (
     argument("plan", Path, "MAP", "A half-explored map: a ROS .yaml, a picture or a .txt maze."),
@@ -257,7 +269,8 @@ def add_commands(app: Typer) -> None:
         COMPLETE,
         f"{JOBS}.complete:lines",
     )
-    add("collect", "Store walks on training layouts, for `train --data`.", "envmap:collect", COLLECT)
+    add("collect", "Store walks, for `train --data`.", "envmap:collect", COLLECT)
+    add("import", "Store Memory Maze's NPZ files as episodes.", "envmap:import_memory_maze", IMPORT)
     add("train", "Train a learner, its map decoder and its settler.", "envmap:train", TRAIN)
     add(
         "compare",

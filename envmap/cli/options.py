@@ -17,7 +17,8 @@ ENV = option(
     "env",
     str | None,
     None,
-    f"A MiniGrid id, PACKAGE:ID, a plan or a folder of them, or offices. Default: the model's own, else {DEFAULT_ENV}.",
+    "A MiniGrid id, PACKAGE:ID, MODULE:WORLD, a shipped world, plans, or offices. "
+    f"Default: the model's own, else {DEFAULT_ENV}.",
     "ID",
 )
 ENV_ARGS = option("env_args", str | None, None, "Arguments for gym.make, such as agent_view_size.", "JSON")

@@ -1,6 +1,8 @@
 """Pixels of any depth as bytes."""
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from envmap.errors import require
 from envmap.progress import say
@@ -28,3 +30,13 @@ def as_bytes(pixels: np.ndarray, name: str) -> np.ndarray:
         say(f"{name} has {pixels.dtype.name} pixels up to {highest:g}, so its range is taken to be 0 to {white:g}.")
     levels = white if is_float or white == 1 else white + 1
     return (pixels * (256 / levels)).clip(0, 255).astype(np.uint8)
+
+
+def find_distinct(views: Tensor) -> tuple[Tensor, Tensor]:
+    """The different views, and which of them each view is."""
+    if views.dim() == 3:
+        return views.unique(dim=0, return_inverse=True)
+    rows: dict[bytes, int] = {}  # `unique` would take longer over pictures than the network does
+    firsts = torch.tensor([rows.setdefault(view.numpy().tobytes(), number) for number, view in enumerate(views)])
+    distinct, which = firsts.unique(return_inverse=True)
+    return views[distinct], which

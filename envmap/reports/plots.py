@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from envmap import storage
@@ -87,8 +88,11 @@ def write_plots(path: Path, plots: Sequence[Plot], learners: Sequence[str], refe
     storage.write_bytes(path, picture.getvalue())
 
 
-def write_sheet(path: Path, columns: Mapping[str, Sequence[Panel]]) -> None:
-    """A table of panels on white, whose words stay text. The first column's titles name the rows."""
+def write_sheet(path: Path, columns: Mapping[str, Sequence[Panel]], key: Mapping[str, str] | None = None) -> None:
+    """A table of panels on white, whose words stay text. The first column's titles name the rows.
+
+    A `key` from names to colours goes beside it.
+    """
     first = next(iter(columns.values()))
     heights = [PANEL_INCHES * min(1, panel.picture.height / panel.picture.width) + 0.2 for panel in first]
     with rc_context(_STYLE), storage.replacing(path) as file:
@@ -101,4 +105,12 @@ def write_sheet(path: Path, columns: Mapping[str, Sequence[Panel]]) -> None:
                 axes.set(xticks=[], yticks=[], xlabel=panel.figure, frame_on=False)
         for axes, panel in zip(table[:, 0], first, strict=True):
             axes.set_ylabel(panel.title)
+        if key:
+            patches = [Patch(color=colour) for colour in key.values()]
+            legend = figure.legend(
+                patches, [""] * len(key), loc="outside right upper", ncols=-(-len(key) // 24), frameon=False
+            )
+            for label, name in zip(legend.get_texts(), key, strict=True):
+                label.set_text(name)  # given to `legend`, one that starts with an underscore would be dropped
+            figure.set_figwidth(figure.get_figwidth() + legend.get_window_extent().width / figure.dpi)
         figure.savefig(file, format=path.suffix[1:].lower())

@@ -54,7 +54,7 @@ def bank(world: WorldSpec, split: Split, count: int) -> Bank:
 def success(model: Any, world: WorldSpec, config: AgentConfig) -> float:
     """Of each env's first episode."""
     envs = RoleVecEnv(world, bank(world, "valid", 256), replace(config, envs=VALIDATION_WALKS, idle_steps=None))
-    observations = envs.reset()
+    observations: Any = envs.reset()
     state = None
     outcomes: dict[int, bool] = {}
     for _ in range(LONGEST_WALK):

@@ -4,9 +4,12 @@ from itertools import count
 
 import numpy as np
 
-from envmap.agents.base import Agent, keep_walking
+from envmap.agents.base import Agent, Report, keep_walking
 from envmap.config import LEAST_VISITED_STEPS
+from envmap.errors import EnvmapError
 from envmap.grid.data.walks import STOP, Policy
+from envmap.grid.own.live import LiveSource
+from envmap.grid.own.source import OpenWorld, PolicyMaker
 from envmap.grid.world.cells import SAFE, SHUT_DOOR
 from envmap.grid.world.envs import FORWARD, LEFT, NAVIGATION_ACTIONS, RIGHT, TOGGLE
 from envmap.grid.world.sight import HEADINGS, faced
@@ -21,6 +24,11 @@ class RandomAgent(Agent):
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
         return lambda views, poses: keep_walking(rng.integers(NAVIGATION_ACTIONS, size=len(poses)), views)
+
+    def own_policy(self, world: OpenWorld, report: Report | None = None) -> PolicyMaker | None:
+        if not isinstance(world.source, LiveSource):
+            raise EnvmapError(f"The walks in {world.env_id} are recorded, so no agent can walk. Name none.")
+        return world.source.keep_course
 
 
 class LeastVisited(Agent):

@@ -9,9 +9,12 @@ import torch
 from envmap.bundled import shipped
 from envmap.config import GENERAL_MAPPER, NO_ACTION
 from envmap.errors import EnvmapError, require
+from envmap.grid.data.recordings import EpisodeParser, to_numbers
 from envmap.grid.mapping.loading import read_manifest
 from envmap.grid.model.network import MapNetwork
+from envmap.grid.own.live import number_action
 from envmap.grid.sensors.readings import Readings
+from envmap.grid.sensors.recorded import RecordedSensor
 from envmap.grid.world.envs import ALL_ACTIONS, is_view_size
 from envmap.grid.world.worlds import check_grid_size
 
@@ -51,7 +54,7 @@ def whole_numbers(value: Any, name: str) -> np.ndarray:
 
 def parse_size(size: Any, own: tuple[int, int] | None) -> tuple[int, int]:
     """The grid size that the user gave, for a mapper whose `own` is None if it takes any."""
-    example = "Call prior(size=(env.unwrapped.width, env.unwrapped.height))."
+    example = "Call prior(size=(width, height)), as in (env.unwrapped.width, env.unwrapped.height)."
     if size is None:
         if own is None:
             raise EnvmapError(f"This mapper takes grids of any size, so it must be told. {example}")
@@ -69,12 +72,14 @@ def parse_readings(
 ) -> Readings:
     """What the user passed, with `leading` axes, as flat readings."""
     views = parse_views(network, views, leading)
-    return network.inputs.sensor.to_readings(views, parse_poses(poses, leading, size))
+    return network.inputs.sensor.to_readings(views, parse_poses(network, poses, leading, size))
 
 
 def parse_views(network: MapNetwork, views: Any, leading: tuple[int, ...]) -> np.ndarray:
     """[n, ...], as the sensor gives them."""
     example = network.reading
+    if own := network.manifest.world.own:
+        return _parse_recorded(EpisodeParser(own), views, leading)
     if isinstance(views, dict):
         raise EnvmapError("The view is a dict. Pass obs['image'] and envmap.pose_of(env).")
     views = as_array(views, "view")
@@ -88,6 +93,14 @@ def parse_views(network: MapNetwork, views: Any, leading: tuple[int, ...]) -> np
     if views.dtype != example.dtype or views.dtype.kind == "f":
         views = _as_sensed(views, network)
     return views.reshape(math.prod(leading), *views.shape[len(leading) :])
+
+
+def _parse_recorded(parser: EpisodeParser, readings: Any, leading: tuple[int, ...]) -> np.ndarray:
+    raw = as_array(readings, "reading")
+    require(raw.shape[: len(leading)] == leading, "A batch of n beliefs takes n readings; a single belief takes one.")
+    if not math.prod(leading):
+        return np.zeros((0, *parser.facts.reading.shape), parser.facts.reading.dtype)
+    return parser.parse_readings(raw.reshape(math.prod(leading), *raw.shape[len(leading) :]))
 
 
 def _as_sensed(views: np.ndarray, network: MapNetwork) -> np.ndarray:
@@ -110,8 +123,16 @@ def _as_sensed(views: np.ndarray, network: MapNetwork) -> np.ndarray:
     return views.astype(dtype, copy=False)
 
 
-def parse_poses(poses: Any, leading: tuple[int, ...], size: tuple[int, int]) -> np.ndarray:
+def parse_poses(network: MapNetwork, poses: Any, leading: tuple[int, ...], size: tuple[int, int]) -> np.ndarray:
     """[n, 3], each inside the grid."""
+    if isinstance(sensor := network.sensor, RecordedSensor):
+        poses = to_numbers(as_array(poses, "pose"), "The poses")
+        fits = poses.shape in ((*leading, 2), (*leading, 3))
+        require(
+            fits,
+            f"Expected {f'{leading} poses' if leading else 'a pose'} (x, y) or (x, y, heading), not {poses.shape}.",
+        )
+        return sensor.parse_poses(poses.reshape(-1, poses.shape[-1]), size)
     poses = whole_numbers(poses, "pose")
     if poses.shape != (*leading, 3):
         raise EnvmapError(f"Expected poses of shape {(*leading, 3)}, not {poses.shape}. A pose is (x, y, direction).")
@@ -125,11 +146,11 @@ def parse_poses(poses: Any, leading: tuple[int, ...], size: tuple[int, int]) -> 
     return poses
 
 
-def parse_actions(actions: Any, leading: tuple[int, ...]) -> np.ndarray:
-    """[n], each one of MiniGrid's or `NO_ACTION`."""
+def parse_actions(actions: Any, leading: tuple[int, ...], count: int) -> np.ndarray:
+    """[n], each below `count`, or `NO_ACTION`."""
     actions = whole_numbers(actions, "action")
-    fits = actions.shape == leading and ((actions >= NO_ACTION) & (actions < ALL_ACTIONS)).all()
-    require(fits, f"Expected actions of shape {leading}, each from 0 to 6, or -1 before a walk's first view.")
+    fits = actions.shape == leading and ((actions >= NO_ACTION) & (actions < count)).all()
+    require(fits, f"Expected actions of shape {leading}, each from 0 to {count - 1}, or -1 before a walk's first view.")
     return actions.reshape(-1)
 
 
@@ -171,9 +192,11 @@ def parse_motion(motion: Any) -> np.ndarray:
     return table.astype(float)
 
 
-def parse_action(action: Any) -> int:
+def parse_action(action: Any, network: MapNetwork) -> int:
     """Python's, numpy's or torch's whole number, or one of MiniGrid's `Actions`."""
     array = as_array(action, "action")
+    if network.legend:
+        return number_action(array.item() if array.size == 1 else None)
     if array.size != 1 or array.dtype.kind not in "iu" or not 0 <= array.item() < ALL_ACTIONS:
         raise EnvmapError(f"Unknown action {action!r}. Pass the one that you gave env.step: MiniGrid's 0 to 6.")
     return array.item()

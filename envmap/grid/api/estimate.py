@@ -12,9 +12,11 @@ from minigrid.core.constants import OBJECT_TO_IDX
 from envmap.arguments import to_list
 from envmap.errors import EnvmapError, did_you_mean, require
 from envmap.grid.mapping.runner import DecodedMaps
-from envmap.grid.world.cells import CODES, UNSEEN, to_kinds
+from envmap.grid.world.cells import CODES, FIELD_SIZES, OWN_TYPES, UNSEEN, to_kinds
+from envmap.grid.world.legend import Legend, to_classes
 
 SHOWN_OF_A_BATCH = 4
+TYPE_NAMES = (*sorted(OBJECT_TO_IDX, key=OBJECT_TO_IDX.get)[: FIELD_SIZES[0]], *(f"type {n}" for n in OWN_TYPES))
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +24,7 @@ class Estimate:
     """Plain data that copies and compares by value. From a batch, each array has a leading axis."""
 
     grid: np.ndarray
-    """uint8 [x, y, 3], as MiniGrid's `grid.encode()`."""
+    """uint8 [x, y, 3], as MiniGrid's `grid.encode()`. Outside MiniGrid, read `classes`."""
     confidence: np.ndarray
     """float32 [x, y]: the probability that the cell is as `grid` says."""
     seen: np.ndarray
@@ -58,15 +60,26 @@ class Estimate:
         vars(copied).update(vars(self) if "_decode" in vars(self) else deepcopy(vars(self), memo))
         return copied
 
+    @property
+    def classes(self) -> np.ndarray:
+        """uint8 [x, y]: each cell's likeliest class, as a number into `mapper.classes`."""
+        return to_classes(to_kinds(self.grid)) if self._legend else self.grid[..., 0].copy()
+
     def probability(self, *types: str | Iterable[str]) -> np.ndarray:
-        """float32 [x, y]: the chance that a cell is of one of these MiniGrid types, such as "wall" or "door"."""
+        """float32 [x, y]: the chance that a cell is of one of these classes, such as MiniGrid's "wall" or "door"."""
         chances: DecodedMaps | None = self._settle().get("_chances")
         if chances is None:
             raise EnvmapError("This estimate was made by hand, so it has no probabilities. Use mapper.decode(belief).")
-        wanted = _type_numbers(types)
-        drawn = chances.drawn[:, np.isin(CODES[chances.palette, 0], wanted)].sum(axis=1).clip(max=1)
+        wanted = _class_numbers(types, self._legend)
+        palette = to_classes(chances.palette) if self._legend else CODES[chances.palette, 0]
+        drawn = chances.drawn[:, np.isin(palette, wanted)].sum(axis=1).clip(max=1)
         decoded = chances.on_whole_grid(drawn).reshape(self.seen.shape)
-        return np.where(self.seen & chances.pasted, np.isin(self.grid[..., 0], wanted), decoded)
+        return np.where(self.seen & chances.pasted, np.isin(self.classes, wanted), decoded)
+
+    @property
+    def _legend(self) -> Legend | None:
+        chances: DecodedMaps | None = self._settle().get("_chances")
+        return chances.legend if chances else None
 
     @property
     def expected_errors(self) -> Any:
@@ -86,7 +99,7 @@ class Estimate:
 
         arrays = (to_kinds(self.grid), self.seen, self.entropy)
         shown = [arrays] if self.seen.ndim == 2 else islice(zip(*arrays, strict=True), SHOWN_OF_A_BATCH)
-        return png_bytes(stack([estimate_picture(*each) for each in shown]))
+        return png_bytes(stack([estimate_picture(kinds, seen, nats, self._legend) for kinds, seen, nats in shown]))
 
 
 def defer_estimate(decode: Callable[[], Estimate]) -> Estimate:
@@ -96,14 +109,23 @@ def defer_estimate(decode: Callable[[], Estimate]) -> Estimate:
     return estimate
 
 
-def _type_numbers(types: tuple[Any, ...]) -> list[int]:
-    names = [name for given in types for name in to_list(list(given) if isinstance(given, Set) else given)]
+def _class_numbers(types: tuple[Any, ...], legend: Legend | None) -> list[int]:
+    """A name counts as it is spelt, or else in any letter case."""
     known = {name: number for name, number in OBJECT_TO_IDX.items() if name not in ("unseen", "agent")}
+    known = {name: number for number, name in enumerate(legend.names)} if legend else known
+    numbers = {name.lower(): number for name, number in known.items()} | known
+    parts = (
+        [given]
+        if isinstance(given, str) and given in known
+        else to_list(list(given) if isinstance(given, Set) else given)
+        for given in types
+    )
+    names = [name if name in known else name.lower() for part in parts for name in map(str, part)]
     advice = f"Use any of: {', '.join(known)}."
     require(names, f"Name a type of cell. {advice}")
-    for name in map(str, names):
-        require(name.lower() in known, f"Unknown type of cell '{name}'.{did_you_mean(name, known)} {advice}")
-    return [known[name.lower()] for name in names]
+    for name in names:
+        require(name in numbers, f"Unknown type of cell '{name}'.{did_you_mean(name, known)} {advice}")
+    return [numbers[name] for name in names]
 
 
 def to_estimate(maps: DecodedMaps, batched: bool = True) -> Estimate:

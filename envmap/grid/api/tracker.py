@@ -12,8 +12,7 @@ from envmap.errors import EnvmapError, refusing_what_the_system_does, require
 from envmap.grid.api.belief import Belief, unwrap_belief
 from envmap.grid.api.checks import parse_action, parse_motion, parse_poses, parse_size, parse_views
 from envmap.grid.api.mapper import Mapper, unwrap_mapper
-from envmap.grid.localisation.particle_filter import FilterState
-from envmap.grid.localisation.pose_source import filter_for
+from envmap.grid.localisation.pose_source import Tracked, filter_for
 from envmap.grid.localisation.predicted_maps import BeliefMaps
 from envmap.grid.world.envs import Pose
 
@@ -23,18 +22,18 @@ class Track:
     """What a `Tracker` knows after some steps. A value: nothing changes it, and it does not grow with the walk."""
 
     _mapper: str  # the fingerprint of its weights
-    _state: FilterState
+    _state: Tracked
     _in_own_frame: bool = False
 
     @property
-    def pose(self) -> Pose:
-        """The likeliest (x, y, direction), on the grid of `belief`."""
+    def pose(self) -> tuple[Any, Any, Any]:
+        """The likeliest (x, y, direction), on the grid of `belief`. With a `CameraSensor`, (x, y, heading)."""
         x, y, direction = self._state.pose.tolist()
         return x, y, direction
 
     @property
     def confidence(self) -> float:
-        """The chance that `pose` is exactly right."""
+        """The chance that `pose` is exactly right, or with a `CameraSensor` within half a cell and 0.25 radians."""
         return self._state.confidence
 
     @cached_property
@@ -61,6 +60,8 @@ class Tracker:
 
     `slip` is the chance that an action does nothing. `motion` is for worlds where it may become another: a 7x7 table
     whose row a holds the chances of what action a becomes. With that, `slip` is 0 by default, and otherwise 0.1.
+
+    With a `CameraSensor` it needs neither: how actions move the agent was fitted to the mapper's training walks.
     """
 
     def __init__(
@@ -80,8 +81,6 @@ class Tracker:
         pose_filter = filter_for(self._runner, pose_config, table, seed)
         assert pose_filter
         self._filter = pose_filter
-        self._own_frame_filter = replace(self._filter, model=copy(self._filter.model))
-        self._own_frame_filter.model.has_outer_wall = False
 
     def reset(
         self, view: Any, start: Any = None, belief: Belief | None = None, *, size: tuple[int, int] | None = None
@@ -95,12 +94,16 @@ class Tracker:
         up to 512 if `size` is given.
         """
         reading = parse_views(self._runner.network, view, ())[0]
-        in_own_frame = belief is None and start is None and self.mapper.size is None
+        in_own_frame = belief is None and start is None and self.mapper.size is None and not self._runner.network.legend
         if in_own_frame:
             size, start = _own_frame(size)
+        require(
+            start is not None or not self._runner.network.legend,
+            "A camera's tracker needs the first pose. Pass start=.",
+        )
         known, _ = unwrap_belief(self.mapper.prior(size) if belief is None else belief, self._runner, single=True)
         require(size is None or parse_size(size, None) == known.record.size, "size is not the belief's. Leave it out.")
-        pose = None if start is None else parse_poses(start, (), known.record.size)[0]
+        pose = None if start is None else parse_poses(self._runner.network, start, (), known.record.size)[0]
         with refusing_what_the_system_does():
             state = self._filter.start(BeliefMaps.decode(self._runner, known), reading, pose)
         return Track(self._runner.fingerprint, state, in_own_frame)
@@ -113,13 +116,19 @@ class Tracker:
         reading = parse_views(self._runner.network, view, ())[0]
         pose_filter = self._own_frame_filter if track._in_own_frame else self._filter
         with refusing_what_the_system_does():
-            state = pose_filter.step(track._state, parse_action(action), reading)
-        side = state.grids.predicted.size[0]
+            state = pose_filter.step(track._state, parse_action(action, self._runner.network), reading)
+        side = state.best_map.known.record.size[0] if track._in_own_frame else 0
         require(
             not (track._in_own_frame and {0, side - 1} & set(state.pose[:2].tolist())),
             f"This walk has left a world of {side // 2 + 1} cells a side. Give tracker.reset a larger size=.",
         )
         return Track(self._runner.fingerprint, state, track._in_own_frame)
+
+    @cached_property
+    def _own_frame_filter(self) -> Any:
+        model = copy(self._filter.model)
+        model.has_outer_wall = False
+        return replace(self._filter, model=model)
 
 
 def assumed_slip(slip: float | None, motion: object) -> float:

@@ -1,19 +1,22 @@
 """Episodes on disk: a manifest, and shards that are memory-mapped."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from envmap import storage
-from envmap.config import DEFAULT_SENSOR, Config, Count, LargeSize, Seed
+from envmap.config import DEFAULT_SENSOR, Config, Count, LargeSize, Seed, Split
 from envmap.errors import EnvmapError
+from envmap.grid.data.recordings import pad_grid
 from envmap.grid.data.walks import Walk, WalkPair
+from envmap.grid.sensors.registry import make_sensor
 from envmap.grid.world.cells import to_kinds
-from envmap.grid.world.layouts import Layout, choose_split, layout_id
+from envmap.grid.world.layouts import Layout
 from envmap.grid.world.splits import splits_for
 from envmap.grid.world.worlds import WorldSpec
 from envmap.progress import progress
@@ -22,7 +25,9 @@ from envmap.training.runs import finished_manifest
 
 OPEN_SHARDS = 8
 # Arrays with a varying number of rows per walk, and the column of `counts` that holds that number.
-_RAGGED = {"views": 0, "poses": 0, "actions": 1, "rewards": 1, "changes": 2}
+_RAGGED = {"views": 0, "poses": 0, "actions": 1, "rewards": 1, "changes": 2, "readings": 0, "free_poses": 0}
+_OWN_SPLITS = (None, *get_args(Split))  # by number in `splits`. None if it follows from the layout
+SHARD_BYTES = 2**24  # of readings, about
 
 
 @dataclass(frozen=True)
@@ -37,14 +42,19 @@ class EpisodeManifest(Config):
     episodes_per_shard: LargeSize = 256
     sensor: str = DEFAULT_SENSOR  # the one to read them with, unless another is asked for
     sensor_args: dict[str, Any] = field(default_factory=dict)
+    split: Split | None = "train"  # of the layouts that were walked; None for any
+    steps: Count | None = None  # at which walks were stopped
+    shard_episodes: list[Count] = field(default_factory=list)  # in each, if they were filled by their bytes
 
     @property
     def shards(self) -> int:
         """How many files that takes."""
-        return -(-self.episodes // self.episodes_per_shard)
+        return len(self.shard_episodes) or -(-self.episodes // self.episodes_per_shard)
 
     def episodes_in(self, shard: int) -> int:
         """The last shard may hold fewer than the others."""
+        if self.shard_episodes:
+            return self.shard_episodes[shard]
         return min(self.episodes_per_shard, self.episodes - shard * self.episodes_per_shard)
 
 
@@ -53,15 +63,41 @@ def shard_path(folder: Path, number: int) -> Path:
 
 
 def write_shard(path: Path, episodes: Sequence[WalkPair]) -> None:
-    """Walks 2n and 2n + 1 are the support and the query of episode n."""
-    walks = [walk for episode in episodes for walk in (episode.support, episode.query)]
-    arrays = {name: np.concatenate([getattr(walk, name) for walk in walks]) for name in _RAGGED} | {
+    """In MiniGrid, walks 2n and 2n + 1 are the support and the query of episode n. In a `World`, each has one."""
+    each = 2 if episodes[0].support.readings is None else 1
+    walks = [walk for episode in episodes for walk in (episode.support, episode.query)[:each]]
+    layouts = [episode.support.layout for episode in episodes]
+    sizes = np.array([layout.size for layout in layouts], np.int16)
+    present = [name for name in _RAGGED if getattr(walks[0], name) is not None]
+    arrays = {name: np.concatenate([getattr(walk, name) for walk in walks]) for name in present} | {
         "counts": np.array([(len(w.views), len(w.actions), len(w.changes)) for w in walks], np.int64),
         "endings": np.array([(walk.terminated, walk.truncated) for walk in walks], bool),
-        "seeds": np.array([episode.support.layout.seed for episode in episodes], np.uint64),
-        "grids": np.stack([episode.support.layout.grid for episode in episodes]),
+        "seeds": np.array([layout.seed for layout in layouts], np.uint64),
+        "grids": np.stack([pad_grid(layout.grid, sizes.max(axis=0)) for layout in layouts]),
+        "sizes": sizes,
+        "splits": np.array([_OWN_SPLITS.index(layout.own_split) for layout in layouts], np.uint8),
     }
     storage.write_tensors(path, "shard", arrays)
+
+
+@dataclass(frozen=True)
+class StoredRows:
+    """Some rows of a shard's readings. To index them reads nothing, and `np.asarray` reads those that are left."""
+
+    read: Callable[[int, int], np.ndarray]  # from a first row and an end
+    rows: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, which: np.ndarray | slice) -> "StoredRows":
+        return StoredRows(self.read, self.rows[which])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if not len(self.rows):
+            return self.read(0, 1)[:0]
+        runs = np.split(self.rows, np.flatnonzero(np.diff(self.rows) != 1) + 1)
+        return np.concatenate([self.read(int(run[0]), int(run[-1]) + 1) for run in runs])
 
 
 class Shard:
@@ -72,54 +108,68 @@ class Shard:
         if fault := _fault(arrays, world, episodes):
             raise storage.damaged(path, fault)
         self.path = path
+        self.world = world
         self.seeds = arrays["seeds"]
         self.endings = arrays["endings"]
-        self.splits = np.array([choose_split(int(layout_id(grid), 16)) for grid in arrays["grids"]])
+        self.sizes = arrays["sizes"]
+        self.own_splits = arrays["splits"]
+        self.splits = np.array([self._layout(n, grid).split for n, grid in enumerate(arrays["grids"])])
         self.offsets = np.pad(arrays["counts"].cumsum(axis=0), ((1, 0), (0, 0)))
         rewards = np.split(arrays["rewards"], self.offsets[1:-1, 1])
         self.returns = np.array([own.sum() for own in rewards])  # by walk
         self.successes = self.endings[:, 0] & np.array([own[-1:].sum() > 0 for own in rewards])
-        self.no_rows = {name: np.empty_like(arrays[name][:0]) for name in _RAGGED}
+        self.no_rows = {name: np.empty_like(arrays[name][:0]) for name in _RAGGED.keys() & arrays.keys()}
 
-    def episode(self, file: Any, number: int) -> WalkPair:
-        """`file` is this shard's, opened."""
-        grid = file.get_slice("grids")[number : number + 1][0]
-        return WalkPair(*(self._walk(file, 2 * number + role, int(self.seeds[number]), grid) for role in (0, 1)))
+    def episode(self, opened: Callable[[Path], Any], number: int) -> WalkPair:
+        """`opened` gives a shard's file."""
 
-    def _walk(self, file: Any, number: int, seed: int, grid: np.ndarray) -> Walk:
+        def read(name: str, first: int, end: int) -> np.ndarray:
+            return opened(self.path).get_slice(name)[first:end]
+
+        layout = self._layout(number, read("grids", number, number + 1)[0])
+        if self.world.own:
+            walk = self._walk(read, number, layout)
+            return WalkPair(walk, walk)
+        return WalkPair(*(self._walk(read, 2 * number + role, layout) for role in (0, 1)))
+
+    def _layout(self, number: int, padded: np.ndarray) -> Layout:
+        width, height = self.sizes[number]
+        is_whole = not self.world.own or self.world.own.has_layouts
+        grid = padded[:width, :height] if is_whole else pad_grid(padded[:width, :height], self.world.size)
+        return Layout(int(self.seeds[number]), grid, (0, 0, 0), _OWN_SPLITS[self.own_splits[number]], is_whole=is_whole)
+
+    def _walk(self, read: Callable[..., np.ndarray], number: int, layout: Layout) -> Walk:
         rows: dict[str, Any] = {}
-        for name, column in _RAGGED.items():
-            first, end = self.offsets[number : number + 2, column].tolist()
-            rows[name] = file.get_slice(name)[first:end] if end > first else self.no_rows[name]
+        for name, no_rows in self.no_rows.items():
+            first, end = self.offsets[number : number + 2, _RAGGED[name]].tolist()
+            if name == "readings":
+                rows[name] = StoredRows(partial(read, name), np.arange(first, end))
+            elif end > first and math.prod(no_rows.shape[1:]):
+                rows[name] = read(name, first, end)
+            else:
+                rows[name] = np.zeros((end - first, *no_rows.shape[1:]), no_rows.dtype)
         terminated, truncated = self.endings[number].tolist()
-        layout = Layout(seed, grid, tuple(rows["poses"][0].tolist()))
+        layout = replace(layout, start=tuple(rows["poses"][0].tolist()))
         return Walk(layout, terminated=terminated, truncated=truncated, **rows)
 
 
 def _fault(arrays: dict[str, np.ndarray], world: WorldSpec, episodes: int) -> str | None:
     counts = arrays.get("counts", np.empty(0))
-    side = world.view_size
-    if counts.shape != (2 * episodes, 3) or counts.dtype != np.int64 or not ((counts >= 0) & (counts < 2**31)).all():
+    each = 1 if world.own else 2
+    is_a_table = counts.shape == (each * episodes, 3) and counts.dtype == np.int64
+    if not (is_a_table and ((counts >= 0) & (counts < 2**31)).all() and (counts[:, 0] == counts[:, 1] + 1).all()):
         return "its table of walks does not fit the manifest"
-    views, steps, changes = counts.sum(axis=0).tolist()
-    expected = {
-        "views": ((views, side, side, 3), "uint8"),
-        "poses": ((views, 3), "int16"),
-        "actions": ((steps,), "uint8"),
-        "rewards": ((steps,), "float32"),
-        "changes": ((changes, 6), "int32"),
-        "counts": (counts.shape, "int64"),
-        "endings": ((2 * episodes, 2), "bool"),
-        "seeds": ((episodes,), "uint64"),
-        "grids": ((episodes, *world.size, 3), "uint8"),
-    }
-    if {name: (a.shape, a.dtype.name) for name, a in arrays.items()} != expected or (
-        counts[:, 0] != counts[:, 1] + 1
-    ).any():
+    largest = arrays.get("grids", np.empty(0)).shape[1:3] if world.own else world.size
+    if {name: (a.shape, a.dtype.name) for name, a in arrays.items()} != _expected(world, episodes, counts, largest):
         return "its arrays do not fit the manifest"
-    for places, limits in ((arrays["poses"], (*world.size, 4)), (arrays["changes"][:, 1:3], world.size)):
-        if ((places < 0) | (places >= limits)).any():
+    sizes = arrays["sizes"]
+    if (sizes < (3 if world.own else largest)).any() or (sizes > largest).any() or (arrays["splits"] > 3).any():
+        return "a layout has an impossible size or split"
+    for places, column in ((arrays["poses"][:, :2], 0), (arrays["changes"][:, 1:3], 2)):
+        if ((places < 0) | (places >= sizes.repeat(each, axis=0).repeat(counts[:, column], axis=0))).any():
             return "a position lies outside the grid"
+    if ((arrays["poses"][:, 2] < 0) | (arrays["poses"][:, 2] > 3)).any():
+        return "a direction is not 0 to 3"
     try:
         for codes in (arrays["views"], arrays["grids"], arrays["changes"][:, 3:]):
             to_kinds(codes)
@@ -128,8 +178,32 @@ def _fault(arrays: dict[str, np.ndarray], world: WorldSpec, episodes: int) -> st
     return None
 
 
+def _expected(world: WorldSpec, episodes: int, counts: np.ndarray, size: tuple[int, ...]) -> dict[str, Any]:
+    """The shape and type of each array."""
+    views, steps, changes = counts.sum(axis=0).tolist()
+    side = 0 if world.own else world.view_size
+    expected = {
+        "views": ((views, side, side, 3), "uint8"),
+        "poses": ((views, 3), "int16"),
+        "actions": ((steps,), "uint8"),
+        "rewards": ((steps,), "float32"),
+        "changes": ((changes, 6), "int32"),
+        "counts": (counts.shape, "int64"),
+        "endings": ((len(counts), 2), "bool"),
+        "seeds": ((episodes,), "uint64"),
+        "grids": ((episodes, *size, 3), "uint8"),
+        "sizes": ((episodes, 2), "int16"),
+        "splits": ((episodes,), "uint8"),
+    }
+    if own := world.own:
+        expected["readings"] = ((views, *own.reading.shape), own.reading.dtype)
+        if make_sensor(own.sensor, own.sensor_args).has_free_poses:
+            expected["free_poses"] = ((views, 3), "float32")
+    return expected
+
+
 class StoredEpisodes(Sequence[WalkPair]):
-    """A folder made by `collect`."""
+    """A folder made by `collect` or `write_episodes`."""
 
     def __init__(self, folder: Path) -> None:
         self.manifest = plan = storage.read_record(finished_manifest(folder, "episodes"), "episodes", EpisodeManifest)
@@ -138,6 +212,7 @@ class StoredEpisodes(Sequence[WalkPair]):
             for number in range(plan.shards):
                 self.shards.append(Shard(shard_path(folder, number), plan.world, plan.episodes_in(number)))
                 report(number + 1, "")
+        self.ends = np.cumsum([len(shard.seeds) for shard in self.shards])
         # Every page read from an open file stays in this process, so only a few are open at a time.
         self.opened = lru_cache(OPEN_SHARDS)(lambda path: storage.open_tensors(path, "shard")[0])
 
@@ -146,30 +221,37 @@ class StoredEpisodes(Sequence[WalkPair]):
         wanted = splits_for(world, "train")
         split_at = world.source.split_at
         by_id = (each for shard in self.shards for each in zip(shard.seeds.tolist(), shard.splits, strict=True))
-        return _Selection(self, np.flatnonzero([(split_at(seed) or split) in wanted for seed, split in by_id]))
+        return Selection(self, np.flatnonzero([(split_at(seed) or split) in wanted for seed, split in by_id]))
 
     def task_scores(self) -> dict[str, dict[str, Metric]]:
-        """`success` and `return`, each by role."""
-        by_walk = {
-            "success": np.concatenate([shard.successes for shard in self.shards]),
-            "return": np.concatenate([shard.returns for shard in self.shards]),
-        }
+        """`success` and `return`, each by role. In a `World` there is one walk, and nobody knows what success is."""
+        by_walk = {"success": self.table("successes"), "return": self.table("returns")}
+        if self.manifest.world.own:
+            return {"return": {"support": estimate_mean(by_walk["return"], "walks")}}
         return {
             name: {role: estimate_mean(values[n::2], "walks") for n, role in enumerate(("support", "query"))}
             for name, values in by_walk.items()
         }
 
+    def table(self, name: str) -> np.ndarray:
+        """The shards' arrays of this name, joined."""
+        return np.concatenate([getattr(shard, name) for shard in self.shards])
+
     def __len__(self) -> int:
-        return self.manifest.episodes
+        return int(self.ends[-1])
 
     def __getitem__(self, index: int) -> WalkPair:  # type: ignore[override]
-        shard, number = divmod(range(len(self))[index], self.manifest.episodes_per_shard)
-        return self.shards[shard].episode(self.opened(self.shards[shard].path), number)
+        number = range(len(self))[index]
+        place = int(np.searchsorted(self.ends, number, side="right"))
+        shard = self.shards[place]
+        return shard.episode(self.opened, number - int(self.ends[place]) + len(shard.seeds))
 
 
 @dataclass(frozen=True)
-class _Selection(Sequence[WalkPair]):
-    episodes: StoredEpisodes
+class Selection(Sequence[WalkPair]):
+    """Some of other episodes, which are read when they are asked for."""
+
+    episodes: Sequence[WalkPair]
     numbers: np.ndarray
 
     def __len__(self) -> int:

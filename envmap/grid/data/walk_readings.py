@@ -42,7 +42,7 @@ def sense_walks(
     sensor: Sensor, walks: Sequence[Walk], rng: np.random.Generator, numbers: ViewNumbers = None
 ) -> np.ndarray:
     """The readings at these views, walk after walk: those that the walks hold, or else simulated ones."""
-    stored = [walk.readings[own] for walk, own in _pair(walks, numbers) if walk.readings is not None]
+    stored = [np.asarray(walk.readings[own]) for walk, own in _pair(walks, numbers) if walk.readings is not None]
     return np.concatenate(stored) if stored else sensor.sense(truth_along(walks, numbers), rng)
 
 
@@ -67,7 +67,7 @@ class WalkReadings:
     def read(walks: Sequence[Walk], sensor: Sensor, read_as: Sensor | None = None) -> "WalkReadings":
         """Made by `sensor`, and taken to be those of `read_as`, if a mapper was trained with another."""
         raw = np.concatenate([sense_walk(sensor, walk) for walk in walks])
-        poses = np.concatenate([walk.poses for walk in walks])
+        poses = np.concatenate([walk.sensor_poses for walk in walks])
         actions = np.concatenate([walk.actions_before for walk in walks])
         return WalkReadings(
             (read_as or sensor).to_readings(raw, poses, actions), np.array([len(walk.poses) for walk in walks])

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from envmap.grid.world.worlds import WorldSpec
 
 Policy = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From each env's latest view [envs, side, side, 3] and pose [envs, 3] to its action [envs], or `STOP`."""
+UNKNOWN_ACTION = 255  # in a `World`: it was not recorded, or is not a small whole number
 STOP = -1  # the policy has nothing left to do in this env
 
 
@@ -28,14 +30,20 @@ class Walk:
     """
 
     layout: Layout
-    views: np.ndarray  # uint8 [steps + 1, side, side, 3]
+    views: np.ndarray  # uint8 [steps + 1, side, side, 3], where side is 0 outside MiniGrid
     poses: np.ndarray  # int16 [steps + 1, 3]
     actions: np.ndarray  # uint8 [steps]
     rewards: np.ndarray  # float32 [steps], the env's own
     changes: np.ndarray  # int32 [changes, 6]: from view number t on, cell (x, y) is (type, colour, state)
     terminated: bool
     truncated: bool
-    readings: np.ndarray | None = None  # [steps + 1, ...]: what a sensor read, if that is stored and not simulated
+    readings: Any = None  # an array or `StoredRows` [steps + 1, ...], if what a sensor read is not simulated
+    free_poses: np.ndarray | None = None  # float32 [steps + 1, 3], of which `poses` are then the nearest
+
+    @property
+    def sensor_poses(self) -> np.ndarray:
+        """As its sensor takes them."""
+        return self.poses if self.free_poses is None else self.free_poses
 
     def grid_at(self, view: int) -> np.ndarray:
         """The true grid [x, y, 3] when view number `view` was taken."""
@@ -62,8 +70,8 @@ class Walk:
         changes[:, 0] = np.searchsorted(views, changes[:, 0])
         actions = np.full(len(views) - 1, DONE, np.uint8)
         rewards = np.zeros(len(actions), np.float32)
-        stored = None if self.readings is None else self.readings[views]
-        return Walk(self.layout, self.views[views], self.poses[views], actions, rewards, changes, False, False, stored)
+        stored = (None if each is None else each[views] for each in (self.readings, self.free_poses))
+        return Walk(self.layout, self.views[views], self.poses[views], actions, rewards, changes, False, False, *stored)
 
     def stopped_after(self, steps: int) -> "Walk":
         """As if it had been stopped then. A shorter walk stays as it is."""
@@ -85,7 +93,8 @@ class Walk:
             actions=np.tile(np.append(self.actions, np.uint8(DONE)), passes)[:-1],
             rewards=np.tile(np.append(self.rewards, np.float32(0)), passes)[:-1],
             changes=np.concatenate([self.changes, *later]).astype(np.int32),
-            readings=None if self.readings is None else np.concatenate([self.readings] * passes),
+            readings=None if self.readings is None else np.concatenate([np.asarray(self.readings)] * passes),
+            free_poses=None if self.free_poses is None else np.concatenate([self.free_poses] * passes),
         )
 
     @property
@@ -95,7 +104,8 @@ class Walk:
     @property
     def actions_before(self) -> np.ndarray:
         """[steps + 1]: the action that led to each view."""
-        return np.append(NO_ACTION, self.actions.astype(np.int64))
+        actions = self.actions.astype(np.int64)
+        return np.append(NO_ACTION, np.where(actions == UNKNOWN_ACTION, NO_ACTION, actions))
 
     @cached_property
     def pose_numbers(self) -> np.ndarray:

@@ -7,18 +7,20 @@ from itertools import groupby, islice
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
-from envmap.config import NEAR_METRES
+from envmap.config import NEAR_CELLS, NEAR_METRES
 from envmap.grid.data.walk_readings import WalkReadings, building_cell, truth_along
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Method, PoseRecord, list_walks
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.tasks.eval_tasks import EvalTask
-from envmap.grid.world.cells import EMPTY, WALL, to_kinds
+from envmap.grid.world.cells import EMPTY, UNSEEN, WALL, to_kinds
 from envmap.progress import progress
 from envmap.reports.metrics import Metric, Scores, bin_totals, pooled_calibration, share_right
 
 TASKS_PER_BATCH = 20
 READINGS_PER_BATCH = 60_000  # about; pictures of long walks would fill the memory
+STORED_BYTES_PER_BATCH = 2**27
+SECOND_HALF = np.linspace(0.5, 1, 11)  # the shares of a camera's walk after which `second_half_accuracy` is taken
 RATES = (
     "recognition",
     "cell_accuracy",
@@ -62,15 +64,20 @@ def score(
     rows: dict[str, list[float | np.ndarray]] = defaultdict(list)
     with progress(label and f"scoring {label}", len(tasks)) as report:
         for batch in _batches(tasks):
-            predictions = method.predict(batch, horizons, paste)
+            steps = len(batch[0].walks[0].actions)
+            late = [1 + round(share * steps) for share in SECOND_HALF] if method.sensor.has_free_poses else []
+            predictions = method.predict(batch, [*horizons, *sorted(set(late) - set(horizons))], paste)
+            if late and predictions.maps:
+                by_horizon = [_cells_right(batch, predictions.maps[horizon], horizon) for horizon in late]
+                rows["second_half_accuracy"] += list(np.mean(by_horizon, axis=0))
             rows["recognition"] += map(_recognition, predictions.scores, batch)
             for name, values in _pose_scores(batch, predictions.poses).items():
                 rows[name] += values
             sight = sight_along(list_walks(batch), method.sensor)
-            for horizon, maps in predictions.maps.items():
-                for task in _map_scores(batch, maps, sight.until(horizon), method.sensor):
+            for horizon in [horizon for horizon in predictions.maps if horizon in horizons]:
+                for task in _map_scores(batch, predictions.maps[horizon], sight.until(horizon), method.sensor):
                     for name, value in task.items():
-                        if name != "seen_bins" or predictions.poses:
+                        if name != "seen_bins" or predictions.poses or method.sensor.is_recorded:
                             rows[f"{name}@{horizon}"].append(value)
             report(len(rows["recognition"]), "")
     return MapScores({name: np.array(values, np.float64) for name, values in rows.items()})
@@ -94,10 +101,22 @@ def _pose_scores(tasks: Sequence[EvalTask], poses: list[PoseRecord] | None) -> d
 
 
 def _batches(tasks: Sequence[EvalTask]) -> Iterator[list[EvalTask]]:
-    for _, alike in groupby(tasks, lambda task: (task.walks[0].layout.size, task.walks[0].views.shape[1])):
+    def shape(task: EvalTask) -> tuple[object, ...]:
+        walk = task.walks[0]
+        return walk.layout.size, walk.views.shape[1], walk.free_poses is None or len(walk.poses)
+
+    for _, alike in groupby(tasks, shape):
         for first in alike:
-            room = READINGS_PER_BATCH // sum(len(walk.poses) for walk in first.walks)
+            stored = first.walks[0].readings
+            most = READINGS_PER_BATCH if stored is None else STORED_BYTES_PER_BATCH // np.asarray(stored[:1]).nbytes
+            room = min(most, READINGS_PER_BATCH) // sum(len(walk.poses) for walk in first.walks)
             yield [first, *islice(alike, int(np.clip(room, 1, TASKS_PER_BATCH)) - 1)]  # noqa: B031
+
+
+def _cells_right(tasks: Sequence[EvalTask], maps: Maps, horizon: int) -> np.ndarray:
+    """[tasks], each of one walk."""
+    truths = to_kinds(np.stack([walk.grid_at(horizon - 1) for walk in list_walks(tasks)]))
+    return (maps.kinds == truths).mean(axis=(1, 2))
 
 
 def sight_along(walks: list[Walk], sensor: Sensor) -> WalkReadings:
@@ -131,17 +150,35 @@ def _map_scores(
     by_task = (np.split(array, ends) for array in (*maps, truths, *seen_and_unchanged(walks, sight)))
     for kinds, confidence, truth, seen, unchanged in zip(*by_task, strict=True):
         right = kinds == truth
+        known = (truth != UNSEEN) | walks[0].layout.is_whole
+        wrong = known & ~right
+        unseen = known & ~seen
         scores = building_scores(Maps(kinds, confidence), truth, seen, cell) if cell else {}
+        if sensor.is_recorded:
+            scores = _near_scores(right, confidence, unseen & _is_near(seen, NEAR_CELLS))
         yield scores | {
-            "cell_accuracy": right.mean(),
-            "seen_accuracy": right[seen].mean(),
-            "unchanged_accuracy": right[unchanged].mean(),
-            "unseen_accuracy": right[~seen].mean() if not seen.all() else np.nan,
-            "exact_maps": right.all(axis=(1, 2)).mean(),
-            "wrong_cells": (~right).sum(axis=(1, 2)).mean(),
-            "bins": bin_totals(confidence[~seen], right[~seen]),
+            "cell_accuracy": _share(right, known),
+            "seen_accuracy": _share(right, seen),
+            "unchanged_accuracy": _share(right, unchanged),
+            "unseen_accuracy": _share(right, unseen),
+            "exact_maps": (~wrong).all(axis=(1, 2)).mean(),
+            "wrong_cells": wrong.sum(axis=(1, 2)).mean(),
+            "bins": bin_totals(confidence[unseen], right[unseen]),
             "seen_bins": bin_totals(confidence[seen], right[seen]),
         }
+
+
+def _share(right: np.ndarray, among: np.ndarray) -> float:
+    return right[among].mean() if among.any() else np.nan
+
+
+def _is_near(seen: np.ndarray, distance: float, cell: float = 1.0) -> np.ndarray:
+    """bool [walks, x, y], in and out."""
+    return np.stack([distance_transform_edt(~own) * cell <= distance for own in seen])
+
+
+def _near_scores(right: np.ndarray, confidence: np.ndarray, near: np.ndarray) -> dict[str, float | np.ndarray]:
+    return {"near_wrong": 1 - _share(right, near), "near_bins": bin_totals(confidence[near], right[near])}
 
 
 def overlap(drawn: np.ndarray, true: np.ndarray) -> float:
@@ -151,11 +188,8 @@ def overlap(drawn: np.ndarray, true: np.ndarray) -> float:
 
 def building_scores(maps: Maps, truth: np.ndarray, seen: np.ndarray, cell: float) -> dict[str, float | np.ndarray]:
     """Of one task's maps. All arrays are [walks, x, y]."""
-    near = ~seen & np.stack([distance_transform_edt(~own) * cell <= NEAR_METRES for own in seen])
-    right = (maps.kinds == truth)[near]
+    near = ~seen & _is_near(seen, NEAR_METRES, cell)
     return {
         "floor_iou": overlap(maps.kinds == EMPTY, truth == EMPTY),
         "wall_iou": overlap(maps.kinds == WALL, truth == WALL),
-        "near_wrong": 1 - right.mean() if near.any() else np.nan,
-        "near_bins": bin_totals(maps.confidence[near], right),
-    }
+    } | _near_scores(maps.kinds == truth, maps.confidence, near)

@@ -1,6 +1,8 @@
 """Scoring a method that is told only the first pose of each support walk."""
 
 from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +12,11 @@ from envmap.grid.data.walk_readings import sense_walk
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import Maps, Method, PoseRecord, Predictions, Trackable
 from envmap.grid.evaluation.references.baselines import Constant
+from envmap.grid.evaluation.references.own_worlds import CommonestClass
+from envmap.grid.localisation.free_poses import is_at
 from envmap.grid.localisation.particle_filter import make_filter
-from envmap.grid.localisation.predicted_maps import ParticleMaps
+from envmap.grid.localisation.pose_source import filter_for
+from envmap.grid.localisation.predicted_maps import BeliefMaps, ParticleMaps
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.world.worlds import WorldSpec
 
@@ -22,8 +27,13 @@ class TrackedMethod(Method):
     def __init__(self, method: Trackable, world: WorldSpec, pose_config: PoseConfig) -> None:
         self.method = method
         self.sensor = method.sensor
-        self.blank = method.blank_maps(world.size)
-        self.filter = make_filter(pose_config, self.sensor, self.blank.predicted.palette, world.view_size)
+        self.blank_maps = cache(method.blank_maps)
+        blank = self.blank_maps(world.size)
+        self.filter: Any = (
+            filter_for(blank.runner, pose_config)
+            if world.own and isinstance(blank, BeliefMaps)
+            else make_filter(pose_config, self.sensor, blank.predicted.palette, world.view_size)
+        )
 
     def predict(self, tasks: Sequence[EvalTask], horizons: Sequence[int], paste: bool) -> Predictions:
         scores = []
@@ -36,19 +46,19 @@ class TrackedMethod(Method):
                 drawn.append([self.method.draw_maps(grids[min(n, len(walk.poses))], paste) for n in horizons])
                 ends.append(grids[len(walk.poses)])
                 poses.append(record)
-            scores.append(self.method.recognise(self.blank.joined(ends), task))
+            scores.append(self.method.recognise(ends[0].joined(ends), task))
         maps = [Maps(*map(np.concatenate, zip(*own, strict=True))) for own in zip(*drawn, strict=True)]
         return Predictions(scores, dict(zip(horizons, maps, strict=True)), poses)
 
     def _follow(self, walk: Walk, horizons: Sequence[int]) -> tuple[dict[int, ParticleMaps], PoseRecord]:
         """The best map after each horizon's number of views and after all, and the poses after each step."""
         first, *later = sense_walk(self.sensor, walk)
-        state = self.filter.start(self.blank, first, walk.poses[0].astype(np.int64))
-        grids = {1: state.grids}
+        state = self.filter.start(self.blank_maps(walk.layout.size), first, walk.sensor_poses[0])
+        grids = {1: state.best_map}
         record = PoseRecord(np.zeros(len(later), bool), np.zeros(len(later)))
         for step, (action, reading) in enumerate(zip(walk.actions.tolist(), later, strict=True)):
             state = self.filter.step(state, action, reading)
-            record.right[step] = np.array_equal(state.pose, walk.poses[step + 1])
+            record.right[step] = is_at(state.pose, walk.sensor_poses[step + 1])
             record.confidence[step] = state.confidence
             if step + 2 in (*horizons, len(walk.poses)):
                 grids[step + 2] = state.best_map
@@ -57,7 +67,7 @@ class TrackedMethod(Method):
 
 def with_pose_source(pose_config: PoseConfig, method: Method, world: WorldSpec, name: object) -> Method:
     """The method with this source of poses. `constant` uses none."""
-    if pose_config.pose == "true" or type(method) is Constant:
+    if pose_config.pose == "true" or type(method) in (Constant, CommonestClass):
         return method
     if not isinstance(method, Trackable):
         raise EnvmapError(f"{name} needs the true pose. With --pose {pose_config.pose}, the reference is log-odds.")

@@ -93,7 +93,7 @@ class ParticleFilter:
         if pose is None:
             scouts = _everywhere(grids.predicted, 1 - GETTING_LOST, only_read=False)
             return self._weigh(FilterState(grids, Hypotheses.none(), scouts, grids, GETTING_LOST, 0, known), reading)
-        particle = Hypotheses(np.zeros(1, np.int64), pose[None], np.ones(1))
+        particle = Hypotheses(np.zeros(1, np.int64), pose[None].astype(np.int64), np.ones(1))
         written = grids.after(particle.maps, reading, particle.poses, np.ones(1, bool))
         return FilterState(written, particle, Hypotheses.none(), None, 0.0, 0, known)
 

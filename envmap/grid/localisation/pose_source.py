@@ -6,31 +6,39 @@ from typing import Any
 import numpy as np
 
 from envmap.config import PoseConfig
+from envmap.errors import require
 from envmap.grid.data.walk_readings import sense_walk
 from envmap.grid.data.walks import Walk
-from envmap.grid.localisation.particle_filter import FilterState, ParticleFilter, make_filter
+from envmap.grid.localisation.free_poses import FreePoseFilter, FreeState
+from envmap.grid.localisation.particle_filter import FilterState, make_filter
 from envmap.grid.localisation.predicted_maps import BeliefMaps
 from envmap.grid.mapping.knowledge import Knowledge
 from envmap.grid.mapping.lazy_belief import LazyBelief
 from envmap.grid.mapping.runner import Runner
 
+Tracked = FilterState | FreeState
 
-def filter_for(runner: Runner, pose_config: PoseConfig, motion: Any = None, seed: int = 0) -> ParticleFilter | None:
+
+def filter_for(runner: Runner, pose_config: PoseConfig, motion: Any = None, seed: int = 0) -> Any:
     """The one that finds this mapper's poses. None if they are given."""
     if pose_config.pose == "true":
         return None
     network = runner.network
+    if runner.sensor.has_free_poses:
+        require(motion is None, "A camera's motion is fitted to its training walks. Leave motion out.")
+        return FreePoseFilter(runner, pose_config, seed)
+    network.manifest.world.require_minigrid("Tracking a window's pose")
     return make_filter(pose_config, runner.sensor, network.palette, network.manifest.world.view_size, motion, seed)
 
 
 class Follower:
     """Kept up to date in place. With a `pose_filter`, it uses only the first of the true poses."""
 
-    def __init__(self, runner: Runner, size: tuple[int, int], pose_filter: ParticleFilter | None) -> None:
+    def __init__(self, runner: Runner, size: tuple[int, int], pose_filter: Any) -> None:
         self.runner = runner
         self.filter = pose_filter
         self.belief = LazyBelief(runner, Knowledge.prior(runner.network, 1, size))
-        self.tracked: FilterState | None = None
+        self.tracked: Tracked | None = None
 
     def look(self, action: int, reading: np.ndarray, true_pose: np.ndarray) -> np.ndarray:
         """Take in the reading after `action`, which is `NO_ACTION` for the first. Returns the pose that it believes."""
@@ -39,7 +47,7 @@ class Follower:
             return true_pose
         if self.tracked is None:
             prior = BeliefMaps.decode(self.runner, self.belief.fuse())
-            self.tracked = self.filter.start(prior, reading, true_pose.astype(np.int64))
+            self.tracked = self.filter.start(prior, reading, true_pose)
         else:
             self.tracked = self.filter.step(self.tracked, action, reading)
         self.belief = LazyBelief(self.runner, self.tracked.best_map.known)
@@ -49,6 +57,8 @@ class Follower:
 def follow_walk(runner: Runner, walk: Walk, pose_config: PoseConfig) -> Iterator[tuple[Follower, np.ndarray]]:
     """One follower after each view of a recorded walk, with that reading."""
     follower = Follower(runner, walk.layout.size, filter_for(runner, pose_config))
-    for action, reading, pose in zip(walk.actions_before, sense_walk(runner.sensor, walk), walk.poses, strict=True):
+    for action, reading, pose in zip(
+        walk.actions_before, sense_walk(runner.sensor, walk), walk.sensor_poses, strict=True
+    ):
         follower.look(action, reading, pose)
         yield follower, reading

@@ -121,7 +121,7 @@ def _with_redrawn_views(network: MapNetwork, state: Parts, record: SeenRecord, p
     learner = network.learner
     assert isinstance(learner, PoolingLearner)
     inputs = network.inputs.sized(record.size)
-    for items, readings in record.redraw(poses):
+    for items, readings in record.redraw(poses, inputs.example.window):
         state = learner.joined(state, learner.pool(inputs.views(readings), inputs.tensor(items), len(record.cells)))
     return state
 
@@ -137,6 +137,8 @@ def plain_conflicts(runner: Runner, known: Knowledge, other: Knowledge) -> int:
 
     Doors and things may change between two walks in one world, but walls do not.
     """
+    if runner.sensor.is_recorded:  # whose classes may all change
+        return 0
     apart = np.abs(_seen_walls(runner, known) - _seen_walls(runner, other)) > SURE
     most = int(apart.sum(axis=(1, 2)).max())
     return most if runner.network.sensor.exact or most > INNOCENT_MISREADINGS else 0

@@ -48,6 +48,14 @@ class Knowledge(NamedTuple):
         index = upload(items, self.state.global_.device)
         return Knowledge(self.state.map(lambda part: part[index]), self.record[items])
 
+    def grown(self, size: tuple[int, int]) -> "Knowledge":
+        """On a grid that has more cells to the right and below, of which nothing is known."""
+        width, height = np.subtract(size, self.record.size).tolist()
+        local = torch.nn.functional.pad(self.state.local.unflatten(1, self.record.size), (0, 0, 0, height, 0, width))
+        margins = [(0, 0), (0, width), (0, height)]
+        arrays = (np.pad(array, margins + [(0, 0)] * (array.ndim - 3)) for array in vars(self.record).values())
+        return Knowledge(self.state._replace(local=local.flatten(1, 2)), type(self.record)(*arrays))
+
     def forget(self, items: np.ndarray) -> None:
         """Put these items back to the prior, in place."""
         self.record.forget(items)

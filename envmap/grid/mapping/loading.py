@@ -1,11 +1,13 @@
 """Opening trained runs."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from envmap import storage
 from envmap.bundled import locate, shipped
 from envmap.config import DEFAULT_SENSOR, GENERAL_MAPPER
 from envmap.core.devices import Device, resolve_device
+from envmap.errors import EnvmapError
 from envmap.grid.mapping.compiled_runner import fastest_runner
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.model.manifest import MapperManifest
@@ -51,6 +53,17 @@ def shipped_mapper_for(world: WorldSpec) -> str:
         if (manifest.config.learner, manifest.config.sensor) == ("poem", DEFAULT_SENSOR) and manifest.worlds == [world]:
             return name
     return GENERAL_MAPPER
+
+
+def find_shipped_mapper(world: WorldSpec) -> str | None:
+    """As `shipped_mapper_for`, but outside MiniGrid the one with this world's classes and sensor, if there is one."""
+    if not world.own:
+        return shipped_mapper_for(world)
+    for name, folder in shipped("mapper").items():
+        with suppress(EnvmapError):
+            read_manifest(folder).check_fits(world)
+            return name
+    return None
 
 
 def save_mapper(network: MapNetwork, folder: Path) -> None:

@@ -13,6 +13,7 @@ from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.world.cells import AGENT, EMPTY, UNSEEN
 from envmap.grid.world.jit import compiled
+from envmap.grid.world.legend import Legend
 from envmap.training.weights import fingerprint
 
 
@@ -27,6 +28,7 @@ class DecodedMaps(NamedTuple):
     palette: np.ndarray
     pasted: bool
     cell_of: np.ndarray | None = None  # [cells]: each one's place in `drawn`, if unseen lines were skipped
+    legend: Legend | None = None
 
     @property
     def arrays(self) -> tuple[Any, ...]:
@@ -34,7 +36,7 @@ class DecodedMaps(NamedTuple):
         return self[:5]
 
     def take(self, items: np.ndarray) -> "DecodedMaps":
-        return DecodedMaps._make([*(array[items] for array in self.arrays), self.palette, self.pasted, self.cell_of])
+        return DecodedMaps._make([*(array[items] for array in self.arrays), *self[len(self.arrays) :]])
 
     def on_whole_grid(self, values: np.ndarray) -> np.ndarray:
         """[..., cells that were drawn] -> [..., cells]."""
@@ -82,7 +84,7 @@ class Runner:
         arrays = pick_likeliest(drawn, self.network.palette, record.cells, pasted)
         if cell_of is not None:
             arrays = [each.reshape(len(each), -1).take(cell_of.reshape(known.record.size), axis=1) for each in arrays]
-        return DecodedMaps._make((*arrays, drawn, self.network.palette, pasted, cell_of))
+        return DecodedMaps._make((*arrays, drawn, self.network.palette, pasted, cell_of, self.network.legend))
 
 
 @compiled

@@ -46,7 +46,11 @@ def _placed_conv(config: NetworkConfig, inputs: Inputs, precisions: bool) -> Enc
     stem = (EdgeCellStem if config.edge_terms and precisions else CellStem)(
         (1 + precisions) * local, config.cell_features, inputs
     )
-    global_net = PatchConv(config.cell_features, inputs.pose_features, config.width, global_, precisions)
+    global_net = (
+        MeanFeatures(config.cell_features, config.width, global_, precisions)  # a `World`'s window may be one cell wide
+        if inputs.sensor.is_recorded
+        else PatchConv(config.cell_features, inputs.pose_features, config.width, global_, precisions)
+    )
     return PlacedEncoder(stem, global_net, local, global_, precisions)
 
 

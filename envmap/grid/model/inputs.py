@@ -11,6 +11,7 @@ from envmap.config import NO_ACTION
 from envmap.core.devices import upload
 from envmap.core.placement import Placement
 from envmap.core.tasks import Support, Views
+from envmap.errors import require
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.record import SeenRecord
@@ -31,7 +32,7 @@ class Inputs:
     position: PositionCode
     sensor: Sensor  # the one that the network was trained with
     example: Readings  # of that sensor's
-    kinds: np.ndarray  # those that the network knows: all of MiniGrid's, then any of the user's own
+    kinds: np.ndarray  # those that the network knows: all of MiniGrid's and any of the user's own, or a legend's
     with_actions: bool = False
 
     @cached_property
@@ -60,7 +61,10 @@ class Inputs:
 
     def sized(self, size: tuple[int, int]) -> "Inputs":
         """For a grid of another size."""
-        return self if size == self.size else replace(self, size=size)
+        if size == self.size:
+            return self
+        require(self.position != "one-hot", f"--form mlp fits grids of size {self.size} only, not {size}. Use conv.")
+        return replace(self, size=size)
 
     def tensor(self, array: np.ndarray) -> torch.Tensor:
         """On the network's device."""
@@ -71,7 +75,10 @@ class Inputs:
         view, source, cell = _find_placed(readings.place(self.size), self.cells)
         counted = None if current is None else self.tensor(np.flatnonzero(current.ravel()[source]))
         kinds = self.tensor(self.kind_rows[readings.patches])
-        features = self.tensor(self._encode_poses(readings.poses))
+        poses = self._encode_poses(readings.poses)
+        if readings.bearings is not None:
+            poses[:, -4:] = readings.bearings
+        features = self.tensor(poses)
         values = None if readings.values is None else self.tensor(_as_torch_takes(readings.values))
         placement = Placement(self.tensor(view), self.tensor(source), self.tensor(cell), len(readings), self.cells)
         return Views(kinds, features, placement, counted, values, self.size, self._actions(readings))

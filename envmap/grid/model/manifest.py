@@ -1,35 +1,17 @@
 """What a mapper's folder says about it."""
 
-import math
-import re
 from dataclasses import dataclass, field
-from typing import Annotated
 
 import numpy as np
-from annotated_types import Interval
 
-from envmap.config import DEFAULT_SENSOR, MOST_READING_NUMBERS, Config, TrainConfig
+from envmap.config import DEFAULT_SENSOR, TrainConfig
 from envmap.errors import require
 from envmap.grid.model.architectures import Architecture, choose_architecture
+from envmap.grid.model.motion_model import MotionModel
+from envmap.grid.sensors.registry import make_sensor
 from envmap.grid.world.cells import CODES, to_kinds
+from envmap.grid.world.own import ReadingSpec
 from envmap.grid.world.worlds import WorldSpec
-
-
-@dataclass(frozen=True)
-class ReadingSpec(Config):
-    """Of one reading, as its sensor gives it."""
-
-    shape: tuple[Annotated[int, Interval(ge=1, le=2**16)], ...]
-    dtype: str
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require(math.prod(self.shape) <= MOST_READING_NUMBERS, f"A reading has up to {MOST_READING_NUMBERS:,} numbers.")
-        require(re.fullmatch(r"bool|u?int(8|16|32|64)|float(16|32|64)", self.dtype), "A reading holds plain numbers.")
-
-    @staticmethod
-    def from_examples(readings: np.ndarray) -> "ReadingSpec":
-        return ReadingSpec(readings.shape[1:], readings.dtype.name)
 
 
 @dataclass(frozen=True)
@@ -47,12 +29,17 @@ class MapperManifest:
     start_from: str | None = None  # the mapper whose weights it started with
     replaces: list[str] = field(default_factory=list)  # fingerprints of shipped mappers whose beliefs it redraws
     reading: ReadingSpec | None = None  # None in the runs of earlier releases
+    motion: MotionModel | None = None  # for tracking free poses, if the training walks had actions
 
     def __post_init__(self) -> None:
         require(0 < len(self.palette) <= len(CODES), f"The palette must hold 1 to {len(CODES)} kinds of cell.")
         to_kinds(np.array(self.palette, object).clip(-1, 255))
         require(
             self.architecture.any_size or not self.more_worlds, "A mix of worlds needs --form conv. Leave --form out."
+        )
+        require(
+            all(_describe(world) == _describe(self.world) for world in self.more_worlds),
+            "The worlds of a mix must share their classes and their sensor. Train a mapper for each.",
         )
 
     @property
@@ -71,13 +58,19 @@ class MapperManifest:
 
     @property
     def view_size(self) -> int | None:
-        """None if it takes any. A sensor's own layers fit one."""
+        """None if it takes any, or is not for MiniGrid. A sensor's own layers fit one."""
+        if self.world.own:
+            return None
         return None if self.architecture.any_size and self.config.sensor == DEFAULT_SENSOR else self.world.view_size
 
     def check_fits(self, world: WorldSpec) -> None:
         """Fail unless this mapper can map `world`."""
         own = self.world
         remedy = f"Use the minigrid mapper, or make one: envmap train --env {world.env_id}."
+        if own.own or world.own:
+            remedy = "Train one for it."
+            for trained, given in zip(_describe(own), _describe(world), strict=False):
+                require(trained == given, f"This mapper is for {trained}, but {world.env_id} has {given}. {remedy}")
         require(
             self.architecture.any_size or world.size == own.size,
             f"This mapper is for {own.size[0]}x{own.size[1]} grids, "
@@ -87,3 +80,11 @@ class MapperManifest:
             self.view_size in (None, world.view_size),
             f"This mapper is for view size {own.view_size}, but the env has {world.view_size}. {remedy}",
         )
+
+
+def _describe(world: WorldSpec) -> list[str]:
+    """What a mapper and a world must agree on, beside their sizes."""
+    if not (own := world.own):
+        return ["MiniGrid's cells"]
+    sensor = f"the sensor {make_sensor(own.sensor, own.sensor_args)!r}"
+    return [f"the classes {list(own.legend.names)}", sensor, f"readings of shape {own.reading.shape}"]

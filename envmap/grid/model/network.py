@@ -3,28 +3,32 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from envmap.core.encoders import PlacedEncoder
 from envmap.core.fading import Fading
 from envmap.core.layers import SizeLimit
 from envmap.core.placement import Parts
 from envmap.core.seeding import borrowed_generators, seed_generators
-from envmap.core.tasks import Support, Task
+from envmap.core.tasks import Support, Task, Views
 from envmap.errors import EnvmapError, require
 from envmap.grid.data.walk_readings import WalkReadings
 from envmap.grid.data.walks import Walk
 from envmap.grid.model.architectures import choose_architecture
 from envmap.grid.model.decoders import NOT_IN_PALETTE, Decoder, GlobalDecoder
 from envmap.grid.model.inputs import Inputs
-from envmap.grid.model.manifest import MapperManifest, ReadingSpec
+from envmap.grid.model.locator import LocatingTask, Locator, locating_loss
+from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.model.settler import Settler
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.evidence import EvidenceRule
 from envmap.grid.sensors.registry import SENSORS, example_readings
-from envmap.grid.world.cells import CODES, IS_DOOR, IS_OWN, PORTABLE, to_kinds
+from envmap.grid.world.cells import CODES, IS_DOOR, IS_OWN, PORTABLE, UNSEEN, to_kinds
+from envmap.grid.world.own import ReadingSpec
 from envmap.learners.base import Learner, LiveLearner
 from envmap.learners.pooling import PoolingLearner
 from envmap.learners.posteriors import fixed_state, infer_stages
@@ -65,12 +69,14 @@ class MapNetwork(nn.Module):
         self.register_buffer("palette_position", torch.from_numpy(position), persistent=False)
 
         # Fresh layers take their scale from examples, and those of a user's sensor may take anything.
-        if manifest.reading and not fresh and config.sensor in SENSORS:
+        if manifest.reading and (sensor.is_recorded or (not fresh and config.sensor in SENSORS)):
             examples = np.zeros((1, *manifest.reading.shape), manifest.reading.dtype)
         else:
             examples = example_readings(sensor, self.palette, manifest.world.view_size)
         self.reading = ReadingSpec.from_examples(examples)
+        self.legend = manifest.world.legend
         kinds = np.flatnonzero(~IS_OWN | (position != NOT_IN_PALETTE))
+        kinds = np.append(UNSEEN, self.palette) if self.legend else kinds
         example = sensor.to_readings(examples, np.zeros((len(examples), 3), np.int64))
         cpu = torch.device("cpu")  # where it is built
         inputs = Inputs(
@@ -89,11 +95,15 @@ class MapNetwork(nn.Module):
             if isinstance(self.learner, PoolingLearner) and not (sensor.exact or architecture.counts_repeats):
                 self.learner.fading = Fading()
             self.decoder = self._build_decoder(inputs)
+            self.locator = self._build_locator() if manifest.motion else None
         self.evidence_rule = EvidenceRule(sensor.exact and self.learner.order_free and not architecture.counts_repeats)
         self.to(device)
 
     def reading_with(self, sensor: Sensor) -> "MapNetwork":
         """The same weights, fed by another sensor whose readings have the same shape."""
+        if self.legend:
+            require(sensor == self.sensor, "A World fixes its sensor. Leave --sensor and --sensor-args out.")
+            return self
         theirs = ReadingSpec.from_examples(example_readings(sensor, self.palette, self.manifest.world.view_size))
         require(
             theirs == self.reading,
@@ -121,6 +131,23 @@ class MapNetwork(nn.Module):
             form = GlobalDecoder
             self.architecture = replace(self.architecture, any_size=False, ignores_place=False)
         return form(_for_decoder(learner, state), inputs.size, len(self.palette), config.network)
+
+    def _build_locator(self) -> Locator | None:
+        learner = self.learner
+        if not (isinstance(learner, LiveLearner) and isinstance(learner.encoder, PlacedEncoder)):
+            return None
+        return Locator(self._reader.features, _for_decoder(learner, learner.prior(1, 1)).local.shape[2])
+
+    @property
+    def _reader(self) -> Any:
+        return self.learner.get_submodule("encoder.stem.reader")
+
+    def fit_poses(self, states: Parts, items: Tensor, views: Views) -> Tensor:
+        """Log odds [views] that each was taken at its pose, in the belief `items[i]` of these `states`."""
+        assert self.locator
+        rows = items.index_select(0, views.placement.view) * states.local.shape[1] + views.placement.cell
+        under = states._replace(local=states.local.flatten(0, 1).index_select(0, rows)[None])
+        return self.locator(self._reader(views), _for_decoder(self.learner, under).local[0].detach(), views)
 
     @property
     def training_steps(self) -> int:
@@ -175,6 +202,8 @@ class MapNetwork(nn.Module):
         outputs = self.draw(drawn, (grids.shape[2], grids.shape[3]))
         map_loss = self.decoder.loss(outputs, self.palette_position[grids.flatten(2).flatten(0, 1)])
         losses = {"map": self.manifest.config.map_weight * map_loss}
+        if self.locator and isinstance(task, LocatingTask):
+            losses["pose"] = locating_loss(self.fit_poses(drawn, task.beliefs, task.tried))
         if recognise:
             losses["recognition"] = learner.loss(posterior, task)
         return losses

@@ -10,6 +10,7 @@ from torch.nn.functional import embedding
 
 from envmap.core.devices import backbone_precision
 from envmap.core.layers import mlp
+from envmap.core.pixels import find_distinct
 from envmap.core.tasks import Views
 from envmap.errors import require
 from envmap.grid.model.conv_decoder import Position
@@ -20,7 +21,7 @@ from envmap.grid.world.tiles import VIEW_TILE, view_tiles
 CELL_HIDDEN = 32
 PLACE_FEATURES = 8
 READING_GAIN = 0.3  # a sensor's features are dense, where codes are sparse
-HEADINGS = 4  # one-hot, at the end of the pose features
+HEADINGS = 4  # at the end of the pose features: one-hot, or a free pose's bearing
 PLACE_GAIN = 3.0  # each cell's weights get few gradients, so each must count for more
 
 
@@ -39,15 +40,18 @@ class ReadingFeatures(nn.Module):
         super().__init__()
         example = inputs.example
         self.exact = inputs.sensor.exact
+        self.has_free_poses = inputs.sensor.has_free_poses
         self.layers = inputs.sensor.layers(example.patches if example.values is None else example.values)
-        self.by_place = nn.Parameter(0.5 * torch.randn(inputs.window**2, PLACE_FEATURES))
+        self.by_place = nn.Parameter(0.5 * torch.randn(example.patches[0].size, PLACE_FEATURES))
         self.features = cast(int, self.layers.features) + PLACE_FEATURES
 
     def forward(self, views: Views) -> Tensor:
         """[placed, features]."""
         placement = views.placement
         place = placement.source % len(self.by_place)
-        features = self.layers(views.patches if views.readings is None else views.readings, placement.view, place)
+        readings = views.patches if views.readings is None else views.readings
+        bearings = [views.poses[:, -HEADINGS:]] if self.has_free_poses else []
+        features = self.layers(readings, placement.view, place, *bearings)
         if self.exact:  # the agent's own cell shows what it carries, which is no news of the world
             features = features * (views.patches.flatten().index_select(0, placement.source) != AGENT)[:, None]
         return torch.cat([features, self.by_place.index_select(0, place)], dim=1)
@@ -61,7 +65,8 @@ class CellStem(nn.Module):
     def __init__(self, local_outputs: int, features: int, inputs: Inputs) -> None:
         super().__init__()
         self.splits = (local_outputs, features)
-        self.register_buffer("codes", one_hot_codes(inputs.kinds), persistent=False)
+        codes = torch.eye(len(inputs.kinds)) if inputs.sensor.is_recorded else one_hot_codes(inputs.kinds)
+        self.register_buffer("codes", codes, persistent=False)
         self.reader = ReadingFeatures(inputs) if inputs.sensor.needs_layers else None
         first = nn.Linear(self.reader.features if self.reader else self.codes.shape[1], CELL_HIDDEN)
         nn.init.normal_(first.weight, std=READING_GAIN if self.reader else 1.0)  # kinds should start well apart
@@ -88,7 +93,7 @@ class PlacedCellStem(CellStem):
     def __init__(self, local_outputs: int, features: int, inputs: Inputs) -> None:
         super().__init__(local_outputs, features, inputs)
         self.by_place = nn.Parameter(torch.zeros(inputs.cells, local_outputs, features))
-        self.by_sight = nn.Parameter(torch.zeros(HEADINGS, inputs.window**2 * local_outputs))
+        self.by_sight = nn.Parameter(torch.zeros(HEADINGS, inputs.example.patches[0].size * local_outputs))
 
     def forward(self, views: Views) -> tuple[Tensor, Tensor]:
         local, features = super().forward(views)
@@ -168,17 +173,7 @@ class PixelBackbone(nn.Module):
     def forward(self, patches: Tensor) -> Tensor:
         """Kinds [views, side, side] or tiles [views, side, side, y, x, RGB] -> [views, features]."""
         # Many views of a maze look alike. Finding them would make a GPU wait for the host.
-        distinct, which = _distinct(patches) if patches.is_cpu else (patches, slice(None))
+        distinct, which = find_distinct(patches) if patches.is_cpu else (patches, slice(None))
         pixels = self.pixels(distinct).to(next(self.parameters()).dtype).contiguous(memory_format=torch.channels_last)
         with backbone_precision(pixels.device):
             return self.layers(pixels).flatten(1)[which].to(pixels.dtype)
-
-
-def _distinct(views: Tensor) -> tuple[Tensor, Tensor]:
-    """The different views, and which of them each view is."""
-    if views.dim() == 3:
-        return views.unique(dim=0, return_inverse=True)
-    rows: dict[bytes, int] = {}  # `unique` would take longer over pictures than the network does
-    firsts = torch.tensor([rows.setdefault(view.numpy().tobytes(), number) for number, view in enumerate(views)])
-    distinct, which = firsts.unique(return_inverse=True)
-    return views[distinct], which

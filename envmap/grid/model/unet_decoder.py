@@ -11,7 +11,6 @@ from envmap.core.placement import Parts
 from envmap.grid.model.decoders import GAIN, Decoder
 
 WIDENING = (1, 1.5, 2, 3)  # of each level's channels. The first has a pixel for 2x2 cells, and each halves that
-CELL_FEATURES = 2
 SEGMENT = 32  # cells of a row or a column. A pixel hears from its own and from the next on each side
 
 
@@ -43,9 +42,9 @@ class UnetDecoder(Decoder):
         super().__init__()
         widths = [round(config.conv_width * factor) for factor in WIDENING]
         self.trains_roughly = config.bfloat16
-        self.splits = (palette, CELL_FEATURES)
+        self.splits = (palette, config.unet_features)
         self.per_cell = nn.Linear(summary.local.shape[2], sum(self.splits))
-        self.first = nn.Conv2d(4 * (CELL_FEATURES + 1), widths[0], 3, padding=1)
+        self.first = nn.Conv2d(4 * (config.unet_features + 1), widths[0], 3, padding=1)
         self.shrink = nn.ModuleList(nn.Conv2d(fine, coarse, 2, stride=2) for fine, coarse in pairwise(widths))
         self.grow = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for fine, coarse in pairwise(widths))
         self.down, self.up = (nn.ModuleList(map(Block, widths, range(len(widths)))) for _ in range(2))

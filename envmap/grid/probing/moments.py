@@ -5,16 +5,20 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
+from envmap.grid.data.walk_readings import sense_walk
 from envmap.grid.data.walks import Walk
 from envmap.grid.mapping.live_maps import decode_along
 from envmap.grid.mapping.runner import Runner
-from envmap.grid.sensors.readings import Readings
-from envmap.grid.world.cells import to_kinds
+from envmap.grid.sensors.base import Sensor
+from envmap.grid.world.cells import UNSEEN, to_kinds
 from envmap.reports.metrics import estimate_mean
 
 NEVER = -1  # the age of a cell that has not been seen
+UNKNOWN = -2  # and of one whose truth nobody knows
 OLDEST = 2**30
+THUMBNAIL = 12  # pixels a side, at most, of a picture that the `view` probe reads
 AGES = {"1": (1, 1), "2": (2, 2), "3-4": (3, 4), "5-8": (5, 8), "9-16": (9, 16), "17-32": (17, 32), "33+": (33, OLDEST)}
 GROUPS = {"in_view_accuracy": (0, 0), "remembered_accuracy": (1, OLDEST), "unseen_accuracy": (NEVER, NEVER)}
 
@@ -31,29 +35,46 @@ class Moments:
     """A row for each view of some traces, trace after trace."""
 
     features: np.ndarray  # [moments, n]
-    views: np.ndarray  # kinds [moments, side * side]
+    views: np.ndarray  # kinds [moments, side * side], or a picture's thumbnail as floats
     poses: np.ndarray  # [moments, 3]
+    bearings: np.ndarray  # [moments, 4] of free poses, as in `Readings`; else [moments, 0]
     truth: np.ndarray  # kinds [moments, cells]
     ages: np.ndarray  # [moments, cells]: the steps since the cell was in view, or NEVER
     walk: np.ndarray  # [moments]: the number of its trace
 
     @staticmethod
-    def from_traces(traces: Sequence[Trace]) -> "Moments":
-        columns = zip(*(_rows(trace, number) for number, trace in enumerate(traces)), strict=True)
+    def from_traces(traces: Sequence[Trace], sensor: Sensor) -> "Moments":
+        columns = zip(*(_rows(trace, number, sensor) for number, trace in enumerate(traces)), strict=True)
         return Moments(*map(np.concatenate, columns))
 
     def __len__(self) -> int:
         return len(self.poses)
 
 
-def _rows(trace: Trace, number: int) -> tuple[np.ndarray, ...]:
+def _rows(trace: Trace, number: int, sensor: Sensor) -> tuple[np.ndarray, ...]:
     walk, features = trace
     count = len(features)
-    views = walk.views[:count]
-    poses = walk.poses[:count].astype(np.int64)
-    truth = np.stack([to_kinds(grid).ravel() for grid, _ in zip(walk.grids(), range(count), strict=False)])
-    ages = cell_ages(Readings.from_views(views, poses).place(walk.layout.size), truth.shape[1])
-    return features, to_kinds(views).reshape(count, -1), poses, truth, ages, np.full(count, number)
+    walk = walk.stopped_after(count - 1)
+    raw = sense_walk(sensor, walk)
+    readings = sensor.to_readings(raw, walk.sensor_poses)
+    truth = np.stack([to_kinds(grid).ravel() for grid in walk.grids()])
+    ages = cell_ages(readings.place(walk.layout.size), truth.shape[1])
+    if not sensor.is_recorded:
+        views = to_kinds(raw)
+    else:
+        views = readings.patches if sensor.gives_kinds else _thumbnails(raw)
+        ages[truth == UNSEEN] = UNKNOWN
+    poses = (walk.poses if sensor.has_free_poses else readings.poses).astype(np.int64)
+    bearings = np.zeros((count, 0), np.float32) if readings.bearings is None else readings.bearings
+    return features, views.reshape(count, -1), poses, bearings, truth, ages, np.full(count, number)
+
+
+def _thumbnails(pictures: np.ndarray) -> np.ndarray:
+    width = min(pictures.shape[2], THUMBNAIL)
+    height = min(pictures.shape[1], THUMBNAIL)
+    return np.array(
+        [Image.fromarray(each).resize((width, height), Image.Resampling.BOX) for each in pictures], np.float32
+    )
 
 
 def cell_ages(covered: np.ndarray, cells: int) -> np.ndarray:
@@ -72,6 +93,15 @@ def accuracies(drawn: np.ndarray, moments: Moments, ages: tuple[int, int]) -> np
     return np.divide(right, asked, out=np.full(len(asked), np.nan), where=asked > 0)
 
 
+def _second_half_accuracies(drawn: np.ndarray, moments: Moments) -> np.ndarray:
+    """[walks]: Memory Maze's score, the share of all cells that are right over the second half of each walk."""
+    lengths = np.bincount(moments.walk)
+    is_late = np.arange(len(moments)) >= (lengths.cumsum() - (lengths + 1) // 2)[moments.walk]
+    among = is_late[:, None] & (moments.ages != UNKNOWN)
+    right, asked = (np.bincount(moments.walk, each.sum(axis=1)) for each in (among & (drawn == moments.truth), among))
+    return right / asked
+
+
 def probe_scores(drawn: np.ndarray, by_view: np.ndarray, moments: Moments) -> dict[str, Any]:
     """`by_view` is what the probe of the latest view drew: whatever beats that is memory."""
     scores: dict[str, Any] = {
@@ -79,6 +109,8 @@ def probe_scores(drawn: np.ndarray, by_view: np.ndarray, moments: Moments) -> di
     }
     own, views = (accuracies(maps, moments, GROUPS["remembered_accuracy"]) for maps in (drawn, by_view))
     by_age = {name: estimate_mean(accuracies(drawn, moments, ages), "episodes") for name, ages in AGES.items()}
+    if moments.bearings.size:
+        scores["second_half_accuracy"] = estimate_mean(_second_half_accuracies(drawn, moments), "episodes")
     return scores | {"remembered_above_view": estimate_mean(own - views, "episodes"), "remembered_by_age": by_age}
 
 

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
+from operator import attrgetter
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from torch.nn.functional import cross_entropy, one_hot, pad
 from envmap.config import ProbeConfig
 from envmap.core.layers import mlp
 from envmap.core.seeding import rng_for, seeded_generators
-from envmap.grid.probing.moments import Moments
+from envmap.grid.probing.moments import UNKNOWN, Moments
 from envmap.grid.world.cells import CODES
 from envmap.grid.world.sight import Window
 from envmap.grid.world.worlds import WorldSpec
@@ -114,29 +115,34 @@ class Fitted:
 
 def fit_probes(train: Moments, valid: Moments, world: WorldSpec, config: ProbeConfig) -> dict[str, Fitted]:
     """`linear` and `mlp` on the features, `pose` on nothing more, and `view` on the latest view."""
-    palette = np.flatnonzero(np.bincount(train.truth.ravel())).astype(np.uint8)
+    palette = np.flatnonzero(np.bincount(train.truth[train.ages != UNKNOWN])).astype(np.uint8)
 
-    def fitted(name: str, read: Reader, hidden: int | None, base: Fitted | None) -> Fitted:
+    def fitted(name: str, read_own: Reader, hidden: int | None, base: Fitted | None) -> Fitted:
+        def read(moments: Moments, rows: np.ndarray) -> Tensor:
+            return torch.cat([read_own(moments, rows), torch.from_numpy(moments.bearings[rows])], dim=1)
+
         with seeded_generators(config.seed, "probe", name):
             probe = Probe(read(train, np.arange(1)).shape[1], hidden, world.size, world.view_size, len(palette))
             return _train(Fitted(probe, read, palette, base), train, valid, config, f"{name} probe")
 
     pose = fitted("pose", lambda moments, rows: torch.zeros(len(rows), 0), config.hidden, None)
-    features = _standardise(train.features)
+    features = _standardise(train, attrgetter("features"))
+    views = _one_hot_views(train.views) if train.views.dtype == np.uint8 else _standardise(train, attrgetter("views"))
     return {
         "linear": fitted("linear", features, None, pose),
         "mlp": fitted("mlp", features, config.hidden, pose),
         "pose": pose,
-        "view": fitted("view", _one_hot_views(train.views), config.hidden, pose),
+        "view": fitted("view", views, config.hidden, pose),
     }
 
 
-def _standardise(examples: np.ndarray) -> Reader:
+def _standardise(train: Moments, pick: Callable[[Moments], np.ndarray]) -> Reader:
     """So that no score depends on the features' units. One that never varied in training is left out."""
+    examples = pick(train)
     mean = examples.mean(axis=0, dtype=np.float64)
     spread = examples.std(axis=0, dtype=np.float64)
     scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
-    return lambda moments, rows: torch.from_numpy(((moments.features[rows] - mean) * scale).astype(np.float32))
+    return lambda moments, rows: torch.from_numpy(((pick(moments)[rows] - mean) * scale).astype(np.float32))
 
 
 def _one_hot_views(examples: np.ndarray) -> Reader:

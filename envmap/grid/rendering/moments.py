@@ -10,15 +10,15 @@ from envmap.config import LARGEST_STOCK_GRID, PoseConfig
 from envmap.core.seeding import rng_for
 from envmap.grid.data.walk_readings import building_cell
 from envmap.grid.data.walks import Walk
-from envmap.grid.localisation.particle_filter import FilterState
-from envmap.grid.localisation.pose_source import follow_walk
+from envmap.grid.localisation.pose_source import Tracked, follow_walk
 from envmap.grid.map_pictures import PANEL_SIDE, tile_pixels
 from envmap.grid.mapping.lazy_belief import LazyBelief
 from envmap.grid.mapping.runner import DecodedMaps, Runner
 from envmap.grid.mapping.whole_maps import likeliest_maps, sampled_maps
 from envmap.grid.sensors.readings import Readings
-from envmap.grid.world.cells import to_kinds
+from envmap.grid.world.cells import UNSEEN, to_kinds
 from envmap.grid.world.layouts import Layout
+from envmap.grid.world.legend import Legend
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Moment:
 
     runner: Runner
     belief: LazyBelief  # which has taken the reading in
-    tracked: FilterState | None  # unless it is told its pose
+    tracked: Tracked | None  # unless it is told its pose
     reading: np.ndarray
     trail: np.ndarray  # [views, 3]: the poses so far
     layout: Layout
@@ -35,12 +35,16 @@ class Moment:
     paste: bool = True
 
     @property
+    def legend(self) -> Legend | None:
+        return self.runner.network.legend
+
+    @property
     def step(self) -> int:
         return len(self.trail) - 1
 
     def pixels(self, side: int = PANEL_SIDE) -> int:
         """The side of a cell, in a panel of about `side` pixels."""
-        return tile_pixels(self.truth.shape, side, bool(building_cell(self.layout, self.runner.sensor)))
+        return tile_pixels(self.truth.shape, side, bool(building_cell(self.layout, self.runner.sensor)), self.legend)
 
     @cached_property
     def footprint(self) -> Readings:
@@ -63,7 +67,9 @@ class Moment:
     @property
     def wrong_cells(self) -> int:
         """In the map that is shown."""
-        return int(((self.maps.kinds[0] if self.likeliest is None else self.likeliest) != self.truth).sum())
+        return int(
+            find_wrong(self.maps.kinds[0] if self.likeliest is None else self.likeliest, self.truth, self.legend).sum()
+        )
 
     def samples(self, count: int) -> np.ndarray:
         """Kinds [count, x, y]. All steps share one seed, so that samples change no more than they must."""
@@ -77,5 +83,10 @@ def moments_along(
     looks = zip(follow_walk(runner, walk, pose_config), walk.grids(), strict=True)
     for step, ((follower, reading), grid) in enumerate(looks):
         if steps is None or step in steps:
-            trail = walk.poses[: step + 1]
+            trail = walk.sensor_poses[: step + 1]
             yield Moment(runner, follower.belief, follower.tracked, reading, trail, walk.layout, to_kinds(grid), paste)
+
+
+def find_wrong(kinds: np.ndarray, truth: np.ndarray, legend: Legend | None) -> np.ndarray:
+    """bool [x, y]. Under a legend, a cell whose truth nobody knows is not wrong."""
+    return (kinds != truth) & ((truth != UNSEEN) | (legend is None))

@@ -8,13 +8,15 @@ from PIL.Image import Image
 
 from envmap.config import PoseConfig
 from envmap.grid.data.walks import Walk
-from envmap.grid.map_pictures import HEAT_LEGEND, entropy_picture, map_picture, tile_pixels
+from envmap.grid.localisation.free_poses import is_at
+from envmap.grid.map_pictures import entropy_picture, heat_legend, map_picture, tile_pixels, with_legend
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.rendering import panels
 from envmap.grid.rendering.moments import Moment, moments_along
 from envmap.grid.rendering.panels import map_panel, world_panel
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.world.cells import to_kinds
+from envmap.grid.world.legend import Legend
 from envmap.grid.world.tiles import SMALLEST_TILE
 from envmap.grid.world.worlds import WorldSpec
 from envmap.reports.layout import GAP, Panel, add_label, page, row, stack, text, with_footer
@@ -34,32 +36,37 @@ def mapping_panels(moment: Moment, samples: int) -> list[Panel]:
     """The world, the reading, the map and its uncertainty, and then some `samples`."""
     pixels = moment.pixels()
     sensor = moment.runner.sensor
+    legend = moment.legend
     world = _world(moment, pixels)
     is_a_view = sensor.shows_view
-    title = "Agent's view" if is_a_view and sensor.exact else f"{type(sensor).__name__} reading"
-    reading = panels.reading_panel(sensor, moment.reading, world.picture.height)
-    lit = "seen cells are lit" if is_a_view else "the footprints are lit"
-    drawn = _best_map(moment, pixels)._replace(legend=lit if pixels >= SMALLEST_TILE else "blue is predicted")
+    title = "Agent's view" if legend or (is_a_view and sensor.exact) else f"{type(sensor).__name__} reading"
+    reading = panels.reading_panel(sensor, moment.reading, world.picture.height, legend)
+    lit = "seen cells are lit" if is_a_view or (legend and not sensor.has_free_poses) else "the footprints are lit"
+    drawn = _best_map(moment, pixels)._replace(legend="blue is predicted" if _is_a_plan(moment) else lit)
     return [
         world,
         Panel(reading, title, legend="facing up; dark is hidden" if is_a_view else ""),
         drawn,
-        Panel(entropy_picture(moment.maps.entropy[0], pixels), "Uncertainty", legend=HEAT_LEGEND),
+        Panel(entropy_picture(moment.maps.entropy[0], pixels, legend), "Uncertainty", legend=heat_legend(legend)),
         *(
-            Panel(map_picture(grid, moment.maps.seen[0], pixels), f"Sample {number}")
+            Panel(map_picture(grid, moment.maps.seen[0], pixels, legend), f"Sample {number}")
             for number, grid in enumerate(moment.samples(samples), start=1)
         ),
     ]
 
 
+def _is_a_plan(moment: Moment) -> bool:
+    return moment.pixels() < SMALLEST_TILE and not moment.legend
+
+
 def _world(moment: Moment, pixels: int) -> Panel:
-    picture = world_panel(moment.truth, moment.trail, moment.footprint, pixels)
-    is_a_plan = pixels < SMALLEST_TILE
+    picture = world_panel(moment.truth, moment.trail, moment.footprint, pixels, moment.legend)
+    title = "True world" if moment.layout.is_whole else "All that the walk sees"
     if (track := moment.tracked) is None:
-        return Panel(picture, "True world", legend="with the agent's trail" + "; yellow is in view" * is_a_plan)
-    verdict = "right" if np.array_equal(track.pose, moment.trail[-1]) else "wrong"
+        return Panel(picture, title, legend="with the agent's trail" + "; yellow is in view" * _is_a_plan(moment))
+    verdict = "right" if is_at(track.pose, moment.trail[-1]) else "wrong"
     figure = f"pose {verdict}, {track.confidence:.0%} sure"
-    return Panel(panels.with_particles(picture, track, pixels), "True world", figure, "yellow: particles")
+    return Panel(panels.with_particles(picture, track, pixels), title, figure, "yellow: particles")
 
 
 def _best_map(moment: Moment, pixels: int) -> Panel:
@@ -69,13 +76,14 @@ def _best_map(moment: Moment, pixels: int) -> Panel:
 
 
 def _cell_by_cell(moment: Moment, pixels: int, title: str = "Predicted map") -> Panel:
-    return map_panel(moment.maps.kinds[0], moment.maps.seen[0], moment.truth, pixels, title)
+    return map_panel(moment.maps.kinds[0], moment.maps.seen[0], moment.truth, pixels, title, moment.legend)
 
 
 def mapping_frame(moment: Moment, samples: int, heading: str, counter: str) -> Image:
     """`mapping_panels` on a page."""
-    per_row = MAPPING_PANELS if moment.pixels() >= SMALLEST_TILE else MAPPING_PANELS // 2
-    return page(heading, _wrap([panel.drawn() for panel in mapping_panels(moment, samples)], per_row), counter)
+    per_row = MAPPING_PANELS // 2 if _is_a_plan(moment) else MAPPING_PANELS
+    body = _wrap([panel.drawn() for panel in mapping_panels(moment, samples)], per_row)
+    return page(heading, with_legend(body, moment.legend), counter)
 
 
 def side_by_side_frames(
@@ -85,9 +93,9 @@ def side_by_side_frames(
     for moments in zip(*(moments_along(runner, walk, paste, pose_config) for runner in runners.values()), strict=True):
         first = moments[0]
         pixels = first.pixels(SMALL_PANEL)
-        body = [add_label(world_panel(first.truth, first.trail, first.footprint, pixels), "True world")]
+        body = [add_label(world_panel(first.truth, first.trail, first.footprint, pixels, first.legend), "True world")]
         body += [_cell_by_cell(moment, pixels, name).drawn() for name, moment in zip(runners, moments, strict=True)]
-        yield page(heading, _wrap(body), f"step {first.step} / {len(walk.actions)}")
+        yield page(heading, with_legend(_wrap(body), first.legend), f"step {first.step} / {len(walk.actions)}")
 
 
 def race_frames(walks: Mapping[str, Walk], runner: Runner, pose_config: PoseConfig, heading: str) -> Iterator[Image]:
@@ -116,24 +124,28 @@ def gallery(moments: Sequence[Moment], heading: str) -> Image:
     pairs = []
     for number, moment in enumerate(moments, start=1):
         pixels = moment.pixels(SMALL_PANEL)
-        true = stack([text(f"True {number}"), world_panel(moment.truth, moment.trail, None, pixels)], gap=0)
+        true = stack(
+            [text(f"True {number}"), world_panel(moment.truth, moment.trail, None, pixels, moment.legend)], gap=0
+        )
         pairs.append(stack([true, _best_map(moment, pixels).drawn()], gap=4))
-    return page(heading, _wrap(pairs))
+    return page(heading, with_legend(_wrap(pairs), moments[0].legend))
 
 
 def _wrap(images: Sequence[Image], per_row: int = PANELS_PER_ROW) -> Image:
     return stack([row(images[first : first + per_row]) for first in range(0, len(images), per_row)])
 
 
-def probed_frames(walk: Walk, drawn: Mapping[str, np.ndarray], seen: np.ndarray, heading: str) -> Iterator[Image]:
+def probed_frames(
+    walk: Walk, views: Readings, drawn: Mapping[str, np.ndarray], seen: np.ndarray, heading: str, legend: Legend | None
+) -> Iterator[Image]:
     """The world beside each titled map. The kinds `drawn`, and `seen`, are [views, cells]."""
     size = walk.layout.size
-    pixels = tile_pixels(size)
+    pixels = tile_pixels(size, legend=legend)
     for step, (grid, lit) in enumerate(zip(map(to_kinds, walk.grids()), seen, strict=False)):
-        view = Readings.from_views(walk.views[[step]], walk.poses[[step]])
-        world = add_label(world_panel(grid, walk.poses[: step + 1], view, pixels), "World", "the view is lit")
+        world = world_panel(grid, walk.sensor_poses[: step + 1], views[np.array([step])], pixels, legend)
         maps = [
-            map_panel(kinds[step].reshape(size), lit.reshape(size), grid, pixels, title).drawn()
+            map_panel(kinds[step].reshape(size), lit.reshape(size), grid, pixels, title, legend).drawn()
             for title, kinds in drawn.items()
         ]
-        yield with_footer(page(heading, row([world, *maps]), f"step {step}"), PROBED_LEGEND)
+        body = with_legend(row([add_label(world, "World", "the view is lit"), *maps]), legend)
+        yield with_footer(page(heading, body, f"step {step}"), PROBED_LEGEND)

@@ -22,6 +22,8 @@ class SensorTraits:
     gives_kinds: ClassVar[bool] = False  # whether `to_readings` says what each cell is, and not only that it was read
     shows_view: ClassVar[bool] = False  # whether its readings are MiniGrid's own view, as codes or as a picture
     needs_layers: ClassVar[bool] = True  # if not, the network reads the kinds alone
+    is_recorded: ClassVar[bool] = False  # whether its readings come from a `World`, and cannot be simulated
+    has_free_poses: ClassVar[bool] = False  # whether its poses lie anywhere in a cell, at any heading
     scan_cell: float | None = None  # for a sensor that scans all round, the metres a cell
 
     @property

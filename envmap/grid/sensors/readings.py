@@ -19,6 +19,7 @@ class Readings:
     poses: np.ndarray  # [n, 3]
     values: np.ndarray | None = None  # [n, ...]: what the sensor's layers read, unless that is the patches
     actions: np.ndarray | None = None  # [n]: the one that led to each, if they are known
+    bearings: np.ndarray | None = None  # [n, 4] of free poses: x and y within the cell, the heading's cosine and sine
 
     @staticmethod
     def from_views(views: np.ndarray, poses: np.ndarray, actions: np.ndarray | None = None) -> "Readings":
@@ -39,9 +40,8 @@ class Readings:
         return len(self.poses)
 
     def __getitem__(self, rows: np.ndarray) -> "Readings":
-        values = None if self.values is None else self.values[rows]
-        actions = None if self.actions is None else self.actions[rows]
-        return Readings(self.patches[rows], self.window, self.poses[rows], values, actions)
+        optional = (None if each is None else each[rows] for each in (self.values, self.actions, self.bearings))
+        return Readings(self.patches[rows], self.window, self.poses[rows], *optional)
 
     def at(self, poses: np.ndarray) -> "Readings":
         """The first reading, as if it were taken at each of `poses` [n, 3]."""

@@ -76,10 +76,10 @@ class SeenRecord:
         cells = np.where(other.cells == AGENT, STOOD_ON[self.cells], other.cells)
         return type(self)(np.where(other.seen, cells, self.cells), np.where(self.visited, self.sights, other.sights))
 
-    def redraw(self, wanted: np.ndarray) -> Iterator[tuple[np.ndarray, Readings]]:
+    def redraw(self, wanted: np.ndarray, window: Window) -> Iterator[tuple[np.ndarray, Readings]]:
         """The items and readings at the visited poses `wanted`, in groups of one view size.
 
-        They are exactly the views that were seen, if the world has not changed since.
+        They are exactly the views that were seen, if the world has not changed since. `window` is the sensor's own.
         """
         for sight in np.unique(self.sights[wanted]).tolist():
             items, *pose = np.nonzero(wanted & (self.sights == sight))

@@ -10,9 +10,11 @@ from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, check_names, first_line, require
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.camera import Camera
+from envmap.grid.sensors.first_person import CameraSensor
 from envmap.grid.sensors.range import Range
 from envmap.grid.sensors.truth import example_truth
 from envmap.grid.sensors.views import Noisy, Pixels, Symbolic
+from envmap.grid.sensors.windows import ClassWindow, PictureWindow
 from envmap.grid.world.envs import is_view_size
 from envmap.imports import class_name, find_class, is_object_name, object_name
 
@@ -24,6 +26,8 @@ SENSORS: dict[str, type[Sensor]] = {
     "range": Range,
 }
 
+RECORDED_SENSORS: dict[str, type[Sensor]] = {each.name: each for each in (ClassWindow, PictureWindow, CameraSensor)}
+
 SensorLike = str | type[Sensor] | Sensor
 """A name, `my_package.module:MySensor`, the class, or a sensor."""
 
@@ -32,6 +36,8 @@ def sensor_name(sensor: SensorLike) -> str:
     """What files call it."""
     if isinstance(sensor, str):
         return sensor
+    if type(sensor) in RECORDED_SENSORS.values():
+        return class_name(type(sensor), RECORDED_SENSORS)
     return object_name(sensor) if isinstance(sensor, Sensor) else class_name(sensor, SENSORS)
 
 
@@ -40,7 +46,7 @@ def make_sensor(sensor: SensorLike, arguments: Mapping[str, Any]) -> Sensor:
     if isinstance(sensor, Sensor):
         require(not arguments, "sensor_args go with a sensor's name or class. Give them when you make it.")
         return sensor
-    found = find_class(sensor, Sensor, SENSORS)
+    found = RECORDED_SENSORS.get(str(sensor)) or find_class(sensor, Sensor, SENSORS)
     parameters = inspect.signature(found).parameters
     if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
         check_names(arguments, parameters, f"The sensor {sensor_name(sensor)}")

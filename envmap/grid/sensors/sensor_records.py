@@ -1,18 +1,40 @@
-"""The records of sensors that do not give exact codes. They know where a reading fell, but not what is there."""
+"""The records of other sensors than MiniGrid's exact view. Most know where a reading fell, but not what is there."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.readings import Readings
-from envmap.grid.sensors.record import NOTHING_HIDDEN, News, SeenRecord
+from envmap.grid.sensors.record import News, SeenRecord
 from envmap.grid.world.cells import AGENT, READ, UNSEEN
 from envmap.grid.world.jit import compiled
 from envmap.grid.world.sight import Window
+
+
+@dataclass(frozen=True, eq=False)
+class WindowRecord(SeenRecord):
+    """For exact windows of classes. Nobody knows what hides a cell in them, so their footprints are kept."""
+
+    footprints: np.ndarray  # uint8 [items, x, y, direction, bytes]: a bit for each cell of the first reading from there
+
+    def write(self, items: np.ndarray, readings: Readings) -> News:
+        news = super().write(items, readings)
+        _keep_footprints(self.footprints, items[news.new_pose], readings[news.new_pose])
+        return news
+
+    def merge(self, other: Self) -> Self:
+        plain = SeenRecord(self.cells, self.sights).merge(SeenRecord(other.cells, other.sights))
+        footprints = np.where(self.visited[..., None], self.footprints, other.footprints)
+        return type(self)(plain.cells, plain.sights, footprints)
+
+    def redraw(self, wanted: np.ndarray, window: Window) -> Iterator[tuple[np.ndarray, Readings]]:
+        if wanted.any():
+            items, read, cells = _read_again(self.footprints, wanted, window)
+            yield items, replace(read, patches=np.where(read.patches, self.cells[cells], np.uint8(UNSEEN)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,16 +59,15 @@ class ValueRecord(FootprintRecord):
     """For an exact sensor: each cell as last read, such as its tile, by which a change shows and views are redrawn."""
 
     values: np.ndarray  # [items, x, y, ...]
-    footprints: np.ndarray  # uint8 [items, x, y, direction, bytes]: a bit for each cell of the first reading from there
+    footprints: np.ndarray  # as a `WindowRecord`'s
 
     def write(self, items: np.ndarray, readings: Readings) -> News:
         assert readings.values is not None
         known = self.cells == READ
         covered = readings.place(self.size)
         news = super().write(items, readings)
-        new = news.new_pose
         patches = readings.patches.reshape(covered.shape)
-        self.footprints[items[new], *readings.poses[new].T] = np.packbits(patches[new] != UNSEEN, axis=1)
+        _keep_footprints(self.footprints, items[news.new_pose], readings[news.new_pose])
 
         covered[patches == AGENT] = known[0].size  # it shows what is carried
         changed = _write_values(
@@ -71,17 +92,26 @@ class ValueRecord(FootprintRecord):
         differs = (self.values != other.values).reshape(*self.cells.shape, -1).any(axis=3)
         return differs & (self.cells == READ) & (other.cells == READ)
 
-    def redraw(self, wanted: np.ndarray) -> Iterator[tuple[np.ndarray, Readings]]:
-        items, *pose = np.nonzero(wanted)
-        if not len(items):
-            return
-        poses = np.column_stack(pose)
-        side = int(self.sights[wanted][0]) % NOTHING_HIDDEN
-        footprints = np.unpackbits(self.footprints[wanted], axis=1, count=side**2).reshape(-1, side, side)
-        read = Readings.from_footprints(footprints, Window.ahead(side), poses)
-        cells = read.place(self.size) % self.cells[0].size  # any will do outside the footprint
-        values = self.values[items[:, None], *np.divmod(cells, self.size[1])]
-        yield items, replace(read, values=values.reshape(*footprints.shape, *self.values.shape[3:]))
+    def redraw(self, wanted: np.ndarray, window: Window) -> Iterator[tuple[np.ndarray, Readings]]:
+        if wanted.any():
+            items, read, cells = _read_again(self.footprints, wanted, window)
+            marked = Readings.from_footprints(read.patches, window, read.poses)
+            yield items, replace(marked, values=self.values[cells])
+
+
+def _keep_footprints(footprints: np.ndarray, items: np.ndarray, readings: Readings) -> None:
+    flat = readings.patches.reshape(len(readings), math.prod(readings.window.shape))
+    footprints[items, *readings.poses.T] = np.packbits(flat != UNSEEN, axis=1)
+
+
+def _read_again(footprints: np.ndarray, wanted: np.ndarray, window: Window) -> tuple[np.ndarray, Readings, Any]:
+    """The items at the poses `wanted`, the footprints there, and an index of the record's cells under each window."""
+    items, *pose = np.nonzero(wanted)
+    _, width, height, _ = wanted.shape
+    bits = np.unpackbits(footprints[wanted], axis=1, count=math.prod(window.shape))
+    read = Readings(bits.reshape(-1, *window.shape), window, np.column_stack(pose))
+    cells = read.place((width, height)).reshape(read.patches.shape) % (width * height)  # any will do where it hid
+    return items, read, (items[:, None, None], *np.divmod(cells, height))
 
 
 def blank_record(sensor: Sensor, example: Readings, items: int, size: tuple[int, int]) -> SeenRecord:
@@ -89,11 +119,12 @@ def blank_record(sensor: Sensor, example: Readings, items: int, size: tuple[int,
     blank = SeenRecord.blank(items, size)
     if not sensor.exact:
         return FootprintRecord(blank.cells, blank.sights)
-    if sensor.gives_kinds:
+    if sensor.gives_kinds and not sensor.is_recorded:
         return blank
-    assert example.values is not None
-    values = np.zeros((items, *size, *example.values.shape[3:]), example.values.dtype)
     bits = np.zeros((items, *size, 4, math.ceil(example.patches[0].size / 8)), np.uint8)
+    if example.values is None:
+        return WindowRecord(blank.cells, blank.sights, bits)
+    values = np.zeros((items, *size, *example.values.shape[3:]), example.values.dtype)
     return ValueRecord(blank.cells, blank.sights, values, bits)
 
 

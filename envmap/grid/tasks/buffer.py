@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from envmap.config import CollectionConfig
+from envmap.config import LARGEST_GRID, CollectionConfig
 from envmap.core.seeding import rng_for
+from envmap.grid.data.shards import Selection
 from envmap.grid.data.walks import WalkPair
 from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.model.network import MapNetwork
@@ -31,6 +32,14 @@ def sample_distinct(episodes: Sequence[WalkPair], count: int, rng: np.random.Gen
         if len(chosen) == count:
             break
     return list(chosen.values())
+
+
+def of_one_size(
+    episodes: Sequence[WalkPair], sizes: np.ndarray, crop: int | None, rng: np.random.Generator
+) -> Selection:
+    """Those that are, once cropped, the size of a random one. `sizes` are [episodes, 2]."""
+    sizes = sizes.clip(max=crop or LARGEST_GRID)
+    return Selection(episodes, np.flatnonzero((sizes == sizes[rng.integers(len(sizes))]).all(axis=1)))
 
 
 class EpisodeBuffer:

@@ -27,7 +27,7 @@ class EvalTask:
     @property
     def poses(self) -> np.ndarray:
         """[queries, 3]."""
-        return np.concatenate([walk.poses for walk in self.queries])
+        return np.concatenate([walk.sensor_poses for walk in self.queries])
 
     def walked(self, share: float, passes: int) -> "EvalTask":
         """With every support walk stopped after this share of its steps, and taken so many times over."""
@@ -58,4 +58,9 @@ def draw_eval_task(episodes: Sequence[WalkPair], queries: int, rng: np.random.Ge
     steps = steps or [(way, view) for way, e in enumerate(episodes) for view in range(len(e.query.poses))]
     labels, views = np.array(steps)[np.sort(rng.choice(len(steps), queries, replace=len(steps) < queries))].T
     asked = [episodes[way].query.take(views[labels == way]) for way in np.unique(labels)]
-    return EvalTask([episode.support for episode in episodes], asked, labels.copy())
+    return EvalTask([_leave_a_future(episode.support) for episode in episodes], asked, labels.copy())
+
+
+def _leave_a_future(walk: Walk) -> Walk:
+    """Without a true layout, a map is drawn halfway, and scored on what the walk saw in all."""
+    return walk if walk.layout.is_whole else walk.stopped_after(len(walk.actions) // 2)

@@ -13,11 +13,16 @@ from envmap.errors import require
 from envmap.grid.data.walk_readings import WalkReadings, sense_walks
 from envmap.grid.data.walks import Walk, WalkPair, jump_along
 from envmap.grid.model.inputs import Inputs
+from envmap.grid.model.locator import NEAR_POSES, LocatingTask
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.evidence import EvidenceRule
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.tasks.buffer import sample_distinct
+from envmap.grid.tasks.excerpts import take_excerpt
 from envmap.grid.world.cells import to_kinds
+
+NEAR_ERROR = np.array([0.1, 0.1, 0.05])  # of the poses that a locator learns to reject, in cells and radians
+FAR_ERROR = np.array([1.5, 1.5, 0.7])
 
 
 class Way(NamedTuple):
@@ -40,9 +45,13 @@ def sample_task(
         spread = (config.longest_support / config.tightest_limit) ** rng.random()
         config = replace(config, longest_support=round(config.tightest_limit * spread))
     chosen = sample_distinct(episodes, config.ways, rng)
-    if side := config.crop:
+    if network.legend:
+        chosen = [take_excerpt(each.support, config, rng) for each in chosen]
+    elif side := config.crop:
         chosen = [WalkPair(walk, walk) for walk in (crop_walk(each.support, side, rng) for each in chosen)]
     swapped = int(config.swapped * len(chosen))
+    if network.legend:  # there is one walk, so these ways only stop early
+        chosen[:swapped] = [WalkPair(each.support, each.support) for each in chosen[:swapped]]
     ways = [_cut(episode, number < swapped, config, rng) for number, episode in enumerate(chosen)]
     if not network.sensor.exact:
         for number in range(int(config.repeated * len(ways))):
@@ -60,13 +69,30 @@ def sample_task(
 
     grids = [[walk.grid_at(cut - 1) for cut in stages] for walk, stages in zip(supports, cuts.tolist(), strict=True)]
     task = Task(support, inputs.views(replace(asked, actions=None)), inputs.tensor(labels))
+    if network.locator:
+        task = _with_tried_poses(task, ways, inputs, rng)
     return task, inputs.tensor(to_kinds(np.array(grids)).astype(np.int64))
 
 
 def _read(network: MapNetwork, walks: list[Walk], numbers: list[Any], rng: np.random.Generator) -> Readings:
-    poses = np.concatenate([walk.poses[own] for walk, own in zip(walks, numbers, strict=True)])
+    poses = np.concatenate([walk.sensor_poses[own] for walk, own in zip(walks, numbers, strict=True)])
     actions = np.concatenate([walk.actions_before[own] for walk, own in zip(walks, numbers, strict=True)])
     return network.inputs.sensor.to_readings(sense_walks(network.sensor, walks, rng, numbers), poses, actions)
+
+
+def _with_tried_poses(task: Task, ways: list[Way], inputs: Inputs, rng: np.random.Generator) -> LocatingTask:
+    """Each query's picture at its own pose, at some near it and at a far one, against one stage's belief."""
+    pictures = sense_walks(inputs.sensor, [way.query for way in ways], rng, [way.asked for way in ways])
+    true = np.concatenate([way.query.sensor_poses[way.asked] for way in ways])
+    scales = np.exp(rng.uniform(-1, 1, (len(true), NEAR_POSES + 1, 1))) * NEAR_ERROR
+    scales[:, 0] = 0
+    scales[:, -1] = FAR_ERROR
+    poses = (true[:, None] + scales * rng.standard_normal(scales.shape)).reshape(-1, 3)
+    poses[:, :2] = poses[:, :2].clip(0, np.subtract(inputs.size, 1e-3))
+    tried = inputs.views(inputs.sensor.to_readings(pictures.repeat(NEAR_POSES + 1, axis=0), poses))
+    stages = task.support.stages
+    beliefs = np.repeat(np.arange(len(ways)), len(true) // len(ways)) * stages + rng.integers(stages, size=len(true))
+    return LocatingTask(task.support, task.queries, task.labels, tried, inputs.tensor(beliefs.repeat(NEAR_POSES + 1)))
 
 
 def unvisited(query: Walk, support: Walk, support_views: int | None = None) -> np.ndarray:

@@ -44,6 +44,7 @@ def _of_type(*names: str) -> np.ndarray:
 # Properties, indexed by kind.
 COLOUR = CODES[:, 1]
 IS_OWN = np.isin(CODES[:, 0], OWN_TYPES)  # to envmap's agents an obstacle that hides nothing
+FIRST_CLASS = int(IS_OWN.argmax())  # outside MiniGrid, those kinds stand for the classes of a `Legend`
 IS_WALL = _of_type("wall")
 IS_GOAL = _of_type("goal")
 IS_LAVA = _of_type("lava")

@@ -45,7 +45,7 @@ def make_env(env_id: str, env_args: Mapping[str, Any]) -> gym.Env:
     if name not in gym.registry:
         advice = did_you_mean(name, gym.registry) or " Give a MiniGrid id, my_package:MyMaze-v0, or a plan."
         if package:
-            advice = f" envmap imports {package} only when you give --env {env_id}, and it must then register that id."
+            advice = f" envmap imports {package} only when you give --env {env_id}, and it must then have that world."
         raise EnvmapError(f"Unknown env id '{name}'.{advice}")
     _check_sizes(name, env_args)
     side = env_args.get("agent_view_size", 3)
@@ -112,7 +112,7 @@ def unwrap_minigrid(env: gym.Env) -> MiniGridEnv:
     inner = getattr(env, "unwrapped", env)
     require(
         isinstance(inner, MiniGridEnv),
-        f"{type(inner).__name__} is not a MiniGrid env. Use a MiniGrid or BabyAI id, or a subclass of MiniGridEnv.",
+        f"{type(inner).__name__} is not a MiniGrid env. Describe it with an envmap.World; see docs/own-world.md.",
     )
     return inner
 

@@ -2,11 +2,11 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, get_args
 
 import gymnasium as gym
 import numpy as np
@@ -17,6 +17,7 @@ from envmap.grid.world.cells import CODES, EMPTY, GOAL, OUTSIDE, WALL, to_kinds
 from envmap.grid.world.envs import Pose
 
 NO_TARGET = (-1, -1)
+RESETS_FOR_A_SPLIT = 500  # one that so many never hit is taken to be empty
 _FETCHING = re.compile(r"(?:go |you must )?(?:pick up|get|fetch) (?:the|a) (\w+) (key|ball|box)")
 _PLAIN_TASKS = re.compile(r".*\b(goal|goal square)|open the door|")
 
@@ -33,10 +34,11 @@ class Layout:
     mission: str = ""
     boxed: tuple[tuple[int, int, int], ...] = ()  # x, y and the kind inside each box that holds something
     target: tuple[int, int] = NO_TARGET  # where the thing lies whose pickup, or the door whose opening, is the task
+    is_whole: bool = True  # if not, nobody knows it, and `grid` has only the cells that a walk saw, as first seen
 
     @property
     def id(self) -> str:
-        return layout_id(self.grid)
+        return layout_id(self.grid if self.is_whole else np.array([self.seed], np.uint64).view(np.uint8))
 
     @property
     def size(self) -> tuple[int, int]:
@@ -103,7 +105,7 @@ def is_plain_mission(mission: str) -> bool:
 
 
 class LayoutSource(Protocol):
-    """Where a world's layouts come from, and the split of each: a MiniGrid env, plans, or a generator."""
+    """Where a world's layouts come from, and the split of each: an env, plans, a generator or recordings."""
 
     cell_metres: float | None = None  # if its layouts are of buildings
     files: Sequence[Path] = ()  # those of the user's that it reads
@@ -124,12 +126,31 @@ class LayoutSource(Protocol):
     def layout_maker(self) -> Callable[[int], Layout]:
         """From a seed to its layout."""
 
+    def draw_seeds(self, rng: np.random.Generator) -> Iterator[int]:
+        """Endless."""
+        while True:
+            yield int(rng.integers(2**31))
+
+    def count_in(self, splits: Collection[Split]) -> int | None:
+        """How many seeds these have, if they can all be gone through."""
+        return None
+
     def split_at(self, seed: int) -> Split | None:
         """None if it follows from the layout's id."""
         return None
 
     def make_env(self) -> gym.Env:
         """A new env, whose reset with a seed gives that seed's layout."""
+
+
+def find_filled_splits(source: LayoutSource) -> frozenset[Split]:
+    """Of a source whose layouts are resets."""
+    found = set()
+    for layout in map(source.layout_maker(), range(RESETS_FOR_A_SPLIT)):
+        found.add(layout.split)
+        if len(found) == len(get_args(Split)):
+            break
+    return frozenset(found)
 
 
 def layout_id(grid: np.ndarray) -> str:

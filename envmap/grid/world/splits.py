@@ -46,8 +46,7 @@ def endless_layouts(
     source = world.source
     layout_at = source.layout_maker()
     wanted = splits_for(world, split)
-    while True:
-        seed = int(rng.integers(2**31))
+    for seed in source.draw_seeds(rng):
         if rule == "seed" and choose_split(seed) != split:
             continue
         if rule != "seed" and source.split_at(seed) not in (None, *wanted):
@@ -73,6 +72,9 @@ def find_palette(*worlds: WorldSpec) -> list[tuple[int, int, int]]:
 def _kinds_in(world: WorldSpec) -> np.ndarray:
     """Those in training layouts, with every state of their doors and own objects, and whatever their boxes may hold."""
     present = np.zeros(len(CODES), bool)
+    if world.legend:
+        present[world.legend.kinds] = True
+        return present
     if world.source.cell_metres:
         present[[OUTSIDE, EMPTY, WALL]] = True
         return present

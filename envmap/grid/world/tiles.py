@@ -9,6 +9,7 @@ from minigrid.core.grid import Grid
 from minigrid.core.world_object import WorldObj
 
 from envmap.grid.world.cells import AGENT, CODES, EMPTY, IS_WALL, LAVA, OWN_TYPES, STAND_IN, UNSEEN, to_kinds
+from envmap.grid.world.legend import Legend
 from envmap.grid.world.sight import own_cell
 
 FACING_UP = 3
@@ -16,6 +17,7 @@ VIEW_TILE = 8  # pixels, as in MiniGrid's RGB wrapper
 
 
 SMALLEST_TILE = 10
+DIMMED = 0.55  # the brightness of a legend's colours, in cells that are not lit
 _FLAT = np.array([COLORS[IDX_TO_COLOR[colour]] for colour in CODES[:, 1].tolist()], np.uint8)  # by kind
 _FLAT[IS_WALL] = 0
 _FLAT[[UNSEEN, EMPTY, AGENT, LAVA]] = (70, 72, 80), (245, 245, 240), (230, 40, 40), (255, 128, 0)
@@ -57,15 +59,26 @@ def draw_grid(
 
 
 def draw_map(
-    kinds: np.ndarray, pixels: int, lit: np.ndarray | None = None, pose: tuple[int, int, int] | None = None
+    kinds: np.ndarray,
+    pixels: int,
+    lit: np.ndarray | None = None,
+    pose: tuple[int, int, int] | None = None,
+    legend: Legend | None = None,
 ) -> np.ndarray:
-    """In tiles if there is room, and otherwise flat and without the agent."""
+    """In tiles if there is room, and otherwise flat and without the agent. With a `legend`, in its colours."""
+    if legend:
+        brightness = 1 if lit is None else np.where(lit, 1, DIMMED)[..., None]
+        return _enlarge((legend.rgb[kinds] * brightness).astype(np.uint8), pixels)
     return draw_grid(kinds, pixels, lit, pose) if pixels >= SMALLEST_TILE else draw_flat(kinds, pixels, lit)
 
 
 def draw_flat(kinds: np.ndarray, pixels: int, lit: np.ndarray | None) -> np.ndarray:
     """As a floor plan, for cells that are too small for tiles. Those not `lit` are tinted, unless it is None."""
     colours = _FLAT[kinds] if lit is None else np.where(lit[..., None], _FLAT[kinds], _TINTED[kinds])
+    return _enlarge(colours, pixels)
+
+
+def _enlarge(colours: np.ndarray, pixels: int) -> np.ndarray:
     return colours.swapaxes(0, 1).repeat(pixels, axis=0).repeat(pixels, axis=1)
 
 

@@ -15,19 +15,24 @@ from envmap.arguments import JsonArgs, parse_json_args
 from envmap.config import DEFAULT_ENV
 from envmap.errors import EnvmapError, require
 from envmap.grid.world.envs import iter_wrappers, own_arguments, register, reset, rule_wrappers, unwrap_minigrid
+from envmap.grid.world.own import World, names_own_world, needs_minigrid
 from envmap.grid.world.plans.files import is_plan_name
 from envmap.grid.world.splits import layouts_at
 from envmap.grid.world.worlds import ObjectWorld, WorldSpec
 from envmap.imports import object_name
 
-EnvLike = str | Path | gym.Env | Callable[[], gym.Env]
-"""An id, the path of plans, an env, or a function that makes one."""
+EnvLike = str | Path | World | gym.Env | Callable[[], gym.Env]
+"""An id, the path of plans or of episodes, a `World`, an env, or a function that makes one."""
 
 RESETS_COMPARED = 8
 
 
 def choose_world(env: EnvLike | None, env_args: JsonArgs = None, own: WorldSpec | None = None) -> WorldSpec:
-    """The world that the user gave, else the model's `own`, else the default."""
+    """The world that the user gave, else the model's `own`, else the default. It must be MiniGrid's, or plans."""
+    if own and env is None:
+        own.require_minigrid("This job")
+    if isinstance(env, World) or names_own_world(env):
+        raise needs_minigrid("This job", env if isinstance(env, str | Path) else object_name(env))
     env = str(env) if isinstance(env, Path) else env
     if not (env is None or isinstance(env, str)):
         require(not env_args, "env_args go with an env's id. Give them to gym.make, or pass the id.")

@@ -1,9 +1,9 @@
-"""A world: the facts of a MiniGrid env or of some plans, and the source of its layouts."""
+"""A world's facts, as files hold them, and the source of its layouts."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
-from typing import Any, get_args
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -15,10 +15,12 @@ from minigrid.envs.obstructedmaze import ObstructedMazeEnv
 from minigrid.minigrid_env import MiniGridEnv
 
 from envmap.config import LARGEST_GRID, LARGEST_VIEW, Split
-from envmap.errors import require
+from envmap.errors import EnvmapError, require
 from envmap.grid.world.cells import CODES, EMPTY, to_kinds
 from envmap.grid.world.envs import is_view_size, make_env, pose_of, reset, rule_wrappers, unwrap_minigrid
-from envmap.grid.world.layouts import NO_TARGET, Layout, LayoutSource
+from envmap.grid.world.layouts import NO_TARGET, Layout, LayoutSource, find_filled_splits
+from envmap.grid.world.legend import Legend
+from envmap.grid.world.own import OwnFacts, needs_minigrid
 from envmap.grid.world.plans.env import ArrayGrid
 from envmap.grid.world.plans.files import is_plan_name, plan_source
 from envmap.grid.world.tiles import note_own_objects
@@ -34,7 +36,6 @@ _TARGETS = {
     ObstructedMazeEnv.step: "obj",
 }
 _RESETS_INSPECTED = 32
-_RESETS_FOR_A_SPLIT = 500  # one that so many never hit is taken to be empty
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,11 @@ class WorldSpec:
 
     env_id: str  # perhaps `my_package:MyMaze-v0`, `offices`, or the path of plans
     env_args: dict[str, Any] = field(hash=False)
-    size: tuple[int, int]
+    size: tuple[int, int]  # a usual one, if it is the user's own and they differ
     view_size: int
     see_through: bool
     max_steps: int
+    own: OwnFacts | None = field(default=None, kw_only=True)  # unless it is MiniGrid's, or plans
 
     def __post_init__(self) -> None:
         check_grid_size(self.size)
@@ -75,7 +77,18 @@ class WorldSpec:
 
     @property
     def source(self) -> LayoutSource:
+        if self.own:
+            raise EnvmapError(f"{self.env_id} has not been opened. Pass it again as env=, or with --env.")
         return plan_source(self.env_id, self.env_args) if is_plan_name(self.env_id) else _env_source(self)
+
+    @property
+    def legend(self) -> Legend | None:
+        return self.own.legend if self.own else None
+
+    def require_minigrid(self, what: str) -> None:
+        """Fail if it is the user's own. `what` starts the message."""
+        if self.own:
+            raise needs_minigrid(what, self.env_id)
 
     @property
     def action_count(self) -> int:
@@ -83,6 +96,7 @@ class WorldSpec:
 
     def make(self) -> MiniGridEnv:
         """A new env, without wrappers."""
+        self.require_minigrid("This job")
         return unwrap_minigrid(self.source.make_env())
 
     def make_with_rules(self) -> gym.Env:
@@ -127,12 +141,7 @@ class EnvSource(LayoutSource):
 
     @cached_property
     def filled_splits(self) -> frozenset[Split]:
-        found = set()
-        for layout in map(self.layout_maker(), range(_RESETS_FOR_A_SPLIT)):
-            found.add(layout.split)
-            if len(found) == len(get_args(Split)):
-                break
-        return frozenset(found)
+        return find_filled_splits(self)
 
     @cached_property
     def keeps_basic_rules(self) -> bool:

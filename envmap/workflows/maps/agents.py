@@ -102,6 +102,8 @@ def plan_agent(
     choices: Choices, worlds: list[WorldSpec], run: RunOptions, config_file: storage.PathLike | None = None
 ) -> tuple[AgentManifest, Runner | None]:
     """The run that these settings describe, and the mapper that it needs, if any."""
+    for each in worlds:
+        each.require_minigrid("Training an agent")
     world, *more_worlds = worlds
     defaults = replace(_default_recipe(choices, worlds), handles_objects=any(map(has_objects, worlds)))
     config = choices.applied_to(defaults)

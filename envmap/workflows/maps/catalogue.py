@@ -7,6 +7,7 @@ from envmap.bundled import shipped
 from envmap.grid.evaluation.references.registry import REFERENCES
 from envmap.grid.mapping.loading import read_manifest
 from envmap.grid.sensors.registry import SENSORS
+from envmap.grid.world.own import SHIPPED_WORLDS
 from envmap.learners.base import LiveLearner
 from envmap.learners.pooling import PoolingLearner
 from envmap.learners.registry import LEARNERS
@@ -37,6 +38,7 @@ def catalogue() -> dict[str, Any]:
             }
             for name, learner in LEARNERS.items()
         },
+        "worlds": list(SHIPPED_WORLDS),
         "sensors": list(SENSORS),
         "references": list(REFERENCES),
     }

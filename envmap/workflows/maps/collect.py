@@ -1,10 +1,11 @@
-"""`envmap collect`, and reading what it stored."""
+"""`envmap collect`, and reading stored episodes."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Annotated, overload
+from typing import Annotated, Any, overload
 
 import numpy as np
 from annotated_types import Interval
@@ -13,39 +14,60 @@ from envmap import storage
 from envmap.agents.pairs import AgentPair
 from envmap.agents.registry import AgentLike, check_stored_agent
 from envmap.arguments import JsonArgs, checked
-from envmap.config import COLLECTED_EPISODES, MOST_COLLECTED_EPISODES, override
+from envmap.config import (
+    COLLECTED_EPISODES,
+    COLLECTED_PICTURE_EPISODES,
+    MOST_COLLECTED_EPISODES,
+    Count,
+    Split,
+    override,
+)
 from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
-from envmap.errors import EnvmapError, Interrupted
-from envmap.grid.data.shards import EpisodeManifest, Shard, StoredEpisodes, shard_path, write_shard
+from envmap.errors import EnvmapError, Interrupted, require
+from envmap.grid.data.shards import SHARD_BYTES, EpisodeManifest, Shard, StoredEpisodes, shard_path, write_shard
 from envmap.grid.data.walk_readings import sense_walk
 from envmap.grid.data.walks import Walk, WalkPair
+from envmap.grid.own.axes import check_axes
+from envmap.grid.own.choice import choose_any_world
+from envmap.grid.own.recorded import RecordedSource
+from envmap.grid.own.source import OpenWorld
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.registry import SensorLike, example_readings
-from envmap.grid.world.cells import WALL
-from envmap.grid.world.splits import draw_layouts
-from envmap.grid.world.user_envs import EnvLike, choose_world
+from envmap.grid.world.cells import WALL, to_kinds
+from envmap.grid.world.envs import register
+from envmap.grid.world.legend import to_classes
+from envmap.grid.world.plans.files import is_plan_name
+from envmap.grid.world.splits import draw_layouts, layouts_at
+from envmap.grid.world.user_envs import EnvLike
+from envmap.grid.world.worlds import WorldSpec
+from envmap.imports import is_object_name
 from envmap.progress import progress, say
 from envmap.training.runs import claim, stored_plan
+from envmap.workflows.common.parallel import run_jobs, workers_for
 from envmap.workflows.common.settings import Choices
 from envmap.workflows.common.training import Result, RunOptions
 from envmap.workflows.maps.training import MAPPER_SETTINGS, chosen_sensor
 
+CHECKED_WALKS = 4  # of a `World`, whose axes are checked before the long work starts
+CHECKED_STEPS = 64
+
 
 @dataclass(frozen=True, eq=False)
 class Episode:
-    """The support agent's walk from one reset. `query` is the other agent's from the same reset."""
+    """The support agent's walk from one reset. In MiniGrid, `query` is the other agent's from the same reset."""
 
     seed: int  # for `env.reset`
     grid: np.ndarray  # uint8 [x, y, 3]: the true grid after the reset
     views: np.ndarray  # uint8 [steps + 1, side, side, 3]
-    poses: np.ndarray  # int16 [steps + 1, 3]
+    poses: np.ndarray  # int16 [steps + 1, 3], or a camera's floats
     actions: np.ndarray  # uint8 [steps]
     rewards: np.ndarray  # float32 [steps]
     terminated: bool
     truncated: bool
     query: "Episode | None"
     _sense: Callable[[], np.ndarray]
+    layout: np.ndarray | None = None  # uint8 [x, y]: a `World`'s classes after the reset, if they are known
 
     @cached_property
     def readings(self) -> np.ndarray:
@@ -57,7 +79,7 @@ class Episode:
 
 
 def _episode(walk: Walk, sensor: Sensor, query: Episode | None = None) -> Episode:
-    arrays = (walk.views, walk.poses, walk.actions, walk.rewards)
+    arrays = (walk.views, walk.sensor_poses, walk.actions, walk.rewards)
     return Episode(
         walk.layout.seed,
         walk.layout.grid,
@@ -66,6 +88,7 @@ def _episode(walk: Walk, sensor: Sensor, query: Episode | None = None) -> Episod
         walk.truncated,
         query,
         partial(sense_walk, sensor, walk),
+        to_classes(to_kinds(walk.layout.grid)) if sensor.is_recorded and walk.layout.is_whole else None,
     )
 
 
@@ -87,7 +110,8 @@ class EpisodeReader(Sequence[Episode]):
         if isinstance(index, slice):
             return [self[number] for number in range(len(self))[index]]
         pair = self._pairs[index]
-        return _episode(pair.support, self._sensor, _episode(pair.query, self._sensor))
+        query = None if self._sensor.is_recorded else _episode(pair.query, self._sensor)
+        return _episode(pair.support, self._sensor, query)
 
 
 @checked
@@ -106,62 +130,102 @@ def collect(
     device: Device = "auto",
     resume: bool = False,
     force: bool = False,
+    split: Split | None = None,
+    steps: Count | None = None,
+    jobs: Count = 1,
 ) -> Result:
-    """Store resets of training layouts, each walked to its end by both agents, as `envmap collect` does."""
+    """Store walks, as `envmap collect` does. `jobs` processes share the work.
+
+    In MiniGrid both agents walk each reset, on training layouts by default. In a `World` one does, on layouts of any
+    split by default, so that one folder serves to train and to score.
+    """
     run = RunOptions.from_arguments(
         out, device, resume, force, "episodes"
     )  # agents act on the CPU, whatever the device
     earlier = stored_plan(run.out, "episodes", EpisodeManifest) if resume else None
-    world = choose_world(env, env_args, earlier.world if earlier else None)
+    world = choose_any_world(env, env_args, earlier.world if earlier else None)
+    require(not isinstance(world.source, RecordedSource), f"{env} holds episodes already. Give an env or a World.")
     if earlier:
         support = support or check_stored_agent(earlier.support, "support")
-        query = query or check_stored_agent(earlier.query, "query")
-    agents = AgentPair.named(world, support, query, allow_pickle)
-    plan = override(earlier or EpisodeManifest(world, COLLECTED_EPISODES, 0, "", ""), episodes=episodes, seed=seed)
-    stored = [{"sensor": plan.sensor, "sensor_args": plan.sensor_args}]
-    chosen, settings = chosen_sensor(
-        Choices.gather(MAPPER_SETTINGS, stored, {"sensor": sensor, "sensor_args": sensor_args})
-    )
-    example_readings(chosen, np.array([WALL]), world.view_size)
+        query = query or (None if world.own else check_stored_agent(earlier.query, "query"))
+    load_agents = partial(AgentPair.named, world, support, query, allow_pickle)
+    agents = load_agents()
+    plan = override(earlier or _usual_plan(world, steps), episodes=episodes, seed=seed, split=split, steps=steps)
+    chosen, settings = _chosen_sensor(plan, sensor, sensor_args)
+    if isinstance(world, OpenWorld):
+        check_axes(world.env_id, world.draw_walks(CHECKED_WALKS, CHECKED_STEPS), chosen)
+    else:
+        example_readings(chosen, np.array([WALL]), world.view_size)
     plan = replace(plan, world=world, support=agents.support.name, query=agents.query.name, **settings)
+    workers = workers_for(jobs, list(filter(is_object_name, (world.env_id, plan.support, plan.query))))
+    return write_shards(plan, partial(_walk_shard, plan, load_agents, world.env_id if env else ""), run, workers)
 
-    def episodes_in(shard: int) -> list[WalkPair]:
-        rng = rng_for(plan.seed, "shard", shard)
-        return agents.episodes(draw_layouts(world, "train", plan.episodes_in(shard), rng), rng)
 
-    return write_episodes(plan, episodes_in, run)
+def _usual_plan(world: WorldSpec, steps: int | None) -> EpisodeManifest:
+    plan = EpisodeManifest(world, COLLECTED_EPISODES, 0, "", "")
+    if not (own := world.own):
+        return plan
+    episode_bytes = math.prod(own.reading.shape) * np.dtype(own.reading.dtype).itemsize * (steps or world.max_steps)
+    episodes = COLLECTED_PICTURE_EPISODES if len(own.reading.shape) == 3 else plan.episodes
+    each = int(np.clip(SHARD_BYTES // episode_bytes, 1, plan.episodes_per_shard))
+    return replace(plan, episodes=episodes, episodes_per_shard=each, split=None)
+
+
+def _chosen_sensor(
+    plan: EpisodeManifest, sensor: SensorLike | None, arguments: JsonArgs
+) -> tuple[Sensor, dict[str, Any]]:
+    stored = [{"sensor": plan.sensor, "sensor_args": plan.sensor_args}]
+    return chosen_sensor(
+        Choices.gather(MAPPER_SETTINGS, stored, {"sensor": sensor, "sensor_args": arguments}), plan.world
+    )
+
+
+def _walk_shard(
+    plan: EpisodeManifest, load_agents: Callable[[], AgentPair], typed_id: str, shard: int
+) -> list[WalkPair]:
+    if not is_plan_name(typed_id):
+        register(typed_id)  # in a worker too
+    rng = rng_for(plan.seed, "shard", shard, *([plan.split] if plan.split in ("valid", "test") else []))
+    count = plan.episodes_in(shard)
+    layouts = (
+        draw_layouts(plan.world, plan.split, count, rng)
+        if plan.split
+        else layouts_at(plan.world, rng.integers(2**31, size=count).tolist())
+    )
+    return load_agents().episodes(layouts, rng, plan.steps)
 
 
 @checked
 def read_episodes(
     folder: storage.PathLike, *, sensor: SensorLike | None = None, sensor_args: JsonArgs = None
 ) -> Sequence[Episode]:
-    """The episodes that `collect` or `minari import` stored. Each is read from disk when it is asked for.
+    """The episodes that `collect`, `write_episodes` or an import stored. Each is read from disk when it is asked for.
 
     Their `readings` are those of `sensor`, or else of the one that they were collected with.
 
     Each has its reset's `seed` and true `grid`, and the support walk's `views`, `readings`, `poses`, `actions`,
-    `rewards`, `terminated` and `truncated`. Its `query` has the same of the second walk.
+    `rewards`, `terminated` and `truncated`. Its `query` has the same of the second walk. One of a `World` has
+    no `views` and no `query`, and has its classes in `layout`.
     """
     episodes = StoredEpisodes(Path(folder))
-    stored = [{"sensor": episodes.manifest.sensor, "sensor_args": episodes.manifest.sensor_args}]
-    chosen, _ = chosen_sensor(Choices.gather(MAPPER_SETTINGS, stored, {"sensor": sensor, "sensor_args": sensor_args}))
+    chosen, _ = _chosen_sensor(episodes.manifest, sensor, sensor_args)
     return EpisodeReader(episodes, chosen)
 
 
-def write_episodes(plan: EpisodeManifest, episodes_in: Callable[[int], list[WalkPair]], run: RunOptions) -> Result:
-    """Write the shards that are missing or damaged. `episodes_in(shard)` must depend on the shard's number alone."""
+def write_shards(
+    plan: EpisodeManifest, episodes_in: Callable[[int], list[WalkPair]], run: RunOptions, workers: int | None = 1
+) -> Result:
+    """Write those that are missing or damaged. `episodes_in(shard)` must depend on the shard's number alone."""
     out = run.out
-    with claim(out, "episodes", plan, run.resume, run.force), cpu_threads(1), progress("shards", plan.shards) as report:
-        for number in range(plan.shards):
-            try:
-                if not _is_whole(out, plan, number):
-                    write_shard(shard_path(out, number), episodes_in(number))
-            except KeyboardInterrupt:
-                raise Interrupted(f"Stopped after {number} shards. Add --resume to continue {out}.") from None
-            report(number + 1, "")
+    with claim(out, "episodes", plan, run.resume, run.force), progress("shards", plan.shards) as report:
+        jobs = {number: partial(_write_shard, out, plan, episodes_in, number) for number in range(plan.shards)}
+        try:
+            run_jobs(jobs, workers, lambda done: report(len(done), ""))
+        except KeyboardInterrupt:
+            done = sum(shard_path(out, number).exists() for number in jobs)
+            raise Interrupted(f"Stopped after {done} shards. Add --resume to continue {out}.") from None
     scores = StoredEpisodes(out).task_scores()
-    if (success := scores["success"]["support"]["mean"] or 0) < 1:
+    if "success" in scores and (success := scores["success"]["support"]["mean"] or 0) < 1:
         say(f"{plan.support} did the task in {int(100 * success)}% of its walks. The others are stored too.")
     return {
         "out": str(out),
@@ -172,6 +236,12 @@ def write_episodes(plan: EpisodeManifest, episodes_in: Callable[[int], list[Walk
         "query": plan.query,
         **scores,
     }
+
+
+def _write_shard(folder: Path, plan: EpisodeManifest, episodes_in: Callable[[int], list[WalkPair]], shard: int) -> None:
+    if not _is_whole(folder, plan, shard):
+        with cpu_threads(1):
+            write_shard(shard_path(folder, shard), episodes_in(shard))
 
 
 def _is_whole(folder: Path, plan: EpisodeManifest, shard: int) -> bool:

@@ -20,7 +20,6 @@ from envmap.config import (
     MOST_COMPARED_TASKS,
     Count,
     EncoderName,
-    EvalConfig,
     Form,
     PoseConfig,
     PoseSource,
@@ -49,7 +48,7 @@ from envmap.workflows.common.rows import Row
 from envmap.workflows.common.settings import Choices, Settings, read_config
 from envmap.workflows.common.training import Result, RunOptions, TrainingJob
 from envmap.workflows.maps.compare_report import FILM, HORIZONS, describe_maps, table_for
-from envmap.workflows.maps.evaluate import EvalSet
+from envmap.workflows.maps.evaluate import EvalSet, choose_eval_config
 from envmap.workflows.maps.suite import TEST_TASKS, run_suite, table
 from envmap.workflows.maps.training import MAPPER_SETTINGS, MapTraining, agent_loader, chosen_sensor, plan_training
 from envmap.workflows.maps.worlds import chosen_world
@@ -75,16 +74,16 @@ class MapComparison(Comparison):
         pose_config: PoseConfig,
         allow_pickle: bool,
     ) -> None:
-        require(not choices.get("data"), "compare collects its own walks. Set data to none.")
+        require(not choices.get("data"), "compare takes no data. Give a folder of a World's episodes as --env.")
         self.world = chosen_world(choices)
         # Workers must import an env's package, which they may do only if the user named it.
         self.typed_id = self.world.env_id if "env" in choices.typed else ""
-        self.sensor, self.sensor_settings = chosen_sensor(choices)
+        self.sensor, self.sensor_settings = chosen_sensor(choices, self.world)
         self.load_agents = agent_loader(choices, [self.world], self.sensor, allow_pickle)
         self.split_rule = choices.get("split", TrainConfig.split)
         self.task_file = tasks
         self.episodes = episodes
-        self.config = override(EvalConfig(), tasks=episodes)
+        self.config = override(choose_eval_config(self.world), tasks=episodes)
         self.paste = paste
         self.pose_config = pose_config
         self.allow_pickle = allow_pickle

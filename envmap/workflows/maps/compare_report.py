@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from envmap.arguments import by_name
-from envmap.config import PoseConfig
+from envmap.config import RENDERED_STEPS, PoseConfig
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import WHOLE_WALK
 from envmap.grid.mapping.compiled_runner import fastest_runner
 from envmap.grid.mapping.loading import open_network
 from envmap.grid.rendering import pictures
 from envmap.grid.sensors.base import Sensor
+from envmap.grid.sensors.first_person import CameraSensor
+from envmap.grid.sensors.windows import ClassWindow, PictureWindow
 from envmap.learners.base import LiveLearner
 from envmap.reports.films import write_film
 from envmap.reports.plots import Plot, Series
@@ -34,6 +36,15 @@ COLUMNS = {
 }
 HORIZONS = (1, 2, 3, 5, 8, 12, 16, 20, 25, 30, 40, WHOLE_WALK)  # views, for the plot of accuracy against steps
 TABLE = Table(COLUMNS, ("recognition", "unseen_accuracy", "exact_maps"), "tasks")
+_MAPS = {key: title for key, title in COLUMNS.items() if key != "recognition"}  # which needs a second walk
+_WINDOWS = Table(_MAPS | {"near_wrong": "near cells wrong"}, ("seen_accuracy", "unseen_accuracy"), "tasks")
+OWN_WORLD_TABLES = {  # by sensor
+    ClassWindow.name: _WINDOWS,
+    PictureWindow.name: _WINDOWS,
+    CameraSensor.name: Table(
+        {"second_half_accuracy": "cells, second half"} | _MAPS, ("second_half_accuracy",), "tasks"
+    ),
+}
 FILM = "side-by-side.gif"
 FEWEST_CELLS_IN_A_BIN = 50  # a thinner bin shows only noise
 
@@ -50,7 +61,8 @@ def describe_maps(
 
 def table_for(facts: Mapping[str, Any]) -> Table:
     """With the pose among its columns, unless that was given."""
-    return TABLE if facts["pose"] == "true" else replace(TABLE, columns={"pose_accuracy": "pose"} | COLUMNS)
+    table = OWN_WORLD_TABLES.get(facts["sensor"], TABLE)
+    return table if facts["pose"] == "true" else replace(table, columns={"pose_accuracy": "pose", **table.columns})
 
 
 def _method(facts: Mapping[str, Any]) -> str:
@@ -109,6 +121,7 @@ def _write_film(
     }
     titled = {title: mappers[name] for title, name in by_name(mappers, lambda name: name.rpartition(":")[2]).items()}
     if titled:
+        walk = walk if walk.readings is None else walk.stopped_after(RENDERED_STEPS)
         write_film(path, pictures.side_by_side_frames(walk, titled, paste, pose_config, heading), len(walk.views))
     return bool(titled)
 

@@ -36,20 +36,23 @@ from envmap.grid.evaluation.scoring import MapScores, score
 from envmap.grid.evaluation.tracking import with_pose_source
 from envmap.grid.evaluation.whole_maps import score_whole_maps
 from envmap.grid.model.network import MapNetwork
+from envmap.grid.own.choice import choose_any_world
+from envmap.grid.own.live import LiveSource
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.registry import SensorLike, make_sensor, sensor_name
 from envmap.grid.tasks.buffer import trained_on
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.tasks.task_files import read_task_file
-from envmap.grid.world.user_envs import EnvLike, choose_world
+from envmap.grid.world.user_envs import EnvLike
 from envmap.grid.world.worlds import WorldSpec
 from envmap.learners.registry import LearnerName
 from envmap.progress import progress
 from envmap.workflows.common.training import Result, versions
 from envmap.workflows.maps.training import MAPPER_SETTINGS
-from envmap.workflows.maps.worlds import say_split_note
+from envmap.workflows.maps.worlds import env_or_data, say_split_note
 
 TASKS_AT_ONCE = 100
+CAMERA_TASKS = 20
 
 
 class EvalSet:
@@ -69,11 +72,12 @@ class EvalSet:
         """Fresh tasks from a split, for scoring `network` if that is known."""
         source = {"split": split, "seed": config.seed, "support": agents.support.name, "query": agents.query.name}
         source |= say_split_note(agents.world, split, network)
-        return EvalSet(agents.world, agents.eval_tasks(config, split, rule), config.tasks, source)
+        return EvalSet(agents.world, agents.eval_tasks(config, split, rule), agents.count_tasks(config, split), source)
 
     @staticmethod
     def read(path: storage.PathLike, world: WorldSpec, count: int | None, slip: float = 0.0) -> "EvalSet":
         """The first `count` tasks of a file, or all."""
+        world.require_minigrid("--tasks")
         require(not slip, "The walks of a task file are fixed, so they cannot slip. Leave --slip or --tasks out.")
         tasks = read_task_file(Path(path), world)[:count]
         return EvalSet(world, iter(tasks), len(tasks), {"task_file": str(path)})
@@ -99,6 +103,7 @@ def evaluate(
     model: ModelLike,
     env: EnvLike | None = None,
     *,
+    data: storage.PathLike | None = None,
     tasks: storage.PathLike | None = None,
     episodes: ScoredEpisodes | None = None,
     seed: int = EvalConfig.seed,
@@ -124,17 +129,21 @@ def evaluate(
 
     The metrics are at the top level of the result. Those of each of `against` are under `against.NAME`, with the
     model's paired lead in `difference`. Maps are the decoder's alone, unless `paste` is true.
+
+    `data` is a folder of a `World`'s episodes, in place of `env`. Those of the `split` are scored, once each.
     """
     resolve_device(device)
     pose_config = PoseConfig(pose, slip, particles)
     require(passes == 1 or pose == "true", "Between --passes the agent is put back, which needs --pose true.")
-    config = override(EvalConfig(seed=seed), tasks=episodes)
     network = _network(model, device, Supplied(learner, sensor, sensor_args))
-    world = choose_world(env, env_args, network.manifest.world if network else None)
+    world = choose_any_world(env_or_data(env, data), env_args, network.manifest.world if network else None)
+    config = override(choose_eval_config(world), seed=seed, tasks=episodes)
     trained = network.manifest.config if network else TrainConfig()
     name = trained.sensor if sensor is None else sensor_name(sensor)
     arguments = (trained.sensor_args if name == trained.sensor else {}) | parse_json_args(sensor_args, "--sensor-args")
-    reader = network.sensor if network else make_sensor(sensor or DEFAULT_SENSOR, arguments)
+    if world.own:
+        name, arguments = world.own.sensor, world.own.sensor_args
+    reader = network.sensor if network else make_sensor(name if world.own else sensor or DEFAULT_SENSOR, arguments)
     method = _method(model, network, world, reader, pose_config)
     others = to_list(against)
     rivals = {name: _rival(other, device, world, reader, pose_config) for name, other in by_name(others, str).items()}
@@ -165,6 +174,12 @@ def evaluate(
     if network:
         result["settings"] = MAPPER_SETTINGS.export_settings(network.manifest)
     return result | {"versions": versions()}
+
+
+def choose_eval_config(world: WorldSpec) -> EvalConfig:
+    """With fewer tasks where each must be rendered by a camera."""
+    is_slow = isinstance(world.source, LiveSource) and world.source.parser.sensor.has_free_poses
+    return EvalConfig(CAMERA_TASKS) if is_slow else EvalConfig()
 
 
 def _scores(method: Method, tasks: list[EvalTask], world: WorldSpec, paste: bool, whole_maps: bool) -> MapScores:

@@ -88,6 +88,7 @@ def explore(
     files = {key: Path(out, name) for key, name in FILES.items()}
     pose_config = PoseConfig(pose, slip, particles)
     scene = Scene.choose(runner_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args, pose_config)
+    scene.world.require_minigrid("explore")
     check_report(list(files.values()), scene.world.source.files)
     usual = ExploreConfig(EXPLORED_BUILDINGS if scene.world.source.cell_metres else ExploreConfig.episodes)
     config = override(usual, episodes=episodes, steps=steps, until_errors=until_errors, seed=seed)

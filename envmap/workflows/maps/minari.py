@@ -26,7 +26,7 @@ from envmap.grid.world.worlds import WorldSpec
 from envmap.progress import progress
 from envmap.reports.metrics import estimate_mean
 from envmap.workflows.common.training import RunOptions
-from envmap.workflows.maps.collect import write_episodes
+from envmap.workflows.maps.collect import write_shards
 
 _REMEDY = "Give the --env and --env-args that it was recorded with, on the same MiniGrid version."
 
@@ -52,7 +52,7 @@ def export_episodes(
     dataset_id = name if re.search(r"-v\d+$", name) else f"{name}-v0"
 
     roles = np.tile([walks != "query", walks != "support"], len(episodes))
-    successes = np.concatenate([shard.successes for shard in episodes.shards])
+    successes = episodes.table("successes")
     numbers = np.flatnonzero(roles & (successes | (not successful)))
     require(len(numbers), f"None of these walks in {data} did the task. Collect with --support {EXPERT}.")
 
@@ -67,7 +67,7 @@ def export_episodes(
     agents = f"{manifest.support} and then {manifest.query}" if walks == "both" else getattr(manifest, walks)
     description = f"The {'successful ' * successful}walks of {agents}, from each reset."
     write_dataset(out, dataset_id, description, manifest, chosen())
-    returns = np.concatenate([shard.returns for shard in episodes.shards])
+    returns = episodes.table("returns")
     return {
         "out": str(out),
         "dataset_id": dataset_id,
@@ -118,7 +118,7 @@ def import_episodes(
         for shard in range(plan.shards):  # all of it, so that a bad recording leaves no half-written folder
             walks_in(shard)
             report(shard + 1, "")
-    return write_episodes(plan, episodes_in, run)
+    return write_shards(plan, episodes_in, run)
 
 
 def _world(dataset: Dataset, env: str | None, env_args: dict[str, Any]) -> WorldSpec:

@@ -72,6 +72,7 @@ def pipeline(
     earlier = _by_part(MAPPER_SETTINGS.earlier(mapper_run))["mapper"]
     choices = Choices.gather(MAPPER_SETTINGS, [earlier, stored["mapper"]], options, typed["mapper"])
     world = chosen_world(choices)
+    world.require_minigrid("pipeline")
     files = [run.out / name for name in ("results.json", *PICTURES.values())]
     has_begun = stored_plan(mapper_run.out, "mapper", MapperManifest) and (run.out / ROLES[0]).is_dir()
     check_report(files, world.source.files, bool(has_begun))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,27 +11,37 @@ import numpy as np
 from envmap import storage
 from envmap.agents.registry import AgentLike, open_agent
 from envmap.arguments import JsonArgs, checked
-from envmap.config import MOST_PROBED_CELLS, PROBE_FOLDER, PROBE_STEPS, Count, ProbeConfig
+from envmap.config import LONGEST_FILM, MOST_PROBED_CELLS, PROBE_FOLDER, PROBE_STEPS, Count, ProbeConfig, override
 from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.errors import require
 from envmap.grid.api.loading import ModelLike, runner_for
 from envmap.grid.data.shards import StoredEpisodes
-from envmap.grid.mapping.loading import shipped_mapper_for
-from envmap.grid.probing.moments import AGES, GROUPS, NEVER, Moments, Trace, drawn_by, probe_scores
+from envmap.grid.data.walk_readings import WalkReadings
+from envmap.grid.mapping.loading import find_shipped_mapper
+from envmap.grid.mapping.runner import Runner
+from envmap.grid.own.choice import choose_any_world
+from envmap.grid.probing.moments import AGES, GROUPS, Moments, Trace, drawn_by, probe_scores
 from envmap.grid.probing.probes import fit_probes
 from envmap.grid.rendering.pictures import probed_frames
-from envmap.grid.world.user_envs import EnvLike, choose_world
+from envmap.grid.sensors.base import Sensor
+from envmap.grid.sensors.registry import make_sensor
+from envmap.grid.sensors.views import Symbolic
+from envmap.grid.world.legend import Legend
+from envmap.grid.world.user_envs import EnvLike
+from envmap.grid.world.worlds import WorldSpec
 from envmap.reports.films import write_film
 from envmap.reports.plots import Plot, Series, write_plots
 from envmap.reports.tables import TableStyle, as_text, format_metric, markdown_table, text_table
 from envmap.workflows.common.training import Result, check_report, versions
-from envmap.workflows.maps.traces import check_size, stored_traces, walked_traces
+from envmap.workflows.maps.traces import check_size, on_one_grid, stored_traces, walked_traces
 from envmap.workflows.maps.worlds import say_split_note
 
-COLUMNS = dict(zip(GROUPS, ("in view", "remembered", "never seen"), strict=True))
+COLUMNS = {"second_half_accuracy": "all cells, second half"}
+COLUMNS |= dict(zip(GROUPS, ("in view", "remembered", "never seen"), strict=True))
 FILMED = {"mlp": "In its head (MLP probe)", "view": "From the view alone", "mapper": "Mapper"}
 FILES = ("probe.json", "probe.md", "probe.gif", "forgetting.png")
 FEWEST_WALKS_AT_AN_AGE = 5
+LONGEST_PROBE_FILM = 300  # frames
 
 
 @checked
@@ -40,7 +51,7 @@ def probe(
     *,
     features: Any = None,
     episodes: int | storage.PathLike = ProbeConfig.episodes,
-    steps: int = ProbeConfig.steps,
+    steps: int | None = None,
     probe_steps: Count = PROBE_STEPS,
     mapper: ModelLike | None = None,
     out: storage.PathLike = PROBE_FOLDER,
@@ -54,7 +65,8 @@ def probe(
     In place of an agent, `features` is an array [views, n] for each episode in the folder `episodes`.
 
     Under `probes.NAME` the result has `in_view_accuracy`, `remembered_accuracy`, `unseen_accuracy`,
-    `remembered_by_age`, and the paired lead `remembered_above_view`.
+    `remembered_by_age`, and the paired lead `remembered_above_view`. With a `CameraSensor` it also has Memory Maze's
+    wall score, `second_half_accuracy`. `steps` is 64 by default, but all for a `World`'s stored episodes.
     """
     resolve_device(device)  # only checked: probes are small, and train on the CPU
     out = Path(out)
@@ -63,28 +75,29 @@ def probe(
     require(
         isinstance(episodes, int) == (features is None), "episodes is a number for an agent, and a folder for features."
     )
-    config = ProbeConfig(steps=steps, seed=seed, schedule=replace(ProbeConfig().schedule, steps=probe_steps))
+    config = override(ProbeConfig(seed=seed, schedule=replace(ProbeConfig().schedule, steps=probe_steps)), steps=steps)
 
     if isinstance(episodes, int):
         config = replace(config, episodes=episodes)
         walker = open_agent(agent, allow_pickle)
-        world = choose_world(env, env_args, walker.home)
+        world = choose_any_world(env, env_args, walker.home)
     else:
         require(env is None and env_args is None, "The episodes say which env they are of. Leave --env out.")
         stored = StoredEpisodes(Path(episodes))
         world = stored.manifest.world
+        config = override(config, steps=steps or (min(world.max_steps + 1, LONGEST_FILM) if world.own else None))
     require(
         np.prod(world.size) <= MOST_PROBED_CELLS, f"A probe draws up to {MOST_PROBED_CELLS:,} cells. Use a smaller env."
     )
     files = [out / name for name in FILES]
-    check_report(files, world.source.files)
-    reference = runner_for(mapper or shipped_mapper_for(world), "cpu")
-    reference.network.manifest.check_fits(world)
+    check_report(files, () if world.own else world.source.files)
+    reference = _reference(mapper, world)
+    sensor = make_sensor(world.own.sensor, world.own.sensor_args) if world.own else Symbolic()
 
     with cpu_threads(1):
         if isinstance(episodes, int):
             facts = {"agent": walker.name} | say_split_note(world, "test")
-            walker = walker.with_mapper(reference)
+            walker = walker.with_mapper(reference) if reference else walker
             walker.check_fits(world)
             traces = walked_traces(walker, world, config)
         else:
@@ -93,16 +106,18 @@ def probe(
             check_size(
                 sum(len(own) for each in traces.values() for _, own in each), traces["test"][0].features.shape[1], world
             )
-        train, valid, test = (Moments.from_traces(traces[split]) for split in ("train", "valid", "test"))
+        traces, size = on_one_grid(traces)
+        world = replace(world, size=size)
+        train, valid, test = (Moments.from_traces(traces[split], sensor) for split in ("train", "valid", "test"))
         drawn = {name: fitted.draw(test) for name, fitted in fit_probes(train, valid, world, config).items()}
-        drawn["mapper"] = drawn_by(reference, traces["test"])
+        drawn |= {"mapper": drawn_by(reference, traces["test"])} if reference else {}
 
     result: Result = facts | {
         "env": world.env_id,
-        "mapper": reference.network.source,
+        "mapper": reference.network.source if reference else None,
         "features": test.features.shape[1],
         "episodes": {split: len(traces[split]) for split in ("train", "valid", "test")},
-        "steps": steps,
+        "steps": config.steps,
         "seed": seed,
         "probes": {name: probe_scores(maps, drawn["view"], test) for name, maps in drawn.items()},
         "report": str(out / "probe.md"),
@@ -110,10 +125,21 @@ def probe(
         "versions": versions(),
     }
     storage.write_json(out / "probe.json", result)
-    _write_film(out / "probe.gif", traces["test"], drawn, test, f"{result['agent']}   |   {world.env_id}")
+    _write_film(
+        out / "probe.gif", traces["test"], drawn, test, f"{result['agent']}   |   {world.env_id}", sensor, world.legend
+    )
     write_plots(out / "forgetting.png", [_plot_forgetting(result["probes"])], list(drawn), [])
     storage.write_bytes(out / "probe.md", _markdown(result).encode())
     return result
+
+
+def _reference(mapper: ModelLike | None, world: WorldSpec) -> Runner | None:
+    """The one given, or else a shipped one if any fits."""
+    if not (model := mapper or find_shipped_mapper(world)):
+        return None
+    runner = runner_for(model, "cpu")
+    runner.network.manifest.check_fits(world)
+    return runner
 
 
 def lines(result: Result) -> Iterator[str]:
@@ -128,24 +154,26 @@ def lines(result: Result) -> Iterator[str]:
 
 
 def _table(probes: Mapping[str, Any], style: TableStyle) -> str:
+    columns = {key: title for key, title in COLUMNS.items() if key in probes["pose"]}
     rows = [
         [
             name,
-            *(format_metric(key, own[key]) for key in COLUMNS),
+            *(format_metric(key, own[key]) for key in columns),
             format_metric("", own["remembered_above_view"], True),
         ]
         for name, own in probes.items()
     ]
-    return style(["probe", *COLUMNS.values(), "remembered, less the view's"], rows)
+    return style(["probe", *columns.values(), "remembered, less the view's"], rows)
 
 
 def _markdown(result: Result) -> str:
     counts = result["episodes"]
+    mapper = f"`mapper` is {as_text(result['mapper'])}. " if result["mapper"] else ""
     method = (
         f"The share of cells that are drawn right from {result['features']} frozen features and the true pose, in "
         f"{as_text(result['env'])}. The probes learnt from {counts['train']} walks, and are scored on {counts['test']} "
-        f"on other layouts, with 95% intervals over those. `pose` reads the pose alone, `view` also the latest view, "
-        f"and `mapper` is {as_text(result['mapper'])}. Only what beats `view` is memory. {result.get('note', '')}"
+        f"on other layouts, with 95% intervals over those. `pose` reads the pose alone, and `view` also the latest "
+        f"view. {mapper}Only what beats `view` is memory. {result.get('note', '')}"
     )
     sections = [f"# What {as_text(result['agent'])} knows", method.strip(), _table(result["probes"], markdown_table)]
     return (
@@ -163,10 +191,21 @@ def _plot_forgetting(probes: Mapping[str, Any]) -> Plot:
     return Plot("steps since the cell was in view, at least", "cells right (%)", series)
 
 
-def _write_film(path: Path, traces: list[Trace], drawn: Mapping[str, np.ndarray], test: Moments, heading: str) -> None:
+def _write_film(
+    path: Path,
+    traces: list[Trace],
+    drawn: Mapping[str, np.ndarray],
+    test: Moments,
+    heading: str,
+    sensor: Sensor,
+    legend: Legend | None,
+) -> None:
     """Of the test walk that has most to remember."""
     remembered = np.bincount(test.walk, (test.ages > 0).mean(axis=1)) / np.bincount(test.walk)
     number = int(remembered.argmax())
     rows = test.walk == number
-    maps = {title: drawn[name][rows] for name, title in FILMED.items()}
-    write_film(path, probed_frames(traces[number].walk, maps, test.ages[rows] != NEVER, heading), int(rows.sum()))
+    maps = {title: drawn[name][rows] for name, title in FILMED.items() if name in drawn}
+    walk = traces[number].walk
+    views = WalkReadings.read([walk], sensor).readings
+    frames = probed_frames(walk, views, maps, test.ages[rows] >= 0, heading, legend)
+    write_film(path, islice(frames, LONGEST_PROBE_FILM), min(int(rows.sum()), LONGEST_PROBE_FILM))

@@ -28,15 +28,18 @@ from envmap.errors import EnvmapError, require
 from envmap.grid.api.loading import ModelLike, Supplied, runner_for
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.agent_scores import task_scores
-from envmap.grid.mapping.loading import shipped_mapper_for
+from envmap.grid.localisation.free_poses import is_at
+from envmap.grid.mapping.loading import find_shipped_mapper
 from envmap.grid.mapping.runner import pick_likeliest
+from envmap.grid.own.choice import choose_any_world
 from envmap.grid.rendering import pictures
 from envmap.grid.rendering.moments import Moment, moments_along
 from envmap.grid.rendering.panels import describe_wrong
 from envmap.grid.sensors.registry import SensorLike
 from envmap.grid.tasks.eval_tasks import layout_groups
+from envmap.grid.world.cells import UNSEEN
 from envmap.grid.world.jit import is_cached
-from envmap.grid.world.user_envs import EnvLike, choose_world
+from envmap.grid.world.user_envs import EnvLike
 from envmap.learners.registry import LearnerName
 from envmap.progress import say
 from envmap.reports.films import FILM_SUFFIXES, check_encoder, write_film
@@ -45,7 +48,7 @@ from envmap.reports.metrics import estimate_mean
 from envmap.reports.plots import SHEET_SUFFIXES, write_sheet
 from envmap.reports.tables import format_metric
 from envmap.workflows.common.training import Result
-from envmap.workflows.maps.worlds import Scene, say_split_note
+from envmap.workflows.maps.worlds import Scene, env_or_data, say_split_note
 
 GALLERY_MAPS = 10
 GALLERY_SUFFIX = ".png"
@@ -53,7 +56,7 @@ SHEET_COLUMNS = 5
 MOST_SHEET_COLUMNS = 24
 SLOWEST_FILM = 0.1  # frames a second
 FASTEST_FILM = 50  # browsers slow a faster GIF down
-HARD_TASK_FILM = {"agent": EXPERT, "steps": 1000}
+HARD_TASK_FILM: dict[str, Any] = {"agent": EXPERT, "steps": 1000}
 StepsLike = str | int | Sequence[int | str] | None
 """Numbers, or text such as "0,5,10-20,last", where "0-last:10" is every tenth step."""
 
@@ -66,6 +69,7 @@ def render(
     out: storage.PathLike,
     *,
     env: EnvLike | None = None,
+    data: storage.PathLike | None = None,
     agent: AgentLike = None,
     steps: FilmSteps = RENDERED_STEPS,
     paste: bool = True,
@@ -89,11 +93,15 @@ def render(
     The end of `out` decides. `.gif` and `.mp4` are films. `.pdf` and `.svg` are figures for a paper, with a column for
     each of up to 24 steps, whose words stay text. `.png` is the gallery. `show` chooses the steps, as in
     "0,5,10-20,last", or "0-last:10" for every tenth. A step past the walk's end stands for the last.
+
+    `data` is a folder of a `World`'s episodes, in place of `env`.
     """
     out = Path(out)
     _check_picture(out, speed, show, samples)
     pose_config = PoseConfig(pose, slip, particles)
-    scene = Scene.choose(runner_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args, pose_config)
+    scene = Scene.choose(
+        runner_for(model, device, Supplied(learner, sensor, sensor_args)), env_or_data(env, data), env_args, pose_config
+    )
     storage.check_outputs([out], scene.world.source.files)
     walker = scene.agent(agent, until_errors, allow_pickle)
     say_split_note(scene.world, "test", scene.runner.network)
@@ -111,13 +119,16 @@ def render(
             shown = _steps_for(out, show, ends[0].step)
             moments = moments_along(scene.runner, walks[0], paste, pose_config, set(shown))
             if out.suffix.lower() in SHEET_SUFFIXES:
-                write_sheet(out, {f"step {each.step}": pictures.mapping_panels(each, samples) for each in moments})
+                key = dict(zip(legend.names, legend.colours, strict=True)) if (legend := scene.world.legend) else None
+                write_sheet(out, {f"step {each.step}": pictures.mapping_panels(each, samples) for each in moments}, key)
             else:
                 counter = f"step {{}} / {ends[0].step}"
                 frames = (pictures.mapping_frame(each, samples, heading, counter.format(each.step)) for each in moments)
                 write_film(out, frames, len(shown), speed)
     tracked = {} if pose == "true" else {"pose_accuracy": estimate_mean(posed, "walks")}
-    wrong = [end.maps.kinds[0] != end.truth for end in ends]
+    known = [(end.truth != UNSEEN) | end.layout.is_whole for end in ends]
+    right = [(end.maps.kinds[0] == end.truth)[own].mean() for end, own in zip(ends, known, strict=True)]
+    scores = task_scores(walks)
     return {
         "out": str(out),
         "model": str(model),
@@ -127,9 +138,9 @@ def render(
         "env_seeds": [layout.seed for layout in layouts],
         "layout_ids": [layout.id for layout in layouts],
         "steps": sum(len(walk.actions) for walk in walks),
-        "cell_accuracy": estimate_mean([1 - cells.mean() for cells in wrong], "maps"),
+        "cell_accuracy": estimate_mean(right, "maps"),
         "wrong_cells": estimate_mean([end.wrong_cells for end in ends], "maps"),
-        **task_scores(walks),
+        **({"return": scores["return"]} if scene.world.own else scores),
         **tracked,
     }
 
@@ -138,7 +149,7 @@ def _last_moment(scene: Scene, walk: Walk, paste: bool) -> tuple[Moment, float]:
     """With the share of the walk's steps after which the believed pose was right."""
     right = []
     for moment in moments_along(scene.runner, walk, paste, scene.pose_config):
-        right.append(not moment.tracked or np.array_equal(moment.tracked.pose, moment.trail[-1]))
+        right.append(not moment.tracked or bool(is_at(moment.tracked.pose, moment.trail[-1])))
     return moment, float(np.mean(right[1:] or right))
 
 
@@ -147,7 +158,8 @@ def lines(result: Result) -> Iterator[str]:
     wrong = result["wrong_cells"]
     walks = f"{wrong['n']} test layouts" if wrong["n"] > 1 else "a test layout"
     yield f"{result['agent']} walked {result['steps']} steps in {walks} of {result['env']}."
-    yield f"Success {result['success']['mean']:.0%}, return {result['return']['mean']:.2f}."
+    if "success" in result:
+        yield f"Success {result['success']['mean']:.0%}, return {result['return']['mean']:.2f}."
     count = f"{format_metric('wrong_cells', wrong)} wrong cells on average" if wrong["n"] > 1 else ""
     yield f"At the end, the map of {result['model']} has {count or describe_wrong(round(wrong['mean']))}."
     if posed := result.get("pose_accuracy"):
@@ -185,15 +197,16 @@ def demo(
     out: Path, env: str | None = None, seed: int | None = None, samples: int = 0, device: Device = "auto"
 ) -> Result:
     """`render`, with the shipped mapper that suits the env, and in a hard task the expert."""
-    world = choose_world(env)
-    model = BUILDINGS_MAPPER if world.source.cell_metres else shipped_mapper_for(world)
+    world = choose_any_world(env)
+    model = BUILDINGS_MAPPER if world.source.cell_metres else find_shipped_mapper(world)
+    require(model, f"No shipped mapper knows {env}. Make one: envmap train --env {env} --out DIR")
     seed = seed if seed is not None else TYPICAL_SEED if world.env_id == DEFAULT_ENV else 0
     _check_picture(out, None, None, samples)
     resolve_device(device)
     if not is_cached(pick_likeliest):
         say("The first run compiles envmap's inner loops, which takes about half a minute.")
-    film: dict[str, Any] = HARD_TASK_FILM if world.source.has_targets else {}
-    return render(model, out, env=world.env_id, seed=seed, samples=samples, device=device, **film)
+    film = HARD_TASK_FILM if world.source.has_targets else {}
+    return render(str(model), out, env=world.env_id, seed=seed, samples=samples, device=device, **film)
 
 
 def shown_steps(given: StepsLike, last: int) -> list[int]:

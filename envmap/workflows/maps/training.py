@@ -18,15 +18,20 @@ from envmap.arguments import JsonArgs, parse_json_args, to_list
 from envmap.config import DEFAULT_SENSOR, TrainConfig
 from envmap.core.seeding import rng_for
 from envmap.errors import require
-from envmap.grid.data.shards import StoredEpisodes
+from envmap.grid.data.shards import EpisodeManifest, StoredEpisodes
 from envmap.grid.data.walks import WalkPair
 from envmap.grid.evaluation.learners import LearnedMethod
 from envmap.grid.evaluation.methods import WHOLE_WALK
 from envmap.grid.evaluation.scoring import score
 from envmap.grid.mapping.loading import open_network
-from envmap.grid.model.manifest import MapperManifest, ReadingSpec
+from envmap.grid.model.manifest import MapperManifest
+from envmap.grid.model.motion_model import fit_motion
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.model.settler import SettlerManifest
+from envmap.grid.own.axes import check_axes
+from envmap.grid.own.choice import choose_any_world
+from envmap.grid.own.recorded import is_fit_to_train
+from envmap.grid.own.source import OpenWorld
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.evidence import EvidenceRule
 from envmap.grid.sensors.registry import SensorLike, example_readings, make_sensor, sensor_name, stored_sensor
@@ -34,6 +39,7 @@ from envmap.grid.tasks.buffer import trained_on
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.tasks.sampling import sample_task, whole_support
 from envmap.grid.world.cells import to_kinds
+from envmap.grid.world.own import ReadingSpec
 from envmap.grid.world.splits import draw_layouts, find_palette
 from envmap.grid.world.user_envs import choose_world
 from envmap.grid.world.worlds import WorldSpec
@@ -44,7 +50,7 @@ from envmap.progress import say
 from envmap.reports.metrics import Metric
 from envmap.training.code import code_digest, digests
 from envmap.training.loop import Objective
-from envmap.training.runs import SETTLER, stored_plan
+from envmap.training.runs import SETTLER, finished_manifest, stored_plan
 from envmap.training.weights import fingerprint, inherit
 from envmap.workflows.common.settings import Choices, Schema, flatten_settings
 from envmap.workflows.common.training import Training, TrainingJob
@@ -131,16 +137,24 @@ def plan_training(choices: Choices, allow_pickle: bool = False, worlds: list[Wor
     takes_whole_walks = learner_class.draws_maps and not issubclass(learner_class, LiveLearner)
     data = choices.get("data")
     stored = None
-    if data:
+    if data and _are_recorded(Path(data)):
+        given = to_list(choices.typed.get("env"))
+        require(given in ([], [data], [str(data)]), f"{data} holds the episodes. Give --env or --data, not both.")
+        worlds = [choose_any_world(Path(data), choices.typed.get("env_args"))]
+    elif data:
         require(choices.get("split") != "seed", "Stored episodes are split by layout. Use --env with --split seed.")
         folder = StoredEpisodes(Path(data))
         world, stored = _stored_episodes(folder, choices)
         worlds = [world]
         choices = choices.over({"sensor": folder.manifest.sensor, "sensor_args": folder.manifest.sensor_args})
     worlds = worlds or chosen_worlds(choices)
-    sensor, sensor_settings = chosen_sensor(choices)
+    sensor, sensor_settings = chosen_sensor(choices, worlds[0])
     defaults = TrainConfig.for_preset(choices.get("network.preset"), sensor.exact)
     defaults = TrainConfig.for_scans() if sensor.scan_cell else defaults
+    own = worlds[0].own
+    if own:
+        largest = max((world.size for world in worlds), key=max)
+        defaults = TrainConfig.for_own_world(largest, len(own.legend.names), sensor.exact, sensor.has_free_poses)
     defaults = defaults.for_adapting() if earlier else defaults
     defaults = replace(defaults, decode_posterior=takes_whole_walks)
     config = choices.also({"learner": get_name(learner), **sensor_settings}).applied_to(defaults)
@@ -153,7 +167,9 @@ def plan_training(choices: Choices, allow_pickle: bool = False, worlds: list[Wor
     plan = MapperManifest(
         world=worlds[0],
         palette=palette,
-        reading=ReadingSpec.from_examples(example_readings(sensor, to_kinds(np.array(palette)), worlds[0].view_size)),
+        reading=own.reading
+        if own
+        else ReadingSpec.from_examples(example_readings(sensor, to_kinds(np.array(palette)), worlds[0].view_size)),
         config=config,
         support=agents.support.name,
         query=agents.query.name,
@@ -163,20 +179,43 @@ def plan_training(choices: Choices, allow_pickle: bool = False, worlds: list[Wor
         code=digests(
             learner=code_digest(learner_class),
             sensor=code_digest(sensor),
-            env=code_digest(worlds[0].make()),
+            env=worlds[0].source.digest if isinstance(worlds[0], OpenWorld) else code_digest(worlds[0].make()),
             support=agents.support.digest,
             query=agents.query.digest,
             start=fingerprint(earlier) if earlier else None,
         ),
     )
+    if own:
+        plan = _checked_in_own_worlds(plan, sensor)
     return MapTraining(plan, learner_class, sensor, TrainingWalks(plan, load_agents, stored), earlier)
+
+
+def _are_recorded(folder: Path) -> bool:
+    """Whether these episodes are a `World`'s, and not MiniGrid's."""
+    return bool(storage.read_record(finished_manifest(folder, "episodes"), "episodes", EpisodeManifest).world.own)
+
+
+def _checked_in_own_worlds(plan: MapperManifest, sensor: Sensor) -> MapperManifest:
+    """With the motion model of its first world, if poses are free."""
+    config = plan.config
+    if config.settler or config.split == "seed" or config.network.preset or config.network.encoder != "placed":
+        plan.world.require_minigrid("Each of --settler-steps, --split seed, --preset and --encoder appended")
+    worlds = [world for world in plan.worlds if isinstance(world, OpenWorld)]
+    for world in worlds:
+        require(
+            is_fit_to_train(world), f"The episodes in {world.env_id} were collected to be scored on. Collect others."
+        )
+        check_axes(world.env_id, world.samples, sensor)
+    return replace(plan, motion=fit_motion(worlds[0].samples)) if sensor.has_free_poses else plan
 
 
 def agent_loader(
     choices: Choices, worlds: list[WorldSpec], sensor: Sensor, allow_pickle: bool
 ) -> Callable[[], AgentPair]:
     """Loads the chosen support and query agents, for the first world."""
-    default = FrontierAgent.name if len(worlds) > 1 else None  # shipped agents each serve one world
+    default = (
+        FrontierAgent.name if len(worlds) > 1 and not worlds[0].own else None
+    )  # shipped agents each serve one world
     default = Survey().name if all(surveys(world, sensor) for world in worlds) else default
     for role in ("support", "query"):
         if role not in choices.typed:
@@ -186,8 +225,15 @@ def agent_loader(
     return partial(AgentPair.named, worlds[0], support, query, allow_pickle)
 
 
-def chosen_sensor(choices: Choices) -> tuple[Sensor, dict[str, Any]]:
+def chosen_sensor(choices: Choices, world: WorldSpec) -> tuple[Sensor, dict[str, Any]]:
     """The sensor, and the settings `sensor` and `sensor_args` as a file holds them."""
+    if own := world.own:
+        sensor = make_sensor(own.sensor, own.sensor_args)
+        is_unchanged = (
+            choices.typed.get("sensor", sensor) in (sensor, own.sensor) and "sensor_args" not in choices.typed
+        )
+        require(is_unchanged, f"{world.env_id} has a sensor of its own. Leave --sensor and --sensor-args out.")
+        return sensor, {"sensor": own.sensor, "sensor_args": own.sensor_args}
     arguments = parse_json_args(choices.stored.get("sensor_args"), "sensor_args")
     arguments |= parse_json_args(choices.typed.get("sensor_args"), "--sensor-args")
     given = choices.get("sensor", DEFAULT_SENSOR)

@@ -28,7 +28,7 @@ from envmap.errors import EnvmapError, require
 from envmap.grid.api.loading import ModelLike, Supplied, runner_for
 from envmap.grid.data.walks import STOP
 from envmap.grid.localisation.pose_source import Follower, filter_for
-from envmap.grid.rendering.moments import Moment
+from envmap.grid.rendering.moments import Moment, moments_along
 from envmap.grid.rendering.pictures import format_heading, mapping_frame
 from envmap.grid.sensors.readings import reading_rng
 from envmap.grid.sensors.registry import SensorLike
@@ -112,7 +112,7 @@ class LiveWalk:
 
     @property
     def status(self) -> str:
-        return f"step {len(self.trail) - 1}" + (", ended" if self.ended else ", paused" if self.paused else "")
+        return f"step {self.moment.step}" + (", ended" if self.ended else ", paused" if self.paused else "")
 
     def frame(self) -> Image:
         """What the window shows now."""
@@ -127,6 +127,25 @@ class LiveWalk:
         trail = np.array(self.trail)
         truth = self.batch.grids[0]
         self.moment = Moment(self.runner, follower.belief, follower.tracked, reading, trail, self.layout, truth)
+
+
+class ReplayedWalk(LiveWalk):
+    """Outside MiniGrid each walk is made, or read, before it is shown."""
+
+    def new_maze(self) -> None:
+        assert self.agent
+        (walk,) = self.agent.walk(self.world, [next(self.layouts)], self.rng)
+        self.moments = moments_along(self.runner, walk, True, self.pose_config)
+        self.moment = next(self.moments)
+        self.last_step = len(walk.actions)
+        self.ended = not self.last_step
+        self.mazes += 1
+
+    def step(self, action: int | None = None) -> None:
+        if not self.ended:
+            self.moment = next(self.moments)
+            self.ended = self.moment.step == self.last_step
+            self.steps += 1
 
 
 @checked
@@ -157,9 +176,13 @@ def watch(
     pose_config = PoseConfig(pose, slip, particles)
     scene = Scene.choose(runner_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args, pose_config)
     require(agent != KEYBOARD or until_errors is None, "--until-errors stops an agent. Name one, or leave it out.")
+    if agent == KEYBOARD:
+        scene.world.require_minigrid("The keyboard")
     walker = None if agent == KEYBOARD else scene.agent(agent, until_errors, allow_pickle)
     name = walker.name if walker else KEYBOARD
-    walk = LiveWalk(scene, walker, format_heading(scene.world, str(model), name), seed, samples)
+    walk = (ReplayedWalk if scene.world.own else LiveWalk)(
+        scene, walker, format_heading(scene.world, str(model), name), seed, samples
+    )
     try:
         _run_window(walk, _open_window(walk.frame().size, str(model)), speed)
     finally:

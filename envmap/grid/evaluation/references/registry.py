@@ -1,9 +1,12 @@
 """References by name."""
 
 from envmap.errors import require
+from envmap.grid.evaluation.methods import Method
 from envmap.grid.evaluation.references.baselines import Constant, Nearest, Occupancy, Reference, WalledRoom
 from envmap.grid.evaluation.references.bayes import Bayes, is_crossing
 from envmap.grid.evaluation.references.likelihoods import LogOdds, NoisyBayes
+from envmap.grid.evaluation.references.own_worlds import CommonestClass, NearestSeen
+from envmap.grid.own.source import OpenWorld
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.views import Symbolic
 from envmap.grid.world.worlds import WorldSpec
@@ -20,6 +23,8 @@ REFERENCES: dict[str, type[Reference]] = {
 
 def references_for(world: WorldSpec, sensor: Sensor, told_poses: bool = True) -> list[str]:
     """The names of those that a comparison adds for this world and sensor."""
+    if world.own:
+        return ["constant"] if sensor.has_free_poses else ["constant", "nearest"]
     if not sensor.shows_view:
         return ["nearest" if sensor.scan_cell else "constant"]
     if not told_poses:
@@ -28,8 +33,12 @@ def references_for(world: WorldSpec, sensor: Sensor, told_poses: bool = True) ->
     return [name for name in REFERENCES if not left_out.get(name)]
 
 
-def make_reference(name: str, world: WorldSpec, sensor: Sensor) -> Reference:
+def make_reference(name: str, world: WorldSpec, sensor: Sensor) -> Method:
     """In place of pixels it reads the symbolic view, which says the same."""
+    if isinstance(world, OpenWorld):
+        own = references_for(world, sensor)
+        require(name in own, f"{name} cannot score {world.env_id}. Compare with {' or '.join(own)}.")
+        return CommonestClass(world, sensor) if name == "constant" else NearestSeen(sensor)
     require(
         bool(sensor.scan_cell) == (name == "nearest"),
         "nearest is the one reference for scanners, and reads no other sensor.",

@@ -1,0 +1,177 @@
+"""From the arrays of one episode of a `World` to a checked `Walk`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from envmap.config import LARGEST_GRID, LONGEST_EPISODE, Split
+from envmap.errors import EnvmapError, did_you_mean, first_line, require
+from envmap.grid.data.walks import UNKNOWN_ACTION, Walk
+from envmap.grid.sensors.readings import Readings
+from envmap.grid.sensors.recorded import RecordedSensor, are_whole, parse_classes
+from envmap.grid.sensors.registry import make_sensor
+from envmap.grid.world.cells import CODES, FIRST_CLASS, UNSEEN
+from envmap.grid.world.layouts import Layout, choose_split
+from envmap.grid.world.legend import Legend
+from envmap.grid.world.own import OwnFacts, ReadingSpec
+from envmap.grid.world.worlds import check_grid_size
+
+KEYS = ("readings", "poses", "layout", "actions", "rewards")
+SMALLEST_SIDE = 3
+NO_CHANGES = np.zeros((0, 6), np.int32)
+
+
+def to_numbers(given: Any, subject: str) -> np.ndarray:
+    """An array of them, all finite. `subject` starts the message."""
+    try:
+        numbers = np.asarray(given)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise EnvmapError(f"{subject} must be arrays of one shape ({first_line(error)[:80]}).") from error
+    require(numbers.dtype.kind in "biuf", f"{subject} must be arrays of numbers. Pick those out of a dict or a tuple.")
+    require(numbers.dtype.kind != "f" or np.isfinite(numbers).all(), f"{subject} must be finite numbers.")
+    return numbers
+
+
+def find_facts(classes: object, sensor: object, reading: Any, has_layouts: bool) -> OwnFacts:
+    """From the user's description, and one reading."""
+    legend = Legend.from_classes(classes)
+    if not isinstance(sensor, RecordedSensor):
+        raise EnvmapError(f"sensor must be an envmap.WindowSensor or an envmap.CameraSensor, not {sensor!r:.60}.")
+    raw = to_numbers(reading, "The readings")
+    own = sensor.suited_to(raw, len(legend.names))
+    require(has_layouts or own.gives_kinds, "A mapper learns what pictures show from true layouts. Give those too.")
+    return OwnFacts(
+        legend, own.name, own.arguments, ReadingSpec.from_examples(own.parse_readings(raw[None])), has_layouts
+    )
+
+
+@dataclass(frozen=True)
+class EpisodeParser:
+    """For the episodes of one world. Without layouts, a map has the given `size`, or else reaches as far as it saw."""
+
+    facts: OwnFacts
+    size: tuple[int, int] | None = None
+
+    @cached_property
+    def sensor(self) -> RecordedSensor:
+        sensor = make_sensor(self.facts.sensor, self.facts.sensor_args)
+        assert isinstance(sensor, RecordedSensor)
+        return sensor
+
+    def parse(self, episode: Mapping[str, Any], seed: int, split: Split | None = None) -> Walk:
+        """By default an episode's split follows from its layout, or if there is none from its `seed`."""
+        check_keys(episode)
+        sensor = self.sensor
+        readings = self.parse_readings(episode["readings"])
+        poses = to_numbers(episode["poses"], "The poses")
+        require(poses.ndim == 2 and poses.shape[1] in (2, 3), f"The poses are [steps, 2 or 3], not {poses.shape}.")
+        require(len(poses) == len(readings), f"There are {len(readings)} readings, but {len(poses)} poses. Pair them.")
+        given = episode.get("layout")
+        require((given is not None) == self.facts.has_layouts, "Give a layout with every episode, or with none.")
+        if given is None:
+            poses = sensor.parse_poses(poses, self.size or (LARGEST_GRID, LARGEST_GRID))
+            kinds, changes = _piece_together(sensor.to_readings(readings, poses), self.size)
+        else:
+            kinds, changes = self._parse_layouts(given, len(poses))
+            poses = sensor.parse_poses(poses, kinds.shape)
+        cells = _nearest_cells(poses) if sensor.has_free_poses else poses
+        split = split or (choose_split(seed) if given is None else None)
+        layout = Layout(seed, CODES[kinds], tuple(cells[0].tolist()), split, is_whole=given is not None)
+        actions = _by_step(episode, "actions", len(poses), UNKNOWN_ACTION)
+        is_small = are_whole(actions) and ((actions >= 0) & (actions <= UNKNOWN_ACTION)).all()
+        require(is_small, f"Actions are whole numbers from 0 to {UNKNOWN_ACTION - 1}. Number them, or leave them out.")
+        rewards = _by_step(episode, "rewards", len(poses), 0).astype(np.float32)
+        no_views = np.zeros((len(poses), 0, 0, 3), np.uint8)
+        steps = (cells.astype(np.int16), actions.astype(np.uint8), rewards, changes)
+        return Walk(layout, no_views, *steps, False, False, readings, poses if sensor.has_free_poses else None)
+
+    def parse_readings(self, given: Any) -> np.ndarray:
+        raw = to_numbers(given, "The readings")
+        require(raw.ndim and 0 < len(raw) <= LONGEST_EPISODE, f"An episode has 1 to {LONGEST_EPISODE:,} readings.")
+        readings = self.sensor.parse_readings(raw)
+        first = self.facts.reading.shape
+        require(
+            readings.shape[1:] == first, f"A reading has the shape {readings.shape[1:]}, but the first had {first}."
+        )
+        return readings
+
+    def parse_layout(self, given: Any) -> np.ndarray:
+        """Class numbers [x, y] -> kinds."""
+        numbers = to_numbers(given, "The layouts")
+        require(numbers.ndim == 2, f"A layout is class numbers [x, y], not of shape {numbers.shape}.")
+        check_grid_size(numbers.shape)
+        return (parse_classes(numbers, len(self.facts.legend.names), "The layout") + FIRST_CLASS).astype(np.uint8)
+
+    def _parse_layouts(self, given: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """One layout, or one for each of `count` readings -> the first one's kinds, and a walk's `changes`."""
+        is_a_sequence = isinstance(given, Sequence) or np.ndim(given)
+        if not (is_a_sequence and len(given) and to_numbers(given[0], "The layouts").ndim == 2):
+            return self.parse_layout(given), NO_CHANGES
+        require(
+            len(given) == count, f"There are {count} readings, but {len(given)} layouts. Give one, or one for each."
+        )
+        first = before = self.parse_layout(given[0])
+        changes = [NO_CHANGES]
+        for step in range(1, count):
+            if given[step] is not given[step - 1]:
+                after = self.parse_layout(given[step])
+                require(after.shape == first.shape, f"The layout changes its size at step {step}. Keep it fixed.")
+                x, y = np.nonzero(after != before)
+                changes.append(np.column_stack([np.full(len(x), step), x, y, CODES[after[x, y]]]).astype(np.int32))
+                before = after
+        return first, np.concatenate(changes)
+
+
+def check_keys(episode: object) -> None:
+    advice = "Give a dict with readings and poses, and perhaps layout, actions and rewards."
+    if not isinstance(episode, Mapping):
+        raise EnvmapError(f"It is a {type(episode).__name__}. {advice}")
+    for key in episode:
+        require(key in KEYS, f"Unknown key {key!r}.{did_you_mean(str(key), KEYS)} {advice}")
+    for key in KEYS[:2]:
+        require(key in episode, f"It has no {key}. {advice}")
+
+
+def _by_step(episode: Mapping[str, Any], key: str, count: int, default: int) -> np.ndarray:
+    """[count - 1]: what follows each reading but the last."""
+    if episode.get(key) is None:
+        return np.full(count - 1, default)
+    values = to_numbers(episode[key], f"The {key}")
+    require(
+        values.shape in ((count,), (count - 1,)),
+        f"There are {count} readings, but {key} of shape {values.shape}. Give one number after each reading.",
+    )
+    return values[: count - 1]
+
+
+def _nearest_cells(poses: np.ndarray) -> np.ndarray:
+    return np.column_stack([poses[:, :2] // 1, np.round(poses[:, 2] / (np.pi / 2)) % 4]).astype(np.int64)
+
+
+def _piece_together(readings: Readings, size: tuple[int, int] | None) -> tuple[np.ndarray, np.ndarray]:
+    """In place of a true layout: each cell's kind as it was first seen, and the changes that were seen later."""
+    reach = readings.poses[:, :2].max(axis=0) + readings.window.reach + 1
+    width, height = size or np.minimum(reach, LARGEST_GRID).tolist()
+    covered = readings.place((width, height))
+    step, spot = np.nonzero(covered < width * height)
+    order = np.argsort(covered[step, spot], kind="stable")
+    step = step[order]
+    cell = covered[step, spot[order]]
+    kind = readings.patches.reshape(covered.shape)[step, spot[order]]
+    x, y = np.divmod(cell, height)
+    is_first = np.diff(cell, prepend=-1) != 0
+    has_changed = ~is_first & (kind != np.roll(kind, 1))
+    places = np.vstack([np.column_stack([x, y]), readings.poses[:, :2]])
+    kinds = np.full(size or np.maximum(places.max(axis=0) + 1, SMALLEST_SIDE), UNSEEN, np.uint8)
+    kinds[x[is_first], y[is_first]] = kind[is_first]
+    changes = np.column_stack([step, x, y, CODES[kind]])[has_changed]
+    return kinds, changes[np.argsort(changes[:, 0], kind="stable")].astype(np.int32)
+
+
+def pad_grid(grid: np.ndarray, size: Sequence[int]) -> np.ndarray:
+    """Codes [x, y, 3], with unknown cells to their right and below them, up to at least this size."""
+    width, height = np.maximum(np.subtract(size, grid.shape[:2]), 0)
+    return np.pad(grid, ((0, width), (0, height), (0, 0))) if width or height else grid

@@ -1,0 +1,170 @@
+"""The particle filter for a camera, whose poses lie between cells. Each particle has a belief of its own.
+
+Particles move by the mapper's motion model, and stop at walls that the best map is sure of. Its locator weighs them by
+how well the picture fits each one's belief. If even the best fit poorly, the chance grows that all are lost.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from scipy.special import expit, logsumexp
+
+from envmap.config import PoseConfig
+from envmap.core.seeding import rng_for
+from envmap.errors import require
+from envmap.grid.localisation.motion import Hypotheses
+from envmap.grid.localisation.predicted_maps import BeliefMaps
+from envmap.grid.mapping import fusion
+from envmap.grid.mapping.knowledge import Knowledge
+from envmap.grid.mapping.runner import Runner
+from envmap.grid.model.motion_model import LAGS, wrap_angle
+from envmap.grid.sensors.readings import Readings
+
+NEAR_ENOUGH = 0.5  # cells from the true place, within which a pose is right
+ALIGNED_ENOUGH = 0.25  # radians
+# Chosen on validation walks of Memory Maze.
+FIT_WEIGHT = 0.5  # successive pictures share their errors, so each counts for less
+MOVE_NOISE = 2.0  # in the motion model's usual errors
+TURN_NOISE = 2.0
+SURE_OF_A_WALL = 0.9
+GETTING_LOST = 1e-3  # at each step
+LOST_WEIGHT = 0.3  # of a fit, in the odds of being lost
+MOST_LOST = 6.0  # in log odds
+
+
+def is_at(pose: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """Whether poses [..., 3] are right. Those in whole cells must be equal."""
+    error = np.subtract(pose, true, dtype=float)
+    return (np.hypot(error[..., 0], error[..., 1]) < NEAR_ENOUGH) & (np.abs(wrap_angle(error[..., 2])) < ALIGNED_ENOUGH)
+
+
+@dataclass(frozen=True, eq=False)
+class FreeState:
+    """The filter's state."""
+
+    runner: Runner
+    known: Knowledge  # a belief for each particle
+    poses: np.ndarray  # [n, 3]
+    weights: np.ndarray  # [n], which add up to 1
+    best: int  # the particle that was heaviest before resampling
+    headings: np.ndarray  # [n, lags]: before each of `actions`
+    actions: np.ndarray  # [lags], the latest first
+    lost: float
+    step: int
+
+    @property
+    def pose(self) -> np.ndarray:
+        return self.poses[self.best]
+
+    @property
+    def confidence(self) -> float:
+        """The chance that `pose` is right."""
+        return min(float(self.particles.weights @ is_at(self.poses, self.pose)), 1.0)
+
+    @property
+    def particles(self) -> Hypotheses:
+        return Hypotheses(np.arange(len(self.poses)), self.poses, self.weights * (1 - self.lost))
+
+    @cached_property
+    def best_map(self) -> BeliefMaps:
+        """As a batch of one."""
+        return BeliefMaps.decode(self.runner, self.known.take(np.array([self.best])))
+
+
+class FreePoseFilter:
+    """It keeps no state between calls. Under dead reckoning it has one particle, which meets no noise and no walls."""
+
+    def __init__(self, runner: Runner, config: PoseConfig, seed: int) -> None:
+        motion = runner.network.manifest.motion
+        require(
+            motion and runner.network.locator,
+            "This mapper cannot track. Train it on episodes that have their actions, with the placed encoder.",
+        )
+        assert motion
+        self.runner = runner
+        self.motion = motion
+        self.reckons = config.pose == "dead-reckoning"
+        self.count = 1 if self.reckons else config.particles
+        self.seed = seed
+
+    def start(self, grids: BeliefMaps, reading: np.ndarray, pose: np.ndarray) -> FreeState:
+        poses = np.tile(np.asarray(pose, float), (self.count, 1))
+        known = fusion.update(self.runner, grids.known, self._read(reading, poses[:1])).take(np.zeros(self.count, int))
+        even = np.full(self.count, 1 / self.count)
+        return FreeState(self.runner, known, poses, even, 0, np.zeros((self.count, 0)), np.zeros(0, int), 0.0, 0)
+
+    def step(self, state: FreeState, action: int, reading: np.ndarray) -> FreeState:
+        """After an action and the picture that followed it."""
+        most = self.motion.action_count - 1
+        require(0 <= action <= most, f"Tracking needs each step's action, from 0 to {most}, as in the training walks.")
+        rng = rng_for(self.seed, "free poses", state.step)
+        actions = np.append(action, state.actions)[:LAGS]
+        headings = np.column_stack([state.poses[:, 2], state.headings])[:, :LAGS]
+        poses = self._move(state, actions, headings, rng)
+        readings = self._read(reading, poses)
+        fits = self._fit(state.known, readings)
+        log_weights = np.log(state.weights) + FIT_WEIGHT * fits
+        weights = np.maximum(np.exp(log_weights - logsumexp(log_weights)), 1e-12)
+        kept, new_weights = _resample(weights, rng)
+        known = fusion.update(self.runner, state.known.take(kept), readings[kept])
+        lost = _update_lost(state.lost, float(weights @ fits))
+        best = int(weights[kept].argmax())
+        return FreeState(
+            self.runner, known, poses[kept], new_weights, best, headings[kept], actions, lost, state.step + 1
+        )
+
+    def _read(self, picture: np.ndarray, poses: np.ndarray) -> Readings:
+        return self.runner.sensor.to_readings(picture[None].repeat(len(poses), axis=0), poses)
+
+    @torch.inference_mode()
+    def _fit(self, known: Knowledge, readings: Readings) -> np.ndarray:
+        inputs = self.runner.network.inputs.sized(known.record.size)
+        items = inputs.tensor(np.arange(len(readings)))
+        return self.runner.network.fit_poses(known.state, items, inputs.views(readings)).cpu().numpy().astype(float)
+
+    def _move(
+        self, state: FreeState, actions: np.ndarray, headings: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        motion = self.motion
+        size = state.known.record.size
+        noise = rng.standard_normal((self.count, 3)) * (not self.reckons)
+        moves = motion.move(actions, headings) + MOVE_NOISE * motion.move_noise * noise[:, :2]
+        heading = wrap_angle(state.poses[:, 2] + motion.turn(actions) + TURN_NOISE * motion.turn_noise * noise[:, 2])
+        walls = np.zeros(size, bool)
+        if not self.reckons:
+            is_an_obstacle = np.isin(self.runner.network.palette, motion.obstacles)
+            walls = state.best_map.probabilities[0, is_an_obstacle].sum(axis=0).reshape(size) > SURE_OF_A_WALL
+        return np.column_stack([slide(state.poses[:, :2], moves, walls, motion.clearance), heading])
+
+
+def slide(places: np.ndarray, moves: np.ndarray, walls: np.ndarray, clearance: float) -> np.ndarray:
+    """Where `moves` take `places`, both [n, 2]. Along each axis, they stop `clearance` short of a wall or the edge."""
+    blocked = np.pad(walls, 1, constant_values=True)
+    places = places.copy()
+    parts = max(1, int(np.ceil(2 * np.abs(moves).max())))  # so that none jumps a wall
+    for axis in [0, 1] * parts:
+        cells = places.astype(int) + 1
+        step = np.eye(2, dtype=int)[axis]
+        gap = clearance + 1e-3
+        lowest = np.where(blocked[*(cells - step).T], cells[:, axis] - 1 + gap, -np.inf)
+        highest = np.where(blocked[*(cells + step).T], cells[:, axis] - gap, np.inf)
+        here = places[:, axis]
+        places[:, axis] = (here + moves[:, axis] / parts).clip(np.minimum(lowest, here), np.maximum(highest, here))
+    return places
+
+
+def _resample(weights: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The particles to keep, and their weights. Systematic, once fewer than half count."""
+    count = len(weights)
+    if 1 / np.square(weights).sum() >= count / 2:
+        return np.arange(count), weights / weights.sum()
+    kept = np.searchsorted(weights.cumsum(), (np.arange(count) + rng.random()) / count).clip(max=count - 1)
+    return kept, np.full(count, 1 / count)
+
+
+def _update_lost(lost: float, fit: float) -> float:
+    """Bayes' rule, where `fit` is the log odds that the picture gives for not being lost."""
+    lost += (1 - lost) * GETTING_LOST
+    return float(expit(min(np.log(lost / (1 - lost)) - LOST_WEIGHT * fit, MOST_LOST)))

@@ -1,0 +1,47 @@
+"""The network that says how well a picture, taken at some free pose, fits a belief. A tracker weighs particles by it.
+
+It learns to tell a picture's true pose from others nearby, and from far ones. Walls lie on the grid, so even where
+nothing is known yet, a picture tells where in its cell the camera is.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from envmap.core.tasks import Task, Views
+
+HIDDEN = 48
+NEAR_POSES = 6  # tried for each picture, the true one first. One far pose follows them
+GAIN = 0.5
+
+
+@dataclass(frozen=True)
+class LocatingTask(Task):
+    """Also has pictures at true and at false poses."""
+
+    tried: Views  # [pictures * (NEAR_POSES + 1)]
+    beliefs: Tensor  # [len(tried)]: the one that each is fitted to, among ways * stages
+
+
+class Locator(nn.Module):
+    """A sum over the cells in view."""
+
+    def __init__(self, features: int, summary: int) -> None:
+        super().__init__()
+        self.of_reading = nn.Linear(features, HIDDEN)
+        self.of_belief = nn.Linear(summary, 2 * HIDDEN)
+        self.layers = nn.Sequential(nn.SiLU(), nn.Linear(HIDDEN, HIDDEN // 2), nn.SiLU(), nn.Linear(HIDDEN // 2, 1))
+
+    def forward(self, features: Tensor, summaries: Tensor, views: Views) -> Tensor:
+        """What was read [placed, features] and what is believed [placed, summary] -> log odds [views]."""
+        read = self.of_reading(features)
+        gain, shift = self.of_belief(summaries).chunk(2, dim=1)
+        return GAIN * views.placement.total(self.layers(torch.addcmul(read + shift, read, gain.tanh())))[:, 0]
+
+
+def locating_loss(fits: Tensor) -> Tensor:
+    """Of [pictures * (NEAR_POSES + 1)]. The last term makes zero the fit of a pose that is as likely right as lost."""
+    near, far = fits.view(-1, NEAR_POSES + 1).split(NEAR_POSES, dim=1)
+    return (-near.log_softmax(dim=1)[:, :1] + 0.5 * (softplus(-near[:, :1]) + softplus(far))).mean()

@@ -1,0 +1,101 @@
+"""How actions move an agent whose poses are free, fitted to training walks.
+
+It may have momentum, so a step's turn is linear in the last few actions. So is its move, in which each of those pushes
+along the heading that the agent then had. Places are complex numbers, x + iy.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from envmap.grid.data.walks import UNKNOWN_ACTION, Walk
+from envmap.grid.world.cells import to_kinds
+
+LAGS = 6
+KEPT = 0.8  # of the steps, by each fit after the first. The others are mostly those on which a wall was hit
+REFITS = 3
+NOISE_QUANTILE = 0.8
+GRAZING = 0.002  # the share of poses that may lie in an obstacle, or nearer to one than the clearance
+WIDEST_CLEARANCE = 0.4  # cells
+
+
+@dataclass(frozen=True)
+class MotionModel:
+    """The first three are [lag][action]."""
+
+    turns: list[list[float]]  # radians
+    ahead: list[list[float]]  # cells
+    sideways: list[list[float]]
+    turn_noise: float  # of one step
+    move_noise: float
+    obstacles: list[int]  # the kinds in which the agent never is
+    clearance: float  # that it keeps from those, in cells
+
+    @property
+    def action_count(self) -> int:
+        return len(self.turns[0])
+
+    def turn(self, actions: np.ndarray) -> float:
+        """`actions` [lags or fewer] have the latest first."""
+        return float(np.array(self.turns)[np.arange(len(actions)), actions].sum())
+
+    def move(self, actions: np.ndarray, headings: np.ndarray) -> np.ndarray:
+        """[n, 2], from the `headings` [n, len(actions)] that n agents had before each of those actions."""
+        pushes = (np.array(self.ahead) + 1j * np.array(self.sideways))[np.arange(len(actions)), actions]
+        moves = np.exp(1j * headings) @ pushes
+        return np.column_stack([moves.real, moves.imag])
+
+
+def wrap_angle(radians: np.ndarray) -> np.ndarray:
+    """To within half a turn of zero."""
+    return (radians + np.pi) % (2 * np.pi) - np.pi
+
+
+def fit_motion(walks: Sequence[Walk]) -> MotionModel | None:
+    """None unless the walks' actions are known."""
+    walks = [walk for walk in walks if len(walk.actions) and UNKNOWN_ACTION not in walk.actions]
+    if not walks:
+        return None
+    count = 1 + max(int(walk.actions.max()) for walk in walks)
+    poses = [walk.sensor_poses.astype(float) for walk in walks]
+    taken = [np.eye(count)[walk.actions] for walk in walks]
+    pushed = [actions * np.exp(1j * own[:-1, 2:]) for actions, own in zip(taken, poses, strict=True)]
+    steps = np.concatenate([np.diff(own, axis=0) for own in poses])
+    turns, turn_noise = _fit_most(np.concatenate(list(map(_with_earlier, taken))), wrap_angle(steps[:, 2]))
+    pushes, move_noise = _fit_most(np.concatenate(list(map(_with_earlier, pushed))), steps[:, :2] @ (1, 1j))
+    tables = (each.reshape(LAGS, count).round(5).tolist() for each in (turns, pushes.real, pushes.imag))
+    return MotionModel(*tables, round(turn_noise, 5), round(move_noise, 5), *_find_obstacles(walks))  # type: ignore[call-arg]
+
+
+def _with_earlier(rows: np.ndarray) -> np.ndarray:
+    """[steps, actions] -> [steps, lags * actions]. Before the first step, all is at rest."""
+    windows = sliding_window_view(np.pad(rows, ((LAGS - 1, 0), (0, 0))), LAGS, axis=0)
+    return windows[..., ::-1].swapaxes(1, 2).reshape(len(rows), -1)
+
+
+def _fit_most(inputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, float]:
+    """Trimmed least squares: the weights, and a usual error."""
+    kept = np.ones(len(targets), bool)
+    for _ in range(REFITS):
+        weights = np.linalg.lstsq(inputs[kept], targets[kept], rcond=1e-6)[0]
+        errors = np.abs(inputs @ weights - targets)
+        kept = errors <= np.quantile(errors, KEPT)
+    return weights, float(np.quantile(errors, NOISE_QUANTILE))
+
+
+def _find_obstacles(walks: Sequence[Walk]) -> tuple[list[int], float]:
+    """The kinds, and the clearance."""
+    grids = [to_kinds(walk.layout.grid) for walk in walks]
+    stood_in = np.concatenate([grid[*walk.poses[:, :2].T] for grid, walk in zip(grids, walks, strict=True)])
+    present = np.unique(np.concatenate([grid.ravel() for grid in grids]))
+    obstacles = [int(kind) for kind in present if np.mean(stood_in == kind) <= GRAZING]
+    gaps = []
+    for grid, walk in zip(grids, walks, strict=True):
+        blocked = np.pad(np.isin(grid, obstacles), 1, constant_values=True)
+        within = walk.sensor_poses[:, :2] % 1
+        for axis, step in np.ndindex(2, 2):
+            beside = walk.poses[:, :2] + 1 + (2 * step - 1) * np.eye(2, dtype=int)[axis]
+            gaps.append(np.where(blocked[*beside.T], np.abs(step - within[:, axis]), 1))
+    return obstacles, round(min(float(np.quantile(np.concatenate(gaps), GRAZING)), WIDEST_CLEARANCE), 3)

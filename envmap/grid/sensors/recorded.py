@@ -1,0 +1,77 @@
+"""What the sensors of a `World` share. Their readings come from outside, so they are checked and never simulated."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from envmap.errors import EnvmapError, require
+from envmap.grid.sensors.base import Sensor
+from envmap.grid.sensors.truth import Truth
+
+NORTH = 3  # the direction in which a window lies on the grid as it is
+
+
+class RecordedSensor(Sensor):
+    """Its `parse` methods give a message that a caller may put an episode's name before."""
+
+    is_recorded = True
+    name: ClassVar[str]  # in files
+    arguments: dict[str, Any]  # of `__init__`, as JSON
+
+    def sense(self, truth: Truth, rng: np.random.Generator) -> np.ndarray:
+        raise EnvmapError(f"{self!r} takes its readings from a World or from recorded episodes, not from MiniGrid.")
+
+    def suited_to(self, reading: np.ndarray, classes: int) -> "RecordedSensor":
+        """The one for readings like this, in a world of so many classes."""
+        return self
+
+    @abstractmethod
+    def parse_readings(self, raw: np.ndarray) -> np.ndarray:
+        """[n, ...], in the type that files hold."""
+
+    @abstractmethod
+    def parse_poses(self, poses: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        """[n, 2 or 3] -> [n, 3], as `to_readings` takes them. They must lie on a map of this size."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, RecordedSensor) and repr(self) == repr(other)
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+
+def are_whole(numbers: np.ndarray) -> bool:
+    return numbers.dtype.kind in "biu" or (numbers.dtype.kind == "f" and bool((numbers % 1 == 0).all()))
+
+
+def parse_classes(numbers: np.ndarray, classes: int, subject: str, hidden: int | None = None) -> np.ndarray:
+    """As int16. `subject` starts the message."""
+    require(are_whole(numbers), f"{subject} must hold whole class numbers. Convert it.")
+    strangers = numbers[((numbers < 0) | (numbers >= classes)) & (numbers != hidden)]
+    if len(strangers):
+        raise EnvmapError(f"{subject} has the class {strangers[0]:g}, but the classes are 0 to {classes - 1}. Name it.")
+    return numbers.astype(np.int16)
+
+
+def parse_pictures(raw: np.ndarray) -> np.ndarray:
+    """As uint8 [n, y, x, RGB]."""
+    require(
+        raw.ndim == 4 and raw.shape[3] == 3 and min(raw.shape[1:]) > 0,
+        f"A picture is [y, x, RGB], not of shape {raw.shape[1:]}. Put its colours last.",
+    )
+    is_bytes = raw.dtype == np.uint8 or (are_whole(raw) and ((raw >= 0) & (raw <= 255)).all())
+    require(is_bytes, "A picture holds whole numbers from 0 to 255. Multiply one from 0 to 1 by 255, and round it.")
+    return raw.astype(np.uint8, copy=False)
+
+
+def check_on_map(poses: np.ndarray, is_inside: np.ndarray, size: tuple[int, int]) -> None:
+    """`is_inside` is bool [n, 2]."""
+    if is_inside.all():
+        return
+    number = int(is_inside.all(axis=1).argmin())
+    x, y = poses[number, :2]
+    fits_swapped = 0 <= y < size[0] and 0 <= x < size[1]
+    advice = "Are x and y swapped? Arrays of cells are [x, y]." if fits_swapped else "Count cells from 0 at its corner."
+    at = f" at step {number}" if len(poses) > 1 else ""
+    raise EnvmapError(f"The pose ({x:g}, {y:g}){at} is off the {size[0]}x{size[1]} map. {advice}")

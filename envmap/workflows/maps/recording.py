@@ -1,0 +1,136 @@
+"""Storing episodes that were recorded elsewhere: plain arrays, and Memory Maze's files."""
+
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+
+from envmap import storage
+from envmap.arguments import checked
+from envmap.config import Split
+from envmap.errors import require
+from envmap.grid.data.recordings import EpisodeParser, check_keys, find_facts, to_numbers
+from envmap.grid.data.shards import SHARD_BYTES, EpisodeManifest, shard_path, write_shard
+from envmap.grid.data.walks import Walk, WalkPair
+from envmap.grid.own.live import parse_world_size
+from envmap.grid.own.memory_maze import MemoryMaze, read_episode
+from envmap.grid.own.recorded import RecordedSource
+from envmap.grid.own.source import describe_world, naming
+from envmap.progress import progress
+from envmap.training.runs import check_output, claim
+from envmap.workflows.common.training import Result
+
+RECORDED = "arrays"  # in place of an env's id
+
+
+@checked
+def write_episodes(
+    folder: storage.PathLike,
+    episodes: Any,
+    *,
+    classes: Any,
+    sensor: Any,
+    size: Any = None,
+    force: bool = False,
+) -> Result:
+    """Store any iterable of episodes for `train`, `evaluate`, `render` and `probe`. It holds only a few at a time.
+
+    `classes`, `sensor` and `size` are as a `World`'s. An episode is a dict of `readings` [n, ...] and `poses` [n, 2 or
+    3]. It may have a `layout` of class numbers [x, y], or [n, x, y] if cells change, and the `actions` and `rewards`
+    [n - 1] that follow each reading.
+
+    Episodes are split by their layouts, or without those by their numbers. If one is faulty, nothing is written.
+    """
+    is_a_stream = isinstance(episodes, Iterable) and not isinstance(episodes, str | Mapping)
+    require(is_a_stream, "episodes is a list or a generator, with a dict for each episode.")
+    named = ((f"Episode {number}", episode) for number, episode in enumerate(episodes))
+    return _store(Path(folder), named, classes, sensor, parse_world_size(size), force)
+
+
+@checked
+def import_memory_maze(files: storage.PathLike, out: storage.PathLike, *, force: bool = False) -> Result:
+    """Store the benchmark's NPZ `files`, a folder of them or one, as `envmap import` does. It needs no MuJoCo.
+
+    Episodes are numbered in the order of their files' names.
+    """
+    paths = (
+        sorted(path for path in Path(files).rglob("*") if _is_an_episode(path))
+        if Path(files).is_dir()
+        else [Path(files)]
+    )
+    require(paths, f"There are no .npz files in {files}. Check the path.")
+
+    def read() -> Iterator[tuple[str, Any]]:
+        with progress("files", len(paths)) as report:
+            for done, path in enumerate(paths, start=1):
+                yield str(path), read_episode(path)
+                report(done, "")
+
+    return _store(Path(out), read(), MemoryMaze.classes, MemoryMaze.sensor, None, force)
+
+
+def _is_an_episode(path: Path) -> bool:
+    return path.suffix.lower() == ".npz" and not path.name.startswith(".")
+
+
+def _store(
+    out: Path, named: Iterator[tuple[str, Any]], classes: Any, sensor: Any, size: tuple[int, int] | None, force: bool
+) -> Result:
+    """Shards wait in a folder beside `out` until all episodes have been checked."""
+    check_output(out, "episodes", resume=False, force=force)
+    name, first = next(named, ("", {}))
+    require(name, "There are no episodes. A generator gives its own only once.")
+    with naming(name):
+        check_keys(first)
+        readings = to_numbers(first["readings"], "The readings")
+        require(readings.ndim and len(readings), "It has no readings.")
+        parser = EpisodeParser(find_facts(classes, sensor, readings[0], first.get("layout") is not None), size)
+    nearest = next(folder for folder in out.absolute().parents if folder.exists())
+    with tempfile.TemporaryDirectory(".partial", ".", nearest) as waiting:
+        counts: list[int] = []
+        splits: Counter[str] = Counter()
+        largest = np.zeros(3, int)
+        for walks in _fill_shards(parser, chain([(name, first)], named)):
+            write_shard(shard_path(Path(waiting), len(counts)), [WalkPair(walk, walk) for walk in walks])
+            counts.append(len(walks))
+            splits.update(walk.layout.split for walk in walks)
+            largest = np.maximum(largest, np.max([(*walk.layout.size, len(walk.actions)) for walk in walks], axis=0))
+        width, height, steps = largest.tolist()
+        facts = parser.facts
+        plan = EpisodeManifest(
+            describe_world(RECORDED, {}, (width, height), steps, facts),
+            sum(counts),
+            seed=0,
+            support=RecordedSource.walker,
+            query=RecordedSource.walker,
+            sensor=facts.sensor,
+            sensor_args=facts.sensor_args,
+            split=None,
+            shard_episodes=counts,
+        )
+        with claim(out, "episodes", plan, resume=False, force=force):
+            for number in range(plan.shards):
+                shutil.move(shard_path(Path(waiting), number), shard_path(out, number))
+    return {"out": str(out), "episodes": plan.episodes, "splits": {name: splits[name] for name in get_args(Split)}}
+
+
+def _fill_shards(parser: EpisodeParser, named: Iterator[tuple[str, Any]]) -> Iterator[list[Walk]]:
+    walks: list[Walk] = []
+    room = SHARD_BYTES
+    for number, (name, episode) in enumerate(named):
+        with naming(name):
+            walk = parser.parse(episode, number)
+        walks.append(replace(walk, readings=walk.readings.copy()))  # the user's generator may reuse its arrays
+        room -= walk.readings.nbytes + walk.layout.grid.nbytes + walk.changes.nbytes
+        if room <= 0 or len(walks) == EpisodeManifest.episodes_per_shard:
+            yield walks
+            walks = []
+            room = SHARD_BYTES
+    if walks:
+        yield walks
