@@ -111,6 +111,11 @@ def test_the_oracle_does_every_task(env_id):
     assert all(play(oracle, env, seed)[1] > 0 for seed in range(3))
 
 
+@pytest.mark.parametrize("env_id", ["MiniGrid-ObstructedMaze-2Dlhb-v1", "MiniGrid-BlockedUnlockPickup-v0"])
+def test_the_oracle_never_blocks_its_own_door(env_id):
+    assert envmap.evaluate_agent("shortest-path", env_id, episodes=100, split="train")["success"]["mean"] == 1
+
+
 def test_an_agent_that_cannot_do_a_task_says_so(capsys):
     assert envmap.evaluate_agent("shortest-path", "BabyAI-KeyInBox-v0", episodes=2)["success"]["mean"] == 0
     assert "finds no way" in capsys.readouterr().err

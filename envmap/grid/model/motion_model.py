@@ -14,11 +14,13 @@ from envmap.grid.data.walks import UNKNOWN_ACTION, Walk
 from envmap.grid.world.cells import to_kinds
 
 LAGS = 6
-KEPT = 0.8  # of the steps, by each fit after the first. The others are mostly those on which a wall was hit
+KEPT = 0.8  # of the steps, by each fit after the first. The others may have grazed a corner
 REFITS = 3
 NOISE_QUANTILE = 0.8
 GRAZING = 0.002  # the share of poses that may lie in an obstacle, or nearer to one than the clearance
 WIDEST_CLEARANCE = 0.4  # cells
+MARGIN = 0.02  # cells beyond the clearance, from which a step is taken to have touched nothing
+JUST_AHEAD = 0.6
 
 
 @dataclass(frozen=True)
@@ -63,10 +65,22 @@ def fit_motion(walks: Sequence[Walk]) -> MotionModel | None:
     taken = [np.eye(count)[walk.actions] for walk in walks]
     pushed = [actions * np.exp(1j * own[:-1, 2:]) for actions, own in zip(taken, poses, strict=True)]
     steps = np.concatenate([np.diff(own, axis=0) for own in poses])
-    turns, turn_noise = _fit_most(np.concatenate(list(map(_with_earlier, taken))), wrap_angle(steps[:, 2]))
-    pushes, move_noise = _fit_most(np.concatenate(list(map(_with_earlier, pushed))), steps[:, :2] @ (1, 1j))
-    tables = (each.reshape(LAGS, count).round(5).tolist() for each in (turns, pushes.real, pushes.imag))
-    return MotionModel(*tables, round(turn_noise, 5), round(move_noise, 5), *_find_obstacles(walks))  # type: ignore[call-arg]
+    turning, turn_noise = _fit_most(np.concatenate(list(map(_with_earlier, taken))), wrap_angle(steps[:, 2]))
+    grids = [to_kinds(walk.layout.grid) for walk in walks]
+    obstacles = _find_obstacles(walks, grids)
+    surroundings = [_look_around(walk, np.isin(grid, obstacles)) for walk, grid in zip(walks, grids, strict=True)]
+    gaps, is_open_ahead = map(np.concatenate, zip(*surroundings, strict=True))
+    clearance = min(float(np.quantile(gaps, GRAZING)), WIDEST_CLEARANCE)
+    is_free = is_open_ahead & (gaps > clearance + MARGIN)
+    is_free |= is_free.sum() < LAGS * count  # too few to fit
+    earlier_pushes = np.concatenate(list(map(_with_earlier, pushed)))
+    pushes, move_noise = _fit_most(earlier_pushes[is_free], steps[is_free, :2] @ (1, 1j))
+    turns, ahead, sideways = (
+        each.reshape(LAGS, count).round(5).tolist() for each in (turning, pushes.real, pushes.imag)
+    )
+    return MotionModel(
+        turns, ahead, sideways, round(turn_noise, 5), round(move_noise, 5), obstacles, round(clearance, 3)
+    )
 
 
 def _with_earlier(rows: np.ndarray) -> np.ndarray:
@@ -85,17 +99,20 @@ def _fit_most(inputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, floa
     return weights, float(np.quantile(errors, NOISE_QUANTILE))
 
 
-def _find_obstacles(walks: Sequence[Walk]) -> tuple[list[int], float]:
-    """The kinds, and the clearance."""
-    grids = [to_kinds(walk.layout.grid) for walk in walks]
+def _find_obstacles(walks: Sequence[Walk], grids: Sequence[np.ndarray]) -> list[int]:
     stood_in = np.concatenate([grid[*walk.poses[:, :2].T] for grid, walk in zip(grids, walks, strict=True)])
-    present = np.unique(np.concatenate([grid.ravel() for grid in grids]))
-    obstacles = [int(kind) for kind in present if np.mean(stood_in == kind) <= GRAZING]
-    gaps = []
-    for grid, walk in zip(grids, walks, strict=True):
-        blocked = np.pad(np.isin(grid, obstacles), 1, constant_values=True)
-        within = walk.sensor_poses[:, :2] % 1
-        for axis, step in np.ndindex(2, 2):
-            beside = walk.poses[:, :2] + 1 + (2 * step - 1) * np.eye(2, dtype=int)[axis]
-            gaps.append(np.where(blocked[*beside.T], np.abs(step - within[:, axis]), 1))
-    return obstacles, round(min(float(np.quantile(np.concatenate(gaps), GRAZING)), WIDEST_CLEARANCE), 3)
+    return [int(kind) for kind in np.unique(np.concatenate(grids, axis=None)) if np.mean(stood_in == kind) <= GRAZING]
+
+
+def _look_around(walk: Walk, obstacles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """After each step: the gap to the nearest of `obstacles` [x, y] along an axis, and whether none is just ahead."""
+    blocked = np.pad(obstacles, 1, constant_values=True)
+    places = walk.sensor_poses[1:, :2] + 1
+    headings = walk.sensor_poses[1:, 2]
+    gaps = np.ones(len(places))
+    for axis, side in np.ndindex(2, 2):
+        beside = places.astype(int) + (2 * side - 1) * np.eye(2, dtype=int)[axis]
+        is_blocked = blocked[*beside.clip(max=np.subtract(blocked.shape, 1)).T]
+        gaps = np.minimum(gaps, np.where(is_blocked, np.abs(side - places[:, axis] % 1), 1))
+    ahead = places + JUST_AHEAD * np.column_stack([np.cos(headings), np.sin(headings)])
+    return gaps, ~blocked[*ahead.astype(int).T]

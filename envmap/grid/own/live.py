@@ -1,5 +1,6 @@
 """Walking the env of a `World`."""
 
+import math
 import operator
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,6 +25,7 @@ from envmap.grid.world.worlds import check_grid_size
 from envmap.training.code import code_digest
 
 CHANGE_OF_COURSE = 0.15  # its chance at each step of the random walker
+HELD_UP = 0.7  # of its stride: a shorter move means that something is in the way
 
 
 class QuickWorld(World):
@@ -106,14 +108,17 @@ class LiveSource(OwnSource):
         return replace(walk, layout=replace(walk.layout, grid=pad_grid(walk.layout.grid, self.usual_size)))
 
     def keep_course(self, env: gym.Env, rng: np.random.Generator) -> OwnPolicy:
-        """It repeats a random action for a while, as long as that moves it."""
+        """It repeats a random action for a while, as long as that moves it freely."""
         env.action_space.seed(int(rng.integers(2**31)))
         action = place = None
+        stride = 0.0  # its longest so far, up to a cell
 
         def act(observation: Any) -> Any:
-            nonlocal action, place
+            nonlocal action, place, stride
             before, place = place, to_numbers(self.world.pose(env), "The poses").ravel()[:2].tolist()
-            if before in (None, place) or rng.random() < CHANGE_OF_COURSE:
+            moved = math.dist(before or place, place)
+            stride = max(stride, min(moved, 1))
+            if moved <= HELD_UP * stride or rng.random() < CHANGE_OF_COURSE:
                 action = env.action_space.sample()
             return action
 

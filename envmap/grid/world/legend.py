@@ -13,7 +13,7 @@ from envmap.errors import EnvmapError, require
 from envmap.grid.world.cells import CODES, FIRST_CLASS, UNSEEN
 
 NO_CLASS = 255  # in an array of class numbers, a cell whose class nobody knows
-UNKNOWN_COLOUR = (18, 18, 22)
+UNKNOWN_COLOUR = (44, 40, 60)
 GOLDEN_ANGLE = 137.5  # degrees between the hues of classes that were given no colour
 
 

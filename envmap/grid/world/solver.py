@@ -14,7 +14,14 @@ from envmap.grid.world.cells import EMPTY, IS_BOX, IS_GOAL, IS_LOCKED, PORTABLE,
 from envmap.grid.world.envs import DROP, FORWARD, LEFT, PICK_UP, RIGHT, TOGGLE, Pose
 from envmap.grid.world.jit import compiled
 from envmap.grid.world.layouts import NO_TARGET
-from envmap.grid.world.paths import ENTERING, FORWARD_FIRST, UNREACHABLE, is_out_of_the_way, search_poses
+from envmap.grid.world.paths import (
+    ENTERING,
+    FORWARD_FIRST,
+    UNREACHABLE,
+    is_beside_a_door,
+    is_out_of_the_way,
+    search_poses,
+)
 from envmap.grid.world.sight import HEADINGS
 
 BEAM = 4  # states kept for each set of errands done
@@ -128,7 +135,10 @@ def _pick_up(state: State, fewest: np.ndarray, cell: Cell) -> Iterator[State]:
     walked = {pose[:2] for pose in way}
     poses = dict.fromkeys((x, y, (facing + turn) % 4) for turn in (0, 1, 3, 2) for x, y, facing in way)
     free = [pose for pose in poses if state.grid[cell_ahead(pose)] == EMPTY]
-    places = [pose for pose in free if cell_ahead(pose) not in walked] or free[::-1]  # in a corridor, behind itself
+    places = [
+        pose for pose in free if not (cell_ahead(pose) in walked or is_beside_a_door(state.grid, *cell_ahead(pose)))
+    ]
+    places = places or free[::-1]  # in a corridor, behind itself
     places.sort(key=lambda pose: not is_out_of_the_way(state.grid, *cell_ahead(pose)))
     for pose in dict.fromkeys([*(pose for pose in places if pose in way)][:2] + places[:PLACES_TO_DROP]):
         dropped = _do(state, fewest, Errand(pose, DROP), state.held)._replace(done=state.done)

@@ -17,7 +17,7 @@ VIEW_TILE = 8  # pixels, as in MiniGrid's RGB wrapper
 
 
 SMALLEST_TILE = 10
-DIMMED = 0.55  # the brightness of a legend's colours, in cells that are not lit
+DIMMED = 0.65  # the brightness of a legend's colours, in cells that are not lit
 _FLAT = np.array([COLORS[IDX_TO_COLOR[colour]] for colour in CODES[:, 1].tolist()], np.uint8)  # by kind
 _FLAT[IS_WALL] = 0
 _FLAT[[UNSEEN, EMPTY, AGENT, LAVA]] = (70, 72, 80), (245, 245, 240), (230, 40, 40), (255, 128, 0)
