@@ -12,6 +12,7 @@ nav:
   - Guides:
       - docs/mapping.md
       - docs/worlds.md
+      - docs/own-world.md
       - docs/buildings.md
       - docs/agents.md
       - docs/learners.md
@@ -20,6 +21,7 @@ nav:
   - Results:
       - docs/results.md
       - docs/agent-results.md
+      - docs/world-results.md
       - docs/building-results.md
       - docs/image-results.md
       - docs/speed.md

@@ -13,6 +13,7 @@ import typer
 import envmap
 from envmap.cli.main import app
 from envmap.grid.sensors.base import SensorTraits
+from envmap.grid.sensors.recorded import RecordedSensor
 
 PINNED = Path(__file__).with_name("api.txt")
 
@@ -36,13 +37,17 @@ def python_surface():
             "MapVecEnv",
             "PlanEnv",
             "Tracker",
+            "WindowSensor",
+            "CameraSensor",
             "fewshot.Classifier",
         ):  # users make these themselves
             yield from parameters(f"{name}.__init__", thing.__init__)
         fields = [field.name for field in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
         members = dict.fromkeys(fields) | dict(vars(thing))
         for member, value in members.items():
-            if not member.startswith("_") and not hasattr(SensorTraits, member):
+            if not member.startswith("_") and not any(
+                member in vars(inner) for inner in (SensorTraits, RecordedSensor)
+            ):
                 value = getattr(value, "__func__", value) if name == "fewshot.Classifier" else value
                 yield from parameters(f"{name}.{member}", value) if inspect.isfunction(value) else [f"{name}.{member}"]
 

@@ -61,7 +61,9 @@ def test_the_commands_shown_have_the_options_shown():
         assert {word for word in words if word.startswith("--")} <= known, words
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/mapping.md", "docs/agents.md", "docs/buildings.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/mapping.md", "docs/agents.md", "docs/buildings.md", "docs/own-world.md"]
+)
 def test_the_documented_python_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}

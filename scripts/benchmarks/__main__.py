@@ -3,8 +3,8 @@
     python3 scripts/run.py pip install -e '.[bench]'        # for EnvPool
     python3 scripts/run.py python -m scripts.benchmarks [--json] [GROUP | ROW ...]
 
-The groups are `speed` (the default), `scale`, `images` and `devices`. Each row has a process of its own, whose peak
-memory is reported, its peer's included.
+The groups are `speed` (the default), `scale`, `worlds`, `images` and `devices`. Each row has a process of its own,
+whose peak memory is reported, its peer's included.
 """
 
 import json
@@ -12,12 +12,13 @@ import sys
 from statistics import median, quantiles
 from typing import Any
 
-from . import buildings, devices, images, maps, scale, training
+from . import buildings, devices, images, maps, scale, training, worlds
 from .timing import Row, alone
 
 GROUPS = {
     "speed": maps.ROWS + buildings.ROWS + training.ROWS,
     "scale": scale.ROWS,
+    "worlds": worlds.ROWS,
     "images": images.ROWS,
     "devices": devices.ROWS,
 }

@@ -150,6 +150,24 @@ ablations() {
     python scripts/results/ablations.py
 }
 
+arrays() {
+    python scripts/results/arrays.py
+}
+
+forest() {
+    local env=(--env examples.forest:Forest)
+    time {
+        envmap train "${env[@]}" --out $out/forest --resume
+        envmap render $out/forest "${env[@]}" --out assets/forest.gif
+    }
+    envmap eval $out/forest "${env[@]}" --against constant,nearest
+}
+
+# After scripts/shipping/ship_worlds.py has collected the episodes.
+maze_learners() {
+    python scripts/results/maze_learners.py
+}
+
 world_agents() {
     for world in FourRooms DoorKey-8x8; do
         envmap agent train --env MiniGrid-$world-v0 --input memory --out $out/optimal-$world --resume
@@ -240,7 +258,7 @@ image_paper() {
 }
 
 maps="placed others appended paper sensors hard many_looks pipeline agents worlds world_agents explorers planners inputs"
-maps+=" suite study new_worlds adapting samples routes tracking hard_tasks ablations"
+maps+=" suite study new_worlds adapting samples routes tracking hard_tasks ablations arrays forest"
 images="partial standard omniglot many_sources classifier image_paper"
 for section in ${@:-$maps ${REPLAY:+replay} ${PLANS:+buildings} ${DATA:+$images}}; do
     echo "== $section"

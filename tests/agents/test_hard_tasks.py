@@ -113,7 +113,7 @@ def test_the_oracle_does_every_task(env_id):
 
 @pytest.mark.parametrize("env_id", ["MiniGrid-ObstructedMaze-2Dlhb-v1", "MiniGrid-BlockedUnlockPickup-v0"])
 def test_the_oracle_never_blocks_its_own_door(env_id):
-    assert envmap.evaluate_agent("shortest-path", env_id, episodes=100, split="train")["success"]["mean"] == 1
+    assert envmap.evaluate_agent("shortest-path", env_id, episodes=150, split="train")["success"]["mean"] == 1
 
 
 def test_an_agent_that_cannot_do_a_task_says_so(capsys):

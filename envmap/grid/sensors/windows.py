@@ -86,7 +86,11 @@ class ClassWindow(WindowSensor):
 
     def parse_readings(self, raw: np.ndarray) -> np.ndarray:
         shape = raw.shape[1:]
-        advice = "It is transposed: windows are [x, y]" if shape == self.size[::-1] else "Give class numbers [x, y]"
+        advice = (
+            "It is transposed: windows are [x, y]"
+            if shape == self.size[::-1]
+            else "Give class numbers [x, y], or a picture [y, x, RGB]"
+        )
         require(shape == self.size, f"A reading has the shape {shape}, but the window's size is {self.size}. {advice}.")
         return parse_classes(raw, self.classes, "A reading", self.hidden)
 

@@ -14,7 +14,20 @@ from envmap.grid.world.cells import CODES, FIRST_CLASS, UNSEEN
 
 NO_CLASS = 255  # in an array of class numbers, a cell whose class nobody knows
 UNKNOWN_COLOUR = (44, 40, 60)
-GOLDEN_ANGLE = 137.5  # degrees between the hues of classes that were given no colour
+# For classes that were given no colours: Tableau's ten, and then hues that lie this far apart.
+FIRST_COLOURS = (
+    "#bab0ac",
+    "#4e79a7",
+    "#59a14f",
+    "#e15759",
+    "#edc948",
+    "#b07aa1",
+    "#76b7b2",
+    "#f28e2b",
+    "#9c755f",
+    "#ff9da7",
+)
+GOLDEN_ANGLE = 137.5
 
 
 @dataclass(frozen=True)
@@ -39,7 +52,7 @@ class Legend:
             'classes are names in order, such as ("grass", "water"), or a dict from names to colours.',
         )
         spread = (f"hsl({(100 + n * GOLDEN_ANGLE) % 360:.0f},55%,{(52, 68, 40)[n % 3]}%)" for n in range(len(names)))
-        colours = classes.values() if isinstance(classes, Mapping) else spread
+        colours = classes.values() if isinstance(classes, Mapping) else [*FIRST_COLOURS, *spread][: len(names)]
         return Legend(tuple(map(str, names)), tuple(f"#{bytes(_to_rgb(colour)).hex()}" for colour in colours))
 
     @property

@@ -112,7 +112,9 @@ def _search(start: State, boxed: np.ndarray, end: Cell, things: set[Cell]) -> St
 
 def _successors(state: State, boxed: np.ndarray, end: Cell, things: set[Cell]) -> Iterator[State]:
     fewest = _distances_from(ENTERING[state.grid], state.pose)
-    for cell in sorted(things | {end}):
+    doors = [cell for cell in things if IS_LOCKED[state.grid[cell]] and _poses_facing(fewest, cell)]
+    keys = {(x, y) for door in doors for x, y in np.argwhere(unlocks(state.grid, state.grid[door])).tolist()}
+    for cell in sorted(things | keys | {end}):  # a key may have been put down, to clear the way to its door
         kind = state.grid[cell]
         holds_its_key = IS_LOCKED[kind] and unlocks(np.array(state.held), kind)
         is_to_open = IS_BOX[kind] and cell != end and (cell, TOGGLE) not in state.done
