@@ -13,6 +13,8 @@ from .grid.api.loading import load as load
 from .grid.api.mapper import Mapper as Mapper
 from .grid.api.tracker import Track as Track
 from .grid.api.tracker import Tracker as Tracker
+from .grid.buildings.goals import Goal as Goal
+from .grid.buildings.logs.reading import read_log as read_log
 from .grid.own.choice import load_world as load_world
 from .grid.rl.wrapper import MapWrapper as MapWrapper
 from .grid.sensors.base import Sensor as Sensor
@@ -34,6 +36,7 @@ from .workflows.maps.collect import collect as collect
 from .workflows.maps.collect import read_episodes as read_episodes
 from .workflows.maps.compare import compare as compare
 from .workflows.maps.complete import complete as complete
+from .workflows.maps.complete import look_next as look_next
 from .workflows.maps.evaluate import evaluate as evaluate
 from .workflows.maps.explore import explore as explore
 from .workflows.maps.live_agent import LiveAgent as LiveAgent

@@ -44,6 +44,8 @@ SCORED_SURVEY = "survey-50"
 NEAR_METRES = 2.0  # from a seen cell, within which an unseen one is near
 CELL_METRES = 0.2  # of a building
 PIXEL_METRES = 0.1  # of a large picture that states no resolution
+LOG_METRES = 0.05  # a pixel of the map that is drawn from a log
+PLACES_TO_LOOK = 3
 LARGEST_VIEW = 127  # cells a side of a view
 MOST_READING_NUMBERS = 2**24  # numbers in one reading
 LONGEST_EPISODE = 1_000_000  # an env's `max_steps`
@@ -82,6 +84,7 @@ Preset = Literal["paper"]
 Form = Literal["mlp", "conv", "unet"]
 PoseSource = Literal["true", "dead-reckoning", "tracked"]
 ExportedWalks = Literal["support", "query", "both"]
+NoReturn = Literal["nothing", "floor"]
 
 # The ranges of settings and arguments. They also come from files, and size what is allocated.
 Count = Annotated[int, Interval(ge=1, lt=2**31)]
@@ -216,6 +219,25 @@ class ScanPlannerConfig:
     clearance: float = 0.0  # that a path must keep from walls
     berth: float = 0.6  # within which a cell costs more, the nearer it is to a wall
     unseen_cost: float = 10.0  # on top, for a cell that may not be floor
+
+
+@dataclass(frozen=True)
+class GoalConfig(Config):
+    """How `look_next` chooses. Lengths are in metres."""
+
+    radius: Annotated[float, Interval(ge=0, le=10)] = 0.2  # the robot's
+    misplaced: float = 1.0  # beyond its radius, by which a pose may miss the safe floor
+    shortest_frontier: float = 0.5
+    near_frontier: float = 0.4  # beyond its radius, within which goals lie
+    spacing: float = 0.6  # of the places that are tried
+    least_move: float = 0.3  # a nearer goal would show nothing that the robot cannot see now
+    apart: float = 3.0  # between the goals that are returned
+    sight: float = 10.0  # of the scan that it expects to make
+    beyond: float = 8.0  # the known cells, as far as it predicts
+    close_by: float = 2.0  # beyond its radius
+    least_unknown: float = 0.4  # square metres in sight close by, for a place to be a goal
+    doubt: float = 0.1  # the weight of the guess that all unknown is open, beside the mapper's
+    patience: float = 1.0  # added to the way, by which the new floor is divided
 
 
 @dataclass(frozen=True)

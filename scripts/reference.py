@@ -29,7 +29,16 @@ DOCS = Path(__file__).resolve().parent.parent / "docs"
 NOTICE = "<!-- Written by scripts/reference.py. Change the code, and run that again. -->"
 COMMAND: Any = typer.main.get_command(app)
 HELP_WIDTH = 110
-MADE_BY_USERS = ("WindowSensor", "CameraSensor", "MapVecEnv", "MapWrapper", "PlanEnv", "Tracker", "Classifier", "Encoder")
+MADE_BY_USERS = (
+    "WindowSensor",
+    "CameraSensor",
+    "MapVecEnv",
+    "MapWrapper",
+    "PlanEnv",
+    "Tracker",
+    "Classifier",
+    "Encoder",
+)
 IMAGE_DEFAULTS = image_config.FewShotConfig(
     image_config.DataConfig("flowers", "data"),
     image_config.EpisodeConfig(image_config.DEFAULT_TASK, image_config.EpisodeConfig.usual_side("partial", "flowers")),

@@ -46,7 +46,8 @@ def extras_for(arguments: list[str]) -> set[str]:
     if program == "envmap":
         films = {"video" for word in words if word.lower().endswith(".mp4")}
         mazes = {MEMORY_MAZE for word in words if word.startswith(MEMORY_MAZE)}
-        return {EXTRA_FOR[word] for word in words if word in EXTRA_FOR} | films | mazes
+        bags = {"ros"} if "complete" in words else set()
+        return {EXTRA_FOR[word] for word in words if word in EXTRA_FOR} | films | mazes | bags
     if program in ("python", "python3", "bash", "torchrun"):
         return {*EXTRA_FOR.values(), "video"}
     return set() if program == "pip" else {"dev"}

@@ -17,6 +17,7 @@ from envmap.config import (
     EXPLORED_BUILDINGS,
     INEXACT_STEPS,
     KEYBOARD,
+    LOG_METRES,
     MOST_MLP_CELLS,
     PROBE_FOLDER,
     PROBE_STEPS,
@@ -25,6 +26,8 @@ from envmap.config import (
     EvalConfig,
     ExploreConfig,
     Form,
+    GoalConfig,
+    NoReturn,
     PoseConfig,
     PoseSource,
     ProbeConfig,
@@ -233,11 +236,23 @@ EVAL = (
 IMPORT = (argument("files", Path, "FILES", "A folder of the benchmark's .npz files, or one."), o.OUT, o.FORCE)
 
 COMPLETE = (
-    argument("plan", Path, "MAP", "A half-explored map: a ROS .yaml, a picture or a .txt maze."),
+    argument("plan", Path, "MAP|LOG", "A ROS .yaml, a picture or a .txt maze; or a ROS bag or a CARMEN log."),
     option("out", Path, REQUIRED, "The predicted map. Its confidence goes beside it.", "FILE"),
     option("mapper", str | None, None, "Default: buildings, or minigrid for a maze.", "MODEL"),
     option("picture", Path | None, None, "What is predicted, and where to look next. Default: beside --out.", "FILE"),
-    option("resolution", float | None, None, "Metres a pixel, for a map that does not say.", "METRES"),
+    option(
+        "resolution",
+        float | None,
+        None,
+        f"Metres a pixel, for a map that does not say. For a log: {LOG_METRES}.",
+        "METRES",
+    ),
+    option("pose", str | None, None, "The robot's place in metres. Default: a log's last, or amid the floor.", "X,Y"),
+    option("radius", float, GoalConfig.radius, "The robot's, in metres.", "R"),
+    option("film", Path | None, None, "A .gif or .mp4 of a log's map and its prediction growing.", "FILE"),
+    option("topic", str | None, None, "The scans to read, if a bag has several.", "NAME"),
+    option("until", int | None, None, "Read only so many of a log's scans.", "N"),
+    option("no_return", NoReturn, "nothing", "What a log's ray with no return shows."),
     o.DEVICE,
 )
 

@@ -44,4 +44,13 @@ def completing() -> Figures:
     return {"seconds": completed, "in_stock_steps": completed / stock}
 
 
-ROWS = [scanning, completing]
+def looking_next() -> Figures:
+    """Two thirds of a floor of 40 x 40 m, at 0.05 m."""
+    kinds = rooms((40, 40), 0.05)
+    kinds[2 * len(kinds) // 3 :] = UNSEEN
+    plan = envmap.Plan(CODES[kinds], 0.05)
+    looked, stock = in_turns(make_job(lambda: envmap.look_next(plan, (2, 2, 0)), 1), stock_steps(), rounds=7)
+    return {"seconds": looked, "in_stock_steps": looked / stock}
+
+
+ROWS = [scanning, completing, looking_next]

@@ -142,6 +142,12 @@ buildings() {
     python scripts/results/mapex.py "$PLANS/mapex/kth_test_maps.npz"
 }
 
+robots() {
+    mkdir -p $out/robots
+    tar -xf "$PLANS/robots/maps.tar.gz" -C $out/robots
+    python -m scripts.results.robots $out/robots
+}
+
 hard_tasks() {
     for study in recipe predicted expert; do python scripts/results/hard_tasks.py $study; done
 }
@@ -165,7 +171,7 @@ forest() {
 
 # After scripts/shipping/ship_worlds.py has collected the episodes.
 maze_learners() {
-    python scripts/results/maze_learners.py
+    python -m scripts.results.maze_learners
 }
 
 world_agents() {
@@ -206,7 +212,7 @@ inputs() {
 }
 
 study() {
-    python scripts/results/probe_study.py $out/study
+    python -m scripts.results.probe_study $out/study
     cp $out/study/200000/forgetting.png assets/
 }
 
@@ -260,7 +266,7 @@ image_paper() {
 maps="placed others appended paper sensors hard many_looks pipeline agents worlds world_agents explorers planners inputs"
 maps+=" suite study new_worlds adapting samples routes tracking hard_tasks ablations arrays forest"
 images="partial standard omniglot many_sources classifier image_paper"
-for section in ${@:-$maps ${REPLAY:+replay} ${PLANS:+buildings} ${DATA:+$images}}; do
+for section in ${@:-$maps ${REPLAY:+replay} ${PLANS:+buildings robots} ${DATA:+$images}}; do
     echo "== $section"
     $section
 done

@@ -41,7 +41,12 @@ SHOWN_STEPS = (250, 500, 950)
 PADDING = 500  # cells, which MapEx's starts include
 THEIRS = ScanPlannerConfig(frontiers=(1.0,), arrival=1.0, clearance=0.1, berth=1.0, unseen_cost=0)
 OURS = replace(ScanPlannerConfig(), clearance=THEIRS.clearance, berth=THEIRS.berth)
-ROWS = {"nearest": (THEIRS, False), "frontier": (OURS, False), "information-gain": (OURS, True)}
+ROWS = {
+    "nearest": (THEIRS, False),
+    "frontier": (OURS, False),
+    "all-open": (OURS, True),
+    "information-gain": (OURS, True),
+}
 STARTS = {  # rows and columns, from MapEx's scripts/topological.py
     "50010535_PLAN1": ((515, 515), (773, 1512), (768, 551), (515, 1472)),
     "50010535_PLAN2": ((515, 515), (768, 551), (515, 1517), (773, 1512)),
@@ -92,7 +97,9 @@ def reveal(known: np.ndarray, walls: np.ndarray, place: tuple[int, int], paths: 
 
 def floor_chances(completion: Completion, kinds: np.ndarray) -> np.ndarray:
     """The chance that each of the plan's pixels is floor."""
-    return completion.spread(completion.floor, kinds, (kinds == EMPTY).astype(np.float32))
+    return completion.spread(
+        completion.chances[completion.palette == EMPTY][0], kinds, (kinds == EMPTY).astype(np.float32)
+    )
 
 
 class MapExNavigator(Navigator):
@@ -110,15 +117,20 @@ class MapExNavigator(Navigator):
         return -np.hypot(*(goals - start).T)
 
 
-def explored(run: Run, network: MapNetwork, config: ScanPlannerConfig, predicts: bool) -> tuple[list[float], float]:
+def explored(run: Run, network: MapNetwork, name: str) -> tuple[list[float], float]:
     """The coverage at each of the scored steps, and the completed map's wall IoU after the last."""
     known = np.full(run.walls.shape, UNSEEN, np.uint8)
 
     def completion() -> Completion:
         return Completion.predict(network, known, CELL_METRES / CELL)
 
+    def predict() -> np.ndarray:
+        """The control takes all that is not a known wall for floor."""
+        return (known != WALL).astype(np.float32) if name == "all-open" else floor_chances(completion(), known)
+
+    config, predicts = ROWS[name]
     navigator_class = MapExNavigator if config is THEIRS else Navigator
-    navigator = navigator_class(CELL, config, (lambda: floor_chances(completion(), known)) if predicts else None)
+    navigator = navigator_class(CELL, config, predict if predicts else None)
     here = run.start
     coverage = []
     finished = False
@@ -140,7 +152,7 @@ def row(name: str, runs: list[Run], network: MapNetwork) -> list[str]:
     results = []
     with progress(name, len(runs)) as report:
         for run in runs:
-            results.append(explored(run, network, *ROWS[name]))
+            results.append(explored(run, network, name))
             report(len(results), "")
     curves = np.array([coverage for coverage, _ in results])
     columns = [*(curves[:, SCORED_STEPS.index(step)] for step in SHOWN_STEPS), curves.mean(axis=1)]

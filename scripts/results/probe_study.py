@@ -1,16 +1,16 @@
 """Train sb3-contrib's RecurrentPPO to cross the maze from its view alone, and probe it at three stages.
 
-python3 scripts/run.py python scripts/results/probe_study.py runs/probe-study
+python3 scripts/run.py python -m scripts.results.probe_study runs/probe-study
 """
 
 import sys
 from pathlib import Path
 
 import torch
-from compare_inputs import TASKS, untrained
 
 import envmap
 from envmap.reports.tables import format_metric, text_table
+from scripts.results.compare_inputs import TASKS, untrained
 
 STAGES = (0, 50_000, 200_000)  # env steps
 METRICS = ("in_view_accuracy", "remembered_accuracy", "unseen_accuracy")

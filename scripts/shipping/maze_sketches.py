@@ -59,7 +59,7 @@ class SketchEnv(gym.Env):
 
 
 class Sketches(MemoryMaze):
-    steps = 27
+    steps = 47
 
     def make_env(self) -> gym.Env:
         return SketchEnv()

@@ -15,8 +15,13 @@ from typing import Any
 
 import envmap
 from envmap import storage
-from envmap.config import Split
+from envmap.agents.pairs import AgentPair
+from envmap.config import EvalConfig, Split
+from envmap.grid.evaluation.references.registry import make_reference
+from envmap.grid.evaluation.scoring import score
 from envmap.grid.mapping.loading import read_manifest
+from envmap.grid.own.choice import choose_any_world
+from envmap.grid.own.memory_maze import MemoryMaze
 from envmap.training.weights import WEIGHTS
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -30,10 +35,26 @@ MAZE_EPISODES: dict[Split, dict[str, tuple[int, int]]] = {  # how many, and thei
     "test": dict.fromkeys(MAZES, (20, 1000)),
 }
 SKETCHES = "scripts.shipping.maze_sketches:Sketches"
+MAZE_SETTINGS = {
+    "steps": 6000,
+    "ways": 6,
+    "longest_support": 36,
+    "swapped": 0.34,
+    "repeated": 0.17,
+    "stock_episodes_per_round": 128,
+    "capacity_rounds": 4,
+    "validations": 0,
+    "validation_tasks": 3,
+}
 
 
 def maze_folder(world: str, split: Split) -> Path:
     return WORK / "episodes" / f"{world}-{split}"
+
+
+def list_maze_worlds() -> list[Any]:
+    """They take turns in training. The first also gives the motion model."""
+    return [*(maze_folder(world, "train") for world in MAZES), SKETCHES]
 
 
 def publish(name: str, world: str) -> None:
@@ -50,7 +71,8 @@ def collect_crafter() -> None:
 
 
 def train_crafter() -> None:
-    envmap.train(out=WORK / "crafter", data=CRAFTER_EPISODES, steps=3000, device="cpu", resume=True)
+    settings = {"longest_support": 12, "weight_decay": 0.2, "validations": 3, "validation_tasks": 24}
+    envmap.train(out=WORK / "crafter", data=CRAFTER_EPISODES, steps=3000, settings=settings, device="cpu", resume=True)
     publish("crafter", "crafter")
 
 
@@ -70,8 +92,7 @@ def collect_mazes() -> None:
 
 
 def train_mazes() -> None:
-    worlds: list[Any] = [*(maze_folder(world, "train") for world in MAZES), SKETCHES]
-    envmap.train(worlds, WORK / "memory-maze", steps=4000, settings={"validations": 0}, device="cpu", resume=True)
+    envmap.train(list_maze_worlds(), WORK / "memory-maze", settings=MAZE_SETTINGS, device="cpu", resume=True)
     publish("memory-maze", MAZES[0])
 
 
@@ -83,7 +104,17 @@ def score_mazes() -> None:
         }
         for world in MAZES
     }
+    for world in MAZES:
+        scores[world]["constant"] = score_constant(world)
     storage.write_json(MAPPERS / "memory-maze/scores.json", scores)
+
+
+def score_constant(name: str) -> dict[str, Any]:
+    """The test walks' folder has no training layouts to count, but the world itself has."""
+    world: Any = choose_any_world(name)
+    constant = make_reference("constant", world, MemoryMaze.sensor)
+    tests = AgentPair.named(choose_any_world(maze_folder(name, "test"))).eval_tasks(EvalConfig(), "test")
+    return dict(score(constant, list(tests)).metrics())
 
 
 def draw_maze() -> None:

@@ -108,6 +108,8 @@ def _as_sensed(views: np.ndarray, network: MapNetwork) -> np.ndarray:
     dtype = np.dtype(network.reading.dtype)
     if network.inputs.sensor.gives_codes:
         return whole_numbers(views, "view")
+    if network.sensor.scan_cell and views.dtype.kind == "f":  # as ROS marks rays: +inf met nothing, the others failed
+        views = np.nan_to_num(views, nan=0, neginf=0)
     fits = views.dtype.kind in "biuf" and np.isfinite(views).all()
     if not (fits and (dtype.kind == "f" or np.array_equal(views, views.astype(dtype)))):
         numbers = "finite numbers" if dtype.kind == "f" else f"{dtype} whole numbers, with no scaling"

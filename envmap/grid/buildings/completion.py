@@ -10,7 +10,7 @@ from envmap.config import LARGEST_GRID
 from envmap.core.placement import Placement
 from envmap.core.tasks import Views
 from envmap.errors import require
-from envmap.grid.buildings.frontiers import AROUND, expected_floor, frontier_goals
+from envmap.grid.buildings.frontiers import AROUND
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.world.cells import EMPTY, IS_WALL, SAFE, UNSEEN
@@ -19,7 +19,6 @@ from envmap.learners.pooling import PoolingLearner
 
 MARGIN = 96  # cells around the known ones, beyond which all stays unknown
 SPECK = 0.25  # of a cell's area: a wall that small, amid floor, is noise
-PLACES_APART = 3.0  # metres
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,6 @@ class Completion:
 
     box: tuple[slice, slice]  # of the plan
     per_cell: float  # the plan's pixels along one side of a cell
-    known: np.ndarray  # kinds [x, y]
     chances: np.ndarray  # [palette, x, y]
     palette: np.ndarray
 
@@ -37,21 +35,15 @@ class Completion:
         """Of a building's `kinds` [x, y] if `per_cell` is given, and otherwise of a maze's."""
         require(SAFE[kinds].any(), "This map has no known floor, so there is nothing to go on.")
         box = known_box(kinds, round(MARGIN * per_cell) if per_cell else max(kinds.shape))
-        span = max(kinds[known_box(kinds)].shape) / (per_cell or 1)
-        require(span <= LARGEST_GRID, f"This map spans {span:.0f} cells, and the limit is {LARGEST_GRID}. Crop it.")
-        known = rescale(_without_specks(kinds[box], SPECK * per_cell**2), per_cell) if per_cell else kinds
+        check_span(kinds, per_cell or 1)
+        known = to_cells(kinds[box], per_cell) if per_cell else kinds
         require(min(known.shape) >= 3, "This map is under 3 cells wide. Check its resolution.")
-        return Completion(box, per_cell or 1, known, chances_given(network, known), network.palette)
+        return Completion(box, per_cell or 1, chances_given(network, known), network.palette)
 
     def over(self, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The plan's `kinds` with the unknown ones predicted, and their confidence."""
         filled = self.spread(self.palette[self.chances.argmax(axis=0)], kinds, kinds.copy())
         return filled, self.spread(self.chances.max(axis=0), kinds, np.ones(kinds.shape, np.float32))
-
-    @property
-    def floor(self) -> np.ndarray:
-        """[x, y]: each cell's chance of being floor."""
-        return self.chances[self.palette == EMPTY].sum(axis=0)
 
     def spread(self, values: np.ndarray, kinds: np.ndarray, pixels: np.ndarray) -> np.ndarray:
         """`pixels`, with each cell's value written where the plan's `kinds` are unknown."""
@@ -60,16 +52,15 @@ class Completion:
         np.copyto(pixels[self.box], values[x][:, y], where=kinds[self.box] == UNSEEN)
         return pixels
 
-    def places_to_look(self, cell: float, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The plan's pixels [n, 2] from which a scan should show the most new floor, and its square metres [n]."""
-        goals = frontier_goals(self.known, cell)
-        gains = expected_floor(self.floor, self.known, goals, cell)
-        chosen: list[int] = []
-        for goal in np.argsort(-gains):
-            if len(chosen) < count and (cell * np.hypot(*(goals[chosen] - goals[goal]).T) > PLACES_APART).all():
-                chosen.append(goal)
-        pixels = ((goals[chosen] + 0.5) * self.per_cell).astype(int) + [side.start for side in self.box]
-        return pixels, gains[chosen]
+
+def check_span(kinds: np.ndarray, per_cell: float) -> None:
+    span = max(kinds[known_box(kinds)].shape) / per_cell
+    require(span <= LARGEST_GRID, f"This map spans {span:.0f} cells, and the limit is {LARGEST_GRID}. Crop it.")
+
+
+def to_cells(kinds: np.ndarray, per_cell: float) -> np.ndarray:
+    """A building's pixels [x, y] as the mapper reads them."""
+    return rescale(_without_specks(kinds, SPECK * per_cell**2), per_cell)
 
 
 def _without_specks(kinds: np.ndarray, largest: float) -> np.ndarray:

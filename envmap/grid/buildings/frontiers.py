@@ -30,10 +30,12 @@ def frontier_goals(known: np.ndarray, cell: float, shortest: float = SHORTEST_FR
     return places[order[lengths.cumsum() - lengths]][lengths > round(shortest / cell)]
 
 
-def expected_floor(floor: np.ndarray, known: np.ndarray, places: np.ndarray, cell: float) -> np.ndarray:
+def expected_floor(
+    floor: np.ndarray, known: np.ndarray, places: np.ndarray, cell: float, reach: float = GAIN_RANGE
+) -> np.ndarray:
     """[places]: the square metres of unseen floor that a scan from each should show, by the chances `floor` [x, y]."""
     clear = np.where(known == UNSEEN, floor, known == EMPTY).astype(np.float32)
-    return cell**2 * _lit(clear, known == UNSEEN, places, ray_paths(GAIN_RAYS, GAIN_RANGE / cell))
+    return cell**2 * _lit(clear, known == UNSEEN, places, ray_paths(GAIN_RAYS, reach / cell))
 
 
 @compiled

@@ -153,6 +153,7 @@ def _map_scores(
         known = (truth != UNSEEN) | walks[0].layout.is_whole
         wrong = known & ~right
         unseen = known & ~seen
+        guessed = known if sensor.has_free_poses else unseen  # nobody knows which cells in its view a camera saw
         scores = building_scores(Maps(kinds, confidence), truth, seen, cell) if cell else {}
         if sensor.is_recorded:
             scores = _near_scores(right, confidence, unseen & _is_near(seen, NEAR_CELLS))
@@ -163,7 +164,7 @@ def _map_scores(
             "unseen_accuracy": _share(right, unseen),
             "exact_maps": (~wrong).all(axis=(1, 2)).mean(),
             "wrong_cells": wrong.sum(axis=(1, 2)).mean(),
-            "bins": bin_totals(confidence[unseen], right[unseen]),
+            "bins": bin_totals(confidence[guessed], right[guessed]),
             "seen_bins": bin_totals(confidence[seen], right[seen]),
         }
 

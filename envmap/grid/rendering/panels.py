@@ -1,19 +1,18 @@
-"""The panels that films, galleries and completed plans are made of."""
+"""The panels that films and galleries are made of."""
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 
 from envmap.grid.localisation.pose_source import Tracked
-from envmap.grid.map_pictures import HEAT_LEGEND, PANEL_SIDE, map_picture
+from envmap.grid.map_pictures import PANEL_SIDE, map_picture
 from envmap.grid.rendering.moments import find_wrong
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.world.cells import EMPTY
 from envmap.grid.world.legend import Legend
-from envmap.grid.world.plans.scaling import known_box
 from envmap.grid.world.sight import HEADINGS
 from envmap.grid.world.tiles import SMALLEST_TILE, draw_flat, draw_grid, draw_map
-from envmap.reports.layout import HEAT, Panel, add_label, page, row, stack
+from envmap.reports.layout import Panel
 
 TRAIL = (80, 190, 255)
 PARTICLE = (255, 200, 40)
@@ -21,8 +20,6 @@ AGENT_COLOUR = (230, 40, 40)  # on a plan
 IN_VIEW = (255, 232, 150)  # on a plan
 AGENT_RADIUS = 4
 WRONG = (255, 70, 200)
-LONGEST_SIDE = 900  # pixels
-MARK_RADIUS = 11
 
 
 def world_panel(
@@ -113,25 +110,3 @@ def with_particles(image: Image.Image, tracked: Tracked, pixels: int) -> Image.I
     x, y, _ = tracked.pose.tolist()
     draw.ellipse((x * pixels, y * pixels, (x + 1) * pixels, (y + 1) * pixels), outline=PARTICLE, width=1 + pixels // 16)
     return image
-
-
-def completed_picture(
-    kinds: np.ndarray, known: np.ndarray, confidence: np.ndarray, places: np.ndarray, heading: str
-) -> Image.Image:
-    """The map, with the `places` [n, 2] to look from numbered, beside its doubt. The other arrays are [x, y]."""
-    box = known_box(kinds, margin=max(kinds.shape) // 100)
-    levels = (np.minimum(2 * (1 - confidence[box].T), 1) * (len(HEAT) - 1)).round().astype(np.uint8)
-    scale = min(LONGEST_SIDE / max(levels.shape), 32)
-    size = [max(round(scale * side), 1) for side in levels.shape[::-1]]
-    resampling = Image.Resampling.NEAREST if scale >= 1 else Image.Resampling.BOX
-    arrays = (draw_flat(kinds[box], 1, known[box]), HEAT[levels])
-    drawn, doubt = (Image.fromarray(array).resize(size, resampling) for array in arrays)
-    draw = ImageDraw.Draw(drawn)
-    for number, place in enumerate(scale * (places + 0.5 - (box[0].start, box[1].start)), start=1):
-        draw.circle(tuple(place), MARK_RADIUS, AGENT_COLOUR)
-        draw.text(tuple(place), str(number), "white", ImageFont.load_default(15), "mm")
-    panels = [
-        add_label(drawn, "Completed map", "white and black: known; blue: predicted; red: where to look next"),
-        add_label(doubt, "Uncertainty", HEAT_LEGEND),
-    ]
-    return page(heading, stack(panels) if size[0] > 1.3 * size[1] else row(panels))

@@ -18,12 +18,12 @@ VIEW_TILE = 8  # pixels, as in MiniGrid's RGB wrapper
 
 SMALLEST_TILE = 10
 DIMMED = 0.65  # the brightness of a legend's colours, in cells that are not lit
-_FLAT = np.array([COLORS[IDX_TO_COLOR[colour]] for colour in CODES[:, 1].tolist()], np.uint8)  # by kind
-_FLAT[IS_WALL] = 0
-_FLAT[[UNSEEN, EMPTY, AGENT, LAVA]] = (70, 72, 80), (245, 245, 240), (230, 40, 40), (255, 128, 0)
-_TINTED = _FLAT.copy()
-_TINTED[IS_WALL] = 25, 60, 130
-_TINTED[EMPTY] = 160, 190, 230
+FLAT = np.array([COLORS[IDX_TO_COLOR[colour]] for colour in CODES[:, 1].tolist()], np.uint8)  # by kind
+FLAT[IS_WALL] = 0
+FLAT[[UNSEEN, EMPTY, AGENT, LAVA]] = (70, 72, 80), (245, 245, 240), (230, 40, 40), (255, 128, 0)
+TINTED = FLAT.copy()
+TINTED[IS_WALL] = 25, 60, 130
+TINTED[EMPTY] = 160, 190, 230
 
 _OWN_OBJECTS: dict[int, WorldObj] = {}  # by kind
 
@@ -74,7 +74,7 @@ def draw_map(
 
 def draw_flat(kinds: np.ndarray, pixels: int, lit: np.ndarray | None) -> np.ndarray:
     """As a floor plan, for cells that are too small for tiles. Those not `lit` are tinted, unless it is None."""
-    colours = _FLAT[kinds] if lit is None else np.where(lit[..., None], _FLAT[kinds], _TINTED[kinds])
+    colours = FLAT[kinds] if lit is None else np.where(lit[..., None], FLAT[kinds], TINTED[kinds])
     return _enlarge(colours, pixels)
 
 

@@ -1,21 +1,38 @@
-"""`envmap complete`: predicting the unknown part of a robot's map."""
+"""`envmap complete` and `look_next`: predicting the unknown part of a robot's map, and where it should go."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from PIL.Image import Image
+from pydantic import FiniteFloat
 
 from envmap import storage
-from envmap.arguments import checked
-from envmap.config import BUILDINGS_MAPPER, GENERAL_MAPPER, PIXEL_METRES
+from envmap.arguments import checked, convert
+from envmap.config import (
+    BUILDINGS_MAPPER,
+    GENERAL_MAPPER,
+    LOG_METRES,
+    PIXEL_METRES,
+    PLACES_TO_LOOK,
+    Count,
+    GoalConfig,
+    NoReturn,
+)
 from envmap.core.devices import Device
-from envmap.errors import require
+from envmap.errors import EnvmapError, require
 from envmap.grid.api.loading import ModelLike, runner_for
-from envmap.grid.buildings.completion import Completion, check_completes
+from envmap.grid.buildings.completion import Completion, chances_given, check_completes
+from envmap.grid.buildings.goals import Goal, find_goals
+from envmap.grid.buildings.logs.reading import Resolution, draw_log, is_a_log, list_log_files, read_scans
+from envmap.grid.buildings.logs.scans import RayCounts
 from envmap.grid.mapping.runner import Runner
-from envmap.grid.rendering.panels import completed_picture
-from envmap.grid.world.cells import UNSEEN, to_kinds
+from envmap.grid.rendering.completed import Box, completed_picture, shown_box
+from envmap.grid.world.cells import EMPTY, SAFE, UNSEEN, to_kinds
 from envmap.grid.world.plans.files import assumed_resolution
 from envmap.grid.world.plans.pictures import write_greys
 from envmap.grid.world.plans.plan import (
@@ -26,14 +43,18 @@ from envmap.grid.world.plans.plan import (
     list_files,
     read_plan,
     to_codes,
+    to_pixels,
     with_its_yaml,
 )
 from envmap.grid.world.plans.ros import is_our_yaml
 from envmap.progress import say
+from envmap.reports.films import FILM_SUFFIXES, check_encoder, write_film
 from envmap.reports.layout import write_png
 from envmap.workflows.common.training import Result
 
-PLACES_TO_LOOK = 3
+FILM_FRAMES = 40
+FILM_SIDE = 520  # pixels
+Place = tuple[FiniteFloat, FiniteFloat] | tuple[FiniteFloat, FiniteFloat, float]
 
 
 def complete(plan: Plan, mapper: ModelLike | None = None, *, device: Device = "auto") -> Plan:
@@ -49,69 +70,180 @@ def complete(plan: Plan, mapper: ModelLike | None = None, *, device: Device = "a
 
 
 @checked
+def look_next(
+    plan: Any,
+    pose: Place | None = None,
+    radius: float = GoalConfig.radius,
+    count: Count = PLACES_TO_LOOK,
+    mapper: ModelLike | None = None,
+    *,
+    device: Device = "auto",
+) -> list[Goal]:
+    """Up to `count` goals for a round robot at `pose`, (x, y, yaw), by the new floor expected for the way there.
+
+    Each goal is known floor at least `radius` from any known wall, and so is all of its path. There are none if nothing
+    that the robot can reach is left to see. With no pose, it is taken to be amid the largest floor. One too near a wall
+    is moved to the nearest safe cell.
+    """
+    require(isinstance(plan, Plan), "Expected a plan. Get one from Plan.from_occupancy, read_log or read_plan.")
+    require(plan.resolution, "This plan has no resolution, so its metres are unknown. Give it one.")
+    return _look_next(plan, _runner_for(plan, mapper, device), pose, GoalConfig(radius), count)
+
+
+def _look_next(plan: Plan, mapper: Runner, pose: Any, config: GoalConfig, count: int) -> list[Goal]:
+    network = mapper.network
+    cell = mapper.sensor.scan_cell
+    if cell is None:
+        raise EnvmapError(f"{network.source} is no mapper for buildings. Leave the mapper out.")
+
+    def predict(known: np.ndarray) -> np.ndarray:
+        return chances_given(network, known)[network.palette == EMPTY].sum(axis=0)
+
+    return find_goals(plan, None if pose is None else np.array(pose[:2]), count, cell, predict, config)
+
+
+@checked
 def complete_file(
-    plan: Path, out: Path, mapper: str | None, picture: Path | None, resolution: float | None, device: Device
+    plan: Path,
+    out: Path,
+    mapper: str | None,
+    picture: Path | None,
+    resolution: float | None,
+    device: Device,
+    pose: str | None = None,
+    radius: float = GoalConfig.radius,
+    film: Path | None = None,
+    topic: str | None = None,
+    until: Count | None = None,
+    no_return: NoReturn = "nothing",
 ) -> Result:
     """What the command does."""
-    plan = with_its_yaml(plan)
-    given = read_plan(plan)
-    if not given.resolution and resolution is None and assumed_resolution(given, plan):
-        say(f"{plan} states no resolution, so a pixel is taken for {PIXEL_METRES} m. To change that, add --resolution.")
-        resolution = PIXEL_METRES
-    given = given if resolution is None else replace(given, resolution=resolution)
-    confidence = out.with_name(f"{out.stem}-confidence.png")
-    usual_picture = out.with_name(f"{out.stem}-picture.png")
-    picture = picture or usual_picture
-    check_savable(out, given.resolution)
-    require(picture.suffix.lower() == ".png", f"Cannot draw {picture}. End it in .png.")
-    ros_files = [out, out.with_suffix(".pgm")] if out.suffix.lower() in ROS_SUFFIXES else []
-    files = [*(ros_files or [out]), confidence, picture]
-    # An earlier run left its confidence beside a map of that name, or beside its picture.
-    earlier = [usual_picture, *(out.with_suffix(suffix) for suffix in WRITTEN_SUFFIXES)]
-    ran_before = confidence.exists() and any(path.exists() for path in earlier)
-    strangers = [] if ran_before else [confidence, *{usual_picture} & {picture}]
-    strangers += ros_files if ros_files and not is_our_yaml(out) else []
-    storage.check_outputs(files, list_files(plan), strangers)
+    config = GoalConfig(radius)
+    place = (
+        None
+        if pose is None
+        else convert("--pose, which is X,Y in metres,", pose.strip("()[] ").replace(",", " ").split(), Place)
+    )
+    is_logged = is_a_log(plan)
+    require(
+        is_logged or (film, topic, until, no_return) == (None, None, None, "nothing"),
+        "--film, --topic, --until and --no-return are for a log. Leave them out.",
+    )
+    path = plan if is_logged else with_its_yaml(plan)
+    given = None if is_logged else _read_map(path, resolution)
+    check_savable(out, given.resolution if given else LOG_METRES)
+    files = _checked_outputs(out, picture, film, list_log_files(path) if is_logged else list_files(path))
+    if given is None:
+        occupancy = draw_log(
+            path,
+            convert("resolution", LOG_METRES if resolution is None else resolution, Resolution),
+            until,
+            topic,
+            no_return,
+        )
+        given = occupancy.to_plan()
+        place = place or occupancy.place
 
     model = _runner_for(given, mapper, device)
     filled, completion = _complete(given, model)
     assert filled.confidence is not None
-    cell = model.sensor.scan_cell
-    no_places = np.zeros((0, 2), int), np.zeros(0)
-    places, gains = completion.places_to_look(cell, PLACES_TO_LOOK) if cell else no_places
-    kinds = to_kinds(filled.grid)
-    known = to_kinds(given.grid) != UNSEEN
+    has_goals = bool(model.sensor.scan_cell and given.resolution)
+    require(has_goals or pose is None, "--pose is for a building's map, which has a resolution. Leave it out.")
+    goals = _look_next(given, model, place, config, PLACES_TO_LOOK) if has_goals else []
+    kinds = to_kinds(given.grid)
     filled.save(out)
-    write_greys(confidence, (255 * filled.confidence).round().astype(np.uint8))
-    write_png(picture, completed_picture(kinds, known, filled.confidence, places, plan.name))
+    write_greys(files["confidence"], (255 * filled.confidence).round().astype(np.uint8))
+    paths = [to_pixels(given, goal.path) for goal in goals]
+    write_png(files["picture"], completed_picture(kinds, completion, paths, given.resolution, path.name))
+    if film:
+        _write_film(film, path, topic, occupancy, model, shown_box(to_kinds(filled.grid)))
     return {
         "out": str(out),
-        "confidence": str(confidence),
-        "picture": str(picture),
-        "files": list(map(str, files)),
+        "confidence": str(files["confidence"]),
+        "picture": str(files["picture"]),
+        "files": list(map(str, files.values())),
         "mapper": model.network.source,
         "resolution": given.resolution,
-        "known_cells": int(known.sum()),
-        "predicted_cells": int((~known & (kinds != UNSEEN)).sum()),
-        "look_next": [
-            _in_the_map_frame(given, place) | {"new_floor_m2": round(gain, 1)}
-            for place, gain in zip(places, gains.tolist(), strict=True)
-        ],
+        "known_cells": int((kinds != UNSEEN).sum()),
+        "predicted_cells": int(((kinds == UNSEEN) & (to_kinds(filled.grid) != UNSEEN)).sum()),
+        "look_next": list(map(_describe, goals)),
     }
+
+
+def _read_map(path: Path, resolution: float | None) -> Plan:
+    plan = read_plan(path)
+    if not plan.resolution and resolution is None and assumed_resolution(plan, path):
+        say(f"{path} states no resolution, so a pixel is taken for {PIXEL_METRES} m. To change that, add --resolution.")
+        resolution = PIXEL_METRES
+    return plan if resolution is None else replace(plan, resolution=resolution)
+
+
+def _checked_outputs(out: Path, picture: Path | None, film: Path | None, inputs: list[Path]) -> dict[str, Path]:
+    """All that the command writes."""
+    confidence = out.with_name(f"{out.stem}-confidence.png")
+    usual_picture = out.with_name(f"{out.stem}-picture.png")
+    picture = picture or usual_picture
+    require(picture.suffix.lower() == ".png", f"Cannot draw {picture}. End it in .png.")
+    ros_files = {"map": out, "image": out.with_suffix(".pgm")} if out.suffix.lower() in ROS_SUFFIXES else {}
+    files = (ros_files or {"map": out}) | {"confidence": confidence, "picture": picture}
+    if film:
+        require(film.suffix.lower() in FILM_SUFFIXES, f"Cannot film {film}. End it in .gif or .mp4.")
+        check_encoder(film)
+        files["film"] = film
+    # An earlier run left its confidence beside a map of that name, or beside its picture.
+    earlier = [usual_picture, *(out.with_suffix(suffix) for suffix in WRITTEN_SUFFIXES)]
+    ran_before = confidence.exists() and any(path.exists() for path in earlier)
+    strangers = [] if ran_before else [confidence, *{usual_picture} & {picture}]
+    strangers += ros_files.values() if ros_files and not is_our_yaml(out) else []
+    storage.check_outputs(list(files.values()), inputs, strangers)
+    return files
+
+
+def _describe(goal: Goal) -> dict[str, float]:
+    exact = {"x": goal.x, "y": goal.y, "yaw": goal.yaw, "distance": goal.distance}
+    return {name: round(value, 3) for name, value in exact.items()} | {"new_floor_m2": round(goal.new_floor, 1)}
+
+
+def _write_film(film: Path, log: Path, topic: str | None, whole: RayCounts, mapper: Runner, box: Box) -> None:
+    """It reads the log again, now that the map's extent is known."""
+    shown = set(np.linspace(0, whole.scans, FILM_FRAMES + 1)[1:].round().clip(min=1).astype(int).tolist())
+    occupancy = whole.blank_copy()
+    per_cell = (mapper.sensor.scan_cell or whole.resolution) / whole.resolution
+
+    def frames() -> Iterator[Image]:
+        for scan in islice(read_scans(log, topic, is_quiet=True), whole.scans):
+            occupancy.add(scan)
+            if occupancy.scans in shown and SAFE[kinds := to_kinds(occupancy.to_plan().grid)].any():
+                completion = Completion.predict(mapper.network, kinds, per_cell)
+                heading = f"{log.name}, scan {occupancy.scans} / {whole.scans}"
+                yield completed_picture(kinds, completion, [], whole.resolution, heading, box, FILM_SIDE)
+
+    write_film(film, frames(), len(shown))
 
 
 def lines(result: Result) -> Iterator[str]:
     """For the terminal."""
     yield f"{result['mapper']} predicted {result['predicted_cells']:,} cells from {result['known_cells']:,} known."
     for number, place in enumerate(result["look_next"], start=1):
-        yield "Look next, {}: x {x} m, y {y} m, for about {new_floor_m2} m² of new floor.".format(number, **place)
+        where = "x {x:.2f} m, y {y:.2f} m, {distance:.1f} m away".format(**place)
+        yield f"Look next, {number}: {where}, for about {place['new_floor_m2']} m² of new floor."
     yield f"Wrote {', '.join(result['files'])}"
 
 
 def _runner_for(plan: Plan, mapper: ModelLike | None, device: Device) -> Runner:
-    model = runner_for(mapper or (BUILDINGS_MAPPER if plan.resolution else GENERAL_MAPPER), device)
+    model = (
+        runner_for(mapper, device)
+        if mapper
+        else _shipped(BUILDINGS_MAPPER if plan.resolution else GENERAL_MAPPER, device)
+    )
     check_completes(model.network)
     return model
+
+
+@cache
+def _shipped(name: str, device: Device) -> Runner:
+    """A robot asks again and again."""
+    return runner_for(name, device)
 
 
 def _complete(plan: Plan, mapper: Runner) -> tuple[Plan, Completion]:
@@ -123,11 +255,3 @@ def _complete(plan: Plan, mapper: Runner) -> tuple[Plan, Completion]:
     completion = Completion.predict(mapper.network, kinds, per_cell)
     filled, confidence = completion.over(kinds)
     return replace(plan, grid=to_codes(filled), confidence=confidence), completion
-
-
-def _in_the_map_frame(plan: Plan, pixel: np.ndarray) -> dict[str, float]:
-    """Metres, as ROS counts them."""
-    x, y, yaw = plan.origin
-    offset = complex(pixel[0] + 0.5, plan.grid.shape[1] - pixel[1] - 0.5) * (plan.resolution or 1)
-    place = complex(x, y) + offset * np.exp(1j * yaw)
-    return {"x": round(float(place.real), 2), "y": round(float(place.imag), 2)}

@@ -84,7 +84,7 @@ def _store(
 ) -> Result:
     """Shards wait in a folder beside `out` until all episodes have been checked."""
     check_output(out, "episodes", resume=False, force=force)
-    name, first = next(named, ("", {}))
+    name, first = next(named, ("", dict[str, Any]()))
     require(name, "There are no episodes. A generator gives its own only once.")
     with naming(name):
         check_keys(first)

@@ -117,7 +117,8 @@ def test_complete_predicts_the_unknown_and_keeps_the_known(cli, tmp_path, half_e
     assert np.array_equal(envmap.complete(envmap.read_plan("map.yaml")).grid, filled.grid)
     for place in result["look_next"]:
         x, y = int((place["x"] + 3) / 0.05), known.shape[1] - 1 - int((place["y"] - 1) / 0.05)
-        assert hidden[x - 6 : x + 7, y - 6 : y + 7].any()
+        assert known[x, y] == EMPTY
+        assert hidden[x - 20 : x + 21, y - 20 : y + 21].any()
     assert len(result["look_next"]) == 3
     assert Image.open(result["picture"]).width > 500
 

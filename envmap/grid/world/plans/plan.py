@@ -1,9 +1,11 @@
 """A plan, and its files."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from numbers import Real
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import FiniteFloat
@@ -11,8 +13,9 @@ from pydantic import FiniteFloat
 from envmap import storage
 from envmap.arguments import checked, convert
 from envmap.errors import require
-from envmap.grid.world.cells import CODES, WALKABLE, to_kinds
+from envmap.grid.world.cells import CODES, UNSEEN, WALKABLE, to_kinds
 from envmap.grid.world.envs import Pose
+from envmap.grid.world.plans.occupancy import parse_occupancy, unpack_message
 from envmap.grid.world.plans.pictures import PICTURE_SUFFIXES, read_picture, write_picture
 from envmap.grid.world.plans.ros import Origin, find_image, names_picture, read_ros, read_yaml, write_ros
 from envmap.grid.world.plans.text import read_text_plan, write_text_plan
@@ -60,6 +63,26 @@ class Plan:
 
     def __repr__(self) -> str:
         return f"Plan(size={self.grid.shape[:2]}, resolution={self.resolution})"
+
+    @staticmethod
+    def from_occupancy(occupancy: Any, resolution: float | None = None, origin: Origin | None = None) -> "Plan":
+        """From anything shaped like ROS's `nav_msgs/OccupancyGrid`, or from an array with its `resolution`.
+
+        The array is [row, column], with row 0 at the `origin`. A cell is -1 if unknown, and a wall from 50 to 100.
+        """
+        if hasattr(occupancy, "info") or isinstance(occupancy, Mapping):
+            require(
+                resolution is None and origin is None, "A message has its own resolution and origin. Leave those out."
+            )
+            occupancy, resolution, origin = unpack_message(occupancy)
+        require(resolution is not None, "An array needs its resolution, the metres a cell, such as 0.05.")
+        origin = convert("origin, which is x, y and yaw,", (0, 0, 0) if origin is None else origin, Origin)
+        return Plan(to_codes(parse_occupancy(occupancy)), convert("resolution", resolution, float), origin)
+
+    def to_occupancy(self) -> np.ndarray:
+        """int8 [row, column], with row 0 at the origin: -1 for unknown, 0 for floor and 100 for all else."""
+        kinds = to_kinds(self.grid).T[::-1]
+        return np.ascontiguousarray(np.select([kinds == UNSEEN, WALKABLE[kinds]], [-1, 0], 100), np.int8)
 
     @checked
     def save(self, path: storage.PathLike) -> None:
@@ -122,6 +145,21 @@ def read_plan(path: storage.PathLike) -> Plan:
 def to_codes(kinds: np.ndarray) -> np.ndarray:
     """As `CODES[kinds]`, laid out row by row whatever `kinds` are."""
     return CODES[np.ascontiguousarray(kinds)]
+
+
+def to_metres(plan: Plan, pixels: np.ndarray) -> np.ndarray:
+    """The centres of the plan's `pixels` [..., 2], as x and y [..., 2] in the map's frame."""
+    x, y, yaw = plan.origin
+    offsets = (pixels[..., 0] + 0.5 + 1j * (plan.grid.shape[1] - pixels[..., 1] - 0.5)) * (plan.resolution or 1)
+    places = complex(x, y) + offsets * np.exp(1j * yaw)
+    return np.stack([places.real, places.imag], axis=-1)
+
+
+def to_pixels(plan: Plan, places: np.ndarray) -> np.ndarray:
+    """The inverse, as floats that are whole at a pixel's centre."""
+    x, y, yaw = plan.origin
+    offsets = (places @ (1, 1j) - complex(x, y)) * np.exp(-1j * yaw) / (plan.resolution or 1)
+    return np.stack([offsets.real - 0.5, plan.grid.shape[1] - offsets.imag - 0.5], axis=-1)
 
 
 def list_files(path: Path) -> list[Path]:

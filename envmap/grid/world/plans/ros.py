@@ -23,6 +23,8 @@ from envmap.grid.world.plans.pictures import (
 )
 from envmap.progress import say
 
+OCCUPIED = 50  # of 100, from which a cell is a wall
+
 Origin = tuple[float, float, float]
 """x and y of the picture's lower left corner in metres, and its yaw in radians."""
 
@@ -99,7 +101,7 @@ def _kind_of_grey(described: MapYaml) -> np.ndarray:
     """[256]. Where ROS gives a cell an occupancy between 0 and 100, it is a wall from 50 up."""
     grey = np.arange(256)
     if described.mode == "raw":
-        return np.select([grey > 100, grey >= 50], [UNSEEN, WALL], EMPTY).astype(np.uint8)
+        return np.select([grey > 100, grey >= OCCUPIED], [UNSEEN, WALL], EMPTY).astype(np.uint8)
     occupancy = grey / 255 if described.negate else 1 - grey / 255
     halfway = (described.occupied_thresh + described.free_thresh) / 2
     between = np.where(occupancy >= halfway, WALL, EMPTY) if described.mode == "scale" else UNSEEN

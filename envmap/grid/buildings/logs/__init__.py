@@ -1,0 +1,1 @@
+"""A robot's laser logs, and the occupancy grid that their scans draw."""

@@ -1,0 +1,146 @@
+"""`look_next` and `complete` on maps that real robots saved, each in a folder of its own.
+
+    python3 scripts/run.py python -m scripts.results.robots FOLDER [--choosing] [--mapper MODEL]
+
+Every second map, by name, is for choosing settings, and the others are scored. Taken as a world at 0.1 m, a map is
+explored for 100 m from each of four starts, with a scan to 10 m every 0.5 m and a new goal every 3 m.
+"""
+
+import argparse
+import json
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.ndimage import distance_transform_edt, label
+
+import envmap
+from envmap.config import BUILDINGS_MAPPER, CELL_METRES, NEAR_METRES, GoalConfig
+from envmap.core.seeding import rng_for
+from envmap.grid.buildings.driving import find_safe
+from envmap.grid.buildings.goals import Goal, find_goals
+from envmap.grid.sensors.range import Range
+from envmap.grid.world.cells import CODES, EMPTY, UNSEEN, WALL, to_kinds
+from envmap.grid.world.plans.plan import to_metres, to_pixels
+from envmap.grid.world.plans.scaling import add_outer_walls, known_box, rescale
+from envmap.reports.metrics import estimate_mean
+from scripts.results.mapex import reveal
+
+PIXEL = 0.1
+SCANNER = Range(rays=1000, range=10.0, cell=PIXEL)
+STARTS = 4
+METRES = 100
+SCAN_EVERY = 0.5
+CHOOSE_EVERY = 3.0
+SMALLEST_WORLD = 150  # square metres of floor. A smaller one is seen whole by any explorer
+EXPLORERS = ("nearest", "all-open", "predicted")
+
+
+def count_unreachable(plan: envmap.Plan, mapper: envmap.Mapper) -> tuple[int, int]:
+    """Of the goals for the map as it was saved: how many are not on safe floor that joins the robot's, and all."""
+    assert plan.resolution
+    kinds = to_kinds(plan.grid)
+    parts, _ = label((kinds == EMPTY) & (distance_transform_edt(kinds != WALL) * plan.resolution >= 0.1999))
+    goals = envmap.look_next(plan, mapper=mapper)
+    on_the_way = [parts[*to_pixels(plan, goal.path).round().astype(int).T] for goal in goals]
+    return sum(not (own[0] and (own == own[0]).all()) for own in on_the_way), len(goals)
+
+
+def to_world(plan: envmap.Plan) -> np.ndarray:
+    """Kinds [x, y], with a wall wherever the robot's floor met the unknown."""
+    assert plan.resolution
+    kinds = rescale(to_kinds(plan.grid), PIXEL / plan.resolution)
+    return add_outer_walls(np.pad(kinds[known_box(kinds)], 20))[0]
+
+
+def choose(explorer: str, plan: envmap.Plan, place: np.ndarray, mapper: envmap.Mapper) -> Goal | None:
+    if explorer == "predicted":
+        return next(iter(envmap.look_next(plan, tuple(place), count=1, mapper=mapper)), None)
+    if explorer == "all-open":
+        return next(iter(find_goals(plan, place, 1, CELL_METRES, np.ones_like, GoalConfig())), None)
+    # With the same places to choose from, and so little sight that all of them show nothing, the first is the nearest.
+    return next(iter(find_goals(plan, place, 1, CELL_METRES, np.ones_like, GoalConfig(sight=0.01))), None)
+
+
+def explore(explorer: str, world: np.ndarray, start: np.ndarray, mapper: envmap.Mapper) -> Iterator[np.ndarray]:
+    """The known kinds after each scan. An explorer that has finished stays put."""
+    known = np.full(world.shape, UNSEEN, np.uint8)
+    walls = world != EMPTY
+    pixel = start
+    ahead: list[np.ndarray] = []
+    has_finished = False
+    for _ in range(round(METRES / SCAN_EVERY)):
+        reveal(known, walls, (int(pixel[0]), int(pixel[1])), SCANNER.paths)
+        yield known
+        if not (ahead or has_finished):
+            plan = envmap.Plan(CODES[known], PIXEL)
+            goal = choose(explorer, plan, to_metres(plan, pixel), mapper)
+            has_finished = goal is None
+            if goal:
+                along = np.append(0, np.hypot(*np.diff(goal.path, axis=0).T).cumsum())
+                stops = np.searchsorted(
+                    along, np.arange(SCAN_EVERY, min(along[-1], CHOOSE_EVERY) + SCAN_EVERY, SCAN_EVERY)
+                )
+                ahead = list(to_pixels(plan, goal.path[stops.clip(max=len(along) - 1)]).round().astype(int))
+        pixel = ahead.pop(0) if ahead else pixel
+
+
+def near_wrong(known: np.ndarray, world: np.ndarray, mapper: envmap.Mapper) -> list[float]:
+    """Of the unseen pixels within 2 m of a seen one, the share wrongly called floor or not. Then `nearest`'s."""
+    distances, (x, y) = distance_transform_edt(known == UNSEEN, return_indices=True)
+    near = (known == UNSEEN) & (PIXEL * distances <= NEAR_METRES)
+    completed = to_kinds(envmap.complete(envmap.Plan(CODES[known], PIXEL), mapper).grid)
+    return [float(((each == EMPTY) != (world == EMPTY))[near].mean()) for each in (completed, known[x, y])]
+
+
+def invented_floor(world: np.ndarray, mapper: envmap.Mapper) -> float:
+    """Around the world's map, which is complete, over its own floor."""
+    roomy = np.pad(world, 100)
+    completed = to_kinds(envmap.complete(envmap.Plan(CODES[roomy], PIXEL), mapper).grid)
+    return float(((completed == EMPTY) & (roomy == UNSEEN)).sum() / (world == EMPTY).sum())
+
+
+def score(files: list[Path], mapper: envmap.Mapper, explorers: list[str]) -> dict[str, Any]:
+    plans = {file.parent.name: envmap.read_plan(file) for file in files}
+    worlds = {name: to_world(plan) for name, plan in plans.items()}
+    coverage: dict[str, list[float]] = {explorer: [] for explorer in explorers}
+    wrong = []
+    large = [name for name, world in worlds.items() if (world == EMPTY).sum() * PIXEL**2 >= SMALLEST_WORLD]
+    for name in large:
+        world = worlds[name]
+        parts, _ = label(find_safe(world, GoalConfig.radius / PIXEL))
+        safe = np.argwhere(parts == 1 + np.bincount(parts.ravel())[1:].argmax())
+        floors, _ = label(world == EMPTY)
+        floor = floors == floors[*safe[0]]
+        for start, explorer in product(rng_for(name).choice(safe, STARTS), explorers):
+            shares = []
+            for known in explore(explorer, world, start, mapper):
+                shares.append((known == EMPTY)[floor].mean())
+                if explorer == explorers[0] and shares[-1] >= 0.5 > max(shares[:-1], default=0):
+                    wrong.append(near_wrong(known, world, mapper))
+            coverage[explorer].append(float(np.mean(shares)))
+    last = np.array(coverage[explorers[-1]])
+    ours, nearest = np.array(wrong).T
+    return {
+        "maps": list(plans),
+        "unreachable_goals, all": np.sum([count_unreachable(plan, mapper) for plan in plans.values()], axis=0).tolist(),
+        "worlds": large,
+        "mean_coverage": {name: estimate_mean(own, "runs") for name, own in coverage.items()},
+        "lead_over": {name: estimate_mean(last - own, "runs") for name, own in coverage.items()},
+        "near_wrong": {"mapper": estimate_mean(ours, "runs"), "nearest": estimate_mean(nearest, "runs")},
+        "invented_floor": {name: round(invented_floor(world, mapper), 3) for name, world in worlds.items()},
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--choosing", action="store_true")
+    parser.add_argument("--mapper", default=BUILDINGS_MAPPER)
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    every = sorted(options.folder.rglob("*.yaml"))
+    print(json.dumps(score(every[not options.choosing :: 2], envmap.load(options.mapper), list(EXPLORERS))))
