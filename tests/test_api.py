@@ -42,12 +42,12 @@ def python_surface():
             "fewshot.Classifier",
         ):  # users make these themselves
             yield from parameters(f"{name}.__init__", thing.__init__)
+        if issubclass(thing, RecordedSensor):  # which users only describe
+            continue
         fields = [field.name for field in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
         members = dict.fromkeys(fields) | dict(vars(thing))
         for member, value in members.items():
-            if not member.startswith("_") and not any(
-                member in vars(inner) for inner in (SensorTraits, RecordedSensor)
-            ):
+            if not member.startswith("_") and not hasattr(SensorTraits, member):
                 value = getattr(value, "__func__", value) if name == "fewshot.Classifier" else value
                 yield from parameters(f"{name}.{member}", value) if inspect.isfunction(value) else [f"{name}.{member}"]
 

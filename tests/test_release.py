@@ -17,10 +17,13 @@ import envmap
 from envmap import storage
 from envmap.grid.data.shards import StoredEpisodes
 from envmap.grid.evaluation.scoring import MapScores
+from envmap.grid.own.memory_maze import read_episode
+from envmap.grid.world.layouts import choose_split, layout_id
 from envmap.training.runs import Summary
 from envmap.workflows.common.comparison import kept_scores
 
 VERSION_1 = ROOT / "tests/fixtures/v1"
+VERSION_2 = ROOT / "tests/fixtures/v2"
 FIXTURE_ENV = "MiniGrid-LavaGapS5-v0"
 
 
@@ -155,6 +158,36 @@ def test_a_version_1_agent_checkpoint_resumes(cli, tmp_path):
     assert cli.json("agent", "train", "--out", "run", "--resume")["steps"] == 512
     resumed, _ = storage.read_tensors(tmp_path / "run/weights.safetensors", "weights")
     assert 0 < np.abs(resumed["0.weight"] - stored["network/mlp_extractor.policy_net.0.weight"]).max() < 0.01
+
+
+def test_a_version_1_shard_gets_its_sizes_and_splits():
+    (shard,) = StoredEpisodes(VERSION_1 / "episodes").shards
+    assert storage.open_tensors(shard.path, "shard")[2] == 1
+    assert (shard.sizes == 5).all()
+    episodes = envmap.read_episodes(VERSION_1 / "episodes")
+    assert shard.splits.tolist() == [choose_split(int(layout_id(each.grid), 16)) for each in episodes]
+
+
+def test_version_2_episodes_replay():
+    for episode in envmap.read_episodes(VERSION_2 / "episodes"):
+        assert np.array_equal(episode.views, stock_walk(FIXTURE_ENV, episode.seed, actions=episode.actions)[0])
+    for episode in envmap.read_episodes(VERSION_2 / "forest-episodes"):
+        x, y, _ = episode.poses[-1]
+        window = np.pad(episode.layout.astype(int), [(3, 3), (2, 2)], constant_values=-1)[x : x + 7, y : y + 5]
+        assert np.array_equal(episode.readings[-1], window)
+    (episode,) = envmap.read_episodes(VERSION_2 / "camera-episodes")
+    original = read_episode(ROOT / "tests/fixtures/memory-maze/walk.npz")
+    assert np.array_equal(episode.readings, original["readings"][:3, ::8, ::8])
+    np.testing.assert_allclose(episode.poses, original["poses"][:3], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("model", "name"), [(VERSION_2 / "forest-mapper", "forest"), ("crafter",) * 2, ("memory-maze",) * 2]
+)
+def test_a_belief_of_another_world_means_what_it_did(model, name):
+    mapper = envmap.load(model, "cpu")
+    estimate = mapper.decode(mapper.load_belief(VERSION_2 / f"beliefs/{name}.safetensors"), paste=False)
+    np.testing.assert_allclose(estimate.confidence, np.load(VERSION_2 / f"beliefs/{name}.npy"), atol=1e-3)
 
 
 def test_an_old_file_goes_through_each_later_migration_in_turn(tmp_path, monkeypatch):

@@ -73,7 +73,7 @@ def _without_specks(kinds: np.ndarray, largest: float) -> np.ndarray:
 
 def check_completes(network: MapNetwork) -> None:
     """Fail unless its experts follow from the kinds of the cells alone."""
-    reads_kinds = not network.inputs.sensor.needs_layers
+    reads_kinds = not (network.inputs.sensor.needs_layers or network.legend)
     require(
         reads_kinds and network.architecture.any_size and isinstance(network.learner, PoolingLearner),
         f"{network.source} cannot complete a plan: it needs readings and poses. Use buildings or minigrid.",

@@ -1,7 +1,8 @@
 """The particle filter for a camera, whose poses lie between cells. Each particle has a belief of its own.
 
 Particles move by the mapper's motion model, and stop at walls that the best map is sure of. Its locator weighs them by
-how well the picture fits each one's belief. If even the best fit poorly, the chance grows that all are lost.
+how well the picture fits each one's belief. If even the best fit poorly, they search nearby, and the chance
+grows that all are lost.
 """
 
 from dataclasses import dataclass
@@ -28,10 +29,20 @@ ALIGNED_ENOUGH = 0.25  # radians
 FIT_WEIGHT = 0.5  # successive pictures share their errors, so each counts for less
 MOVE_NOISE = 2.0  # in the motion model's usual errors
 TURN_NOISE = 2.0
+BUMP_CHANCE = 0.03  # that a step goes far wrong, as when a corner catches the agent
+TOUCHING_BUMP_CHANCE = 0.3  # the same where it runs into a wall, whose friction nobody knows
+BUMPED = 0.3  # the share of particles that try that, with weights to make up for it
+BUMP_NOISE = np.array([0.08, 0.08, 0.08])  # cells and radians
+GOOD_FIT = 4.0  # log odds. While no particle has that, each tries further poses near its own
+SEARCHES = 4
+SEARCH_NOISE = np.array([0.15, 0.15, 0.12])
+SEARCH_COST = 3.0  # by which a further pose must fit better
+LEAST_FIT_WRITTEN = -5.0  # a picture that fits no better would spoil the maps
 SURE_OF_A_WALL = 0.9
 GETTING_LOST = 1e-3  # at each step
 LOST_WEIGHT = 0.3  # of a fit, in the odds of being lost
 MOST_LOST = 6.0  # in log odds
+STRAYING = 0.02  # at each step while it is lost: the chance that the pose which it finds again will be a false one
 
 
 def is_at(pose: np.ndarray, true: np.ndarray) -> np.ndarray:
@@ -51,7 +62,8 @@ class FreeState:
     best: int  # the particle that was heaviest before resampling
     headings: np.ndarray  # [n, lags]: before each of `actions`
     actions: np.ndarray  # [lags], the latest first
-    lost: float
+    lost: float  # the chance that the pictures fit no particle now
+    strayed: float  # that they fit, but in a map that has slipped
     step: int
 
     @property
@@ -65,7 +77,7 @@ class FreeState:
 
     @property
     def particles(self) -> Hypotheses:
-        return Hypotheses(np.arange(len(self.poses)), self.poses, self.weights * (1 - self.lost))
+        return Hypotheses(np.arange(len(self.poses)), self.poses, self.weights * (1 - self.lost) * (1 - self.strayed))
 
     @cached_property
     def best_map(self) -> BeliefMaps:
@@ -93,7 +105,7 @@ class FreePoseFilter:
         poses = np.tile(np.asarray(pose, float), (self.count, 1))
         known = fusion.update(self.runner, grids.known, self._read(reading, poses[:1])).take(np.zeros(self.count, int))
         even = np.full(self.count, 1 / self.count)
-        return FreeState(self.runner, known, poses, even, 0, np.zeros((self.count, 0)), np.zeros(0, int), 0.0, 0)
+        return FreeState(self.runner, known, poses, even, 0, np.zeros((self.count, 0)), np.zeros(0, int), 0.0, 0.0, 0)
 
     def step(self, state: FreeState, action: int, reading: np.ndarray) -> FreeState:
         """After an action and the picture that followed it."""
@@ -102,18 +114,49 @@ class FreePoseFilter:
         rng = rng_for(self.seed, "free poses", state.step)
         actions = np.append(action, state.actions)[:LAGS]
         headings = np.column_stack([state.poses[:, 2], state.headings])[:, :LAGS]
-        poses = self._move(state, actions, headings, rng)
-        readings = self._read(reading, poses)
-        fits = self._fit(state.known, readings)
-        log_weights = np.log(state.weights) + FIT_WEIGHT * fits
+        poses, priors = self._move(state, actions, headings, rng)
+        poses, fits = self._search(state, reading, poses, rng)
+        log_weights = np.log(state.weights * priors) + np.logaddexp(
+            FIT_WEIGHT * fits, 0
+        )  # a poor fit may be the picture's fault
         weights = np.maximum(np.exp(log_weights - logsumexp(log_weights)), 1e-12)
         kept, new_weights = _resample(weights, rng)
-        known = fusion.update(self.runner, state.known.take(kept), readings[kept])
-        lost = _update_lost(state.lost, float(weights @ fits))
+        fit = float(logsumexp(fits, b=weights))
+        known = state.known.take(kept)
+        if fit > LEAST_FIT_WRITTEN or self.reckons:
+            known = fusion.update(self.runner, known, self._read(reading, poses[kept]))
+        lost = _update_lost(state.lost, fit)
+        strayed = state.strayed + (1 - state.strayed) * STRAYING * lost
         best = int(weights[kept].argmax())
         return FreeState(
-            self.runner, known, poses[kept], new_weights, best, headings[kept], actions, lost, state.step + 1
+            self.runner, known, poses[kept], new_weights, best, headings[kept], actions, lost, strayed, state.step + 1
         )
+
+    def _search(
+        self, state: FreeState, picture: np.ndarray, poses: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The poses [n, 3] and their fits [n]. If none fits well, each climbs uphill, and stays there if that does."""
+        fits = self._fit(state.known, self._read(picture, poses))
+        best, best_fits = poses, fits
+        for _ in range(0 if self.reckons else SEARCHES):
+            if best_fits.max() > GOOD_FIT:
+                break
+            shifts = SEARCH_NOISE * (1 + state.lost) * rng.standard_normal(poses.shape)
+            places = slide(best[:, :2], shifts[:, :2], self._walls(state), self.motion.clearance)
+            tried = np.column_stack([places, wrap_angle(best[:, 2] + shifts[:, 2])])
+            tried_fits = self._fit(state.known, self._read(picture, tried)) - SEARCH_COST
+            best = np.where((tried_fits > best_fits)[:, None], tried, best)
+            best_fits = np.maximum(tried_fits, best_fits)
+        is_found = best_fits > GOOD_FIT
+        return np.where(is_found[:, None], best, poses), np.where(is_found, best_fits, fits)
+
+    def _walls(self, state: FreeState) -> np.ndarray:
+        """bool [x, y]: those that the best map is sure of."""
+        size = state.known.record.size
+        if self.reckons:
+            return np.zeros(size, bool)
+        is_an_obstacle = np.isin(self.runner.network.palette, self.motion.obstacles)
+        return state.best_map.probabilities[0, is_an_obstacle].sum(axis=0).reshape(size) > SURE_OF_A_WALL
 
     def _read(self, picture: np.ndarray, poses: np.ndarray) -> Readings:
         return self.runner.sensor.to_readings(picture[None].repeat(len(poses), axis=0), poses)
@@ -126,17 +169,27 @@ class FreePoseFilter:
 
     def _move(
         self, state: FreeState, actions: np.ndarray, headings: np.ndarray, rng: np.random.Generator
-    ) -> np.ndarray:
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each particle's next pose [n, 3], and a factor [n] on its weight."""
         motion = self.motion
-        size = state.known.record.size
-        noise = rng.standard_normal((self.count, 3)) * (not self.reckons)
-        moves = motion.move(actions, headings) + MOVE_NOISE * motion.move_noise * noise[:, :2]
-        heading = wrap_angle(state.poses[:, 2] + motion.turn(actions) + TURN_NOISE * motion.turn_noise * noise[:, 2])
-        walls = np.zeros(size, bool)
+        places = state.poses[:, :2]
+        steps = np.column_stack([motion.move(actions, headings), np.full(self.count, motion.turn(actions))])
+        walls = self._walls(state)
+        factors = np.ones(self.count)
         if not self.reckons:
-            is_an_obstacle = np.isin(self.runner.network.palette, motion.obstacles)
-            walls = state.best_map.probabilities[0, is_an_obstacle].sum(axis=0).reshape(size) > SURE_OF_A_WALL
-        return np.column_stack([slide(state.poses[:, :2], moves, walls, motion.clearance), heading])
+            is_touching = ~np.isclose(slide(places, steps[:, :2], walls, motion.clearance), places + steps[:, :2]).all(
+                axis=1
+            )
+            chances = np.where(is_touching, TOUCHING_BUMP_CHANCE, BUMP_CHANCE)
+            is_bumped = rng.random(self.count) < BUMPED
+            factors = np.where(is_bumped, chances / BUMPED, (1 - chances) / (1 - BUMPED))
+            usual_noise = (MOVE_NOISE * motion.move_noise,) * 2 + (TURN_NOISE * motion.turn_noise,)
+            steps[is_bumped] *= rng.random((is_bumped.sum(), 2))[
+                :, [0, 0, 1]
+            ]  # it falls short, in its move and its turn
+            steps += rng.standard_normal(steps.shape) * np.where(is_bumped[:, None], BUMP_NOISE, usual_noise)
+        places = slide(places, steps[:, :2], walls, motion.clearance)
+        return np.column_stack([places, wrap_angle(state.poses[:, 2] + steps[:, 2])]), factors
 
 
 def slide(places: np.ndarray, moves: np.ndarray, walls: np.ndarray, clearance: float) -> np.ndarray:

@@ -65,7 +65,7 @@ class CameraSensor(RecordedSensor):
         return np.minimum(poses.astype(np.float32), [*last, np.inf], dtype=np.float32)
 
     def to_readings(self, raw: np.ndarray, poses: np.ndarray, actions: np.ndarray | None = None) -> Readings:
-        """A north-up window around the pose's cell. Which of its cells a wall hides is for the network to learn."""
+        # A north-up window around the pose's cell. Which of its cells a wall hides is for the network to learn.
         cells, within = np.divmod(poses[:, :2], 1)
         bearings = np.column_stack([within, np.cos(poses[:, 2]), np.sin(poses[:, 2])]).astype(np.float32)
         ahead, right = to_camera(self.window.offsets[NORTH].astype(np.float32), bearings[:, None, None])

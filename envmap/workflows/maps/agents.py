@@ -38,7 +38,7 @@ from envmap.grid.world.splits import draw_layouts, endless_layouts, find_palette
 from envmap.grid.world.user_envs import EnvLike, choose_world
 from envmap.grid.world.worlds import WorldSpec
 from envmap.learners.registry import stored_learner
-from envmap.progress import progress
+from envmap.progress import progress, say
 from envmap.reports.metrics import estimate_mean
 from envmap.training.runs import OWN_MAPPER, claim, is_finished
 from envmap.training.weights import check_weights
@@ -47,6 +47,7 @@ from envmap.workflows.common.training import Result, RunOptions, versions
 from envmap.workflows.maps.worlds import ENV_INPUTS, chosen_worlds, say_split_note, world_settings
 
 WALKS_PER_BATCH = 256
+SOLVED = 0.9  # the rate of success below which a new agent gets a warning
 
 AGENT_SETTINGS = Schema(
     "agent",
@@ -95,7 +96,10 @@ def train_agent(
     train_planned_agent(plan, own_mapper, run)
     agent = TrainedAgent(str(run.out), run.out)
     facts = {"out": str(run.out), "role": plan.config.role, "input": plan.config.input, "steps": plan.config.steps}
-    return facts | _score(agent, plan.world, AGENT_EPISODES, "valid", seed=0)
+    result = facts | _score(agent, plan.world, AGENT_EPISODES, "valid", seed=0)
+    if plan.config.role == "optimal" and (success := result["success"]["mean"]) < SOLVED:
+        say(f"This agent does the task in only {success:.0%} of its episodes. Try more --steps, or another --seed.")
+    return result
 
 
 def plan_agent(

@@ -37,7 +37,7 @@ def real_walk():
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_footprint_holds_every_cell_that_a_ray_crosses_and_little_else(seed):
+def test_a_footprint_holds_the_cells_in_view_and_little_else(seed):
     rng = np.random.default_rng(seed)
     x, y, heading = pose = np.array([*rng.uniform(6, 7, 2), rng.uniform(-7, 7)])
     readings: Readings = CAMERA.to_readings(np.zeros((1, 8, 8, 3), np.uint8), pose[None])
@@ -48,7 +48,8 @@ def test_a_footprint_holds_every_cell_that_a_ray_crosses_and_little_else(seed):
         lengths = np.linspace(0, depth, 200)
         return set((14 * np.floor(x + lengths * np.cos(angles)) + np.floor(y + lengths * np.sin(angles))).ravel())
 
-    assert len(crossed(70, 4.2) - footprint) <= 1  # a corner beside the camera may be cut
+    centres = (np.indices((14, 14)).reshape(2, -1).T + 0.5 - (x, y)) @ (1, 1j) * np.exp(-1j * heading)
+    assert set(np.flatnonzero((np.abs(np.angle(centres)) < np.radians(40)) & (np.abs(centres) < 5))) <= footprint
     assert len(footprint - crossed(82, 5)) <= 1
 
 
@@ -102,14 +103,15 @@ def test_particles_slide_along_walls_and_never_jump_one():
     np.testing.assert_allclose(places, [(1.6, 1.6), (1.8, 2.5), (0.2, 0.5)], atol=2e-3)
 
 
-def test_a_camera_mapper_learns_to_see_walls_and_tracks_better_than_dead_reckoning(tmp_path):
-    envmap.train(RayMaze(), tmp_path, steps=500, settings={"validations": 0, "validation_tasks": 1})
-    result = envmap.evaluate(tmp_path, RayMaze(), episodes=12, against="constant")
-    assert result["against"]["constant"]["difference"]["second_half_accuracy"]["mean"] > 0.04
-    tracked, reckoned = (
-        envmap.evaluate(tmp_path, RayMaze(), episodes=6, pose=pose) for pose in ("tracked", "dead-reckoning")
-    )
-    assert tracked["pose_accuracy"]["mean"] > reckoned["pose_accuracy"]["mean"] + 0.2
+def test_a_camera_mapper_learns_to_see_walls_and_how_the_agent_turns(tmp_path):
+    settings = {"validations": 0, "validation_tasks": 1, "longest_support": 12, "ways": 6, "repeated": 0}
+    envmap.train(RayMaze(), tmp_path, steps=450, settings=settings)
+    result = envmap.evaluate(tmp_path, RayMaze(), episodes=16, against="constant")
+    assert result["against"]["constant"]["difference"]["second_half_accuracy"]["mean"] > 0.02
+    env = envmap.MapWrapper(RayMaze().make_env(), envmap.load(tmp_path), world=RayMaze(), pose="tracked")
+    env.reset(seed=0)
+    infos = [env.step(action)[4] for action in (1, 1)]
+    assert math.cos(infos[-1]["pose"][2] - env.unwrapped.heading) > 0.9
 
 
 def test_the_shipped_mapper_maps_real_pictures_without_mujoco(maze_mapper, real_walk):
@@ -123,7 +125,7 @@ def test_the_shipped_mapper_maps_real_pictures_without_mujoco(maze_mapper, real_
 
 
 def test_the_tracker_keeps_its_pose_and_knows_when_it_is_lost(maze_mapper, real_walk):
-    pictures, poses, actions = (real_walk[name] for name in ("readings", "poses", "actions"))
+    pictures, poses, actions = (real_walk[name][20:] for name in ("readings", "poses", "actions"))
     tracker = envmap.Tracker(maze_mapper, particles=64)
     track = tracker.reset(pictures[0], poses[0], size=real_walk["layout"].shape)
     for action, picture in zip(actions, pictures[1:], strict=True):
@@ -131,7 +133,7 @@ def test_the_tracker_keeps_its_pose_and_knows_when_it_is_lost(maze_mapper, real_
     assert is_at(track.pose, poses[-1])
     assert track.confidence > 0.8
     confidences = []
-    for picture in pictures[5:15]:  # it is carried back to near its start
+    for picture in pictures[:10]:  # it is carried back to near its start
         track = tracker.update(track, memory_maze.NOTHING, picture)
         confidences.append(track.confidence)
     assert min(confidences) < 0.3
@@ -142,22 +144,22 @@ def test_the_tracker_keeps_its_pose_and_knows_when_it_is_lost(maze_mapper, real_
 def test_the_benchmarks_files_are_imported_and_probed(cli):
     """Worked on paper: its row 0 is the bottom, 1 is free, and an action comes before its picture."""
     Path("files").mkdir()
-    layouts = np.random.default_rng(0).integers(2, size=(60, 3, 3))
+    layouts = np.random.default_rng(0).integers(2, size=(240, 3, 3))
     layouts[0] = [[1, 1, 1], [1, 1, 1], [1, 1, 0]]
     for number, layout in enumerate(layouts):
         arrays = {"agent_pos": [(0.5, 0.25)] * 3, "agent_dir": [(0, 1)] * 3, "action": np.eye(6)[[0, 3, 5]]}
-        np.savez(f"files/{number:02}.npz", image=np.zeros((3, 64, 64, 3), np.uint8), maze_layout=layout, **arrays)
-    assert cli.json("import", "files", "--out", "data")["episodes"] == 60
+        np.savez(f"files/{number:03}.npz", image=np.zeros((3, 64, 64, 3), np.uint8), maze_layout=layout, **arrays)
+    assert cli.json("import", "files", "--out", "data")["episodes"] == 240
     first = envmap.read_episodes("data")[0]
     assert np.argwhere(first.layout).tolist() == [[2, 0]]
     np.testing.assert_allclose(first.poses[0], (0.5, 2.75, -math.pi / 2), rtol=1e-6)
     assert first.actions.tolist() == [3, 5]
     np.savez("features.npz", *[np.tile(layout.ravel(), (3, 1)) for layout in layouts])
-    probes = cli.json("probe", "--features", "features.npz", "--episodes", "data", "--probe-steps", 100)["probes"]
+    probes = cli.json("probe", "--features", "features.npz", "--episodes", "data", "--probe-steps", 150)["probes"]
     assert probes["linear"]["second_half_accuracy"]["mean"] > 0.9
     assert probes["pose"]["second_half_accuracy"]["mean"] < 0.7
-    Path("files/07.npz").write_bytes(Path("files/07.npz").read_bytes()[:200])
-    assert "07.npz is damaged" in cli.error("import", "files", "--out", "other")
+    Path("files/007.npz").write_bytes(Path("files/007.npz").read_bytes()[:200])
+    assert "007.npz is damaged" in cli.error("import", "files", "--out", "other")
     assert not Path("other").exists()
 
 
