@@ -18,7 +18,16 @@ from typing import Any, NamedTuple, get_args
 
 from envmap import storage
 from envmap.bundled import shipped
-from envmap.config import BUILDINGS_MAPPER, DEFAULT_ENV, DEFAULT_SENSOR, EXPERT, GENERAL_MAPPER, TYPICAL_SEED, Role
+from envmap.config import (
+    BUILDINGS_MAPPER,
+    DEFAULT_ENV,
+    DEFAULT_SENSOR,
+    EXPERT,
+    GENERAL_MAPPER,
+    OBSTRUCTED_MAZE,
+    TYPICAL_SEED,
+    Role,
+)
 from envmap.grid.mapping.loading import open_network, save_mapper
 from envmap.imports import import_object
 from envmap.learners.pooling import PoolingLearner
@@ -30,7 +39,7 @@ from envmap.workflows.common.training import RunOptions, train_run
 from envmap.workflows.maps.agents import evaluate_agent, train_agent
 from envmap.workflows.maps.evaluate import evaluate
 from envmap.workflows.maps.explore import FILES, explore
-from envmap.workflows.maps.render import HARD_TASK_FILM, demo, render
+from envmap.workflows.maps.render import demo, render
 from envmap.workflows.maps.train import train
 from envmap.workflows.maps.training import MAPPER_SETTINGS, plan_training
 
@@ -47,7 +56,6 @@ MAPPER_STAGES = ("mappers", "settlers", "scores", "settler-scores")
 FOUR_ROOMS = "MiniGrid-FourRooms-v0"
 DOOR_KEY = "MiniGrid-DoorKey-8x8-v0"
 MULTI_ROOM = "MiniGrid-MultiRoom-N4-S5-v1"
-OBSTRUCTED_MAZE = "MiniGrid-ObstructedMaze-Full-v1"
 MIX = [
     DEFAULT_ENV,
     "examples.clutter:Clutter-v0",  # for every kind of cell
@@ -233,7 +241,7 @@ def ship_pictures() -> None:
     demo(ROOT / "assets/map.gif")
     render("crossing", ROOT / "assets/samples.svg", samples=2, show="0,5,11,last", seed=TYPICAL_SEED)
     demo(ROOT / "assets/door.gif", DOOR_KEY)
-    render(GENERAL_MAPPER, ROOT / "assets/expert.gif", env=OBSTRUCTED_MAZE, show="0-last:2", **HARD_TASK_FILM)
+    demo(ROOT / "assets/expert.gif", OBSTRUCTED_MAZE)
     render("crossing-camera", ROOT / "assets/camera.gif")
     render("crossing-noisy", ROOT / "assets/tracking.gif", pose="tracked", slip=0.2)
     render("crossing", ROOT / "assets/gallery.png")

@@ -14,7 +14,9 @@ from envmap.config import (
     BUILDINGS_MAPPER,
     DEFAULT_ENV,
     EXPERT,
+    OBSTRUCTED_MAZE,
     RENDERED_STEPS,
+    TYPICAL_MAZE_SEED,
     TYPICAL_SEED,
     FilmSteps,
     PoseConfig,
@@ -57,6 +59,7 @@ MOST_SHEET_COLUMNS = 24
 SLOWEST_FILM = 0.1  # frames a second
 FASTEST_FILM = 50  # browsers slow a faster GIF down
 HARD_TASK_FILM: dict[str, Any] = {"agent": EXPERT, "steps": 1000}
+TYPICAL_SEEDS = {DEFAULT_ENV: TYPICAL_SEED, OBSTRUCTED_MAZE: TYPICAL_MAZE_SEED}
 StepsLike = str | int | Sequence[int | str] | None
 """Numbers, or text such as "0,5,10-20,last", where "0-last:10" is every tenth step."""
 
@@ -200,7 +203,7 @@ def demo(
     world = choose_any_world(env)
     model = BUILDINGS_MAPPER if world.source.cell_metres else find_shipped_mapper(world)
     require(model, f"No shipped mapper knows {env}. Make one: envmap train --env {env} --out DIR")
-    seed = seed if seed is not None else TYPICAL_SEED if world.env_id == DEFAULT_ENV else 0
+    seed = TYPICAL_SEEDS.get(world.env_id, 0) if seed is None else seed
     _check_picture(out, None, None, samples)
     resolve_device(device)
     if not is_cached(pick_likeliest):
