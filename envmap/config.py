@@ -342,6 +342,7 @@ class TaskConfig(Config):
     stretch: Count = 256  # in a `World`, the steps of a walk from which a support's views are drawn
     repeated: Share = 0.0625  # under an inexact sensor, the share of ways whose support is walked again and again
     most_passes: Size = 10  # the most times over that such a support is walked
+    scan_faults: Share = 0.0  # under the range sensor, the share of ways that are scanned with a real robot's faults
     narrowed: Share = 0.5  # the share of ways whose queries come from the start of the explorer's walk
 
     def __post_init__(self) -> None:

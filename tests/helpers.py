@@ -13,7 +13,9 @@ import torch
 
 import envmap
 from envmap import storage
+from envmap.bundled import shipped
 from envmap.config import DEFAULT_ENV, NetworkConfig, TaskConfig, TrainConfig
+from envmap.grid.mapping.loading import read_manifest
 from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.registry import make_sensor, sensor_name
@@ -32,6 +34,7 @@ DOOR_KEY = "MiniGrid-DoorKey-8x8-v0"
 CLUTTER = "examples.clutter:Clutter-v0"
 CPU = torch.device("cpu")
 SMALL_TASKS = TaskConfig(ways=6, queries_per_way=6, stages=2, swapped=0.2, longest_support=30)
+SIMULATED_MAPPERS = [name for name, folder in shipped("mapper").items() if not read_manifest(folder).world.own]
 
 
 def stock_walk(env_id=CROSSING, seed=0, steps=60, actions=None, walk_seed=None, **env_args):

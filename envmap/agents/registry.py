@@ -36,6 +36,7 @@ SCRIPTED: dict[str, Agent] = {
         PosteriorRoute(),
         OptimisticRoute(),
         *map(Survey, (None, 25, 50, 75)),
+        Survey(may_finish=True),
     )
 }
 

@@ -17,7 +17,7 @@ ENV = option(
     "env",
     str | None,
     None,
-    "A MiniGrid id, PACKAGE:ID, MODULE:WORLD, a shipped world, plans, or offices. "
+    "A MiniGrid id, PACKAGE:ID, MODULE:WORLD, a shipped world, plans, offices or mixed-floors. "
     f"Default: the model's own, else {DEFAULT_ENV}.",
     "ID",
 )

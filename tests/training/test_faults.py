@@ -90,15 +90,15 @@ def test_divergence_saves_nothing_spoilt(tmp_path, monkeypatch, interval, kept):
 
 def test_ppo_that_diverges_keeps_its_checkpoint(cli, tmp_path, monkeypatch):
     monkeypatch.setenv(INTERVAL_VARIABLE, "0")
-    step_wait, calls = RoleVecEnv.step_wait, iter(range(100))
+    step_wait, calls = RoleVecEnv.step_wait, iter(range(200))
 
     def spoilt(env):
         observations, rewards, *rest = step_wait(env)
-        return observations, rewards + (float("nan") if next(calls) == 40 else 0), *rest
+        return observations, rewards + (float("nan") if next(calls) == 70 else 0), *rest
 
     monkeypatch.setattr(RoleVecEnv, "step_wait", spoilt)
-    assert "step 4096 is kept" in cli.error("agent", "train", "--env", TINY, "--steps", 12_000, "--out", "agent")
-    assert saved_step(tmp_path / "agent") == 4096
+    assert "step 2048 is kept" in cli.error("agent", "train", "--env", TINY, "--steps", 12_000, "--out", "agent")
+    assert saved_step(tmp_path / "agent") == 2048
 
 
 def test_sigterm_stops_collect_as_ctrl_c_does(cli, monkeypatch):

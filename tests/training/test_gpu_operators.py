@@ -8,12 +8,11 @@ import made_up_images as made_up
 import pytest
 import torch
 import yaml
-from helpers import CPU, SMALL_TASKS, believe, image_job, stock_readings, untrained
+from helpers import CPU, SIMULATED_MAPPERS, SMALL_TASKS, believe, image_job, stock_readings, untrained
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import envmap
-from envmap.bundled import shipped
 from envmap.config import Schedule
 from envmap.core import devices
 from envmap.core.devices import resolve_device
@@ -117,7 +116,7 @@ def test_an_image_training_step(options, tmp_path, monkeypatch):
     assert_a_step_has_its_kernels(training.network, training.objective, monkeypatch)
 
 
-@pytest.mark.parametrize("name", shipped("mapper"))
+@pytest.mark.parametrize("name", SIMULATED_MAPPERS)
 def test_a_live_update(name, monkeypatch):
     monkeypatch.setattr("envmap.grid.api.mapper.fastest_runner", Runner)  # as on a GPU
     mapper = envmap.load(name, "cpu")

@@ -61,6 +61,8 @@ def test_list_names_what_ships(cli):
     result = cli.json("list")
     assert result["mappers"].keys() == {
         "buildings",
+        "crafter",
+        "memory-maze",
         "crossing",
         "crossing-protonet",
         "crossing-gru",
@@ -83,7 +85,7 @@ def test_list_names_what_ships(cli):
         "posterior-route",
         "optimistic-route",
         "least-visited",
-        *(f"survey{share}" for share in ("", "-25", "-50", "-75")),
+        *(f"survey{share}" for share in ("", "-any", "-25", "-50", "-75")),
     }
     assert "recognition only" in cli.run("list")[1]
 

@@ -25,12 +25,13 @@ class Survey(Agent):
     """Scans from seen floor beside unseen cells, until `percent` of the largest connected floor is seen.
 
     It reads the true grid to know when that is. Without `percent` it is for training: it stops at a random share, and
-    half of its walks stay near their last scan, as a robot would.
+    half of its walks stay near their last scan, as a robot would. If it `may_finish`, one in seven sees it all.
     """
 
-    def __init__(self, percent: int | None = None) -> None:
-        self.name = f"survey-{percent}" if percent else "survey"
+    def __init__(self, percent: int | None = None, may_finish: bool = False) -> None:
+        self.name = f"survey-{percent}" if percent else "survey-any" if may_finish else "survey"
         self.percent = percent
+        self.shares = (0.1, 1.15 if may_finish else 0.9)
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
         raise EnvmapError(f"{self.name} jumps from scan to scan, so it takes no actions. Use frontier here.")
@@ -46,7 +47,7 @@ class Survey(Agent):
             kinds = to_kinds(layout.grid)
             reach = NEARBY * np.exp(rng.uniform(0, 2)) if not self.percent and rng.random() < 0.5 else np.inf
             draws = rng.random(MOST_SCANS if limit is None else min(limit + 1, MOST_SCANS))
-            wanted = self.percent / 100 if self.percent else rng.uniform(0.1, 0.9)
+            wanted = self.percent / 100 if self.percent else rng.uniform(*self.shares)
             places = _survey(SAFE[kinds], largest_floor(kinds), layout.start[:2], paths, wanted, reach, draws)
             walks.append(
                 jump_along(layout, np.pad(places, ((0, 0), (0, 1)), constant_values=layout.start[2]), world.view_size)

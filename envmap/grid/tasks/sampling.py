@@ -19,6 +19,7 @@ from envmap.grid.sensors.evidence import EvidenceRule
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.tasks.buffer import sample_distinct
 from envmap.grid.tasks.excerpts import take_excerpt
+from envmap.grid.tasks.scan_faults import read_with_faults
 from envmap.grid.world.cells import to_kinds
 
 NEAR_ERROR = np.array([0.1, 0.1, 0.05])  # of the poses that a locator learns to reject, in cells and radians
@@ -62,7 +63,10 @@ def sample_task(
     if network.sensor.exact and any(len(walk.changes) for walk in supports):
         cuts = rng.permuted(cuts, axis=1)[:, :1]  # evidence is taken out as well as added, so stages cannot add up
     inputs = network.inputs.sized(supports[0].layout.size)
-    seen = _read(network, supports, [slice(length) for length in cuts[:, -1]], rng)
+    if config.scan_faults:
+        seen = read_with_faults(network.sensor, supports, cuts[:, -1].tolist(), config.scan_faults, rng)
+    else:
+        seen = _read(network, supports, [slice(length) for length in cuts[:, -1]], rng)
     asked = _read(network, [way.query for way in ways], [way.asked for way in ways], rng)
     support = build_support(WalkReadings(seen, cuts[:, -1]), cuts, inputs, network.evidence_rule)
     labels = np.repeat(np.arange(len(ways)), config.queries_per_way)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import CROSSING, DOOR_KEY
+from helpers import CROSSING, DOOR_KEY, SIMULATED_MAPPERS
 
 import envmap
 from envmap.agents.pairs import AgentPair
@@ -48,7 +48,7 @@ def test_stored_readings_are_scored_and_trained_on_in_place_of_simulated_ones(mo
         np.testing.assert_array_equal(found, wanted)
 
 
-@pytest.mark.parametrize("name", shipped("mapper"))
+@pytest.mark.parametrize("name", SIMULATED_MAPPERS)
 def test_a_shipped_mapper_opens_without_simulating_and_states_its_readings_truly(name, monkeypatch):
     with monkeypatch.context() as patch:
         for sensor in SENSORS.values():

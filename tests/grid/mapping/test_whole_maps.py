@@ -59,8 +59,8 @@ def test_samples_repeat_by_seed_differ_from_each_other_and_average_to_the_probab
     assert torch.equal(before, torch.get_rng_state())
 
 
-@pytest.mark.parametrize("name", sorted(shipped("mapper").keys() - {"buildings"}))
-def test_every_shipped_mapper_draws_whole_maps_that_agree_with_what_was_seen(name):
+@pytest.mark.parametrize("name", [name for name, folder in shipped("mapper").items() if (folder / "settler").exists()])
+def test_every_shipped_settler_draws_whole_maps_that_agree_with_what_was_seen(name):
     mapper = envmap.load(name)
     world = unwrap_mapper(mapper).network.manifest.world
     readings, poses, truth = stock_readings(mapper.sensor, world.env_id, actions=[1, 1, 1, 2])

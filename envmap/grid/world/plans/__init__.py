@@ -1,1 +1,1 @@
-"""Floor plans: the user's own files, and generated offices."""
+"""Floor plans: the user's own files, and generated floors."""

@@ -17,7 +17,7 @@ from envmap.grid.world.layouts import choose_split
 from envmap.grid.world.plans.pictures import PICTURE_SUFFIXES
 from envmap.grid.world.plans.plan import PLAN_SUFFIXES, ROS_SUFFIXES, Plan, list_files, read_plan, with_its_yaml
 from envmap.grid.world.plans.scaling import add_outer_walls, block_side, known_box, rescale, scaled_length
-from envmap.grid.world.plans.sources import OFFICES, Floor, Offices, PlanArguments, PlanSource
+from envmap.grid.world.plans.sources import GENERATORS, Floor, GeneratedFloors, PlanArguments, PlanSource
 from envmap.progress import say
 
 NOT_PLANS = ("readme", "license", "licence", "source", "notes", "copying")
@@ -139,7 +139,7 @@ def _assign_splits(groups: set[str]) -> dict[str, Split]:
 def is_plan_name(name: str) -> bool:
     """Whether an env's name stands for plans."""
     is_a_path = Path(name).suffix.lower() in PLAN_SUFFIXES or os.path.isdir(name)  # noqa: PTH112  # it never raises
-    return name == OFFICES or (is_a_path and name not in gym.registry)
+    return name in GENERATORS or (is_a_path and name not in gym.registry)
 
 
 def plan_source(name: str, arguments: Mapping[str, Any], afresh: bool = False) -> PlanSource:
@@ -148,5 +148,5 @@ def plan_source(name: str, arguments: Mapping[str, Any], afresh: bool = False) -
     if afresh or key not in _OPENED:
         check_names(arguments, PlanArguments.__annotations__, "A plan")
         own = PlanArguments(**arguments)
-        _OPENED[key] = Offices(own) if name == OFFICES else PlanFiles(Path(name), own)
+        _OPENED[key] = GeneratedFloors(name, own) if name in GENERATORS else PlanFiles(Path(name), own)
     return _OPENED[key]

@@ -1,5 +1,7 @@
 """Generated floors: up to three wings, at right angles or slanted, at any rotation. Lengths are metres."""
 
+from collections.abc import Callable
+
 import numpy as np
 from PIL import Image, ImageDraw
 from scipy.ndimage import binary_dilation
@@ -12,16 +14,15 @@ LARGEST_SIDE = 64.0
 PIXEL = 0.1  # floors are drawn finer than their cells, so that walls vary in thickness as real plans' do
 
 
-def _placed(boxes: list[Box], origin: np.ndarray, angle: float) -> np.ndarray:
+def place_boxes(boxes: list[Box], origin: np.ndarray, angle: float) -> np.ndarray:
     """[boxes, 4, 2]: their corners in the floor's frame."""
     corners = np.array(boxes)[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
     return origin + corners @ np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
 
 
-def _building(rng: np.random.Generator) -> tuple[np.ndarray, list[Look]]:
+def _building(rng: np.random.Generator, style: Style) -> tuple[np.ndarray, list[Look]]:
     """The corners [shapes, 4, 2] of all that is drawn, in order, and how each is. Later wings lie beneath."""
-    style = Style.drawn(rng)
-    turn = rng.uniform(0, 2 * np.pi) if rng.random() < 0.3 else 0.0
+    turn = rng.uniform(0, 2 * np.pi) if rng.random() < style.turned else 0.0
     origin = np.zeros(2)
     wings = []
     links = []
@@ -37,22 +38,32 @@ def _building(rng: np.random.Generator) -> tuple[np.ndarray, list[Look]]:
         passage = [((wing.corridor / 2, -0.9, reach + 1, 0.9), ROOM), ((0, -0.7, reach + 1.5, 0.7), OPENING)]
         links.append((passage, origin, turn))
     drawn = [*wings[::-1], *links[:-1]]
-    corners = [_placed([box for box, _ in shapes], at, angle) for shapes, at, angle in drawn]
+    corners = [place_boxes([box for box, _ in shapes], at, angle) for shapes, at, angle in drawn]
     return np.concatenate(corners), [how for shapes, _, _ in drawn for _, how in shapes]
 
 
-def office_floor(rng: np.random.Generator, cell: float) -> np.ndarray:
-    """Kinds [x, y] on cells of so many metres, at most `LARGEST_SIDE` a side."""
-    corners, looks = _building(rng)
-    while np.ptp(corners, axis=(0, 1)).max() > LARGEST_SIDE - 1 - 4 * cell:
-        corners, looks = _building(rng)
+def rasterise(corners: np.ndarray, looks: list[Look], rng: np.random.Generator, cell: float) -> np.ndarray:
+    """Kinds [x, y] on cells of so many metres, from the `corners` [shapes, 4, 2] of shapes that are drawn in order."""
     pixels = (corners - corners.min(axis=(0, 1)) + rng.uniform(0, cell, 2)) / PIXEL
     picture = Image.new("L", (pixels.max(axis=(0, 1)).astype(int) + 2).tolist(), OUTSIDE)
     draw = ImageDraw.Draw(picture)
     for polygon, (inside, outline) in zip(pixels.reshape(-1, 8).astype(int).tolist(), looks, strict=True):
         draw.polygon(polygon, inside, outline)
     kinds = rescale(np.asarray(picture), cell / PIXEL)
-    kinds = _with_gaps_filled(kinds[known_box(kinds)])
+    return _with_gaps_filled(kinds[known_box(kinds)])
+
+
+def draw_offices(rng: np.random.Generator, cell: float, style: Callable[..., Style] = Style.drawn) -> np.ndarray:
+    """Kinds [x, y], at most `LARGEST_SIDE` a side."""
+    corners, looks = _building(rng, style(rng))
+    while np.ptp(corners, axis=(0, 1)).max() > LARGEST_SIDE - 1 - 4 * cell:
+        corners, looks = _building(rng, style(rng))
+    return rasterise(corners, looks, rng, cell)
+
+
+def office_floor(rng: np.random.Generator, cell: float) -> np.ndarray:
+    """Kinds [x, y] on cells of so many metres."""
+    kinds = draw_offices(rng, cell)
     if rng.random() < 0.12:  # as a robot draws them
         kinds[binary_dilation(kinds == WALL) & (kinds != EMPTY) & (rng.random(kinds.shape) < 0.3)] = WALL
     return np.rot90(add_outer_walls(kinds)[0], int(rng.integers(4)))

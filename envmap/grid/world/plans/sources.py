@@ -17,8 +17,9 @@ from envmap.grid.world.envs import Pose
 from envmap.grid.world.layouts import Layout, LayoutSource, choose_split
 from envmap.grid.world.plans import offices
 from envmap.grid.world.plans.env import LONGEST_BY_DEFAULT, SourceEnv, random_start
+from envmap.grid.world.plans.mixed_floors import mixed_floor
 
-OFFICES = "offices"
+GENERATORS = {"offices": offices.office_floor, "mixed-floors": mixed_floor}
 
 
 @dataclass(frozen=True)
@@ -71,17 +72,18 @@ class PlanSource(LayoutSource):
         return SourceEnv(self._layout_at, self.size, max_steps=self.max_steps, agent_view_size=view_size)
 
 
-class Offices(PlanSource):
+class GeneratedFloors(PlanSource):
     """A new floor for each seed."""
 
-    def __init__(self, arguments: PlanArguments) -> None:
+    def __init__(self, name: str, arguments: PlanArguments) -> None:
         super().__init__(arguments)
+        self.name = name
         side = math.ceil(offices.LARGEST_SIDE / arguments.cell)
         self.size = (side, side)
         self.cell_metres = arguments.cell
 
     def floor_at(self, seed: int) -> Floor:
-        return Floor(offices.office_floor(rng_for(seed, OFFICES), self.arguments.cell))
+        return Floor(GENERATORS[self.name](rng_for(seed, self.name), self.arguments.cell))
 
     def split_at(self, seed: int) -> Split:
         return choose_split(seed)

@@ -29,6 +29,8 @@ class Style:
     disorder: float  # the share of rooms that break the pattern
     piers: float  # how far those between its windows stand out, if at all
     furniture: float  # things for each square metre
+    open_doors: float = 0.96  # the share of the offices' doors
+    turned: float = 0.3  # the chance that it lies at any angle to the grid
 
     @staticmethod
     def drawn(rng: np.random.Generator) -> "Style":
@@ -93,7 +95,7 @@ class Wing:
                 self._windows(first, last, side * far)
             if oddity == 2:  # an alcove
                 self.openings.append(_box(first + 0.15, side * (near - 0.8), last - 0.15, side * (near + 0.3)))
-            elif oddity != 4 and rng.random() < 0.96:
+            elif oddity != 4 and rng.random() < self.style.open_doors:
                 self._door(first, last, side * near, rng.random() if is_odd else door_at)
             if oddity == 5 and first > 0:
                 self._door(box[1], box[3], first, rng.random(), along_u=False)
