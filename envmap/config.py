@@ -318,6 +318,7 @@ class NetworkConfig(Config):
     bfloat16: bool = False  # whether the `unet` decoder trains in it, which is faster on recent processors
     census: bool = False  # whether the `mlp` decoder counts the cells of each kind
     edge_terms: bool = False  # whether the `conv` form's local precisions depend on the distances to the grid's edges
+    habits: bool = False  # whether the `conv` decoder reads the mean of the seen cells, and so how common each kind is
 
     def __post_init__(self) -> None:
         super().__post_init__()

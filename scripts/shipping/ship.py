@@ -31,7 +31,7 @@ from envmap.config import (
 from envmap.grid.mapping.loading import open_network, save_mapper
 from envmap.imports import import_object
 from envmap.learners.pooling import PoolingLearner
-from envmap.training.runs import OWN_MAPPER, SETTLER
+from envmap.training.runs import OWN_MAPPER, SETTLER, is_finished
 from envmap.training.weights import WEIGHTS, fingerprint
 from envmap.workflows.common.parallel import run_jobs
 from envmap.workflows.common.settings import Choices
@@ -44,9 +44,9 @@ from envmap.workflows.maps.train import train
 from envmap.workflows.maps.training import MAPPER_SETTINGS, plan_training
 
 
-def assorted(group: str) -> list[str]:
-    ids: Any = import_object(f"examples.assorted:{group}")
-    return [f"examples.assorted:{name}" for name in ids]
+def example_ids(module: str, group: str = "IDS") -> list[str]:
+    ids: Any = import_object(f"examples.{module}:{group}")
+    return [f"examples.{module}:{name}" for name in ids]
 
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -72,7 +72,7 @@ MIX = [
     "BabyAI-GoToLocal-v0",
     "BabyAI-PutNextS7N4-v0",
     "BabyAI-UnlockToUnlock-v0",
-    *assorted("IDS"),
+    *example_ids("assorted"),
 ]
 GENERAL_SETTINGS = {
     "steps": 11_200,
@@ -90,11 +90,21 @@ GENERAL_SETTINGS = {
 # Where overlap is evidence, as in Crossing, the local precisions need more steps than an even share gives.
 # And since they depend on a cell's place, the decoder must meet every kind of cell in every place.
 GENERAL_SEQUEL = {
-    "env": [*MIX, *assorted("JUMBLES")],
+    "env": [*MIX, *example_ids("assorted", "JUMBLES")],
     "steps": 3300,
     "first_world_turns": 16,
     "learning_rate": 1.5e-3,
     "seed": 1,
+}
+# Worlds that are not rooms.
+GENERAL_HABITS = {
+    "env": [*MIX, *example_ids("assorted", "JUMBLES"), *example_ids("strange")],
+    "habits": True,
+    "steps": 14_000,
+    "first_world_turns": 12,
+    "learning_rate": 2e-3,
+    "map_weight": 10,
+    "seed": 2,
 }
 
 
@@ -103,7 +113,7 @@ class Recipe(NamedTuple):
 
     training: dict[str, Any]
     scoring: dict[str, Any]
-    then: dict[str, Any] | None = None  # the settings of a second run, which starts from the first
+    then: tuple[dict[str, Any], ...] = ()  # the settings of further runs, each of which starts from the last
 
 
 BESIDE_BAYES = {"episodes": 1000, "against": ["occupancy", "bayes"]}
@@ -115,7 +125,9 @@ MAPPERS = {  # the slowest first
     ),
     "crossing-camera": Recipe({"sensor": "camera"}, {"episodes": 500}),
     "crossing-gru": Recipe({"learner": "gru"}, BESIDE_BAYES),
-    GENERAL_MAPPER: Recipe({"env": MIX, "settings": GENERAL_SETTINGS}, {"against": ["occupancy"]}, GENERAL_SEQUEL),
+    GENERAL_MAPPER: Recipe(
+        {"env": MIX, "settings": GENERAL_SETTINGS}, {"against": ["occupancy"]}, (GENERAL_SEQUEL, GENERAL_HABITS)
+    ),
     "crossing-noisy": Recipe(
         {"sensor": "noisy", "settings": {"queries_per_way": 5, "validations": 0, "validation_tasks": 1}},
         {"episodes": 500, "against": ["log-odds", "bayes"]},
@@ -184,11 +196,15 @@ def ship_mapper(name: str) -> None:
     """Beliefs that were saved with the mapper that it replaces must still open, so its fingerprint is kept."""
     training, _, then = MAPPERS[name]
     run = partial(train, device="cpu", resume=True, settler_steps=0)
-    first = WORK.relative_to(ROOT) / (f"{name}-first" if then else name)
+    folders = [WORK.relative_to(ROOT) / each for each in (*(f"{name}-{n + 1}" for n in range(len(then))), name)]
+    runs = [training] + [
+        training | {"start_from": earlier, "settings": training["settings"] | settings}
+        for earlier, settings in zip(folders, then, strict=False)
+    ]
     with chdir(ROOT):  # the manifest names the run that it starts from
-        run(out=first, **training)
-        if then:
-            run(out=WORK / name, start_from=first, **training | {"settings": training["settings"] | then})
+        done = max((n + 1 for n, folder in enumerate(folders) if is_finished(folder, "mapper")), default=0)
+        for folder, options in zip(folders[done:], runs[done:], strict=True):
+            run(out=folder, **options)
     new = open_network(WORK / name, "cpu")
     old = open_network(name, "cpu") if name in shipped("mapper") else new
     replaces = sorted({fingerprint(old), *old.manifest.replaces} - {fingerprint(new)})

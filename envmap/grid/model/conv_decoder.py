@@ -1,8 +1,8 @@
 """The decoder's convolutional form, which serves any grid size.
 
 In its residual blocks a cell also hears the strongest signals in its row, its column and the whole map, and knows its
-distance from each edge. In training each cell's evidence is multiplied by a random factor, so that it still decodes
-after wider views and longer walks.
+distance from each edge. With `habits` it hears the mean of the seen cells too. In training each cell's evidence is
+multiplied by a random factor, so that it still decodes after wider views and longer walks.
 """
 
 import torch
@@ -16,6 +16,7 @@ from envmap.grid.model.decoders import GAIN, Decoder
 
 CELL_HIDDEN = 48
 DILATIONS = (1, 2, 1)
+UNSEEN_IN_A_MEAN = 8.0  # as if so many more cells said nothing, so that a few seen ones make no habit
 FARTHEST = 12  # cells from an edge; those further in share one position term, and its parity
 
 
@@ -36,16 +37,21 @@ class Position(nn.Module):
 class Block(nn.Module):
     """Each cell hears from its neighbours, and from the strongest signals in its column, its row and the map."""
 
-    def __init__(self, channels: int, dilation: int) -> None:
+    def __init__(self, channels: int, dilation: int, habits: bool) -> None:
         super().__init__()
         self.near = nn.Conv2d(channels, channels, 3, padding=dilation, dilation=dilation)
         self.column, self.row, self.whole = (nn.Linear(channels, channels, bias=False) for _ in range(3))
         self.out = nn.Linear(channels, channels)
+        self.usual = nn.Linear(channels, channels, bias=False) if habits else None
+        if self.usual:
+            nn.init.zeros_(self.usual.weight)
 
-    def forward(self, canvas: Tensor) -> Tensor:
-        """[maps, x, y, channels], in and out."""
+    def forward(self, canvas: Tensor, shares: Tensor) -> Tensor:
+        """[maps, x, y, channels], in and out. `shares` [maps, 1, cells] are the cells' weights in the mean."""
         columns, rows = (_strongest(canvas, window) for window in ((1, canvas.shape[2]), (canvas.shape[1], 1)))
         along = self.column(columns) + self.whole(columns.amax(dim=1, keepdim=True))
+        if self.usual:
+            along = along + GAIN * self.usual(shares @ canvas.flatten(1, 2))[:, None]
         near = self.near(canvas.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
         return canvas + self.out(silu(near + along + self.row(rows)))
 
@@ -66,7 +72,7 @@ class ConvDecoder(Decoder):
         self.spread = nn.Linear(1, width)
         self.x = Position(width)
         self.y = Position(width)
-        self.blocks = nn.Sequential(*(Block(width, dilation) for dilation in DILATIONS))
+        self.blocks = nn.ModuleList(Block(width, dilation, config.habits) for dilation in DILATIONS)
         self.to_palette = nn.Linear(width, palette)
 
     def forward(self, summary: Parts, covered: Tensor) -> Tensor:
@@ -80,19 +86,24 @@ class ConvDecoder(Decoder):
         cells = covered.flatten().nonzero()[:, 0]
         direct, features = self.per_cell(summary.local.flatten(0, 1).index_select(0, cells)).chunk(2, dim=1)
         canvas = features.new_zeros(covered.numel(), features.shape[1]).index_copy(0, cells, features)
-        return self._guess(canvas, summary.global_, covered.shape).index_copy(0, cells, GAIN * direct)
+        return self._guess(canvas, summary.global_, covered).index_copy(0, cells, GAIN * direct)
 
     def densely(self, summary: Parts, covered: Tensor) -> Tensor:
         """The same features, with no shape that depends on the data."""
         mask = covered.reshape(-1, 1)
         direct, features = self.per_cell(summary.local.flatten(0, 1)).chunk(2, dim=1)
-        return torch.where(mask, GAIN * direct, self._guess(features * mask, summary.global_, covered.shape))
+        return torch.where(mask, GAIN * direct, self._guess(features * mask, summary.global_, covered))
 
-    def _guess(self, canvas: Tensor, global_: Tensor, shape: torch.Size) -> Tensor:
+    def _guess(self, canvas: Tensor, global_: Tensor, covered: Tensor) -> Tensor:
         """[maps * x * y, channels], in and out."""
+        shape = covered.shape
+        weights = covered.flatten(1)[:, None].to(canvas.dtype)
+        shares = weights / (weights.sum(dim=2, keepdim=True) + UNSEEN_IN_A_MEAN)
         context = self.spread(self.of_global(global_))[:, None, None]
         canvas = canvas.view(*shape, -1) + (context + self.x(shape[1])[:, None]) + self.y(shape[2])
-        return self.blocks(canvas).flatten(0, 2)
+        for block in self.blocks:
+            canvas = block(canvas, shares)
+        return canvas.flatten(0, 2)
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return super().loss(outputs.transpose(1, 2).flatten(0, 1), targets.flatten())  # as they lie in memory
@@ -103,5 +114,5 @@ class FusingDecoder(ConvDecoder):
 
     def forward(self, summary: Parts, covered: Tensor) -> Tensor:
         direct, features = (self.per_cell(summary.local.flatten(0, 1)) * covered.reshape(-1, 1)).chunk(2, dim=1)
-        hidden = direct + self._guess(features, summary.global_, covered.shape)
+        hidden = direct + self._guess(features, summary.global_, covered)
         return self.to_palette(hidden).unflatten(0, (len(covered), -1)).transpose(1, 2)
