@@ -374,6 +374,7 @@ class SettlerConfig(Config):
     line_width: Size = 64  # and for each row and column
     blocks: Size = 3
     census: bool = False  # whether it counts the cells of each kind, as a lone goal or key needs
+    reachable_goal: bool = False  # whether a map that it leaves with no way to the goal is then mended
     passes: Size = 4  # of settling, on each training map
     schedule: Schedule = field(default_factory=lambda: Schedule(weight_decay=0.1, validations=0))
     tasks: TaskConfig = field(default_factory=lambda: TaskConfig(ways=6, queries_per_way=1, swapped=0.2))

@@ -89,7 +89,8 @@ worlds() {
 }
 
 new_worlds() {
-    python scripts/results/new_worlds.py
+    for families in known valid; do python scripts/results/new_worlds.py $families; done
+    python scripts/results/new_worlds.py --plans "$PLANS/movingai"
     python scripts/results/every_env.py
 }
 

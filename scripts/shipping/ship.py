@@ -152,6 +152,7 @@ SETTLERS: dict[str, tuple[int, str | None]] = {  # its steps, and the mapper who
     GENERAL_MAPPER: (840, None),
 }
 WITH_LONE_THINGS = ("four-rooms", "door-key", "multi-room", GENERAL_MAPPER)
+MENDED = ("multi-room", GENERAL_MAPPER)  # on their own, these settlers mostly leave no way to the goal
 EXPERT_STEPS = 5_000_000
 EXPERT_WORLDS = [  # of MiniGrid. The largest size of each family is left out, to be tested on
     "DoorKey-8x8-v0",
@@ -223,7 +224,7 @@ def ship_settler(name: str) -> None:
     job = plan_training(Choices.gather(MAPPER_SETTINGS, [], options, MAPPERS[name].training.get("settings")))
     job = replace(job, earlier=open_network(start, "cpu") if start else None)
     settler, out = job.sequel(folder) or sys.exit(f"{name} has no settler.")
-    config = replace(settler.plan.config, census=name in WITH_LONE_THINGS)
+    config = replace(settler.plan.config, census=name in WITH_LONE_THINGS, reachable_goal=name in MENDED)
     train_run(
         replace(settler, plan=replace(settler.plan, config=config)), RunOptions.from_arguments(out, "cpu", True, False)
     )

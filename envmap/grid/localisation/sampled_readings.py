@@ -5,8 +5,10 @@ import numpy as np
 from envmap.core.seeding import rng_for
 from envmap.grid.localisation.predicted_maps import PredictedMaps
 from envmap.grid.localisation.reading_models import Fit, ReadingModel
+from envmap.grid.model.kernels.layers import F, exp, log
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.truth import Truth
+from envmap.grid.world.jit import vectorised
 from envmap.grid.world.sight import Window, look
 
 SAMPLED_MAPS = 4
@@ -45,5 +47,25 @@ class SampledModel(ReadingModel):
 
     def _log_likelihood(self, reading: np.ndarray, sampled: np.ndarray) -> np.ndarray:
         """[poses, maps, numbers] -> [poses]."""
-        closeness = np.exp(np.square(sampled - reading.ravel().astype(np.float32)) * np.float32(-0.5 / self.variance))
-        return NATS_PER_READING * np.log(closeness.mean(axis=1) + np.float32(OUTLIERS)).mean(axis=1)
+        numbers = np.ascontiguousarray(sampled, np.float32)
+        return NATS_PER_READING * _mean_log_closeness(
+            reading.ravel().astype(np.float32), numbers, F(0.5 / self.variance)
+        )
+
+
+@vectorised
+def _mean_log_closeness(reading: np.ndarray, sampled: np.ndarray, sharpness: F) -> np.ndarray:
+    """[poses]: the mean over numbers of log(OUTLIERS + the mean over maps of exp(-sharpness * gap^2))."""
+    poses, maps, numbers = sampled.shape
+    logs = np.empty(poses)
+    for pose in range(poses):
+        closeness = np.zeros(numbers, F)
+        for each in range(maps):
+            for n in range(numbers):
+                gap = sampled[pose, each, n] - reading[n]
+                closeness[n] += exp(-sharpness * gap * gap)
+        total = F(0)
+        for n in range(numbers):
+            total += log(closeness[n] / F(maps) + F(OUTLIERS))
+        logs[pose] = total / numbers
+    return logs

@@ -1,43 +1,50 @@
-"""The one fast path: a network's weights, laid out for `kernels`."""
+"""The fast paths: a network's weights, laid out for `kernels`."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from envmap.core.encoders import CanvasMlp, PlacedEncoder
+from envmap.core.encoders import CanvasMlp, PatchConv, PlacedEncoder
 from envmap.core.layers import LineMlp
 from envmap.core.placement import Parts
 from envmap.grid.mapping.runner import Runner
-from envmap.grid.model import kernels
+from envmap.grid.model.conv_decoder import ConvDecoder, FusingDecoder
 from envmap.grid.model.decoders import GAIN, LineDecoder
+from envmap.grid.model.kernels import conv_form, mlp_form
+from envmap.grid.model.kernels.layers import Hidden, Layer, Mlp
 from envmap.grid.model.network import MapNetwork
-from envmap.grid.model.stems import PLACE_GAIN, PlacedCellStem
+from envmap.grid.model.stems import PLACE_GAIN, EdgeCellStem, PlacedCellStem
 from envmap.grid.sensors.base import CellLayers
 from envmap.grid.sensors.readings import Readings
-from envmap.learners.poem import Poem
+from envmap.learners.poem import AnyGridPoem, Poem
 from envmap.learners.protonet import ProtoNet
 
 SHARE = 16  # beliefs at a time: enough for quick matrix products; with more, BLAS starts threads that slow it
 
 
 def fastest_runner(network: MapNetwork) -> Runner:
-    """Compiled for POEM and ProtoNet in the `mlp` form, under an exact sensor, on the CPU. Weights must be final."""
+    """Compiled for POEM and ProtoNet in the `mlp` and `conv` forms, on the CPU. The weights must be final."""
     learner, decoder = network.live_parts()
-    if type(learner) not in (Poem, ProtoNet) or type(decoder) is not LineDecoder or network.inputs.device.type != "cpu":
+    is_plain = type(learner) in (Poem, AnyGridPoem) or (type(learner) is ProtoNet and network.sensor.exact)
+    if not is_plain or network.inputs.device.type != "cpu":
         return Runner(network)
-    reader = learner.get_submodule("encoder.stem").reader
-    return CompiledRunner(network) if reader is None or _is_per_cell(reader.layers) else Runner(network)  # type: ignore[union-attr]
+    if isinstance(decoder, ConvDecoder):
+        return ConvRunner(network)
+    if type(decoder) is not LineDecoder:
+        return Runner(network)
+    reader: Any = learner.get_submodule("encoder.stem").reader
+    return MlpRunner(network) if reader is None or _is_per_cell(reader.layers) else Runner(network)
 
 
 def _is_per_cell(layers: object) -> bool:
     return type(layers) is CellLayers and layers.around is None
 
 
-class CompiledRunner(Runner):
-    """Gives what `Runner` gives, but for rounding."""
+class MlpRunner(Runner):
+    """For the `mlp` form. It gives what `Runner` gives, but for rounding."""
 
     def advance(self, state: Parts, readings: Readings, size: tuple[int, int]) -> Parts:
         local, global_ = state.local.numpy().copy(), state.global_.numpy().copy()
@@ -45,14 +52,14 @@ class CompiledRunner(Runner):
         covered = readings.place(size)
         table, rows = self._cell_outputs(readings)
         for own in _shares(len(poses)):
-            kernels.advance(local[own], global_[own], table, rows[own], covered[own], poses[own], *self._encoder)
+            mlp_form.advance(local[own], global_[own], table, rows[own], covered[own], poses[own], *self._encoder)
         return Parts(torch.from_numpy(local), torch.from_numpy(global_))
 
     def run_decoder(self, state: Parts, size: tuple[int, int]) -> np.ndarray:
         local, global_ = np.ascontiguousarray(state.local.numpy()), np.ascontiguousarray(state.global_.numpy())
         chances = np.empty((len(local), len(self.network.palette), local.shape[1]), np.float32)
         for own in _shares(len(local)):
-            kernels.draw(local[own], global_[own], chances[own], *self._decoder)
+            mlp_form.draw(local[own], global_[own], chances[own], *self._decoder)
         return chances
 
     def _cell_outputs(self, readings: Readings) -> tuple[np.ndarray, np.ndarray]:
@@ -61,7 +68,9 @@ class CompiledRunner(Runner):
         if readings.values is None:
             return self._by_kind, patches
         values = readings.values.reshape(*patches.shape, -1)
-        table = np.concatenate([kernels.read_cells(*view, *self._reader) for view in zip(values, patches, strict=True)])
+        table = np.concatenate(
+            [mlp_form.read_cells(*view, *self._reader) for view in zip(values, patches, strict=True)]
+        )
         return table, np.arange(patches.size).reshape(patches.shape)
 
     @property
@@ -105,6 +114,75 @@ class CompiledRunner(Runner):
         return self.network.learner.encoder.precisions, mlps, _layer(decoder.context), *arrays
 
 
+class ConvRunner(Runner):
+    """For the conv decoder, and the `conv` encoder of exact kinds. It gives what `Runner` does, but for rounding."""
+
+    def advance(self, state: Parts, readings: Readings, size: tuple[int, int]) -> Parts:
+        stem = self._stem
+        if stem.reader or not self.sensor.exact:
+            return super().advance(state, readings, size)
+        local, global_ = state.local.numpy().copy(), state.global_.numpy().copy()
+        views = (
+            np.ascontiguousarray(readings.patches),
+            readings.place(size),
+            np.ascontiguousarray(readings.poses, np.int64),
+        )
+        lines = _line_terms(stem if isinstance(stem, EdgeCellStem) else None, size)
+        conv_form.advance(local, global_, *views, *lines, *self._encoder)
+        return Parts(torch.from_numpy(local), torch.from_numpy(global_))
+
+    def run_decoder(self, state: Parts, size: tuple[int, int]) -> np.ndarray:
+        local, global_ = np.ascontiguousarray(state.local.numpy()), np.ascontiguousarray(state.global_.numpy())
+        chances = np.empty((len(local), len(self.network.palette), local.shape[1]), np.float32)
+        conv_form.draw(local, global_, chances, *_line_terms(self.network.decoder, size), *self._decoder)
+        return chances
+
+    @cached_property
+    def _stem(self) -> Any:
+        return self.network.learner.encoder.stem
+
+    @cached_property
+    def _encoder(self) -> tuple[Any, ...]:
+        encoder, stem = self.network.learner.encoder, self._stem
+        global_net: Any = encoder.global_net
+        nothing = np.empty((0, 0), np.float32)
+        by_place = ((nothing, nothing, nothing.ravel(), nothing.ravel()), (nothing, nothing))
+        by_place = _mlp(stem.by_place) if isinstance(stem, EdgeCellStem) else by_place
+        conv = _conv(global_net.conv) if isinstance(global_net, PatchConv) else (nothing, nothing)
+        table = _array(stem.layers(stem.codes)).take(self.network.inputs.kind_rows, axis=0, mode="clip")
+        heads = _hidden(*global_net.layers[:2]), _mlp(global_net.layers[3:])
+        return encoder.precisions, table, stem.splits[1], by_place, conv, *heads
+
+    @cached_property
+    def _decoder(self) -> tuple[Any, ...]:
+        decoder = self.network.decoder
+        assert isinstance(decoder, ConvDecoder)
+        narrow, spread, last = decoder.of_global, decoder.spread, decoder.to_palette
+        to_context = _array((spread.weight @ narrow.weight).T), _array(spread(narrow.bias)[None])
+        to_palette = _array(last.weight), _array(last.bias[None])
+        kind = self.network.learner.encoder.precisions, isinstance(decoder, FusingDecoder)
+        return *kind, _mlp(decoder.per_cell), to_context, tuple(map(_block, decoder.blocks)), to_palette
+
+
+@lru_cache(maxsize=64)
+def _line_terms(module: Any, size: tuple[int, int]) -> tuple[np.ndarray, ...]:
+    """Of a module's `x` and `y`, each [lines, channels]. Without a module they have no channels."""
+    if module is None:
+        return tuple(np.empty((lines, 0), np.float32) for lines in size)
+    return _array(module.x(size[0])), _array(module.y(size[1]))
+
+
+def _block(block: Any) -> tuple[np.ndarray, ...]:
+    usual = GAIN * block.usual.weight if block.usual else torch.zeros_like(block.whole.weight)
+    lines = (_array(each.T) for each in (block.column.weight, block.row.weight, block.whole.weight, usual))
+    return *_conv(block.near), *lines, *_layer(block.out)
+
+
+def _conv(conv: Any) -> Layer:
+    """As a layer over a neighbourhood's numbers [x, y, channels]."""
+    return _array(conv.weight.permute(2, 3, 1, 0).flatten(0, 2)), _array(conv.bias[None])
+
+
 def _shares(items: int) -> list[slice]:
     return [slice(start, start + SHARE) for start in range(0, items, SHARE)]
 
@@ -113,15 +191,15 @@ def _array(weights: Tensor) -> np.ndarray:
     return weights.detach().numpy().copy(order="C")
 
 
-def _layer(linear: Any, by_row: Tensor | float = 0.0) -> kernels.Layer:
+def _layer(linear: Any, by_row: Tensor | float = 0.0) -> Layer:
     return _array(linear.weight.T), _array(linear.bias[None] + by_row)
 
 
-def _hidden(linear: Any, norm: Any, by_row: Tensor | float = 0.0) -> kernels.Hidden:
+def _hidden(linear: Any, norm: Any, by_row: Tensor | float = 0.0) -> Hidden:
     return *_layer(linear, by_row), _array(norm.weight), _array(norm.bias)
 
 
-def _mlp(module: Any) -> kernels.Mlp:
+def _mlp(module: Any) -> Mlp:
     is_line = isinstance(module, LineMlp)
     first, norm, _, last = module.layers if is_line else module
     return _hidden(first, norm, module.position if is_line else 0.0), _layer(last)

@@ -9,12 +9,15 @@ import torch
 from envmap.core.placement import Parts
 from envmap.grid.mapping.knowledge import Knowledge
 from envmap.grid.mapping.skip_unseen import skip_unseen
+from envmap.grid.model.kernels.layers import log
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.world.cells import AGENT, EMPTY, UNSEEN
-from envmap.grid.world.jit import compiled
+from envmap.grid.world.jit import vectorised
 from envmap.grid.world.legend import Legend
 from envmap.training.weights import fingerprint
+
+TINY = np.float32(1e-30)
 
 
 class DecodedMaps(NamedTuple):
@@ -81,30 +84,33 @@ class Runner:
         (state, record), cell_of = skip_unseen(self.network, known)
         pasted = paste and record.pastes
         drawn = self.run_decoder(state, record.size)
-        arrays = pick_likeliest(drawn, self.network.palette, record.cells, pasted)
+        arrays = pick_likeliest(np.ascontiguousarray(drawn), self.network.palette, record.cells, pasted)
         if cell_of is not None:
             arrays = [each.reshape(len(each), -1).take(cell_of.reshape(known.record.size), axis=1) for each in arrays]
         return DecodedMaps._make((*arrays, drawn, self.network.palette, pasted, cell_of, self.network.legend))
 
 
-@compiled
+@vectorised
 def pick_likeliest(drawn: np.ndarray, palette: np.ndarray, known: np.ndarray, paste: bool) -> Any:
     """The kinds, confidence, entropy and seen cells, each shaped as the kinds `known` [items, x, y]."""
-    kinds = known.copy()
-    confidence = np.ones(known.shape, np.float32)
-    entropy = np.zeros(known.shape, np.float32)
-    for n, x, y in np.ndindex(known.shape):
-        if known[n, x, y] == UNSEEN or not paste:
-            best = nats = np.float32(0)
-            for k in range(len(palette)):
-                chance = drawn[n, k, x * known.shape[2] + y]
-                if chance > best:
-                    kinds[n, x, y] = palette[k]
-                    best = chance
-                if chance > 0:
-                    nats -= chance * np.log(chance)
-            confidence[n, x, y] = best
-            entropy[n, x, y] = nats
-        elif known[n, x, y] == AGENT:
-            kinds[n, x, y] = EMPTY
-    return kinds, confidence, entropy, known != UNSEEN
+    items, _, cells = drawn.shape
+    kinds = known.copy().reshape(items, cells)
+    confidence = np.zeros((items, cells), np.float32)
+    entropy = np.zeros((items, cells), np.float32)
+    likeliest = np.zeros(cells, np.int32)
+    for n in range(items):
+        best, nats = confidence[n], entropy[n]
+        for k in range(len(palette)):
+            chances = drawn[n, k]
+            for cell in range(cells):
+                likeliest[cell] = np.int32(k) if chances[cell] > best[cell] else likeliest[cell]
+                best[cell] = max(best[cell], chances[cell])
+                nats[cell] -= chances[cell] * log(max(chances[cell], TINY))
+        for cell in range(cells):
+            if kinds[n, cell] == UNSEEN or not paste:
+                kinds[n, cell] = palette[likeliest[cell]]
+            else:
+                kinds[n, cell] = EMPTY if kinds[n, cell] == AGENT else kinds[n, cell]
+                best[cell] = 1
+                nats[cell] = 0
+    return kinds.reshape(known.shape), confidence.reshape(known.shape), entropy.reshape(known.shape), known != UNSEEN

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from envmap.grid.mapping.knowledge import Knowledge
+from envmap.grid.mapping.way_to_goal import open_way
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.model.settling import settle
 from envmap.grid.world.cells import UNSEEN
@@ -48,6 +49,10 @@ def _settle(network: MapNetwork, known: Knowledge, items: np.ndarray, noise: tor
         drawn = network.palette[settle(logits, chances[rows], kinds[rows], seen[rows], noise).cpu().numpy()]
         last_seen = record.last_seen[which]
         maps[first : first + at_once] = np.where(last_seen == UNSEEN, drawn, last_seen)
+        if network.settler and network.settler.manifest.config.reachable_goal:
+            for number, row in enumerate(which, start=first):
+                knowledge = record.seen[row], record.visited[row].any(axis=2)
+                maps[number] = open_way(maps[number], chances[row].cpu().numpy(), network.palette, *knowledge)
     return maps
 
 

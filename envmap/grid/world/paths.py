@@ -9,7 +9,7 @@ from envmap.grid.world.sight import HEADINGS
 
 UNREACHABLE = 2**30
 ENTERING = (SAFE + 2 * SHUT_DOOR).astype(np.uint8)  # by kind: the actions that it takes, or 0 if it cannot be done
-_GIVES_WAY = (SAFE | IS_DOOR | PORTABLE).astype(np.uint8)
+GIVES_WAY = (SAFE | IS_DOOR | PORTABLE).astype(np.uint8)
 FORWARD_FIRST = np.array([FORWARD, LEFT, RIGHT])
 # The eight cells around one, in order, starting with a side.
 RING = ((1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1))
@@ -30,14 +30,14 @@ def actions_through_doors(grids: np.ndarray) -> np.ndarray:
 
 def leads_to_goal(grids: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """bool [n]: whether a goal can be reached from `starts` [n, 3], once doors and objects give way."""
-    return _distances(_GIVES_WAY[grids], IS_GOAL[grids])[np.arange(len(grids)), *starts.T] < UNREACHABLE
+    return _distances(GIVES_WAY[grids], IS_GOAL[grids])[np.arange(len(grids)), *starts.T] < UNREACHABLE
 
 
 def reachable_cells(grids: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """[n, x, y]: where an agent from `starts` [n, 3] can stand and walk on, once doors and objects give way."""
     origins = np.zeros(grids.shape, bool)
     origins[np.arange(len(grids)), starts[:, 0], starts[:, 1]] = True
-    return _distances(_GIVES_WAY[grids], origins)[..., 0] < UNREACHABLE
+    return _distances(GIVES_WAY[grids], origins)[..., 0] < UNREACHABLE
 
 
 @compiled

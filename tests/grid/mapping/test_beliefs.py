@@ -8,13 +8,23 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from helpers import CROSSING, DOOR_KEY, assert_same, believe, memory_to_spare, stock_readings, stock_walk, untrained
+from helpers import (
+    CROSSING,
+    DOOR_KEY,
+    ROOT,
+    assert_same,
+    believe,
+    memory_to_spare,
+    stock_readings,
+    stock_walk,
+    untrained,
+)
 from minigrid.core.world_object import Wall
 
 import envmap
 from envmap import EnvmapError
 from envmap.grid.api.mapper import unwrap_mapper
-from envmap.grid.mapping.compiled_runner import SHARE, CompiledRunner
+from envmap.grid.mapping.compiled_runner import SHARE, ConvRunner, MlpRunner
 from envmap.grid.mapping.runner import Runner
 
 
@@ -123,13 +133,41 @@ def test_the_compiled_network_is_used_and_equals_plain_torch(model):
         envmap.Mapper(untrained(env_id=oblong)) if model == "oblong" else envmap.load(model, "cpu") for _ in "ab"
     )
     plain._runner = Runner(unwrap_mapper(plain).network)
-    assert type(unwrap_mapper(fast)) is CompiledRunner
+    assert type(unwrap_mapper(fast)) is MlpRunner
     actions = np.random.default_rng(0).choice([0, 1, 2, 2, 3, 5], 30)
     views, poses, _ = stock_readings(fast.sensor, unwrap_mapper(fast).network.manifest.world.env_id, actions=actions)
     for steps in (0, 1, 31):
         ours, theirs = (believe(mapper, views[:steps], poses[:steps]) for mapper in (fast, plain))
         assert_same(ours, theirs)
         found, expected = (unwrap_mapper(each).run_decoder(ours._known.state, fast.size) for each in (fast, plain))
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("model", ["minigrid", "multi-room", "crossing-noisy", "protonet", "habits", "own"])
+def test_the_compiled_conv_form_is_used_and_equals_plain_torch(model):
+    options = {"protonet": {"learner": "protonet"}, "habits": {"habits": True, "edge_terms": True}}
+    if model in options:
+        network = untrained(env_id="MiniGrid-DistShift1-v0", form="conv", **options[model])
+        for weights in network.parameters():  # some start at zero, which would hide a fault
+            weights.data += 0.05 * torch.randn(weights.shape, generator=torch.Generator().manual_seed(0))
+        fast, plain = (envmap.Mapper(network) for _ in "ab")
+    else:
+        fast, plain = (
+            envmap.load(ROOT / "tests/fixtures/v2/forest-mapper" if model == "own" else model, "cpu") for _ in "ab"
+        )
+    plain._runner = Runner(unwrap_mapper(plain).network)
+    assert type(unwrap_mapper(fast)) is ConvRunner
+    world = unwrap_mapper(fast).network.manifest.world
+    rng = np.random.default_rng(0)
+    if model == "own":
+        views = rng.integers(len(fast.classes), size=(31, *world.own.reading.shape))
+        poses = rng.integers(world.size, size=(31, 2))
+    else:
+        views, poses, _ = stock_readings(fast.sensor, world.env_id, actions=rng.choice([0, 1, 2, 2, 3, 5], 30))
+    for steps in (0, 1, 31):
+        ours, theirs = (believe(mapper, views[:steps], poses[:steps], size=world.size) for mapper in (fast, plain))
+        assert_same(ours, theirs)
+        found, expected = (unwrap_mapper(each).run_decoder(ours._known.state, world.size) for each in (fast, plain))
         np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
