@@ -40,6 +40,7 @@ LARGEST_GRID = 1024  # cells a side of a grid
 LARGEST_STOCK_GRID = 128  # a number among a stock env's arguments, `max_steps` aside
 MOST_PLAN_PIXELS = 80_000_000  # pixels in a plan's file
 BUILDINGS_MAPPER = "buildings"
+ROBOTS_MAPPER = "robot-maps"
 ACTIONS_PER_SCAN = 5  # which make one step of an explorer in a building
 EXPLORED_BUILDINGS = 10
 SCORED_SURVEY = "survey-50"

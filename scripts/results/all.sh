@@ -144,9 +144,10 @@ buildings() {
 }
 
 robots() {
-    mkdir -p $out/robots
+    mkdir -p $out/{robots,houses}
+    tar -xf "$PLANS/houseexpo/plans-1cm.tar.gz" -C $out/houses
     tar -xf "$PLANS/robots/maps.tar.gz" -C $out/robots
-    python -m scripts.results.robots $out/robots
+    for mapper in robot-maps buildings; do python -m scripts.results.robots $out/{robots,houses} --mapper $mapper; done
 }
 
 hard_tasks() {

@@ -7,6 +7,7 @@ FOLDER holds MovingAI's maps.
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
@@ -37,8 +38,8 @@ class Scattered(EmptyEnv):
         self.place_agent()
 
 
-gym.register("ScatteredWalls-v0", Scattered, kwargs={"things": False})
-gym.register("ScatteredThings-v0", Scattered, kwargs={"things": True})
+gym.register("ScatteredWalls-v0", partial(Scattered, things=False))
+gym.register("ScatteredThings-v0", partial(Scattered, things=True))
 
 FAMILIES = {
     "known": [

@@ -1,14 +1,15 @@
-"""`look_next` and `complete` on maps that real robots saved, each in a folder of its own.
+"""`look_next` and `complete` on maps that real robots saved, each in a folder of its own, and on HouseExpo's plans.
 
-    python3 scripts/run.py python -m scripts.results.robots FOLDER [--choosing] [--mapper MODEL]
+    python3 scripts/run.py python -m scripts.results.robots MAPS HOUSES [--choosing] [--mapper MODEL] [--no-exploring]
 
-Every second map, by name, is for choosing settings, and the others are scored. Taken as a world at 0.1 m, a map is
-explored for 100 m from each of four starts, with a scan to 10 m every 0.5 m and a new goal every 3 m.
+Every second map and house, by name, is for choosing settings, and the others are scored. Taken as a world at 0.1 m, a
+map is explored for 100 m from each of four starts, with a scan to 10 m every 0.5 m and a new goal every 3 m.
 """
 
 import argparse
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -21,16 +22,18 @@ import envmap
 from envmap.config import BUILDINGS_MAPPER, CELL_METRES, NEAR_METRES, GoalConfig
 from envmap.core.seeding import rng_for
 from envmap.grid.buildings.driving import find_safe
+from envmap.grid.buildings.frontiers import frontier_cells
 from envmap.grid.buildings.goals import Goal, find_goals
 from envmap.grid.sensors.range import Range
 from envmap.grid.world.cells import CODES, EMPTY, UNSEEN, WALL, to_kinds
 from envmap.grid.world.plans.plan import to_metres, to_pixels
-from envmap.grid.world.plans.scaling import add_outer_walls, known_box, rescale
+from envmap.grid.world.plans.scaling import add_outer_walls, known_box, largest_floor, rescale
 from envmap.reports.metrics import estimate_mean
 from scripts.results.mapex import reveal
 
 PIXEL = 0.1
 SCANNER = Range(rays=1000, range=10.0, cell=PIXEL)
+HOUSE_PIXEL = 0.01
 STARTS = 4
 METRES = 100
 SCAN_EVERY = 0.5
@@ -53,6 +56,7 @@ def to_world(plan: envmap.Plan) -> np.ndarray:
     """Kinds [x, y], with a wall wherever the robot's floor met the unknown."""
     assert plan.resolution
     kinds = rescale(to_kinds(plan.grid), PIXEL / plan.resolution)
+    kinds[distance_transform_edt(kinds != EMPTY) > 2] = UNSEEN  # a house's outside is drawn as wall
     return add_outer_walls(np.pad(kinds[known_box(kinds)], 20))[0]
 
 
@@ -88,6 +92,16 @@ def explore(explorer: str, world: np.ndarray, start: np.ndarray, mapper: envmap.
         pixel = ahead.pop(0) if ahead else pixel
 
 
+def scan_half(world: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The known kinds after scans from random frontiers, until half of the largest floor is seen."""
+    known = np.full(world.shape, UNSEEN, np.uint8)
+    floor = places = largest_floor(world)
+    while places.any() and (known == EMPTY)[floor].mean() < 0.5:
+        reveal(known, world != EMPTY, tuple(rng.choice(np.argwhere(places)).tolist()), SCANNER.paths)
+        places = frontier_cells(known)
+    return known
+
+
 def near_wrong(known: np.ndarray, world: np.ndarray, mapper: envmap.Mapper) -> list[float]:
     """Of the unseen pixels within 2 m of a seen one, the share wrongly called floor or not. Then `nearest`'s."""
     distances, (x, y) = distance_transform_edt(known == UNSEEN, return_indices=True)
@@ -103,11 +117,20 @@ def invented_floor(world: np.ndarray, mapper: envmap.Mapper) -> float:
     return float(((completed == EMPTY) & (roomy == UNSEEN)).sum() / (world == EMPTY).sum())
 
 
-def score(files: list[Path], mapper: envmap.Mapper, explorers: list[str]) -> dict[str, Any]:
-    plans = {file.parent.name: envmap.read_plan(file) for file in files}
-    worlds = {name: to_world(plan) for name, plan in plans.items()}
-    coverage: dict[str, list[float]] = {explorer: [] for explorer in explorers}
-    wrong = []
+def score_predictions(worlds: dict[str, np.ndarray], starts: int, mapper: envmap.Mapper) -> dict[str, Any]:
+    halves = [(scan_half(world, rng_for(name, n)), world) for name, world in worlds.items() for n in range(starts)]
+    ours, nearest = np.array([near_wrong(known, world, mapper) for known, world in halves]).T
+    invented = [invented_floor(world, mapper) for world in worlds.values()]
+    return {
+        "near_wrong": estimate_mean(ours, "scans"),
+        "nearest's": estimate_mean(nearest, "scans"),
+        "invented_floor": estimate_mean(invented, "maps"),
+        "most_invented": max(invented),
+    }
+
+
+def score_explorers(worlds: dict[str, np.ndarray], mapper: envmap.Mapper) -> dict[str, Any]:
+    coverage: dict[str, list[float]] = {explorer: [] for explorer in EXPLORERS}
     large = [name for name, world in worlds.items() if (world == EMPTY).sum() * PIXEL**2 >= SMALLEST_WORLD]
     for name in large:
         world = worlds[name]
@@ -115,32 +138,40 @@ def score(files: list[Path], mapper: envmap.Mapper, explorers: list[str]) -> dic
         safe = np.argwhere(parts == 1 + np.bincount(parts.ravel())[1:].argmax())
         floors, _ = label(world == EMPTY)
         floor = floors == floors[*safe[0]]
-        for start, explorer in product(rng_for(name).choice(safe, STARTS), explorers):
-            shares = []
-            for known in explore(explorer, world, start, mapper):
-                shares.append((known == EMPTY)[floor].mean())
-                if explorer == explorers[0] and shares[-1] >= 0.5 > max(shares[:-1], default=0):
-                    wrong.append(near_wrong(known, world, mapper))
+        for start, explorer in product(rng_for(name).choice(safe, STARTS), EXPLORERS):
+            shares = [(known == EMPTY)[floor].mean() for known in explore(explorer, world, start, mapper)]
             coverage[explorer].append(float(np.mean(shares)))
-    last = np.array(coverage[explorers[-1]])
-    ours, nearest = np.array(wrong).T
+    last = np.array(coverage[EXPLORERS[-1]])
     return {
-        "maps": list(plans),
-        "unreachable_goals, all": np.sum([count_unreachable(plan, mapper) for plan in plans.values()], axis=0).tolist(),
         "worlds": large,
         "mean_coverage": {name: estimate_mean(own, "runs") for name, own in coverage.items()},
-        "lead_over": {name: estimate_mean(last - own, "runs") for name, own in coverage.items()},
-        "near_wrong": {"mapper": estimate_mean(ours, "runs"), "nearest": estimate_mean(nearest, "runs")},
-        "invented_floor": {name: round(invented_floor(world, mapper), 3) for name, world in worlds.items()},
+        "lead_over": {name: estimate_mean(last - coverage[name], "runs") for name in EXPLORERS[:-1]},
     }
+
+
+def report(maps: list[Path], houses: list[Path], mapper: envmap.Mapper, explores: bool) -> Iterator[dict[str, Any]]:
+    plans = {file.parent.name: envmap.read_plan(file) for file in maps}
+    counts = np.sum([count_unreachable(plan, mapper) for plan in plans.values()], axis=0).tolist()
+    yield {"maps": list(plans), "unreachable_goals, all": counts}
+    # A map that was saved with no unknown has lost its outside.
+    worlds = {name: to_world(plan) for name, plan in plans.items() if (to_kinds(plan.grid) == UNSEEN).any()}
+    yield {"robots": score_predictions(worlds, STARTS, mapper)}
+    homes = {file.stem: to_world(replace(envmap.read_plan(file), resolution=HOUSE_PIXEL)) for file in houses}
+    yield {"houses": score_predictions(homes, 1, mapper)}
+    if explores:
+        yield score_explorers(worlds, mapper)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("maps", type=Path)
+    parser.add_argument("houses", type=Path)
+    parser.add_argument("--no-exploring", action="store_true")
     parser.add_argument("--choosing", action="store_true")
     parser.add_argument("--mapper", default=BUILDINGS_MAPPER)
     options = parser.parse_args()
     torch.set_num_threads(1)
-    every = sorted(options.folder.rglob("*.yaml"))
-    print(json.dumps(score(every[not options.choosing :: 2], envmap.load(options.mapper), list(EXPLORERS))))
+    half = slice(not options.choosing, None, 2)
+    files = sorted(options.maps.rglob("*.yaml"))[half], sorted(options.houses.glob("*.png"))[half]
+    for result in report(*files, envmap.load(options.mapper), not options.no_exploring):
+        print(json.dumps(result), flush=True)

@@ -25,6 +25,7 @@ from envmap.config import (
     EXPERT,
     GENERAL_MAPPER,
     OBSTRUCTED_MAZE,
+    ROBOTS_MAPPER,
     TYPICAL_SEED,
     Role,
 )
@@ -108,6 +109,15 @@ GENERAL_HABITS = {
 }
 
 
+ROBOTS_SETTINGS = {
+    "bfloat16": False,
+    "scan_faults": 0.4,
+    "longest_support": 48,
+    "validations": 0,
+    "validation_tasks": 2,
+}
+
+
 class Recipe(NamedTuple):
     """What differs from the defaults of `train` and of `eval`."""
 
@@ -121,6 +131,11 @@ QUARTER_WALK = {"walked": 0.25, "against": ["occupancy"]}
 MAPPERS = {  # the slowest first
     BUILDINGS_MAPPER: Recipe(
         {"env": "offices", "sensor": "range", "steps": 8000, "settings": {"bfloat16": True, "validations": 0}},
+        {"episodes": 100, "against": ["nearest"]},
+    ),
+    ROBOTS_MAPPER: Recipe(  # after `buildings` has been shipped
+        {"env": "mixed-floors", "start_from": BUILDINGS_MAPPER, "support": "survey-any", "query": "survey-any"}
+        | {"steps": 6000, "learning_rate": 1.2e-3, "settings": ROBOTS_SETTINGS},
         {"episodes": 100, "against": ["nearest"]},
     ),
     "crossing-camera": Recipe({"sensor": "camera"}, {"episodes": 500}),

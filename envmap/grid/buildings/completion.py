@@ -13,11 +13,12 @@ from envmap.errors import require
 from envmap.grid.buildings.frontiers import AROUND
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.model.network import MapNetwork
-from envmap.grid.world.cells import EMPTY, IS_WALL, SAFE, UNSEEN
+from envmap.grid.world.cells import EMPTY, IS_WALL, OUTSIDE, SAFE, UNSEEN
 from envmap.grid.world.plans.scaling import cells_of_pixels, known_box, rescale
 from envmap.learners.pooling import PoolingLearner
 
 MARGIN = 96  # cells around the known ones, beyond which all stays unknown
+PASSABLE = 0.3  # the chance of floor from which a way may lead through a cell
 SPECK = 0.25  # of a cell's area: a wall that small, amid floor, is noise
 
 
@@ -38,7 +39,9 @@ class Completion:
         check_span(kinds, per_cell or 1)
         known = to_cells(kinds[box], per_cell) if per_cell else kinds
         require(min(known.shape) >= 3, "This map is under 3 cells wide. Check its resolution.")
-        return Completion(box, per_cell or 1, chances_given(network, known), network.palette)
+        chances = chances_given(network, known)
+        chances = _without_sealed_rooms(chances, known, network.palette) if per_cell else chances
+        return Completion(box, per_cell or 1, chances, network.palette)
 
     def over(self, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The plan's `kinds` with the unknown ones predicted, and their confidence."""
@@ -69,6 +72,16 @@ def _without_specks(kinds: np.ndarray, largest: float) -> np.ndarray:
     is_a_speck = np.bincount(walls.ravel()) <= largest
     is_a_speck[0] = is_a_speck[walls[binary_dilation(kinds == UNSEEN, AROUND)]] = False
     return np.where(is_a_speck[walls], np.uint8(EMPTY), kinds)
+
+
+def _without_sealed_rooms(chances: np.ndarray, known: np.ndarray, palette: np.ndarray) -> np.ndarray:
+    """`chances` [palette, x, y], in which floor with no likely way to the `known` floor is mostly outside instead."""
+    is_floor, is_outside = (palette[:, None, None] == kind for kind in (EMPTY, OUTSIDE))
+    floor = (chances * is_floor).sum(axis=0)
+    parts, _ = label(np.where(known == UNSEEN, floor > PASSABLE, known == EMPTY))
+    is_sealed = (parts > 0) & ~np.isin(parts, np.unique(parts[known == EMPTY]))
+    moved = (floor - PASSABLE) * is_sealed * is_outside.any()
+    return chances + moved * is_outside - moved * is_floor
 
 
 def check_completes(network: MapNetwork) -> None:

@@ -165,10 +165,10 @@ class ConvRunner(Runner):
 
 
 @lru_cache(maxsize=64)
-def _line_terms(module: Any, size: tuple[int, int]) -> tuple[np.ndarray, ...]:
+def _line_terms(module: Any, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     """Of a module's `x` and `y`, each [lines, channels]. Without a module they have no channels."""
     if module is None:
-        return tuple(np.empty((lines, 0), np.float32) for lines in size)
+        return np.empty((size[0], 0), np.float32), np.empty((size[1], 0), np.float32)
     return _array(module.x(size[0])), _array(module.y(size[1]))
 
 

@@ -23,7 +23,7 @@ def open_way(
     if goal_chances.sum() < EXPECTED_GOALS or not stood.any():
         return kinds
     passable = chances * GIVES_WAY[palette]
-    is_open = GIVES_WAY[kinds] | IS_GOAL[kinds]
+    is_open = (GIVES_WAY[kinds] > 0) | IS_GOAL[kinds]
     opening = np.select([is_open, seen], [STEP, np.inf], STEP + _nats(passable.sum(axis=2)))
     may_move = not (IS_GOAL[kinds] & seen).any()
     placing = np.select([IS_GOAL[kinds], ~seen & may_move], [0, _nats(goal_chances)], np.inf)

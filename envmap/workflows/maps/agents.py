@@ -96,7 +96,7 @@ def train_agent(
     train_planned_agent(plan, own_mapper, run)
     agent = TrainedAgent(str(run.out), run.out)
     facts = {"out": str(run.out), "role": plan.config.role, "input": plan.config.input, "steps": plan.config.steps}
-    result = facts | _score(agent, plan.world, AGENT_EPISODES, "valid", seed=0)
+    result: Result = facts | _score(agent, plan.world, AGENT_EPISODES, "valid", seed=0)
     if plan.config.role == "optimal" and (success := result["success"]["mean"]) < SOLVED:
         say(f"This agent does the task in only {success:.0%} of its episodes. Try more --steps, or another --seed.")
     return result

@@ -18,7 +18,7 @@ from envmap.grid.api.mapper import unwrap_mapper
 from envmap.grid.mapping.way_to_goal import open_way
 from envmap.grid.model.settler import SettlerNet
 from envmap.grid.model.settling import settle, settling_loss
-from envmap.grid.world.cells import EMPTY, GOAL, WALL, to_kinds
+from envmap.grid.world import cells
 from envmap.grid.world.envs import register
 from envmap.grid.world.paths import leads_to_goal
 
@@ -196,13 +196,13 @@ def mended(rows, goal_chance=0.0):
     """Capitals were seen. `w` is a sure wall, `d` a doubtful one, and `p` floor where the goal may be."""
     letters = np.array([list(row) for row in rows]).T
     lower = np.char.lower(letters)
-    palette = np.array([EMPTY, WALL, GOAL], np.uint8)
+    palette = np.array([cells.EMPTY, cells.WALL, cells.GOAL], np.uint8)
     kinds = palette[np.isin(lower, ["w", "d"]) + 2 * (lower == "g")]
     chances = np.eye(3)[np.isin(lower, ["w", "d"]) + 2 * (lower == "g")]
     chances[lower == "d"] = (0.4, 0.6, 0)
     chances[lower == "p"] = (1 - goal_chance, 0, goal_chance)
     after = open_way(kinds, chances, palette, np.char.isupper(letters), letters == "S")
-    return ["".join({EMPTY: ".", WALL: "#", GOAL: "G"}[kind] for kind in row) for row in after.T]
+    return ["".join(dict(zip(palette, ".#G", strict=True))[kind] for kind in row) for row in after.T]
 
 
 def test_a_map_is_mended_by_its_likeliest_changes_and_only_in_unseen_cells():
@@ -218,4 +218,4 @@ def test_multi_room_s_whole_maps_lead_to_a_goal_after_one_view():
     for seed in range(3):
         views, poses, _ = stock_walk("MiniGrid-MultiRoom-N4-S5-v1", seed, steps=0)
         belief = believe(mapper, views, poses, size=(25, 25))
-        assert leads_to_goal(to_kinds(mapper.likeliest(belief))[None], poses).all()
+        assert leads_to_goal(cells.to_kinds(mapper.likeliest(belief))[None], poses).all()

@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.ndimage import binary_dilation, gaussian_filter, map_coordinates
+from scipy.ndimage import binary_dilation, distance_transform_edt, gaussian_filter, map_coordinates
 
 from envmap.grid.world.cells import EMPTY, OUTSIDE, WALL
 from envmap.grid.world.plans.offices import draw_offices, office_floor, place_boxes, rasterise
 from envmap.grid.world.plans.scaling import add_outer_walls, known_box, largest_floor
 from envmap.grid.world.plans.wings import ROOM, SOLID, Style, Wing
 
-PLAIN_OFFICES = 0.45  # the share of floors that are drawn as an architect would
+PLAIN_OFFICES = 0.4  # the share of floors that are drawn as an architect would
 ROUGH = 0.6  # the share of the others whose walls are as a robot's map has them
 
 
@@ -43,7 +43,7 @@ class Warehouse(Wing):
         depth = self.length * rng.uniform(0.4, 0.9)
         self.sides = [0, depth]
         self._room((0, 0, self.length, depth))
-        thick, aisle, long = rng.uniform((0.6, 1.2, 3), (3, 3.5, 14))
+        thick, aisle, long = rng.uniform((0.6, 1.2, 3), (4.5, 3.5, 14))
         look = SOLID if rng.random() < 0.8 else ROOM
         for u in np.arange(rng.uniform(0, 5), self.length - thick, thick + aisle):
             for v in np.arange(aisle, depth - long, long + aisle):
@@ -55,7 +55,7 @@ def mixed_floor(rng: np.random.Generator, cell: float) -> np.ndarray:
     """Kinds [x, y] on cells of so many metres."""
     if rng.random() < PLAIN_OFFICES:
         return office_floor(rng, cell)
-    kind = rng.choice(3, p=[0.4, 0.45, 0.15])
+    kind = rng.choice(3, p=[0.4, 0.4, 0.2])
     if kind == 0:
         kinds = draw_offices(rng, cell, _lived_in)
     elif kind == 1:
@@ -69,7 +69,7 @@ def mixed_floor(rng: np.random.Generator, cell: float) -> np.ndarray:
 def _lived_in(rng: np.random.Generator) -> Style:
     furniture = rng.uniform(0.03, 0.35) * (rng.random() < 0.6)
     door = rng.uniform(0.85, 1.5)
-    return replace(Style.drawn(rng), door=door, furniture=furniture, open_doors=rng.uniform(0, 0.8), turned=0.6)
+    return replace(Style.drawn(rng), door=door, furniture=furniture, open_doors=0.9 * rng.random() ** 2, turned=0.6)
 
 
 def _draw_alone(wing: Wing, cell: float) -> np.ndarray:
@@ -80,7 +80,7 @@ def _draw_alone(wing: Wing, cell: float) -> np.ndarray:
 
 
 def _roughen(kinds: np.ndarray, rng: np.random.Generator, cell: float) -> np.ndarray:
-    """With walls that are bent by drift and doubled in places, and with the legs of chairs."""
+    """With walls that are bent by drift, doubled in places or hidden by clutter, and with the legs of chairs."""
 
     def smooth_noise(metres: float) -> np.ndarray:
         noise = gaussian_filter(rng.standard_normal(kinds.shape), metres / cell)
@@ -89,6 +89,8 @@ def _roughen(kinds: np.ndarray, rng: np.random.Generator, cell: float) -> np.nda
     bends = rng.uniform(0, 0.15) / cell * np.array([smooth_noise(2), smooth_noise(2)])
     kinds = map_coordinates(kinds, np.indices(kinds.shape) + bends, order=0, mode="nearest")
     doubled = binary_dilation(kinds == WALL) & (smooth_noise(0.3) > rng.uniform(0.7, 2))
+    beside_a_wall = distance_transform_edt(kinds == EMPTY) * cell < rng.uniform(0, 1.3) * smooth_noise(0.4)
+    doubled |= beside_a_wall & (kinds == EMPTY) & (rng.random() < 0.6)
     legs = (smooth_noise(1) > 1) & (rng.random(kinds.shape) < rng.uniform(0, 0.1))
     return np.where(doubled | (legs & (kinds == EMPTY)), np.uint8(WALL), kinds)
 
