@@ -238,7 +238,7 @@ IMPORT = (argument("files", Path, "FILES", "A folder of the benchmark's .npz fil
 COMPLETE = (
     argument("plan", Path, "MAP|LOG", "A ROS .yaml, a picture or a .txt maze; or a ROS bag or a CARMEN log."),
     option("out", Path, REQUIRED, "The predicted map. Its confidence goes beside it.", "FILE"),
-    option("mapper", str | None, None, "Default: buildings, or minigrid for a maze.", "MODEL"),
+    option("mapper", str | None, None, "Default: robot-maps, or minigrid for a maze.", "MODEL"),
     option("picture", Path | None, None, "What is predicted, and where to look next. Default: beside --out.", "FILE"),
     option(
         "resolution",
@@ -253,6 +253,7 @@ COMPLETE = (
     option("topic", str | None, None, "The scans to read, if a bag has several.", "NAME"),
     option("until", int | None, None, "Read only so many of a log's scans.", "N"),
     option("no_return", NoReturn, "nothing", "What a log's ray with no return shows."),
+    option("sample", int | None, None, "Draw one whole floor that could be true, with closed rooms.", "SEED"),
     o.DEVICE,
 )
 

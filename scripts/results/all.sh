@@ -22,7 +22,6 @@ others() {
 
 suite() {
     envmap compare --suite --learners poem,protonet,gru,poem-beta,transformer,lstm-meta --seeds 1 --out $out/suite
-    cp $out/suite/suite.png assets/
 }
 
 appended() {

@@ -19,7 +19,7 @@ import torch
 from scipy.ndimage import distance_transform_edt, label
 
 import envmap
-from envmap.config import BUILDINGS_MAPPER, CELL_METRES, NEAR_METRES, GoalConfig
+from envmap.config import CELL_METRES, NEAR_METRES, ROBOTS_MAPPER, GoalConfig
 from envmap.core.seeding import rng_for
 from envmap.grid.buildings.driving import find_safe
 from envmap.grid.buildings.frontiers import frontier_cells
@@ -168,7 +168,7 @@ if __name__ == "__main__":
     parser.add_argument("houses", type=Path)
     parser.add_argument("--no-exploring", action="store_true")
     parser.add_argument("--choosing", action="store_true")
-    parser.add_argument("--mapper", default=BUILDINGS_MAPPER)
+    parser.add_argument("--mapper", default=ROBOTS_MAPPER)
     options = parser.parse_args()
     torch.set_num_threads(1)
     half = slice(not options.choosing, None, 2)

@@ -62,6 +62,7 @@ def test_list_names_what_ships(cli):
     assert result["mappers"].keys() == {
         "buildings",
         "crafter",
+        "robot-maps",
         "memory-maze",
         "crossing",
         "crossing-protonet",

@@ -1,6 +1,7 @@
 """Completing a plan, at whatever resolution it has."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -8,9 +9,11 @@ from scipy.ndimage import binary_dilation, label
 
 from envmap.config import LARGEST_GRID
 from envmap.core.placement import Placement
+from envmap.core.seeding import rng_for
 from envmap.core.tasks import Views
 from envmap.errors import require
 from envmap.grid.buildings.frontiers import AROUND
+from envmap.grid.buildings.sampled_floors import sample_floor
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.world.cells import EMPTY, IS_WALL, OUTSIDE, SAFE, UNSEEN
@@ -30,10 +33,16 @@ class Completion:
     per_cell: float  # the plan's pixels along one side of a cell
     chances: np.ndarray  # [palette, x, y]
     palette: np.ndarray
+    sampled: np.ndarray | None = (
+        None  # bool [palette, x, y]: one whole floor, to be drawn in place of the likeliest cells
+    )
 
     @staticmethod
-    def predict(network: MapNetwork, kinds: np.ndarray, per_cell: float | None) -> "Completion":
-        """Of a building's `kinds` [x, y] if `per_cell` is given, and otherwise of a maze's."""
+    def predict(
+        network: MapNetwork, kinds: np.ndarray, per_cell: float | None, seed: int | None = None
+    ) -> "Completion":
+        """Of a building's `kinds` [x, y] if `per_cell` is given, or else of a maze's. A `seed` asks for a sample."""
+        require(per_cell or seed is None, "Only a building's map is sampled. For a maze, use Mapper.sample.")
         require(SAFE[kinds].any(), "This map has no known floor, so there is nothing to go on.")
         box = known_box(kinds, round(MARGIN * per_cell) if per_cell else max(kinds.shape))
         check_span(kinds, per_cell or 1)
@@ -41,12 +50,23 @@ class Completion:
         require(min(known.shape) >= 3, "This map is under 3 cells wide. Check its resolution.")
         chances = chances_given(network, known)
         chances = _without_sealed_rooms(chances, known, network.palette) if per_cell else chances
-        return Completion(box, per_cell or 1, chances, network.palette)
+        sampled = None
+        if seed is not None:
+            floor = sample_floor(known, partial(floor_chances, network), rng_for(seed, "floor"))
+            sampled = floor == network.palette[:, None, None]
+        return Completion(box, per_cell or 1, chances, network.palette, sampled)
+
+    @property
+    def shown(self) -> np.ndarray:
+        """[palette, x, y]: each kind's share in how a cell is drawn."""
+        return self.chances if self.sampled is None else self.sampled
 
     def over(self, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The plan's `kinds` with the unknown ones predicted, and their confidence."""
-        filled = self.spread(self.palette[self.chances.argmax(axis=0)], kinds, kinds.copy())
-        return filled, self.spread(self.chances.max(axis=0), kinds, np.ones(kinds.shape, np.float32))
+        chosen = self.shown.argmax(axis=0)
+        confidence = np.take_along_axis(self.chances, chosen[None], axis=0)[0]
+        filled = self.spread(self.palette[chosen], kinds, kinds.copy())
+        return filled, self.spread(confidence, kinds, np.ones(kinds.shape, np.float32))
 
     def spread(self, values: np.ndarray, kinds: np.ndarray, pixels: np.ndarray) -> np.ndarray:
         """`pixels`, with each cell's value written where the plan's `kinds` are unknown."""
@@ -107,3 +127,8 @@ def chances_given(network: MapNetwork, known: np.ndarray) -> np.ndarray:
     item = cells.new_zeros(1)
     state = learner.pool(views, item, 1, revisits=item == 0)  # the global expert would need a pose
     return Runner(network).run_decoder(state, (width, height)).reshape(-1, width, height)
+
+
+def floor_chances(network: MapNetwork, known: np.ndarray) -> np.ndarray:
+    """[x, y], as `chances_given`."""
+    return chances_given(network, known)[network.palette == EMPTY].sum(axis=0)

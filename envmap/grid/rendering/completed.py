@@ -42,7 +42,7 @@ def completed_picture(
     size = [max(round(scale * length), 1) for length in levels.shape[::-1]]
     resampling = Image.Resampling.NEAREST if scale >= 1 else Image.Resampling.BOX
     colours = FLAT[kinds]
-    blended = np.tensordot(completion.chances, TINTED[completion.palette], (0, 0)).round().astype(np.uint8)
+    blended = np.tensordot(completion.shown, TINTED[completion.palette], (0, 0)).round().astype(np.uint8)
     for channel in range(3):
         completion.spread(blended[..., channel], kinds, colours[..., channel])
     drawn, doubt = (

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,25 +14,26 @@ from pydantic import FiniteFloat
 from envmap import storage
 from envmap.arguments import checked, convert
 from envmap.config import (
-    BUILDINGS_MAPPER,
     GENERAL_MAPPER,
     LOG_METRES,
     PIXEL_METRES,
     PLACES_TO_LOOK,
+    ROBOTS_MAPPER,
     Count,
     GoalConfig,
     NoReturn,
+    Seed,
 )
 from envmap.core.devices import Device
 from envmap.errors import EnvmapError, require
 from envmap.grid.api.loading import ModelLike, runner_for
-from envmap.grid.buildings.completion import Completion, chances_given, check_completes
+from envmap.grid.buildings.completion import Completion, check_completes, floor_chances
 from envmap.grid.buildings.goals import Goal, find_goals
 from envmap.grid.buildings.logs.reading import Resolution, draw_log, is_a_log, list_log_files, read_scans
 from envmap.grid.buildings.logs.scans import RayCounts
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.rendering.completed import Box, completed_picture, shown_box
-from envmap.grid.world.cells import EMPTY, SAFE, UNSEEN, to_kinds
+from envmap.grid.world.cells import SAFE, UNSEEN, to_kinds
 from envmap.grid.world.plans.files import assumed_resolution
 from envmap.grid.world.plans.pictures import write_greys
 from envmap.grid.world.plans.plan import (
@@ -57,16 +58,20 @@ FILM_SIDE = 520  # pixels
 Place = tuple[FiniteFloat, FiniteFloat] | tuple[FiniteFloat, FiniteFloat, float]
 
 
-def complete(plan: Plan, mapper: ModelLike | None = None, *, device: Device = "auto") -> Plan:
+def complete(
+    plan: Plan, mapper: ModelLike | None = None, *, sample: int | None = None, device: Device = "auto"
+) -> Plan:
     """The plan with its unknown cells predicted, and with `confidence`. Cells taken to be outside stay unknown.
 
-    By default `buildings` completes a plan that has a resolution, and `minigrid` one that has none.
+    By default `robot-maps` completes a plan that has a resolution, and `minigrid` one that has none. Each cell gets its
+    likeliest kind. With a seed as `sample`, a building gets one whole floor that could be true instead: that has closed
+    rooms, but more wrong cells, and takes some seconds.
 
     The prediction is made on cells of 0.2 m, up to 19 m beyond the known ones, and never past the plan's edges. Specks
-    of wall amid floor, under a quarter of a cell, are kept from the network.
+    of wall amid floor, under a quarter of a cell, are kept from the network. No room is predicted without a way in.
     """
     require(isinstance(plan, Plan), "Expected a plan. Get one from envmap.read_plan(path).")
-    return _complete(plan, _runner_for(plan, mapper, device))[0]
+    return _complete(plan, _runner_for(plan, mapper, device), convert("sample", sample, Seed | None))[0]
 
 
 @checked
@@ -95,10 +100,7 @@ def _look_next(plan: Plan, mapper: Runner, pose: Any, config: GoalConfig, count:
     cell = mapper.sensor.scan_cell
     if cell is None:
         raise EnvmapError(f"{network.source} is no mapper for buildings. Leave the mapper out.")
-
-    def predict(known: np.ndarray) -> np.ndarray:
-        return chances_given(network, known)[network.palette == EMPTY].sum(axis=0)
-
+    predict = partial(floor_chances, network)
     return find_goals(plan, None if pose is None else np.array(pose[:2]), count, cell, predict, config)
 
 
@@ -116,6 +118,7 @@ def complete_file(
     topic: str | None = None,
     until: Count | None = None,
     no_return: NoReturn = "nothing",
+    sample: Seed | None = None,
 ) -> Result:
     """What the command does."""
     config = GoalConfig(radius)
@@ -145,7 +148,7 @@ def complete_file(
         place = place or occupancy.place
 
     model = _runner_for(given, mapper, device)
-    filled, completion = _complete(given, model)
+    filled, completion = _complete(given, model, sample)
     assert filled.confidence is not None
     has_goals = bool(model.sensor.scan_cell and given.resolution)
     require(has_goals or pose is None, "--pose is for a building's map, which has a resolution. Leave it out.")
@@ -232,9 +235,7 @@ def lines(result: Result) -> Iterator[str]:
 
 def _runner_for(plan: Plan, mapper: ModelLike | None, device: Device) -> Runner:
     model = (
-        runner_for(mapper, device)
-        if mapper
-        else _shipped(BUILDINGS_MAPPER if plan.resolution else GENERAL_MAPPER, device)
+        runner_for(mapper, device) if mapper else _shipped(ROBOTS_MAPPER if plan.resolution else GENERAL_MAPPER, device)
     )
     check_completes(model.network)
     return model
@@ -246,12 +247,12 @@ def _shipped(name: str, device: Device) -> Runner:
     return runner_for(name, device)
 
 
-def _complete(plan: Plan, mapper: Runner) -> tuple[Plan, Completion]:
+def _complete(plan: Plan, mapper: Runner, seed: int | None) -> tuple[Plan, Completion]:
     cell = mapper.sensor.scan_cell
     per_cell = cell and cell / (plan.resolution or cell)
     kinds = to_kinds(plan.grid)
     if not (kinds == UNSEEN).any():
         say("No cell of this map is unknown, so there is nothing to predict. Unknown is grey 205, in trinary mode.")
-    completion = Completion.predict(mapper.network, kinds, per_cell)
+    completion = Completion.predict(mapper.network, kinds, per_cell, seed)
     filled, confidence = completion.over(kinds)
     return replace(plan, grid=to_codes(filled), confidence=confidence), completion

@@ -1,4 +1,4 @@
-"""`envmap compare --suite`: fixed tasks with room between the floor and the best, in one table and one plot."""
+"""`envmap compare --suite`: fixed tasks with room between a baseline and the best, in one table and one plot."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -25,6 +25,7 @@ VERSION = 1  # raise it with any change to the tasks or their budget
 METRIC = "wrong_cells"
 TEST_TASKS = 50
 BUDGET = {"schedule.steps": 500, "schedule.validations": 0, "validation_tasks": 2, "settler_steps": 0}
+BOUNDS = {"baseline": "floor", "ceiling": "ceiling"}  # as the reader sees them, and their keys in the result
 METHOD_SETTINGS = (PREFIX, "learner", "seed", "threads", "network.", "schedule.learning_rate", "schedule.weight_decay")
 
 
@@ -33,7 +34,7 @@ class SuiteTask:
     """A world, a sensor and a source of poses, with the references that bound it."""
 
     settings: dict[str, Any]
-    floor: str
+    baseline: str
     ceiling: str | None = None
     pose_config: PoseConfig = field(default_factory=PoseConfig)
 
@@ -91,7 +92,7 @@ def run_suite(
             else {}
         )
         tasks[name] = {
-            "floor": task.floor,
+            "floor": task.baseline,
             "ceiling": task.ceiling,
             **task.settings,
             **task.pose_config.facts,
@@ -108,20 +109,17 @@ def run_suite(
     result = {"suite": VERSION, "metric": METRIC, "tasks": tasks, "costs": costs, "report": str(out / "suite.md")}
     result |= {"files": list(map(str, files)), "versions": versions()}
     storage.write_json(out / "suite.json", result)
-    write_plots(out / "suite.png", list(_plots(result)), list(costs), ["floor", "ceiling"])
+    write_plots(out / "suite.png", list(_plots(result)), list(costs), list(BOUNDS))
     storage.write_bytes(out / "suite.md", _markdown(result).encode())
     return result
 
 
 def table(result: Result, style: TableStyle = text_table) -> str:
-    """A row for the floor, each learner and the ceiling."""
+    """A row for the baseline, each learner and the ceiling."""
     tasks = result["tasks"]
 
     def scores(name: str) -> list[str]:
-        rows = [
-            task["learners"].get(task.get(name) if name in ("floor", "ceiling") else name, {})
-            for task in tasks.values()
-        ]
+        rows = [task["learners"].get(task[BOUNDS[name]] if name in BOUNDS else name, {}) for task in tasks.values()]
         return ["failed" if row.get("status") == "failed" else format_metric(METRIC, row.get(METRIC)) for row in rows]
 
     def costs(name: str) -> list[str]:
@@ -133,7 +131,7 @@ def table(result: Result, style: TableStyle = text_table) -> str:
         )
 
     learners = [name for name, row in next(iter(tasks.values()))["learners"].items() if not row["reference"]]
-    rows = [[name, *scores(name), *costs(name)] for name in ("floor", *learners, "ceiling")]
+    rows = [[name, *scores(name), *costs(name)] for name in ("baseline", *learners, "ceiling")]
     return style(["wrong cells", *tasks, "step", "state"], rows)
 
 
@@ -160,6 +158,6 @@ def _plots(result: Result) -> Iterator[Plot]:
             row: own[METRIC]["mean"] for row, own in task["learners"].items() if METRIC in own
         }
         series = {row: Series([cost], np.array([[means[row]]])) for row, cost in costs.items() if row in means}
-        bounds = {bound: means[task[bound]] for bound in ("floor", "ceiling") if task[bound] in means}
+        bounds = {bound: means[task[key]] for bound, key in BOUNDS.items() if task[key] in means}
         series |= {bound: Series(span, np.full((1, 2), mean)) for bound, mean in bounds.items()}
         yield Plot("cost of a step, in stock steps", f"{name}: wrong cells", series, y_limits=(0, None))

@@ -1,1 +1,1 @@
-"""References that need no training: a floor and a ceiling for the learners."""
+"""References that need no training: baselines and a ceiling for the learners."""

@@ -94,7 +94,7 @@ class Occupancy(Constant):
 
 
 class WalledRoom(Occupancy):
-    """The floor for a mapper that has never met the world: walls on the border, and the commonest kind inside."""
+    """The baseline for a mapper that has never met the world: walls on the border, and the commonest kind inside."""
 
     def __init__(self, world: WorldSpec, sensor: Sensor | None = None) -> None:
         super().__init__(world, sensor)
