@@ -24,7 +24,7 @@ Size = tuple[int, int]
 
 def scattered(size: Size, rng: np.random.Generator) -> np.ndarray:
     """No structure at all. It may be empty."""
-    return rng.random(size) > 0.45 * rng.random() ** 1.5 * (rng.random() < 0.65)
+    return rng.random(size) > rng.uniform(0.02, 0.36) * (rng.random() < 0.75)
 
 
 def blobs(size: Size, rng: np.random.Generator) -> np.ndarray:
@@ -72,7 +72,16 @@ def tunnels(size: Size, rng: np.random.Generator) -> np.ndarray:
     return is_open
 
 
-STYLES = {scattered: 0.38, blobs: 0.14, tiled: 0.1, labyrinth: 0.13, tunnels: 0.25}
+def chamber(size: Size, rng: np.random.Generator) -> np.ndarray:
+    """One room, which mostly lies in the grid's first corner."""
+    is_open = np.zeros(size, bool)
+    width, height = rng.integers(np.floor_divide(size, 2) - 1, np.subtract(size, 1))
+    left, top = 1 + rng.integers(np.subtract(size, (width + 1, height + 1))) * (rng.random() < 0.4)
+    is_open[left : left + width, top : top + height] = True
+    return is_open
+
+
+STYLES = {scattered: 0.47, blobs: 0.09, tiled: 0.06, labyrinth: 0.1, tunnels: 0.21, chamber: 0.07}
 
 
 class Strange(MiniGridEnv):
@@ -90,12 +99,13 @@ class Strange(MiniGridEnv):
         parts = label(is_open)[0]
         reached = parts == 1 + np.bincount(parts.ravel())[1:].argmax()
         blocked = ~is_open
-        if style is tunnels and rng.random() < 0.75:  # thin walls, with nothing behind them
-            blocked &= binary_dilation(is_open, np.ones((3, 3))) | ~inside
+        is_built = style in (tunnels, chamber)
+        if is_built and rng.random() < 0.95:  # thin walls, with nothing behind them
+            blocked &= binary_dilation(is_open, np.ones((3, 3))) | (~inside & (style is tunnels))
         self.grid = Grid(width, height)
         self.mission = "look around"
         wall = Wall()
-        obstacle = Lava() if style is not tunnels and rng.random() < 0.15 else wall
+        obstacle = Lava() if not is_built and rng.random() < 0.15 else wall
         for x, y in np.argwhere(blocked).tolist():
             self.grid.set(x, y, obstacle if inside[x, y] else wall)
         start, *free = rng.permutation(np.argwhere(reached)).tolist()

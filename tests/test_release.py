@@ -10,7 +10,7 @@ import zipfile
 import made_up_images as made_up
 import numpy as np
 import pytest
-from helpers import ROOT, believe, stock_readings, stock_walk
+from helpers import DOOR_KEY, ROOT, assert_same, believe, stock_readings, stock_walk
 from safetensors import safe_open
 
 import envmap
@@ -135,6 +135,14 @@ def test_a_version_1_belief_of_a_scanner_or_a_batch_means_what_it_did(model, nam
     mapper = envmap.load(model)
     estimate = mapper.decode(mapper.load_belief(VERSION_1 / f"beliefs/{name}.safetensors"), paste=False)
     np.testing.assert_allclose(estimate.confidence, np.load(VERSION_1 / f"beliefs/{name}.npy"), atol=1e-3)
+
+
+def test_a_belief_of_the_general_mapper_outlives_its_retraining():
+    mapper = envmap.load("minigrid")
+    views, poses, _ = stock_walk(DOOR_KEY, steps=25)
+    assert_same(
+        mapper.load_belief(VERSION_1 / "beliefs/minigrid.safetensors"), believe(mapper, views, poses, size=(8, 8))
+    )
 
 
 def test_version_1_episodes_keep_their_sensor_and_their_doors():

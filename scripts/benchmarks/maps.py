@@ -110,7 +110,8 @@ def live_updates(name: str) -> Job:
             belief = mapper.prior()
             for view, pose in zip(views, walk.poses.tolist(), strict=True):
                 belief = mapper.update(belief, view, pose)
-                mapper.decode(belief)
+                estimate = mapper.decode(belief)
+                _ = estimate.grid, estimate.confidence
         return sum(len(walk.views) for walk in walks)
 
     return job
@@ -197,7 +198,7 @@ def general_mapper() -> Figures:
         "16x16_in_stock_steps": small / stock,
         "128x128_times_16x16": large / small,
         "the_same_with_scattered_views": large_jumps / small_jumps,
-        "the_same_once_all_is_seen": late / small_jumps,
+        "128x128_all_seen_in_stock_steps": late / stock,
     }
 
 

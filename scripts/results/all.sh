@@ -133,6 +133,7 @@ buildings() {
     for percent in 25 50 75; do
         envmap eval buildings --env $kth --support survey-$percent --episodes 100 --against nearest,$out/kth-mapper
     done
+    envmap eval robot-maps --env $kth --episodes 100
     envmap train --from buildings --env $kth --steps 1500 --learning-rate 7e-4 --set validations=0 \
         --out $out/kth-adapted --resume
     envmap eval $out/kth-adapted --env $kth --episodes 100

@@ -40,6 +40,7 @@ SCAN_EVERY = 0.5
 CHOOSE_EVERY = 3.0
 SMALLEST_WORLD = 150  # square metres of floor. A smaller one is seen whole by any explorer
 EXPLORERS = ("nearest", "all-open", "predicted")
+CONTROL = GoalConfig(patience=3.0)  # its best on the maps for choosing
 
 
 def count_unreachable(plan: envmap.Plan, mapper: envmap.Mapper) -> tuple[int, int]:
@@ -64,7 +65,7 @@ def choose(explorer: str, plan: envmap.Plan, place: np.ndarray, mapper: envmap.M
     if explorer == "predicted":
         return next(iter(envmap.look_next(plan, tuple(place), count=1, mapper=mapper)), None)
     if explorer == "all-open":
-        return next(iter(find_goals(plan, place, 1, CELL_METRES, np.ones_like, GoalConfig())), None)
+        return next(iter(find_goals(plan, place, 1, CELL_METRES, np.ones_like, CONTROL)), None)
     # With the same places to choose from, and so little sight that all of them show nothing, the first is the nearest.
     return next(iter(find_goals(plan, place, 1, CELL_METRES, np.ones_like, GoalConfig(sight=0.01))), None)
 
@@ -103,26 +104,28 @@ def scan_half(world: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def near_wrong(known: np.ndarray, world: np.ndarray, mapper: envmap.Mapper) -> list[float]:
-    """Of the unseen pixels within 2 m of a seen one, the share wrongly called floor or not. Then `nearest`'s."""
+    """Of the unseen pixels within 2 m of a seen one, the share wrong about floor. Then a sample's, and `nearest`'s."""
     distances, (x, y) = distance_transform_edt(known == UNSEEN, return_indices=True)
     near = (known == UNSEEN) & (PIXEL * distances <= NEAR_METRES)
-    completed = to_kinds(envmap.complete(envmap.Plan(CODES[known], PIXEL), mapper).grid)
-    return [float(((each == EMPTY) != (world == EMPTY))[near].mean()) for each in (completed, known[x, y])]
+    plans = [envmap.complete(envmap.Plan(CODES[known], PIXEL), mapper, sample=seed) for seed in (None, 0)]
+    guesses = [*(to_kinds(plan.grid) for plan in plans), known[x, y]]
+    return [float(((each == EMPTY) != (world == EMPTY))[near].mean()) for each in guesses]
 
 
-def invented_floor(world: np.ndarray, mapper: envmap.Mapper) -> float:
-    """Around the world's map, which is complete, over its own floor."""
-    roomy = np.pad(world, 100)
-    completed = to_kinds(envmap.complete(envmap.Plan(CODES[roomy], PIXEL), mapper).grid)
-    return float(((completed == EMPTY) & (roomy == UNSEEN)).sum() / (world == EMPTY).sum())
+def added_floor(plan: envmap.Plan, mapper: envmap.Mapper) -> float:
+    """What is predicted around a map, over the map's own floor."""
+    roomy = replace(plan, grid=np.pad(plan.grid, [(100, 100), (100, 100), (0, 0)]))
+    floors = [(to_kinds(each.grid) == EMPTY).sum() for each in (envmap.complete(roomy, mapper), plan)]
+    return float(floors[0] / floors[1] - 1)
 
 
 def score_predictions(worlds: dict[str, np.ndarray], starts: int, mapper: envmap.Mapper) -> dict[str, Any]:
     halves = [(scan_half(world, rng_for(name, n)), world) for name, world in worlds.items() for n in range(starts)]
-    ours, nearest = np.array([near_wrong(known, world, mapper) for known, world in halves]).T
-    invented = [invented_floor(world, mapper) for world in worlds.values()]
+    ours, sampled, nearest = np.array([near_wrong(known, world, mapper) for known, world in halves]).T
+    invented = [added_floor(envmap.Plan(CODES[world], PIXEL), mapper) for world in worlds.values()]
     return {
         "near_wrong": estimate_mean(ours, "scans"),
+        "a sample's": estimate_mean(sampled, "scans"),
         "nearest's": estimate_mean(nearest, "scans"),
         "invented_floor": estimate_mean(invented, "maps"),
         "most_invented": max(invented),
@@ -152,7 +155,8 @@ def score_explorers(worlds: dict[str, np.ndarray], mapper: envmap.Mapper) -> dic
 def report(maps: list[Path], houses: list[Path], mapper: envmap.Mapper, explores: bool) -> Iterator[dict[str, Any]]:
     plans = {file.parent.name: envmap.read_plan(file) for file in maps}
     counts = np.sum([count_unreachable(plan, mapper) for plan in plans.values()], axis=0).tolist()
-    yield {"maps": list(plans), "unreachable_goals, all": counts}
+    added = {name: round(added_floor(plan, mapper), 3) for name, plan in plans.items()}
+    yield {"unreachable_goals, all": counts, "floor_added_as_saved": added}
     # A map that was saved with no unknown has lost its outside.
     worlds = {name: to_world(plan) for name, plan in plans.items() if (to_kinds(plan.grid) == UNSEEN).any()}
     yield {"robots": score_predictions(worlds, STARTS, mapper)}

@@ -101,8 +101,8 @@ GENERAL_SEQUEL = {
 GENERAL_HABITS = {
     "env": [*MIX, *example_ids("assorted", "JUMBLES"), *example_ids("strange")],
     "habits": True,
-    "steps": 14_000,
-    "first_world_turns": 12,
+    "steps": 24_000,
+    "first_world_turns": 10,
     "learning_rate": 2e-3,
     "map_weight": 10,
     "seed": 2,

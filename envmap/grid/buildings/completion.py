@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from scipy.ndimage import binary_dilation, label
+from scipy.ndimage import binary_dilation, binary_opening, label
 
 from envmap.config import LARGEST_GRID
 from envmap.core.placement import Placement
@@ -98,9 +98,12 @@ def _without_sealed_rooms(chances: np.ndarray, known: np.ndarray, palette: np.nd
     """`chances` [palette, x, y], in which floor with no likely way to the `known` floor is mostly outside instead."""
     is_floor, is_outside = (palette[:, None, None] == kind for kind in (EMPTY, OUTSIDE))
     floor = (chances * is_floor).sum(axis=0)
-    parts, _ = label(np.where(known == UNSEEN, floor > PASSABLE, known == EMPTY))
-    is_sealed = (parts > 0) & ~np.isin(parts, np.unique(parts[known == EMPTY]))
-    moved = (floor - PASSABLE) * is_sealed * is_outside.any()
+    is_passable = np.where(known == UNSEEN, floor > PASSABLE, known == EMPTY)
+    # Stray rays and the fringes behind walls are too thin to be a way in.
+    parts, _ = label(binary_opening(is_passable, np.ones((2, 2))))
+    entered = np.isin(parts, np.unique(parts[binary_opening(known == EMPTY, AROUND)]))
+    is_sealed = is_passable & ~binary_dilation(entered, AROUND)
+    moved = (floor - PASSABLE).clip(min=0) * is_sealed * is_outside.any()
     return chances + moved * is_outside - moved * is_floor
 
 
