@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 import torch
@@ -14,6 +15,7 @@ from envmap.grid.world.splits import draw_layouts
 from envmap.grid.world.worlds import WorldSpec
 
 torch.set_num_threads(1)
+os.environ["OMP_NUM_THREADS"] = "1"  # for the workers and their children, whose threads would wait on each other
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -38,6 +38,7 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     assert max(sizes) <= 4e6
     assert sum(sizes) <= 30e6
     environment = {k: v for k, v in os.environ.items() if "DISPLAY" not in k} | {"PYTHONPATH": str(tmp_path / "site")}
+    environment["NUMBA_DISABLE_JIT"] = "1"  # this copy has no compiled code, and one short walk is quicker without
     code = "import envmap.cli.main as m; print(m.__file__); m.main(['demo'])"
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

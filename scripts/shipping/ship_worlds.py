@@ -67,12 +67,12 @@ def publish(name: str, world: str) -> None:
 
 
 def collect_crafter() -> None:
-    envmap.collect("crafter", CRAFTER_EPISODES, episodes=1500, resume=True)
+    envmap.collect("crafter", CRAFTER_EPISODES, episodes=500, resume=True)
 
 
 def train_crafter() -> None:
     settings = {"longest_support": 12, "weight_decay": 0.2, "validations": 3, "validation_tasks": 24}
-    envmap.train(out=WORK / "crafter", data=CRAFTER_EPISODES, steps=6000, settings=settings, device="cpu", resume=True)
+    envmap.train(out=WORK / "crafter", data=CRAFTER_EPISODES, steps=3000, settings=settings, device="cpu", resume=True)
     publish("crafter", "crafter")
 
 

@@ -76,6 +76,7 @@ def test_list_names_what_ships(cli):
         "minigrid",
     }
     assert result["agents"].keys() == {
+        "expert",
         "crossing-optimal",
         "crossing-explorer",
         "four-rooms-information",
