@@ -89,6 +89,7 @@ def test_list_names_what_ships(cli):
         "least-visited",
         *(f"survey{share}" for share in ("", "-any", "-25", "-50", "-75")),
     }
+    assert result["mappers"]["memory-maze"]["env"] == "memory-maze-15x15"
     assert "recognition only" in cli.run("list")[1]
 
 

@@ -19,7 +19,7 @@ def catalogue() -> dict[str, Any]:
     return {
         "mappers": {
             name: {
-                "env": None if m.more_worlds else m.world.env_id,
+                "env": None if m.more_worlds and not m.world.own else m.world.env_id,
                 "learner": m.config.learner,
                 "sensor": m.config.sensor,
             }
