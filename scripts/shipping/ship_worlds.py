@@ -118,7 +118,7 @@ def score_constant(name: str) -> dict[str, Any]:
 
 
 def draw_maze() -> None:
-    film: dict[str, Any] = {"steps": 600, "show": "0-last:5", "pose": "tracked", "particles": 64}
+    film: dict[str, Any] = {"steps": 600, "show": "0-last:6", "pose": "tracked", "particles": 64}
     envmap.render("memory-maze", "assets/memory-maze.gif", data=maze_folder(MAZES[0], "test"), **film)
 
 
