@@ -27,7 +27,7 @@ from envmap.grid.buildings.goals import Goal, find_goals
 from envmap.grid.sensors.range import Range
 from envmap.grid.world.cells import CODES, EMPTY, UNSEEN, WALL, to_kinds
 from envmap.grid.world.plans.plan import to_metres, to_pixels
-from envmap.grid.world.plans.scaling import add_outer_walls, known_box, largest_floor, rescale
+from envmap.grid.world.plans.scaling import add_outer_walls, known_box, largest_floor, largest_part, rescale
 from envmap.reports.metrics import estimate_mean
 from scripts.results.mapex import reveal
 
@@ -137,8 +137,7 @@ def score_explorers(worlds: dict[str, np.ndarray], mapper: envmap.Mapper) -> dic
     large = [name for name, world in worlds.items() if (world == EMPTY).sum() * PIXEL**2 >= SMALLEST_WORLD]
     for name in large:
         world = worlds[name]
-        parts, _ = label(find_safe(world, GoalConfig.radius / PIXEL))
-        safe = np.argwhere(parts == 1 + np.bincount(parts.ravel())[1:].argmax())
+        safe = np.argwhere(largest_part(find_safe(world, GoalConfig.radius / PIXEL)))
         floors, _ = label(world == EMPTY)
         floor = floors == floors[*safe[0]]
         for start, explorer in product(rng_for(name).choice(safe, STARTS), EXPLORERS):

@@ -33,9 +33,7 @@ class Completion:
     per_cell: float  # the plan's pixels along one side of a cell
     chances: np.ndarray  # [palette, x, y]
     palette: np.ndarray
-    sampled: np.ndarray | None = (
-        None  # bool [palette, x, y]: one whole floor, to be drawn in place of the likeliest cells
-    )
+    sampled: np.ndarray | None = None  # bool [palette, x, y]: a whole floor, drawn in place of the likeliest cells
 
     @staticmethod
     def predict(

@@ -5,10 +5,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import distance_transform_edt, grey_closing, grey_opening, label
+from scipy.ndimage import distance_transform_edt, grey_closing, grey_opening
 
 from envmap.grid.world.cells import UNSEEN, WALKABLE
 from envmap.grid.world.jit import compiled
+from envmap.grid.world.plans.scaling import largest_part
 
 STEPS = np.array([(1, 0), (0, 1), (-1, 0), (0, -1), (1, 1), (-1, 1), (-1, -1), (1, -1)])
 
@@ -38,8 +39,7 @@ def find_safe(kinds: np.ndarray, radius: float) -> np.ndarray:
 
 def middle_of_largest(safe: np.ndarray) -> np.ndarray:
     """The pixel nearest the centre of the largest connected part. There must be one."""
-    parts, _ = label(safe)
-    pixels = np.argwhere(parts == 1 + np.bincount(parts.ravel())[1:].argmax())
+    pixels = np.argwhere(largest_part(safe))
     return pixels[np.square(pixels - pixels.mean(axis=0)).sum(axis=1).argmin()]
 
 

@@ -114,11 +114,11 @@ class FreePoseFilter:
         rng = rng_for(self.seed, "free poses", state.step)
         actions = np.append(action, state.actions)[:LAGS]
         headings = np.column_stack([state.poses[:, 2], state.headings])[:, :LAGS]
-        poses, priors = self._move(state, actions, headings, rng)
-        poses, fits = self._search(state, reading, poses, rng)
-        log_weights = np.log(state.weights * priors) + np.logaddexp(
-            FIT_WEIGHT * fits, 0
-        )  # a poor fit may be the picture's fault
+        walls = self._walls(state)
+        poses, priors = self._move(state, actions, headings, walls, rng)
+        poses, fits = self._search(state, reading, poses, walls, rng)
+        evidence = np.logaddexp(FIT_WEIGHT * fits, 0)  # a poor fit may be the picture's fault
+        log_weights = np.log(state.weights * priors) + evidence
         weights = np.maximum(np.exp(log_weights - logsumexp(log_weights)), 1e-12)
         kept, new_weights = _resample(weights, rng)
         fit = float(logsumexp(fits, b=weights))
@@ -133,7 +133,7 @@ class FreePoseFilter:
         )
 
     def _search(
-        self, state: FreeState, picture: np.ndarray, poses: np.ndarray, rng: np.random.Generator
+        self, state: FreeState, picture: np.ndarray, poses: np.ndarray, walls: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """The poses [n, 3] and their fits [n]. If none fits well, each climbs uphill, and stays there if that does."""
         fits = self._fit(state.known, self._read(picture, poses))
@@ -142,7 +142,7 @@ class FreePoseFilter:
             if best_fits.max() > GOOD_FIT:
                 break
             shifts = SEARCH_NOISE * (1 + state.lost) * rng.standard_normal(poses.shape)
-            places = slide(best[:, :2], shifts[:, :2], self._walls(state), self.motion.clearance)
+            places = slide(best[:, :2], shifts[:, :2], walls, self.motion.clearance)
             tried = np.column_stack([places, wrap_angle(best[:, 2] + shifts[:, 2])])
             tried_fits = self._fit(state.known, self._read(picture, tried)) - SEARCH_COST
             best = np.where((tried_fits > best_fits)[:, None], tried, best)
@@ -168,25 +168,22 @@ class FreePoseFilter:
         return self.runner.network.fit_poses(known.state, items, inputs.views(readings)).cpu().numpy().astype(float)
 
     def _move(
-        self, state: FreeState, actions: np.ndarray, headings: np.ndarray, rng: np.random.Generator
+        self, state: FreeState, actions: np.ndarray, headings: np.ndarray, walls: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each particle's next pose [n, 3], and a factor [n] on its weight."""
         motion = self.motion
         places = state.poses[:, :2]
         steps = np.column_stack([motion.move(actions, headings), np.full(self.count, motion.turn(actions))])
-        walls = self._walls(state)
         factors = np.ones(self.count)
         if not self.reckons:
-            is_touching = ~np.isclose(slide(places, steps[:, :2], walls, motion.clearance), places + steps[:, :2]).all(
-                axis=1
-            )
+            stopped = slide(places, steps[:, :2], walls, motion.clearance)
+            is_touching = ~np.isclose(stopped, places + steps[:, :2]).all(axis=1)
             chances = np.where(is_touching, TOUCHING_BUMP_CHANCE, BUMP_CHANCE)
             is_bumped = rng.random(self.count) < BUMPED
             factors = np.where(is_bumped, chances / BUMPED, (1 - chances) / (1 - BUMPED))
             usual_noise = (MOVE_NOISE * motion.move_noise,) * 2 + (TURN_NOISE * motion.turn_noise,)
-            steps[is_bumped] *= rng.random((is_bumped.sum(), 2))[
-                :, [0, 0, 1]
-            ]  # it falls short, in its move and its turn
+            shares = rng.random((is_bumped.sum(), 2))  # that a bumped particle makes of its move, and of its turn
+            steps[is_bumped] *= shares[:, [0, 0, 1]]
             steps += rng.standard_normal(steps.shape) * np.where(is_bumped[:, None], BUMP_NOISE, usual_noise)
         places = slide(places, steps[:, :2], walls, motion.clearance)
         return np.column_stack([places, wrap_angle(state.poses[:, 2] + steps[:, 2])]), factors

@@ -1,6 +1,6 @@
 """The fast paths: a network's weights, laid out for `kernels`."""
 
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from envmap.core.encoders import CanvasMlp, PatchConv, PlacedEncoder
 from envmap.core.layers import LineMlp
 from envmap.core.placement import Parts
 from envmap.grid.mapping.runner import Runner
-from envmap.grid.model.conv_decoder import ConvDecoder, FusingDecoder
+from envmap.grid.model.conv_decoder import ConvDecoder, FusingDecoder, Position
 from envmap.grid.model.decoders import GAIN, LineDecoder
 from envmap.grid.model.kernels import conv_form, mlp_form
 from envmap.grid.model.kernels.layers import Hidden, Layer, Mlp
@@ -117,6 +117,10 @@ class MlpRunner(Runner):
 class ConvRunner(Runner):
     """For the conv decoder, and the `conv` encoder of exact kinds. It gives what `Runner` does, but for rounding."""
 
+    def __init__(self, network: MapNetwork) -> None:
+        super().__init__(network)
+        self._terms: dict[tuple[Position | None, int], np.ndarray] = {}
+
     def advance(self, state: Parts, readings: Readings, size: tuple[int, int]) -> Parts:
         stem = self._stem
         if stem.reader or not self.sensor.exact:
@@ -127,15 +131,24 @@ class ConvRunner(Runner):
             readings.place(size),
             np.ascontiguousarray(readings.poses, np.int64),
         )
-        lines = _line_terms(stem if isinstance(stem, EdgeCellStem) else None, size)
+        x, y = (stem.x, stem.y) if isinstance(stem, EdgeCellStem) else (None, None)
+        lines = self._line_terms(x, size[0]), self._line_terms(y, size[1])
         conv_form.advance(local, global_, *views, *lines, *self._encoder)
         return Parts(torch.from_numpy(local), torch.from_numpy(global_))
 
     def run_decoder(self, state: Parts, size: tuple[int, int]) -> np.ndarray:
         local, global_ = np.ascontiguousarray(state.local.numpy()), np.ascontiguousarray(state.global_.numpy())
         chances = np.empty((len(local), len(self.network.palette), local.shape[1]), np.float32)
-        conv_form.draw(local, global_, chances, *_line_terms(self.network.decoder, size), *self._decoder)
+        decoder: Any = self.network.decoder
+        lines = self._line_terms(decoder.x, size[0]), self._line_terms(decoder.y, size[1])
+        conv_form.draw(local, global_, chances, *lines, *self._decoder)
         return chances
+
+    def _line_terms(self, position: Position | None, lines: int) -> np.ndarray:
+        """[lines, channels]. Without a `position` there are no channels."""
+        if (position, lines) not in self._terms:
+            self._terms[position, lines] = _array(position(lines) if position else torch.empty(lines, 0))
+        return self._terms[position, lines]
 
     @cached_property
     def _stem(self) -> Any:
@@ -162,14 +175,6 @@ class ConvRunner(Runner):
         to_palette = _array(last.weight), _array(last.bias[None])
         kind = self.network.learner.encoder.precisions, isinstance(decoder, FusingDecoder)
         return *kind, _mlp(decoder.per_cell), to_context, tuple(map(_block, decoder.blocks)), to_palette
-
-
-@lru_cache(maxsize=64)
-def _line_terms(module: Any, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    """Of a module's `x` and `y`, each [lines, channels]. Without a module they have no channels."""
-    if module is None:
-        return np.empty((size[0], 0), np.float32), np.empty((size[1], 0), np.float32)
-    return _array(module.x(size[0])), _array(module.y(size[1]))
 
 
 def _block(block: Any) -> tuple[np.ndarray, ...]:

@@ -96,9 +96,6 @@ class Range(Scanner):
         return CODES[self._patches(readings)]
 
     def _patches(self, readings: np.ndarray) -> np.ndarray:
-        return self.paint(readings)
-
-    def paint(self, readings: np.ndarray) -> np.ndarray:
         """Kinds [n, side, side] around the agent: floor where rays passed, and wall where they ended.
 
         The window is no larger than the longest ray needs.

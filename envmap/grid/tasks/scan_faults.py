@@ -9,7 +9,7 @@ from envmap.grid.data.walks import Walk
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.range import Range, cast
 from envmap.grid.sensors.readings import Readings
-from envmap.grid.world.cells import AGENT, EMPTY, OUTSIDE, UNSEEN, to_kinds
+from envmap.grid.world.cells import EMPTY, OUTSIDE, UNSEEN, to_kinds
 from envmap.grid.world.sight import Window
 
 FIELDS_OF_VIEW = (0.5, 0.67, 0.75, 1.0, 1.0)  # shares of a turn
@@ -27,13 +27,12 @@ def read_with_faults(
     patches = [
         _scan_with_faults(sensor, walk, length, rng)
         if rng.random() < share
-        else sensor.paint(sense_walks(sensor, [walk], rng, [slice(length)]))
+        else sensor.to_readings(sense_walks(sensor, [walk], rng, [slice(length)]), walk.poses[:length]).patches
         for walk, length in zip(walks, lengths, strict=True)
     ]
     window = Window.around(max(each.shape[1] for each in patches))
     margins = [(window.shape[0] - each.shape[1]) // 2 for each in patches]
     joined = np.concatenate([np.pad(each, ((0,), (by,), (by,))) for each, by in zip(patches, margins, strict=True)])
-    joined[:, *window.anchor] = AGENT
     poses = np.concatenate([walk.poses[:length] for walk, length in zip(walks, lengths, strict=True)])
     return Readings(joined, window, poses)
 
@@ -52,7 +51,8 @@ def _scan_with_faults(sensor: Range, walk: Walk, scans: int, rng: np.random.Gene
     fringe = FRINGE * (rng.random((scans, 1)) < 0.3 * rng.random() ** 2)
     strays = rng.uniform(0, STRAY, metres.shape) * (rng.random(metres.shape) < 0.01 * rng.random() ** 3)
     overshot = np.where((metres > 0) & (fringe + strays > 0), metres + fringe + strays + sensor.cell / 2, 0)
-    true, beyond = np.split(sensor.paint(np.concatenate([metres, overshot])), 2)
+    both = sensor.to_readings(np.concatenate([metres, overshot]), np.concatenate([poses, poses]))
+    true, beyond = np.split(both.patches, 2)
     patches = np.where((true == UNSEEN) & (beyond == EMPTY), beyond, true)
     along = np.arange(patches.shape[1]) - patches.shape[1] // 2
     return patches * (sensor.cell * np.hypot(along[:, None], along) <= reach)

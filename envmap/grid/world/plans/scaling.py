@@ -53,8 +53,13 @@ def add_outer_walls(kinds: np.ndarray) -> tuple[np.ndarray, int]:
     return kinds, shift
 
 
+def largest_part(mask: np.ndarray) -> np.ndarray:
+    """bool [x, y], in and out: its largest connected part."""
+    parts, _ = label(mask)
+    areas = np.bincount(parts.ravel(), minlength=2)[1:]
+    return parts == 1 + areas.argmax()
+
+
 def largest_floor(kinds: np.ndarray) -> np.ndarray:
     """bool [x, y]: where an agent can stand in the largest connected part. Doors do not divide it."""
-    parts, _ = label((SAFE | IS_DOOR)[kinds])
-    areas = np.bincount(parts.ravel(), minlength=2)[1:]
-    return (parts == 1 + areas.argmax()) & SAFE[kinds]
+    return largest_part((SAFE | IS_DOOR)[kinds]) & SAFE[kinds]
