@@ -13,20 +13,14 @@ from .grid.api.loading import load as load
 from .grid.api.mapper import Mapper as Mapper
 from .grid.api.tracker import Track as Track
 from .grid.api.tracker import Tracker as Tracker
-from .grid.buildings.goals import Goal as Goal
-from .grid.buildings.logs.reading import read_log as read_log
-from .grid.own.choice import load_world as load_world
 from .grid.rl.wrapper import MapWrapper as MapWrapper
 from .grid.sensors.base import Sensor as Sensor
 from .grid.sensors.first_person import CameraSensor as CameraSensor
 from .grid.sensors.range import Scanner as Scanner
 from .grid.sensors.truth import Truth as Truth
+from .grid.sensors.truth import pose_of as pose_of
 from .grid.sensors.windows import WindowSensor as WindowSensor
-from .grid.world.envs import pose_of as pose_of
-from .grid.world.own import World as World
-from .grid.world.plans.env import PlanEnv as PlanEnv
-from .grid.world.plans.plan import Plan as Plan
-from .grid.world.plans.plan import read_plan as read_plan
+from .grid.world.description import World as World
 from .learners.base import Learner as Learner
 from .learners.base import LiveLearner as LiveLearner
 from .learners.pooling import PoolingLearner as PoolingLearner
@@ -48,6 +42,12 @@ from .workflows.maps.recording import write_episodes as write_episodes
 from .workflows.maps.render import render as render
 from .workflows.maps.train import train as train
 from .workflows.maps.watch import watch as watch
+from .worlds.buildings.goals import Goal as Goal
+from .worlds.buildings.logs.reading import read_log as read_log
+from .worlds.buildings.plans.env import PlanEnv as PlanEnv
+from .worlds.buildings.plans.plan import Plan as Plan
+from .worlds.buildings.plans.plan import read_plan as read_plan
+from .worlds.registry import load_world as load_world
 
 __version__: str
 __all__: list[str]

@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, TypeVar, get_args
 import numpy as np
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from envmap.errors import EnvmapError, refusing_what_the_system_does, require
+from envmap.errors import EnvmapError, refusing_system_errors, require
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -36,7 +36,7 @@ def checked(function: Callable[P, T]) -> Callable[P, T]:
             if value is None and parameter.default is not parameter.empty and not is_optional:
                 value = parameter.default
             bound.arguments[name] = convert(name, value, parameter.annotation)
-        with refusing_what_the_system_does():
+        with refusing_system_errors():
             return function(*bound.args, **bound.kwargs)
 
     return with_checks

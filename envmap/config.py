@@ -441,7 +441,7 @@ class TrainConfig(Config):
         )
 
     @classmethod
-    def for_own_world(cls, size: tuple[int, int], classes: int, exact: bool, free_poses: bool) -> "TrainConfig":
+    def for_world(cls, size: tuple[int, int], classes: int, exact: bool, free_poses: bool) -> "TrainConfig":
         """The defaults in a `World` or on recorded episodes, whose sensor may be `exact`, or have `free_poses`."""
         is_large = max(size) > TRAINED_SIDE
         channels = min(3 + classes // 2, 16)
@@ -452,7 +452,7 @@ class TrainConfig(Config):
         return cls(
             map_weight=30.0,
             validation_tasks=4 if free_poses else cls.validation_tasks,
-            settler_steps=0,
+            settler_steps=0 if is_large else None,
             network=network,
             schedule=Schedule(INEXACT_STEPS, validations=4),
             tasks=tasks if exact else pictured,

@@ -52,7 +52,16 @@ def first_line(error: BaseException) -> str:
 
 
 @contextmanager
-def refusing_what_the_system_does() -> Iterator[None]:
+def naming(subject: str) -> Iterator[None]:
+    """Inside, an error's message starts with `subject`."""
+    try:
+        yield
+    except EnvmapError as error:
+        raise EnvmapError(f"{subject}: {error}") from error
+
+
+@contextmanager
+def refusing_system_errors() -> Iterator[None]:
     """Inside, a path or an allocation that the system refuses raises `EnvmapError`."""
     try:
         yield

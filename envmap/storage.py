@@ -173,7 +173,7 @@ def bad_json(source: object, error: Exception) -> EnvmapError:
 def plain(record: Any) -> Any:
     """A dataclass as JSON's dicts, lists and scalars."""
     try:
-        return TypeAdapter(type(record)).dump_python(record, mode="json")
+        return TypeAdapter(type(record)).dump_python(record, mode="json", by_alias=True)
     except ValueError as error:
         raise EnvmapError(
             f"A file cannot hold this ({first_line(error)}). Give env_args as plain data, or pass the env itself."

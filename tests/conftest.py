@@ -12,7 +12,7 @@ from envmap.cli.main import main
 from envmap.core import devices
 from envmap.core.seeding import rng_for
 from envmap.grid.world.splits import draw_layouts
-from envmap.grid.world.worlds import WorldSpec
+from envmap.worlds.registry import resolve_world
 
 torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"  # for the workers and their children, whose threads would wait on each other
@@ -33,12 +33,12 @@ def mapper():
 
 @pytest.fixture(scope="session")
 def crossing():
-    return WorldSpec.named(CROSSING)
+    return resolve_world(CROSSING)
 
 
 @pytest.fixture(scope="session")
 def small_agents():
-    return AgentPair.named(WorldSpec.named(SMALL), "shortest-path", "random")
+    return AgentPair.named(resolve_world(SMALL), "shortest-path", "random")
 
 
 @pytest.fixture(scope="session")

@@ -20,10 +20,10 @@ from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.registry import make_sensor, sensor_name
 from envmap.grid.world.splits import find_palette
-from envmap.grid.world.worlds import WorldSpec
 from envmap.learners.registry import find_learner, get_name
 from envmap.workflows.common.settings import Choices
 from envmap.workflows.fewshot.train import FEWSHOT_SETTINGS, chosen_images, plan_training
+from envmap.worlds.registry import resolve_world
 
 ROOT = Path(__file__).parent.parent
 REPLAY = ROOT.parent / "shared" / "data" / "crossing-replay.jsonl"
@@ -34,7 +34,7 @@ DOOR_KEY = "MiniGrid-DoorKey-8x8-v0"
 CLUTTER = "examples.clutter:Clutter-v0"
 CPU = torch.device("cpu")
 SMALL_TASKS = TaskConfig(ways=6, queries_per_way=6, stages=2, swapped=0.2, longest_support=30)
-SIMULATED_MAPPERS = [name for name, folder in shipped("mapper").items() if not read_manifest(folder).world.own]
+SIMULATED_MAPPERS = [name for name, folder in shipped("mapper").items() if not read_manifest(folder).world.described]
 
 
 def stock_walk(env_id=CROSSING, seed=0, steps=60, actions=None, walk_seed=None, **env_args):
@@ -55,7 +55,7 @@ def stock_walk(env_id=CROSSING, seed=0, steps=60, actions=None, walk_seed=None, 
 
 def stock_readings(sensor, env_id=CROSSING, seed=0, actions=(), noise_seed=0):
     """Readings and poses of a walk in stock MiniGrid, and the last true grid."""
-    env = WorldSpec.named(env_id).make()
+    env = resolve_world(env_id).make()
     env.reset(seed=seed)
     rng = np.random.default_rng(noise_seed)
     rows = [(sensor.read(env, rng), envmap.pose_of(env))]
@@ -78,7 +78,7 @@ def assert_same(belief, other):
 
 
 def untrained(learner="poem", env_id=SMALL, env_args=None, sensor="symbolic", **network):
-    world = WorldSpec.named(env_id, env_args)
+    world = resolve_world(env_id, env_args)
     config = TrainConfig.for_preset(network.pop("preset", None))
     config = replace(
         config,

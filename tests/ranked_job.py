@@ -13,17 +13,17 @@ from envmap.cli.main import main
 from envmap.config import Schedule
 from envmap.core.seeding import rng_for
 from envmap.grid.world.splits import draw_layouts
-from envmap.grid.world.worlds import WorldSpec
 from envmap.training.loop import Descent
 from envmap.training.ranks import Ranks, joined
 from envmap.workflows.maps.training import make_objective
+from envmap.worlds.registry import resolve_world
 
 TINY = "--env MiniGrid-LavaGapS6-v0 --width 16 --device cpu"
 
 
 def gradients(ranks, own):
     """On the first task of rank `own`."""
-    agents, network = AgentPair.named(WorldSpec.named(SMALL), "shortest-path", "random"), untrained()
+    agents, network = AgentPair.named(resolve_world(SMALL), "shortest-path", "random"), untrained()
     episodes = agents.episodes(draw_layouts(agents.world, "train", 4 * SMALL_TASKS.ways, rng_for(0)), rng_for(1), 30)
     descent = Descent(network, make_objective(network, lambda step: episodes, own), Schedule(), 0, ranks)
     descent.find_gradients(0)

@@ -22,10 +22,7 @@ from envmap.grid.data.shards import StoredEpisodes
 from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.registry import stored_sensor
-from envmap.grid.tasks.task_files import read_task_file
 from envmap.grid.world.splits import layouts_at
-from envmap.grid.world.user_envs import choose_world
-from envmap.grid.world.worlds import WorldSpec
 from envmap.images.config import DataConfig
 from envmap.images.data.sources import SOURCES, find_root
 from envmap.images.data.splits import split_classes
@@ -34,6 +31,8 @@ from envmap.training.checkpoints import Checkpointer
 from envmap.training.loop import Descent
 from envmap.training.runs import Summary, stored_plan
 from envmap.workflows.fewshot.evaluate import open_run
+from envmap.worlds.minigrid.task_files import read_task_file
+from envmap.worlds.registry import resolve_world
 
 ROUNDS = int(os.environ.get("ENVMAP_FUZZ_ROUNDS", 40))
 ENV = "MiniGrid-LavaGapS5-v0"
@@ -113,13 +112,13 @@ def spoilt(path, rng):
 
 def use_mapper(folder):
     mapper = envmap.load(folder, "cpu")
-    choose_world(None, None, unwrap_mapper(mapper).network.manifest.world)
+    resolve_world(None, None, unwrap_mapper(mapper).network.manifest.world)
     mapper.decode(mapper.prior((5, 5), batch=1))
 
 
 def use_agent(folder):
     agent = TrainedAgent("fuzzed", folder)
-    world = choose_world(None, None, agent.manifest.world)
+    world = resolve_world(None, None, agent.manifest.world)
     agent.walk(world, layouts_at(world, [0]), rng_for(0), 2)
 
 
@@ -163,7 +162,7 @@ FILES = {
     "episodes/episodes.json": use_episodes,
     "episodes/shard-00000.safetensors": use_episodes,
     "belief.safetensors": use_belief,
-    "tasks.jsonl": lambda root: read_task_file(root / "tasks.jsonl", WorldSpec.named(ENV)),
+    "tasks.jsonl": lambda root: read_task_file(root / "tasks.jsonl", resolve_world(ENV)),
     "fgvc-aircraft-2013b/data/images_box.txt": lambda folder: use_source("aircraft")(folder.parent.parent),
     "fgvc-aircraft-2013b/data/images_variant_test.txt": lambda folder: use_source("aircraft")(folder.parent.parent),
     "fungi/val.json": lambda folder: use_source("fungi")(folder.parent),
@@ -175,7 +174,7 @@ FILES = {
 def files(tmp_path_factory):
     root = shutil.copytree(ROOT / "tests/fixtures/v1", tmp_path_factory.mktemp("fuzz"), dirs_exist_ok=True)
     made_up.aircraft(root), made_up.fungi(root)
-    ids = [layout.id for layout in layouts_at(WorldSpec.named(ENV), [0, 1])]
+    ids = [layout.id for layout in layouts_at(resolve_world(ENV), [0, 1])]
     task = {"seeds": [0, 1], "layout_ids": ids, "actions": ["12", "0"], "queries": [[0, 1, 1, 2], [1, 1, 2, 0]]}
     (root / "tasks.jsonl").write_text(json.dumps(task))
     return root

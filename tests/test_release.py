@@ -17,10 +17,10 @@ import envmap
 from envmap import storage
 from envmap.grid.data.shards import StoredEpisodes
 from envmap.grid.evaluation.scoring import MapScores
-from envmap.grid.own.memory_maze import read_episode
 from envmap.grid.world.layouts import choose_split, layout_id
 from envmap.training.runs import Summary
 from envmap.workflows.common.comparison import kept_scores
+from envmap.worlds.memory_maze import read_episode
 
 VERSION_1 = ROOT / "tests/fixtures/v1"
 VERSION_2 = ROOT / "tests/fixtures/v2"

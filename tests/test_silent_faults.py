@@ -16,9 +16,9 @@ from PIL import Image, ImageSequence
 import envmap
 from envmap.config import TYPICAL_SEED
 from envmap.core.pixels import as_bytes
-from envmap.grid.sensors.stock_wrappers import find_wrappers, observer
 from envmap.reports import layout
 from envmap.reports.films import write_film
+from envmap.worlds.minigrid.stock_wrappers import find_wrappers, observer
 
 
 def run_python(code, folder, **environment):

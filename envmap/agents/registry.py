@@ -5,22 +5,21 @@ from pathlib import Path
 from typing import Any
 
 from envmap import storage
-from envmap.agents.base import Agent, OwnWalker
 from envmap.agents.external import python_agent
 from envmap.agents.ppo.agent import AgentManifest, TrainedAgent
 from envmap.agents.sb3 import is_sb3_model, model_agent, zip_agent
-from envmap.agents.scripted.frontier import FrontierAgent
-from envmap.agents.scripted.map_planners import InformationGain, OptimisticRoute, PosteriorRoute
-from envmap.agents.scripted.oracle import ShortestPathAgent
-from envmap.agents.scripted.simple import LeastVisited, RandomAgent
-from envmap.agents.scripted.survey import Survey
 from envmap.bundled import locate, shipped
 from envmap.config import Role
 from envmap.errors import require
-from envmap.grid.own.source import OpenWorld
+from envmap.grid.adapter import WorldAdapter
+from envmap.grid.rl.agents import Agent
 from envmap.grid.sensors.base import Sensor
-from envmap.grid.world.worlds import WorldSpec
 from envmap.imports import import_object, is_code_name, is_object_name, object_name
+from envmap.worlds.buildings.survey import Survey
+from envmap.worlds.minigrid.agents.frontier import FrontierAgent
+from envmap.worlds.minigrid.agents.map_planners import InformationGain, OptimisticRoute, PosteriorRoute
+from envmap.worlds.minigrid.agents.oracle import ShortestPathAgent
+from envmap.worlds.minigrid.agents.simple import LeastVisited, RandomAgent
 
 AgentLike = Any
 """A name, a folder, an SB3 zip, `my_package.module:policy`, or the function, class or SB3 model itself."""
@@ -79,41 +78,25 @@ def shipped_agents() -> dict[str, AgentManifest]:
     }
 
 
-def default_agent(world: WorldSpec, role: Role) -> str:
-    """The shipped agent that was paid the paper's reward for this role in this world, else `frontier`."""
+def default_agent(world: WorldAdapter, role: Role, sensor: Sensor | None = None, is_scored: bool = False) -> str:
+    """The shipped agent that was paid the paper's reward for this role in this world, else the world's walker."""
     for name, manifest in shipped_agents().items():
         config = manifest.config
         is_the_papers = not (config.needs_mapper or config.task_weight)
         if is_the_papers and (manifest.world.env_id, config.role) == (world.env_id, role):
             return name
-    return FrontierAgent.name
+    return world.walker(sensor, is_scored)
 
 
-def choose_agent(given: AgentLike, world: WorldSpec, role: Role, allow_pickle: bool = False) -> Agent:
-    """The one that the user gave, or else the world's default for this role."""
-    if not isinstance(world, OpenWorld):
-        return open_agent(given or default_agent(world, role), allow_pickle)
-    is_the_default = given is None or (isinstance(given, str) and given == world.source.walker)
-    agent = OwnWalker(world.source.walker) if is_the_default else open_agent(given, allow_pickle)
-    agent.own_policy(world)  # fails if it cannot walk there
+def choose_agent(given: AgentLike, world: WorldAdapter, role: Role, allow_pickle: bool = False) -> Agent:
+    """The agent that the user gave, or else the world's default for this role. It fits the world."""
+    given = given or default_agent(world, role)
+    agent = (isinstance(given, str) and world.agents.get(given)) or open_agent(given, allow_pickle)
+    world.check_agent(agent)
     return agent
 
 
-def surveys(world: WorldSpec, sensor: Sensor) -> bool:
-    """Whether a mapper's walks are surveys by default, as for a scanner in buildings."""
-    cell = world.source.cell_metres
-    if not (cell and sensor.scan_cell):
-        return False
-    require(
-        sensor.scan_cell == cell,
-        f"This world's cells are {cell} m, but the scanner's are {sensor.scan_cell} m. Give both the same cell.",
-    )
-    return True
-
-
-def explorers_for(world: WorldSpec) -> list[str]:
-    """The scripted ones, and those shipped for this world."""
-    if world.source.cell_metres:
-        return [FrontierAgent.name, InformationGain.name]
-    own = [name for name, m in shipped_agents().items() if m.config.role == "explorer" and m.world == world]
-    return [RandomAgent.name, FrontierAgent.name, InformationGain.name, *own]
+def explorers_for(world: WorldAdapter) -> list[str]:
+    """The world's scripted explorers, and those that are shipped for it."""
+    trained = [name for name, m in shipped_agents().items() if m.config.role == "explorer" and m.world == world.spec]
+    return [*world.explorers, *trained]

@@ -1,7 +1,6 @@
 """Policies of stable-baselines3 and sb3-contrib, trained on stock observations or on a mapper's."""
 
 import inspect
-from collections.abc import Callable
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -9,25 +8,24 @@ from typing import Any
 
 import numpy as np
 import torch
-from minigrid.minigrid_env import MiniGridEnv
 
-from envmap.agents.base import Agent, Report
-from envmap.agents.external import EnvPolicy, ExternalAgent, Observed
-from envmap.agents.ppo.inputs import PolicyInputs
+from envmap.agents.external import EnvPolicy, ExternalAgent
 from envmap.config import GENERAL_MAPPER
 from envmap.core.seeding import borrowed_generators, seeded_generators
-from envmap.errors import EnvmapError, first_line, require
+from envmap.errors import EnvmapError, first_line, naming, require
 from envmap.grid.data.walks import Policy
 from envmap.grid.mapping.loading import open_network, open_runner, shipped_mapper_for
 from envmap.grid.mapping.runner import Runner
-from envmap.grid.rl.inputs import InputNote, MapInput
-from envmap.grid.rl.routes import action_masks
-from envmap.grid.sensors.stock_wrappers import KNOWN_WRAPPERS, find_wrappers, observer
-from envmap.grid.world.simulator import Batch
-from envmap.grid.world.worlds import WorldSpec
+from envmap.grid.rl.agents import Agent, Report
+from envmap.grid.rl.inputs import BatchInputs, InputNote, MapInput
+from envmap.grid.world.batch import Batch, EnvBatch
+from envmap.grid.world.spec import WorldSpec
 from envmap.progress import say
 from envmap.training.code import code_digest
 from envmap.training.weights import fingerprint
+from envmap.worlds.minigrid.agents.base import MiniGridAgent
+from envmap.worlds.minigrid.policy.inputs import MiniGridInput
+from envmap.worlds.minigrid.policy.routes import action_masks
 
 HEADINGS = 4  # one-hot, at the end of a mapper's vectors
 WINDOWS = range(1, 64, 2)
@@ -91,19 +89,9 @@ def _looks_mapped(space: Any, last: Any) -> bool:
     return not _is_whole(last) and bool((last[:, -HEADINGS:].sum(axis=1) == 1).all())
 
 
-def _wrapped_observer(name: str, space: Any, env: MiniGridEnv) -> Callable[[], Any]:
-    described = " ".join(str(space).split())[:80]
-    stacks = find_wrappers(space, env)
-    require(
-        stacks,
-        f"{name} takes observations of shape {space.shape}, in {described}, which this env does not give under "
-        f"{KNOWN_WRAPPERS}. Check --env, or wrap the model in a my_package.module:policy.",
-    )
-    return observer(env, stacks[0])
-
-
-def _stock_policy(name: str, model: Any, env: MiniGridEnv) -> EnvPolicy:
-    observe = env.gen_obs if isinstance(env, Observed) else _wrapped_observer(name, model.observation_space, env)
+def _stock_policy(name: str, model: Any, batch: EnvBatch, env: int) -> EnvPolicy:
+    with naming(name):
+        observe = batch.observations_of(env, model.observation_space)
     state = observation = None
 
     def act() -> Any:
@@ -133,7 +121,7 @@ def _features(name: str, model: Any, observations: Any, state: Any) -> np.ndarra
     return policy.mlp_extractor.forward_actor(inputs[0] if isinstance(inputs, tuple) else inputs).cpu().numpy()
 
 
-class MapPolicyAgent(Agent):
+class MapPolicyAgent(MiniGridAgent):
     """A policy from `MapVecEnv` or `MapWrapper`. It reads the mapper that it was trained with."""
 
     keeps_map = True
@@ -149,7 +137,7 @@ class MapPolicyAgent(Agent):
     def home(self) -> WorldSpec | None:
         if self.note is None or not self.note.mapper:
             return None
-        self.runner = self.runner or self._own_mapper(self.note)
+        self.runner = self.runner or self._open_mapper(self.note)
         manifest = self.runner.network.manifest
         return None if manifest.more_worlds else manifest.world
 
@@ -167,14 +155,13 @@ class MapPolicyAgent(Agent):
         return self.runner
 
     def start(self, batch: Batch, rng: np.random.Generator, report: Report | None = None) -> Policy:
-        kind = self._input(batch.world)
-        inputs = PolicyInputs(kind, batch, self.runner)
+        inputs = BatchInputs(self._input(batch.world), batch, self.runner)
         envs = np.arange(len(batch.poses))
         state = None
 
         def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
             nonlocal state
-            observations, _ = inputs.observe(envs)
+            observations = inputs.observe(envs)
             with seeded_generators(int(rng.integers(2**31))):
                 actions, state = self.model.predict(observations, state, **_masks_for(self.model, views))
             if report:
@@ -186,19 +173,22 @@ class MapPolicyAgent(Agent):
     start_probed = start
 
     def _input(self, world: WorldSpec) -> MapInput:
+        super().check_fits(world)
         note = self.note = self.note or self._guessed_note(world)
-        self.runner = self.runner or (self._own_mapper(note) if note.mapper else None)
+        self.runner = self.runner or (self._open_mapper(note) if note.mapper else None)
         network = self.runner.network if self.runner else None
         if network:
             network.manifest.check_fits(world)
-        kind = MapInput(note.observation, note.window, world.view_size, not network or network.knows_objects, network)
+        shown = MiniGridInput(
+            note.observation, note.window, network, world.view_size, not network or network.knows_objects
+        )
         require(
-            kind.space.shape == self.model.observation_space.shape,
+            shown.box.shape == self.model.observation_space.shape,
             f"{self.name} was trained on views of another size, or under further wrappers. Check --env.",
         )
-        return kind
+        return shown
 
-    def _own_mapper(self, note: InputNote) -> Runner:
+    def _open_mapper(self, note: InputNote) -> Runner:
         try:
             runner = open_runner(note.mapper)
         except EnvmapError as error:
@@ -214,11 +204,11 @@ class MapPolicyAgent(Agent):
         return bool(self.note and self.note.fingerprint in known)
 
     def _guessed_note(self, world: WorldSpec) -> InputNote:
-        name = shipped_mapper_for(world)
+        name = shipped_mapper_for(world) or GENERAL_MAPPER
         for observation, objects, window in product(("belief", "view", "memory"), (False, True), WINDOWS):
-            kind = MapInput(observation, window, world.view_size, objects)  # type: ignore[arg-type]
-            if (kind.length,) == self.model.observation_space.shape:
-                own = name if open_network(name, "cpu").knows_objects == objects else GENERAL_MAPPER
-                say(f"{self.name} does not name its input. By its length it is taken to be {own}'s {observation}.")
-                return InputNote(kind.observation, window, own, None)
+            shown = MiniGridInput(observation, window, None, world.view_size, objects)  # type: ignore[arg-type]
+            if (shown.length,) == self.model.observation_space.shape:
+                mapper = name if open_network(name, "cpu").knows_objects == objects else GENERAL_MAPPER
+                say(f"{self.name} does not name its input. By its length it is taken to be {mapper}'s {observation}.")
+                return InputNote(shown.observation, window, mapper, None)
         raise EnvmapError(f"No observation of envmap's fits {self.name}. Wrap it in a my_package.module:policy.")

@@ -30,7 +30,6 @@ EVAL = (
     o.SCORED_SPLIT,
     o.SEED,
     o.ALLOW_PICKLE,
-    o.DEVICE,
 )
 
 app = Typer(help="Train and score the agents that walk the worlds.", rich_markup_mode=None)

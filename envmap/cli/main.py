@@ -8,7 +8,7 @@ import typer
 import envmap
 from envmap.cli import agents, fewshot, maps, minari
 from envmap.cli.output import write_out
-from envmap.errors import EnvmapError, refusing_what_the_system_does
+from envmap.errors import EnvmapError, refusing_system_errors
 from envmap.progress import say
 
 BAD_INPUT = 2
@@ -45,7 +45,7 @@ def main(arguments: list[str] | None = None) -> None:
     """Always exits: with 0, with 2 on bad input, or with 130 when stopped."""
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        with refusing_what_the_system_does():
+        with refusing_system_errors():
             sys.exit(app(arguments or ["--help"], prog_name="envmap", standalone_mode=False))
     except EnvmapError as error:
         message = str(error)

@@ -1,15 +1,38 @@
-"""Pixels of any depth as bytes."""
+"""Opening pictures, and pixels of any depth as bytes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
-from envmap.errors import require
+from envmap.errors import EnvmapError, require
 from envmap.progress import say
 
 USUAL_WHITES = (1, 2**8 - 1, 2**12 - 1, 2**16 - 1)
 OVERSHOOT = 0.25  # by which resampling or jitter may take floats past black or white
 DARKEST_BYTES = 16  # floats that pass 1 but stay under this are more likely standardised than nearly black
+
+
+@contextmanager
+def open_picture(path: Path, most_pixels: int, formats: tuple[str, ...] | None = None) -> Iterator[Image.Image]:
+    """A picture file, whose size is checked before it is decoded. Inside, a decoder's failure is an `EnvmapError`."""
+    too_large = f"{path} has over {most_pixels // 10**6} million pixels, which is the limit. Shrink it or crop it."
+    try:
+        with Image.open(path, formats=formats) as picture:
+            require(picture.width * picture.height <= most_pixels, too_large)
+            yield picture
+    except EnvmapError:
+        raise
+    except FileNotFoundError as error:
+        raise EnvmapError(f"There is no picture {path}. Check the path.") from error
+    except Image.DecompressionBombError as error:
+        raise EnvmapError(too_large) from error
+    except Exception as error:  # Pillow's decoders raise many kinds
+        raise EnvmapError(f"{path} is not a whole, readable picture. Replace it or remove it.") from error
 
 
 def as_bytes(pixels: np.ndarray, name: str) -> np.ndarray:

@@ -24,7 +24,7 @@ T = TypeVar("T")
 LOCK = ".lock"
 SUMMARY = "summary.json"
 SCORES = "scores.safetensors"
-OWN_MAPPER = "own-mapper"  # in an agent's folder, a copy of the mapper that it was trained with
+MAPPER_COPY = "own-mapper"  # in an agent's folder, a copy of the mapper that it was trained with
 SETTLER = "settler"  # in a mapper's folder, the run of the network that draws its whole maps
 
 # A settler checks its own plan, and so may be added to a finished run. A reading's shape follows from its sensor.
@@ -32,7 +32,7 @@ _NOT_COMPARED = ("settler_steps", "reading")
 
 # What --force may delete for each type of run. Anything else in the folder is the user's.
 _OUTPUTS = {
-    "agent": (WEIGHTS, CHECKPOINT, SUMMARY, BOARD, OWN_MAPPER),
+    "agent": (WEIGHTS, CHECKPOINT, SUMMARY, BOARD, MAPPER_COPY),
     "mapper": (WEIGHTS, CHECKPOINT, SUMMARY, SCORES, BOARD, SETTLER),
     "settler": (WEIGHTS, CHECKPOINT, SUMMARY, BOARD),
     "fewshot": (WEIGHTS, CHECKPOINT, SUMMARY, SCORES, BOARD),

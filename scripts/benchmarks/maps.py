@@ -10,18 +10,18 @@ from minigrid.wrappers import RGBImgPartialObsWrapper
 
 import envmap
 from envmap.agents.registry import open_agent
-from envmap.agents.scripted.map_planners import InformationGain
-from envmap.agents.scripted.wrappers import WrappedAgent
 from envmap.config import DEFAULT_ENV, GENERAL_MAPPER, AgentConfig
 from envmap.core.seeding import rng_for
+from envmap.grid.adapter import WorldAdapter
 from envmap.grid.data.walk_readings import sense_walk
 from envmap.grid.mapping.loading import open_runner
-from envmap.grid.world.layouts import Bank
+from envmap.grid.rl.agents import WrappedAgent
+from envmap.grid.world.layouts import stack_grids
 from envmap.grid.world.sight import Window, look
-from envmap.grid.world.simulator import Simulator
 from envmap.grid.world.splits import draw_layouts, layouts_at
-from envmap.grid.world.worlds import WorldSpec
 from envmap.progress import say
+from envmap.worlds.minigrid.agents.map_planners import InformationGain
+from envmap.worlds.registry import resolve_world
 
 from .timing import Figures, Job, in_turns, seconds
 
@@ -51,16 +51,16 @@ def stock_steps(wrap: Callable[[gym.Env], gym.Env] = lambda env: env, reads: boo
     return job
 
 
-def simulator_steps(world: WorldSpec) -> Job:
-    bank = Bank.stack(layouts_at(world, range(4 * ENVS)))
+def simulator_steps(world: WorldAdapter) -> Job:
+    bank = list(layouts_at(world, range(4 * ENVS)))
     rng = rng_for(0)
-    simulator = Simulator(world, bank, np.arange(ENVS))
+    simulator = world.start_batch(bank, np.arange(ENVS))
 
     def job() -> int:
         for actions in rng.integers(3, size=(STEPS, ENVS)):
             outcome = simulator.step(actions)
             if len(ended := np.flatnonzero(outcome.terminated | outcome.truncated)):
-                simulator.reset(ended, rng.integers(len(bank.grids), size=len(ended)))
+                simulator.reset(ended, rng.integers(len(bank), size=len(ended)))
         return STEPS * ENVS
 
     return job
@@ -81,7 +81,7 @@ def envpool_steps() -> Job:
     return job
 
 
-def batched_updates(world: WorldSpec) -> Job:
+def batched_updates(world: WorldAdapter) -> Job:
     """Along the start of the explorer's walks, where nearly every pose is new."""
     mapper = envmap.load("crossing", device="cpu")
     walks = open_agent("crossing-explorer").walk(world, layouts_at(world, range(ENVS)), rng_for(0), TIMED_VIEWS - 1)
@@ -101,7 +101,7 @@ def batched_updates(world: WorldSpec) -> Job:
 def live_updates(name: str) -> Job:
     """Along walks to the goal, where every pose is new: a repeated one would cost less."""
     mapper = envmap.load(name, device="cpu")
-    world = WorldSpec.named(DEFAULT_ENV)
+    world = resolve_world(DEFAULT_ENV)
     walks = open_agent("shortest-path").walk(world, layouts_at(world, range(20)), rng_for(0))
     readings = [sense_walk(mapper.sensor, walk) for walk in walks]
 
@@ -119,18 +119,18 @@ def live_updates(name: str) -> Job:
 
 def general_walk(side: int) -> Job:
     """The general mapper in an empty room, along a walk that seeks new cells."""
-    world = WorldSpec.named("MiniGrid-Empty-5x5-v0", {"size": side})
+    world = resolve_world("MiniGrid-Empty-5x5-v0", {"size": side})
     (walk,) = open_agent("frontier").walk(world, layouts_at(world, [0]), rng_for(0), WALKED_VIEWS)
     return general_updates(world, walk.views, walk.poses, 0)
 
 
 def general_jumps(side: int, untimed: int = 0) -> Job:
     """The same at poses all over the room, which leave few rows and columns unseen."""
-    world = WorldSpec.named("MiniGrid-Empty-5x5-v0", {"size": side})
+    world = resolve_world("MiniGrid-Empty-5x5-v0", {"size": side})
     poses = rng_for(0).permutation(np.argwhere(np.ones((side - 2, side - 2, 4))))[: untimed + TIMED_VIEWS]
     poses[:, :2] += 1
     views = look(
-        Bank.stack(layouts_at(world, [0])).grids,
+        stack_grids(layouts_at(world, [0])),
         np.zeros(len(poses)),
         poses,
         Window.ahead(world.view_size),
@@ -139,7 +139,7 @@ def general_jumps(side: int, untimed: int = 0) -> Job:
     return general_updates(world, views, poses, untimed)
 
 
-def general_updates(world: WorldSpec, views: np.ndarray, poses: np.ndarray, untimed: int) -> Job:
+def general_updates(world: WorldAdapter, views: np.ndarray, poses: np.ndarray, untimed: int) -> Job:
     mapper = envmap.load(GENERAL_MAPPER, device="cpu")
     start = mapper.prior(world.size)
     for view, pose in zip(views[:untimed], poses[:untimed], strict=True):
@@ -156,12 +156,12 @@ def general_updates(world: WorldSpec, views: np.ndarray, poses: np.ndarray, unti
 
 
 def simulator() -> Figures:
-    world = WorldSpec.named(DEFAULT_ENV)
+    world = resolve_world(DEFAULT_ENV)
     peers = [envpool_steps()] if find_spec("envpool") else []
     if not peers:
         say("EnvPool is left out. To compare with it: pip install -e '.[bench]'")
     ours, stock, *pool = in_turns(simulator_steps(world), stock_steps(), *peers)
-    bank = seconds(lambda: Bank.stack(draw_layouts(world, "train", AgentConfig.layouts, rng_for(0))))
+    bank = seconds(lambda: list(draw_layouts(world, "train", AgentConfig.layouts, rng_for(0))))
     figures = {"steps_per_second": 1 / ours, "stock_steps_per_second": 1 / stock, "times_stock": stock / ours}
     if pool:
         figures |= {"envpool_steps_per_second": 1 / pool[0], "times_envpool": pool[0] / ours}
@@ -187,7 +187,7 @@ def wrapper() -> Figures:
 
 
 def batched_maps() -> Figures:
-    maps, stock = in_turns(batched_updates(WorldSpec.named(DEFAULT_ENV)), stock_steps(), rounds=61)
+    maps, stock = in_turns(batched_updates(resolve_world(DEFAULT_ENV)), stock_steps(), rounds=61)
     return {"maps_per_second": 1 / maps, "times_stock": stock / maps}
 
 
@@ -205,7 +205,7 @@ def general_mapper() -> Figures:
 def planning() -> Figures:
     """One agent at a time on FourRooms. A step includes its map's update and decoding."""
     runner = open_runner("four-rooms")
-    world = runner.network.manifest.world
+    world = resolve_world(None, None, runner.network.manifest.world)
     agent = InformationGain(runner)
     layouts = layouts_at(world, range(5))
 
@@ -219,7 +219,7 @@ def planning() -> Figures:
 def tracked_steps(name: str) -> Job:
     """Along the tracking protocol's walks, with 32 particles at most."""
     tracker = envmap.Tracker(envmap.load(name), SLIP, particles=32)
-    world = WorldSpec.named(DEFAULT_ENV)
+    world = resolve_world(DEFAULT_ENV)
     walks = WrappedAgent(open_agent("least-visited"), SLIP).walk(world, layouts_at(world, range(2)), rng_for(0), 100)
     readings = [sense_walk(tracker.mapper.sensor, walk) for walk in walks]
 

@@ -10,13 +10,13 @@ import envmap
 from envmap.agents.registry import open_agent
 from envmap.config import COLLECTED_EPISODES, DEFAULT_ENV, RENDERED_STEPS, PoseConfig, TaskConfig
 from envmap.core.seeding import rng_for
-from envmap.grid.data.walks import replay
 from envmap.grid.evaluation.agent_scores import error_curves
 from envmap.grid.mapping.loading import open_runner
 from envmap.grid.world.splits import layouts_at
-from envmap.grid.world.worlds import WorldSpec
 from envmap.workflows.maps.collect import collect
 from envmap.workflows.maps.render import render
+from envmap.worlds.minigrid.task_files import replay
+from envmap.worlds.registry import resolve_world
 
 from .steps import make_descent, make_training
 from .timing import Figures, alone, seconds
@@ -56,7 +56,7 @@ def steps_by_cells(factor: int) -> float:
 
 
 def walking(factor: int) -> float:
-    world = WorldSpec.named(DEFAULT_ENV, {"max_steps": 484 * factor})
+    world = resolve_world(DEFAULT_ENV, {"max_steps": 484 * factor})
     agent = open_agent("crossing-explorer")
     layouts = layouts_at(world, range(256))
     agent.walk(world, layouts, rng_for(0), 2)
@@ -65,7 +65,7 @@ def walking(factor: int) -> float:
 
 def scoring_a_changing_world(factor: int) -> float:
     """The agent turns on the spot, so that no ball ends its walk."""
-    world = WorldSpec.named(MOVING_BALLS, {"max_steps": 10**4})
+    world = resolve_world(MOVING_BALLS, {"max_steps": 10**4})
     steps = 100 * factor
     walks = replay(world, layouts_at(world, range(8)), [[0] * steps] * 8)
     mapper = open_runner("minigrid")

@@ -20,11 +20,10 @@ from envmap.config import DEFAULT_ENV, AgentConfig, CollectionConfig
 from envmap.core.seeding import rng_for
 from envmap.grid.tasks.buffer import EpisodeBuffer
 from envmap.grid.tasks.sampling import sample_task
-from envmap.grid.world.layouts import Bank
 from envmap.grid.world.splits import layouts_at
-from envmap.grid.world.worlds import WorldSpec
 from envmap.training.checkpoints import BOARD
 from envmap.workflows.maps import training as map_training
+from envmap.worlds.registry import resolve_world
 
 from .steps import make_descent, make_training
 from .timing import Figures, Job, in_turns, make_job, seconds
@@ -34,9 +33,9 @@ PAPERS_RECOGNITION = 0.811
 
 def ppo() -> Figures:
     """Only the envs differ: the peer's view is padded to our input's length, and its update is ours."""
-    world = WorldSpec.named(DEFAULT_ENV)
+    world: Any = resolve_world(DEFAULT_ENV)
     config = AgentConfig()
-    ours = RoleVecEnv(world, Bank.stack(layouts_at(world, range(1024))), config)
+    ours = RoleVecEnv(world, list(layouts_at(world, range(1024))), config)
 
     def padded(obs: Any) -> np.ndarray:
         inputs = np.zeros(ours.observation_space.shape or (), np.float32)

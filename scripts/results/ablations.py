@@ -23,11 +23,12 @@ from envmap.agents.ppo.training import BetweenRollouts, ppo_settings
 from envmap.agents.ppo.vec_env import RoleVecEnv
 from envmap.config import AgentConfig, Split
 from envmap.core.seeding import rng_for
-from envmap.grid.world.layouts import Bank
+from envmap.grid.adapter import WorldAdapter
+from envmap.grid.world.layouts import Layout
 from envmap.grid.world.splits import draw_layouts
-from envmap.grid.world.worlds import WorldSpec
 from envmap.reports.metrics import estimate_mean
 from envmap.reports.plots import Plot, Series, write_plots
+from envmap.worlds.registry import resolve_world
 
 OUT = Path("runs/results/ablations")
 LOCKED_DOORS = {"KeyCorridorS6R3-v0": 1, "ObstructedMaze-2Dlhb-v1": 2}
@@ -47,11 +48,11 @@ LONGEST_WALK = 400
 
 
 @cache
-def bank(world: WorldSpec, split: Split, count: int) -> Bank:
-    return Bank.stack(draw_layouts(world, split, count, rng_for(split, "ablations")))
+def bank(world: WorldAdapter, split: Split, count: int) -> list[Layout]:
+    return list(draw_layouts(world, split, count, rng_for(split, "ablations")))
 
 
-def success(model: Any, world: WorldSpec, config: AgentConfig) -> float:
+def success(model: Any, world: WorldAdapter, config: AgentConfig) -> float:
     """Of each env's first episode."""
     envs = RoleVecEnv(world, bank(world, "valid", 256), replace(config, envs=VALIDATION_WALKS, idle_steps=None))
     observations: Any = envs.reset()
@@ -67,7 +68,7 @@ def success(model: Any, world: WorldSpec, config: AgentConfig) -> float:
 
 def learning_curve(task: str, arm: str, seed: int) -> list[float]:
     """Success after each of `POINTS` even parts of the task's budget."""
-    world = WorldSpec.named(f"MiniGrid-{task}")
+    world = resolve_world(f"MiniGrid-{task}")
     config = replace(AgentConfig.for_routes(LOCKED_DOORS[task]), seed=seed, handles_objects=True, **ARMS[arm])
     envs = RoleVecEnv(world, bank(world, "train", config.layouts), config)
     settings = ppo_settings(config)

@@ -24,7 +24,7 @@ from envmap.grid.mapping.loading import open_network
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.world.splits import draw_layouts
-from envmap.grid.world.worlds import WorldSpec
+from envmap.worlds.registry import resolve_world
 
 OUT = Path("runs/results/arrays")
 HIDDEN = -1
@@ -45,14 +45,14 @@ def to_arrays(walk: Walk, with_layout: bool) -> dict[str, Any]:
 
 def as_recorded(task: EvalTask, network: MapNetwork) -> EvalTask:
     """`eval --data` would score each walk alone. This pools a task's ten, as `crossing`'s figure does."""
-    assert network.manifest.world.own
-    parser = EpisodeParser(replace(network.manifest.world.own, has_layouts=True))
+    assert network.manifest.world.described
+    parser = EpisodeParser(replace(network.manifest.world.described, has_layouts=True))
     walks, queries = ([parser.parse(to_arrays(walk, True), 0) for walk in own] for own in (task.walks, task.queries))
     return EvalTask(walks, queries, task.labels)
 
 
 if __name__ == "__main__":
-    agents = AgentPair.named(WorldSpec.named(DEFAULT_ENV))
+    agents = AgentPair.named(resolve_world(DEFAULT_ENV))
     rng = rng_for("arrays")
     layouts = draw_layouts(agents.world, "train", TRAINING_LAYOUTS, rng)
     pairs = agents.wandering(CollectionConfig.wander).episodes(layouts, rng, limit=100)

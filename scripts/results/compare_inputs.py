@@ -23,10 +23,10 @@ from envmap.agents.sb3 import model_agent
 from envmap.config import DEFAULT_ENV, AgentConfig, Split, override
 from envmap.core.seeding import rng_for
 from envmap.grid.mapping.loading import open_runner
-from envmap.grid.world.layouts import Bank, Layout
+from envmap.grid.world.layouts import Layout
 from envmap.grid.world.splits import draw_layouts
-from envmap.grid.world.worlds import WorldSpec
 from envmap.reports.metrics import estimate_mean
+from envmap.worlds.registry import resolve_world
 
 
 class Task(NamedTuple):
@@ -53,20 +53,20 @@ ROLLOUTS_PER_CHECK = 3
 
 @cache
 def layouts(env: str, split: Split, count: int) -> list[Layout]:
-    return draw_layouts(WorldSpec.named(env), split, count, rng_for(split, "inputs"))
+    return draw_layouts(resolve_world(env), split, count, rng_for(split, "inputs"))
 
 
 def success(model: Any, task: Task) -> float:
     scored = layouts(task.env, task.scored_on, VALIDATION_LAYOUTS)
-    walks = model_agent("policy", model).walk(WorldSpec.named(task.env), scored, rng_for("validation"), LONGEST_WALK)
+    walks = model_agent("policy", model).walk(resolve_world(task.env), scored, rng_for("validation"), LONGEST_WALK)
     return float(np.mean([walk.rewards[-1] > 0 for walk in walks]))
 
 
 def untrained(task: Task, arm: str, seed: int) -> Any:
     config = AgentConfig(seed=seed, window=task.window, envs=task.envs, handles_objects=task.mapper == "minigrid")
     config = override(config, input="view" if arm == "recurrent" else arm)
-    bank = Bank.stack(layouts(task.env, "train", TRAINING_LAYOUTS))
-    envs = RoleVecEnv(WorldSpec.named(task.env), bank, config, open_runner(task.mapper))
+    bank = list(layouts(task.env, "train", TRAINING_LAYOUTS))
+    envs = RoleVecEnv(resolve_world(task.env), bank, config, open_runner(task.mapper))
     settings = ppo_settings(config)
     if arm != "recurrent":
         return PPO("MlpPolicy", envs, device="cpu", **settings)

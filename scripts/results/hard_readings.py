@@ -23,11 +23,11 @@ from envmap.grid.mapping.fusion import merge, update_in_place
 from envmap.grid.mapping.knowledge import Knowledge
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.tasks.eval_tasks import EvalTask
-from envmap.grid.world.layouts import Bank
-from envmap.grid.world.worlds import WorldSpec
+from envmap.grid.world.layouts import stack_grids
 from envmap.learners.pooling import PoolingLearner
 from envmap.reports.metrics import estimate_mean
 from envmap.reports.tables import format_metric, text_table
+from envmap.worlds.registry import resolve_world
 
 TASKS = 40
 LONG_TASKS = 10
@@ -56,7 +56,7 @@ def wrong_after_a_merge(run: Path, tasks: list[EvalTask]) -> float:
         for going, readings in network.read_along(walks).in_step(0, WHOLE_WALK):
             update_in_place(runner, known, going, readings)
     maps = runner.decode(merge(good, first, second) if merges else first, paste=False)
-    return float((maps.kinds != Bank.stack([walk.layout for walk in walks]).grids).sum(axis=(1, 2)).mean())
+    return float((maps.kinds != stack_grids([walk.layout for walk in walks])).sum(axis=(1, 2)).mean())
 
 
 TRIALS: dict[str, Callable[[Path, list[EvalTask]], float]] = {
@@ -71,7 +71,7 @@ TRIALS: dict[str, Callable[[Path, list[EvalTask]], float]] = {
 @torch.inference_mode()
 def main(folders: list[str]) -> None:
     torch.set_num_threads(1)
-    agents = AgentPair.named(WorldSpec.named(DEFAULT_ENV))
+    agents = AgentPair.named(resolve_world(DEFAULT_ENV))
     tasks = list(agents.eval_tasks(EvalConfig(TASKS), "test"))
     rows = []
     for learner in (each for folder in folders for each in sorted(Path(folder, "learners").iterdir())):

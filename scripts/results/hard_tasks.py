@@ -25,8 +25,8 @@ from envmap.bundled import shipped
 from envmap.config import EXPERT
 from envmap.core.seeding import rng_for
 from envmap.grid.world.splits import draw_layouts
-from envmap.grid.world.worlds import WorldSpec
 from envmap.reports.metrics import estimate_mean
+from envmap.worlds.registry import resolve_world
 
 OUT = Path("runs/results/hard-tasks")
 TASKS = [
@@ -52,7 +52,7 @@ EPISODES = 200
 
 @cache
 def held_out_seeds(task: str) -> list[int]:
-    layouts = draw_layouts(WorldSpec.named(f"MiniGrid-{task}"), "test", EPISODES, rng_for("hard tasks"))
+    layouts = draw_layouts(resolve_world(f"MiniGrid-{task}"), "test", EPISODES, rng_for("hard tasks"))
     return [layout.seed for layout in layouts]
 
 

@@ -17,21 +17,21 @@ import numpy as np
 import torch
 
 import envmap
-from envmap.agents.scripted.building_explorers import Navigator, Place
 from envmap.config import BUILDINGS_MAPPER, CELL_METRES, ScanPlannerConfig
 from envmap.core.seeding import rng_for
-from envmap.grid.buildings.completion import Completion
 from envmap.grid.evaluation.scoring import overlap
 from envmap.grid.mapping.loading import open_network
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.range import Range
 from envmap.grid.world.cells import EMPTY, UNSEEN, WALL, to_kinds
 from envmap.grid.world.jit import compiled
-from envmap.grid.world.plans.env import random_start
-from envmap.grid.world.plans.scaling import rescale
 from envmap.progress import progress
 from envmap.reports.metrics import estimate_mean
 from envmap.reports.tables import format_metric, text_table
+from envmap.worlds.buildings.completion import Completion
+from envmap.worlds.buildings.plans.env import random_start
+from envmap.worlds.buildings.plans.scaling import rescale
+from envmap.worlds.minigrid.agents.scan_explorers import Navigator, Place
 
 CELL = 0.1
 SCANNER = Range(rays=2500, range=20.0, cell=CELL)
@@ -102,7 +102,16 @@ def floor_chances(completion: Completion, kinds: np.ndarray) -> np.ndarray:
     )
 
 
-class MapExNavigator(Navigator):
+class ClearNavigator(Navigator):
+    """Also drops a path that has come nearer to a wall than its clearance."""
+
+    def is_blocked(self, known: np.ndarray) -> bool:
+        clearance = round(self.config.clearance / self.cell)
+        around = np.array(self.path)[:, None] + np.argwhere(np.ones((2 * clearance + 1,) * 2)) - clearance
+        return bool(known[*around.clip(0, np.subtract(known.shape, 1)).T].max() > EMPTY)
+
+
+class MapExNavigator(ClearNavigator):
     """Keeps its goal when all around it has been seen, and measures the way to a frontier as the crow flies."""
 
     def is_stale(self, known: np.ndarray, goal: Place) -> bool:
@@ -129,7 +138,7 @@ def explored(run: Run, network: MapNetwork, name: str) -> tuple[list[float], flo
         return (known != WALL).astype(np.float32) if name == "all-open" else floor_chances(completion(), known)
 
     config, predicts = ROWS[name]
-    navigator_class = MapExNavigator if config is THEIRS else Navigator
+    navigator_class = MapExNavigator if config is THEIRS else ClearNavigator
     navigator = navigator_class(CELL, config, predict if predicts else None)
     here = run.start
     coverage = []

@@ -7,8 +7,6 @@ import sys
 
 import torch
 
-from envmap.agents.scripted.frontier import FrontierAgent
-from envmap.agents.scripted.map_planners import InformationGain
 from envmap.config import ExploreConfig, PlannerConfig
 from envmap.core.seeding import rng_for
 from envmap.grid.mapping.loading import open_runner
@@ -16,6 +14,8 @@ from envmap.grid.world.splits import draw_layouts
 from envmap.reports.tables import format_metric
 from envmap.workflows.maps.explore import score_explorer
 from envmap.workflows.maps.worlds import Scene
+from envmap.worlds.minigrid.agents.frontier import FrontierAgent
+from envmap.worlds.minigrid.agents.map_planners import InformationGain
 
 DESIGNS = {
     "the default": PlannerConfig(),

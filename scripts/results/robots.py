@@ -21,14 +21,15 @@ from scipy.ndimage import distance_transform_edt, label
 import envmap
 from envmap.config import CELL_METRES, NEAR_METRES, ROBOTS_MAPPER, GoalConfig
 from envmap.core.seeding import rng_for
-from envmap.grid.buildings.driving import find_safe
-from envmap.grid.buildings.frontiers import frontier_cells
-from envmap.grid.buildings.goals import Goal, find_goals
 from envmap.grid.sensors.range import Range
 from envmap.grid.world.cells import CODES, EMPTY, UNSEEN, WALL, to_kinds
-from envmap.grid.world.plans.plan import to_metres, to_pixels
-from envmap.grid.world.plans.scaling import add_outer_walls, known_box, largest_floor, largest_part, rescale
+from envmap.grid.world.paths import known_box, largest_floor, largest_part
 from envmap.reports.metrics import estimate_mean
+from envmap.worlds.buildings.driving import find_safe
+from envmap.worlds.buildings.goals import Goal, find_goals
+from envmap.worlds.buildings.plans.plan import to_metres, to_pixels
+from envmap.worlds.buildings.plans.scaling import add_outer_walls, rescale
+from envmap.worlds.minigrid.agents.scan_frontiers import frontier_cells
 from scripts.results.mapex import reveal
 
 PIXEL = 0.1

@@ -13,8 +13,8 @@ from envmap.config import DEFAULT_ENV
 from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import Walk
 from envmap.grid.world.splits import draw_layouts
-from envmap.grid.world.worlds import WorldSpec
 from envmap.reports.metrics import estimate_mean
+from envmap.worlds.registry import resolve_world
 
 MAZES = 20
 SAMPLES = 256
@@ -33,7 +33,7 @@ def gap(mapper: envmap.Mapper, walk: Walk) -> float:
 if __name__ == "__main__":
     torch.set_num_threads(1)
     crossing = envmap.load("crossing")
-    world = WorldSpec.named(DEFAULT_ENV)
+    world = resolve_world(DEFAULT_ENV)
     rng = rng_for("sample means")
     walks = open_agent("crossing-optimal").walk(world, draw_layouts(world, "test", MAZES, rng), rng)
     for name, steps in STEPS.items():

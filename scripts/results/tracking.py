@@ -12,16 +12,16 @@ import torch
 
 import envmap
 from envmap.agents.registry import open_agent
-from envmap.agents.scripted.wrappers import WrappedAgent
 from envmap.config import DEFAULT_ENV, GENERAL_MAPPER, Split
 from envmap.core.seeding import rng_for
 from envmap.grid.data.walk_readings import sense_walk
 from envmap.grid.data.walks import Walk
+from envmap.grid.rl.agents import WrappedAgent
 from envmap.grid.world.sight import HEADINGS
 from envmap.grid.world.splits import draw_layouts
-from envmap.grid.world.worlds import WorldSpec
 from envmap.reports.metrics import estimate_mean
 from envmap.reports.tables import format_metric, text_table
+from envmap.worlds.registry import resolve_world
 
 SLIP = 0.2
 WALKS = {"crossing": 200, "crossing-noisy": 50, "crossing-camera": 30, GENERAL_MAPPER: 20}
@@ -63,7 +63,7 @@ def from_the_start(poses: np.ndarray) -> np.ndarray:
 
 def row(name: str, split: Split) -> list[str]:
     mapper = envmap.load(name)
-    world = WorldSpec.named(DEFAULT_ENV)
+    world = resolve_world(DEFAULT_ENV)
     rng = rng_for("tracking", split)
     layouts = draw_layouts(world, split, WALKS[name], rng)
     walker = WrappedAgent(open_agent("least-visited"), SLIP)

@@ -12,12 +12,13 @@ from envmap.grid.api.mapper import unwrap_mapper
 from envmap.grid.data.walk_readings import sense_walk
 from envmap.grid.world.cells import CODES, UNSEEN
 from envmap.grid.world.splits import draw_layouts
+from envmap.worlds.registry import resolve_world
 
 OUT = Path(__file__).parents[2] / "examples" / "half-explored.yaml"
 
 if __name__ == "__main__":
     mapper = envmap.load(BUILDINGS_MAPPER, "cpu")
-    world = unwrap_mapper(mapper).network.manifest.world
+    world = resolve_world(None, None, unwrap_mapper(mapper).network.manifest.world)
     rng = rng_for("example")
     (walk,) = open_agent(SCORED_SURVEY).walk(world, draw_layouts(world, "test", 1, rng), rng)
     belief = mapper.prior(walk.layout.grid.shape[:2])

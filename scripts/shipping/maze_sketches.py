@@ -6,8 +6,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from envmap.grid.own.memory_maze import DESIGNS, MemoryMaze, Tour, draw_layout
-from envmap.grid.own.source import OwnPolicy
+from envmap.worlds.gym import GymAdapter
+from envmap.worlds.memory_maze import DESIGNS, MemoryMaze, Tour, draw_layout
 from examples.ray_maze import cast_rays, draw_walls
 
 SIDE = 64  # pixels
@@ -58,14 +58,14 @@ class SketchEnv(gym.Env):
         return picture.astype(np.uint8), 0.0, False, False, {}
 
 
+class SketchAdapter(GymAdapter):
+    def classes_at(self, seed: int) -> Any:
+        return draw_layout(side_at(seed), seed)
+
+
 class Sketches(MemoryMaze):
+    envmap_adapter: Any = SketchAdapter
     steps = 47
 
     def make_env(self) -> gym.Env:
         return SketchEnv()
-
-    def layout_at(self, seed: int) -> np.ndarray:
-        return draw_layout(side_at(seed), seed)
-
-    def make_policy(self, env: Any, rng: np.random.Generator) -> OwnPolicy:
-        return lambda observation: 0

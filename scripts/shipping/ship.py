@@ -32,7 +32,7 @@ from envmap.config import (
 from envmap.grid.mapping.loading import open_network, save_mapper
 from envmap.imports import import_object
 from envmap.learners.pooling import PoolingLearner
-from envmap.training.runs import OWN_MAPPER, SETTLER, is_finished
+from envmap.training.runs import MAPPER_COPY, SETTLER, is_finished
 from envmap.training.weights import WEIGHTS, fingerprint
 from envmap.workflows.common.parallel import run_jobs
 from envmap.workflows.common.settings import Choices
@@ -264,7 +264,7 @@ def ship_explorer() -> None:
         FOUR_ROOMS, WORK / name, role="explorer", device="cpu", resume=True, input="belief", bonus="information"
     )
     publish(name, "agent.json", ROOT / "agents" / name)
-    publish(f"{name}/{OWN_MAPPER}", "mapper.json", ROOT / "agents" / name / OWN_MAPPER)
+    publish(f"{name}/{MAPPER_COPY}", "mapper.json", ROOT / "agents" / name / MAPPER_COPY)
     result = explore("four-rooms", out=WORK / "explore", agents=["frontier", name])
     storage.write_json(ROOT / "agents" / name / "scores.json", {k: v for k, v in result.items() if k not in FILES})
 

@@ -17,12 +17,12 @@ import envmap
 from envmap import storage
 from envmap.agents.pairs import AgentPair
 from envmap.config import EvalConfig, Split
-from envmap.grid.evaluation.references.registry import make_reference
 from envmap.grid.evaluation.scoring import score
 from envmap.grid.mapping.loading import read_manifest
-from envmap.grid.own.choice import choose_any_world
-from envmap.grid.own.memory_maze import MemoryMaze
 from envmap.training.weights import WEIGHTS
+from envmap.worlds.memory_maze import MemoryMaze
+from envmap.worlds.minigrid.references.registry import make_reference
+from envmap.worlds.registry import resolve_world
 
 ROOT = Path(__file__).resolve().parents[2]
 WORK = Path("runs/ship")
@@ -111,9 +111,9 @@ def score_mazes() -> None:
 
 def score_constant(name: str) -> dict[str, Any]:
     """The test walks' folder has no training layouts to count, but the world itself has."""
-    world: Any = choose_any_world(name)
+    world: Any = resolve_world(name)
     constant = make_reference("constant", world, MemoryMaze.sensor)
-    tests = AgentPair.named(choose_any_world(maze_folder(name, "test"))).eval_tasks(EvalConfig(), "test")
+    tests = AgentPair.named(resolve_world(maze_folder(name, "test"))).eval_tasks(EvalConfig(), "test")
     return dict(score(constant, list(tests)).metrics())
 
 

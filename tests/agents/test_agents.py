@@ -9,23 +9,22 @@ from minigrid.core.constants import OBJECT_TO_IDX, STATE_TO_IDX
 
 import envmap
 from envmap.agents.pairs import AgentPair
-from envmap.agents.ppo.inputs import PolicyInputs, choose_input
+from envmap.agents.ppo.agent import choose_input
 from envmap.agents.ppo.vec_env import RoleVecEnv
 from envmap.agents.registry import SCRIPTED, open_agent
-from envmap.agents.scripted.frontier import FinishingFrontier, FrontierAgent
-from envmap.agents.scripted.wrappers import Wandering
+from envmap.agents.wrappers import Wandering
 from envmap.bundled import shipped
 from envmap.config import AgentConfig
 from envmap.core.seeding import rng_for
-from envmap.grid.data.walks import record_walks
+from envmap.grid.data.walks import Recorder
 from envmap.grid.evaluation.scoring import seen_and_unchanged, sight_along
+from envmap.grid.rl.inputs import BatchInputs
 from envmap.grid.sensors.views import Symbolic
 from envmap.grid.world.cells import to_kinds
-from envmap.grid.world.layouts import Bank
 from envmap.grid.world.paths import reachable_cells
-from envmap.grid.world.simulator import start_batch
 from envmap.grid.world.splits import layouts_at
-from envmap.grid.world.worlds import WorldSpec
+from envmap.worlds.minigrid.agents.frontier import FinishingFrontier, FrontierAgent
+from envmap.worlds.registry import resolve_world
 
 
 def fewest_actions(env_id, seed):
@@ -47,7 +46,7 @@ def fewest_actions(env_id, seed):
 
 @pytest.mark.parametrize("env_id", [CROSSING, "MiniGrid-LavaCrossingS9N2-v0", "MiniGrid-DistShift2-v0"])
 def test_shortest_path_takes_the_fewest_actions(env_id):
-    world = WorldSpec.named(env_id)
+    world = resolve_world(env_id)
     for walk in open_agent("shortest-path").walk(world, layouts_at(world, range(4)), rng_for(0)):
         assert walk.rewards[-1] > 0
         assert len(walk.actions) == fewest_actions(env_id, walk.layout.seed)
@@ -55,7 +54,7 @@ def test_shortest_path_takes_the_fewest_actions(env_id):
 
 @pytest.mark.parametrize("name", ["random", "crossing-explorer"])
 def test_explorers_avoid_lava_and_the_goal(name):
-    world = WorldSpec.named("MiniGrid-LavaGapS5-v0")
+    world = resolve_world("MiniGrid-LavaGapS5-v0")
     walks = open_agent(name).walk(world, layouts_at(world, range(20)), rng_for(0))
     assert all(walk.truncated and not walk.terminated for walk in walks)
 
@@ -72,8 +71,8 @@ def test_the_shipped_agents_meet_their_targets(cli):
 def test_memory_turns_with_the_agent_and_holds_only_what_was_seen():
     env = gym.make("MiniGrid-Empty-5x5-v0", agent_view_size=3)
     view = env.reset(seed=0)[0]["image"]
-    batch = SimpleNamespace(world=SimpleNamespace(size=(5, 5)), views=view[None], poses=np.array([[1, 1, 0]]))
-    inputs, _ = PolicyInputs(choose_input(AgentConfig(window=3), 7, None), batch, None).observe(np.array([0]))
+    batch = SimpleNamespace(size=(5, 5), readings=view[None], poses=np.array([[1, 1, 0]]))
+    inputs = BatchInputs(choose_input(AgentConfig(window=3), 7, None), batch, None).observe(np.array([0]))
     cells = inputs[0, :36].reshape(3, 3, 4)
     free, wall = cells[..., 0].T.tolist(), cells[..., 1].T.tolist()
     # Facing east from the top-left corner: the wall is on the left, and nothing behind has been seen.
@@ -82,8 +81,8 @@ def test_memory_turns_with_the_agent_and_holds_only_what_was_seen():
 
 
 def vec_env(role):
-    world = WorldSpec.named("MiniGrid-Empty-5x5-v0", {"max_steps": 12})
-    env = RoleVecEnv(world, Bank.stack(layouts_at(world, [0])), AgentConfig(role, envs=1))
+    world = resolve_world("MiniGrid-Empty-5x5-v0", {"max_steps": 12})
+    env = RoleVecEnv(world, layouts_at(world, [0]), AgentConfig(role, envs=1))
     return env, env.reset()
 
 
@@ -134,7 +133,7 @@ def test_ppo_learns(cli):
     ],
 )
 def test_frontier_opens_every_door_sees_every_floor_and_stops(env_id):
-    world = WorldSpec.named(env_id, {"max_steps": 400})
+    world = resolve_world(env_id, {"max_steps": 400})
     layouts = layouts_at(world, range(6))
     walks = open_agent("frontier").walk(world, layouts, rng_for(0))
     seen = seen_and_unchanged(walks, sight_along(walks, Symbolic()))[0]
@@ -168,24 +167,24 @@ NO_ORACLES = [name for name in SCRIPTED if not name.startswith(("survey", "short
 @pytest.mark.parametrize("name", [*NO_ORACLES, *shipped("agent")])
 def test_agents_walk_the_same_without_the_true_grid(name):
     agent = open_agent(name)
-    world = agent.home or WorldSpec.named(CROSSING)
+    world = agent.home or resolve_world(CROSSING)
     layouts = layouts_at(world, range(3))
-    batch = start_batch(world, Bank.stack(layouts))
-    blind = record_walks(batch, layouts, agent.start(WithoutTheTruth(batch), rng_for(0)), 25)
+    batch = world.start_batch(layouts)
+    blind = Recorder(batch).follow(agent.start(WithoutTheTruth(batch), rng_for(0)), 25)
     usual = agent.walk(world, layouts, rng_for(0), 25)
     assert [walk.actions.tolist() for walk in blind] == [walk.actions.tolist() for walk in usual]
     assert all(len(walk.first_visits) > 3 for walk in blind)
 
 
 def test_the_oracle_is_caught_reading_the_true_grid(crossing):
-    batch = start_batch(crossing, Bank.stack(layouts_at(crossing, [0])))
+    batch = crossing.start_batch(layouts_at(crossing, [0]))
     with pytest.raises(AssertionError, match="read grids"):
         open_agent("shortest-path").start(WithoutTheTruth(batch), rng_for(0))
 
 
 @pytest.mark.parametrize("env_id", [CROSSING, "MiniGrid-LavaCrossingS9N2-v0", "MiniGrid-DoorKey-6x6-v0"])
 def test_only_the_finishing_frontier_ends_on_the_goal_or_lava(env_id):
-    world = WorldSpec.named(env_id)
+    world = resolve_world(env_id)
     layouts = layouts_at(world, range(12))
     assert not any(walk.terminated for walk in FrontierAgent().walk(world, layouts, rng_for(0)))
     for walk in FinishingFrontier().walk(world, layouts, rng_for(0)):
@@ -195,7 +194,7 @@ def test_only_the_finishing_frontier_ends_on_the_goal_or_lava(env_id):
 
 
 def test_the_finishing_frontier_breaks_off_at_its_own_step(monkeypatch):
-    world = WorldSpec.named("MiniGrid-Empty-16x16-v0", {"agent_view_size": 31})  # the goal is in sight from the start
+    world = resolve_world("MiniGrid-Empty-16x16-v0", {"agent_view_size": 31})  # the goal is in sight from the start
     layouts = layouts_at(world, range(4))
     monkeypatch.setattr(FinishingFrontier, "LATEST_TURN", 1)
     walks = FinishingFrontier().walk(world, layouts, rng_for(0))

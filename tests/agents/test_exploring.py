@@ -16,20 +16,19 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import envmap
 from envmap.agents.registry import open_agent
-from envmap.agents.scripted.expected_gain import PROPERTIES, _reveal, best_move
-from envmap.agents.scripted.map_planners import InformationGain
-from envmap.agents.scripted.wrappers import Stopping
+from envmap.agents.wrappers import Stopping
 from envmap.bundled import shipped
 from envmap.config import PlannerConfig, PoseConfig
 from envmap.core.seeding import rng_for
 from envmap.grid.api.mapper import unwrap_mapper
-from envmap.grid.data.walks import STOP
 from envmap.grid.evaluation.agent_scores import ExplorerScores, error_curves
+from envmap.grid.world.actions import FORWARD, LEFT, RIGHT, STOP
 from envmap.grid.world.cells import EMPTY, WALL, to_kinds
-from envmap.grid.world.envs import FORWARD, LEFT, RIGHT
 from envmap.grid.world.sight import Window
 from envmap.grid.world.splits import layouts_at
-from envmap.grid.world.worlds import WorldSpec
+from envmap.worlds.minigrid.agents.expected_gain import PROPERTIES, _reveal, best_move
+from envmap.worlds.minigrid.agents.map_planners import InformationGain
+from envmap.worlds.registry import resolve_world
 
 
 def test_on_a_known_map_the_planner_expects_to_see_what_stock_minigrid_shows():
@@ -53,7 +52,7 @@ def test_the_planner_takes_the_most_gain_per_step(near, far, moves):
 
 
 def test_information_gain_fetches_the_key_and_opens_the_door():
-    world = WorldSpec.named(DOOR_KEY)
+    world = resolve_world(DOOR_KEY)
     for walk in open_agent("information-gain").walk(world, layouts_at(world, range(4)), rng_for(0)):
         grid = stock_walk(DOOR_KEY, walk.layout.seed, actions=walk.actions)[2][-1]
         assert grid[grid[..., 0] == OBJECT_TO_IDX["door"], 2].tolist() == [0]
@@ -75,7 +74,7 @@ def test_a_walk_stops_at_the_first_map_that_is_expected_to_be_good_enough(mapper
     ("name", "env_id"), [("crossing", CROSSING), ("crossing-gru", CROSSING), ("door-key", DOOR_KEY)]
 )
 def test_error_curves_equal_a_replay_in_stock_minigrid(name, env_id):
-    mapper, world = envmap.load(name, "cpu"), WorldSpec.named(env_id)
+    mapper, world = envmap.load(name, "cpu"), resolve_world(env_id)
     walks = open_agent("frontier").walk(world, layouts_at(world, range(3)), rng_for(0), 30)
     for walk, curve in zip(walks, error_curves(unwrap_mapper(mapper), walks, 30, PoseConfig())["wrong"], strict=True):
         belief, wrong = mapper.prior(batch=1), []

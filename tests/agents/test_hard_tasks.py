@@ -13,11 +13,10 @@ from sb3_contrib import MaskablePPO
 import envmap
 from envmap.agents.registry import open_agent
 from envmap.core.seeding import rng_for
-from envmap.grid.rl.routes import PER_ROUTE, ROUTES, action_masks
-from envmap.grid.world.layouts import Bank
-from envmap.grid.world.simulator import Simulator, start_batch
 from envmap.grid.world.splits import layouts_at
-from envmap.grid.world.worlds import WorldSpec
+from envmap.worlds.minigrid.policy.routes import PER_ROUTE, ROUTES, action_masks
+from envmap.worlds.minigrid.simulator import Simulator
+from envmap.worlds.registry import resolve_world
 
 UNLOCK_PICKUP = "MiniGrid-UnlockPickup-v0"
 MAZE = "MiniGrid-ObstructedMaze-1Dlhb-v0"
@@ -39,10 +38,10 @@ def play(policy, env, seed):
 @pytest.mark.parametrize("env_id", [*HARD, "MiniGrid-ObstructedMaze-2Dlhb-v1"])
 def test_the_simulator_equals_stock_step_for_step(env_id):
     """The oracle leads to every door, box and ending, and random actions mishandle them on the way."""
-    world = WorldSpec.named(env_id, {"max_steps": 150})
-    bank = Bank.stack(layouts_at(world, range(12)))
-    ours = start_batch(world, bank)
-    stock = start_batch(world, bank, stock=True)
+    world = resolve_world(env_id, {"max_steps": 150})
+    bank = list(layouts_at(world, range(12)))
+    ours = world.start_batch(bank)
+    stock = world.start_batch(bank, needs_envs=True)
     assert isinstance(ours, Simulator)
     rng = np.random.default_rng(0)
     oracle = open_agent("shortest-path").start(ours, rng)
@@ -50,7 +49,7 @@ def test_the_simulator_equals_stock_step_for_step(env_id):
     wins = 0
     while active.any():
         is_random = rng.random(12) < np.linspace(0, 0.6, 12)
-        actions = np.where(is_random, rng.integers(7, size=12), oracle(ours.views, ours.poses))
+        actions = np.where(is_random, rng.integers(7, size=12), oracle(ours.readings, ours.poses))
         outcome = ours.step(actions, active)
         expected = stock.step(actions, active)
         np.testing.assert_allclose(np.array(outcome)[:, active], np.array(expected)[:, active])
@@ -226,7 +225,7 @@ def test_the_experts_own_frame_holds_the_true_map():
     estimate = expert.estimate
     assert estimate.seen.shape == (8, 8)
     assert np.array_equal(estimate.grid[estimate.seen], env.unwrapped.grid.encode()[estimate.seen])
-    world = WorldSpec.named(DOOR_KEY)
+    world = resolve_world(DOOR_KEY)
     (walk,) = open_agent("expert").walk(world, layouts_at(world, [3]), rng_for(0))
     assert walk.actions.tolist() == actions
 

@@ -57,3 +57,24 @@ def test_evaluate_policy_leaves_the_bonus_out(mapper):
             return np.array([1]), None
 
     assert evaluate_policy(Spinner(), envs, n_eval_episodes=1)[0] == 0
+
+
+@pytest.mark.parametrize("observation", ["belief", "view+belief"])
+def test_a_zip_from_before_policies_named_their_input_is_shown_what_it_was(observation, mapper, crossing, tmp_path):
+    env = envmap.MapWrapper(gym.make(CROSSING), mapper, observation=observation, window=5)
+    del env.observation_space.envmap_input
+    model = PPO("MlpPolicy", env, n_steps=4, batch_size=4, n_epochs=1, device="cpu", seed=0).learn(4)
+    model.policy.action_net.weight.data *= 1e7  # so that sampling always takes the best action
+    model.save(tmp_path / "old.zip")
+    agent = open_agent(tmp_path / "old.zip", allow_pickle=True)
+    assert agent.note is None
+    if observation == "view+belief":
+        with pytest.raises(envmap.EnvmapError, match="No observation of envmap's fits"):
+            agent.check_fits(crossing)
+        return
+    (walk,) = agent.walk(crossing, layouts_at(crossing, [3]), rng_for(0), 6)
+    assert (agent.note.observation, agent.note.window, agent.note.mapper) == (observation, 5, "crossing")
+    obs, _ = env.reset(seed=3)
+    for action in walk.actions:
+        assert model.predict(obs, deterministic=True)[0] == action
+        obs = env.step(int(action))[0]

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from envmap.agents.base import Agent
 from envmap.agents.registry import open_agent
-from envmap.agents.scripted.wrappers import Believing, WrappedAgent
+from envmap.agents.wrappers import Believing
 from envmap.config import PoseConfig
 from envmap.grid.api.mapper import unwrap_mapper
+from envmap.grid.rl.agents import Agent, WrappedAgent
 from envmap.grid.world.splits import layouts_at
 
 

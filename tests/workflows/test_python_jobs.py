@@ -16,12 +16,12 @@ from stable_baselines3 import PPO
 import envmap
 from envmap import EnvmapError
 from envmap.agents.pairs import AgentPair
-from envmap.agents.scripted.simple import RandomAgent
-from envmap.grid.evaluation.references.baselines import Occupancy
 from envmap.grid.mapping.loading import open_runner
 from envmap.learners.protonet import ProtoNet
 from envmap.workflows.maps.watch import LiveWalk
 from envmap.workflows.maps.worlds import Scene
+from envmap.worlds.minigrid.agents.simple import RandomAgent
+from envmap.worlds.minigrid.references.baselines import Occupancy
 
 TINY = "MiniGrid-LavaGapS6-v0"
 QUICK = {"steps": 2, "settings": {"validation_tasks": 1, "episodes_per_round": 16}}

@@ -14,7 +14,7 @@ from PIL import ImageGrab
 
 from envmap.agents.registry import open_agent
 from envmap.grid.api.mapper import unwrap_mapper
-from envmap.grid.rendering.panels import TRAIL
+from envmap.grid.world.tiles import TRAIL
 from envmap.reports.layout import PAPER
 from envmap.workflows.maps.watch import LiveWalk
 from envmap.workflows.maps.worlds import Scene
@@ -41,7 +41,7 @@ def test_an_agent_can_be_paused_stepped_and_given_a_new_maze(mapper, crossing):
     walk.press(pygame.K_n)
     assert walk.status == "step 0"
     assert not np.array_equal(walk.batch.grids, first_maze)
-    fresh = mapper.update(mapper.prior(), walk.batch.views[0], (1, 1, 0))
+    fresh = mapper.update(mapper.prior(), walk.batch.readings[0], (1, 1, 0))
     np.testing.assert_equal(walk.moment.belief.fuse().arrays(), fresh._known.arrays())
 
 

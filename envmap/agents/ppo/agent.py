@@ -8,8 +8,6 @@ import torch
 from torch import nn
 
 from envmap import storage
-from envmap.agents.base import Agent, Report, keep_walking
-from envmap.agents.ppo.inputs import PolicyInputs, choose_input
 from envmap.bundled import shipped
 from envmap.config import AgentConfig
 from envmap.core.seeding import borrowed_generators
@@ -17,14 +15,18 @@ from envmap.errors import require
 from envmap.grid.data.walks import Policy
 from envmap.grid.mapping.loading import open_runner
 from envmap.grid.mapping.runner import Runner
-from envmap.grid.rl.routes import action_masks
-from envmap.grid.world.envs import ALL_ACTIONS, NAVIGATION_ACTIONS
-from envmap.grid.world.layouts import is_plain_mission
-from envmap.grid.world.simulator import Batch
-from envmap.grid.world.worlds import WorldSpec
+from envmap.grid.rl.agents import Report
+from envmap.grid.rl.inputs import BatchInputs
+from envmap.grid.world.actions import ALL_ACTIONS, NAVIGATION_ACTIONS
+from envmap.grid.world.batch import Batch
+from envmap.grid.world.spec import WorldSpec
 from envmap.progress import say
-from envmap.training.runs import OWN_MAPPER, finished_manifest
+from envmap.training.runs import MAPPER_COPY, finished_manifest
 from envmap.training.weights import fingerprint, rebuild
+from envmap.worlds.minigrid.agents.base import MiniGridAgent, keep_walking
+from envmap.worlds.minigrid.envs import is_plain_mission
+from envmap.worlds.minigrid.policy.inputs import MiniGridInput
+from envmap.worlds.minigrid.policy.routes import action_masks
 
 PATIENCE = 48  # steps without a discovery, after which an agent on routes acts more and more at random
 
@@ -44,6 +46,22 @@ def action_count(config: AgentConfig) -> int:
     return ALL_ACTIONS if config.handles_objects else NAVIGATION_ACTIONS
 
 
+def choose_input(config: AgentConfig, view_size: int, runner: Runner | None) -> MiniGridInput:
+    """What an agent with this config reads."""
+    network = runner.network if runner else None
+    if network and config.input in ("view", "memory", "routes") and not network.sensor.gives_codes:
+        network = None  # it only pays the bonus
+    return MiniGridInput(
+        config.input,
+        config.window,
+        network,
+        view_size,
+        config.handles_objects,
+        config.counts_visits,
+        config.shows_routes,
+    )
+
+
 def first_layer(config: AgentConfig, inputs: int) -> list[nn.Module]:
     layer = nn.Linear(inputs, config.hidden)
     return [layer, nn.LayerNorm(config.hidden), nn.ReLU()] if config.layer_norm else [layer, nn.Tanh()]
@@ -56,7 +74,7 @@ def build_actor(config: AgentConfig, inputs: int) -> nn.Sequential:
         return nn.Sequential(*hidden, nn.Linear(config.hidden, action_count(config)))
 
 
-class TrainedAgent(Agent):
+class TrainedAgent(MiniGridAgent):
     """An explorer samples its actions; an optimal agent takes its best."""
 
     def __init__(self, name: str, folder: Path) -> None:
@@ -64,13 +82,13 @@ class TrainedAgent(Agent):
         self.manifest = storage.read_record(finished_manifest(folder, "agent"), "agent", AgentManifest)
         self.config = self.manifest.config
         self.view_size = self.manifest.world.view_size
-        own = open_runner(folder / OWN_MAPPER) if self.config.needs_mapper else None
-        kind = choose_input(self.config, self.view_size, own)
-        self.runner = own if own and (kind.reads_map or (kind.network and not own.sensor.exact)) else None
+        mapper = open_runner(folder / MAPPER_COPY) if self.config.needs_mapper else None
+        shown = choose_input(self.config, self.view_size, mapper)
+        self.runner = mapper if mapper and (shown.reads_map or (shown.network and not mapper.sensor.exact)) else None
         self.keeps_map = self.config.input != "view"
         self.needs_env = self.config.input != "routes" or self.runner is not None
         self.has_warned = False
-        self.actor = rebuild(lambda: build_actor(self.config, kind.length), folder)
+        self.actor = rebuild(lambda: build_actor(self.config, shown.length), folder)
         if folder not in shipped("agent").values():
             self.digest = fingerprint(self.actor)
 
@@ -82,6 +100,7 @@ class TrainedAgent(Agent):
         return self.runner
 
     def check_fits(self, world: WorldSpec) -> None:
+        super().check_fits(world)
         if self.runner:
             self.runner.network.manifest.check_fits(world)
         require(
@@ -95,30 +114,30 @@ class TrainedAgent(Agent):
     def start_probed(self, batch: Batch, rng: np.random.Generator, report: Report) -> Policy:
         """Its features are its last hidden layer."""
         self.check_fits(batch.world)
-        self._warn_of_strange_missions(batch.bank.missions)
+        self._warn_of_strange_missions([layout.mission for layout in batch.layouts])
         explores = self.config.role == "explorer"
         inputs = np.zeros((len(batch.poses), next(self.actor.parameters()).shape[1]), np.float32)
-        visits = np.zeros(len(inputs), np.int64)
-        policy_inputs = PolicyInputs(choose_input(self.config, batch.world.view_size, self.runner), batch, self.runner)
+        shown = choose_input(self.config, batch.world.view_size, self.runner)
+        batch_inputs = BatchInputs(shown, batch, self.runner)
+        observer = batch_inputs.observer
 
         def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
             going = np.flatnonzero(~batch.ended)
-            inputs[going], visits[going] = policy_inputs.observe(going)
+            inputs[going] = batch_inputs.observe(going)
             with torch.no_grad():
                 hidden = self.actor[:-1](torch.from_numpy(inputs))
                 logits = self.actor[-1](hidden).numpy()
             report(hidden.numpy())
             if self.config.masks:
                 logits[~action_masks(views)[:, : logits.shape[1]]] = -np.inf
-            if policy_inputs.kind.has_routes:  # its errands lead it over old ground, so only idling shows a circle
-                idle = policy_inputs.memory.idle
-                logits /= np.maximum(idle / PATIENCE, 1)[:, None]
-                visits[:] = 1 + (idle > PATIENCE // 4)
+            if shown.has_routes:  # its errands lead it over old ground, so only idling shows a circle
+                logits /= np.maximum(observer.idle / PATIENCE, 1)[:, None]
+            is_circling = observer.idle > PATIENCE // 4 if shown.has_routes else observer.visits > 1
             sampled = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
             if explores:
                 return keep_walking(sampled, views)
             # The best action, unless that has led in a circle, which only chance can break.
-            return np.where(visits == 1, logits.argmax(axis=1), sampled)
+            return np.where(is_circling, sampled, logits.argmax(axis=1))
 
         return act
 

@@ -1,5 +1,6 @@
 """Batches of envs as stable-baselines3 VecEnvs: one for our own PPO agents, and one for users' policies."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,27 +9,24 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from envmap.agents.base import keep_walking
-from envmap.agents.ppo.agent import action_count
-from envmap.agents.ppo.inputs import PolicyInputs, choose_input
+from envmap.agents.ppo.agent import action_count, choose_input
 from envmap.arguments import JsonArgs, convert
 from envmap.config import AgentConfig, PolicyInput, Split
 from envmap.core.seeding import rng_for
+from envmap.grid.adapter import WorldAdapter
 from envmap.grid.api.estimate import Estimate, to_estimate, to_seen_estimate
 from envmap.grid.api.mapper import Mapper, unwrap_mapper
-from envmap.grid.map_pictures import tile_pixels
+from envmap.grid.map_pictures import PANEL_SIDE
 from envmap.grid.mapping.runner import DecodedMaps, Runner
 from envmap.grid.rl.bonus import Bonus
-from envmap.grid.rl.inputs import MapInput
-from envmap.grid.rl.routes import action_masks
+from envmap.grid.rl.inputs import BatchInputs, MapInput
 from envmap.grid.rl.wrapper import check_options
+from envmap.grid.world.batch import Outcome
 from envmap.grid.world.cells import to_kinds
-from envmap.grid.world.layouts import Bank
-from envmap.grid.world.simulator import Outcome, start_batch
+from envmap.grid.world.layouts import Layout
 from envmap.grid.world.splits import draw_layouts
-from envmap.grid.world.tiles import draw_map
-from envmap.grid.world.user_envs import EnvLike, choose_world
-from envmap.grid.world.worlds import WorldSpec
+from envmap.worlds.minigrid.agents.base import keep_walking
+from envmap.worlds.registry import EnvLike, resolve_world
 
 GOAL_REWARD = 1.0
 STEP_REWARD = -0.01
@@ -42,16 +40,23 @@ class PolicyVecEnv(VecEnv):
     render_mode: str | None = None
 
     def __init__(
-        self, world: WorldSpec, bank: Bank, config: AgentConfig, runner: Runner | None, kind: MapInput, actions: int
+        self,
+        world: WorldAdapter,
+        bank: Sequence[Layout],
+        config: AgentConfig,
+        runner: Runner | None,
+        shown: MapInput,
+        actions: int,
     ) -> None:
         self._config = config
         self._rng = rng_for(config.seed, "resets")
         self._all = np.arange(config.envs)
-        self._batch = start_batch(world, bank, np.zeros_like(self._all))
-        self._inputs = PolicyInputs(kind, self._batch, runner, rng_for(config.seed, "readings"))
+        self._batch = world.start_batch(bank, np.zeros_like(self._all))
+        self._world = world
+        self._inputs = BatchInputs(shown, self._batch, runner, rng_for(config.seed, "readings"))
         self._bonus = Bonus({"count" if config.counts_visits else config.bonus: config.bonus_weight}, config.envs)
         self._action_count = actions
-        super().__init__(config.envs, kind.space, spaces.Discrete(actions))
+        super().__init__(config.envs, shown.space, spaces.Discrete(actions))
 
     def reset(self) -> np.ndarray:
         if self._seeds[0] is not None:
@@ -64,11 +69,11 @@ class PolicyVecEnv(VecEnv):
 
     def step_wait(self) -> VecEnvStepReturn:
         outcome = self._judge(self._batch.step(self._actions))
-        observations, visits = self._inputs.observe(self._all)
-        memory = self._inputs.memory
+        observations = self._inputs.observe(self._all)
+        observer = self._inputs.observer
         if self._config.idle_steps:
-            outcome = outcome._replace(truncated=outcome.truncated | (memory.idle >= self._config.idle_steps))
-        earned = {"count": 1 / visits, "discovery": memory.discovered}
+            outcome = outcome._replace(truncated=outcome.truncated | (observer.idle >= self._config.idle_steps))
+        earned = {"count": 1 / observer.visits, "discovery": observer.discovered}
         done = outcome.terminated | outcome.truncated
         rewards, infos = self._bonus.pay(outcome.rewards, done, self._paid_maps(), earned)
         ended = np.flatnonzero(done)
@@ -90,15 +95,15 @@ class PolicyVecEnv(VecEnv):
 
     def _restart(self, envs: np.ndarray) -> np.ndarray:
         batch = self._batch
-        batch.reset(envs, self._rng.integers(len(batch.bank.grids), size=len(envs)))
+        batch.reset(envs, self._rng.integers(len(batch.bank), size=len(envs)))
         self._inputs.forget(envs)
-        observations, _ = self._inputs.observe(envs)
+        observations = self._inputs.observe(envs)
         self._bonus.restart(envs, self._paid_maps())
         return observations
 
     def action_masks(self) -> np.ndarray:
         """bool [envs, actions]: false for those that the view shows would do nothing. `MaskablePPO` asks for this."""
-        return action_masks(self._batch.views)[:, : self._action_count]
+        return self._world.action_masks(self._batch.readings)[:, : self._action_count]
 
     def close(self) -> None:
         """There is nothing to release."""
@@ -122,7 +127,9 @@ class PolicyVecEnv(VecEnv):
 class RoleVecEnv(PolicyVecEnv):
     """Pays the env's reward times `task_weight`, or else the POEM paper's. An explorer gets nothing but its bonus."""
 
-    def __init__(self, world: WorldSpec, bank: Bank, config: AgentConfig, runner: Runner | None = None) -> None:
+    def __init__(
+        self, world: WorldAdapter, bank: Sequence[Layout], config: AgentConfig, runner: Runner | None = None
+    ) -> None:
         super().__init__(
             world, bank, config, runner, choose_input(config, world.view_size, runner), action_count(config)
         )
@@ -130,7 +137,7 @@ class RoleVecEnv(PolicyVecEnv):
         self._lowest_at = np.zeros(config.envs, np.int64)
 
     def step_async(self, actions: np.ndarray) -> None:
-        self._actions = keep_walking(actions, self._batch.views) if self._config.role == "explorer" else actions
+        self._actions = keep_walking(actions, self._batch.readings) if self._config.role == "explorer" else actions
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, done, infos = super().step_wait()
@@ -188,27 +195,27 @@ class MapVecEnv(PolicyVecEnv):
         discovery_bonus: float = 0.0,
         idle_steps: int | None = None,
     ) -> None:
-        world = choose_world(env, env_args)
+        world = resolve_world(env, env_args)
         needs_mapper = information_bonus or observation not in ("view", "memory", "routes")
         runner = unwrap_mapper(mapper) if mapper or needs_mapper else None
         bonuses = check_options(runner, world, window, information=information_bonus, discovery=discovery_bonus)
         convert("observation", observation, PolicyInput)
         convert("split", split, Split)
         config = AgentConfig(seed=seed, layouts=layouts, window=window, envs=n_envs, idle_steps=idle_steps)
-        bank = Bank.stack(draw_layouts(world, split, layouts, rng_for(seed, "bank")))
-        network = runner.network if runner else None
-        kind = MapInput(observation, window, world.view_size, network.knows_objects if network else True, network)
-        super().__init__(world, bank, config, runner, kind, world.action_count)
+        bank = draw_layouts(world, split, layouts, rng_for(seed, "bank"))
+        shown = world.policy_input(observation, window, runner.network if runner else None)
+        super().__init__(world, bank, config, runner, shown, world.action_count)
         self._bonus = Bonus(bonuses, n_envs)
 
     def get_images(self) -> list[np.ndarray]:
         """A picture [y, x, RGB] for each env: the world with its agent, and beside it the map."""
         estimate = self.estimate
-        pixels = tile_pixels(self._batch.world.size)
-        each = zip(self._batch.grids, self._batch.poses.tolist(), estimate.grid, estimate.seen, strict=True)
+        legend = self._world.legend
+        pixels = legend.cell_pixels(self._batch.size, PANEL_SIDE)
+        each = zip(self._batch.grids, self._batch.poses, to_kinds(estimate.grid), estimate.seen, strict=True)
         return [
-            np.hstack([draw_map(truth, pixels, None, tuple(pose)), draw_map(to_kinds(grid), pixels, seen)])
-            for truth, pose, grid, seen in each
+            np.hstack([np.asarray(legend.draw_walk(truth, pixels, None, pose[None])), legend.draw(kinds, pixels, seen)])
+            for truth, pose, kinds, seen in each
         ]
 
     @property
@@ -216,5 +223,5 @@ class MapVecEnv(PolicyVecEnv):
         """The maps that go with the latest observations. Without a mapper, they have the seen cells alone."""
         maps = self._inputs.maps
         if maps is None:
-            return to_seen_estimate(self._inputs.memory.known(self._all))
+            return to_seen_estimate(self._inputs.observer.seen_kinds(self._all))
         return to_estimate(maps.decoded.take(self._all))

@@ -7,16 +7,15 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from minigrid.core.constants import OBJECT_TO_IDX
 
 from envmap.arguments import to_list
 from envmap.errors import EnvmapError, did_you_mean, require
 from envmap.grid.mapping.runner import DecodedMaps
-from envmap.grid.world.cells import CODES, FIELD_SIZES, OWN_TYPES, UNSEEN, to_kinds
-from envmap.grid.world.legend import Legend, to_classes
+from envmap.grid.world.cells import CODES, UNSEEN, to_kinds
+from envmap.grid.world.legend import Legend
+from envmap.grid.world.tiles import TILES
 
 SHOWN_OF_A_BATCH = 4
-TYPE_NAMES = (*sorted(OBJECT_TO_IDX, key=OBJECT_TO_IDX.get)[: FIELD_SIZES[0]], *(f"type {n}" for n in OWN_TYPES))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +62,7 @@ class Estimate:
     @property
     def classes(self) -> np.ndarray:
         """uint8 [x, y]: each cell's likeliest class, as a number into `mapper.classes`."""
-        return to_classes(to_kinds(self.grid)) if self._legend else self.grid[..., 0].copy()
+        return self._legend.to_classes(to_kinds(self.grid))
 
     def probability(self, *types: str | Iterable[str]) -> np.ndarray:
         """float32 [x, y]: the chance that a cell is of one of these classes, such as MiniGrid's "wall" or "door"."""
@@ -71,15 +70,15 @@ class Estimate:
         if chances is None:
             raise EnvmapError("This estimate was made by hand, so it has no probabilities. Use mapper.decode(belief).")
         wanted = _class_numbers(types, self._legend)
-        palette = to_classes(chances.palette) if self._legend else CODES[chances.palette, 0]
+        palette = self._legend.to_classes(chances.palette)
         drawn = chances.drawn[:, np.isin(palette, wanted)].sum(axis=1).clip(max=1)
         decoded = chances.on_whole_grid(drawn).reshape(self.seen.shape)
         return np.where(self.seen & chances.pasted, np.isin(self.classes, wanted), decoded)
 
     @property
-    def _legend(self) -> Legend | None:
+    def _legend(self) -> Legend:
         chances: DecodedMaps | None = self._settle().get("_chances")
-        return chances.legend if chances else None
+        return chances.legend if chances else TILES
 
     @property
     def expected_errors(self) -> Any:
@@ -109,10 +108,9 @@ def defer_estimate(decode: Callable[[], Estimate]) -> Estimate:
     return estimate
 
 
-def _class_numbers(types: tuple[Any, ...], legend: Legend | None) -> list[int]:
+def _class_numbers(types: tuple[Any, ...], legend: Legend) -> list[int]:
     """A name counts as it is spelt, or else in any letter case."""
-    known = {name: number for name, number in OBJECT_TO_IDX.items() if name not in ("unseen", "agent")}
-    known = {name: number for number, name in enumerate(legend.names)} if legend else known
+    known = legend.numbers
     numbers = {name.lower(): number for name, number in known.items()} | known
     parts = (
         [given]

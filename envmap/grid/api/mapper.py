@@ -12,12 +12,12 @@ import torch
 from envmap import storage
 from envmap.arguments import checked
 from envmap.config import MOST_BELIEF_CELLS, MOST_SAMPLED_CELLS, check_count
+from envmap.core.arrays import as_array
 from envmap.core.seeding import rng_for
-from envmap.errors import refusing_what_the_system_does, require
+from envmap.errors import refusing_system_errors, require
 from envmap.grid.api.belief import Belief, unwrap_belief
-from envmap.grid.api.checks import as_array, parse_actions, parse_readings, parse_size, parse_views
-from envmap.grid.api.estimate import TYPE_NAMES, Estimate, to_estimate
-from envmap.grid.data.walks import UNKNOWN_ACTION
+from envmap.grid.api.checks import parse_actions, parse_readings, parse_size, parse_views
+from envmap.grid.api.estimate import Estimate, to_estimate
 from envmap.grid.localisation.pose_posterior import pose_chances, reading_model
 from envmap.grid.localisation.predicted_maps import PredictedMaps
 from envmap.grid.localisation.reading_models import ReadingModel
@@ -29,9 +29,6 @@ from envmap.grid.mapping.runner import Runner
 from envmap.grid.mapping.whole_maps import likeliest_maps, sampled_maps
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.base import Sensor
-from envmap.grid.world.cells import CODES
-from envmap.grid.world.envs import ALL_ACTIONS
-from envmap.grid.world.legend import to_classes
 from envmap.storage import PathLike
 
 
@@ -60,7 +57,7 @@ class Mapper:
     @property
     def classes(self) -> tuple[str, ...]:
         """The names of the numbers in `Estimate.classes`: its `World`'s classes, or MiniGrid's types."""
-        return self._network.legend.names if self._network.legend else TYPE_NAMES
+        return self._network.legend.names
 
     def __repr__(self) -> str:
         manifest = self._network.manifest
@@ -71,7 +68,7 @@ class Mapper:
         size = parse_size(size, self.size)
         items = 1 if batch is None else batch
         check_count("batch", items, most=MOST_BELIEF_CELLS // (size[0] * size[1]))
-        with refusing_what_the_system_does():
+        with refusing_system_errors():
             return self._belief(Knowledge.prior(self._network, int(items), size), batch is not None)
 
     def update(self, belief: Belief, view: Any, pose: Any, action: Any = None) -> Belief:
@@ -84,8 +81,7 @@ class Mapper:
         known, batch = unwrap_belief(belief, self._runner)
         readings = parse_readings(self._network, view, pose, batch, known.record.size)
         if action is not None and self._network.inputs.with_actions:
-            count = UNKNOWN_ACTION if self._network.legend else ALL_ACTIONS
-            readings = replace(readings, actions=parse_actions(action, batch, count))
+            readings = replace(readings, actions=parse_actions(action, batch, self.sensor.action_count))
         return self._belief(fusion.update(self._runner, known, readings), batch)
 
     def decode(self, belief: Belief, paste: bool = True) -> Estimate:
@@ -96,11 +92,11 @@ class Mapper:
     def likeliest(self, belief: Belief) -> np.ndarray:
         """The likeliest whole map, uint8 [x, y, 3]. Its cells fit together, where `decode` judges each on its own.
 
-        Outside MiniGrid, this and `sample` give class numbers [x, y], and draw each cell on its own.
+        Outside MiniGrid, this and `sample` give class numbers [x, y].
         """
         known, batch = unwrap_belief(belief, self._runner)
         self._warn_without_a_settler()
-        return self._for_users(likeliest_maps(self._network, known).reshape(*batch, *known.record.size))
+        return self._network.legend.for_users(likeliest_maps(self._network, known).reshape(*batch, *known.record.size))
 
     def sample(self, belief: Belief, n: int = 1, seed: int = 0) -> np.ndarray:
         """Whole maps that could be true, uint8 [n, x, y, 3]. A batch of beliefs gives n for each."""
@@ -109,13 +105,10 @@ class Mapper:
         check_count("seed", seed, least=0, most=2**64 - 1)
         self._warn_without_a_settler()
         maps = sampled_maps(self._network, known, np.arange(known.items).repeat(n), rng_for(seed, "samples"))
-        return self._for_users(maps.reshape(*batch, n, *known.record.size))
-
-    def _for_users(self, kinds: np.ndarray) -> np.ndarray:
-        return to_classes(kinds) if self._network.legend else CODES[kinds]
+        return self._network.legend.for_users(maps.reshape(*batch, n, *known.record.size))
 
     def _warn_without_a_settler(self) -> None:
-        if self._network.settler is None and not self._network.legend:
+        if self._network.settler is None:
             warnings.warn(
                 "This mapper has no settler, so each cell is drawn on its own. "
                 f"To train one: envmap train --out {self._network.source} --resume --settler-steps 500",
@@ -148,7 +141,7 @@ class Mapper:
         A batch of n beliefs takes one view each and gives [n], or m views each and gives [n, m].
         """
         known, batch = unwrap_belief(belief, self._runner)
-        poses = as_array(poses, "pose")
+        poses = as_array(poses, "The pose")
         leading = (*batch, *poses.shape[len(batch) : -1][:1])
         readings = parse_readings(self._network, views, poses, leading, known.record.size)
         if not len(readings):
@@ -163,7 +156,6 @@ class Mapper:
 
     def locate(self, belief: Belief, view: Any) -> np.ndarray:
         """The chance [x, y, direction] that `view` was taken at each pose of this map. A batch takes a view each."""
-        self._network.manifest.world.require_minigrid("locate")
         known, batch = unwrap_belief(belief, self._runner)
         views = parse_views(self._network, view, batch)
         predicted = PredictedMaps.from_beliefs(self._network, known, self._runner.decode(known).probabilities)
@@ -174,7 +166,7 @@ class Mapper:
     def reset(self, beliefs: Belief, done: Any) -> Belief:
         """The beliefs, back at the prior where the mask `done` is true."""
         known, batch = unwrap_belief(beliefs, self._runner)
-        mask = as_array(done, "mask")
+        mask = as_array(done, "The mask")
         require(
             mask.shape == batch and np.isin(mask, (0, 1)).all(),
             f"Expected a true or false for each belief, in shape {batch}. Pass the envs' done flags.",

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from envmap.config import LARGEST_GRID, USUAL_SLIP, USUAL_WORLD_SIDE, PoseConfig, check_count
-from envmap.errors import EnvmapError, refusing_what_the_system_does, require
+from envmap.errors import EnvmapError, refusing_system_errors, require
 from envmap.grid.api.belief import Belief, unwrap_belief
-from envmap.grid.api.checks import parse_action, parse_motion, parse_poses, parse_size, parse_views
+from envmap.grid.api.checks import parse_motion, parse_poses, parse_size, parse_views
 from envmap.grid.api.mapper import Mapper, unwrap_mapper
 from envmap.grid.localisation.pose_source import Tracked, filter_for
 from envmap.grid.localisation.predicted_maps import BeliefMaps
-from envmap.grid.world.envs import Pose
+from envmap.grid.world.sight import Pose
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,7 +23,7 @@ class Track:
 
     _mapper: str  # the fingerprint of its weights
     _state: Tracked
-    _in_own_frame: bool = False
+    _in_start_frame: bool = False
 
     @property
     def pose(self) -> tuple[Any, Any, Any]:
@@ -80,7 +80,7 @@ class Tracker:
         self.mapper = mapper
         pose_filter = filter_for(self._runner, pose_config, table, seed)
         assert pose_filter
-        self._filter = pose_filter
+        self._filter: Any = pose_filter
 
     def reset(
         self, view: Any, start: Any = None, belief: Belief | None = None, *, size: tuple[int, int] | None = None
@@ -94,19 +94,17 @@ class Tracker:
         up to 512 if `size` is given.
         """
         reading = parse_views(self._runner.network, view, ())[0]
-        in_own_frame = belief is None and start is None and self.mapper.size is None and not self._runner.network.legend
-        if in_own_frame:
-            size, start = _own_frame(size)
-        require(
-            start is not None or not self._runner.network.legend,
-            "A camera's tracker needs the first pose. Pass start=.",
-        )
+        needs_a_start = self._runner.sensor.has_free_poses
+        require(start is not None or not needs_a_start, "A camera's tracker needs the first pose. Pass start=.")
+        in_start_frame = belief is None and start is None and self.mapper.size is None
+        if in_start_frame:
+            size, start = _start_frame(size)
         known, _ = unwrap_belief(self.mapper.prior(size) if belief is None else belief, self._runner, single=True)
         require(size is None or parse_size(size, None) == known.record.size, "size is not the belief's. Leave it out.")
         pose = None if start is None else parse_poses(self._runner.network, start, (), known.record.size)[0]
-        with refusing_what_the_system_does():
+        with refusing_system_errors():
             state = self._filter.start(BeliefMaps.decode(self._runner, known), reading, pose)
-        return Track(self._runner.fingerprint, state, in_own_frame)
+        return Track(self._runner.fingerprint, state, in_start_frame)
 
     def update(self, track: Track, action: Any, view: Any) -> Track:
         """The track after `action`, as it was given to the env, and the `view` that came of it."""
@@ -114,18 +112,18 @@ class Tracker:
             raise EnvmapError(f"Expected a track, not {type(track).__name__}. Start from tracker.reset(view).")
         require(track._mapper == self._runner.fingerprint, "This track was made with another mapper. Use that one.")
         reading = parse_views(self._runner.network, view, ())[0]
-        pose_filter = self._own_frame_filter if track._in_own_frame else self._filter
-        with refusing_what_the_system_does():
-            state = pose_filter.step(track._state, parse_action(action, self._runner.network), reading)
-        side = state.best_map.known.record.size[0] if track._in_own_frame else 0
+        pose_filter = self._start_frame_filter if track._in_start_frame else self._filter
+        with refusing_system_errors():
+            state = pose_filter.step(track._state, self._runner.sensor.parse_action(action), reading)
+        side = state.best_map.known.record.size[0] if track._in_start_frame else 0
         require(
-            not (track._in_own_frame and {0, side - 1} & set(state.pose[:2].tolist())),
+            not (track._in_start_frame and {0, side - 1} & set(state.pose[:2].tolist())),
             f"This walk has left a world of {side // 2 + 1} cells a side. Give tracker.reset a larger size=.",
         )
-        return Track(self._runner.fingerprint, state, track._in_own_frame)
+        return Track(self._runner.fingerprint, state, track._in_start_frame)
 
     @cached_property
-    def _own_frame_filter(self) -> Any:
+    def _start_frame_filter(self) -> Any:
         model = copy(self._filter.model)
         model.has_outer_wall = False
         return replace(self._filter, model=model)
@@ -136,7 +134,7 @@ def assumed_slip(slip: float | None, motion: object) -> float:
     return (USUAL_SLIP if motion is None else 0.0) if slip is None else slip
 
 
-def _own_frame(size: Any) -> tuple[tuple[int, int], Pose]:
+def _start_frame(size: Any) -> tuple[tuple[int, int], Pose]:
     """A canvas that holds the world wherever the agent starts and whichever way it faces, and its middle."""
     side = USUAL_WORLD_SIDE if size is None else max(parse_size(size, None))
     require(

@@ -1,92 +1,85 @@
 """From the arrays of one episode of a `World` to a checked `Walk`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from envmap.config import LARGEST_GRID, LONGEST_EPISODE, Split
-from envmap.errors import EnvmapError, did_you_mean, first_line, require
-from envmap.grid.data.walks import UNKNOWN_ACTION, Walk
+from envmap.config import LARGEST_GRID, LONGEST_EPISODE
+from envmap.core.arrays import to_numbers
+from envmap.errors import EnvmapError, did_you_mean, require
+from envmap.grid.data.walks import Walk
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.recorded import RecordedSensor, are_whole, parse_classes
-from envmap.grid.sensors.registry import make_sensor
+from envmap.grid.sensors.registry import sensor_of
+from envmap.grid.world.actions import UNKNOWN_ACTION
 from envmap.grid.world.cells import CODES, FIRST_CLASS, UNSEEN
 from envmap.grid.world.layouts import Layout, choose_split
-from envmap.grid.world.legend import Legend
-from envmap.grid.world.own import OwnFacts, ReadingSpec
-from envmap.grid.world.worlds import check_grid_size
+from envmap.grid.world.spec import WorldFacts, check_grid_size
 
 KEYS = ("readings", "poses", "layout", "actions", "rewards")
 SMALLEST_SIDE = 3
 NO_CHANGES = np.zeros((0, 6), np.int32)
 
 
-def to_numbers(given: Any, subject: str) -> np.ndarray:
-    """An array of them, all finite. `subject` starts the message."""
-    try:
-        numbers = np.asarray(given)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise EnvmapError(f"{subject} must be arrays of one shape ({first_line(error)[:80]}).") from error
-    require(numbers.dtype.kind in "biuf", f"{subject} must be arrays of numbers. Pick those out of a dict or a tuple.")
-    require(numbers.dtype.kind != "f" or np.isfinite(numbers).all(), f"{subject} must be finite numbers.")
-    return numbers
-
-
-def find_facts(classes: object, sensor: object, reading: Any, has_layouts: bool) -> OwnFacts:
-    """From the user's description, and one reading."""
-    legend = Legend.from_classes(classes)
-    if not isinstance(sensor, RecordedSensor):
-        raise EnvmapError(f"sensor must be an envmap.WindowSensor or an envmap.CameraSensor, not {sensor!r:.60}.")
-    raw = to_numbers(reading, "The readings")
-    own = sensor.suited_to(raw, len(legend.names))
-    require(has_layouts or own.gives_kinds, "A mapper learns what pictures show from true layouts. Give those too.")
-    return OwnFacts(
-        legend, own.name, own.arguments, ReadingSpec.from_examples(own.parse_readings(raw[None])), has_layouts
-    )
-
-
 @dataclass(frozen=True)
 class EpisodeParser:
     """For the episodes of one world. Without layouts, a map has the given `size`, or else reaches as far as it saw."""
 
-    facts: OwnFacts
+    facts: WorldFacts
     size: tuple[int, int] | None = None
 
     @cached_property
     def sensor(self) -> RecordedSensor:
-        sensor = make_sensor(self.facts.sensor, self.facts.sensor_args)
-        assert isinstance(sensor, RecordedSensor)
-        return sensor
+        return sensor_of(self.facts)
 
-    def parse(self, episode: Mapping[str, Any], seed: int, split: Split | None = None) -> Walk:
-        """By default an episode's split follows from its layout, or if there is none from its `seed`."""
+    def parse(self, episode: Mapping[str, Any], seed: int) -> Walk:
+        """The episode as a walk. Its split follows from its layout, or if there is none from its `seed`."""
         check_keys(episode)
-        sensor = self.sensor
         readings = self.parse_readings(episode["readings"])
         poses = to_numbers(episode["poses"], "The poses")
         require(poses.ndim == 2 and poses.shape[1] in (2, 3), f"The poses are [steps, 2 or 3], not {poses.shape}.")
         require(len(poses) == len(readings), f"There are {len(readings)} readings, but {len(poses)} poses. Pair them.")
         given = episode.get("layout")
         require((given is not None) == self.facts.has_layouts, "Give a layout with every episode, or with none.")
-        if given is None:
-            poses = sensor.parse_poses(poses, self.size or (LARGEST_GRID, LARGEST_GRID))
-            kinds, changes = _piece_together(sensor.to_readings(readings, poses), self.size)
-        else:
-            kinds, changes = self._parse_layouts(given, len(poses))
-            poses = sensor.parse_poses(poses, kinds.shape)
-        cells = _nearest_cells(poses) if sensor.has_free_poses else poses
-        split = split or (choose_split(seed) if given is None else None)
-        layout = Layout(seed, CODES[kinds], tuple(cells[0].tolist()), split, is_whole=given is not None)
+        kinds, changes = (None, NO_CHANGES) if given is None else self._parse_layouts(given, len(poses))
+        poses = self.sensor.parse_poses(poses, self.largest_size if kinds is None else kinds.shape)
         actions = _by_step(episode, "actions", len(poses), UNKNOWN_ACTION)
         is_small = are_whole(actions) and ((actions >= 0) & (actions <= UNKNOWN_ACTION)).all()
         require(is_small, f"Actions are whole numbers from 0 to {UNKNOWN_ACTION - 1}. Number them, or leave them out.")
         rewards = _by_step(episode, "rewards", len(poses), 0).astype(np.float32)
-        no_views = np.zeros((len(poses), 0, 0, 3), np.uint8)
-        steps = (cells.astype(np.int16), actions.astype(np.uint8), rewards, changes)
-        return Walk(layout, no_views, *steps, False, False, readings, poses if sensor.has_free_poses else None)
+        layout = self.blank_layout(seed, (0, 0)) if kinds is None else Layout(seed, CODES[kinds], (0, 0, 0))
+        return self.to_stored(Walk(layout, readings, poses, actions.astype(np.uint8), rewards, changes, False, False))
+
+    @property
+    def largest_size(self) -> tuple[int, int]:
+        """The size that bounds poses, where there are no layouts."""
+        return self.size or (LARGEST_GRID, LARGEST_GRID)
+
+    @staticmethod
+    def blank_layout(seed: int, size: tuple[int, ...]) -> Layout:
+        """A layout that nobody can see. It is split by its seed."""
+        return Layout(seed, np.zeros((*size, 3), np.uint8), (0, 0, 0), choose_split(seed), is_whole=False)
+
+    def to_stored(self, walk: Walk) -> Walk:
+        """As `Batch.to_stored`. An unknown layout is pieced together from what the walk saw."""
+        layout, changes = walk.layout, walk.changes
+        if not layout.is_whole:
+            kinds, changes = _piece_together(self.sensor.to_readings(walk.views, walk.poses), self.size)
+            layout = replace(layout, grid=CODES[kinds]).padded(layout.size)
+        free_poses = walk.poses.copy() if self.sensor.has_free_poses else None
+        cells = walk.poses if free_poses is None else _nearest_cells(free_poses)
+        return replace(
+            walk,
+            layout=replace(layout, start=tuple(cells[0].tolist())),
+            views=np.zeros((len(cells), 0, 0, 3), np.uint8),
+            poses=cells.astype(np.int16),
+            changes=changes,
+            readings=walk.views,
+            free_poses=free_poses,
+        )
 
     def parse_readings(self, given: Any) -> np.ndarray:
         raw = to_numbers(given, "The readings")
@@ -169,9 +162,3 @@ def _piece_together(readings: Readings, size: tuple[int, int] | None) -> tuple[n
     kinds[x[is_first], y[is_first]] = kind[is_first]
     changes = np.column_stack([step, x, y, CODES[kind]])[has_changed]
     return kinds, changes[np.argsort(changes[:, 0], kind="stable")].astype(np.int32)
-
-
-def pad_grid(grid: np.ndarray, size: Sequence[int]) -> np.ndarray:
-    """Codes [x, y, 3], with unknown cells to their right and below them, up to at least this size."""
-    width, height = np.maximum(np.subtract(size, grid.shape[:2]), 0)
-    return np.pad(grid, ((0, width), (0, height), (0, 0))) if width or height else grid

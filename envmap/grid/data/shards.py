@@ -12,13 +12,13 @@ import numpy as np
 from envmap import storage
 from envmap.config import DEFAULT_SENSOR, Config, Count, LargeSize, Seed, Split
 from envmap.errors import EnvmapError
-from envmap.grid.data.recordings import pad_grid
 from envmap.grid.data.walks import Walk, WalkPair
-from envmap.grid.sensors.registry import make_sensor
+from envmap.grid.sensors.registry import sensor_of
 from envmap.grid.world.cells import to_kinds
 from envmap.grid.world.layouts import Layout
+from envmap.grid.world.source import LayoutSource
+from envmap.grid.world.spec import WorldSpec
 from envmap.grid.world.splits import splits_for
-from envmap.grid.world.worlds import WorldSpec
 from envmap.progress import progress
 from envmap.reports.metrics import Metric, estimate_mean
 from envmap.training.runs import finished_manifest
@@ -26,7 +26,7 @@ from envmap.training.runs import finished_manifest
 OPEN_SHARDS = 8
 # Arrays with a varying number of rows per walk, and the column of `counts` that holds that number.
 _RAGGED = {"views": 0, "poses": 0, "actions": 1, "rewards": 1, "changes": 2, "readings": 0, "free_poses": 0}
-_OWN_SPLITS = (None, *get_args(Split))  # by number in `splits`. None if it follows from the layout
+_GIVEN_SPLITS = (None, *get_args(Split))  # by number in `splits`. None if it follows from the layout
 SHARD_BYTES = 2**24  # of readings, about
 
 
@@ -73,9 +73,9 @@ def write_shard(path: Path, episodes: Sequence[WalkPair]) -> None:
         "counts": np.array([(len(w.views), len(w.actions), len(w.changes)) for w in walks], np.int64),
         "endings": np.array([(walk.terminated, walk.truncated) for walk in walks], bool),
         "seeds": np.array([layout.seed for layout in layouts], np.uint64),
-        "grids": np.stack([pad_grid(layout.grid, sizes.max(axis=0)) for layout in layouts]),
+        "grids": np.stack([layout.padded(sizes.max(axis=0)).grid for layout in layouts]),
         "sizes": sizes,
-        "splits": np.array([_OWN_SPLITS.index(layout.own_split) for layout in layouts], np.uint8),
+        "splits": np.array([_GIVEN_SPLITS.index(layout.given_split) for layout in layouts], np.uint8),
     }
     storage.write_tensors(path, "shard", arrays)
 
@@ -112,7 +112,7 @@ class Shard:
         self.seeds = arrays["seeds"]
         self.endings = arrays["endings"]
         self.sizes = arrays["sizes"]
-        self.own_splits = arrays["splits"]
+        self.given_splits = arrays["splits"]
         self.splits = np.array([self._layout(n, grid).split for n, grid in enumerate(arrays["grids"])])
         self.offsets = np.pad(arrays["counts"].cumsum(axis=0), ((1, 0), (0, 0)))
         rewards = np.split(arrays["rewards"], self.offsets[1:-1, 1])
@@ -127,16 +127,17 @@ class Shard:
             return opened(self.path).get_slice(name)[first:end]
 
         layout = self._layout(number, read("grids", number, number + 1)[0])
-        if self.world.own:
+        if self.world.described:
             walk = self._walk(read, number, layout)
             return WalkPair(walk, walk)
         return WalkPair(*(self._walk(read, 2 * number + role, layout) for role in (0, 1)))
 
     def _layout(self, number: int, padded: np.ndarray) -> Layout:
         width, height = self.sizes[number]
-        is_whole = not self.world.own or self.world.own.has_layouts
-        grid = padded[:width, :height] if is_whole else pad_grid(padded[:width, :height], self.world.size)
-        return Layout(int(self.seeds[number]), grid, (0, 0, 0), _OWN_SPLITS[self.own_splits[number]], is_whole=is_whole)
+        is_whole = self.world.facts.has_layouts
+        split = _GIVEN_SPLITS[self.given_splits[number]]
+        layout = Layout(int(self.seeds[number]), padded[:width, :height], (0, 0, 0), split, is_whole=is_whole)
+        return layout if is_whole else layout.padded(self.world.size)
 
     def _walk(self, read: Callable[..., np.ndarray], number: int, layout: Layout) -> Walk:
         rows: dict[str, Any] = {}
@@ -155,15 +156,15 @@ class Shard:
 
 def _fault(arrays: dict[str, np.ndarray], world: WorldSpec, episodes: int) -> str | None:
     counts = arrays.get("counts", np.empty(0))
-    each = 1 if world.own else 2
+    each = 1 if world.described else 2
     is_a_table = counts.shape == (each * episodes, 3) and counts.dtype == np.int64
     if not (is_a_table and ((counts >= 0) & (counts < 2**31)).all() and (counts[:, 0] == counts[:, 1] + 1).all()):
         return "its table of walks does not fit the manifest"
-    largest = arrays.get("grids", np.empty(0)).shape[1:3] if world.own else world.size
+    largest = arrays.get("grids", np.empty(0)).shape[1:3] if world.described else world.size
     if {name: (a.shape, a.dtype.name) for name, a in arrays.items()} != _expected(world, episodes, counts, largest):
         return "its arrays do not fit the manifest"
     sizes = arrays["sizes"]
-    if (sizes < (3 if world.own else largest)).any() or (sizes > largest).any() or (arrays["splits"] > 3).any():
+    if (sizes < (3 if world.described else largest)).any() or (sizes > largest).any() or (arrays["splits"] > 3).any():
         return "a layout has an impossible size or split"
     for places, column in ((arrays["poses"][:, :2], 0), (arrays["changes"][:, 1:3], 2)):
         if ((places < 0) | (places >= sizes.repeat(each, axis=0).repeat(counts[:, column], axis=0))).any():
@@ -181,7 +182,7 @@ def _fault(arrays: dict[str, np.ndarray], world: WorldSpec, episodes: int) -> st
 def _expected(world: WorldSpec, episodes: int, counts: np.ndarray, size: tuple[int, ...]) -> dict[str, Any]:
     """The shape and type of each array."""
     views, steps, changes = counts.sum(axis=0).tolist()
-    side = 0 if world.own else world.view_size
+    side = 0 if world.described else world.view_size
     expected = {
         "views": ((views, side, side, 3), "uint8"),
         "poses": ((views, 3), "int16"),
@@ -195,9 +196,9 @@ def _expected(world: WorldSpec, episodes: int, counts: np.ndarray, size: tuple[i
         "sizes": ((episodes, 2), "int16"),
         "splits": ((episodes,), "uint8"),
     }
-    if own := world.own:
-        expected["readings"] = ((views, *own.reading.shape), own.reading.dtype)
-        if make_sensor(own.sensor, own.sensor_args).has_free_poses:
+    if facts := world.described:
+        expected["readings"] = ((views, *facts.reading.shape), facts.reading.dtype)
+        if sensor_of(facts).has_free_poses:
             expected["free_poses"] = ((views, 3), "float32")
     return expected
 
@@ -207,6 +208,7 @@ class StoredEpisodes(Sequence[WalkPair]):
 
     def __init__(self, folder: Path) -> None:
         self.manifest = plan = storage.read_record(finished_manifest(folder, "episodes"), "episodes", EpisodeManifest)
+        self.walks_once = bool(plan.world.described)
         self.shards: list[Shard] = []
         with progress("checking shards", plan.shards) as report:
             for number in range(plan.shards):
@@ -216,17 +218,17 @@ class StoredEpisodes(Sequence[WalkPair]):
         # Every page read from an open file stays in this process, so only a few are open at a time.
         self.opened = lru_cache(OPEN_SHARDS)(lambda path: storage.open_tensors(path, "shard")[0])
 
-    def for_training(self, world: WorldSpec) -> Sequence[WalkPair]:
+    def for_training(self, world: LayoutSource) -> Sequence[WalkPair]:
         """Those on the training layouts of `world`, which is theirs. An imported dataset may hold others."""
         wanted = splits_for(world, "train")
-        split_at = world.source.split_at
+        split_at = world.split_at
         by_id = (each for shard in self.shards for each in zip(shard.seeds.tolist(), shard.splits, strict=True))
         return Selection(self, np.flatnonzero([(split_at(seed) or split) in wanted for seed, split in by_id]))
 
     def task_scores(self) -> dict[str, dict[str, Metric]]:
         """`success` and `return`, each by role. In a `World` there is one walk, and nobody knows what success is."""
         by_walk = {"success": self.table("successes"), "return": self.table("returns")}
-        if self.manifest.world.own:
+        if self.walks_once:
             return {"return": {"support": estimate_mean(by_walk["return"], "walks")}}
         return {
             name: {role: estimate_mean(values[n::2], "walks") for n, role in enumerate(("support", "query"))}

@@ -3,23 +3,19 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from envmap.config import NO_ACTION
+from envmap.grid.world.actions import DONE, STOP, UNKNOWN_ACTION
+from envmap.grid.world.batch import Batch
 from envmap.grid.world.cells import CODES, to_kinds
-from envmap.grid.world.envs import DONE
-from envmap.grid.world.layouts import Bank, Layout
+from envmap.grid.world.layouts import Layout
 from envmap.grid.world.sight import Window, look
-from envmap.grid.world.simulator import Batch, start_batch
-from envmap.grid.world.worlds import WorldSpec
 
 Policy = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""From each env's latest view [envs, side, side, 3] and pose [envs, 3] to its action [envs], or `STOP`."""
-UNKNOWN_ACTION = 255  # in a `World`: it was not recorded, or is not a small whole number
-STOP = -1  # the policy has nothing left to do in this env
+"""From each env's latest reading [envs, ...] and pose [envs, 3] to its action [envs], or `STOP`."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +75,10 @@ class Walk:
             return self
         return replace(self.take(np.arange(steps + 1)), actions=self.actions[:steps], rewards=self.rewards[:steps])
 
+    def padded(self, size: Sequence[int] | np.ndarray) -> "Walk":
+        """The walk on a layout that has unknown cells up to at least this size."""
+        return replace(self, layout=self.layout.padded(size))
+
     def repeated(self, passes: int) -> "Walk":
         """Walked `passes` times over. Between passes, a step that does nothing puts all back as it was."""
         if passes == 1:
@@ -126,59 +126,64 @@ class WalkPair:
     query: Walk
 
 
-def record_walks(
-    batch: Batch,
-    layouts: Sequence[Layout],
-    policy: Policy,
-    limits: np.ndarray | int | None = None,
-    slips: Callable[[], np.ndarray | bool] = lambda: False,
-) -> list[Walk]:
-    """Follow `policy` in a fresh batch until each env ends or has taken its limit of steps.
+class Recorder:
+    """Steps a fresh batch, and keeps the walks. With a chance of `slip`, an action does nothing, but is recorded."""
 
-    At each step `slips` says in which envs the action does nothing. It is recorded all the same.
-    """
-    count = len(layouts)
-    limit = np.inf if limits is None else limits
-    lengths = np.zeros(count, np.int64)
-    terminated, truncated, stopped = np.zeros((3, count), bool)
-    views = [batch.views]
-    poses = [batch.poses]
-    actions = [np.zeros(count)]  # a row for the first view, dropped below
-    rewards = [np.zeros(count)]
-    changes = [np.empty((0, 7), np.int64)]
-    while (active := ~terminated & ~truncated & ~stopped & (lengths < limit)).any():
+    def __init__(self, batch: Batch, slip: float = 0.0, rng: np.random.Generator | None = None) -> None:
+        count = len(batch.poses)
+        self.batch = batch
+        self.slip = slip
+        self.rng = rng
+        self.lengths = np.zeros(count, np.int64)
+        self.going = ~batch.ended
+        self.terminated, self.truncated = np.zeros((2, count), bool)
+        self.rows = [(batch.readings, batch.poses, np.zeros(count, np.int64), np.zeros(count))]
+        self.changes = [np.empty((0, 7), np.int64)]
+
+    def step(self, chosen: np.ndarray) -> None:
+        """Take an action in each env that is still `going`. `STOP` ends its walk."""
+        batch = self.batch
         before = batch.grids
-        chosen = policy(batch.views, batch.poses)
-        stopped |= chosen == STOP
-        active &= ~stopped
-        actions.append(np.where(active, chosen, 0))
-        acting = active & np.logical_not(slips())
-        outcome = batch.step(actions[-1], acting)
-        lengths += active
-        terminated |= outcome.terminated & acting
-        truncated |= outcome.truncated & acting
-        views.append(batch.views)
-        poses.append(batch.poses)
-        rewards.append(outcome.rewards)
+        self.going &= chosen != STOP
+        actions = chosen * self.going
+        acting = self.going & (self.rng.random(len(chosen)) >= self.slip) if self.rng and self.slip else self.going
+        outcome = batch.step(actions, acting)
+        self.lengths += self.going
+        self.rows.append((batch.readings, batch.poses, actions, outcome.rewards))
+        if batch.ended.any():
+            self.terminated |= outcome.terminated & acting
+            self.truncated |= outcome.truncated & acting
+            self.going &= ~batch.ended
         if batch.grids is not before:
             env, x, y = np.nonzero(batch.grids != before)
-            changes.append(np.column_stack([env, lengths[env], x, y, CODES[batch.grids[env, x, y]]]))
+            self.changes.append(np.column_stack([env, self.lengths[env], x, y, CODES[batch.grids[env, x, y]]]))
 
-    all_views, all_poses, all_actions, all_rewards = (np.stack(rows, 1) for rows in (views, poses, actions, rewards))
-    all_changes = np.concatenate(changes)
-    return [
-        Walk(
-            layout=layouts[n],
-            views=all_views[n, :end].copy(),
-            poses=all_poses[n, :end].astype(np.int16),
-            actions=all_actions[n, 1:end].astype(np.uint8),
-            rewards=all_rewards[n, 1:end].astype(np.float32),
-            changes=all_changes[all_changes[:, 0] == n, 1:].astype(np.int32),
-            terminated=bool(terminated[n]),
-            truncated=bool(truncated[n]),
+    def walks(self) -> list[Walk]:
+        """Each env's walk so far."""
+        readings, poses, actions, rewards = (np.stack(column, 1) for column in zip(*self.rows, strict=True))
+        changes = np.concatenate(self.changes)
+        walks = (
+            Walk(
+                layout=layout,
+                views=readings[n, :end].copy(),
+                poses=poses[n, :end],
+                actions=actions[n, 1:end].astype(np.uint8),
+                rewards=rewards[n, 1:end].astype(np.float32),
+                changes=changes[changes[:, 0] == n, 1:].astype(np.int32),
+                terminated=bool(self.terminated[n]),
+                truncated=bool(self.truncated[n]),
+            )
+            for n, (layout, end) in enumerate(zip(self.batch.layouts, self.lengths + 1, strict=True))
         )
-        for n, end in enumerate(lengths + 1)
-    ]
+        return list(map(self.batch.to_stored, walks))
+
+    def follow(self, policy: Policy, limits: np.ndarray | int | None = None) -> list[Walk]:
+        """The walks of `policy`, until each env ends or has taken its limit of steps."""
+        while True:
+            self.going &= limits is None or self.lengths < limits
+            if not self.going.any():
+                return self.walks()
+            self.step(policy(self.batch.readings, self.batch.poses))
 
 
 def jump_along(layout: Layout, poses: np.ndarray, view_size: int, see_through: bool = False) -> Walk:
@@ -188,10 +193,3 @@ def jump_along(layout: Layout, poses: np.ndarray, view_size: int, see_through: b
     actions = np.full(steps, DONE, np.uint8)
     no_changes = np.zeros((0, 6), np.int32)
     return Walk(layout, views, poses.astype(np.int16), actions, np.zeros(steps, np.float32), no_changes, False, False)
-
-
-def replay(world: WorldSpec, layouts: Sequence[Layout], scripts: Sequence[Sequence[int]]) -> list[Walk]:
-    """The walks that take these actions. One whose episode ends early is shorter than its script."""
-    lengths = np.array([len(script) for script in scripts])
-    steps = map(np.array, zip_longest(*scripts, fillvalue=0))
-    return record_walks(start_batch(world, Bank.stack(layouts)), layouts, lambda views, poses: next(steps), lengths)

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise, product
 from typing import Any
 
@@ -14,7 +13,7 @@ from envmap.core.devices import cpu_threads
 from envmap.core.placement import Parts
 from envmap.core.tasks import Views
 from envmap.grid.data.walks import Walk
-from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Predictions, list_walks
+from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Method, Predictions, list_walks
 from envmap.grid.localisation.predicted_maps import BeliefMaps
 from envmap.grid.mapping.compiled_runner import fastest_runner
 from envmap.grid.mapping.fusion import update_in_place
@@ -25,7 +24,6 @@ from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.registry import example_readings
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.tasks.sampling import build_support, whole_support
-from envmap.grid.world.envs import reset
 from envmap.learners.base import LiveLearner
 from envmap.learners.posteriors import as_state, infer_state
 
@@ -34,7 +32,7 @@ ROUNDS = 20
 CALLS = 10  # in a round
 
 
-class LearnedMethod:
+class LearnedMethod(Method):
     """A learner that maps takes its views one by one, as in `Mapper`, so its figures are what users get."""
 
     def __init__(self, network: MapNetwork) -> None:
@@ -116,8 +114,8 @@ def _draw(runner: Runner, known: Knowledge, paste: bool) -> Maps:
 
 
 @torch.no_grad()
-def step_cost(network: MapNetwork) -> dict[str, Any]:
-    """Of one view and one map, in plain torch. A learner that takes whole walks reads `WALK_VIEWS` views again."""
+def step_cost(network: MapNetwork, stock_step: Callable[[], object]) -> dict[str, Any]:
+    """The cost of one view and one map in plain torch. A learner of whole walks reads `WALK_VIEWS` views again."""
     learner = network.learner
     inputs = network.inputs
     lives = isinstance(learner, LiveLearner)
@@ -136,10 +134,8 @@ def step_cost(network: MapNetwork) -> dict[str, Any]:
     if isinstance(learner, LiveLearner):
         prior = learner.prior(1, inputs.cells)
     kept = prior if lives else (support.views.patches, support.views.poses)
-    env = network.manifest.world.make()
-    reset(env, 0)
     with cpu_threads(1):
-        ratios = [_seconds(step) / _seconds(partial(env.step, 0)) for _ in range(ROUNDS)]
+        ratios = [_seconds(step) / _seconds(stock_step) for _ in range(ROUNDS)]
     return {"stock_steps": float(np.median(ratios)), "state_numbers": sum(map(torch.numel, kept)), "grows": not lives}
 
 

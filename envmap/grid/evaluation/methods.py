@@ -1,8 +1,9 @@
 """What is asked of anything that is scored: a trained learner or a reference."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from itertools import groupby
+from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from envmap.grid.sensors.base import Sensor
 from envmap.grid.tasks.eval_tasks import EvalTask
 
 WHOLE_WALK = 2**30  # a horizon that no walk reaches
+T = TypeVar("T")
 
 
 class Maps(NamedTuple):
@@ -42,6 +44,7 @@ class Method(Protocol):
     """A trained learner or a reference."""
 
     sensor: Sensor  # that makes its readings
+    reads_poses: bool = True
 
     def predict(self, tasks: Sequence[EvalTask], horizons: Sequence[int], paste: bool) -> Predictions:
         """Score the queries after the whole walks, and draw the maps after each horizon's number of views."""
@@ -70,3 +73,8 @@ class Trackable(Protocol):
 
     def recognise(self, grids: Any, task: EvalTask) -> np.ndarray:
         """Scores [queries, ways], given one of its own grids for each way."""
+
+
+def runs_of(things: Iterable[T], key: Callable[[T], Any]) -> list[tuple[Any, list[T]]]:
+    """Successive things that have one key, with that key. Walks are mapped together only if they have one size."""
+    return [(value, list(run)) for value, run in groupby(things, key)]

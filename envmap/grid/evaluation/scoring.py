@@ -7,7 +7,7 @@ from itertools import groupby, islice
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
-from envmap.config import NEAR_CELLS, NEAR_METRES
+from envmap.config import NEAR_CELLS, NEAR_METRES, EvalConfig
 from envmap.grid.data.walk_readings import WalkReadings, building_cell, truth_along
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Method, PoseRecord, list_walks
@@ -75,17 +75,34 @@ def score(
                 rows[name] += values
             sight = sight_along(list_walks(batch), method.sensor)
             for horizon in [horizon for horizon in predictions.maps if horizon in horizons]:
-                for task in _map_scores(batch, predictions.maps[horizon], sight.until(horizon), method.sensor):
+                for task in _map_scores(
+                    batch, predictions.maps[horizon], sight.until(horizon), method.sensor, bool(predictions.poses)
+                ):
                     for name, value in task.items():
-                        if name != "seen_bins" or predictions.poses or method.sensor.is_recorded:
-                            rows[f"{name}@{horizon}"].append(value)
+                        rows[f"{name}@{horizon}"].append(value)
             report(len(rows["recognition"]), "")
+    if not predictions.poses and all(task.is_walked_again for task in tasks):
+        rows["recognition"] = list(_recognition_among_tasks(method, tasks))
     return MapScores({name: np.array(values, np.float64) for name, values in rows.items()})
 
 
 def _recognition(logits: np.ndarray, task: EvalTask) -> float:
     """With one layout there is nothing to tell apart, and so no score."""
     return share_right(logits, task.labels) if len(task.walks) > 1 else np.nan
+
+
+def _recognition_among_tasks(method: Method, tasks: Sequence[EvalTask]) -> np.ndarray:
+    """[tasks]: tasks of one layout each are joined in tens, and each is scored on its own queries. NaN if left over."""
+    distinct = list({task.walks[0].layout.id: number for number, task in enumerate(tasks)}.values())
+    ways = max(min(EvalConfig.ways, len(distinct)), 2)
+    shares = np.full(len(tasks), np.nan)
+    for first in range(0, len(distinct) - ways + 1, ways):
+        numbers = distinct[first : first + ways]
+        joined = EvalTask.joined([tasks[number] for number in numbers])
+        (logits,) = method.predict([joined], [], False).scores
+        by_way = (joined.labels == way for way in range(ways))
+        shares[numbers] = [share_right(logits[asked], joined.labels[asked]) for asked in by_way]
+    return shares
 
 
 def _pose_scores(tasks: Sequence[EvalTask], poses: list[PoseRecord] | None) -> dict[str, list[float | np.ndarray]]:
@@ -141,11 +158,10 @@ def seen_and_unchanged(walks: list[Walk], sight: WalkReadings) -> tuple[np.ndarr
 
 
 def _map_scores(
-    tasks: Sequence[EvalTask], maps: Maps, sight: WalkReadings, sensor: Sensor
+    tasks: Sequence[EvalTask], maps: Maps, sight: WalkReadings, sensor: Sensor, is_tracked: bool
 ) -> Iterator[dict[str, float | np.ndarray]]:
     walks = list_walks(tasks)
     truths = to_kinds(np.stack([walk.grid_at(count - 1) for walk, count in zip(walks, sight.lengths, strict=True)]))
-    cell = building_cell(walks[0].layout, sensor)
     ends = np.cumsum([len(task.walks) for task in tasks])[:-1]
     by_task = (np.split(array, ends) for array in (*maps, truths, *seen_and_unchanged(walks, sight)))
     for kinds, confidence, truth, seen, unchanged in zip(*by_task, strict=True):
@@ -154,9 +170,13 @@ def _map_scores(
         wrong = known & ~right
         unseen = known & ~seen
         guessed = known if sensor.has_free_poses else unseen  # nobody knows which cells in its view a camera saw
-        scores = building_scores(Maps(kinds, confidence), truth, seen, cell) if cell else {}
+        scores = {}
+        if cell := building_cell(walks[0].layout, sensor):
+            scores = building_scores(Maps(kinds, confidence), truth, seen, cell)
+        seen_bins = {"seen_bins": bin_totals(confidence[seen], right[seen])}
         if sensor.is_recorded:
-            scores = _near_scores(right, confidence, unseen & _is_near(seen, NEAR_CELLS))
+            scores = seen_bins | _near_scores(right, confidence, unseen & _is_near(seen, NEAR_CELLS))
+        scores |= seen_bins if is_tracked else {}
         yield scores | {
             "cell_accuracy": _share(right, known),
             "seen_accuracy": _share(right, seen),
@@ -165,7 +185,6 @@ def _map_scores(
             "exact_maps": (~wrong).all(axis=(1, 2)).mean(),
             "wrong_cells": wrong.sum(axis=(1, 2)).mean(),
             "bins": bin_totals(confidence[guessed], right[guessed]),
-            "seen_bins": bin_totals(confidence[seen], right[seen]),
         }
 
 

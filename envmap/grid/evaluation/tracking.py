@@ -11,14 +11,12 @@ from envmap.errors import EnvmapError
 from envmap.grid.data.walk_readings import sense_walk
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import Maps, Method, PoseRecord, Predictions, Trackable
-from envmap.grid.evaluation.references.baselines import Constant
-from envmap.grid.evaluation.references.own_worlds import CommonestClass
 from envmap.grid.localisation.free_poses import is_at
 from envmap.grid.localisation.particle_filter import make_filter
 from envmap.grid.localisation.pose_source import filter_for
 from envmap.grid.localisation.predicted_maps import BeliefMaps, ParticleMaps
 from envmap.grid.tasks.eval_tasks import EvalTask
-from envmap.grid.world.worlds import WorldSpec
+from envmap.grid.world.spec import WorldSpec
 
 
 class TrackedMethod(Method):
@@ -31,7 +29,7 @@ class TrackedMethod(Method):
         blank = self.blank_maps(world.size)
         self.filter: Any = (
             filter_for(blank.runner, pose_config)
-            if world.own and isinstance(blank, BeliefMaps)
+            if isinstance(blank, BeliefMaps)
             else make_filter(pose_config, self.sensor, blank.predicted.palette, world.view_size)
         )
 
@@ -67,7 +65,7 @@ class TrackedMethod(Method):
 
 def with_pose_source(pose_config: PoseConfig, method: Method, world: WorldSpec, name: object) -> Method:
     """The method with this source of poses. `constant` uses none."""
-    if pose_config.pose == "true" or type(method) in (Constant, CommonestClass):
+    if pose_config.pose == "true" or not method.reads_poses:
         return method
     if not isinstance(method, Trackable):
         raise EnvmapError(f"{name} needs the true pose. With --pose {pose_config.pose}, the reference is log-odds.")

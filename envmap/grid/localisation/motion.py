@@ -2,12 +2,10 @@
 
 from typing import NamedTuple
 
-import gymnasium as gym
 import numpy as np
-from minigrid.wrappers import StochasticActionWrapper
 
 from envmap.grid.localisation.predicted_maps import PredictedMaps
-from envmap.grid.world.envs import ALL_ACTIONS, DONE, FORWARD, LEFT, RIGHT, iter_wrappers
+from envmap.grid.world.actions import ALL_ACTIONS, DONE, FORWARD, LEFT, RIGHT
 from envmap.grid.world.sight import HEADINGS
 
 UNFORESEEN = 1e-4  # where anything may go wrong at all, the least chance of each outcome
@@ -17,17 +15,6 @@ TURNS = np.array([0, 3, 1, 0])  # of the outcomes: staying, turning left, turnin
 def slip_table(chance: float) -> np.ndarray:
     """The table of actions that do nothing with this chance."""
     return (1 - chance) * np.eye(ALL_ACTIONS) + chance * np.eye(ALL_ACTIONS)[DONE]
-
-
-def motion_beneath(env: gym.Env) -> np.ndarray | None:
-    """The table of the env's `StochasticActionWrapper`s, or None if it has none."""
-    table = None
-    for wrapper in iter_wrappers(env):
-        if isinstance(wrapper, StochasticActionWrapper):
-            actions = np.arange(wrapper.action_space.n) if wrapper.random_action is None else [wrapper.random_action]
-            own = wrapper.prob * np.eye(ALL_ACTIONS) + (1 - wrapper.prob) * np.eye(ALL_ACTIONS)[actions].mean(axis=0)
-            table = own if table is None else table @ own
-    return table
 
 
 def to_outcomes(table: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The pose source: one walk's belief, from true poses, from dead reckoning or from a tracker."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -19,26 +19,42 @@ from envmap.grid.mapping.runner import Runner
 Tracked = FilterState | FreeState
 
 
-def filter_for(runner: Runner, pose_config: PoseConfig, motion: Any = None, seed: int = 0) -> Any:
-    """The one that finds this mapper's poses. None if they are given."""
+class PoseFilter(Protocol):
+    """Finds poses while it maps. It keeps no state between calls."""
+
+    def start(self, grids: Any, reading: np.ndarray, pose: Any) -> Tracked:
+        """The state after the first reading, on the one map of `grids`."""
+
+    def step(self, state: Any, action: int, reading: np.ndarray) -> Tracked:
+        """The state after an action and the reading that followed it."""
+
+
+def filter_for(runner: Runner, pose_config: PoseConfig, motion: Any = None, seed: int = 0) -> PoseFilter | None:
+    """The filter that finds this mapper's poses. None if they are given."""
     if pose_config.pose == "true":
         return None
     network = runner.network
     if runner.sensor.has_free_poses:
         require(motion is None, "A camera's motion is fitted to its training walks. Leave motion out.")
         return FreePoseFilter(runner, pose_config, seed)
-    network.manifest.world.require_minigrid("Tracking a window's pose")
     return make_filter(pose_config, runner.sensor, network.palette, network.manifest.world.view_size, motion, seed)
 
 
 class Follower:
-    """Kept up to date in place. With a `pose_filter`, it uses only the first of the true poses."""
+    """One walk's belief, kept up to date in place. With a `pose_filter`, it uses only the first of the true poses."""
 
-    def __init__(self, runner: Runner, size: tuple[int, int], pose_filter: Any) -> None:
+    def __init__(self, runner: Runner, size: tuple[int, int], pose_filter: PoseFilter | None) -> None:
         self.runner = runner
         self.filter = pose_filter
         self.belief = LazyBelief(runner, Knowledge.prior(runner.network, 1, size))
         self.tracked: Tracked | None = None
+        self.size = size
+
+    def make_room(self, size: tuple[int, int]) -> None:
+        """Let the map grow to this size."""
+        if size != self.size:
+            self.size = size
+            self.belief = LazyBelief(self.runner, self.belief.fuse().grown(size))
 
     def look(self, action: int, reading: np.ndarray, true_pose: np.ndarray) -> np.ndarray:
         """Take in the reading after `action`, which is `NO_ACTION` for the first. Returns the pose that it believes."""

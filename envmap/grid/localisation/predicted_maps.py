@@ -12,9 +12,9 @@ from envmap.grid.mapping.fusion import update_in_place
 from envmap.grid.mapping.knowledge import Knowledge
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.model.network import MapNetwork
-from envmap.grid.world.cells import IS_OWN, UNSEEN, WALKABLE
+from envmap.grid.world.cells import IS_CUSTOM, UNSEEN, WALKABLE
 
-_LETS_IN = np.where(IS_OWN, 0.5, WALKABLE).astype(np.float32)  # by kind; only the user's env knows its own objects
+_LETS_IN = np.where(IS_CUSTOM, 0.5, WALKABLE).astype(np.float32)  # by kind; only the user's env knows its own objects
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ from envmap.grid.sensors.truth import Truth
 from envmap.grid.sensors.views import FLIPPED
 from envmap.grid.world.cells import CODES, EMPTY, ENDS_WALK, IS_DOOR, IS_WALL, UNSEEN, WALL, to_kinds
 from envmap.grid.world.jit import compiled
-from envmap.grid.world.sight import Window, own_cell
+from envmap.grid.world.sight import Window, agent_cell
 
 THINGS_CHANGE = 0.02  # the chance that a door or a thing is not as it was last seen
 FIXTURES_CHANGE = 1e-4  # the same of a wall, lava or the goal
@@ -63,7 +63,7 @@ class CellModel(ReadingModel):
     def fit(self, reading: np.ndarray, predicted: PredictedMaps, maps: np.ndarray, poses: np.ndarray) -> Fit:
         footprint, likelihoods = self.likelihoods(reading)
         side = len(footprint)
-        footprint[own_cell(side)] = False  # it shows what the agent carries
+        footprint[agent_cell(side)] = False  # it shows what the agent carries
         offsets = np.ascontiguousarray(Window.ahead(side).offsets[:, footprint])
         arrays = (predicted.probabilities, predicted.palette, predicted.certain, maps, np.ascontiguousarray(poses))
         return Fit(*_fit_cells(likelihoods[footprint], offsets, *arrays, self.has_outer_wall))
@@ -133,7 +133,7 @@ class TemplateModel(CellModel):
         self.sensor = sensor
         footprints = np.array(sensor.footprint(examples), bool)
         side = footprints.shape[1]
-        footprints[:, *own_cell(side)] = False
+        footprints[:, *agent_cell(side)] = False
         numbers = sensor.for_layers(examples)[footprints].reshape(footprints.sum(), -1).astype(np.float32)
         self.kinds, which = np.unique(to_kinds(truth.cells(side))[footprints], return_inverse=True)
         self.means = np.stack([numbers[which == number].mean(axis=0) for number in range(len(self.kinds))])

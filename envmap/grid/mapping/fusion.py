@@ -137,7 +137,7 @@ def plain_conflicts(runner: Runner, known: Knowledge, other: Knowledge) -> int:
 
     Doors and things may change between two walks in one world, but walls do not.
     """
-    if runner.sensor.is_recorded:  # whose classes may all change
+    if not IS_WALL[runner.network.palette].any():
         return 0
     apart = np.abs(_seen_walls(runner, known) - _seen_walls(runner, other)) > SURE
     most = int(apart.sum(axis=(1, 2)).max())

@@ -15,7 +15,7 @@ from envmap.errors import EnvmapError
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.record import NOTHING_HIDDEN, SeenRecord
 from envmap.grid.world.cells import AGENT, CODES, UNSEEN, to_kinds
-from envmap.grid.world.envs import is_view_size
+from envmap.grid.world.sight import is_view_size
 
 
 class Knowledge(NamedTuple):
@@ -48,9 +48,9 @@ class Knowledge(NamedTuple):
         index = upload(items, self.state.global_.device)
         return Knowledge(self.state.map(lambda part: part[index]), self.record[items])
 
-    def grown(self, size: tuple[int, int]) -> "Knowledge":
-        """On a grid that has more cells to the right and below, of which nothing is known."""
-        width, height = np.subtract(size, self.record.size).tolist()
+    def grown(self, size: Sequence[int] | np.ndarray) -> "Knowledge":
+        """The beliefs on a grid of at least this size, whose new cells lie to the right and below."""
+        width, height = np.subtract(size, self.record.size).clip(min=0).tolist()
         local = torch.nn.functional.pad(self.state.local.unflatten(1, self.record.size), (0, 0, 0, height, 0, width))
         margins = [(0, 0), (0, width), (0, height)]
         arrays = (np.pad(array, margins + [(0, 0)] * (array.ndim - 3)) for array in vars(self.record).values())

@@ -10,8 +10,7 @@ from envmap.grid.mapping.fusion import update_in_place
 from envmap.grid.mapping.knowledge import Knowledge
 from envmap.grid.mapping.runner import DecodedMaps, Runner
 from envmap.grid.sensors.readings import Readings, reading_rng
-from envmap.grid.sensors.truth import truth_in_batch
-from envmap.grid.world.simulator import Batch
+from envmap.grid.world.batch import Batch
 
 
 class LiveMaps:
@@ -64,20 +63,20 @@ class BatchMaps(LiveMaps):
     """
 
     def __init__(self, runner: Runner, batch: Batch, rng: np.random.Generator | None = None) -> None:
-        super().__init__(runner, batch.world.size, len(batch.poses))
+        super().__init__(runner, batch.size, len(batch.poses))
         self.batch = batch
         self.network = runner.network
         self.shared_rng = rng or rng_for("exact")
         apart = rng is None and not self.network.sensor.exact
-        self.rngs = [reading_rng(seed) for seed in batch.bank.seeds] if apart else None
+        self.rngs = [reading_rng(layout.seed) for layout in batch.layouts] if apart else None
 
     def look(self, envs: np.ndarray) -> np.ndarray:
         """Take in what each of `envs` reads now, and return that."""
         batch = self.batch
-        sense = self.network.sensor.sense
+        sensor = self.network.sensor
         if self.rngs is None:
-            raw = sense(truth_in_batch(batch, envs), self.shared_rng)
+            raw = batch.sense(sensor, envs, self.shared_rng)
         else:
-            raw = np.concatenate([sense(truth_in_batch(batch, np.array([n])), self.rngs[n]) for n in envs.tolist()])
+            raw = np.concatenate([batch.sense(sensor, np.array([n]), self.rngs[n]) for n in envs.tolist()])
         self.observe(envs, self.network.inputs.sensor.to_readings(raw, batch.poses[envs], batch.actions[envs]))
         return raw

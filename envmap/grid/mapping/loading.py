@@ -5,7 +5,6 @@ from pathlib import Path
 
 from envmap import storage
 from envmap.bundled import locate, shipped
-from envmap.config import DEFAULT_SENSOR, GENERAL_MAPPER
 from envmap.core.devices import Device, resolve_device
 from envmap.errors import EnvmapError
 from envmap.grid.mapping.compiled_runner import fastest_runner
@@ -14,7 +13,7 @@ from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.model.settler import Settler
 from envmap.grid.sensors.registry import SensorLike, stored_sensor
-from envmap.grid.world.worlds import WorldSpec
+from envmap.grid.world.spec import WorldSpec
 from envmap.learners.registry import LearnerName, stored_learner
 from envmap.training.runs import finished_manifest, manifest_path
 from envmap.training.weights import rebuild, save_weights
@@ -46,22 +45,16 @@ def open_runner(model: storage.PathLike, device: Device = "cpu") -> Runner:
     return fastest_runner(open_network(model, device))
 
 
-def shipped_mapper_for(world: WorldSpec) -> str:
-    """The shipped POEM mapper that was made for this world's symbolic views, else the general one."""
-    for name, folder in shipped("mapper").items():
-        manifest = read_manifest(folder)
-        if (manifest.config.learner, manifest.config.sensor) == ("poem", DEFAULT_SENSOR) and manifest.worlds == [world]:
-            return name
-    return GENERAL_MAPPER
-
-
-def find_shipped_mapper(world: WorldSpec) -> str | None:
-    """As `shipped_mapper_for`, but outside MiniGrid the one with this world's classes and sensor, if there is one."""
-    if not world.own:
-        return shipped_mapper_for(world)
-    for name, folder in shipped("mapper").items():
+def shipped_mapper_for(world: WorldSpec) -> str | None:
+    """The shipped POEM mapper that was made for this world's own readings, else one for any size that fits it."""
+    manifests = {name: read_manifest(folder) for name, folder in shipped("mapper").items()}
+    suited = [
+        name for name, m in manifests.items() if (m.config.learner, m.config.sensor) == ("poem", world.facts.sensor)
+    ]
+    made_for_it = [name for name in suited if manifests[name].worlds == [world.spec]]
+    for name in (*made_for_it, *(name for name in suited if manifests[name].architecture.any_size)):
         with suppress(EnvmapError):
-            read_manifest(folder).check_fits(world)
+            manifests[name].check_fits(world)
             return name
     return None
 

@@ -15,6 +15,7 @@ from envmap.grid.sensors.readings import Readings
 from envmap.grid.world.cells import AGENT, EMPTY, UNSEEN
 from envmap.grid.world.jit import vectorised
 from envmap.grid.world.legend import Legend
+from envmap.grid.world.tiles import TILES
 from envmap.training.weights import fingerprint
 
 TINY = np.float32(1e-30)
@@ -31,7 +32,7 @@ class DecodedMaps(NamedTuple):
     palette: np.ndarray
     pasted: bool
     cell_of: np.ndarray | None = None  # [cells]: each one's place in `drawn`, if unseen lines were skipped
-    legend: Legend | None = None
+    legend: Legend = TILES
 
     @property
     def arrays(self) -> tuple[Any, ...]:

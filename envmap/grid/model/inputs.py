@@ -18,6 +18,7 @@ from envmap.grid.sensors.record import SeenRecord
 from envmap.grid.sensors.sensor_records import blank_record
 from envmap.grid.world.cells import STAND_IN
 from envmap.grid.world.jit import compiled
+from envmap.grid.world.legend import Legend
 
 PositionCode = Literal["one-hot", "share", "raw"]
 """How the network is given x and y. `share` is of the grid's sides."""
@@ -32,7 +33,8 @@ class Inputs:
     position: PositionCode
     sensor: Sensor  # the one that the network was trained with
     example: Readings  # of that sensor's
-    kinds: np.ndarray  # those that the network knows: all of MiniGrid's and any of the user's own, or a legend's
+    kinds: np.ndarray  # those that the network knows
+    legend: Legend
     with_actions: bool = False
 
     @cached_property

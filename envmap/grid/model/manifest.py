@@ -8,10 +8,9 @@ from envmap.config import DEFAULT_SENSOR, TrainConfig
 from envmap.errors import require
 from envmap.grid.model.architectures import Architecture, choose_architecture
 from envmap.grid.model.motion_model import MotionModel
-from envmap.grid.sensors.registry import make_sensor
+from envmap.grid.sensors.registry import sensor_of
 from envmap.grid.world.cells import CODES, to_kinds
-from envmap.grid.world.own import ReadingSpec
-from envmap.grid.world.worlds import WorldSpec
+from envmap.grid.world.spec import ReadingSpec, WorldSpec
 
 
 @dataclass(frozen=True)
@@ -59,32 +58,32 @@ class MapperManifest:
     @property
     def view_size(self) -> int | None:
         """None if it takes any, or is not for MiniGrid. A sensor's own layers fit one."""
-        if self.world.own:
+        if self.world.described:
             return None
         return None if self.architecture.any_size and self.config.sensor == DEFAULT_SENSOR else self.world.view_size
 
     def check_fits(self, world: WorldSpec) -> None:
         """Fail unless this mapper can map `world`."""
-        own = self.world
+        home = self.world
         remedy = f"Use the minigrid mapper, or make one: envmap train --env {world.env_id}."
-        if own.own or world.own:
+        if home.described or world.described:
             remedy = "Train one for it."
-            for trained, given in zip(_describe(own), _describe(world), strict=False):
+            for trained, given in zip(_describe(home), _describe(world), strict=False):
                 require(trained == given, f"This mapper is for {trained}, but {world.env_id} has {given}. {remedy}")
         require(
-            self.architecture.any_size or world.size == own.size,
-            f"This mapper is for {own.size[0]}x{own.size[1]} grids, "
+            self.architecture.any_size or world.size == home.size,
+            f"This mapper is for {home.size[0]}x{home.size[1]} grids, "
             f"but {world.env_id} is {world.size[0]}x{world.size[1]}. {remedy}",
         )
         require(
             self.view_size in (None, world.view_size),
-            f"This mapper is for view size {own.view_size}, but the env has {world.view_size}. {remedy}",
+            f"This mapper is for view size {home.view_size}, but the env has {world.view_size}. {remedy}",
         )
 
 
 def _describe(world: WorldSpec) -> list[str]:
     """What a mapper and a world must agree on, beside their sizes."""
-    if not (own := world.own):
+    if not (facts := world.described):
         return ["MiniGrid's cells"]
-    sensor = f"the sensor {make_sensor(own.sensor, own.sensor_args)!r}"
-    return [f"the classes {list(own.legend.names)}", sensor, f"readings of shape {own.reading.shape}"]
+    sensor = f"the sensor {sensor_of(facts)!r}"
+    return [f"the classes {list(facts.legend.names)}", sensor, f"readings of shape {facts.reading.shape}"]

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from envmap.grid.data.walks import UNKNOWN_ACTION, Walk
+from envmap.grid.data.walks import Walk
+from envmap.grid.world.actions import UNKNOWN_ACTION
 from envmap.grid.world.cells import to_kinds
 
 LAGS = 6

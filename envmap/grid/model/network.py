@@ -27,8 +27,8 @@ from envmap.grid.model.settler import Settler
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.evidence import EvidenceRule
 from envmap.grid.sensors.registry import SENSORS, example_readings
-from envmap.grid.world.cells import CODES, IS_DOOR, IS_OWN, PORTABLE, UNSEEN, to_kinds
-from envmap.grid.world.own import ReadingSpec
+from envmap.grid.world.cells import CODES, IS_DOOR, PORTABLE, to_kinds
+from envmap.grid.world.spec import ReadingSpec
 from envmap.learners.base import Learner, LiveLearner
 from envmap.learners.pooling import PoolingLearner
 from envmap.learners.posteriors import fixed_state, infer_stages
@@ -69,18 +69,24 @@ class MapNetwork(nn.Module):
         self.register_buffer("palette_position", torch.from_numpy(position), persistent=False)
 
         # Fresh layers take their scale from examples, and those of a user's sensor may take anything.
-        if manifest.reading and (sensor.is_recorded or (not fresh and config.sensor in SENSORS)):
+        if manifest.reading and (not sensor.scales_by_examples or (not fresh and config.sensor in SENSORS)):
             examples = np.zeros((1, *manifest.reading.shape), manifest.reading.dtype)
         else:
             examples = example_readings(sensor, self.palette, manifest.world.view_size)
         self.reading = ReadingSpec.from_examples(examples)
         self.legend = manifest.world.legend
-        kinds = np.flatnonzero(~IS_OWN | (position != NOT_IN_PALETTE))
-        kinds = np.append(UNSEEN, self.palette) if self.legend else kinds
+        kinds = self.legend.network_kinds(self.palette)
         example = sensor.to_readings(examples, np.zeros((len(examples), 3), np.int64))
         cpu = torch.device("cpu")  # where it is built
         inputs = Inputs(
-            manifest.world.size, cpu, architecture.position, sensor, example, kinds, learner_class.uses_actions
+            manifest.world.size,
+            cpu,
+            architecture.position,
+            sensor,
+            example,
+            kinds,
+            self.legend,
+            learner_class.uses_actions,
         )
         self.inputs = replace(inputs, device=device)
 
@@ -101,8 +107,7 @@ class MapNetwork(nn.Module):
 
     def reading_with(self, sensor: Sensor) -> "MapNetwork":
         """The same weights, fed by another sensor whose readings have the same shape."""
-        if self.legend:
-            require(sensor == self.sensor, "A World fixes its sensor. Leave --sensor and --sensor-args out.")
+        if self.sensor.replaced_by(sensor) is self.sensor:
             return self
         theirs = ReadingSpec.from_examples(example_readings(sensor, self.palette, self.manifest.world.view_size))
         require(

@@ -3,7 +3,6 @@
 from itertools import pairwise
 from typing import cast
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding
@@ -15,7 +14,7 @@ from envmap.core.tasks import Views
 from envmap.errors import require
 from envmap.grid.model.conv_decoder import Position
 from envmap.grid.model.inputs import Inputs
-from envmap.grid.world.cells import AGENT, CODES, FIELD_SIZES
+from envmap.grid.world.cells import AGENT
 from envmap.grid.world.tiles import VIEW_TILE, view_tiles
 
 CELL_HIDDEN = 32
@@ -23,14 +22,6 @@ PLACE_FEATURES = 8
 READING_GAIN = 0.3  # a sensor's features are dense, where codes are sparse
 HEADINGS = 4  # at the end of the pose features: one-hot, or a free pose's bearing
 PLACE_GAIN = 3.0  # each cell's weights get few gradients, so each must count for more
-
-
-def one_hot_codes(kinds: np.ndarray) -> Tensor:
-    """[kinds, 20 or more]: type, colour and state, each one-hot."""
-    codes = CODES[kinds]
-    sizes = (max(FIELD_SIZES[0], codes[:, 0].max() + 1), *FIELD_SIZES[1:])
-    fields = [np.eye(size, dtype=np.float32)[codes[:, field]] for field, size in enumerate(sizes)]
-    return torch.from_numpy(np.concatenate(fields, axis=1))
 
 
 class ReadingFeatures(nn.Module):
@@ -65,7 +56,7 @@ class CellStem(nn.Module):
     def __init__(self, local_outputs: int, features: int, inputs: Inputs) -> None:
         super().__init__()
         self.splits = (local_outputs, features)
-        codes = torch.eye(len(inputs.kinds)) if inputs.sensor.is_recorded else one_hot_codes(inputs.kinds)
+        codes = torch.from_numpy(inputs.legend.one_hot(inputs.kinds))
         self.register_buffer("codes", codes, persistent=False)
         self.reader = ReadingFeatures(inputs) if inputs.sensor.needs_layers else None
         first = nn.Linear(self.reader.features if self.reader else self.codes.shape[1], CELL_HIDDEN)
@@ -137,7 +128,7 @@ class SymbolBackbone(nn.Module):
     def __init__(self, inputs: Inputs, channels: int) -> None:
         super().__init__()
         self.features = channels * (inputs.window // 2) ** 2
-        self.register_buffer("codes", one_hot_codes(inputs.kinds), persistent=False)
+        self.register_buffer("codes", torch.from_numpy(inputs.legend.one_hot(inputs.kinds)), persistent=False)
         self.cells = nn.Linear(self.codes.shape[1], 4)
         nn.init.normal_(self.cells.weight, std=0.5)
         self.layers = nn.Sequential(nn.Conv2d(4, channels, 3, stride=2), nn.SiLU(), nn.Flatten())

@@ -12,7 +12,8 @@ from envmap.grid.data.walks import Walk
 from envmap.grid.mapping.live_maps import decode_along
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.sensors.base import Sensor
-from envmap.grid.world.cells import UNSEEN, to_kinds
+from envmap.grid.world.cells import to_kinds
+from envmap.grid.world.legend import Legend
 from envmap.reports.metrics import estimate_mean
 
 NEVER = -1  # the age of a cell that has not been seen
@@ -43,15 +44,15 @@ class Moments:
     walk: np.ndarray  # [moments]: the number of its trace
 
     @staticmethod
-    def from_traces(traces: Sequence[Trace], sensor: Sensor) -> "Moments":
-        columns = zip(*(_rows(trace, number, sensor) for number, trace in enumerate(traces)), strict=True)
+    def from_traces(traces: Sequence[Trace], sensor: Sensor, legend: Legend) -> "Moments":
+        columns = zip(*(_rows(trace, number, sensor, legend) for number, trace in enumerate(traces)), strict=True)
         return Moments(*map(np.concatenate, columns))
 
     def __len__(self) -> int:
         return len(self.poses)
 
 
-def _rows(trace: Trace, number: int, sensor: Sensor) -> tuple[np.ndarray, ...]:
+def _rows(trace: Trace, number: int, sensor: Sensor, legend: Legend) -> tuple[np.ndarray, ...]:
     walk, features = trace
     count = len(features)
     walk = walk.stopped_after(count - 1)
@@ -59,11 +60,8 @@ def _rows(trace: Trace, number: int, sensor: Sensor) -> tuple[np.ndarray, ...]:
     readings = sensor.to_readings(raw, walk.sensor_poses)
     truth = np.stack([to_kinds(grid).ravel() for grid in walk.grids()])
     ages = cell_ages(readings.place(walk.layout.size), truth.shape[1])
-    if not sensor.is_recorded:
-        views = to_kinds(raw)
-    else:
-        views = readings.patches if sensor.gives_kinds else _thumbnails(raw)
-        ages[truth == UNSEEN] = UNKNOWN
+    ages[~legend.is_known(truth)] = UNKNOWN
+    views = to_kinds(raw) if sensor.gives_codes else readings.patches if sensor.gives_kinds else _thumbnails(raw)
     poses = (walk.poses if sensor.has_free_poses else readings.poses).astype(np.int64)
     bearings = np.zeros((count, 0), np.float32) if readings.bearings is None else readings.bearings
     return features, views.reshape(count, -1), poses, bearings, truth, ages, np.full(count, number)

@@ -17,7 +17,7 @@ from envmap.core.seeding import rng_for, seeded_generators
 from envmap.grid.probing.moments import UNKNOWN, Moments
 from envmap.grid.world.cells import CODES
 from envmap.grid.world.sight import Window
-from envmap.grid.world.worlds import WorldSpec
+from envmap.grid.world.spec import WorldSpec
 from envmap.progress import progress
 from envmap.training.loop import Descent
 

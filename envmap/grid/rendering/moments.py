@@ -11,12 +11,12 @@ from envmap.core.seeding import rng_for
 from envmap.grid.data.walk_readings import building_cell
 from envmap.grid.data.walks import Walk
 from envmap.grid.localisation.pose_source import Tracked, follow_walk
-from envmap.grid.map_pictures import PANEL_SIDE, tile_pixels
+from envmap.grid.map_pictures import PANEL_SIDE
 from envmap.grid.mapping.lazy_belief import LazyBelief
 from envmap.grid.mapping.runner import DecodedMaps, Runner
 from envmap.grid.mapping.whole_maps import likeliest_maps, sampled_maps
 from envmap.grid.sensors.readings import Readings
-from envmap.grid.world.cells import UNSEEN, to_kinds
+from envmap.grid.world.cells import to_kinds
 from envmap.grid.world.layouts import Layout
 from envmap.grid.world.legend import Legend
 
@@ -35,7 +35,7 @@ class Moment:
     paste: bool = True
 
     @property
-    def legend(self) -> Legend | None:
+    def legend(self) -> Legend:
         return self.runner.network.legend
 
     @property
@@ -44,7 +44,7 @@ class Moment:
 
     def pixels(self, side: int = PANEL_SIDE) -> int:
         """The side of a cell, in a panel of about `side` pixels."""
-        return tile_pixels(self.truth.shape, side, bool(building_cell(self.layout, self.runner.sensor)), self.legend)
+        return self.legend.cell_pixels(self.truth.shape, side, bool(building_cell(self.layout, self.runner.sensor)))
 
     @cached_property
     def footprint(self) -> Readings:
@@ -66,10 +66,9 @@ class Moment:
 
     @property
     def wrong_cells(self) -> int:
-        """In the map that is shown."""
-        return int(
-            find_wrong(self.maps.kinds[0] if self.likeliest is None else self.likeliest, self.truth, self.legend).sum()
-        )
+        """The number of wrong cells in the map that is shown."""
+        shown = self.maps.kinds[0] if self.likeliest is None else self.likeliest
+        return int(((shown != self.truth) & self.legend.is_known(self.truth)).sum())
 
     def samples(self, count: int) -> np.ndarray:
         """Kinds [count, x, y]. All steps share one seed, so that samples change no more than they must."""
@@ -85,8 +84,3 @@ def moments_along(
         if steps is None or step in steps:
             trail = walk.sensor_poses[: step + 1]
             yield Moment(runner, follower.belief, follower.tracked, reading, trail, walk.layout, to_kinds(grid), paste)
-
-
-def find_wrong(kinds: np.ndarray, truth: np.ndarray, legend: Legend | None) -> np.ndarray:
-    """bool [x, y]. Under a legend, a cell whose truth nobody knows is not wrong."""
-    return (kinds != truth) & ((truth != UNSEEN) | (legend is None))

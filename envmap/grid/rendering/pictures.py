@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL.Image import Image
+from PIL.Image import Image, fromarray
 
 from envmap.config import PoseConfig
 from envmap.grid.data.walks import Walk
 from envmap.grid.localisation.free_poses import is_at
-from envmap.grid.map_pictures import entropy_picture, heat_legend, map_picture, tile_pixels, with_legend
+from envmap.grid.map_pictures import PANEL_SIDE, entropy_picture, heat_legend, with_legend
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.rendering import panels
 from envmap.grid.rendering.moments import Moment, moments_along
@@ -17,8 +17,7 @@ from envmap.grid.rendering.panels import map_panel, world_panel
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.world.cells import to_kinds
 from envmap.grid.world.legend import Legend
-from envmap.grid.world.tiles import SMALLEST_TILE
-from envmap.grid.world.worlds import WorldSpec
+from envmap.grid.world.spec import WorldSpec
 from envmap.reports.layout import GAP, Panel, add_label, page, row, stack, text, with_footer
 
 MAPPING_PANELS = 4
@@ -38,25 +37,23 @@ def mapping_panels(moment: Moment, samples: int) -> list[Panel]:
     sensor = moment.runner.sensor
     legend = moment.legend
     world = _world(moment, pixels)
-    is_a_view = sensor.shows_view
-    title = "Agent's view" if legend or (is_a_view and sensor.exact) else f"{type(sensor).__name__} reading"
     reading = panels.reading_panel(sensor, moment.reading, world.picture.height, legend)
-    lit = "seen cells are lit" if is_a_view or (legend and not sensor.has_free_poses) else "the footprints are lit"
+    lit = "seen cells are lit" if sensor.sees_its_footprint else "the footprints are lit"
     drawn = _best_map(moment, pixels)._replace(legend="blue is predicted" if _is_a_plan(moment) else lit)
     return [
         world,
-        Panel(reading, title, legend="facing up; dark is hidden" if is_a_view else ""),
+        Panel(reading, sensor.reading_title, legend="facing up; dark is hidden" if sensor.shows_view else ""),
         drawn,
         Panel(entropy_picture(moment.maps.entropy[0], pixels, legend), "Uncertainty", legend=heat_legend(legend)),
         *(
-            Panel(map_picture(grid, moment.maps.seen[0], pixels, legend), f"Sample {number}")
+            Panel(fromarray(legend.draw(grid, pixels, moment.maps.seen[0])), f"Sample {number}")
             for number, grid in enumerate(moment.samples(samples), start=1)
         ),
     ]
 
 
 def _is_a_plan(moment: Moment) -> bool:
-    return moment.pixels() < SMALLEST_TILE and not moment.legend
+    return moment.legend.draws_a_plan(moment.pixels())
 
 
 def _world(moment: Moment, pixels: int) -> Panel:
@@ -72,7 +69,7 @@ def _world(moment: Moment, pixels: int) -> Panel:
 def _best_map(moment: Moment, pixels: int) -> Panel:
     if moment.likeliest is None:
         return _cell_by_cell(moment, pixels)
-    return map_panel(moment.likeliest, moment.maps.seen[0], moment.truth, pixels, "Likeliest map")
+    return map_panel(moment.likeliest, moment.maps.seen[0], moment.truth, pixels, "Likeliest map", moment.legend)
 
 
 def _cell_by_cell(moment: Moment, pixels: int, title: str = "Predicted map") -> Panel:
@@ -113,10 +110,10 @@ def race_frames(walks: Mapping[str, Walk], runner: Runner, pose_config: PoseConf
             body = [
                 add_label(world, name, f"ended at step {moment.step}" if moment.step == len(walk.actions) else ""),
                 _cell_by_cell(moment, pixels).drawn(),
-                add_label(entropy_picture(moment.maps.entropy[0], pixels), "Uncertainty", doubt),
+                add_label(entropy_picture(moment.maps.entropy[0], pixels, moment.legend), "Uncertainty", doubt),
             ]
             columns.append(stack(body, gap=4))
-        yield page(heading, row(columns, 2 * GAP), f"step {step} / {longest}")
+        yield page(heading, with_legend(row(columns, 2 * GAP), runner.network.legend), f"step {step} / {longest}")
 
 
 def gallery(moments: Sequence[Moment], heading: str) -> Image:
@@ -136,11 +133,11 @@ def _wrap(images: Sequence[Image], per_row: int = PANELS_PER_ROW) -> Image:
 
 
 def probed_frames(
-    walk: Walk, views: Readings, drawn: Mapping[str, np.ndarray], seen: np.ndarray, heading: str, legend: Legend | None
+    walk: Walk, views: Readings, drawn: Mapping[str, np.ndarray], seen: np.ndarray, heading: str, legend: Legend
 ) -> Iterator[Image]:
     """The world beside each titled map. The kinds `drawn`, and `seen`, are [views, cells]."""
     size = walk.layout.size
-    pixels = tile_pixels(size, legend=legend)
+    pixels = legend.cell_pixels(size, PANEL_SIDE)
     for step, (grid, lit) in enumerate(zip(map(to_kinds, walk.grids()), seen, strict=False)):
         world = world_panel(grid, walk.sensor_poses[: step + 1], views[np.array([step])], pixels, legend)
         maps = [

@@ -1,32 +1,28 @@
-"""The observations that a mapper can give a policy, and the note by which a trained policy remembers its own."""
+"""What a policy is shown of any world, and the note by which a trained policy remembers that."""
 
-from dataclasses import asdict, dataclass
+from abc import ABC, abstractmethod
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import get_args
 
 import numpy as np
-import torch
 from gymnasium import Space, spaces
 
 from envmap.bundled import shipped
-from envmap.config import MapObservation, PolicyInput, RouteInput
-from envmap.errors import require
+from envmap.config import MapObservation, PolicyInput
 from envmap.grid.mapping.knowledge import Knowledge
-from envmap.grid.mapping.runner import DecodedMaps
+from envmap.grid.mapping.live_maps import BatchMaps
+from envmap.grid.mapping.runner import DecodedMaps, Runner
 from envmap.grid.model.network import MapNetwork
-from envmap.grid.rl import features
-from envmap.grid.rl.memory import TaskMemory
-from envmap.grid.rl.routes import HELD, PER_CELL, PER_ROUTE, ROUTES, route_features
-from envmap.grid.world.sight import carried
+from envmap.grid.world.batch import Batch
 from envmap.training.weights import fingerprint
 
-SMALLEST_PICTURE = 36  # pixels a side, that SB3's CnnPolicy takes
 NOTE = "envmap_input"  # the attribute of an observation space that holds an `InputNote`'s fields
 
 
 @dataclass(frozen=True)
 class InputNote:
-    """It rides on the observation space, which stable-baselines3 saves with a policy."""
+    """Says what a policy was shown. It rides on the observation space, which stable-baselines3 saves with a policy."""
 
     observation: PolicyInput
     window: int
@@ -38,125 +34,88 @@ class InputNote:
         return InputNote(**getattr(space, NOTE)) if hasattr(space, NOTE) else None
 
 
+class Observer(ABC):
+    """Makes the observations in one batch, and keeps what its agents remember. The arrays are [envs]."""
+
+    visits: np.ndarray  # to the latest pose, that one included
+    discovered: np.ndarray  # by the latest reading, in the units of the discovery bonus
+    idle: np.ndarray  # readings since the last that discovered anything
+
+    @abstractmethod
+    def forget(self, envs: np.ndarray) -> None:
+        """For envs that start a new episode."""
+
+    @abstractmethod
+    def remember(self, envs: np.ndarray, readings: np.ndarray, poses: np.ndarray) -> None:
+        """Take in the reading and the pose of each of `envs`."""
+
+    @abstractmethod
+    def observe(self, envs: np.ndarray, known: Knowledge | None, maps: DecodedMaps | None) -> np.ndarray:
+        """An observation for each of `envs`, whose beliefs and maps are given if the input `reads_map`."""
+
+    @abstractmethod
+    def seen_kinds(self, envs: np.ndarray) -> np.ndarray:
+        """Kinds [envs, x, y], as they were last seen."""
+
+
 @dataclass(frozen=True)
-class MapInput:
-    """Makes one kind of observation. `picture` is `view+belief` in planes."""
+class MapInput(ABC):
+    """One kind of observation."""
 
     observation: PolicyInput
     window: int
-    view_size: int
-    objects: bool
-    network: MapNetwork | None = None
-    visits: bool = False  # whether each cell also shows how often the agent has been there
-    shows_routes: bool = True
+    network: MapNetwork | None
 
-    def __post_init__(self) -> None:
-        require(
-            not self.network or self.observation in ("belief", "latent") or self.network.sensor.shows_view,
-            f"'{self.observation}' shows MiniGrid's view, but this mapper's sensor doesn't. Use belief or latent.",
-        )
+    @property
+    @abstractmethod
+    def box(self) -> spaces.Box:
+        """The space of its observations."""
+
+    @abstractmethod
+    def start(self, batch: Batch) -> Observer:
+        """With nothing remembered."""
 
     @property
     def reads_map(self) -> bool:
         return self.observation in (*get_args(MapObservation), "predicted-routes")
 
     @property
-    def has_routes(self) -> bool:
-        return self.observation in get_args(RouteInput)
-
-    @property
-    def length(self) -> int:
-        """Of the vector: the window, the view or the global latents, then the agent."""
-        if self.has_routes:
-            sets = self.shows_routes * (1 + self.reads_map)
-            return sets * len(ROUTES) * PER_ROUTE + self.window**2 * PER_CELL + HELD
-        kinds = features.kind_features(self.objects).shape[1]
-        view = self.view_size**2 * kinds
-        agent = features.agent_count(self.objects)
-        if self.observation == "view":
-            return view + agent
-        per_cell, further = {"memory": (kinds, 0), "belief": (kinds + 2, 0)}.get(self.observation, (kinds + 2, view))
-        if self.observation == "latent":
-            learner, _ = self._network.live_parts()
-            per_cell, further = (part.shape[-1] for part in learner.summary(learner.prior(1, 1)))
-        return self.window**2 * (per_cell + 4 * self.visits) + further + agent
-
-    @property
     def space(self) -> spaces.Box:
-        """With its `InputNote`."""
-        space: spaces.Box
-        if self.observation == "picture":
-            space = spaces.Box(0, 255, self.shown(np.zeros((1, self.length))).shape[1:], np.uint8)
-        else:
-            low, high = (-np.inf, np.inf) if self.observation == "latent" else (0, 1)
-            space = spaces.Box(low, high, (self.length,), np.float32)
+        """`box`, with its `InputNote`."""
+        note = InputNote(self.observation, self.window, "", None)
         if network := self.network:
             source = network.source if network.source in shipped("mapper") else str(Path(network.source).resolve())
-            setattr(space, NOTE, asdict(InputNote(self.observation, self.window, source, fingerprint(network))))
-        else:
-            setattr(space, NOTE, asdict(InputNote(self.observation, self.window, "", None)))
+            note = replace(note, mapper=source, fingerprint=fingerprint(network))
+        space = self.box
+        setattr(space, NOTE, asdict(note))
         return space
 
-    def observe(
-        self,
-        known: Knowledge,
-        maps: DecodedMaps,
-        views: np.ndarray,
-        poses: np.ndarray,
-        visits: np.ndarray | None = None,
-    ) -> np.ndarray:
-        """An observation for each belief, whose agent has this view and pose."""
-        further = []
-        if self.observation == "latent":
-            rows, table, global_ = self._latents(known)
-            further.append(global_)
-        else:
-            rows, table = features.belief_cells(maps, known.record, self.objects)
-        if self.observation in ("view+belief", "picture"):
-            require(views.shape[1] == self.view_size, f"Expected views of size {self.view_size}. Set agent_view_size.")
-            further.append(features.view_cells(views, self.objects))
-        cells = np.concatenate([features.window(rows, table, poses, self.window, visits), *further], axis=1)
-        return self.shown(features.with_agent(cells, carried(views), poses, known.record.size, self.objects))
 
-    def observe_routes(
-        self, memory: TaskMemory, envs: np.ndarray, poses: np.ndarray, wanted: np.ndarray, maps: DecodedMaps | None
-    ) -> np.ndarray:
-        """An observation for each of `envs`. `wanted` are the kinds that their missions ask for."""
-        routes, around = route_features(memory, envs, poses, wanted, self.window, maps if self.reads_map else None)
-        return np.hstack([routes, around]) if self.shows_routes else around
+class BatchInputs:
+    """An observer of a batch, and with a `runner` also its maps. If that misreads codes, so does the policy."""
 
-    def shown(self, vectors: np.ndarray) -> np.ndarray:
-        """[n, length] as the policy gets them. A picture is uint8 [n, planes, y, x], with the agent in its middle."""
-        if self.observation != "picture":
-            return vectors
-        side = max(self.window, 2 * self.view_size - 1)
-        kinds = features.kind_features(self.objects).shape[1]
-        belief, view, agent = np.split(vectors, np.cumsum([self.window**2 * (kinds + 2), self.view_size**2 * kinds]), 1)
-        planes = [
-            _centre(belief, self.window, self.window // 2, side),
-            _centre(view, self.view_size, self.view_size - 1, side),
-            np.broadcast_to(agent[:, None, None], (len(agent), side, side, agent.shape[1])),
-        ]
-        picture = (255 * np.concatenate(planes, axis=3)).round().astype(np.uint8).transpose(0, 3, 2, 1)
-        scale = -(-SMALLEST_PICTURE // side)
-        return picture.repeat(scale, axis=2).repeat(scale, axis=3)
+    def __init__(
+        self, shown: MapInput, batch: Batch, runner: Runner | None, rng: np.random.Generator | None = None
+    ) -> None:
+        """`rng` is for the sensor's noise, as in `BatchMaps`."""
+        self.batch = batch
+        self.reads_map = shown.reads_map
+        self.observer = shown.start(batch)
+        self.maps = BatchMaps(runner, batch, rng) if runner else None
 
-    @property
-    def _network(self) -> MapNetwork:
-        assert self.network
-        return self.network
+    def forget(self, envs: np.ndarray) -> None:
+        """For envs that start a new episode."""
+        self.observer.forget(envs)
+        if self.maps:
+            self.maps.forget(envs)
 
-    @torch.inference_mode()
-    def _latents(self, known: Knowledge) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The `rows` and `table` of the local part for `features.window`, and the global part."""
-        local, global_ = (part.cpu().numpy() for part in self._network.live_parts()[0].summary(known.state))
-        cells = known.record.cells
-        table = local.reshape(cells.size, -1) if local.size else np.zeros((cells.size, local.shape[2]), np.float32)
-        return np.arange(cells.size).reshape(cells.shape), table, global_
-
-
-def _centre(flat: np.ndarray, own_side: int, agent_row: int, side: int) -> np.ndarray:
-    """[n, own_side * own_side * c] -> [n, side, side, c], zero around it."""
-    left, top = side // 2 - own_side // 2, side // 2 - agent_row
-    margins = ((0, 0), (left, side - own_side - left), (top, side - own_side - top), (0, 0))
-    return np.pad(flat.reshape(len(flat), own_side, own_side, -1), margins)
+    def observe(self, envs: np.ndarray) -> np.ndarray:
+        """Take in what each of `envs` reads now, and return their observations."""
+        readings = self.batch.readings[envs]
+        if self.maps:
+            sensed = self.maps.look(envs)
+            readings = sensed if self.maps.network.sensor.gives_codes else readings
+        self.observer.remember(envs, readings, self.batch.poses[envs])
+        if self.maps and self.reads_map:
+            return self.observer.observe(envs, self.maps.known.take(envs), self.maps.decoded.take(envs))
+        return self.observer.observe(envs, None, None)

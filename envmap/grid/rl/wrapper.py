@@ -13,30 +13,24 @@ from envmap.arguments import convert
 from envmap.config import NO_ACTION, AgentConfig, MapObservation, PoseConfig, PoseSource, RouteInput
 from envmap.errors import require
 from envmap.grid.api.belief import Belief, unwrap_belief
-from envmap.grid.api.checks import parse_action, parse_size, parse_views
+from envmap.grid.api.checks import parse_size, parse_views
 from envmap.grid.api.estimate import defer_estimate, to_estimate
 from envmap.grid.api.loading import load
 from envmap.grid.api.mapper import Mapper, unwrap_mapper
 from envmap.grid.api.tracker import assumed_slip
-from envmap.grid.localisation.motion import motion_beneath
 from envmap.grid.localisation.pose_source import Follower, filter_for
 from envmap.grid.mapping.lazy_belief import LazyBelief
-from envmap.grid.mapping.runner import DecodedMaps, Runner
+from envmap.grid.mapping.runner import Runner
 from envmap.grid.rl.bonus import Bonus
-from envmap.grid.rl.inner_wrappers import describe_alteration, describe_narrowing, image_in, shows_true_view
-from envmap.grid.rl.inputs import MapInput
-from envmap.grid.rl.memory import TaskMemory
-from envmap.grid.rl.routes import action_masks
-from envmap.grid.rl.world_reader import WorldReader
+from envmap.grid.rl.inputs import MapInput, Observer
 from envmap.grid.sensors.readings import reading_rng
-from envmap.grid.sensors.truth import truth_in_env
-from envmap.grid.world.envs import unwrap_minigrid
-from envmap.grid.world.layouts import read_mission
-from envmap.grid.world.own import World
-from envmap.grid.world.worlds import WorldSpec
+from envmap.grid.sensors.truth import image_in
+from envmap.grid.world.batch import FIRST_ENV, EnvBatch
+from envmap.grid.world.description import World
+from envmap.grid.world.spec import WorldSpec
+from envmap.worlds.registry import resolve_running
 
 ViewSource = Literal["sensor", "observation"]
-_ONE = np.zeros(1, np.int64)
 
 
 def check_options(runner: Runner | None, world: WorldSpec, window: int, **bonuses: float) -> dict[Any, float]:
@@ -101,57 +95,35 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         discovery_bonus: float = 0.0,
         world: World | str | None = None,
     ) -> None:
+        options = {name: value for name, value in locals().items() if name not in ("self", "env", "mapper")}
         if isinstance(mapper, str):
             mapper = mapper.mapper if isinstance(mapper, _NamedMapper) else load(mapper)
         self._runner = runner = unwrap_mapper(mapper)
-        self._reader = None
-        facts = runner.network.manifest.world
-        if facts.own or world is not None:
-            self._reader = WorldReader.for_mapper(runner.network.manifest, world)
-            if (view, observation, discovery_bonus, slip) != ("sensor", None, 0, None):
-                facts.require_minigrid("Each of view, observation, discovery_bonus and slip")
-        else:
-            facts = WorldSpec.from_env(unwrap_minigrid(env))
-        if view == "observation":  # the wrappers beneath decide the view's size
-            facts = replace(facts, view_size=mapper.view_size or facts.view_size)
-        bonuses = check_options(runner, facts, window, information=information_bonus, discovery=discovery_bonus)
-        convert("view", view, ViewSource)
-        options: dict[str, Any] = {
-            "view": view,
-            "observation": observation,
-            "information_bonus": information_bonus,
-            "window": window,
-            "pose": pose,
-            "slip": slip,
-            "particles": particles,
-        } | ({"discovery_bonus": discovery_bonus} if discovery_bonus else {})
-        options |= {} if world is None else {"world": world}
+        self._world = resolve_running(env, world, runner.network.manifest.world)
+        spec = self._world.spec
+        if convert("view", view, ViewSource) == "observation":  # the wrappers beneath decide the view's size
+            spec = replace(spec, view_size=mapper.view_size or spec.view_size)
+        bonuses = check_options(runner, spec, window, information=information_bonus, discovery=discovery_bonus)
         named = _NamedMapper(runner.network.source)
         named.mapper = mapper
         gym.utils.RecordConstructorArgs.__init__(self, mapper=named, **options, _disable_deepcopy=True)
         gym.Wrapper.__init__(self, env)
-        motion = motion_beneath(env)
+        motion = self._world.motion_in(env)
         self._filter = filter_for(runner, PoseConfig(pose, assumed_slip(slip, motion), particles), motion)
-        self._reads_itself = view == "sensor"
-        self._may_warn = self._reads_itself and not self._reader
-        self._warn_once(describe_narrowing(env) if self._may_warn else None)
+        self._reads_itself = self._may_warn = view == "sensor"
         self._rng = np.random.default_rng()
         self.mapper = mapper
         self._bonus = Bonus(bonuses, 1) if bonuses else None
+        self._shows = convert("observation", observation, Literal[MapObservation, RouteInput] | None) is not None
         self._input: MapInput | None = None
-        if observation is not None:
-            convert("observation", observation, Literal[MapObservation, RouteInput])
-            network = runner.network
-            self._input = MapInput(observation, window, facts.view_size, network.knows_objects, network)
+        if observation or discovery_bonus:
+            self._input = self._world.policy_input(observation or "belief", window, runner.network)
+        if self._input and observation:
             self.observation_space = self._input.space
-        self._remembers = bool(discovery_bonus or (self._input and self._input.has_routes))
-        self._draws_at_once = bool(information_bonus or (self._input and self._input.reads_map))
-        self._shows_true_view = not self._reader and shows_true_view(env)
-        self._follower: Follower
-        self._size: tuple[int, int]
-        self._memory: TaskMemory | None
-        self._views: np.ndarray
-        self._forget(is_reset=False)
+        self._draws_at_once = bool(information_bonus or (observation and self._input and self._input.reads_map))
+        self._batch: EnvBatch
+        self._observer: Observer | None
+        self._follower = Follower(runner, spec.size, self._filter)
 
     @property
     def belief(self) -> Belief:
@@ -161,102 +133,81 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
     @belief.setter
     def belief(self, belief: Belief) -> None:
         known, _ = unwrap_belief(belief, self._runner, single=True)
-        require(min(np.subtract(known.record.size, self._size)) >= 0, "This belief's grid is smaller than the env's.")
+        require(
+            min(np.subtract(known.record.size, self._follower.size)) >= 0,
+            "This belief's grid is smaller than the env's.",
+        )
         self._follower.belief = LazyBelief(self._runner, known)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         obs, info = self.env.reset(seed=seed, options=options)
         if seed is not None:
             self._rng = reading_rng(seed)
-        self._forget()
-        obs, info, _ = self._look(NO_ACTION, obs, info)
+        obs, info, _ = self._look(None, obs, info)
         return obs, info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         network = self._runner.network
-        taken = parse_action(action, network) if self._filter or network.inputs.with_actions else NO_ACTION
+        taken = network.sensor.parse_action(action) if self._filter or network.inputs.with_actions else NO_ACTION
         obs, reward, terminated, truncated, info = self.env.step(action)
-        if not self._reader and unwrap_minigrid(self.env).step_count == 0:  # a wrapper beneath has started anew
-            self._forget()
-        obs, info, maps = self._look(taken, obs, info)
+        obs, info, maps = self._look(None if self._batch.has_restarted() else taken, obs, info)
         if not self._bonus:
             return obs, reward, terminated, truncated, info
-        earned = {"discovery": self._memory.discovered} if self._memory else {}
+        earned = {"discovery": self._observer.discovered} if self._observer else {}
         done = np.array([terminated or truncated])
         (whole,), (paid,) = self._bonus.pay(np.array([float(reward)]), done, maps, earned)
         return obs, float(whole), terminated, truncated, info | paid
 
     def action_masks(self) -> np.ndarray:
         """bool [actions]: false for those that the view shows would do nothing. `MaskablePPO` asks for this."""
-        self._runner.network.manifest.world.require_minigrid("action_masks")
-        return action_masks(self._views)[0, : getattr(self.action_space, "n", None)]
+        return self._world.action_masks(self._shown_readings)[0, : getattr(self.action_space, "n", None)]
 
-    def _warn_once(self, difference: str | None) -> None:
-        if difference and self._may_warn:
+    def _start_episode(self) -> None:
+        self._batch = self._world.follow(self.env)
+        self._follower = Follower(self._runner, parse_size(self._batch.size, self.mapper.size), self._filter)
+        self._observer = self._input.start(self._batch) if self._input else None
+
+    def _read(self, action: int | None, obs: Any) -> np.ndarray:
+        """The mapper's reading [1, ...]. A tracker is not told its pose after the first."""
+        batch = self._batch
+        sensor = self._runner.sensor
+        batch.follow(NO_ACTION if action is None else action, obs, reads_pose=action is None or not self._filter)
+        if self._may_warn and batch.alters_view(obs):
             self._may_warn = False
             warnings.warn(
-                f"MapWrapper maps from its own reading of the env, but beneath it {difference}. "
+                "MapWrapper maps from its own reading of the env, but a wrapper beneath it changes the view. "
                 "To map from that, pass view='observation'.",
-                stacklevel=3,
+                stacklevel=4,
             )
-
-    def _forget(self, is_reset: bool = True) -> None:
-        if self._reader:
-            size = self._reader.find_size(self.env if is_reset else None)
+        if self._reads_itself:
+            readings = batch.sense(sensor, FIRST_ENV, self._rng)
         else:
-            env = unwrap_minigrid(self.env)
-            size = (env.width, env.height)
-        self._size = parse_size(size, self.mapper.size)
-        self._follower = Follower(self._runner, self._size, self._filter)
-        self._memory = TaskMemory(1, self._size) if self._remembers else None
-        self._has_looked = False
+            readings = parse_views(self._runner.network, image_in(obs), ()).copy()
+        self._shown_readings = readings if sensor.gives_codes else batch.readings
+        return readings
 
-    def _read_minigrid(self, obs: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The reading and the true pose."""
+    def _look(self, action: int | None, obs: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any], Any]:
+        """The observation and the info to pass on, and the map if it had to be drawn. No action starts an episode."""
         runner = self._runner
-        truth = truth_in_env(self.env, image_in(obs) if self._shows_true_view else None)
-        if self._may_warn and not self._shows_true_view:
-            self._warn_once(describe_alteration(self.env, obs, truth.views[0]))
-        sensed = runner.sensor.sense(truth, self._rng) if self._reads_itself else None
-        readings = parse_views(runner.network, image_in(obs), ()) if sensed is None else sensed
-        self._views = readings if runner.sensor.gives_codes else truth.views
-        return readings[0], truth.poses[0]
-
-    def _read_world(self, reader: WorldReader, obs: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The same. A tracker is not told its pose after the first."""
-        reading = reader.read(self.env, obs)
-        if self._filter and self._has_looked:
-            return reading, np.zeros(3)
-        pose, size = reader.find_pose(self.env, self._size)
-        if size != self._size:
-            self._size = parse_size(size, self.mapper.size)
-            known = self._follower.belief.fuse()
-            self._follower.belief = LazyBelief(self._runner, known.grown(np.maximum(size, known.record.size).tolist()))
-        return reading, pose
-
-    def _look(self, action: int, obs: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any], DecodedMaps | None]:
-        """The observation and the info to pass on, and the map if it had to be drawn."""
-        runner = self._runner
-        is_first = not self._has_looked
-        reading, true_pose = self._read_world(self._reader, obs) if self._reader else self._read_minigrid(obs)
-        self._has_looked = True
-        pose = self._follower.look(NO_ACTION if is_first else action, reading.copy(), true_pose)
+        is_first = action is None
+        if is_first:
+            self._start_episode()
+        (reading,) = self._read(action, obs)
+        self._follower.make_room(self._batch.size)
+        pose = self._follower.look(self._batch.actions[0], reading, self._batch.poses[0])
         if tracked := self._follower.tracked:
             info = info | {"pose": tuple(pose.tolist()), "pose_confidence": tracked.confidence}
         belief = self._follower.belief
         if is_first:  # so that a reading which the mapper cannot take is refused at the reset
             belief.fuse()
         maps = runner.decode(belief.fuse()) if self._draws_at_once else None
-        if self._memory:
-            self._memory.observe(_ONE, self._views, pose[None])
-            self._memory.discovered *= not is_first
         if self._bonus and is_first:
-            self._bonus.restart(_ONE, maps)
-        if self._input and self._memory and self._input.has_routes:
-            wanted = np.array([read_mission(unwrap_minigrid(self.env).mission)], np.uint8)
-            obs = self._input.observe_routes(self._memory, _ONE, pose[None], wanted, maps)[0]
-        elif self._input and maps:
-            obs = self._input.observe(belief.fuse(), maps, self._views, pose[None])[0]
+            self._bonus.restart(FIRST_ENV, maps)
+        if self._input and self._observer:
+            self._observer.remember(FIRST_ENV, self._shown_readings, pose[None])
+            self._observer.discovered *= not is_first
+            mapped = (belief.fuse(), maps) if self._input.reads_map and self._shows else (None, None)
+            obs = self._observer.observe(FIRST_ENV, *mapped)[0] if self._shows else obs
         if maps:
             return obs, info | {"map": to_estimate(maps, batched=False)}, maps
         return obs, info | {"map": defer_estimate(lambda: to_estimate(runner.decode(belief.fuse()), False))}, None

@@ -9,11 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from envmap.core.arrays import as_array, whole_numbers
+from envmap.errors import EnvmapError, require
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.truth import Truth, truth_in_env
+from envmap.grid.world.actions import ALL_ACTIONS
+from envmap.grid.world.legend import Legend
 from envmap.grid.world.sight import Window
 
 CELL_FEATURES = 16
+LARGEST_NUMBER = 1e12  # in a reading. The network squares them, in float32
 
 
 class SensorTraits:
@@ -24,7 +29,41 @@ class SensorTraits:
     needs_layers: ClassVar[bool] = True  # if not, the network reads the kinds alone
     is_recorded: ClassVar[bool] = False  # whether its readings come from a `World`, and cannot be simulated
     has_free_poses: ClassVar[bool] = False  # whether its poses lie anywhere in a cell, at any heading
+    sees_its_footprint: ClassVar[bool] = False  # whether nothing in a reading's footprint is hidden from it
+    scales_by_examples: ClassVar[bool] = True  # whether its fresh layers may take their scale from simulated readings
     scan_cell: float | None = None  # for a sensor that scans all round, the metres a cell
+    action_count: ClassVar[int] = ALL_ACTIONS  # of the worlds that it reads, at most
+
+    @property
+    def reading_title(self) -> str:
+        return "Agent's view" if self.sees_its_footprint else f"{type(self).__name__} reading"
+
+    def draw_reading(self: Any, reading: np.ndarray, legend: Legend) -> np.ndarray:
+        """uint8 [y, x, RGB], for a film."""
+        return self.picture(reading)
+
+    def replaced_by(self, other: "Sensor", is_asked_for: bool = True) -> "Sensor":
+        """The sensor that reads this one's world, when the user asks for `other`, or another run's settings name it."""
+        return other
+
+    def parse_poses(self, poses: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        """The user's poses [n, 2 or 3] as `to_readings` takes them, [n, 3]. They must lie on a map of this size."""
+        require(poses.shape[1] == 3, "A pose is (x, y, direction). Use envmap.pose_of(env).")
+        poses = whole_numbers(poses, "pose").astype(np.int64)
+        for x, y, direction in poses.tolist():
+            if not (0 <= x < size[0] and 0 <= y < size[1] and 0 <= direction < 4):
+                raise EnvmapError(
+                    f"Pose {x, y, direction} is outside the {size[0]}x{size[1]} grid or its direction is not 0 to 3. "
+                    "Use envmap.pose_of(env), in an env of the belief's size."
+                )
+        return poses
+
+    def parse_action(self, action: Any) -> int:
+        """The number of the action that the user gave an env, as Python's, numpy's or torch's whole number."""
+        array = as_array(action, "The action")
+        if array.size != 1 or array.dtype.kind not in "iu" or not 0 <= array.item() < ALL_ACTIONS:
+            raise EnvmapError(f"Unknown action {action!r}. Pass the one that you gave env.step: MiniGrid's 0 to 6.")
+        return array.item()
 
     @property
     def gives_codes(self) -> bool:
@@ -43,8 +82,9 @@ class SensorTraits:
         """For scoring: the cells that it really reaches, if its footprint may hold others."""
         return Readings.from_views(truth.views, truth.poses) if self.shows_view else None
 
-    def check_units(self, raw: np.ndarray) -> None:
-        """Fail if a user's readings are plainly not on its own scale."""
+    def clean_floats(self, raw: np.ndarray) -> np.ndarray:
+        """A user's readings without the marks of failed measurements. Fails if they are plainly on another scale."""
+        return raw
 
     def flip_chances(self, side: int) -> np.ndarray:
         """If it gives codes, [side, side]: the chance that a wall there reads as empty, or an empty cell as a wall."""

@@ -24,11 +24,13 @@ DEPTH_CHANNELS = 4
 COLUMNS_PER_CELL = 4
 
 
-class Camera(Sensor):
+class GridCamera(Sensor):
     """A colour picture, ray-cast from the centre of the agent's cell, with Gaussian `noise` on a scale of 0 to 1.
 
     It sees `depth` cells ahead, within `degrees` from left to right. A share `ruined` of its pictures are static.
     """
+
+    reading_title = "Camera reading"
 
     @checked
     def __init__(

@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 from minigrid.core.constants import COLORS, IDX_TO_COLOR, OBJECT_TO_IDX
 
-from envmap.grid.world.cells import CODES, COLOUR, EMPTY, IS_DOOR, IS_LAVA, IS_OWN, OPAQUE
+from envmap.grid.world.cells import CODES, COLOUR, EMPTY, IS_CUSTOM, IS_DOOR, IS_LAVA, OPAQUE
 from envmap.grid.world.jit import compiled
 
 SKY = np.array([0.05, 0.05, 0.08])
@@ -20,13 +20,13 @@ SIDE_SHADE = 0.7  # of a face that runs away from the camera
 FADE = 0.12  # per cell of distance
 
 _THING_HEIGHTS = {"key": 0.2, "ball": 0.35, "box": 0.5}
-_OWN_HEIGHT = 0.65
+_CUSTOM_HEIGHT = 0.65
 _DOOR_SHADES = np.array([0.5, 0.75, 0.45])  # by state; an open door lies on the floor
 
 # By kind: its height, its colour, and the colour of the floor beneath it.
 HEIGHT = np.select(
-    [OPAQUE, IS_OWN, *(CODES[:, 0] == OBJECT_TO_IDX[name] for name in _THING_HEIGHTS)],
-    [1.0, _OWN_HEIGHT, *_THING_HEIGHTS.values()],
+    [OPAQUE, IS_CUSTOM, *(CODES[:, 0] == OBJECT_TO_IDX[name] for name in _THING_HEIGHTS)],
+    [1.0, _CUSTOM_HEIGHT, *_THING_HEIGHTS.values()],
 )
 _HUES = np.array([COLORS[IDX_TO_COLOR[colour]] for colour in COLOUR.tolist()], float)
 PAINT = BRIGHTEST * _HUES / _HUES.max(axis=1, keepdims=True)

@@ -11,7 +11,7 @@ from annotated_types import Interval
 from envmap.arguments import checked
 from envmap.config import CELL_METRES, Positive
 from envmap.errors import require
-from envmap.grid.sensors.base import Sensor
+from envmap.grid.sensors.base import LARGEST_NUMBER, Sensor
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.truth import Truth
 from envmap.grid.world.cells import AGENT, CODES, EMPTY, OPAQUE, UNSEEN, WALL, to_kinds
@@ -37,6 +37,10 @@ class Scanner(Sensor):
 
     def __init__(self, cell: float = CELL_METRES) -> None:
         self.scan_cell = cell
+
+    def clean_floats(self, raw: np.ndarray) -> np.ndarray:
+        """As ROS marks rays: infinity or a huge distance met nothing, and NaN or minus infinity failed."""
+        return np.nan_to_num(raw, nan=0, neginf=0).clip(max=min(LARGEST_NUMBER, float(np.finfo(raw.dtype).max)))
 
     @abstractmethod
     def to_codes(self, readings: np.ndarray) -> np.ndarray:
@@ -86,11 +90,13 @@ class Range(Scanner):
             metres += self.noise * rng.standard_normal(metres.shape, np.float32)
         return metres.clip(0, self.range)
 
-    def check_units(self, raw: np.ndarray) -> None:
+    def clean_floats(self, raw: np.ndarray) -> np.ndarray:
         """A scanner marks rays with no return by one or two large values, but does not measure many."""
+        raw = super().clean_floats(raw)
         if raw.max(initial=0) > IMPLAUSIBLE * self.range and len(distances := np.unique(raw)) > 4:
             usual = np.median(distances)
             require(usual <= IMPLAUSIBLE * self.range, f"This scan's usual distance is {usual:g}. Give it in metres.")
+        return raw
 
     def to_codes(self, readings: np.ndarray) -> np.ndarray:
         return CODES[self._patches(readings)]

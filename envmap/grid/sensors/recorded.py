@@ -5,9 +5,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from envmap.core.arrays import as_array
 from envmap.errors import EnvmapError, require
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.truth import Truth
+from envmap.grid.world.actions import UNKNOWN_ACTION, number_action
 
 NORTH = 3  # the direction in which a window lies on the grid as it is
 
@@ -16,11 +18,17 @@ class RecordedSensor(Sensor):
     """Its `parse` methods give a message that a caller may put an episode's name before."""
 
     is_recorded = True
+    reading_title = "Agent's view"
+    scales_by_examples = False
+    action_count = UNKNOWN_ACTION
     name: ClassVar[str]  # in files
     arguments: dict[str, Any]  # of `__init__`, as JSON
 
     def sense(self, truth: Truth, rng: np.random.Generator) -> np.ndarray:
-        raise EnvmapError(f"{self!r} takes its readings from a World or from recorded episodes, not from MiniGrid.")
+        raise EnvmapError(
+            f"This needs simulated readings, as to find a pose on a map, but {self!r} takes them from a World. "
+            "Give the true pose, in such a world."
+        )
 
     def suited_to(self, reading: np.ndarray, classes: int) -> "RecordedSensor":
         """The one for readings like this, in a world of so many classes."""
@@ -30,12 +38,19 @@ class RecordedSensor(Sensor):
     def parse_readings(self, raw: np.ndarray) -> np.ndarray:
         """[n, ...], in the type that files hold."""
 
-    @abstractmethod
-    def parse_poses(self, poses: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-        """[n, 2 or 3] -> [n, 3], as `to_readings` takes them. They must lie on a map of this size."""
+    def parse_action(self, action: Any) -> int:
+        array = as_array(action, "The action")
+        return number_action(array.item() if array.size == 1 else None)
+
+    def replaced_by(self, other: Sensor, is_asked_for: bool = True) -> Sensor:
+        require(
+            self == other or not is_asked_for,
+            "This world has a sensor of its own. Leave --sensor and --sensor-args out.",
+        )
+        return self
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, RecordedSensor) and repr(self) == repr(other)
+        return repr(self) == repr(other)
 
     def __hash__(self) -> int:
         return hash(repr(self))

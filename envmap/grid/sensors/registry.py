@@ -9,20 +9,21 @@ import numpy as np
 from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, check_names, first_line, require
 from envmap.grid.sensors.base import Sensor
-from envmap.grid.sensors.camera import Camera
+from envmap.grid.sensors.camera import GridCamera
 from envmap.grid.sensors.first_person import CameraSensor
 from envmap.grid.sensors.range import Range
 from envmap.grid.sensors.truth import example_truth
 from envmap.grid.sensors.views import Noisy, Pixels, Symbolic
 from envmap.grid.sensors.windows import ClassWindow, PictureWindow
-from envmap.grid.world.envs import is_view_size
+from envmap.grid.world.sight import is_view_size
+from envmap.grid.world.spec import WorldFacts
 from envmap.imports import class_name, find_class, is_object_name, object_name
 
 SENSORS: dict[str, type[Sensor]] = {
     "symbolic": Symbolic,
     "pixels": Pixels,
     "noisy": Noisy,
-    "camera": Camera,
+    "camera": GridCamera,
     "range": Range,
 }
 
@@ -80,7 +81,7 @@ def example_readings(sensor: Sensor, palette: np.ndarray, view_size: int) -> np.
     footprint = np.asarray(sensor.footprint(raw))
     side = footprint.shape[-1]
     require(
-        footprint.shape == (len(raw), side, side) and (is_view_size(side) or sensor.scan_cell),
+        footprint.shape == (len(raw), side, side) and (is_view_size(side) or not sensor.needs_layers),
         f"{name}'s footprint must be [n, side, side] with an odd side of 3 or more, not {footprint.shape}. "
         "Define footprint().",
     )
@@ -90,3 +91,8 @@ def example_readings(sensor: Sensor, palette: np.ndarray, view_size: int) -> np.
         f"{name}'s readings are not cell by cell, so it needs layers() of its own and cannot be exact.",
     )
     return raw
+
+
+def sensor_of(facts: WorldFacts) -> Any:
+    """The sensor of the readings that a world itself gives."""
+    return make_sensor(facts.sensor, facts.sensor_args)

@@ -119,7 +119,7 @@ def blank_record(sensor: Sensor, example: Readings, items: int, size: tuple[int,
     blank = SeenRecord.blank(items, size)
     if not sensor.exact:
         return FootprintRecord(blank.cells, blank.sights)
-    if sensor.gives_kinds and not sensor.is_recorded:
+    if sensor.gives_kinds and not sensor.is_recorded:  # MiniGrid's rules of sight redraw its views
         return blank
     bits = np.zeros((items, *size, 4, math.ceil(example.patches[0].size / 8)), np.uint8)
     if example.values is None:

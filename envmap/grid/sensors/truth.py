@@ -1,18 +1,19 @@
 """What a sensor makes its readings from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from minigrid.core.grid import Grid
+from minigrid.minigrid_env import MiniGridEnv
 
 from envmap.core.seeding import rng_for
-from envmap.grid.world.cells import CODES, EMPTY, OWN_TYPES
-from envmap.grid.world.envs import pose_of, unwrap_minigrid
-from envmap.grid.world.plans.env import kinds_in
-from envmap.grid.world.sight import Window, look
-from envmap.grid.world.simulator import Batch, real_batch
-from envmap.grid.world.tiles import note_own_objects
+from envmap.errors import require
+from envmap.grid.world.cells import CODES, CUSTOM_TYPES, EMPTY, to_kinds
+from envmap.grid.world.sight import Pose, Window, look
+from envmap.grid.world.tiles import note_custom_objects
 
 EXAMPLES = 64
 EXAMPLE_SIDE = 11
@@ -41,19 +42,37 @@ class Truth:
         return look(*self._find_grids(), self.poses, window, see_through=True)
 
 
+def unwrap_minigrid(env: gym.Env) -> MiniGridEnv:
+    """The MiniGrid env beneath all wrappers."""
+    inner = getattr(env, "unwrapped", env)
+    require(
+        isinstance(inner, MiniGridEnv),
+        f"{type(inner).__name__} is not a MiniGrid env. Describe it with an envmap.World; see docs/own-world.md.",
+    )
+    return inner
+
+
+def pose_of(env: gym.Env) -> Pose:
+    """The agent's (x, y, direction) in a MiniGrid env, however it is wrapped."""
+    inner = unwrap_minigrid(env)
+    require(inner.agent_pos is not None, "The env has no pose yet. Call env.reset() first.")
+    return int(inner.agent_pos[0]), int(inner.agent_pos[1]), int(inner.agent_dir)
+
+
+def kinds_in(grid: Grid) -> np.ndarray:
+    """The kinds [x, y] of a MiniGrid env's grid. A plan's grid may know them already."""
+    known = getattr(grid, "kinds", None)
+    return to_kinds(grid.encode()) if known is None else known
+
+
 def truth_in_env(env: gym.Env, view: np.ndarray | None = None) -> Truth:
     """At the agent's pose now. Give MiniGrid's own `view` there if it is at hand, since it costs a step to make."""
     inner = unwrap_minigrid(env)
     poses = np.array([pose_of(inner)])
     view = inner.gen_obs()["image"] if view is None else view
-    if view[..., 0].max() in OWN_TYPES:
-        note_own_objects(inner.grid)
+    if view[..., 0].max() in CUSTOM_TYPES:
+        note_custom_objects(inner.grid)
     return Truth(view[None], poses, lambda: (kinds_in(inner.grid)[None], np.zeros(1, int)))
-
-
-def truth_in_batch(batch: Batch, envs: np.ndarray) -> Truth:
-    """In these of its envs, now."""
-    return Truth(batch.views[envs], real_batch(batch).poses[envs], lambda: (batch.grids, envs))
 
 
 def example_truth(palette: np.ndarray, view_size: int) -> Truth:
@@ -65,3 +84,8 @@ def example_truth(palette: np.ndarray, view_size: int) -> Truth:
     which = np.arange(EXAMPLES)
     grids[which, poses[:, 0], poses[:, 1]] = EMPTY
     return Truth(look(grids, which, poses, Window.ahead(view_size), see_through=False), poses, lambda: (grids, which))
+
+
+def image_in(observation: Any) -> Any:
+    """`obs["image"]`, or the observation itself if a wrapper has unpacked it."""
+    return observation.get("image", observation) if isinstance(observation, Mapping) else observation

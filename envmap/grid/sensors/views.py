@@ -12,7 +12,7 @@ from envmap.grid.sensors.base import Sensor, with_neighbours
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.truth import Truth
 from envmap.grid.world.cells import CODES, EMPTY, IS_WALL, UNSEEN, WALL, to_kinds
-from envmap.grid.world.sight import Window, own_cell
+from envmap.grid.world.sight import Window, agent_cell
 from envmap.grid.world.tiles import VIEW_TILE, draw_views
 
 PICTURE_SIDE = 242  # about
@@ -29,6 +29,7 @@ class Symbolic(Sensor):
     exact = True
     gives_kinds = True
     shows_view = True
+    sees_its_footprint = True
     needs_layers = False
 
     def sense(self, truth: Truth, rng: np.random.Generator) -> np.ndarray:
@@ -52,6 +53,7 @@ class Noisy(Symbolic):
     """
 
     exact = False
+    reading_title = "Noisy reading"
     needs_layers = True
 
     @checked
@@ -64,9 +66,9 @@ class Noisy(Symbolic):
     def sense(self, truth: Truth, rng: np.random.Generator) -> np.ndarray:
         count, side = truth.views.shape[:2]
         draws = rng.random((count, side, side), np.float32)
-        is_ruined = draws[:, *own_cell(side)] < self.ruined  # that cell never flips, so its draw is spare
+        is_ruined = draws[:, *agent_cell(side)] < self.ruined  # that cell never flips, so its draw is spare
         flips = draws < np.where(is_ruined[:, None, None], 0.5, self._usual_chances(side))
-        flips[:, *own_cell(side)] = False
+        flips[:, *agent_cell(side)] = False
         kinds = to_kinds(truth.views)
         return CODES[np.where(flips, FLIPPED[kinds], kinds)]
 
@@ -100,6 +102,7 @@ class Pixels(Sensor):
 
     exact = True
     shows_view = True
+    sees_its_footprint = True
 
     @checked
     def __init__(self, tile_size: Annotated[int, Interval(ge=4, le=32)] = VIEW_TILE) -> None:

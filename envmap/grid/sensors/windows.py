@@ -14,6 +14,7 @@ from envmap.errors import require
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.recorded import NORTH, RecordedSensor, are_whole, check_on_map, parse_classes, parse_pictures
 from envmap.grid.world.cells import FIRST_CLASS, READ, UNSEEN
+from envmap.grid.world.legend import Legend
 from envmap.grid.world.sight import Window
 
 Side = Annotated[int, Interval(ge=1, le=LARGEST_VIEW)]
@@ -30,6 +31,8 @@ class WindowSensor(RecordedSensor):
     A pose is a cell, (x, y). If the window `turns`, its top is ahead, and a pose also has MiniGrid's direction: 0 for
     east (+x), 1 for south (+y), 2 for west and 3 for north.
     """
+
+    sees_its_footprint = True
 
     @checked
     def __init__(
@@ -100,6 +103,9 @@ class ClassWindow(WindowSensor):
     def to_readings(self, raw: np.ndarray, poses: np.ndarray, actions: np.ndarray | None = None) -> Readings:
         patches = np.where(self.footprint(raw), raw + FIRST_CLASS, UNSEEN).astype(np.uint8)
         return Readings(patches, self.window, self._facing(poses), None, actions)
+
+    def draw_reading(self, reading: np.ndarray, legend: Legend) -> np.ndarray:
+        return legend.draw(self.to_readings(reading[None], np.zeros((1, 3), int)).patches[0], 1)
 
 
 class PictureWindow(WindowSensor):

@@ -14,9 +14,8 @@ from envmap.grid.data.walks import WalkPair
 from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.world.layouts import Layout
+from envmap.grid.world.source import LayoutSource
 from envmap.grid.world.splits import draw_layouts
-from envmap.grid.world.worlds import WorldSpec
-from envmap.imports import is_object_name
 from envmap.reports.metrics import Metric, estimate_mean
 
 # A world with few layouts may not have `count` distinct ones, so the search for them is bounded.
@@ -69,12 +68,10 @@ def rounds_by(step: int, config: CollectionConfig) -> int:
     return config.first_rounds + step // config.steps_per_round
 
 
-def choose_collection(plan: MapperManifest, world: WorldSpec) -> CollectionConfig:
-    """The plan's, with smaller rounds if stock MiniGrid must step this world, or is slow to lay out its task."""
+def choose_collection(plan: MapperManifest, world: LayoutSource) -> CollectionConfig:
+    """The plan's schedule of collection, with smaller rounds in a world that is slow to walk."""
     config = plan.config.stream
-    if world.source.keeps_basic_rules and not world.source.has_targets:
-        return config
-    return replace(config, episodes_per_round=config.stock_episodes_per_round)
+    return config if world.is_quick else replace(config, episodes_per_round=config.stock_episodes_per_round)
 
 
 def round_rng(plan: MapperManifest, purpose: str, number: int, rank: int) -> np.random.Generator:
@@ -82,7 +79,7 @@ def round_rng(plan: MapperManifest, purpose: str, number: int, rank: int) -> np.
     return rng_for(plan.config.seed, purpose, number, *([rank] if rank else []))
 
 
-def round_layouts(plan: MapperManifest, world: WorldSpec, number: int, rank: int = 0) -> list[Layout]:
+def round_layouts(plan: MapperManifest, world: LayoutSource, number: int, rank: int = 0) -> list[Layout]:
     """The training layouts that round `number` walks on this rank."""
     # Under the seed split the ranks share their layouts, so that `trained_on` need not know how many there were.
     rng = round_rng(plan, "layouts", number, rank if plan.config.split == "layout" else 0)
@@ -96,16 +93,16 @@ def whose_turn(plan: MapperManifest, step: int) -> tuple[int, int]:
     firsts, firsts_after = (math.ceil(steps * turns / cycle) for steps in (step, step + 1))
     if firsts_after > firsts:
         return 0, firsts
-    own, other = divmod(step - firsts, len(plan.more_worlds))
-    return 1 + other, own
+    before, other = divmod(step - firsts, len(plan.more_worlds))
+    return 1 + other, before
 
 
-def trained_on(network: MapNetwork, layout_ids: Iterable[str], world: WorldSpec) -> Metric:
-    """The share of these layouts, which are of `world`, that entered the run's episode buffer."""
+def trained_on(network: MapNetwork, layout_ids: Iterable[str], worlds: Sequence[LayoutSource]) -> Metric:
+    """The share of these layouts that entered the episode buffer of a run in these `worlds`."""
     plan = network.manifest
     last_steps = dict(whose_turn(plan, step) for step in range(network.training_steps))
-    # A manifest cannot make an env object again, but `world` can.
-    worlds = [world if own.env_id == world.env_id and is_object_name(own.env_id) else own for own in plan.worlds]
-    rounds = [(worlds[own], n) for own, step in last_steps.items() for n in range(rounds_by(step, plan.config.stream))]
-    known = {layout.id for own, number in rounds for layout in round_layouts(plan, own, number)}
+    rounds = [
+        (worlds[turn], n) for turn, step in last_steps.items() for n in range(rounds_by(step, plan.config.stream))
+    ]
+    known = {layout.id for world, number in rounds for layout in round_layouts(plan, world, number)}
     return estimate_mean([each in known for each in layout_ids], "layouts")

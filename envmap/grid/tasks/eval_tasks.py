@@ -23,6 +23,15 @@ class EvalTask:
     walks: list[Walk]
     queries: list[Walk]  # of the views to assign
     labels: np.ndarray  # [those views]: the layout of each
+    is_walked_again: bool = False  # for a task of one layout: whether its queries are of a second walk
+
+    @staticmethod
+    def joined(tasks: Sequence["EvalTask"]) -> "EvalTask":
+        """One task from several of one layout each, on a grid that holds them all."""
+        size = np.max([walk.layout.size for task in tasks for walk in (*task.walks, *task.queries)], axis=0)
+        labels = np.repeat(np.arange(len(tasks)), [len(task.labels) for task in tasks])
+        walks = [task.walks[0].padded(size) for task in tasks]
+        return EvalTask(walks, [query.padded(size) for task in tasks for query in task.queries], labels)
 
     @property
     def poses(self) -> np.ndarray:

@@ -9,16 +9,15 @@ from torch import Tensor
 
 from envmap.config import TaskConfig
 from envmap.core.tasks import Support, Task
-from envmap.errors import require
 from envmap.grid.data.walk_readings import WalkReadings, sense_walks
-from envmap.grid.data.walks import Walk, WalkPair, jump_along
+from envmap.grid.data.walks import Walk, WalkPair
 from envmap.grid.model.inputs import Inputs
 from envmap.grid.model.locator import NEAR_POSES, LocatingTask
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.evidence import EvidenceRule
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.tasks.buffer import sample_distinct
-from envmap.grid.tasks.excerpts import take_excerpt
+from envmap.grid.tasks.excerpts import Excerpt, crop_episode
 from envmap.grid.tasks.scan_faults import read_with_faults
 from envmap.grid.world.cells import to_kinds
 
@@ -36,7 +35,11 @@ class Way(NamedTuple):
 
 
 def sample_task(
-    episodes: Sequence[WalkPair], config: TaskConfig, network: MapNetwork, rng: np.random.Generator
+    episodes: Sequence[WalkPair],
+    config: TaskConfig,
+    network: MapNetwork,
+    rng: np.random.Generator,
+    excerpt: Excerpt = crop_episode,
 ) -> tuple[Task, Tensor]:
     """A task, and the true kinds [ways, stages, x, y] after each stage of each support walk.
 
@@ -46,13 +49,8 @@ def sample_task(
         spread = (config.longest_support / config.tightest_limit) ** rng.random()
         config = replace(config, longest_support=round(config.tightest_limit * spread))
     chosen = sample_distinct(episodes, config.ways, rng)
-    if network.legend:
-        chosen = [take_excerpt(each.support, config, rng) for each in chosen]
-    elif side := config.crop:
-        chosen = [WalkPair(walk, walk) for walk in (crop_walk(each.support, side, rng) for each in chosen)]
     swapped = int(config.swapped * len(chosen))
-    if network.legend:  # there is one walk, so these ways only stop early
-        chosen[:swapped] = [WalkPair(each.support, each.support) for each in chosen[:swapped]]
+    chosen = [excerpt(episode, number < swapped, config, rng) for number, episode in enumerate(chosen)]
     ways = [_cut(episode, number < swapped, config, rng) for number, episode in enumerate(chosen)]
     if not network.sensor.exact:
         for number in range(int(config.repeated * len(ways))):
@@ -128,26 +126,6 @@ def _repeat(way: Way, passes: int, rng: np.random.Generator) -> Way:
     walk = way.support.stopped_after(way.cuts[-1] - 1).repeated(passes)
     earlier = np.sort(rng.integers(len(walk.views), size=len(way.cuts) - 1))
     return way._replace(support=walk, cuts=np.append(earlier, len(walk.views)))
-
-
-def crop_walk(walk: Walk, side: int, rng: np.random.Generator) -> Walk:
-    """A square around one of its poses, mirrored and turned at random, with the poses that lie in it."""
-    require(not len(walk.changes), "Walks that change their world cannot be cropped. Set crop to none.")
-    corner = walk.poses[rng.integers(len(walk.poses)), :2] - rng.integers(side, size=2)
-    low = corner.clip(min=0)
-    part = walk.layout.grid[low[0] : corner[0] + side, low[1] : corner[1] + side]
-    before = low - corner
-    grid = np.pad(part, [*zip(before, side - before - part.shape[:2], strict=True), (0, 0)])
-    places = walk.poses[:, :2] - corner
-    inside = ((places >= 0) & (places < side)).all(axis=1)
-    for axis in np.flatnonzero(rng.random(2) < 0.5).tolist():
-        grid = np.flip(grid, axis)
-        places[:, axis] = side - 1 - places[:, axis]
-    if rng.random() < 0.5:
-        grid = grid.swapaxes(0, 1)
-        places = places[:, ::-1]
-    poses = np.column_stack([places, walk.poses[:, 2]])[inside]
-    return jump_along(replace(walk.layout, grid=np.ascontiguousarray(grid)), poses, walk.views.shape[1])
 
 
 def build_support(walks: WalkReadings, cuts: np.ndarray, inputs: Inputs, rule: EvidenceRule) -> Support:

@@ -1,1 +1,1 @@
-"""Worlds: cells, layouts, sight and the simulator."""
+"""What all worlds share: cells, legends, layouts and their splits, windows, and the batch that steps them."""

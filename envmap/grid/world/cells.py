@@ -13,7 +13,7 @@ from envmap.errors import EnvmapError
 from envmap.grid.world.jit import compiled
 
 FIELD_SIZES = (11, 6, 3)  # types, colours and states of stock MiniGrid
-OWN_TYPES = range(11, 19)  # left for the user's own objects
+CUSTOM_TYPES = range(11, 19)  # left for the user's own objects
 _COLOURS = range(FIELD_SIZES[1])
 _STATES = range(FIELD_SIZES[2])
 
@@ -27,12 +27,12 @@ CODES = np.array(
     [(OBJECT_TO_IDX[name], 0, 0) for name in ("unseen", "empty", "agent", "lava")]
     + [(OBJECT_TO_IDX[name], c, 0) for name in ("wall", "floor", "key", "ball", "box", "goal") for c in _COLOURS]
     + [(OBJECT_TO_IDX["door"], colour, state) for colour in _COLOURS for state in _STATES]
-    + list(product(OWN_TYPES, _COLOURS, _STATES)),
+    + list(product(CUSTOM_TYPES, _COLOURS, _STATES)),
     dtype=np.uint8,
 )
 
 _UNKNOWN = 255
-_KIND_OF_CODE = np.full((OWN_TYPES.stop, *FIELD_SIZES[1:]), _UNKNOWN, dtype=np.uint8)
+_KIND_OF_CODE = np.full((CUSTOM_TYPES.stop, *FIELD_SIZES[1:]), _UNKNOWN, dtype=np.uint8)
 _KIND_OF_CODE[tuple(CODES.T)] = np.arange(len(CODES))
 _KIND_OF_CODE[tuple(CODES[AGENT])] = _UNKNOWN  # our own marker: no view or grid holds it
 
@@ -43,8 +43,8 @@ def _of_type(*names: str) -> np.ndarray:
 
 # Properties, indexed by kind.
 COLOUR = CODES[:, 1]
-IS_OWN = np.isin(CODES[:, 0], OWN_TYPES)  # to envmap's agents an obstacle that hides nothing
-FIRST_CLASS = int(IS_OWN.argmax())  # outside MiniGrid, those kinds stand for the classes of a `Legend`
+IS_CUSTOM = np.isin(CODES[:, 0], CUSTOM_TYPES)  # to envmap's agents an obstacle that hides nothing
+FIRST_CLASS = int(IS_CUSTOM.argmax())  # outside MiniGrid, those kinds stand for the classes of a `Legend`
 IS_WALL = _of_type("wall")
 IS_GOAL = _of_type("goal")
 IS_LAVA = _of_type("lava")
@@ -66,13 +66,13 @@ LAVA = int(_KIND_OF_CODE[OBJECT_TO_IDX["lava"], 0, 0])
 
 # What a cell must be now, given its last-seen kind, if the agent stands on it: doors are open, and where
 # nothing walkable was seen only the marker is known.
-STOOD_ON = np.where(WALKABLE | IS_OWN, np.arange(len(CODES)), AGENT).astype(np.uint8)
+STOOD_ON = np.where(WALKABLE | IS_CUSTOM, np.arange(len(CODES)), AGENT).astype(np.uint8)
 STOOD_ON[IS_DOOR] = _KIND_OF_CODE[CODES[IS_DOOR, 0], CODES[IS_DOOR, 1], STATE_TO_IDX["open"]]
 # What toggling makes of a cell, given the key to any lock and nothing in any box.
 TOGGLED = np.select([IS_BOX, IS_DOOR], [EMPTY, STOOD_ON], np.arange(len(CODES))).astype(np.uint8)
 TOGGLED[_IS_OPEN_DOOR] = _KIND_OF_CODE[OBJECT_TO_IDX["door"], COLOUR[_IS_OPEN_DOOR], STATE_TO_IDX["closed"]]
 # What stands in for a kind where its own is not known: for an object of the user's, a ball of its colour.
-STAND_IN = np.where(IS_OWN, _KIND_OF_CODE[OBJECT_TO_IDX["ball"], COLOUR, 0], np.arange(len(CODES))).astype(np.uint8)
+STAND_IN = np.where(IS_CUSTOM, _KIND_OF_CODE[OBJECT_TO_IDX["ball"], COLOUR, 0], np.arange(len(CODES))).astype(np.uint8)
 
 
 def unlocks(held: np.ndarray, doors: np.ndarray) -> np.ndarray:
@@ -88,7 +88,7 @@ def to_kinds(codes: np.ndarray) -> np.ndarray:
         return kinds.reshape(codes.shape[:-1])
     raise EnvmapError(
         f"Unknown cell code {tuple(rows[unknown].tolist())}. Pass the symbolic obs['image'], not pixels, "
-        f"and give an object of your own a type from {OWN_TYPES[0]} to {OWN_TYPES[-1]}, a stock colour "
+        f"and give an object of your own a type from {CUSTOM_TYPES[0]} to {CUSTOM_TYPES[-1]}, a stock colour "
         "and a state below 3."
     )
 

@@ -1,9 +1,10 @@
 """Shortest paths over poses, for the agents that plan and for scoring."""
 
 import numpy as np
+from scipy.ndimage import label
 
+from envmap.grid.world.actions import FORWARD, LEFT, RIGHT
 from envmap.grid.world.cells import IS_DOOR, IS_GOAL, PORTABLE, SAFE, SHUT_DOOR, UNSEEN, WALL
-from envmap.grid.world.envs import FORWARD, LEFT, RIGHT
 from envmap.grid.world.jit import compiled
 from envmap.grid.world.sight import HEADINGS
 
@@ -112,3 +113,21 @@ def is_out_of_the_way(cells: np.ndarray, x: int, y: int) -> bool:
 @compiled
 def _kind_at(cells: np.ndarray, x: int, y: int) -> int:
     return cells[x, y] if 0 <= x < cells.shape[0] and 0 <= y < cells.shape[1] else WALL
+
+
+def largest_part(mask: np.ndarray) -> np.ndarray:
+    """bool [x, y], in and out: its largest connected part."""
+    parts, _ = label(mask)
+    areas = np.bincount(parts.ravel(), minlength=2)[1:]
+    return parts == 1 + areas.argmax()
+
+
+def largest_floor(kinds: np.ndarray) -> np.ndarray:
+    """bool [x, y]: where an agent can stand in the largest connected part. Doors do not divide it."""
+    return largest_part((SAFE | IS_DOOR)[kinds]) & SAFE[kinds]
+
+
+def known_box(kinds: np.ndarray, margin: int = 0) -> tuple[slice, slice]:
+    """Around all cells that are not unknown, of which there must be one."""
+    x, y = (np.flatnonzero(kinds.any(axis=axis)) for axis in (1, 0))
+    return slice(max(x[0] - margin, 0), x[-1] + 1 + margin), slice(max(y[0] - margin, 0), y[-1] + 1 + margin)

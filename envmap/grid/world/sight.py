@@ -8,10 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from envmap.config import LARGEST_VIEW
 from envmap.grid.world.cells import CODES, EMPTY, OPAQUE, WALL, to_kinds
 from envmap.grid.world.jit import compiled
 
 HEADINGS = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])  # east, south, west, north
+
+Pose = tuple[int, int, int]
 
 
 class Window(NamedTuple):
@@ -46,19 +49,24 @@ class Window(NamedTuple):
         return (self.anchor[1] - rows) * ahead + (columns - self.anchor[0]) * right
 
 
-def own_cell(view_size: int) -> tuple[int, int]:
+def is_view_size(side: int) -> bool:
+    """Whether MiniGrid and envmap both take views of this side."""
+    return 3 <= side <= LARGEST_VIEW and side % 2 == 1
+
+
+def agent_cell(view_size: int) -> tuple[int, int]:
     """Where the agent is in MiniGrid's view."""
     return Window.ahead(view_size).anchor
 
 
 def carried(views: np.ndarray) -> np.ndarray:
     """Views [n, side, side, 3] -> the kinds [n] that the agents hold; empty for nothing."""
-    return to_kinds(views[:, *own_cell(views.shape[1])])
+    return to_kinds(views[:, *agent_cell(views.shape[1])])
 
 
 def faced(views: np.ndarray) -> np.ndarray:
     """Views [n, side, side, 3] -> the kinds [n] of the cells right ahead."""
-    x, y = own_cell(views.shape[1])
+    x, y = agent_cell(views.shape[1])
     return to_kinds(views[:, x, y - 1])
 
 
@@ -70,7 +78,7 @@ def look(grids: np.ndarray, which: np.ndarray, poses: np.ndarray, window: Window
 
 @compiled
 def _look(
-    grids: np.ndarray, which: np.ndarray, poses: np.ndarray, steps: np.ndarray, own_row: int, see_through: bool
+    grids: np.ndarray, which: np.ndarray, poses: np.ndarray, steps: np.ndarray, agent_row: int, see_through: bool
 ) -> np.ndarray:
     side = steps.shape[1]
     _, width, height = grids.shape
@@ -87,7 +95,7 @@ def _look(
                 cell_x = x + steps[direction, i, j, 0]
                 cell_y = y + steps[direction, i, j, 1]
                 row[i] = grid[cell_x, cell_y] if 0 <= cell_x < width and 0 <= cell_y < height else WALL
-            if j == own_row:
+            if j == agent_row:
                 row[side // 2] = EMPTY
             goes_on = see_through or _spread_light(row, lit, j % 2)
             for i in range(side):

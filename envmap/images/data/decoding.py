@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageOps
 
-from envmap.core.pixels import as_bytes
-from envmap.errors import EnvmapError, require
+from envmap.core.pixels import as_bytes, open_picture
+from envmap.errors import require
 from envmap.images.data.folders import FORMATS, tidy
 from envmap.images.data.large_sources import DRAWING_SIDE, drawings_in
 from envmap.images.data.pictures import Picture
@@ -32,19 +32,8 @@ class Decoding:
         if picture.row is not None:
             drawing = drawings_in(picture.path)[picture.row].reshape(DRAWING_SIDE, DRAWING_SIDE)
             return self.from_image(Image.fromarray(np.array(drawing)), name)
-        too_large = f"{name} has more than {MOST_PIXELS // 10**6} million pixels. Shrink it or remove it."
-        try:
-            with Image.open(picture.path, formats=FORMATS) as file:
-                require(file.width * file.height <= MOST_PIXELS, too_large)
-                return self.from_image(_crop(file, picture) if picture.box else ImageOps.exif_transpose(file), name)
-        except EnvmapError:
-            raise
-        except FileNotFoundError as error:
-            raise EnvmapError(f"There is no picture {name}. Check the path, or unpack the set again.") from error
-        except Image.DecompressionBombError as error:
-            raise EnvmapError(too_large) from error
-        except Exception as error:  # Pillow's decoders raise many kinds
-            raise EnvmapError(f"{name} is not a whole, readable picture. Replace it or remove it.") from error
+        with open_picture(picture.path, MOST_PIXELS, FORMATS) as file:
+            return self.from_image(_crop(file, picture) if picture.box else ImageOps.exif_transpose(file), name)
 
     def from_image(self, image: Image.Image, name: str) -> np.ndarray:
         """As for a file. `name` is for the user."""

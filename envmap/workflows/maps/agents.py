@@ -3,17 +3,15 @@
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import get_args
-
-import numpy as np
+from typing import Any, get_args
 
 from envmap import storage
-from envmap.agents.base import Agent
 from envmap.agents.ppo.agent import AgentManifest, TrainedAgent
-from envmap.agents.registry import AgentLike, open_agent
+from envmap.agents.registry import AgentLike
 from envmap.arguments import JsonArgs, checked
 from envmap.config import (
     AGENT_EPISODES,
+    GENERAL_MAPPER,
     AgentConfig,
     AgentInput,
     BonusName,
@@ -23,28 +21,29 @@ from envmap.config import (
     Seed,
     Split,
 )
-from envmap.core.devices import Device, cpu_threads, resolve_device
+from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
 from envmap.errors import require
+from envmap.grid.adapter import WorldAdapter
 from envmap.grid.api.loading import ModelLike, runner_for
-from envmap.grid.evaluation.agent_scores import walk_scores
 from envmap.grid.mapping.loading import open_runner, save_mapper, shipped_mapper_for
 from envmap.grid.mapping.runner import Runner
+from envmap.grid.rl.agents import Agent
 from envmap.grid.sensors.registry import stored_sensor
+from envmap.grid.world.actions import TOGGLE
 from envmap.grid.world.cells import IS_DOOR, IS_LOCKED, PORTABLE, to_kinds
-from envmap.grid.world.envs import TOGGLE
-from envmap.grid.world.layouts import Bank
-from envmap.grid.world.splits import draw_layouts, endless_layouts, find_palette, layouts_at
-from envmap.grid.world.user_envs import EnvLike, choose_world
-from envmap.grid.world.worlds import WorldSpec
+from envmap.grid.world.layouts import Layout
+from envmap.grid.world.splits import draw_layouts, endless_layouts, layouts_at
 from envmap.learners.registry import stored_learner
 from envmap.progress import progress, say
 from envmap.reports.metrics import estimate_mean
-from envmap.training.runs import OWN_MAPPER, claim, is_finished
+from envmap.training.runs import MAPPER_COPY, claim, is_finished
 from envmap.training.weights import check_weights
 from envmap.workflows.common.settings import Choices, Schema, Settings, read_config
 from envmap.workflows.common.training import Result, RunOptions, versions
-from envmap.workflows.maps.worlds import ENV_INPUTS, chosen_worlds, say_split_note, world_settings
+from envmap.workflows.maps.worlds import ENV_INPUTS, agent_in_world, say_split_note, world_settings, worlds_of_run
+from envmap.worlds.minigrid.envs import require_minigrid
+from envmap.worlds.registry import EnvLike
 
 WALKS_PER_BATCH = 256
 SOLVED = 0.9  # the rate of success below which a new agent gets a warning
@@ -58,10 +57,9 @@ AGENT_SETTINGS = Schema(
 )
 
 
-def has_objects(world: WorldSpec) -> bool:
+def has_objects(world: WorldAdapter) -> bool:
     """Whether the world has doors or things to carry, and takes the actions that handle them."""
-    present = to_kinds(np.array(find_palette(world)))
-    return bool((IS_DOOR | PORTABLE)[present].any()) and world.action_count > TOGGLE
+    return bool((IS_DOOR | PORTABLE)[world.palette].any()) and world.action_count > TOGGLE
 
 
 @checked
@@ -92,38 +90,39 @@ def train_agent(
     run = RunOptions.from_arguments(out, "cpu" if device == "auto" else device, resume, force, "agent")
     files = [AGENT_SETTINGS.earlier(run), read_config(config, AGENT_SETTINGS)]
     choices = Choices.gather(AGENT_SETTINGS, files, options, settings)
-    plan, own_mapper = plan_agent(choices, chosen_worlds(choices), run, config)
-    train_planned_agent(plan, own_mapper, run)
+    worlds = worlds_of_run(choices)
+    plan, runner = plan_agent(choices, worlds, run, config)
+    train_planned_agent(plan, runner, run)
     agent = TrainedAgent(str(run.out), run.out)
     facts = {"out": str(run.out), "role": plan.config.role, "input": plan.config.input, "steps": plan.config.steps}
-    result: Result = facts | _score(agent, plan.world, AGENT_EPISODES, "valid", seed=0)
+    result: Result = facts | _score(agent, worlds[0], AGENT_EPISODES, "valid", seed=0)
     if plan.config.role == "optimal" and (success := result["success"]["mean"]) < SOLVED:
         say(f"This agent does the task in only {success:.0%} of its episodes. Try more --steps, or another --seed.")
     return result
 
 
 def plan_agent(
-    choices: Choices, worlds: list[WorldSpec], run: RunOptions, config_file: storage.PathLike | None = None
+    choices: Choices, worlds: list[Any], run: RunOptions, config_file: storage.PathLike | None = None
 ) -> tuple[AgentManifest, Runner | None]:
     """The run that these settings describe, and the mapper that it needs, if any."""
     for each in worlds:
-        each.require_minigrid("Training an agent")
+        require_minigrid("Training an agent", each)
     world, *more_worlds = worlds
     defaults = replace(_default_recipe(choices, worlds), handles_objects=any(map(has_objects, worlds)))
     config = choices.applied_to(defaults)
     if more_worlds:
         alike = len({(each.view_size, each.see_through) for each in worlds}) == 1
-        can_mix = alike and all(each.source.keeps_basic_rules for each in worlds) and not config.needs_mapper
+        can_mix = alike and all(each.keeps_basic_rules for each in worlds) and not config.needs_mapper
         require(can_mix and config.input == "routes", "A mix needs --input routes, and simulated envs with one view.")
     if not config.needs_mapper:
         require(not choices.typed.get("mapper"), "--mapper is for --input belief or --bonus information. Add one.")
         return AgentManifest(world, config, None, more_worlds), None
 
-    named = choices.get("mapper") or shipped_mapper_for(world)
+    named = choices.get("mapper") or shipped_mapper_for(world) or GENERAL_MAPPER
     # A run's own copy outlasts changes to the mapper that it was made from.
-    copies = [run.out / OWN_MAPPER] if run.resume else []
+    copies = [run.out / MAPPER_COPY] if run.resume else []
     if config_file and choices.stored.get("mapper") and "mapper" not in choices.typed:
-        copies += [Path(config_file) / OWN_MAPPER, Path(config_file).parent / OWN_MAPPER]
+        copies += [Path(config_file) / MAPPER_COPY, Path(config_file).parent / MAPPER_COPY]
     mapper = runner_for(next((copy for copy in copies if is_finished(copy, "mapper")), named), "cpu")
     manifest = mapper.network.manifest
     manifest.check_fits(world)
@@ -132,7 +131,7 @@ def plan_agent(
     return AgentManifest(world, config, str(named)), mapper
 
 
-def _default_recipe(choices: Choices, worlds: list[WorldSpec]) -> AgentConfig:
+def _default_recipe(choices: Choices, worlds: list[Any]) -> AgentConfig:
     role = choices.get("role", AgentConfig.role)
     bonus = choices.get("bonus")
     on_routes = choices.get("input", "routes" if bonus in (None, "discovery") else "") in get_args(RouteInput)
@@ -142,18 +141,21 @@ def _default_recipe(choices: Choices, worlds: list[WorldSpec]) -> AgentConfig:
     locked_doors = sum(IS_LOCKED[to_kinds(layouts_at(world, [0])[0].grid)].sum() for world in worlds)
     defaults = AgentConfig.for_routes(int(locked_doors), bonus or "discovery")
     # Under rules of an env's own, an action that changes nothing in view may still matter.
-    return replace(defaults, masks=all(world.source.keeps_basic_rules for world in worlds))
+    return replace(defaults, masks=all(world.keeps_basic_rules for world in worlds))
 
 
-def _draw_bank(plan: AgentManifest) -> Bank:
-    """Shared evenly among its worlds."""
+def _draw_bank(plan: AgentManifest) -> list[Layout]:
+    """The training layouts, shared evenly among the run's worlds."""
     config = plan.config
-    worlds = [plan.world, *plan.more_worlds]
+    worlds: list[Any] = [plan.world, *plan.more_worlds]
     count = min(config.layouts, 1 + config.steps // 32)  # a short run would never reach more
     each = -(-count // len(worlds))
     rng = rng_for(config.seed, "bank")
-    bank = Bank.stack([layout for world in worlds for layout in draw_layouts(world, "train", each, rng)])
-    return replace(bank, step_limits=np.repeat([world.max_steps for world in worlds], each))
+    return [
+        replace(layout, step_limit=world.max_steps)
+        for world in worlds
+        for layout in draw_layouts(world, "train", each, rng)
+    ]
 
 
 def train_planned_agent(plan: AgentManifest, mapper: Runner | None, run: RunOptions) -> None:
@@ -167,11 +169,10 @@ def train_planned_agent(plan: AgentManifest, mapper: Runner | None, run: RunOpti
             check_weights(run.out)
             return
         if mapper:
-            save_mapper(mapper.network, run.out / OWN_MAPPER)
-            mapper = open_runner(run.out / OWN_MAPPER, run.device)
-        bank = _draw_bank(plan)
-        world = replace(plan.world, size=bank.grids.shape[1:]) if plan.more_worlds else plan.world
-        train_ppo(RoleVecEnv(world, bank, config, mapper), config, run.out, run.device)
+            save_mapper(mapper.network, run.out / MAPPER_COPY)
+            mapper = open_runner(run.out / MAPPER_COPY, run.device)
+        world: Any = plan.world
+        train_ppo(RoleVecEnv(world, _draw_bank(plan), config, mapper), config, run.out, run.device)
 
 
 @checked
@@ -184,16 +185,12 @@ def evaluate_agent(
     split: Split = "test",
     env_args: JsonArgs = None,
     allow_pickle: bool = False,
-    device: Device = "auto",
 ) -> Result:
     """Score success, return, path ratio and coverage, as `envmap agent eval` does."""
-    resolve_device(device)  # only checked: agents always act on the CPU
-    loaded = open_agent(agent, allow_pickle)
-    world = choose_world(env, env_args, loaded.home)
-    return _score(loaded, world, episodes, split, seed)
+    return _score(*agent_in_world(agent, env, env_args, allow_pickle), episodes, split, seed)
 
 
-def _score(agent: Agent, world: WorldSpec, episodes: int, split: Split, seed: int) -> Result:
+def _score(agent: Agent, world: WorldAdapter, episodes: int, split: Split, seed: int) -> Result:
     say_split_note(world, split)
     layouts = islice(endless_layouts(world, split, rng_for(seed, split, "agent layouts")), episodes)
     rng = rng_for(seed, "agent walks")
@@ -202,7 +199,7 @@ def _score(agent: Agent, world: WorldSpec, episodes: int, split: Split, seed: in
     with cpu_threads(1), progress(f"scoring {agent.name}", episodes) as report:
         while batch := list(islice(layouts, WALKS_PER_BATCH)):
             met |= {layout.id for layout in batch}
-            rows += walk_scores(agent.walk(world, batch, rng))
+            rows += world.score_walks(agent.walk(world, batch, rng))
             report(len(rows), "")
     result: Result = {"agent": agent.name, "env": world.env_id, "split": split, "layouts": len(met)}
     result |= {name: estimate_mean([row[name] for row in rows], "episodes") for name in rows[0]}

@@ -4,13 +4,14 @@ from typing import Any
 
 from envmap.agents.registry import SCRIPTED, shipped_agents
 from envmap.bundled import shipped
-from envmap.grid.evaluation.references.registry import REFERENCES
+from envmap.config import GENERAL_MAPPER
 from envmap.grid.mapping.loading import read_manifest
 from envmap.grid.sensors.registry import SENSORS
-from envmap.grid.world.own import SHIPPED_WORLDS
 from envmap.learners.base import LiveLearner
 from envmap.learners.pooling import PoolingLearner
 from envmap.learners.registry import LEARNERS
+from envmap.worlds.minigrid.references.registry import REFERENCES
+from envmap.worlds.registry import SHIPPED_WORLDS
 
 
 def catalogue() -> dict[str, Any]:
@@ -19,7 +20,7 @@ def catalogue() -> dict[str, Any]:
     return {
         "mappers": {
             name: {
-                "env": None if m.more_worlds and not m.world.own else m.world.env_id,
+                "env": None if name == GENERAL_MAPPER else m.world.env_id,
                 "learner": m.config.learner,
                 "sensor": m.config.sensor,
             }

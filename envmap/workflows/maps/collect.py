@@ -1,6 +1,5 @@
 """`envmap collect`, and reading stored episodes."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -15,8 +14,6 @@ from envmap.agents.pairs import AgentPair
 from envmap.agents.registry import AgentLike, check_stored_agent
 from envmap.arguments import JsonArgs, checked
 from envmap.config import (
-    COLLECTED_EPISODES,
-    COLLECTED_PICTURE_EPISODES,
     MOST_COLLECTED_EPISODES,
     Count,
     Split,
@@ -24,23 +21,15 @@ from envmap.config import (
 )
 from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
-from envmap.errors import EnvmapError, Interrupted, require
-from envmap.grid.data.shards import SHARD_BYTES, EpisodeManifest, Shard, StoredEpisodes, shard_path, write_shard
+from envmap.errors import EnvmapError, Interrupted
+from envmap.grid.data.shards import EpisodeManifest, Shard, StoredEpisodes, shard_path, write_shard
 from envmap.grid.data.walk_readings import sense_walk
 from envmap.grid.data.walks import Walk, WalkPair
-from envmap.grid.own.axes import check_axes
-from envmap.grid.own.choice import choose_any_world
-from envmap.grid.own.recorded import RecordedSource
-from envmap.grid.own.source import OpenWorld
 from envmap.grid.sensors.base import Sensor
-from envmap.grid.sensors.registry import SensorLike, example_readings
-from envmap.grid.world.cells import WALL, to_kinds
-from envmap.grid.world.envs import register
-from envmap.grid.world.legend import to_classes
-from envmap.grid.world.plans.files import is_plan_name
+from envmap.grid.sensors.registry import SensorLike
+from envmap.grid.world.cells import to_kinds
+from envmap.grid.world.legend import Legend
 from envmap.grid.world.splits import draw_layouts, layouts_at
-from envmap.grid.world.user_envs import EnvLike
-from envmap.grid.world.worlds import WorldSpec
 from envmap.imports import is_object_name
 from envmap.progress import progress, say
 from envmap.training.runs import claim, stored_plan
@@ -48,9 +37,7 @@ from envmap.workflows.common.parallel import run_jobs, workers_for
 from envmap.workflows.common.settings import Choices
 from envmap.workflows.common.training import Result, RunOptions
 from envmap.workflows.maps.training import MAPPER_SETTINGS, chosen_sensor
-
-CHECKED_WALKS = 4  # of a `World`, whose axes are checked before the long work starts
-CHECKED_STEPS = 64
+from envmap.worlds.registry import EnvLike, resolve_world
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +54,7 @@ class Episode:
     truncated: bool
     query: "Episode | None"
     _sense: Callable[[], np.ndarray]
-    layout: np.ndarray | None = None  # uint8 [x, y]: a `World`'s classes after the reset, if they are known
+    layout: np.ndarray | None = None  # uint8 [x, y]: the classes after the reset, if they are known
 
     @cached_property
     def readings(self) -> np.ndarray:
@@ -78,7 +65,7 @@ class Episode:
         return f"Episode(seed={self.seed}, steps={len(self.actions)})"
 
 
-def _episode(walk: Walk, sensor: Sensor, query: Episode | None = None) -> Episode:
+def _episode(walk: Walk, sensor: Sensor, legend: Legend, query: Episode | None = None) -> Episode:
     arrays = (walk.views, walk.sensor_poses, walk.actions, walk.rewards)
     return Episode(
         walk.layout.seed,
@@ -88,14 +75,14 @@ def _episode(walk: Walk, sensor: Sensor, query: Episode | None = None) -> Episod
         walk.truncated,
         query,
         partial(sense_walk, sensor, walk),
-        to_classes(to_kinds(walk.layout.grid)) if sensor.is_recorded and walk.layout.is_whole else None,
+        legend.to_classes(to_kinds(walk.layout.grid)) if walk.layout.is_whole else None,
     )
 
 
 class EpisodeReader(Sequence[Episode]):
     """A folder's episodes, by number."""
 
-    def __init__(self, pairs: Sequence[WalkPair], sensor: Sensor) -> None:
+    def __init__(self, pairs: StoredEpisodes, sensor: Sensor) -> None:
         self._sensor = sensor
         self._pairs = pairs
 
@@ -110,8 +97,9 @@ class EpisodeReader(Sequence[Episode]):
         if isinstance(index, slice):
             return [self[number] for number in range(len(self))[index]]
         pair = self._pairs[index]
-        query = None if self._sensor.is_recorded else _episode(pair.query, self._sensor)
-        return _episode(pair.support, self._sensor, query)
+        legend = self._pairs.manifest.world.legend
+        query = None if pair.query is pair.support else _episode(pair.query, self._sensor, legend)
+        return _episode(pair.support, self._sensor, legend, query)
 
 
 @checked
@@ -143,32 +131,25 @@ def collect(
         out, device, resume, force, "episodes"
     )  # agents act on the CPU, whatever the device
     earlier = stored_plan(run.out, "episodes", EpisodeManifest) if resume else None
-    world = choose_any_world(env, env_args, earlier.world if earlier else None)
-    require(not isinstance(world.source, RecordedSource), f"{env} holds episodes already. Give an env or a World.")
+    world = resolve_world(env, env_args, earlier.world if earlier else None)
+    usual = world.episode_plan(steps)
     if earlier:
         support = support or check_stored_agent(earlier.support, "support")
-        query = query or (None if world.own else check_stored_agent(earlier.query, "query"))
+        query = query or (None if world.walks_once else check_stored_agent(earlier.query, "query"))
     load_agents = partial(AgentPair.named, world, support, query, allow_pickle)
     agents = load_agents()
-    plan = override(earlier or _usual_plan(world, steps), episodes=episodes, seed=seed, split=split, steps=steps)
+    plan = override(earlier or usual, episodes=episodes, seed=seed, split=split, steps=steps)
     chosen, settings = _chosen_sensor(plan, sensor, sensor_args)
-    if isinstance(world, OpenWorld):
-        check_axes(world.env_id, world.draw_walks(CHECKED_WALKS, CHECKED_STEPS), chosen)
-    else:
-        example_readings(chosen, np.array([WALL]), world.view_size)
-    plan = replace(plan, world=world, support=agents.support.name, query=agents.query.name, **settings)
+    world.check_readings(chosen)
+    plan = replace(
+        plan,
+        world=world,
+        support=agents.support.name,
+        query=(agents.support if world.walks_once else agents.query).name,
+        **settings,
+    )
     workers = workers_for(jobs, list(filter(is_object_name, (world.env_id, plan.support, plan.query))))
-    return write_shards(plan, partial(_walk_shard, plan, load_agents, world.env_id if env else ""), run, workers)
-
-
-def _usual_plan(world: WorldSpec, steps: int | None) -> EpisodeManifest:
-    plan = EpisodeManifest(world, COLLECTED_EPISODES, 0, "", "")
-    if not (own := world.own):
-        return plan
-    episode_bytes = math.prod(own.reading.shape) * np.dtype(own.reading.dtype).itemsize * (steps or world.max_steps)
-    episodes = COLLECTED_PICTURE_EPISODES if len(own.reading.shape) == 3 else plan.episodes
-    each = int(np.clip(SHARD_BYTES // episode_bytes, 1, plan.episodes_per_shard))
-    return replace(plan, episodes=episodes, episodes_per_shard=each, split=None)
+    return write_shards(plan, partial(_walk_shard, plan, load_agents), run, workers)
 
 
 def _chosen_sensor(
@@ -180,19 +161,16 @@ def _chosen_sensor(
     )
 
 
-def _walk_shard(
-    plan: EpisodeManifest, load_agents: Callable[[], AgentPair], typed_id: str, shard: int
-) -> list[WalkPair]:
-    if not is_plan_name(typed_id):
-        register(typed_id)  # in a worker too
+def _walk_shard(plan: EpisodeManifest, load_agents: Callable[[], AgentPair], shard: int) -> list[WalkPair]:
+    agents = load_agents()
     rng = rng_for(plan.seed, "shard", shard, *([plan.split] if plan.split in ("valid", "test") else []))
     count = plan.episodes_in(shard)
     layouts = (
-        draw_layouts(plan.world, plan.split, count, rng)
+        draw_layouts(agents.world, plan.split, count, rng)
         if plan.split
-        else layouts_at(plan.world, rng.integers(2**31, size=count).tolist())
+        else layouts_at(agents.world, rng.integers(2**31, size=count).tolist())
     )
-    return load_agents().episodes(layouts, rng, plan.steps)
+    return agents.episodes(layouts, rng, plan.steps)
 
 
 @checked

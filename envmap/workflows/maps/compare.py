@@ -31,14 +31,11 @@ from envmap.config import (
 from envmap.core.devices import Device
 from envmap.errors import require
 from envmap.grid.evaluation.learners import LearnedMethod
-from envmap.grid.evaluation.references.registry import REFERENCES, make_reference, references_for
 from envmap.grid.evaluation.scoring import RATES, MapScores, score
 from envmap.grid.evaluation.tracking import with_pose_source
 from envmap.grid.mapping.loading import open_network
 from envmap.grid.sensors.registry import SensorLike
 from envmap.grid.tasks.eval_tasks import EvalTask
-from envmap.grid.world.envs import register
-from envmap.grid.world.user_envs import EnvLike
 from envmap.imports import is_importable, is_object_name
 from envmap.learners.base import LiveLearner
 from envmap.learners.registry import LearnerName
@@ -48,10 +45,12 @@ from envmap.workflows.common.rows import Row
 from envmap.workflows.common.settings import Choices, Settings, read_config
 from envmap.workflows.common.training import Result, RunOptions, TrainingJob
 from envmap.workflows.maps.compare_report import FILM, HORIZONS, describe_maps, table_for
-from envmap.workflows.maps.evaluate import EvalSet, choose_eval_config
+from envmap.workflows.maps.evaluate import EvalSet
 from envmap.workflows.maps.suite import TEST_TASKS, run_suite, table
 from envmap.workflows.maps.training import MAPPER_SETTINGS, MapTraining, agent_loader, chosen_sensor, plan_training
-from envmap.workflows.maps.worlds import chosen_world
+from envmap.workflows.maps.worlds import world_of_run
+from envmap.worlds.minigrid.references.registry import REFERENCES
+from envmap.worlds.registry import EnvLike
 
 
 class MapComparison(Comparison):
@@ -75,22 +74,16 @@ class MapComparison(Comparison):
         allow_pickle: bool,
     ) -> None:
         require(not choices.get("data"), "compare takes no data. Give a folder of a World's episodes as --env.")
-        self.world = chosen_world(choices)
-        # Workers must import an env's package, which they may do only if the user named it.
-        self.typed_id = self.world.env_id if "env" in choices.typed else ""
+        self.world = world_of_run(choices)
         self.sensor, self.sensor_settings = chosen_sensor(choices, self.world)
         self.load_agents = agent_loader(choices, [self.world], self.sensor, allow_pickle)
         self.split_rule = choices.get("split", TrainConfig.split)
         self.task_file = tasks
         self.episodes = episodes
-        self.config = override(choose_eval_config(self.world), tasks=episodes)
+        self.config = override(self.world.eval_config, tasks=episodes)
         self.paste = paste
         self.pose_config = pose_config
         self.allow_pickle = allow_pickle
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        register(self.typed_id)
 
     def job(self, choices: Choices) -> TrainingJob:
         steps = choices.get("schedule.steps", COMPARED_STEPS)
@@ -107,7 +100,7 @@ class MapComparison(Comparison):
         return objects if is_importable(type(self.sensor)) else [*objects, self.sensor_settings["sensor"]]
 
     def inputs(self) -> list[storage.PathLike]:
-        return [*self.world.source.files, *filter(None, [self.task_file])]
+        return [*self.world.files, *filter(None, [self.task_file])]
 
     def draw_tasks(self) -> None:
         if self.task_file is None:
@@ -120,7 +113,7 @@ class MapComparison(Comparison):
         self.facts = eval_set.facts
 
     def references(self) -> list[str]:
-        return references_for(self.world, self.sensor, self.pose_config.pose == "true")
+        return self.world.references(self.sensor, self.pose_config.pose == "true")
 
     def digest(self) -> str:
         digest = hashlib.sha256(repr((self.paste, HORIZONS, RATES)).encode())
@@ -143,7 +136,7 @@ class MapComparison(Comparison):
         )
 
     def score_reference(self, name: str) -> MapScores:
-        reference = make_reference(name, self.world, self.sensor)
+        reference = self.world.make_reference(name, self.sensor)
         return score(with_pose_source(self.pose_config, reference, self.world, name), self.tasks, HORIZONS)
 
     def describe(self, rows: Mapping[str, Row], seeds: list[int], figures: Path) -> Description:

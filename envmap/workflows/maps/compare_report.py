@@ -36,13 +36,12 @@ COLUMNS = {
 }
 HORIZONS = (1, 2, 3, 5, 8, 12, 16, 20, 25, 30, 40, WHOLE_WALK)  # views, for the plot of accuracy against steps
 TABLE = Table(COLUMNS, ("recognition", "unseen_accuracy", "exact_maps"), "tasks")
-_MAPS = {key: title for key, title in COLUMNS.items() if key != "recognition"}  # which needs a second walk
-_WINDOWS = Table(_MAPS | {"near_wrong": "near cells wrong"}, ("seen_accuracy", "unseen_accuracy"), "tasks")
-OWN_WORLD_TABLES = {  # by sensor
+_WINDOWS = Table(COLUMNS | {"near_wrong": "near cells wrong"}, ("seen_accuracy", "unseen_accuracy"), "tasks")
+TABLES_BY_SENSOR = {  # by sensor
     ClassWindow.name: _WINDOWS,
     PictureWindow.name: _WINDOWS,
     CameraSensor.name: Table(
-        {"second_half_accuracy": "cells, second half"} | _MAPS, ("second_half_accuracy",), "tasks"
+        {"second_half_accuracy": "cells, second half"} | COLUMNS, ("second_half_accuracy",), "tasks"
     ),
 }
 FILM = "side-by-side.gif"
@@ -61,7 +60,7 @@ def describe_maps(
 
 def table_for(facts: Mapping[str, Any]) -> Table:
     """With the pose among its columns, unless that was given."""
-    table = OWN_WORLD_TABLES.get(facts["sensor"], TABLE)
+    table = TABLES_BY_SENSOR.get(facts["sensor"], TABLE)
     return table if facts["pose"] == "true" else replace(table, columns={"pose_accuracy": "pose", **table.columns})
 
 

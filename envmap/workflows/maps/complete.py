@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, partial
-from itertools import islice
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL.Image import Image
 from pydantic import FiniteFloat
 
 from envmap import storage
@@ -25,36 +23,33 @@ from envmap.config import (
     Seed,
 )
 from envmap.core.devices import Device
-from envmap.errors import EnvmapError, require
+from envmap.errors import require
 from envmap.grid.api.loading import ModelLike, runner_for
-from envmap.grid.buildings.completion import Completion, check_completes, floor_chances
-from envmap.grid.buildings.goals import Goal, find_goals
-from envmap.grid.buildings.logs.reading import Resolution, draw_log, is_a_log, list_log_files, read_scans
-from envmap.grid.buildings.logs.scans import RayCounts
 from envmap.grid.mapping.runner import Runner
-from envmap.grid.rendering.completed import Box, completed_picture, shown_box
-from envmap.grid.world.cells import SAFE, UNSEEN, to_kinds
-from envmap.grid.world.plans.files import assumed_resolution
-from envmap.grid.world.plans.pictures import write_greys
-from envmap.grid.world.plans.plan import (
+from envmap.grid.world.cells import UNSEEN, to_kinds
+from envmap.progress import say
+from envmap.reports.films import FILM_SUFFIXES, check_encoder
+from envmap.reports.layout import write_png
+from envmap.workflows.common.training import Result
+from envmap.worlds.buildings.completion import check_completes
+from envmap.worlds.buildings.goals import Goal
+from envmap.worlds.buildings.logs.reading import Resolution, draw_log, is_a_log, list_log_files
+from envmap.worlds.buildings.pictures import completed_picture, shown_box
+from envmap.worlds.buildings.plans.files import assumed_resolution
+from envmap.worlds.buildings.plans.pictures import write_greys
+from envmap.worlds.buildings.plans.plan import (
     ROS_SUFFIXES,
     WRITTEN_SUFFIXES,
     Plan,
     check_savable,
     list_files,
     read_plan,
-    to_codes,
     to_pixels,
     with_its_yaml,
 )
-from envmap.grid.world.plans.ros import is_our_yaml
-from envmap.progress import say
-from envmap.reports.films import FILM_SUFFIXES, check_encoder, write_film
-from envmap.reports.layout import write_png
-from envmap.workflows.common.training import Result
+from envmap.worlds.buildings.plans.ros import is_our_yaml
+from envmap.worlds.buildings.robots import choose_goals, complete_plan, has_goals, write_log_film
 
-FILM_FRAMES = 40
-FILM_SIDE = 520  # pixels
 Place = tuple[FiniteFloat, FiniteFloat] | tuple[FiniteFloat, FiniteFloat, float]
 
 
@@ -71,7 +66,7 @@ def complete(
     of wall amid floor, under a quarter of a cell, are kept from the network. No room is predicted without a way in.
     """
     require(isinstance(plan, Plan), "Expected a plan. Get one from envmap.read_plan(path).")
-    return _complete(plan, _runner_for(plan, mapper, device), convert("sample", sample, Seed | None))[0]
+    return complete_plan(plan, _runner_for(plan, mapper, device), convert("sample", sample, Seed | None))[0]
 
 
 @checked
@@ -92,16 +87,7 @@ def look_next(
     """
     require(isinstance(plan, Plan), "Expected a plan. Get one from Plan.from_occupancy, read_log or read_plan.")
     require(plan.resolution, "This plan has no resolution, so its metres are unknown. Give it one.")
-    return _look_next(plan, _runner_for(plan, mapper, device), pose, GoalConfig(radius), count)
-
-
-def _look_next(plan: Plan, mapper: Runner, pose: Any, config: GoalConfig, count: int) -> list[Goal]:
-    network = mapper.network
-    cell = mapper.sensor.scan_cell
-    if cell is None:
-        raise EnvmapError(f"{network.source} is no mapper for buildings. Leave the mapper out.")
-    predict = partial(floor_chances, network)
-    return find_goals(plan, None if pose is None else np.array(pose[:2]), count, cell, predict, config)
+    return choose_goals(plan, _runner_for(plan, mapper, device), pose, GoalConfig(radius), count)
 
 
 @checked
@@ -148,18 +134,19 @@ def complete_file(
         place = place or occupancy.place
 
     model = _runner_for(given, mapper, device)
-    filled, completion = _complete(given, model, sample)
+    filled, completion = complete_plan(given, model, sample)
     assert filled.confidence is not None
-    has_goals = bool(model.sensor.scan_cell and given.resolution)
-    require(has_goals or pose is None, "--pose is for a building's map, which has a resolution. Leave it out.")
-    goals = _look_next(given, model, place, config, PLACES_TO_LOOK) if has_goals else []
+    require(
+        has_goals(given, model) or pose is None, "--pose is for a building's map, which has a resolution. Leave it out."
+    )
+    goals = choose_goals(given, model, place, config, PLACES_TO_LOOK) if has_goals(given, model) else []
     kinds = to_kinds(given.grid)
     filled.save(out)
     write_greys(files["confidence"], (255 * filled.confidence).round().astype(np.uint8))
     paths = [to_pixels(given, goal.path) for goal in goals]
     write_png(files["picture"], completed_picture(kinds, completion, paths, given.resolution, path.name))
     if film:
-        _write_film(film, path, topic, occupancy, model, shown_box(to_kinds(filled.grid)))
+        write_log_film(film, path, topic, occupancy, model, shown_box(to_kinds(filled.grid)))
     return {
         "out": str(out),
         "confidence": str(files["confidence"]),
@@ -207,23 +194,6 @@ def _describe(goal: Goal) -> dict[str, float]:
     return {name: round(value, 3) for name, value in exact.items()} | {"new_floor_m2": round(goal.new_floor, 1)}
 
 
-def _write_film(film: Path, log: Path, topic: str | None, whole: RayCounts, mapper: Runner, box: Box) -> None:
-    """It reads the log again, now that the map's extent is known."""
-    shown = set(np.linspace(0, whole.scans, FILM_FRAMES + 1)[1:].round().clip(min=1).astype(int).tolist())
-    occupancy = whole.blank_copy()
-    per_cell = (mapper.sensor.scan_cell or whole.resolution) / whole.resolution
-
-    def frames() -> Iterator[Image]:
-        for scan in islice(read_scans(log, topic, is_quiet=True), whole.scans):
-            occupancy.add(scan)
-            if occupancy.scans in shown and SAFE[kinds := to_kinds(occupancy.to_plan().grid)].any():
-                completion = Completion.predict(mapper.network, kinds, per_cell)
-                heading = f"{log.name}, scan {occupancy.scans} / {whole.scans}"
-                yield completed_picture(kinds, completion, [], whole.resolution, heading, box, FILM_SIDE)
-
-    write_film(film, frames(), len(shown))
-
-
 def lines(result: Result) -> Iterator[str]:
     """For the terminal."""
     yield f"{result['mapper']} predicted {result['predicted_cells']:,} cells from {result['known_cells']:,} known."
@@ -245,14 +215,3 @@ def _runner_for(plan: Plan, mapper: ModelLike | None, device: Device) -> Runner:
 def _shipped(name: str, device: Device) -> Runner:
     """A robot asks again and again."""
     return runner_for(name, device)
-
-
-def _complete(plan: Plan, mapper: Runner, seed: int | None) -> tuple[Plan, Completion]:
-    cell = mapper.sensor.scan_cell
-    per_cell = cell and cell / (plan.resolution or cell)
-    kinds = to_kinds(plan.grid)
-    if not (kinds == UNSEEN).any():
-        say("No cell of this map is unknown, so there is nothing to predict. Unknown is grey 205, in trinary mode.")
-    completion = Completion.predict(mapper.network, kinds, per_cell, seed)
-    filled, confidence = completion.over(kinds)
-    return replace(plan, grid=to_codes(filled), confidence=confidence), completion

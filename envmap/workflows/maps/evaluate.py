@@ -10,12 +10,10 @@ from annotated_types import Interval
 
 from envmap import storage
 from envmap.agents.pairs import AgentPair
-from envmap.agents.registry import AgentLike, surveys
+from envmap.agents.registry import AgentLike, default_agent
 from envmap.arguments import JsonArgs, by_name, checked, parse_json_args, to_list
 from envmap.config import (
-    DEFAULT_SENSOR,
     MOST_PASSES,
-    SCORED_SURVEY,
     EvalConfig,
     PoseConfig,
     PoseSource,
@@ -28,37 +26,35 @@ from envmap.config import (
 )
 from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.errors import require
+from envmap.grid.adapter import WorldAdapter
 from envmap.grid.api.loading import ModelLike, Supplied, network_for
 from envmap.grid.evaluation.learners import LearnedMethod
 from envmap.grid.evaluation.methods import Method, list_walks
-from envmap.grid.evaluation.references.registry import REFERENCES, make_reference
 from envmap.grid.evaluation.scoring import MapScores, score
 from envmap.grid.evaluation.tracking import with_pose_source
 from envmap.grid.evaluation.whole_maps import score_whole_maps
 from envmap.grid.model.network import MapNetwork
-from envmap.grid.own.choice import choose_any_world
-from envmap.grid.own.live import LiveSource
 from envmap.grid.sensors.base import Sensor
-from envmap.grid.sensors.registry import SensorLike, make_sensor, sensor_name
+from envmap.grid.sensors.registry import SensorLike, make_sensor, sensor_name, sensor_of
 from envmap.grid.tasks.buffer import trained_on
 from envmap.grid.tasks.eval_tasks import EvalTask
-from envmap.grid.tasks.task_files import read_task_file
-from envmap.grid.world.user_envs import EnvLike
-from envmap.grid.world.worlds import WorldSpec
+from envmap.imports import is_object_name
 from envmap.learners.registry import LearnerName
 from envmap.progress import progress
 from envmap.workflows.common.training import Result, versions
 from envmap.workflows.maps.training import MAPPER_SETTINGS
 from envmap.workflows.maps.worlds import env_or_data, say_split_note
+from envmap.worlds.minigrid.references.registry import REFERENCES
+from envmap.worlds.minigrid.task_files import read_task_file
+from envmap.worlds.registry import EnvLike, resolve_world
 
 TASKS_AT_ONCE = 100
-CAMERA_TASKS = 20
 
 
 class EvalSet:
     """Tasks that are made as they are needed, and can be gone through once. `facts` is whole after that."""
 
-    def __init__(self, world: WorldSpec, tasks: Iterator[EvalTask], count: int, source: Mapping[str, Any]) -> None:
+    def __init__(self, world: WorldAdapter, tasks: Iterator[EvalTask], count: int, source: Mapping[str, Any]) -> None:
         self.tasks = tasks
         self.count = count
         self.source = {"env": world.env_id, **source}
@@ -75,9 +71,8 @@ class EvalSet:
         return EvalSet(agents.world, agents.eval_tasks(config, split, rule), agents.count_tasks(config, split), source)
 
     @staticmethod
-    def read(path: storage.PathLike, world: WorldSpec, count: int | None, slip: float = 0.0) -> "EvalSet":
+    def read(path: storage.PathLike, world: WorldAdapter, count: int | None, slip: float = 0.0) -> "EvalSet":
         """The first `count` tasks of a file, or all."""
-        world.require_minigrid("--tasks")
         require(not slip, "The walks of a task file are fixed, so they cannot slip. Leave --slip or --tasks out.")
         tasks = read_task_file(Path(path), world)[:count]
         return EvalSet(world, iter(tasks), len(tasks), {"task_file": str(path)})
@@ -136,22 +131,26 @@ def evaluate(
     pose_config = PoseConfig(pose, slip, particles)
     require(passes == 1 or pose == "true", "Between --passes the agent is put back, which needs --pose true.")
     network = _network(model, device, Supplied(learner, sensor, sensor_args))
-    world = choose_any_world(env_or_data(env, data), env_args, network.manifest.world if network else None)
-    config = override(choose_eval_config(world), seed=seed, tasks=episodes)
-    trained = network.manifest.config if network else TrainConfig()
+    world = resolve_world(env_or_data(env, data), env_args, network.manifest.world if network else None)
+    config = override(world.eval_config, seed=seed, tasks=episodes)
+    trained = (
+        network.manifest.config
+        if network
+        else TrainConfig(sensor=world.facts.sensor, sensor_args=world.facts.sensor_args)
+    )
     name = trained.sensor if sensor is None else sensor_name(sensor)
     arguments = (trained.sensor_args if name == trained.sensor else {}) | parse_json_args(sensor_args, "--sensor-args")
-    if world.own:
-        name, arguments = world.own.sensor, world.own.sensor_args
-    reader = network.sensor if network else make_sensor(name if world.own else sensor or DEFAULT_SENSOR, arguments)
+    reader = network.sensor if network else sensor_of(world.facts).replaced_by(make_sensor(sensor or name, arguments))
     method = _method(model, network, world, reader, pose_config)
     others = to_list(against)
     rivals = {name: _rival(other, device, world, reader, pose_config) for name, other in by_name(others, str).items()}
     rule = trained.split
-    if surveys(world, reader):
-        require(pose == "true" or support, "A survey jumps from scan to scan, which needs --pose true.")
-        support = support or SCORED_SURVEY
-    agents = AgentPair.named(world, support, query, allow_pickle).slipping(slip)
+    support = support or default_agent(world, "optimal", reader, is_scored=True)
+    agents = AgentPair.named(world, support, query, allow_pickle)
+    require(
+        pose == "true" or agents.support.takes_actions, "A survey jumps from scan to scan, which needs --pose true."
+    )
+    agents = agents.slipping(slip)
 
     with cpu_threads(1):
         eval_set = (
@@ -168,7 +167,11 @@ def evaluate(
     result = {"model": str(model), **eval_set.facts, "sensor": name, "sensor_args": arguments}
     result |= {"walked": walked, "passes": passes, "paste": paste, **pose_config.facts, **scores.metrics()}
     if network and rule == "seed":
-        result["test_layouts_trained_on"] = trained_on(network, eval_set.layout_ids.elements(), world)
+        worlds = [
+            world if each.env_id == world.env_id and is_object_name(each.env_id) else resolve_world(None, None, each)
+            for each in network.manifest.worlds
+        ]
+        result["test_layouts_trained_on"] = trained_on(network, eval_set.layout_ids.elements(), worlds)
     for name, theirs in zip(rivals, rival_scores, strict=True):
         result.setdefault("against", {})[name] = theirs.metrics() | {"difference": scores.minus(theirs)}
     if network:
@@ -176,14 +179,8 @@ def evaluate(
     return result | {"versions": versions()}
 
 
-def choose_eval_config(world: WorldSpec) -> EvalConfig:
-    """With fewer tasks where each must be rendered by a camera."""
-    is_slow = isinstance(world.source, LiveSource) and world.source.parser.sensor.has_free_poses
-    return EvalConfig(CAMERA_TASKS) if is_slow else EvalConfig()
-
-
-def _scores(method: Method, tasks: list[EvalTask], world: WorldSpec, paste: bool, whole_maps: bool) -> MapScores:
-    whole = score_whole_maps(method, tasks, world).arrays if whole_maps else {}
+def _scores(method: Method, tasks: list[EvalTask], world: WorldAdapter, paste: bool, whole_maps: bool) -> MapScores:
+    whole = score_whole_maps(method, tasks, world.judge_whole_maps).arrays if whole_maps else {}
     return MapScores(score(method, tasks, paste=paste).arrays | whole)
 
 
@@ -192,7 +189,7 @@ def _network(model: ModelLike, device: Device, supplied: Supplied) -> MapNetwork
     return None if model in REFERENCES else network_for(model, device, supplied)
 
 
-def _rival(model: ModelLike, device: Device, world: WorldSpec, sensor: Sensor, pose_config: PoseConfig) -> Method:
+def _rival(model: ModelLike, device: Device, world: WorldAdapter, sensor: Sensor, pose_config: PoseConfig) -> Method:
     """It meets the model's own readings if it can take them. Otherwise it has its own sensor."""
     network = _network(model, device, Supplied())
     if network and (type(sensor) is type(network.sensor) or (sensor.gives_codes and network.sensor.gives_codes)):
@@ -201,9 +198,9 @@ def _rival(model: ModelLike, device: Device, world: WorldSpec, sensor: Sensor, p
 
 
 def _method(
-    model: object, network: MapNetwork | None, world: WorldSpec, sensor: Sensor, pose_config: PoseConfig
+    model: object, network: MapNetwork | None, world: WorldAdapter, sensor: Sensor, pose_config: PoseConfig
 ) -> Method:
     if network is None:
-        return with_pose_source(pose_config, make_reference(str(model), world, sensor), world, model)
+        return with_pose_source(pose_config, world.make_reference(str(model), sensor), world, model)
     network.manifest.check_fits(world)
     return with_pose_source(pose_config, LearnedMethod(network), world, model)

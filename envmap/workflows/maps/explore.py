@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from envmap import storage
-from envmap.agents.base import Agent
 from envmap.agents.registry import AgentLike, explorers_for
 from envmap.arguments import JsonArgs, by_name, checked, to_list
-from envmap.config import EXPLORE_FOLDER, EXPLORED_BUILDINGS, ExploreConfig, PoseConfig, PoseSource, Split, override
+from envmap.config import EXPLORE_FOLDER, ExploreConfig, PoseConfig, PoseSource, Split, override
 from envmap.core.devices import Device, cpu_threads
 from envmap.core.seeding import rng_for
 from envmap.errors import require
@@ -19,9 +18,9 @@ from envmap.grid.api.loading import ModelLike, Supplied, runner_for
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.agent_scores import ExplorerScores, error_curves
 from envmap.grid.rendering import pictures
+from envmap.grid.rl.agents import Agent
 from envmap.grid.sensors.registry import SensorLike
 from envmap.grid.world.layouts import Layout
-from envmap.grid.world.user_envs import EnvLike
 from envmap.learners.registry import LearnerName
 from envmap.progress import progress
 from envmap.reports.films import write_film
@@ -30,6 +29,7 @@ from envmap.reports.tables import TableStyle, as_text, format_metric, markdown_t
 from envmap.training.runs import locked
 from envmap.workflows.common.training import Result, check_report, versions
 from envmap.workflows.maps.worlds import Scene, describe_poses, say_split_note
+from envmap.worlds.registry import EnvLike
 
 BASELINE = "frontier"
 WALKS_PER_BATCH = 50
@@ -88,9 +88,8 @@ def explore(
     files = {key: Path(out, name) for key, name in FILES.items()}
     pose_config = PoseConfig(pose, slip, particles)
     scene = Scene.choose(runner_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args, pose_config)
-    scene.world.require_minigrid("explore")
-    check_report(list(files.values()), scene.world.source.files)
-    usual = ExploreConfig(EXPLORED_BUILDINGS if scene.world.source.cell_metres else ExploreConfig.episodes)
+    check_report(list(files.values()), scene.world.files)
+    usual = ExploreConfig(scene.world.explored_episodes)
     config = override(usual, episodes=episodes, steps=steps, until_errors=until_errors, seed=seed)
     episodes = config.episodes
     given = explorers_for(scene.world) if agents is None else to_list(agents)

@@ -14,19 +14,17 @@ from envmap.arguments import JsonArgs, parse_json_args
 from envmap.config import EXPERT, ExportedWalks
 from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, require
-from envmap.grid.data.minari_sets import Dataset, Recording, write_dataset
+from envmap.grid.adapter import WorldAdapter
 from envmap.grid.data.shards import EpisodeManifest, StoredEpisodes
-from envmap.grid.data.walks import Walk, WalkPair, record_walks
-from envmap.grid.sensors.stock_wrappers import KNOWN_WRAPPERS, find_wrappers, observer
-from envmap.grid.world.layouts import Bank
-from envmap.grid.world.simulator import StockBatch
+from envmap.grid.data.walks import Recorder, Walk, WalkPair
 from envmap.grid.world.splits import layouts_at
-from envmap.grid.world.user_envs import choose_world
-from envmap.grid.world.worlds import WorldSpec
 from envmap.progress import progress
 from envmap.reports.metrics import estimate_mean
 from envmap.workflows.common.training import RunOptions
 from envmap.workflows.maps.collect import write_shards
+from envmap.worlds.minigrid.minari_sets import Dataset, Recording, write_dataset
+from envmap.worlds.minigrid.stock_wrappers import KNOWN_WRAPPERS, find_wrappers, observer
+from envmap.worlds.registry import reopen_world, resolve_world
 
 _REMEDY = "Give the --env and --env-args that it was recorded with, on the same MiniGrid version."
 
@@ -45,9 +43,10 @@ def export_episodes(
         require((out / "data/metadata.json").is_file(), f"{out / 'data'} is not Minari's. Choose another --out.")
         require(force, f"{out} holds a Minari dataset. Choose another --out, or replace it with --force.")
     episodes = StoredEpisodes(data)
-    own = episodes.manifest.world
-    require(env in (None, own.env_id), f"The episodes in {data} are of {own.env_id}. Name that, or leave --env out.")
-    choose_world(env, None, own)
+    home = episodes.manifest.world
+    require(not episodes.walks_once, f"Minari's export takes pairs of MiniGrid walks, which {data} does not hold.")
+    require(env in (None, home.env_id), f"The episodes in {data} are of {home.env_id}. Name that, or leave --env out.")
+    world = resolve_world(env, None, home)
     name = re.sub(r"[^\w-]", "-", out.absolute().name)
     dataset_id = name if re.search(r"-v\d+$", name) else f"{name}-v0"
 
@@ -66,12 +65,12 @@ def export_episodes(
     manifest = episodes.manifest
     agents = f"{manifest.support} and then {manifest.query}" if walks == "both" else getattr(manifest, walks)
     description = f"The {'successful ' * successful}walks of {agents}, from each reset."
-    write_dataset(out, dataset_id, description, manifest, chosen())
+    write_dataset(out, dataset_id, description, replace(manifest, world=world), chosen())
     returns = episodes.table("returns")
     return {
         "out": str(out),
         "dataset_id": dataset_id,
-        "env": own.env_id,
+        "env": world.env_id,
         "episodes": len(numbers),
         "success": estimate_mean(successes[numbers], "walks"),
         "return": estimate_mean(returns[numbers], "walks"),
@@ -121,22 +120,22 @@ def import_episodes(
     return write_shards(plan, episodes_in, run)
 
 
-def _world(dataset: Dataset, env: str | None, env_args: dict[str, Any]) -> WorldSpec:
+def _world(dataset: Dataset, env: str | None, env_args: dict[str, Any]) -> WorldAdapter:
     recorded = dataset.env()
     if env is None and recorded is None:
         raise EnvmapError(f"{dataset.name} does not say which env it was recorded in. Give --env.")
-    own_id, own_args = recorded or ("", {})
+    home_id, home_args = recorded or ("", {})
     if env is None:
-        return WorldSpec.named(own_id, own_args | env_args)
-    same = env.rpartition(":")[2] == own_id.rpartition(":")[2]
-    return choose_world(env, (own_args if same else {}) | env_args)
+        return reopen_world(home_id, home_args | env_args)
+    same = env.rpartition(":")[2] == home_id.rpartition(":")[2]
+    return resolve_world(env, (home_args if same else {}) | env_args)
 
 
-def _replay(dataset: Dataset, world: WorldSpec, numbers: range) -> list[Walk]:
+def _replay(dataset: Dataset, world: WorldAdapter, numbers: range) -> list[Walk]:
     """Stock MiniGrid takes each recording's seed and actions, and must show every one of its observations."""
     recordings = dataset.recordings(numbers)
     layouts = layouts_at(world, [recording.seed for recording in recordings])
-    batch = StockBatch(world, Bank.stack(layouts), np.arange(len(layouts)))
+    batch: Any = world.start_batch(layouts, needs_envs=True)
     envs = batch.unwrapped()
     stacks = find_wrappers(dataset.space, envs[0])
     require(
@@ -162,7 +161,7 @@ def _replay(dataset: Dataset, world: WorldSpec, numbers: range) -> list[Walk]:
                 actions[n] = recording.actions[step]
         return actions
 
-    walks = record_walks(batch, layouts, act, np.array([len(recording.actions) for recording in recordings]))
+    walks = Recorder(batch).follow(act, np.array([len(recording.actions) for recording in recordings]))
     for n, recording in enumerate(recordings):
         check(n, recording, len(recording.actions))
     return walks

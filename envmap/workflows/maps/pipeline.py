@@ -7,17 +7,13 @@ from typing import Any, get_args
 import torch
 
 from envmap import storage
-from envmap.agents.ppo.agent import AgentManifest
 from envmap.arguments import JsonArgs, checked
 from envmap.config import Count, Role, ScoredEpisodes
 from envmap.core.devices import Device
 from envmap.errors import require
-from envmap.grid.mapping.runner import Runner
 from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.registry import SensorLike
-from envmap.grid.world.envs import register
-from envmap.grid.world.user_envs import EnvLike
 from envmap.imports import is_object_name
 from envmap.progress import say
 from envmap.training.runs import locked, stored_plan
@@ -28,7 +24,8 @@ from envmap.workflows.maps.agents import AGENT_SETTINGS, evaluate_agent, plan_ag
 from envmap.workflows.maps.evaluate import evaluate
 from envmap.workflows.maps.render import render
 from envmap.workflows.maps.training import MAPPER_SETTINGS, MapTraining, plan_training
-from envmap.workflows.maps.worlds import ENV_INPUTS, chosen_world
+from envmap.workflows.maps.worlds import ENV_INPUTS, world_of_run
+from envmap.worlds.registry import EnvLike
 
 ROLES: tuple[Role, ...] = get_args(Role)
 PICTURES = {"gif": "map.gif", "gallery": "gallery.png"}
@@ -71,11 +68,10 @@ def pipeline(
     mapper_run = RunOptions.from_arguments(run.out / "mapper", device, resume, force, "mapper")
     earlier = _by_part(MAPPER_SETTINGS.earlier(mapper_run))["mapper"]
     choices = Choices.gather(MAPPER_SETTINGS, [earlier, stored["mapper"]], options, typed["mapper"])
-    world = chosen_world(choices)
-    world.require_minigrid("pipeline")
+    world = world_of_run(choices)
     files = [run.out / name for name in ("results.json", *PICTURES.values())]
     has_begun = stored_plan(mapper_run.out, "mapper", MapperManifest) and (run.out / ROLES[0]).is_dir()
-    check_report(files, world.source.files, bool(has_begun))
+    check_report(files, world.files, bool(has_begun))
     mapper_job = plan_training(choices, worlds=[world])
     MapNetwork(mapper_job.plan, mapper_job.learner, torch.device("cpu"), mapper_job.sensor).live_parts()
     agent_device = "cpu" if device == "auto" else device
@@ -85,10 +81,8 @@ def pipeline(
         shared = {"seed": mapper_job.plan.config.seed}
         own = {"role": role, "steps": agent_steps, "seed": seed}
         sources = [shared, AGENT_SETTINGS.earlier(agent_run), stored[role]]
-        plan, own_mapper = plan_agent(Choices.gather(AGENT_SETTINGS, sources, own, typed[role]), [world], agent_run)
-        agent_jobs[role] = partial(
-            _train_agent, plan, own_mapper, agent_run, world.env_id if "env" in choices.typed else ""
-        )
+        plan, mapper = plan_agent(Choices.gather(AGENT_SETTINGS, sources, own, typed[role]), [world], agent_run)
+        agent_jobs[role] = partial(train_planned_agent, plan, mapper, agent_run)
     workers = workers_for(jobs, list(filter(is_object_name, [world.env_id])))
 
     agents = {role: str(run.out / role) for role in ROLES}
@@ -118,11 +112,6 @@ def _by_part(settings: Settings) -> dict[str, dict[str, Any]]:
         elif name not in _NOT_CHOSEN:
             parts["mapper"][name] = value
     return parts
-
-
-def _train_agent(plan: AgentManifest, mapper: Runner | None, run: RunOptions, typed_id: str) -> None:
-    register(typed_id)  # in this worker too
-    train_planned_agent(plan, mapper, run)
 
 
 def _score_and_draw(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from envmap import storage
-from envmap.agents.registry import AgentLike, open_agent
+from envmap.agents.registry import AgentLike
 from envmap.arguments import JsonArgs, checked
 from envmap.config import LONGEST_FILM, MOST_PROBED_CELLS, PROBE_FOLDER, PROBE_STEPS, Count, ProbeConfig, override
 from envmap.core.devices import Device, cpu_threads, resolve_device
@@ -17,24 +17,22 @@ from envmap.errors import require
 from envmap.grid.api.loading import ModelLike, runner_for
 from envmap.grid.data.shards import StoredEpisodes
 from envmap.grid.data.walk_readings import WalkReadings
-from envmap.grid.mapping.loading import find_shipped_mapper
+from envmap.grid.mapping.loading import shipped_mapper_for
 from envmap.grid.mapping.runner import Runner
-from envmap.grid.own.choice import choose_any_world
 from envmap.grid.probing.moments import AGES, GROUPS, Moments, Trace, drawn_by, probe_scores
 from envmap.grid.probing.probes import fit_probes
 from envmap.grid.rendering.pictures import probed_frames
 from envmap.grid.sensors.base import Sensor
-from envmap.grid.sensors.registry import make_sensor
-from envmap.grid.sensors.views import Symbolic
+from envmap.grid.sensors.registry import sensor_of
 from envmap.grid.world.legend import Legend
-from envmap.grid.world.user_envs import EnvLike
-from envmap.grid.world.worlds import WorldSpec
+from envmap.grid.world.spec import WorldSpec
 from envmap.reports.films import write_film
 from envmap.reports.plots import Plot, Series, write_plots
 from envmap.reports.tables import TableStyle, as_text, format_metric, markdown_table, text_table
 from envmap.workflows.common.training import Result, check_report, versions
 from envmap.workflows.maps.traces import check_size, on_one_grid, stored_traces, walked_traces
-from envmap.workflows.maps.worlds import say_split_note
+from envmap.workflows.maps.worlds import agent_in_world, say_split_note
+from envmap.worlds.registry import EnvLike
 
 COLUMNS = {"second_half_accuracy": "all cells, second half"}
 COLUMNS |= dict(zip(GROUPS, ("in view", "remembered", "never seen"), strict=True))
@@ -79,27 +77,31 @@ def probe(
 
     if isinstance(episodes, int):
         config = replace(config, episodes=episodes)
-        walker = open_agent(agent, allow_pickle)
-        world = choose_any_world(env, env_args, walker.home)
+        walker, loaded = agent_in_world(agent, env, env_args, allow_pickle)
+        world = loaded.spec
+        inputs = loaded.files
     else:
         require(env is None and env_args is None, "The episodes say which env they are of. Leave --env out.")
         stored = StoredEpisodes(Path(episodes))
         world = stored.manifest.world
-        config = override(config, steps=steps or (min(world.max_steps + 1, LONGEST_FILM) if world.own else None))
+        inputs = [shard.path for shard in stored.shards]
+        config = override(
+            config, steps=steps or (min(world.max_steps + 1, LONGEST_FILM) if stored.walks_once else None)
+        )
     require(
         np.prod(world.size) <= MOST_PROBED_CELLS, f"A probe draws up to {MOST_PROBED_CELLS:,} cells. Use a smaller env."
     )
     files = [out / name for name in FILES]
-    check_report(files, () if world.own else world.source.files)
+    check_report(files, inputs)
     reference = _reference(mapper, world)
-    sensor = make_sensor(world.own.sensor, world.own.sensor_args) if world.own else Symbolic()
+    sensor = sensor_of(world.facts)
 
     with cpu_threads(1):
         if isinstance(episodes, int):
-            facts = {"agent": walker.name} | say_split_note(world, "test")
+            facts = {"agent": walker.name} | say_split_note(loaded, "test")
             walker = walker.with_mapper(reference) if reference else walker
             walker.check_fits(world)
-            traces = walked_traces(walker, world, config)
+            traces = walked_traces(walker, loaded, config)
         else:
             traces, note = stored_traces(features, stored, config)
             facts = {"agent": f"features for {episodes}"} | ({"note": note} if note else {})
@@ -108,7 +110,9 @@ def probe(
             )
         traces, size = on_one_grid(traces)
         world = replace(world, size=size)
-        train, valid, test = (Moments.from_traces(traces[split], sensor) for split in ("train", "valid", "test"))
+        train, valid, test = (
+            Moments.from_traces(traces[split], sensor, world.legend) for split in ("train", "valid", "test")
+        )
         drawn = {name: fitted.draw(test) for name, fitted in fit_probes(train, valid, world, config).items()}
         drawn |= {"mapper": drawn_by(reference, traces["test"])} if reference else {}
 
@@ -135,7 +139,7 @@ def probe(
 
 def _reference(mapper: ModelLike | None, world: WorldSpec) -> Runner | None:
     """The one given, or else a shipped one if any fits."""
-    if not (model := mapper or find_shipped_mapper(world)):
+    if not (model := mapper or shipped_mapper_for(world)):
         return None
     runner = runner_for(model, "cpu")
     runner.network.manifest.check_fits(world)
@@ -198,7 +202,7 @@ def _write_film(
     test: Moments,
     heading: str,
     sensor: Sensor,
-    legend: Legend | None,
+    legend: Legend,
 ) -> None:
     """Of the test walk that has most to remember."""
     remembered = np.bincount(test.walk, (test.ages > 0).mean(axis=1)) / np.bincount(test.walk)

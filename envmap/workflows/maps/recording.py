@@ -14,17 +14,18 @@ import numpy as np
 from envmap import storage
 from envmap.arguments import checked
 from envmap.config import Split
-from envmap.errors import require
-from envmap.grid.data.recordings import EpisodeParser, check_keys, find_facts, to_numbers
+from envmap.core.arrays import to_numbers
+from envmap.errors import naming, require
+from envmap.grid.data.recordings import EpisodeParser, check_keys
 from envmap.grid.data.shards import SHARD_BYTES, EpisodeManifest, shard_path, write_shard
 from envmap.grid.data.walks import Walk, WalkPair
-from envmap.grid.own.live import parse_world_size
-from envmap.grid.own.memory_maze import MemoryMaze, read_episode
-from envmap.grid.own.recorded import RecordedSource
-from envmap.grid.own.source import describe_world, naming
+from envmap.grid.world.legend import Legend
 from envmap.progress import progress
 from envmap.training.runs import check_output, claim
 from envmap.workflows.common.training import Result
+from envmap.worlds.described import describe_world, find_facts, parse_world_size
+from envmap.worlds.memory_maze import MemoryMaze, read_episode
+from envmap.worlds.recorded import Replay
 
 RECORDED = "arrays"  # in place of an env's id
 
@@ -90,7 +91,9 @@ def _store(
         check_keys(first)
         readings = to_numbers(first["readings"], "The readings")
         require(readings.ndim and len(readings), "It has no readings.")
-        parser = EpisodeParser(find_facts(classes, sensor, readings[0], first.get("layout") is not None), size)
+        parser = EpisodeParser(
+            find_facts(Legend.from_classes(classes), sensor, readings[0], first.get("layout") is not None), size
+        )
     nearest = next(folder for folder in out.absolute().parents if folder.exists())
     with tempfile.TemporaryDirectory(".partial", ".", nearest) as waiting:
         counts: list[int] = []
@@ -107,8 +110,8 @@ def _store(
             describe_world(RECORDED, {}, (width, height), steps, facts),
             sum(counts),
             seed=0,
-            support=RecordedSource.walker,
-            query=RecordedSource.walker,
+            support=Replay.name,
+            query=Replay.name,
             sensor=facts.sensor,
             sensor_args=facts.sensor_args,
             split=None,

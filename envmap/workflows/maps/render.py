@@ -11,13 +11,7 @@ from envmap import storage
 from envmap.agents.registry import AgentLike
 from envmap.arguments import JsonArgs, checked
 from envmap.config import (
-    BUILDINGS_MAPPER,
-    DEFAULT_ENV,
-    EXPERT,
-    OBSTRUCTED_MAZE,
     RENDERED_STEPS,
-    TYPICAL_MAZE_SEED,
-    TYPICAL_SEED,
     FilmSteps,
     PoseConfig,
     PoseSource,
@@ -27,13 +21,11 @@ from envmap.config import (
 from envmap.core.devices import Device, cpu_threads, resolve_device
 from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, require
+from envmap.grid.adapter import task_scores
 from envmap.grid.api.loading import ModelLike, Supplied, runner_for
 from envmap.grid.data.walks import Walk
-from envmap.grid.evaluation.agent_scores import task_scores
 from envmap.grid.localisation.free_poses import is_at
-from envmap.grid.mapping.loading import find_shipped_mapper
 from envmap.grid.mapping.runner import pick_likeliest
-from envmap.grid.own.choice import choose_any_world
 from envmap.grid.rendering import pictures
 from envmap.grid.rendering.moments import Moment, moments_along
 from envmap.grid.rendering.panels import describe_wrong
@@ -41,7 +33,6 @@ from envmap.grid.sensors.registry import SensorLike
 from envmap.grid.tasks.eval_tasks import layout_groups
 from envmap.grid.world.cells import UNSEEN
 from envmap.grid.world.jit import is_cached
-from envmap.grid.world.user_envs import EnvLike
 from envmap.learners.registry import LearnerName
 from envmap.progress import say
 from envmap.reports.films import FILM_SUFFIXES, check_encoder, write_film
@@ -51,6 +42,7 @@ from envmap.reports.plots import SHEET_SUFFIXES, write_sheet
 from envmap.reports.tables import format_metric
 from envmap.workflows.common.training import Result
 from envmap.workflows.maps.worlds import Scene, env_or_data, say_split_note
+from envmap.worlds.registry import EnvLike, resolve_world
 
 GALLERY_MAPS = 10
 GALLERY_SUFFIX = ".png"
@@ -58,8 +50,6 @@ SHEET_COLUMNS = 5
 MOST_SHEET_COLUMNS = 24
 SLOWEST_FILM = 0.1  # frames a second
 FASTEST_FILM = 50  # browsers slow a faster GIF down
-HARD_TASK_FILM: dict[str, Any] = {"agent": EXPERT, "steps": 1000}
-TYPICAL_SEEDS = {DEFAULT_ENV: TYPICAL_SEED, OBSTRUCTED_MAZE: TYPICAL_MAZE_SEED}
 StepsLike = str | int | Sequence[int | str] | None
 """Numbers, or text such as "0,5,10-20,last", where "0-last:10" is every tenth step."""
 
@@ -105,7 +95,7 @@ def render(
     scene = Scene.choose(
         runner_for(model, device, Supplied(learner, sensor, sensor_args)), env_or_data(env, data), env_args, pose_config
     )
-    storage.check_outputs([out], scene.world.source.files)
+    storage.check_outputs([out], scene.world.files)
     walker = scene.agent(agent, until_errors, allow_pickle)
     say_split_note(scene.world, "test", scene.runner.network)
     rng = rng_for(seed, "render")
@@ -122,8 +112,11 @@ def render(
             shown = _steps_for(out, show, ends[0].step)
             moments = moments_along(scene.runner, walks[0], paste, pose_config, set(shown))
             if out.suffix.lower() in SHEET_SUFFIXES:
-                key = dict(zip(legend.names, legend.colours, strict=True)) if (legend := scene.world.legend) else None
-                write_sheet(out, {f"step {each.step}": pictures.mapping_panels(each, samples) for each in moments}, key)
+                write_sheet(
+                    out,
+                    {f"step {each.step}": pictures.mapping_panels(each, samples) for each in moments},
+                    scene.world.legend.key,
+                )
             else:
                 counter = f"step {{}} / {ends[0].step}"
                 frames = (pictures.mapping_frame(each, samples, heading, counter.format(each.step)) for each in moments)
@@ -131,7 +124,7 @@ def render(
     tracked = {} if pose == "true" else {"pose_accuracy": estimate_mean(posed, "walks")}
     known = [(end.truth != UNSEEN) | end.layout.is_whole for end in ends]
     right = [(end.maps.kinds[0] == end.truth)[own].mean() for end, own in zip(ends, known, strict=True)]
-    scores = task_scores(walks)
+    scores = list(map(task_scores, walks))
     return {
         "out": str(out),
         "model": str(model),
@@ -143,7 +136,7 @@ def render(
         "steps": sum(len(walk.actions) for walk in walks),
         "cell_accuracy": estimate_mean(right, "maps"),
         "wrong_cells": estimate_mean([end.wrong_cells for end in ends], "maps"),
-        **({"return": scores["return"]} if scene.world.own else scores),
+        **{name: estimate_mean([each[name] for each in scores], "walks") for name in scores[0]},
         **tracked,
     }
 
@@ -161,7 +154,7 @@ def lines(result: Result) -> Iterator[str]:
     wrong = result["wrong_cells"]
     walks = f"{wrong['n']} test layouts" if wrong["n"] > 1 else "a test layout"
     yield f"{result['agent']} walked {result['steps']} steps in {walks} of {result['env']}."
-    if "success" in result:
+    if result["return"]["mean"]:
         yield f"Success {result['success']['mean']:.0%}, return {result['return']['mean']:.2f}."
     count = f"{format_metric('wrong_cells', wrong)} wrong cells on average" if wrong["n"] > 1 else ""
     yield f"At the end, the map of {result['model']} has {count or describe_wrong(round(wrong['mean']))}."
@@ -200,16 +193,14 @@ def demo(
     out: Path, env: str | None = None, seed: int | None = None, samples: int = 0, device: Device = "auto"
 ) -> Result:
     """`render`, with the shipped mapper that suits the env, and in a hard task the expert."""
-    world = choose_any_world(env)
-    model = BUILDINGS_MAPPER if world.source.cell_metres else find_shipped_mapper(world)
-    require(model, f"No shipped mapper knows {env}. Make one: envmap train --env {env} --out DIR")
-    seed = TYPICAL_SEEDS.get(world.env_id, 0) if seed is None else seed
+    world = resolve_world(env)
+    options: dict[str, Any] = world.demo | ({} if seed is None else {"seed": seed})
+    require(options["model"], f"No shipped mapper knows {env}. Make one: envmap train --env {env} --out DIR")
     _check_picture(out, None, None, samples)
     resolve_device(device)
     if not is_cached(pick_likeliest):
         say("The first run compiles envmap's inner loops, which takes about half a minute.")
-    film = HARD_TASK_FILM if world.source.has_targets else {}
-    return render(str(model), out, env=world.env_id, seed=seed, samples=samples, device=device, **film)
+    return render(out=out, env=world.env_id, samples=samples, device=device, **options)
 
 
 def shown_steps(given: StepsLike, last: int) -> list[int]:

@@ -17,7 +17,7 @@ from envmap.grid.tasks.sampling import sample_task
 from envmap.training.loop import Objective
 from envmap.training.weights import inherit
 from envmap.workflows.common.training import Training, TrainingJob
-from envmap.workflows.maps.walks import Episodes, TrainingWalks
+from envmap.workflows.maps.walks import TrainingWalks
 
 
 @dataclass(frozen=True)
@@ -47,27 +47,29 @@ class SettlerTraining(TrainingJob):
         mapper.settler = settler = Settler.new(self.plan, len(mapper.palette), self.config.seed)
         if self.earlier:
             inherit(settler.net, self.earlier.net)
-        world = mapper.manifest.world
+        world = self.walks.worlds[0]
         return Training(
             network=settler.net.to(device),
-            objective=_objective(mapper, settler, self.walks.episodes(rank), rank),
+            objective=_objective(mapper, settler, self.walks, rank),
             schedule=self.plan.config.schedule,
             validate=dict,
             final_metrics=lambda: score_whole_maps(
-                LearnedMethod(mapper), self.walks.validation(world), world
+                LearnedMethod(mapper), self.walks.validation(world), world.judge_whole_maps
             ).metrics(),
         )
 
 
-def _objective(mapper: MapNetwork, settler: Settler, episodes: Episodes, rank: int) -> Objective:
+def _objective(mapper: MapNetwork, settler: Settler, walks: TrainingWalks, rank: int) -> Objective:
     config = settler.manifest.config
     learner, _ = mapper.live_parts()
     trained = mapper.manifest.config.tasks
-    tasks = replace(config.tasks, longest_support=trained.longest_support, tightest_limit=trained.tightest_limit)
+    excerpts = {name: getattr(trained, name) for name in ("longest_support", "tightest_limit", "crop", "stretch")}
+    tasks = replace(config.tasks, **excerpts)
+    episodes = walks.episodes(rank)
 
     def objective(step: int) -> dict[str, torch.Tensor]:
         rng = rng_for(mapper.manifest.config.seed, "settler task", step, rank)
-        task, grids = sample_task(episodes(step), tasks, mapper, rng)
+        task, grids = sample_task(episodes(step), tasks, mapper, rng, walks.worlds[0].excerpt)
         truth = mapper.palette_position[grids.flatten(0, 1)]
         with torch.no_grad():
             states = learner.unroll(task.support).map(lambda state: state.flatten(0, 1))

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from envmap import storage
@@ -25,7 +27,7 @@ VERSION = 1  # raise it with any change to the tasks or their budget
 METRIC = "wrong_cells"
 TEST_TASKS = 50
 BUDGET = {"schedule.steps": 500, "schedule.validations": 0, "validation_tasks": 2, "settler_steps": 0}
-BOUNDS = {"baseline": "floor", "ceiling": "ceiling"}  # as the reader sees them, and their keys in the result
+BOUNDS = ("baseline", "ceiling")
 METHOD_SETTINGS = (PREFIX, "learner", "seed", "threads", "network.", "schedule.learning_rate", "schedule.weight_decay")
 
 
@@ -92,7 +94,7 @@ def run_suite(
             else {}
         )
         tasks[name] = {
-            "floor": task.baseline,
+            "baseline": task.baseline,
             "ceiling": task.ceiling,
             **task.settings,
             **task.pose_config.facts,
@@ -101,11 +103,13 @@ def run_suite(
 
     first, first_task = next(iter(tasks.items()))
     costs = {}
+    stock = gym.make(DEFAULT_ENV).unwrapped
+    stock.reset(seed=0)
     for name, row in first_task["learners"].items():
         if row.get("seeds"):
             learner = next(each for each in learners if name.partition(" ")[0] == get_name(each))
             network = open_network(run_folder(out / first, name, int(next(iter(row["seeds"])))), "cpu", learner)
-            costs[name] = step_cost(network)
+            costs[name] = step_cost(network, partial(stock.step, 0))
     result = {"suite": VERSION, "metric": METRIC, "tasks": tasks, "costs": costs, "report": str(out / "suite.md")}
     result |= {"files": list(map(str, files)), "versions": versions()}
     storage.write_json(out / "suite.json", result)
@@ -119,7 +123,7 @@ def table(result: Result, style: TableStyle = text_table) -> str:
     tasks = result["tasks"]
 
     def scores(name: str) -> list[str]:
-        rows = [task["learners"].get(task[BOUNDS[name]] if name in BOUNDS else name, {}) for task in tasks.values()]
+        rows = [task["learners"].get(task[name] if name in BOUNDS else name, {}) for task in tasks.values()]
         return ["failed" if row.get("status") == "failed" else format_metric(METRIC, row.get(METRIC)) for row in rows]
 
     def costs(name: str) -> list[str]:
@@ -158,6 +162,6 @@ def _plots(result: Result) -> Iterator[Plot]:
             row: own[METRIC]["mean"] for row, own in task["learners"].items() if METRIC in own
         }
         series = {row: Series([cost], np.array([[means[row]]])) for row, cost in costs.items() if row in means}
-        bounds = {bound: means[task[key]] for bound, key in BOUNDS.items() if task[key] in means}
+        bounds = {bound: means[task[bound]] for bound in BOUNDS if task[bound] in means}
         series |= {bound: Series(span, np.full((1, 2), mean)) for bound, mean in bounds.items()}
         yield Plot("cost of a step, in stock steps", f"{name}: wrong cells", series, y_limits=(0, None))

@@ -2,26 +2,23 @@
 
 import zipfile
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from envmap import storage
-from envmap.agents.base import Agent
 from envmap.agents.external import as_features
 from envmap.config import MOST_PROBED_NUMBERS, ProbeConfig, Split
 from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, first_line, require
-from envmap.grid.data.recordings import pad_grid
-from envmap.grid.data.walks import WalkPair, record_walks
-from envmap.grid.own.source import OpenWorld
+from envmap.grid.adapter import WorldAdapter
+from envmap.grid.data.walks import Policy, Walk, WalkPair
 from envmap.grid.probing.moments import Trace
-from envmap.grid.world.layouts import Bank, Layout
-from envmap.grid.world.simulator import start_batch
+from envmap.grid.rl.agents import Agent, WrappedAgent
+from envmap.grid.world.batch import Batch
+from envmap.grid.world.spec import WorldSpec
 from envmap.grid.world.splits import draw_layouts
-from envmap.grid.world.worlds import WorldSpec
 from envmap.progress import progress
 
 WALKS_AT_ONCE = 100
@@ -30,7 +27,7 @@ HELD_OUT = 4  # training walks for each one that validates, and for each one tha
 Traces = dict[Split, list[Trace]]
 
 
-def walked_traces(agent: Agent, world: WorldSpec, config: ProbeConfig) -> Traces:
+def walked_traces(agent: Agent, world: WorldAdapter, config: ProbeConfig) -> Traces:
     """On fresh layouts of each split."""
     held = config.episodes // HELD_OUT
     counts: dict[Split, int] = {"train": config.episodes, "valid": held, "test": held}
@@ -40,50 +37,40 @@ def walked_traces(agent: Agent, world: WorldSpec, config: ProbeConfig) -> Traces
             rng = rng_for(config.seed, split, "probed walks")
             for first in range(0, count, WALKS_AT_ONCE):
                 layouts = draw_layouts(world, split, min(WALKS_AT_ONCE, count - first), rng)
-                trace = _trace_own_world if isinstance(world, OpenWorld) else _trace_together
-                traces[split] += trace(agent, world, layouts, rng, config.steps)
+                probed = _Probed(agent)
+                traces[split] += probed.traces(probed.walk(world, layouts, rng, config.steps))
                 longest = max(len(own) for _, own in traces[split])
                 check_size(sum(counts.values()) * longest, traces[split][0].features.shape[1], world)
                 report(sum(map(len, traces.values())), "")
     return traces
 
 
-def _trace_together(
-    agent: Agent, world: Any, layouts: list[Layout], rng: np.random.Generator, steps: int
-) -> list[Trace]:
-    batch = start_batch(world, Bank.stack(layouts), stock=agent.needs_stock)
-    reports: list[np.ndarray] = []
-    walks = record_walks(batch, layouts, agent.start_probed(batch, rng, reports.append), steps)
-    features = _stack(agent, reports).swapaxes(0, 1)
-    return [Trace(walk, own[: len(walk.actions)].copy()) for walk, own in zip(walks, features, strict=True)]
+class _Probed(WrappedAgent):
+    """Another agent, whose features [steps, envs, n] are kept for each batch that it walks."""
 
+    def __init__(self, agent: Agent) -> None:
+        super().__init__(agent)
+        self.batches: list[list[np.ndarray]] = []
 
-def _trace_own_world(
-    agent: Agent, world: Any, layouts: list[Layout], rng: np.random.Generator, steps: int
-) -> list[Trace]:
-    traces = []
-    for layout in layouts:
-        reports: list[np.ndarray] = []
-        walk = world.source.walk(layout, rng, steps, agent.own_policy(world, reports.append))
-        require(reports, f"{agent.name} has no features to probe. Give an SB3 zip, or a class with features().")
-        traces.append(Trace(walk, _stack(agent, reports)))
-    return traces
+    def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
+        self.batches.append([])
+        return self.agent.start_probed(batch, rng, self.batches[-1].append)
 
-
-def _stack(agent: Agent, reports: list[np.ndarray]) -> np.ndarray:
-    require(len({each.shape for each in reports}) == 1, f"The features of {agent.name} vary in length. Fix it.")
-    return np.stack(reports)
+    def traces(self, walks: list[Walk]) -> list[Trace]:
+        widths = {step.shape[1] for steps in self.batches for step in steps}
+        require(len(widths) == 1, f"The features of {self.name} vary in length. Fix it.")
+        by_walk = (features for steps in self.batches for features in np.stack(steps, 1))
+        return [Trace(walk, rows[: len(walk.actions)].copy()) for walk, rows in zip(walks, by_walk, strict=True)]
 
 
 def on_one_grid(traces: Traces) -> tuple[Traces, tuple[int, int]]:
     """A probe draws one size, so smaller layouts get a margin of unknown cells."""
     width, height = np.max([walk.layout.size for own in traces.values() for walk, _ in own], axis=0).tolist()
 
-    def pad(trace: Trace) -> Trace:
-        layout = replace(trace.walk.layout, grid=pad_grid(trace.walk.layout.grid, (width, height)))
-        return trace._replace(walk=replace(trace.walk, layout=layout))
-
-    return {split: list(map(pad, own)) for split, own in traces.items()}, (width, height)
+    padded = {
+        split: [Trace(walk.padded((width, height)), rows) for walk, rows in some] for split, some in traces.items()
+    }
+    return padded, (width, height)
 
 
 def check_size(moments: int, features: int, world: WorldSpec) -> None:

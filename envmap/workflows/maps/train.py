@@ -8,12 +8,12 @@ from envmap.config import EncoderName, Form, Preset, SplitRule
 from envmap.core.devices import Device
 from envmap.errors import require
 from envmap.grid.sensors.registry import SensorLike
-from envmap.grid.world.user_envs import EnvLike
 from envmap.learners.registry import LearnerName
 from envmap.workflows.common.settings import Choices, Settings, read_config
 from envmap.workflows.common.training import Result, RunOptions, train_and_report
 from envmap.workflows.maps.training import MAPPER_SETTINGS, plan_training
 from envmap.workflows.maps.worlds import say_split_note
+from envmap.worlds.registry import EnvLike
 
 
 @checked
@@ -63,6 +63,6 @@ def train(
         f"{run.out} is the mapper that this run starts from, and would be lost. Choose another --out.",
     )
     facts = {"env": job.settings()["env"], "sensor": job.plan.config.sensor, "encoder": job.plan.config.network.encoder}
-    for world in job.plan.worlds:
+    for world in job.walks.worlds:
         facts |= say_split_note(world, "valid")
     return train_and_report(job, run, facts)

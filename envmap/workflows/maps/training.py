@@ -6,19 +6,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
 
 from envmap import storage
 from envmap.agents.pairs import AgentPair
-from envmap.agents.registry import AgentLike, check_stored_agent, surveys
-from envmap.agents.scripted.frontier import FrontierAgent
-from envmap.agents.scripted.survey import Survey
+from envmap.agents.registry import AgentLike, check_stored_agent, default_agent
 from envmap.arguments import JsonArgs, parse_json_args, to_list
 from envmap.config import DEFAULT_SENSOR, TrainConfig
 from envmap.core.seeding import rng_for
 from envmap.errors import require
-from envmap.grid.data.shards import EpisodeManifest, StoredEpisodes
+from envmap.grid.adapter import WorldAdapter
+from envmap.grid.data.shards import StoredEpisodes
 from envmap.grid.data.walks import WalkPair
 from envmap.grid.evaluation.learners import LearnedMethod
 from envmap.grid.evaluation.methods import WHOLE_WALK
@@ -28,21 +26,21 @@ from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.model.motion_model import fit_motion
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.model.settler import SettlerManifest
-from envmap.grid.own.axes import check_axes
-from envmap.grid.own.choice import choose_any_world
-from envmap.grid.own.recorded import is_fit_to_train
-from envmap.grid.own.source import OpenWorld
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.evidence import EvidenceRule
-from envmap.grid.sensors.registry import SensorLike, example_readings, make_sensor, sensor_name, stored_sensor
+from envmap.grid.sensors.registry import (
+    SensorLike,
+    make_sensor,
+    sensor_name,
+    sensor_of,
+    stored_sensor,
+)
 from envmap.grid.tasks.buffer import trained_on
 from envmap.grid.tasks.eval_tasks import EvalTask
+from envmap.grid.tasks.excerpts import Excerpt, crop_episode
 from envmap.grid.tasks.sampling import sample_task, whole_support
-from envmap.grid.world.cells import to_kinds
-from envmap.grid.world.own import ReadingSpec
+from envmap.grid.world.spec import WorldSpec
 from envmap.grid.world.splits import draw_layouts, find_palette
-from envmap.grid.world.user_envs import choose_world
-from envmap.grid.world.worlds import WorldSpec
 from envmap.learners.base import Learner, LiveLearner
 from envmap.learners.poem import precision_spread
 from envmap.learners.registry import LearnerName, find_learner, get_name, is_external
@@ -50,13 +48,14 @@ from envmap.progress import say
 from envmap.reports.metrics import Metric
 from envmap.training.code import code_digest, digests
 from envmap.training.loop import Objective
-from envmap.training.runs import SETTLER, finished_manifest, stored_plan
+from envmap.training.runs import SETTLER, stored_plan
 from envmap.training.weights import fingerprint, inherit
 from envmap.workflows.common.settings import Choices, Schema, flatten_settings
 from envmap.workflows.common.training import Training, TrainingJob
 from envmap.workflows.maps.settler import SettlerTraining
 from envmap.workflows.maps.walks import Episodes, TrainingWalks
-from envmap.workflows.maps.worlds import ENV_INPUTS, chosen_worlds, world_settings
+from envmap.workflows.maps.worlds import ENV_INPUTS, world_settings, worlds_of_run
+from envmap.worlds.registry import resolve_episodes
 
 TEST_LAYOUTS_CHECKED = 2000
 
@@ -105,13 +104,13 @@ class MapTraining(TrainingJob):
             say(
                 f"{int(100 * share)}% of this network's weights start from {self.plan.start_from}, and the rest afresh."
             )
-        tasks = self.walks.validation(*self.plan.worlds)
+        tasks = self.walks.validation(*self.walks.worlds)
         return Training(
             network=network,
-            objective=make_objective(network, self.walks.episodes(rank), rank),
+            objective=make_objective(network, self.walks.episodes(rank), rank, self.walks.worlds[0].excerpt),
             schedule=replace(self.plan.config.schedule, steps=max(1, network.training_steps)),
             validate=partial(_curve_point, network, tasks),
-            final_metrics=partial(_final_metrics, network, tasks),
+            final_metrics=partial(_final_metrics, network, tasks, self.walks.worlds),
         )
 
     def sequel(self, folder: Path) -> tuple[SettlerTraining, Path] | None:
@@ -127,7 +126,9 @@ class MapTraining(TrainingJob):
         return SettlerTraining(plan, self.learner, self.walks, open_mapper, earlier), folder / SETTLER
 
 
-def plan_training(choices: Choices, allow_pickle: bool = False, worlds: list[WorldSpec] | None = None) -> MapTraining:
+def plan_training(
+    choices: Choices, allow_pickle: bool = False, worlds: list[WorldAdapter] | None = None
+) -> MapTraining:
     """The run that these settings describe. Their `worlds` may be given, if they are known already."""
     earlier = earlier_network(choices)
     choices = with_its_settings(choices, earlier) if earlier else choices
@@ -137,24 +138,16 @@ def plan_training(choices: Choices, allow_pickle: bool = False, worlds: list[Wor
     takes_whole_walks = learner_class.draws_maps and not issubclass(learner_class, LiveLearner)
     data = choices.get("data")
     stored = None
-    if data and _are_recorded(Path(data)):
-        given = to_list(choices.typed.get("env"))
-        require(given in ([], [data], [str(data)]), f"{data} holds the episodes. Give --env or --data, not both.")
-        worlds = [choose_any_world(Path(data), choices.typed.get("env_args"))]
-    elif data:
-        require(choices.get("split") != "seed", "Stored episodes are split by layout. Use --env with --split seed.")
-        folder = StoredEpisodes(Path(data))
-        world, stored = _stored_episodes(folder, choices)
+    if data:
+        world, folder = resolve_episodes(Path(data), to_list(choices.typed.get("env")), choices.typed.get("env_args"))
         worlds = [world]
-        choices = choices.over({"sensor": folder.manifest.sensor, "sensor_args": folder.manifest.sensor_args})
-    worlds = worlds or chosen_worlds(choices)
+        if folder:
+            require(choices.get("split") != "seed", "Stored episodes are split by layout. Use --env with --split seed.")
+            stored = _training_episodes(folder, world, data)
+            choices = choices.over({"sensor": folder.manifest.sensor, "sensor_args": folder.manifest.sensor_args})
+    worlds = worlds or worlds_of_run(choices)
     sensor, sensor_settings = chosen_sensor(choices, worlds[0])
-    defaults = TrainConfig.for_preset(choices.get("network.preset"), sensor.exact)
-    defaults = TrainConfig.for_scans() if sensor.scan_cell else defaults
-    own = worlds[0].own
-    if own:
-        largest = max((world.size for world in worlds), key=max)
-        defaults = TrainConfig.for_own_world(largest, len(own.legend.names), sensor.exact, sensor.has_free_poses)
+    defaults = worlds[0].recipe([world.size for world in worlds], sensor, choices.get("network.preset"))
     defaults = defaults.for_adapting() if earlier else defaults
     defaults = replace(defaults, decode_posterior=takes_whole_walks)
     config = choices.also({"learner": get_name(learner), **sensor_settings}).applied_to(defaults)
@@ -167,107 +160,72 @@ def plan_training(choices: Choices, allow_pickle: bool = False, worlds: list[Wor
     plan = MapperManifest(
         world=worlds[0],
         palette=palette,
-        reading=own.reading
-        if own
-        else ReadingSpec.from_examples(example_readings(sensor, to_kinds(np.array(palette)), worlds[0].view_size)),
         config=config,
         support=agents.support.name,
         query=agents.query.name,
         data=str(data) if data else None,
-        more_worlds=worlds[1:],
+        more_worlds=list(worlds[1:]),
         start_from=earlier.source if earlier else None,
         code=digests(
             learner=code_digest(learner_class),
             sensor=code_digest(sensor),
-            env=worlds[0].source.digest if isinstance(worlds[0], OpenWorld) else code_digest(worlds[0].make()),
+            env=worlds[0].digest,
             support=agents.support.digest,
             query=agents.query.digest,
             start=fingerprint(earlier) if earlier else None,
         ),
     )
-    if own:
-        plan = _checked_in_own_worlds(plan, sensor)
-    return MapTraining(plan, learner_class, sensor, TrainingWalks(plan, load_agents, stored), earlier)
+    readings = [world.check_readings(sensor, config) for world in worlds]
+    plan = replace(plan, reading=readings[0], motion=fit_motion(worlds[0].samples) if sensor.has_free_poses else None)
+    return MapTraining(plan, learner_class, sensor, TrainingWalks(plan, worlds, load_agents, stored), earlier)
 
 
-def _are_recorded(folder: Path) -> bool:
-    """Whether these episodes are a `World`'s, and not MiniGrid's."""
-    return bool(storage.read_record(finished_manifest(folder, "episodes"), "episodes", EpisodeManifest).world.own)
-
-
-def _checked_in_own_worlds(plan: MapperManifest, sensor: Sensor) -> MapperManifest:
-    """With the motion model of its first world, if poses are free."""
-    config = plan.config
-    if config.settler or config.split == "seed" or config.network.preset or config.network.encoder != "placed":
-        plan.world.require_minigrid("Each of --settler-steps, --split seed, --preset and --encoder appended")
-    worlds = [world for world in plan.worlds if isinstance(world, OpenWorld)]
-    for world in worlds:
-        require(
-            is_fit_to_train(world), f"The episodes in {world.env_id} were collected to be scored on. Collect others."
-        )
-        check_axes(world.env_id, world.samples, sensor)
-    return replace(plan, motion=fit_motion(worlds[0].samples)) if sensor.has_free_poses else plan
+def _training_episodes(stored: StoredEpisodes, world: WorldAdapter, folder: object) -> Sequence[WalkPair]:
+    episodes = stored.for_training(world)
+    require(episodes, f"No episode in {folder} is on a training layout. Collect or import more.")
+    if len(episodes) < len(stored):
+        say(f"Leaving out {len(stored) - len(episodes)} of {len(stored)} episodes, which are on test or valid layouts.")
+    return episodes
 
 
 def agent_loader(
-    choices: Choices, worlds: list[WorldSpec], sensor: Sensor, allow_pickle: bool
+    choices: Choices, worlds: list[WorldAdapter], sensor: Sensor, allow_pickle: bool
 ) -> Callable[[], AgentPair]:
     """Loads the chosen support and query agents, for the first world."""
-    default = (
-        FrontierAgent.name if len(worlds) > 1 and not worlds[0].own else None
-    )  # shipped agents each serve one world
-    default = Survey().name if all(surveys(world, sensor) for world in worlds) else default
+    walkers = {world.walker(sensor) for world in worlds}
+    mixed = walkers.pop() if len(walkers) == 1 else worlds[0].walker()  # shipped agents each serve one world
     for role in ("support", "query"):
         if role not in choices.typed:
             check_stored_agent(str(choices.get(role)), role)
-    support = choices.get("support") or default
-    query = choices.get("query") or default
+    support = choices.get("support") or (mixed if worlds[1:] else default_agent(worlds[0], "optimal", sensor))
+    query = choices.get("query") or (mixed if worlds[1:] else default_agent(worlds[0], "explorer", sensor))
     return partial(AgentPair.named, worlds[0], support, query, allow_pickle)
 
 
 def chosen_sensor(choices: Choices, world: WorldSpec) -> tuple[Sensor, dict[str, Any]]:
     """The sensor, and the settings `sensor` and `sensor_args` as a file holds them."""
-    if own := world.own:
-        sensor = make_sensor(own.sensor, own.sensor_args)
-        is_unchanged = (
-            choices.typed.get("sensor", sensor) in (sensor, own.sensor) and "sensor_args" not in choices.typed
-        )
-        require(is_unchanged, f"{world.env_id} has a sensor of its own. Leave --sensor and --sensor-args out.")
-        return sensor, {"sensor": own.sensor, "sensor_args": own.sensor_args}
+    usual = {"sensor": world.facts.sensor, "sensor_args": world.facts.sensor_args}
     arguments = parse_json_args(choices.stored.get("sensor_args"), "sensor_args")
     arguments |= parse_json_args(choices.typed.get("sensor_args"), "--sensor-args")
     given = choices.get("sensor", DEFAULT_SENSOR)
-    sensor = (
+    chosen = (
         make_sensor(given, arguments)
         if "sensor" in choices.typed
         else stored_sensor(given, arguments, None, "This run")
     )
-    return sensor, {"sensor": sensor_name(given), "sensor_args": arguments}
+    sensor = sensor_of(world.facts).replaced_by(chosen, is_asked_for=bool(choices.typed.keys() & usual.keys()))
+    return sensor, {"sensor": sensor_name(given), "sensor_args": arguments} if sensor is chosen else usual
 
 
-def _stored_episodes(stored: StoredEpisodes, choices: Choices) -> tuple[WorldSpec, Sequence[WalkPair]]:
-    folder = choices.get("data")
-    own = stored.manifest.world
-    env, *more_envs = to_list(choices.typed.get("env")) or [None]
-    world = choose_world(env, choices.typed.get("env_args"), own)
-    require(
-        world_settings(world) == world_settings(own) and world.size == own.size and not more_envs,
-        f"The episodes in {folder} are of {own.env_id}. Give --env or --data, not both.",
-    )
-    episodes = stored.for_training(world)
-    require(episodes, f"No episode in {folder} is on a training layout. Collect or import more.")
-    if len(episodes) < len(stored):
-        say(f"Leaving out {len(stored) - len(episodes)} of {len(stored)} episodes, which are on test or valid layouts.")
-    return world, episodes
-
-
-def make_objective(network: MapNetwork, episodes: Episodes, rank: int = 0) -> Objective:
+def make_objective(
+    network: MapNetwork, episodes: Episodes, rank: int = 0, excerpt: Excerpt = crop_episode
+) -> Objective:
     """Recognition and the map, on a task cut afresh at each step."""
     config = network.manifest.config
 
     def objective(step: int) -> dict[str, torch.Tensor]:
         rng = rng_for(config.seed, "task", step, rank)
-        task, grids = sample_task(episodes(step), config.tasks, network, rng)
+        task, grids = sample_task(episodes(step), config.tasks, network, rng, excerpt)
         recognise = step < config.schedule.steps
         draw = not (recognise and network.architecture.decoder_comes_after)
         return network.losses(task, grids, recognise, draw)
@@ -283,12 +241,11 @@ def _curve_point(network: MapNetwork, tasks: list[EvalTask]) -> dict[str, float]
     return means | precision_spread(network.learner, views)
 
 
-def _final_metrics(network: MapNetwork, tasks: list[EvalTask]) -> dict[str, Metric]:
-    plan = network.manifest
+def _final_metrics(network: MapNetwork, tasks: list[EvalTask], worlds: list[WorldAdapter]) -> dict[str, Metric]:
     metrics = score(LearnedMethod(network), tasks).metrics()
-    if plan.config.split == "seed":
-        tests = draw_layouts(plan.world, "test", TEST_LAYOUTS_CHECKED, rng_for("test layouts"), "seed")
-        metrics["test_layouts_trained_on"] = trained_on(network, [layout.id for layout in tests], plan.world)
+    if network.manifest.config.split == "seed":
+        tests = draw_layouts(worlds[0], "test", TEST_LAYOUTS_CHECKED, rng_for("test layouts"), "seed")
+        metrics["test_layouts_trained_on"] = trained_on(network, [layout.id for layout in tests], worlds)
     return metrics
 
 
@@ -308,7 +265,7 @@ def with_its_settings(choices: Choices, earlier: MapNetwork) -> Choices:
     return choices.over(dict(flatten_settings(kept)) | world_settings(earlier.manifest.world))
 
 
-def palette_after(earlier: MapNetwork, worlds: list[WorldSpec]) -> list[tuple[int, int, int]]:
+def palette_after(earlier: MapNetwork, worlds: list[WorldAdapter]) -> list[tuple[int, int, int]]:
     """Its own if that will do, so that its last layers still fit. Fails if it cannot map these worlds."""
     for world in worlds:
         earlier.manifest.check_fits(world)

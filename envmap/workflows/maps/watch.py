@@ -2,19 +2,15 @@
 
 import os
 import sys
-from typing import Any
 
 import numpy as np
 import pygame
-from minigrid.core.actions import Actions
 from PIL.Image import Image
 
-from envmap.agents.base import Agent
 from envmap.agents.registry import AgentLike
 from envmap.arguments import JsonArgs, checked
 from envmap.config import (
     KEYBOARD,
-    NO_ACTION,
     WATCHED_STEPS_PER_SECOND,
     PoseConfig,
     PoseSource,
@@ -26,31 +22,21 @@ from envmap.core.devices import Device
 from envmap.core.seeding import rng_for
 from envmap.errors import EnvmapError, require
 from envmap.grid.api.loading import ModelLike, Supplied, runner_for
-from envmap.grid.data.walks import STOP
+from envmap.grid.data.walks import Recorder
 from envmap.grid.localisation.pose_source import Follower, filter_for
-from envmap.grid.rendering.moments import Moment, moments_along
+from envmap.grid.rendering.moments import Moment
 from envmap.grid.rendering.pictures import format_heading, mapping_frame
+from envmap.grid.rl.agents import Agent
 from envmap.grid.sensors.readings import reading_rng
 from envmap.grid.sensors.registry import SensorLike
-from envmap.grid.sensors.truth import truth_in_batch
-from envmap.grid.world.layouts import Bank
-from envmap.grid.world.simulator import start_batch
-from envmap.grid.world.user_envs import EnvLike
+from envmap.grid.world.batch import FIRST_ENV, Batch
+from envmap.grid.world.cells import to_kinds
 from envmap.learners.registry import LearnerName
 from envmap.reports.layout import with_footer
 from envmap.workflows.common.training import Result
 from envmap.workflows.maps.worlds import Scene
+from envmap.worlds.registry import EnvLike
 
-ACTION_KEYS = {
-    pygame.K_LEFT: Actions.left,
-    pygame.K_RIGHT: Actions.right,
-    pygame.K_UP: Actions.forward,
-    pygame.K_p: Actions.pickup,
-    pygame.K_d: Actions.drop,
-    pygame.K_t: Actions.toggle,
-    pygame.K_RETURN: Actions.done,
-}
-KEYBOARD_HELP = "arrows: turn and move    P: pick up    D: drop    T: toggle    Enter: done    N: new maze    Q: quit"
 AGENT_HELP = "Space: pause    S: one step    N: new maze    Q: quit"
 UNSEEN_DRIVERS = ("offscreen", "dummy")  # what SDL falls back to where there is no display
 
@@ -74,36 +60,36 @@ class LiveWalk:
 
     def new_maze(self) -> None:
         """Start again, with a fresh belief, in the next test layout."""
-        self.layout = next(self.layouts)
-        self.batch = start_batch(self.world, Bank.stack([self.layout]), stock=True)
+        if self.mazes:
+            self.batch.close()
+        layout = next(self.layouts)
+        self.batch: Batch = self.world.start_batch([layout], needs_envs=True)
+        self.recorder = Recorder(self.batch, self.pose_config.slip, self.rng)
         self.policy = self.agent.start(self.batch, self.rng) if self.agent else None
-        self.follower = Follower(self.runner, self.world.size, filter_for(self.runner, self.pose_config))
-        self.ended = False
-        self.trail: list[np.ndarray] = []
+        self.follower = Follower(self.runner, self.batch.size, filter_for(self.runner, self.pose_config))
         self.mazes += 1
-        self.noise = reading_rng(self.batch.bank.seeds[0])
-        self._look(NO_ACTION)
+        self.noise = reading_rng(layout.seed)
+        self._look()
+
+    @property
+    def ended(self) -> bool:
+        return not self.recorder.going[0]
 
     def step(self, action: int | None = None) -> None:
         """Take `action`, or the agent's."""
         if self.ended:
             return
-        if action is None and self.policy:
-            action = self.policy(self.batch.views, self.batch.poses)[0]
-        self.ended = action == STOP
-        if not self.ended:
-            slipped = self.pose_config.slip and self.rng.random() < self.pose_config.slip
-            outcome = self.batch.step(np.array([action]), np.array([not slipped]))
-            self.ended = bool(outcome.terminated[0] or outcome.truncated[0])
+        self.recorder.step(self.policy(self.batch.readings, self.batch.poses) if self.policy else np.array([action]))
+        if self.recorder.lengths[0] > self.moment.step:
             self.steps += 1
-            self._look(action)
+            self._look()
 
     def press(self, key: int) -> None:
         """Act on one of pygame's keys, if it means anything here."""
         if key == pygame.K_n:
             self.new_maze()
-        elif not self.agent and key in ACTION_KEYS:
-            self.step(ACTION_KEYS[key])
+        elif not self.agent and self.batch.action_space.contains(action := self.world.keys.get(pygame.key.name(key))):
+            self.step(action)
         elif self.agent and key == pygame.K_SPACE:
             self.paused = not self.paused
         elif self.agent and key == pygame.K_s:
@@ -117,35 +103,18 @@ class LiveWalk:
     def frame(self) -> Image:
         """What the window shows now."""
         picture = mapping_frame(self.moment, self.samples, self.heading, self.status)
-        return with_footer(picture, AGENT_HELP if self.agent else KEYBOARD_HELP)
+        return with_footer(picture, AGENT_HELP if self.agent else f"{self.world.keys_help}    N: new maze    Q: quit")
 
-    def _look(self, action: Any) -> None:
-        self.trail.append(self.batch.poses[0])
-        reading = self.runner.sensor.sense(truth_in_batch(self.batch, np.array([0])), self.noise)[0]
+    def _look(self) -> None:
+        (walk,) = self.recorder.walks()
+        walk = walk.padded(self.batch.size)
+        (reading,) = self.batch.sense(self.runner.sensor, FIRST_ENV, self.noise)
         follower = self.follower
-        follower.look(int(action), reading, self.trail[-1])
-        trail = np.array(self.trail)
-        truth = self.batch.grids[0]
-        self.moment = Moment(self.runner, follower.belief, follower.tracked, reading, trail, self.layout, truth)
-
-
-class ReplayedWalk(LiveWalk):
-    """Outside MiniGrid each walk is made, or read, before it is shown."""
-
-    def new_maze(self) -> None:
-        assert self.agent
-        (walk,) = self.agent.walk(self.world, [next(self.layouts)], self.rng)
-        self.moments = moments_along(self.runner, walk, True, self.pose_config)
-        self.moment = next(self.moments)
-        self.last_step = len(walk.actions)
-        self.ended = not self.last_step
-        self.mazes += 1
-
-    def step(self, action: int | None = None) -> None:
-        if not self.ended:
-            self.moment = next(self.moments)
-            self.ended = self.moment.step == self.last_step
-            self.steps += 1
+        follower.make_room(walk.layout.size)
+        follower.look(walk.actions_before[-1], reading, self.batch.poses[0])
+        truth = to_kinds(walk.grid_at(len(walk.actions)))
+        trail = walk.sensor_poses
+        self.moment: Moment = Moment(self.runner, follower.belief, follower.tracked, reading, trail, walk.layout, truth)
 
 
 @checked
@@ -171,18 +140,16 @@ def watch(
     """Show the map growing in a window until it is closed, as `envmap watch` does. `agent` may be "keyboard".
 
     Space pauses an agent, and S takes one step. With the keyboard, the arrows turn and move, P picks up, D drops, T
-    toggles, and Enter is MiniGrid's "done". N starts a new maze, and Q or Escape quits.
+    toggles, and Enter is MiniGrid's "done". In a `World`, the digits are its actions.
+    N starts a new maze, and Q or Escape quits.
     """
     pose_config = PoseConfig(pose, slip, particles)
     scene = Scene.choose(runner_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args, pose_config)
     require(agent != KEYBOARD or until_errors is None, "--until-errors stops an agent. Name one, or leave it out.")
-    if agent == KEYBOARD:
-        scene.world.require_minigrid("The keyboard")
+    require(agent != KEYBOARD or scene.world.can_be_walked, "Recorded walks take no keys. Leave --agent out.")
     walker = None if agent == KEYBOARD else scene.agent(agent, until_errors, allow_pickle)
     name = walker.name if walker else KEYBOARD
-    walk = (ReplayedWalk if scene.world.own else LiveWalk)(
-        scene, walker, format_heading(scene.world, str(model), name), seed, samples
-    )
+    walk = LiveWalk(scene, walker, format_heading(scene.world, str(model), name), seed, samples)
     try:
         _run_window(walk, _open_window(walk.frame().size, str(model)), speed)
     finally:

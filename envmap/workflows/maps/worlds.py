@@ -8,31 +8,26 @@ from typing import Any
 import numpy as np
 
 from envmap import storage
-from envmap.agents.base import Agent
-from envmap.agents.registry import AgentLike, choose_agent, surveys
-from envmap.agents.scripted.survey import Survey
-from envmap.agents.scripted.wrappers import Believing, Stopping, Striding, WrappedAgent
+from envmap.agents.registry import AgentLike, choose_agent, open_agent
+from envmap.agents.wrappers import Believing, Stopping
 from envmap.arguments import JsonArgs, parse_json_args, to_list
 from envmap.config import DEFAULT_ENV, PoseConfig, Split, SplitRule
 from envmap.errors import require
+from envmap.grid.adapter import WorldAdapter
 from envmap.grid.localisation.pose_source import filter_for
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.model.network import MapNetwork
-from envmap.grid.own.choice import choose_any_world, name_any_world
-from envmap.grid.own.recorded import is_fit_to_train
+from envmap.grid.rl.agents import Agent, WrappedAgent
 from envmap.grid.world.layouts import Layout
-from envmap.grid.world.splits import endless_layouts, split_note
-from envmap.grid.world.user_envs import EnvLike
-from envmap.grid.world.worlds import WorldSpec
+from envmap.grid.world.spec import WorldSpec
+from envmap.grid.world.splits import endless_layouts
 from envmap.progress import say
 from envmap.training.runs import finished_manifest
 from envmap.workflows.common.settings import Choices
+from envmap.worlds.registry import EnvLike, reopen_world, resolve_world
 
 ENV_INPUTS = {"env": EnvLike | list[EnvLike] | None, "env_args": JsonArgs}
 """The settings that choose a world, with their types."""
-
-
-WITHOUT_LAYOUTS = "There are no true layouts, so scores are on the cells that each walk saw, with maps drawn halfway."
 
 
 def world_settings(*worlds: WorldSpec) -> dict[str, Any]:
@@ -49,31 +44,39 @@ def env_or_data(env: EnvLike | None, data: storage.PathLike | None) -> EnvLike |
     return Path(data)
 
 
-def chosen_worlds(choices: Choices) -> list[WorldSpec]:
+def worlds_of_run(choices: Choices) -> list[WorldAdapter]:
     """A package is imported only for an id that the user typed."""
     env_args = parse_json_args(choices.stored.get("env_args"), "--env-args") | parse_json_args(
         choices.typed.get("env_args"), "--env-args"
     )
     if typed := to_list(choices.typed.get("env")):
-        return [choose_any_world(env, env_args) for env in typed]
+        return [resolve_world(env, env_args) for env in typed]
     stored = to_list(choices.stored.get("env")) or [DEFAULT_ENV]
-    return [name_any_world(env_id, env_args) for env_id in stored]
+    return [reopen_world(env_id, env_args) for env_id in stored]
 
 
-def chosen_world(choices: Choices) -> WorldSpec:
+def world_of_run(choices: Choices) -> WorldAdapter:
     """For the jobs that take no mix."""
-    world, *more = chosen_worlds(choices)
+    world, *more = worlds_of_run(choices)
     require(not more, "Only `train` takes a mix of envs. Give one.")
     return world
 
 
-def say_split_note(world: WorldSpec, split: Split, network: MapNetwork | None = None) -> dict[str, str]:
+def agent_in_world(
+    given: AgentLike, env: EnvLike | None, env_args: JsonArgs, allow_pickle: bool
+) -> tuple[Agent, WorldAdapter]:
+    """An agent that the user gave, and the world for it. That is by default the one that it was trained in."""
+    is_a_name = isinstance(given, str) and given.isidentifier() and not Path(given).exists()
+    opened = None if is_a_name and env else open_agent(given, allow_pickle)  # a world may have an agent of that name
+    world = resolve_world(env, env_args, opened.home if opened else None)
+    agent = opened or choose_agent(given, world, "optimal")
+    world.check_agent(agent)
+    return agent, world
+
+
+def say_split_note(world: WorldAdapter, split: Split, network: MapNetwork | None = None) -> dict[str, str]:
     """Warn if scores on this split would not be scores on new layouts. Returns that as a result's `note`, if so."""
-    never_met = network and world.source.files and world not in network.manifest.worlds
-    is_held_out = world.own and split != "train" and split in world.source.filled_splits and not is_fit_to_train(world)
-    note = None if (never_met and not world.own) or is_held_out else split_note(world, split)
-    if world.own and not world.own.has_layouts:
-        note = f"{note or ''} {WITHOUT_LAYOUTS}".strip()
+    note = world.note(split, network.manifest.worlds if network else ())
     if note:
         say(note)
     return {"note": note} if note else {}
@@ -84,7 +87,7 @@ class Scene:
     """A mapper in a world that it fits."""
 
     runner: Runner
-    world: WorldSpec
+    world: WorldAdapter
     pose_config: PoseConfig = field(default_factory=PoseConfig)
 
     @staticmethod
@@ -93,7 +96,7 @@ class Scene:
     ) -> "Scene":
         """Without an `env`, in the mapper's own world."""
         manifest = runner.network.manifest
-        world = choose_any_world(env, env_args, manifest.world)
+        world = resolve_world(env, env_args, manifest.world)
         manifest.check_fits(world)
         return Scene(runner, world, pose_config or PoseConfig())
 
@@ -109,18 +112,13 @@ class Scene:
     def agent(self, given: AgentLike, until_errors: float | None, allow_pickle: bool) -> Agent:
         """By default the world's optimal one. It plans and stops by the mapper, from the pose source's poses."""
         agent = choose_agent(given, self.world, "optimal", allow_pickle)
-        if self.world.own:
-            if until_errors is not None or self.pose_config.slip:
-                self.world.require_minigrid("--slip" if self.pose_config.slip else "--until-errors")
-            filter_for(self.runner, self.pose_config)  # fails now if the mapper cannot track
-            return agent
         agent = agent.with_mapper(self.runner)
         agent.check_fits(self.world)
         agent = agent if until_errors is None else Stopping(agent, self.runner, until_errors)
-        if self.pose_config.pose != "true":
+        if filter_for(self.runner, self.pose_config) and (agent.reads_poses or until_errors):
             return Believing(agent, self.runner, self.pose_config)
         agent = WrappedAgent(agent, self.pose_config.slip) if self.pose_config.slip else agent
-        return Striding(agent) if surveys(self.world, self.runner.sensor) and not isinstance(agent, Survey) else agent
+        return self.world.paced(agent, self.runner.sensor)
 
 
 def describe_poses(facts: Mapping[str, Any]) -> str:

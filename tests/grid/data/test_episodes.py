@@ -16,8 +16,8 @@ from envmap.core.seeding import rng_for
 from envmap.grid.data.shards import StoredEpisodes, shard_path
 from envmap.grid.tasks.buffer import EpisodeBuffer
 from envmap.grid.tasks.sampling import sample_task
-from envmap.grid.tasks.task_files import read_task_file
 from envmap.grid.world.layouts import layout_id
+from envmap.worlds.minigrid.task_files import read_task_file
 
 
 @pytest.mark.parametrize("env_id", [CROSSING, "MiniGrid-LavaGapS6-v0", "MiniGrid-Dynamic-Obstacles-6x6-v0"])

@@ -21,7 +21,7 @@ from envmap.grid.sensors.registry import SENSORS
 from envmap.grid.tasks.eval_tasks import draw_eval_task
 from envmap.grid.tasks.sampling import sample_task
 from envmap.grid.world.splits import layouts_at
-from envmap.grid.world.worlds import WorldSpec
+from envmap.worlds.registry import resolve_world
 
 
 def refuse(*arguments):
@@ -30,7 +30,7 @@ def refuse(*arguments):
 
 def test_stored_readings_are_scored_and_trained_on_in_place_of_simulated_ones(monkeypatch):
     network = open_network("crossing-pixels", "cpu")
-    world = WorldSpec.named(CROSSING)
+    world = resolve_world(CROSSING)
     simulated = AgentPair.named(world).episodes(layouts_at(world, range(4)), rng_for(0), limit=20)
 
     def store(walk):
@@ -62,7 +62,7 @@ def test_a_shipped_mapper_opens_without_simulating_and_states_its_readings_truly
 
 
 def test_some_views_of_a_walk_keep_the_world_as_it_was_at_each():
-    world = WorldSpec.named(DOOR_KEY)
+    world = resolve_world(DOOR_KEY)
     (walk,) = open_agent("frontier").walk(world, layouts_at(world, [0]), rng_for(0))
     views = np.array([0, 0, walk.changes[0, 0], len(walk.actions)])
     assert np.array_equal(list(walk.take(views).grids()), np.array(list(walk.grids()))[views])

@@ -13,14 +13,14 @@ from envmap.agents.pairs import AgentPair
 from envmap.config import EvalConfig
 from envmap.grid.data.walk_readings import WalkReadings, sense_walk
 from envmap.grid.evaluation.methods import WHOLE_WALK
-from envmap.grid.evaluation.references.bayes import Bayes, all_layouts
-from envmap.grid.evaluation.references.likelihoods import LogOdds, NoisyBayes
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.views import Noisy
 from envmap.grid.world.cells import CODES, EMPTY, WALL, to_kinds
 from envmap.grid.world.sight import Window
-from envmap.grid.world.worlds import WorldSpec
 from envmap.reports.metrics import bin_totals, estimate_mean, jackknife, pooled_calibration, share_right
+from envmap.worlds.minigrid.references.bayes import Bayes, all_layouts
+from envmap.worlds.minigrid.references.likelihoods import LogOdds, NoisyBayes
+from envmap.worlds.registry import resolve_world
 
 
 def test_intervals_are_students():
@@ -55,7 +55,7 @@ def test_crossing_has_the_known_number_of_layouts(crossing):
 
 @pytest.mark.parametrize("env_id", [SMALL, "MiniGrid-LavaCrossingS9N1-v0"])
 def test_layouts_are_as_likely_as_stock_minigrid_makes_them(env_id):
-    grids, weights = all_layouts(WorldSpec.named(env_id))
+    grids, weights = all_layouts(resolve_world(env_id))
     env, counts = gym.make(env_id).unwrapped, Counter()
     for seed in range(4000):
         env.reset(seed=seed)
@@ -68,7 +68,7 @@ def test_layouts_are_as_likely_as_stock_minigrid_makes_them(env_id):
 def test_bayes_equals_brute_force_over_stock_minigrid():
     """Replays each walk in all 42 layouts of the smallest Crossing world, which are equally likely."""
     env_id = "MiniGrid-SimpleCrossingS9N1-v0"
-    world, env = WorldSpec.named(env_id), gym.make(env_id).unwrapped
+    world, env = resolve_world(env_id), gym.make(env_id).unwrapped
     seeds = {stock_walk(env_id, seed, steps=0)[2].tobytes(): seed for seed in range(400)}.values()
     assert len(seeds) == 42
     (task,) = AgentPair.named(world, "shortest-path", "random").eval_tasks(
@@ -141,7 +141,7 @@ def chance_of_a_noisy_reading(reading, view):
 
 def test_noisy_bayes_equals_brute_force_over_stock_minigrid():
     env_id = "MiniGrid-SimpleCrossingS9N1-v0"
-    world = WorldSpec.named(env_id)
+    world = resolve_world(env_id)
     env = gym.make(env_id).unwrapped
     env.see_through_walls = True
     seeds = {stock_walk(env_id, seed, steps=0)[2].tobytes(): seed for seed in range(400)}.values()

@@ -10,10 +10,11 @@ from helpers import CROSSING, DOOR_KEY, assert_same, believe, stock_walk
 from minigrid.wrappers import StochasticActionWrapper
 
 import envmap
-from envmap.grid.localisation.motion import motion_beneath, priority_sample
+from envmap.grid.localisation.motion import priority_sample
 from envmap.grid.localisation.pose_posterior import pose_chances, reading_model
 from envmap.grid.localisation.predicted_maps import PredictedMaps
 from envmap.grid.world.cells import to_kinds
+from envmap.worlds.minigrid.followed import motion_beneath
 from examples.sonar import Sonar
 
 LEFT, RIGHT, FORWARD, TOGGLE = 0, 1, 2, 5

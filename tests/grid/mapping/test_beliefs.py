@@ -160,7 +160,7 @@ def test_the_compiled_conv_form_is_used_and_equals_plain_torch(model):
     world = unwrap_mapper(fast).network.manifest.world
     rng = np.random.default_rng(0)
     if model == "own":
-        views = rng.integers(len(fast.classes), size=(31, *world.own.reading.shape))
+        views = rng.integers(len(fast.classes), size=(31, *world.described.reading.shape))
         poses = rng.integers(world.size, size=(31, 2))
     else:
         views, poses, _ = stock_readings(fast.sensor, world.env_id, actions=rng.choice([0, 1, 2, 2, 3, 5], 30))

@@ -9,18 +9,18 @@ from minigrid.core.constants import OBJECT_TO_IDX, STATE_TO_IDX
 import envmap
 from envmap.agents.registry import open_agent
 from envmap.core.seeding import rng_for
-from envmap.grid.data.walks import replay
 from envmap.grid.evaluation.scoring import seen_and_unchanged, sight_along
 from envmap.grid.sensors.views import Symbolic
 from envmap.grid.world.splits import layouts_at
-from envmap.grid.world.worlds import WorldSpec
+from envmap.worlds.minigrid.task_files import replay
+from envmap.worlds.registry import resolve_world
 
 BALLS = "MiniGrid-Dynamic-Obstacles-8x8-v0"
 DOOR, KEY, GOAL = (OBJECT_TO_IDX[name] for name in ("door", "key", "goal"))
 
 
 def frontier_actions(env_id, seed):
-    world = WorldSpec.named(env_id)
+    world = resolve_world(env_id)
     return open_agent("frontier").walk(world, layouts_at(world, [seed]), rng_for(0))[0].actions.tolist()
 
 
@@ -82,7 +82,7 @@ def test_moving_balls_are_shown_where_they_were_last_seen(paste):
 
 
 def test_a_cell_that_changed_out_of_sight_is_seen_but_not_unchanged():
-    world = WorldSpec.named(BALLS)
+    world = resolve_world(BALLS)
     (walk,) = replay(world, layouts_at(world, [0]), [[0, 0, 6, 6, 6]])  # turns its back on the room
     (seen,), (unchanged,) = seen_and_unchanged([walk], sight_along([walk], Symbolic()).until(6))
     env, expected = gym.make(BALLS).unwrapped, np.zeros((8, 8), bool)

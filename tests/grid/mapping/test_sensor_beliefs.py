@@ -13,7 +13,7 @@ from envmap.agents.registry import open_agent
 from envmap.core.seeding import rng_for
 from envmap.grid.tasks.sampling import sample_task
 from envmap.grid.world.splits import layouts_at
-from envmap.grid.world.worlds import WorldSpec
+from envmap.worlds.registry import resolve_world
 
 SHIPPED = ["crossing-pixels", "crossing-noisy", "crossing-camera"]
 INEXACT = SHIPPED[1:]
@@ -23,7 +23,7 @@ load = cache(envmap.load)
 @cache
 def route(seed):
     """The actions of the shortest walk to the goal, less the last."""
-    world = WorldSpec.named(CROSSING)
+    world = resolve_world(CROSSING)
     return open_agent("shortest-path").walk(world, layouts_at(world, [seed]), rng_for(0))[0].actions.tolist()[:-1]
 
 

@@ -19,8 +19,8 @@ from envmap.grid.mapping.way_to_goal import open_way
 from envmap.grid.model.settler import SettlerNet
 from envmap.grid.model.settling import settle, settling_loss
 from envmap.grid.world import cells
-from envmap.grid.world.envs import register
 from envmap.grid.world.paths import leads_to_goal
+from envmap.worlds.minigrid.envs import register
 
 WALL, GOAL = 2, 8
 

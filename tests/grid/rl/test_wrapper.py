@@ -90,7 +90,7 @@ def seen_after_a_turn(env):
 
 @pytest.mark.parametrize(
     ("wrap", "message", "most_seen"),
-    [(Blackout, "changes the view", 1), (lambda env: ViewSizeWrapper(env, 3), "3x3", 14)],
+    [(Blackout, "changes the view", 1), (lambda env: ViewSizeWrapper(env, 3), "changes the view", 14)],
 )
 def test_a_changed_view_beneath_the_wrapper_is_warned_of_once_or_else_used(wrap, message, most_seen):
     general = envmap.load("minigrid")

@@ -13,7 +13,6 @@ from envmap.core.placement import Parts
 from envmap.core.seeding import rng_for
 from envmap.grid.api.mapper import unwrap_mapper
 from envmap.grid.data.walk_readings import sense_walk
-from envmap.grid.data.walks import replay
 from envmap.grid.evaluation.methods import WHOLE_WALK
 from envmap.grid.mapping.live_maps import LiveMaps
 from envmap.grid.sensors.evidence import EvidenceRule
@@ -24,9 +23,10 @@ from envmap.grid.tasks.sampling import whole_support
 from envmap.grid.world.cells import AGENT, EMPTY, WALL
 from envmap.grid.world.sight import Window
 from envmap.grid.world.splits import layouts_at
-from envmap.grid.world.worlds import WorldSpec
 from envmap.learners.base import LiveLearner
 from envmap.learners.registry import LEARNERS, get_name
+from envmap.worlds.minigrid.task_files import replay
+from envmap.worlds.registry import resolve_world
 from examples.leaky import Leaky
 from examples.sonar import Sonar
 
@@ -46,7 +46,7 @@ NETWORKS = [{}, {"form": "conv"}, {"encoder": "appended"}]
 @cache
 def changing_walks(env_id, seed):
     """Each comes back to a pose from which something then looks different."""
-    world = WorldSpec.named(env_id)
+    world = resolve_world(env_id)
     layouts = layouts_at(world, range(3 * seed, 3 * seed + 3))
     rng = rng_for(seed)
     if env_id == BALLS:

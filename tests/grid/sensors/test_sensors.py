@@ -8,15 +8,15 @@ from minigrid.core.world_object import Ball, Wall
 from minigrid.wrappers import RGBImgPartialObsWrapper
 
 from envmap.grid.data.walk_readings import sense_walk
-from envmap.grid.data.walks import replay
 from envmap.grid.sensors import camera_rays
-from envmap.grid.sensors.camera import Camera
+from envmap.grid.sensors.camera import GridCamera
 from envmap.grid.sensors.readings import reading_rng
 from envmap.grid.sensors.truth import truth_in_env
 from envmap.grid.sensors.views import Noisy, Pixels, Symbolic
 from envmap.grid.world.sight import Window
 from envmap.grid.world.splits import layouts_at
-from envmap.grid.world.worlds import WorldSpec
+from envmap.worlds.minigrid.task_files import replay
+from envmap.worlds.registry import resolve_world
 from examples.sonar import Sonar
 
 BEACONS = "examples.beacons:Beacons-v0"
@@ -69,7 +69,7 @@ def test_noise_flips_walls_and_empty_cells_at_the_protocols_rate():
 
 
 def test_a_wall_is_as_high_in_the_picture_as_a_pinhole_makes_it():
-    picture = Camera(width=33, height=64, noise=0).read(room())[:, 16] / 255  # the middle column
+    picture = GridCamera(width=33, height=64, noise=0).read(room())[:, 16] / 255  # the middle column
     grey = camera_rays.BRIGHTEST / (1 + camera_rays.FADE * 5.5)
     wall_share = (picture[:32, 0] - camera_rays.SKY[0]) / (grey - camera_rays.SKY[0])
     focal_length = 16.5  # pixels, for 90 degrees
@@ -79,7 +79,7 @@ def test_a_wall_is_as_high_in_the_picture_as_a_pinhole_makes_it():
 
 def test_the_camera_is_not_mirrored_shows_colour_and_sees_nothing_behind_a_wall():
     env = room()
-    camera = Camera(noise=0)
+    camera = GridCamera(noise=0)
     env.unwrapped.grid.set(4, 1, Wall())
     before = camera.read(env)
     env.unwrapped.grid.set(5, 1, Ball("red"))
@@ -95,20 +95,22 @@ def test_the_camera_is_not_mirrored_shows_colour_and_sees_nothing_behind_a_wall(
 
 def test_the_cameras_noise_is_as_stated_and_its_footprint_tells_nothing():
     env = room()
-    clean = Camera(noise=0).read(env) / 255
-    noisy = Camera().read(env, np.random.default_rng(0))
+    clean = GridCamera(noise=0).read(env) / 255
+    noisy = GridCamera().read(env, np.random.default_rng(0))
     unclipped = (clean > 0.15) & (clean < 0.85)
     assert (noisy / 255 - clean)[unclipped].std() == pytest.approx(0.05, rel=0.1)
-    one, other = Camera().footprint(np.stack([noisy, np.zeros_like(noisy)]))
+    one, other = GridCamera().footprint(np.stack([noisy, np.zeros_like(noisy)]))
     assert np.array_equal(one, other)
     assert one[9].sum() == 10
     assert one[:, -1].sum() == 1
 
 
-@pytest.mark.parametrize("sensor", [Symbolic(), Pixels(), Noisy(), Camera(), Sonar()], ids=lambda s: type(s).__name__)
+@pytest.mark.parametrize(
+    "sensor", [Symbolic(), Pixels(), Noisy(), GridCamera(), Sonar()], ids=lambda s: type(s).__name__
+)
 @pytest.mark.parametrize("env_id", [DOOR_KEY, CLUTTER])
 def test_a_recorded_walk_is_read_as_the_stock_env_was(sensor, env_id):
-    world = WorldSpec.named(env_id)
+    world = resolve_world(env_id)
     (walk,) = replay(world, layouts_at(world, [3]), [ACTIONS])
     live, _, _ = stock_readings(sensor, env_id, 3, walk.actions, noise_seed=reading_rng(3))
     assert np.array_equal(sense_walk(sensor, walk), live)

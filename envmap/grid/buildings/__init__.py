@@ -1,1 +1,0 @@
-"""Completing a building's plan, and choosing where to look next."""

@@ -1,1 +1,0 @@
-"""Worlds that are not MiniGrid: a `World` that is walked, and recorded episodes."""

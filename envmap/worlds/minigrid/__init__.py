@@ -1,0 +1,1 @@
+"""MiniGrid: its envs, a batched simulator of its rules, and the agents and references that know those rules."""

@@ -1,0 +1,189 @@
+"""A first-person camera at free poses, its tracker, and Memory Maze."""
+
+import math
+import os
+from ctypes.util import find_library
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import believe
+
+import envmap
+from envmap.grid.data.recordings import EpisodeParser
+from envmap.grid.localisation.free_poses import is_at, slide
+from envmap.grid.model.motion_model import fit_motion
+from envmap.grid.sensors.readings import Readings
+from envmap.grid.world.legend import Legend
+from envmap.worlds import memory_maze
+from envmap.worlds.described import find_facts
+from examples.ray_maze import RayMaze
+
+WALK = Path(__file__).parents[2] / "fixtures/memory-maze/walk.npz"  # in the benchmark's own format
+CAMERA = envmap.CameraSensor(80, 5)
+needs_mujoco = pytest.mark.skipif(
+    not (find_spec("memory_maze") and (find_library("OSMesa") or os.environ.get("DISPLAY"))),
+    reason="needs the memory-maze extra, and OSMesa or a display",
+)
+
+
+@pytest.fixture(scope="module")
+def maze_mapper():
+    return envmap.load("memory-maze")
+
+
+@pytest.fixture(scope="module")
+def real_walk():
+    return memory_maze.read_episode(WALK)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_footprint_holds_the_cells_in_view_and_little_else(seed):
+    rng = np.random.default_rng(seed)
+    x, y, heading = pose = np.array([*rng.uniform(6, 7, 2), rng.uniform(-7, 7)])
+    readings: Readings = CAMERA.to_readings(np.zeros((1, 8, 8, 3), np.uint8), pose[None])
+    footprint = set(readings.place((14, 14))[0].tolist()) - {14 * 14}
+
+    def crossed(degrees, depth):
+        angles = heading + np.radians(np.linspace(-degrees / 2, degrees / 2, 200))[:, None]
+        lengths = np.linspace(0, depth, 200)
+        return set((14 * np.floor(x + lengths * np.cos(angles)) + np.floor(y + lengths * np.sin(angles))).ravel())
+
+    centres = (np.indices((14, 14)).reshape(2, -1).T + 0.5 - (x, y)) @ (1, 1j) * np.exp(-1j * heading)
+    assert set(np.flatnonzero((np.abs(np.angle(centres)) < np.radians(40)) & (np.abs(centres) < 5))) <= footprint
+    assert len(footprint - crossed(82, 5)) <= 1
+
+
+def drive(seed, steps=80):
+    """A cart that turns by 0.2, and whose push carries it 0.1 now and 0.05 in the next step."""
+    actions = np.random.default_rng(seed).integers(3, size=steps)
+    poses = [np.array([20.0, 20.0, seed])]
+    earlier = 0j
+    for action in actions:
+        push = (action == 0) * np.exp(1j * poses[-1][2])
+        move = 0.1 * push + 0.05 * earlier
+        poses.append(poses[-1] + (move.real, move.imag, (0, -0.2, 0.2)[action]))
+        earlier = push
+    layout = np.pad(np.zeros((38, 38), int), 1, constant_values=1)
+    return {
+        "readings": np.zeros((steps + 1, 8, 8, 3), np.uint8),
+        "poses": np.array(poses),
+        "layout": layout,
+        "actions": actions,
+    }
+
+
+def test_the_motion_model_finds_a_carts_momentum():
+    parser = EpisodeParser(
+        find_facts(Legend.from_classes(("floor", "wall")), CAMERA, drive(0)["readings"][0], has_layouts=True)
+    )
+    motion = fit_motion([parser.parse(drive(seed), seed) for seed in range(4)])
+    assert motion.turn(np.array([2, 0, 0])) == pytest.approx(0.2, abs=1e-3)
+    np.testing.assert_allclose(motion.move(np.array([0, 0]), np.array([[0, math.pi / 2]])), [[0.1, 0.05]], atol=1e-3)
+    assert motion.obstacles == [parser.facts.legend.kinds[1]]
+
+
+@pytest.mark.parametrize(
+    ("message", "spoil"),
+    [
+        ("radians, not degrees", lambda poses: poses * (1, 1, 180 / math.pi)),
+        ("negated", lambda poses: poses * (1, 1, -1)),
+    ],
+)
+def test_mixed_up_headings_are_named(message, spoil, tmp_path):
+    episodes = [drive(seed) | {"poses": spoil(drive(seed)["poses"])} for seed in range(4)]
+    envmap.write_episodes(tmp_path / "data", episodes, classes=("floor", "wall"), sensor=CAMERA)
+    with pytest.raises(envmap.EnvmapError, match=message):
+        envmap.train(data=tmp_path / "data", out=tmp_path / "run")
+
+
+def test_particles_slide_along_walls_and_never_jump_one():
+    walls = np.zeros((5, 4), bool)
+    walls[2] = True
+    places = slide(
+        np.array([(1.5, 1.5), (1.5, 1.5), (0.5, 0.5)]), np.array([(0.1, 0.1), (2.5, 1), (-3, 0)]), walls, 0.2
+    )
+    np.testing.assert_allclose(places, [(1.6, 1.6), (1.8, 2.5), (0.2, 0.5)], atol=2e-3)
+
+
+def test_a_camera_mapper_learns_to_see_walls_and_how_the_agent_turns(tmp_path):
+    settings = {"validations": 0, "validation_tasks": 1, "longest_support": 12, "ways": 6, "repeated": 0}
+    envmap.train(RayMaze(), tmp_path, steps=450, settings=settings)
+    result = envmap.evaluate(tmp_path, RayMaze(), episodes=16, against="constant")
+    assert result["against"]["constant"]["difference"]["second_half_accuracy"]["mean"] > 0.02
+    env = envmap.MapWrapper(RayMaze().make_env(), envmap.load(tmp_path), world=RayMaze(), pose="tracked")
+    env.reset(seed=0)
+    infos = [env.step(action)[4] for action in (1, 1)]
+    assert math.cos(infos[-1]["pose"][2] - env.unwrapped.heading) > 0.9
+
+
+def test_the_shipped_mapper_maps_real_pictures_without_mujoco(maze_mapper, real_walk):
+    layout = real_walk["layout"]
+    assert maze_mapper.classes == ("floor", "wall")
+    prior = maze_mapper.decode(maze_mapper.prior(layout.shape))
+    estimate = maze_mapper.decode(believe(maze_mapper, real_walk["readings"], real_walk["poses"], size=layout.shape))
+    assert (estimate.classes != layout).sum() < (prior.classes != layout).sum() / 2
+    for side in (11, 13):
+        assert maze_mapper.decode(maze_mapper.prior((side, side))).classes.shape == (side, side)
+
+
+def test_the_tracker_keeps_its_pose_and_knows_when_it_is_lost(maze_mapper, real_walk):
+    pictures, poses, actions = (real_walk[name][20:] for name in ("readings", "poses", "actions"))
+    tracker = envmap.Tracker(maze_mapper, particles=64)
+    track = tracker.reset(pictures[0], poses[0], size=real_walk["layout"].shape)
+    for action, picture in zip(actions, pictures[1:], strict=True):
+        track = tracker.update(track, action, picture)
+    assert is_at(track.pose, poses[-1])
+    assert track.confidence > 0.8
+    confidences = []
+    for picture in pictures[:10]:  # it is carried back to near its start
+        track = tracker.update(track, memory_maze.NOTHING, picture)
+        confidences.append(track.confidence)
+    assert min(confidences) < 0.3
+    with pytest.raises(envmap.EnvmapError, match="needs the first pose"):
+        tracker.reset(pictures[0], size=(9, 9))
+
+
+def test_the_benchmarks_files_are_imported_and_probed(cli):
+    """Worked on paper: its row 0 is the bottom, 1 is free, and an action comes before its picture."""
+    Path("files").mkdir()
+    layouts = np.random.default_rng(0).integers(2, size=(240, 3, 3))
+    layouts[0] = [[1, 1, 1], [1, 1, 1], [1, 1, 0]]
+    for number, layout in enumerate(layouts):
+        arrays = {"agent_pos": [(0.5, 0.25)] * 3, "agent_dir": [(0, 1)] * 3, "action": np.eye(6)[[0, 3, 5]]}
+        np.savez(f"files/{number:03}.npz", image=np.zeros((3, 64, 64, 3), np.uint8), maze_layout=layout, **arrays)
+    assert cli.json("import", "files", "--out", "data")["episodes"] == 240
+    first = envmap.read_episodes("data")[0]
+    assert np.argwhere(first.layout).tolist() == [[2, 0]]
+    np.testing.assert_allclose(first.poses[0], (0.5, 2.75, -math.pi / 2), rtol=1e-6)
+    assert first.actions.tolist() == [3, 5]
+    np.savez("features.npz", *[np.tile(layout.ravel(), (3, 1)) for layout in layouts])
+    probes = cli.json("probe", "--features", "features.npz", "--episodes", "data", "--probe-steps", 150)["probes"]
+    assert probes["linear"]["second_half_accuracy"]["mean"] > 0.9
+    assert probes["pose"]["second_half_accuracy"]["mean"] < 0.7
+    Path("files/007.npz").write_bytes(Path("files/007.npz").read_bytes()[:200])
+    assert "007.npz is damaged" in cli.error("import", "files", "--out", "other")
+    assert not Path("other").exists()
+
+
+def test_a_missing_renderer_gets_one_line(cli, monkeypatch):
+    monkeypatch.setattr(memory_maze, "require_extra", lambda *names: None)
+    monkeypatch.setattr(memory_maze, "find_library", lambda name: None)
+    monkeypatch.setattr(os, "environ", {**os.environ, "MUJOCO_GL": "osmesa"})
+    assert "apt install libosmesa6" in cli.error("collect", "--env", "memory-maze-9x9", "--out", "data")
+
+
+@needs_mujoco
+def test_our_step_gives_the_benchmarks_own_pictures_and_poses():
+    world = envmap.load_world("memory-maze-9x9")
+    ours, theirs = envs = [world.make_env() for _ in range(2)]
+    for env in envs:
+        env.reset(seed=5)
+    assert np.array_equal(world.layout(ours), world.layout_at(5))
+    for action in (1, 1, 4, 2, 5, 3, 0, 1):
+        expected = theirs.stock.step(action).observation
+        assert np.array_equal(ours.step(action)[0], expected["image"])
+        np.testing.assert_allclose(
+            world.pose(ours), memory_maze.to_poses(expected["agent_pos"], expected["agent_dir"], 9)
+        )
