@@ -56,7 +56,7 @@ class AgentPair:
         return min(config.tasks, self.world.count_in(splits_for(self.world, split)) or config.tasks)
 
     def wandering(self, most: float) -> "AgentPair":
-        """With a support agent that strays, so that a mapper trained on its walks suits other agents too."""
+        """The pair with a support agent that strays, so that a mapper trained on its walks suits other agents too."""
         roaming = choose_agent("random", self.world, "explorer") if most else None
         return replace(self, support=Wandering(self.support.for_training(), roaming, most)) if roaming else self
 
@@ -67,7 +67,7 @@ class AgentPair:
         return AgentPair(world, *(walker if walker and each.name == self.world.walker() else each for each in agents))
 
     def slipping(self, slip: float) -> "AgentPair":
-        """With a support agent whose actions may do nothing. It is told its pose, so all trackers meet one walk."""
+        """The pair with a support agent that may slip. It is told its pose, so all trackers meet one walk."""
         return replace(self, support=WrappedAgent(self.support, slip)) if slip else self
 
     def eval_tasks(self, config: EvalConfig, split: Split, rule: SplitRule = "layout") -> Iterator[EvalTask]:

@@ -41,7 +41,7 @@ SCRIPTED: dict[str, Agent] = {
 
 
 def open_agent(agent: AgentLike, allow_pickle: bool = False) -> Agent:
-    """This may import code, so a name from a file must first pass `check_stored_agent`."""
+    """The agent of a name. It may import code, so a name from a file must first pass `check_stored_agent`."""
     if not isinstance(agent, str | os.PathLike):
         return _object_agent(object_name(agent), agent)
     name = str(agent)

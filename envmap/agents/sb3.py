@@ -83,7 +83,7 @@ def _is_whole(numbers: np.ndarray) -> bool:
 
 
 def _looks_mapped(space: Any, last: Any) -> bool:
-    """For a policy saved without a note: a vector of shares, whose pose ends in a one-hot heading."""
+    """Whether a policy without a note was shown a map: a vector of shares that ends in a one-hot heading."""
     if not isinstance(last, np.ndarray) or last.ndim != 2 or not hasattr(space, "high") or (space.high != 1).any():
         return False
     return not _is_whole(last) and bool((last[:, -HEADINGS:].sum(axis=1) == 1).all())

@@ -98,12 +98,12 @@ def left_out_logits(examples: Tensor, labels: Tensor, constants: ClassifierConst
         whitened = whitening(examples)
         evidence = _evidence(whitened, labels)
         belief = from_natural(evidence, constants.prior_precision)
-        own, pictures = labels[held], whitened[held]
-        rest = from_natural(evidence[own] - _experts(pictures), constants.prior_precision)
+        held_labels, pictures = labels[held], whitened[held]
+        rest = from_natural(evidence[held_labels] - _experts(pictures), constants.prior_precision)
         distances = torch.cdist(pictures, belief.mean).scatter(
-            1, own[:, None], (pictures - rest.mean).norm(dim=1, keepdim=True)
+            1, held_labels[:, None], (pictures - rest.mean).norm(dim=1, keepdim=True)
         )
-        precisions = belief.precision[:, 0].expand_as(distances).scatter(1, own[:, None], rest.precision[:, :1])
+        precisions = belief.precision[:, 0].expand_as(distances).scatter(1, held_labels[:, None], rest.precision[:, :1])
         logits[held] = _judge(distances, precisions, whitening, len(examples), constants).logits
     return logits
 

@@ -65,7 +65,7 @@ def score_sources(
     label: str | None = None,
 ) -> EpisodeScores:
     """The episodes of all sources together."""
-    return EpisodeScores.joined([own.score(answer, makers[name], label) for name, own in episodes.items()])
+    return EpisodeScores.joined([source.score(answer, makers[name], label) for name, source in episodes.items()])
 
 
 def make_predictor(learner: Learner) -> Predictor:

@@ -66,15 +66,15 @@ def episode_picture(
 
     rows = []
     for way in range(min(ways, WAYS_SHOWN)):
-        own = np.flatnonzero(episode.labels == way)
-        support = own[own < episode.support]
-        queries = own[own >= episode.support]
+        members = np.flatnonzero(episode.labels == way)
+        support = members[members < episode.support]
+        queries = members[members >= episode.support]
         if crops is None:
             shown = [view(number) for number in support[:SHOTS_SHOWN]]
             shown += [Image.new("RGB", (SIDE, SIDE), PAPER)] * (SHOTS_SHOWN - len(shown))
             panels = [add_label(row(shown, 2), f"{way + 1}: {episode.names[way][-40:]}", f"shots: {len(support)}")]
         else:
-            whole = pixels[episode.images[own[:1]]][0]
+            whole = pixels[episode.images[members[:1]]][0]
             canvas = _canvas(whole.shape[0], episode, crops, support)
             panels = [add_label(_square(whole), f"image {way + 1}", "never shown"), add_label(canvas, "support")]
         if precisions is not None:

@@ -53,21 +53,25 @@ class LstmMeta(Learner):
         features = canvas_features(encoding)
         targets = one_hot(support.item, support.ways).to(features)
         share = targets / targets.sum(dim=0).clamp(min=1)  # a long walk counts no more than a short one
-        own = upload(_own_weights(encoding, support), features.device)
-        weights = features.new_zeros(len(own))
+        class_weights = upload(_own_weights(encoding, support), features.device)
+        weights = features.new_zeros(len(class_weights))
         memory = None
 
         def classifier() -> Tensor:
             return (
-                features.new_zeros(support.ways * features.shape[1]).index_copy(0, own, weights).view(support.ways, -1)
+                features.new_zeros(support.ways * features.shape[1])
+                .index_copy(0, class_weights, weights)
+                .view(support.ways, -1)
             )
 
         for _ in range(self.steps):
             log_chances = (features @ classifier().T).log_softmax(dim=1)
             loss = -(share * log_chances).sum() / support.ways
             errors = (log_chances.exp() - targets) * share.sum(dim=1, keepdim=True)
-            gradient = (errors.T @ features).flatten().index_select(0, own)
-            told = torch.cat([log_and_sign(gradient.detach()), log_and_sign(loss.detach()).expand(len(own), -1)], dim=1)
+            gradient = (errors.T @ features).flatten().index_select(0, class_weights)
+            told = torch.cat(
+                [log_and_sign(gradient.detach()), log_and_sign(loss.detach()).expand(len(class_weights), -1)], dim=1
+            )
             memory = self.lstm(told, memory)
             forget, input_ = self.gates(torch.cat([memory[0], weights[:, None]], dim=1)).sigmoid().unbind(dim=1)
             weights = forget * weights - self.log_rate.exp() * input_ * gradient

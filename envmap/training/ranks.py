@@ -88,5 +88,5 @@ def joined(device: torch.device) -> Iterator[Ranks]:
 
 def _backend(device: torch.device) -> str:
     """NCCL is the fastest, but refuses two ranks on one GPU."""
-    own_gpu = device.type == "cuda" and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) <= torch.cuda.device_count()
-    return "cpu:gloo,cuda:nccl" if own_gpu else "gloo"
+    has_gpu_each = device.type == "cuda" and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) <= torch.cuda.device_count()
+    return "cpu:gloo,cuda:nccl" if has_gpu_each else "gloo"

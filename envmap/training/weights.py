@@ -67,8 +67,8 @@ def check_weights(folder: Path) -> None:
 
 def inherit(network: nn.Module, earlier: nn.Module) -> float:
     """Copy each of `earlier`'s tensors that `network` has too, by name and shape. Returns the share that is copied."""
-    own = network.state_dict()
-    shared = {name: tensor for name, tensor in earlier.state_dict().items() if name in own}
-    fitting = {name: tensor for name, tensor in shared.items() if tensor.shape == own[name].shape}
+    current = network.state_dict()
+    shared = {name: tensor for name, tensor in earlier.state_dict().items() if name in current}
+    fitting = {name: tensor for name, tensor in shared.items() if tensor.shape == current[name].shape}
     network.load_state_dict(fitting, strict=False)
-    return sum(map(torch.numel, fitting.values())) / sum(map(torch.numel, own.values()))
+    return sum(map(torch.numel, fitting.values())) / sum(map(torch.numel, current.values()))

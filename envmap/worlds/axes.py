@@ -83,7 +83,7 @@ def _check_windows(name: str, walks: Sequence[Walk], sensor: WindowSensor) -> st
         if sensor.exact and misfit > HARDLY_AGREE:
             say(f"In {name}, readings hardly agree where they overlap. Check that each goes with its own pose.")
         return None
-    best = [choice for choice, own in misfits.items() if own <= least + 0.01]
+    best = [choice for choice, share in misfits.items() if share <= least + 0.01]
     simplest = [" and ".join(choice) for choice in best if len(choice) == len(best[0])]
     return f"the readings do not fit together, but would if {', or if '.join(simplest[:2])}"
 
@@ -170,7 +170,8 @@ def _check_headings(walks: Sequence[Walk]) -> str | None:
         "the headings were measured from +x, not from north": heading - np.pi / 2,
     }
     forward = {
-        fault: (moves * np.exp(-1j * own)).real.sum() / (np.abs(moves).sum() + 1e-9) for fault, own in meant.items()
+        fault: (moves * np.exp(-1j * angles)).real.sum() / (np.abs(moves).sum() + 1e-9)
+        for fault, angles in meant.items()
     }
     fault = max(forward, key=lambda each: forward[each])
     return (

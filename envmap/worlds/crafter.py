@@ -36,7 +36,7 @@ class CrafterEnv(gym.Env):
 
 
 class Crafter(World):
-    """Its classes are the ground's materials. Creatures and the player hide the cells that they stand on."""
+    """Crafter, whose classes are the ground's materials. Creatures and the player hide the cells that they stand on."""
 
     classes = {  # noqa: RUF012
         "water": "#3f76e4",

@@ -49,7 +49,7 @@ class GymAdapter(DescribedAdapter):
 
     @classmethod
     def load(cls, world: World, name: str, arguments: dict[str, Any]) -> "GymAdapter":
-        """This makes the env and resets it, and without layouts walks it a few times to find its size."""
+        """Make the env and reset it, and without layouts walk it a few times to find its size."""
         for attribute in ("classes", "sensor"):
             require(hasattr(world, attribute), f"{name} has no `{attribute}`. See docs/own-world.md.")
         steps = convert("steps", world.steps, Count)
@@ -99,7 +99,7 @@ class GymAdapter(DescribedAdapter):
         return GymBatch(self, bank, count)
 
     def follow(self, env: Any) -> EnvBatch:
-        """Of the true layout, the batch reads the size alone."""
+        """A batch that follows the user's env. Of the true layout, it reads the size alone."""
         layout = None if self.parser.size else self.world.layout(env)
         size = self.parser.size or self.size if layout is None else np.shape(layout)
         batch = GymBatch(self, [self.parser.blank_layout(0, size)], 1)

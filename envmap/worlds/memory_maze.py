@@ -56,7 +56,7 @@ def to_layout(maze_layout: np.ndarray) -> np.ndarray:
 
 
 def to_poses(positions: np.ndarray, directions: np.ndarray, size: int) -> np.ndarray:
-    """Its `agent_pos` and `agent_dir`, each [..., 2] -> (x, y, heading) [..., 3]."""
+    """The benchmark's `agent_pos` and `agent_dir`, each [..., 2] -> (x, y, heading) [..., 3]."""
     heading = np.arctan2(-directions[..., 1], directions[..., 0])
     return np.stack([positions[..., 0], size - positions[..., 1], heading], axis=-1)
 
@@ -108,7 +108,7 @@ def draw_layout(size: int, seed: int) -> np.ndarray:
 
 
 def import_benchmark() -> Any:
-    """With no display, it renders on the CPU, unless `MUJOCO_GL` says otherwise."""
+    """Import Memory Maze. With no display it renders on the CPU, unless `MUJOCO_GL` says otherwise."""
     require_extra("memory-maze", "memory_maze", "gym")
     has_a_display = sys.platform != "linux" or os.environ.get("DISPLAY")
     backend = os.environ.setdefault("MUJOCO_GL", "glfw" if has_a_display else "osmesa")
@@ -173,7 +173,7 @@ class MemoryMazeEnv(gym.Env):
 
 
 def distances_to(goal: tuple[int, int], walls: np.ndarray) -> dict[tuple[int, int], int]:
-    """In steps between neighbours, from each cell that can reach it."""
+    """The steps between neighbours to a cell, from each that can reach it."""
     free = set(map(tuple, np.argwhere(walls == 0).tolist()))
     distances = {goal: 0}
     queue = [goal]
@@ -228,7 +228,7 @@ class TouringWalker(Agent):
 
 
 class MazeAdapter(GymAdapter):
-    """It knows a seed's layout without a reset, and has the walker of the benchmark's data."""
+    """Memory Maze, whose layouts need no reset, with the walker of the benchmark's data."""
 
     def __init__(self, spec: WorldSpec, world: Any, idle_envs: Sequence[gym.Env] = ()) -> None:
         super().__init__(spec, world, idle_envs)

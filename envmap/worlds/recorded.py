@@ -89,7 +89,7 @@ class RecordedAdapter(DescribedAdapter):
 
 
 class ReplayBatch(Batch):
-    """Each step gives an episode's next reading, whatever the action."""
+    """A batch in which each step gives an episode's next reading, whatever the action."""
 
     world: RecordedAdapter
     action_space = gym.spaces.Discrete(UNKNOWN_ACTION + 1)

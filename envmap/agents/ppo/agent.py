@@ -112,7 +112,7 @@ class TrainedAgent(MiniGridAgent):
         return self.start_probed(batch, rng, lambda features: None)
 
     def start_probed(self, batch: Batch, rng: np.random.Generator, report: Report) -> Policy:
-        """Its features are its last hidden layer."""
+        """The agent's features are its last hidden layer."""
         self.check_fits(batch.world)
         self._warn_of_strange_missions([layout.mission for layout in batch.layouts])
         explores = self.config.role == "explorer"

@@ -111,7 +111,7 @@ def ppo_settings(config: AgentConfig) -> dict[str, Any]:
 
 
 def _returns(model: PPO) -> dict[str, float]:
-    """Of the latest episodes: the task's and the bonus's apart, and any success rate."""
+    """The mean returns of the latest episodes: the task's and the bonus's apart, and any success rate."""
     episodes = list(model.ep_info_buffer or ())
     columns = {
         "task_return": [episode["r"] for episode in episodes],

@@ -21,17 +21,19 @@ from envmap.grid.world.spec import check_grid_size
 _ANY_SIZE = "The minigrid mapper takes any size."
 
 
-def parse_size(size: Any, own: tuple[int, int] | None) -> tuple[int, int]:
+def parse_size(size: Any, default: tuple[int, int] | None) -> tuple[int, int]:
     """The grid size that the user gave, for a mapper whose `own` is None if it takes any."""
     example = "Call prior(size=(width, height)), as in (env.unwrapped.width, env.unwrapped.height)."
     if size is None:
-        if own is None:
+        if default is None:
             raise EnvmapError(f"This mapper takes grids of any size, so it must be told. {example}")
-        return own
+        return default
     sides = whole_numbers(size, "size")
     require(sides.shape == (2,), f"A size is (width, height), not {size}. {example}")
     width, height = sides.tolist()
-    require(own in (None, (width, height)), f"This mapper draws grids of size {own} only, not {size}. {_ANY_SIZE}")
+    require(
+        default in (None, (width, height)), f"This mapper draws grids of size {default} only, not {size}. {_ANY_SIZE}"
+    )
     check_grid_size((width, height))
     return width, height
 
@@ -73,7 +75,7 @@ def _parse_recorded(parser: EpisodeParser, readings: Any, leading: tuple[int, ..
 
 
 def _as_sensed(views: np.ndarray, network: MapNetwork) -> np.ndarray:
-    """In the type of the sensor's own readings, if that loses nothing."""
+    """The readings in the type of the sensor's own readings, if that loses nothing."""
     dtype = np.dtype(network.reading.dtype)
     if network.inputs.sensor.gives_codes:
         return whole_numbers(views, "view")
@@ -109,7 +111,7 @@ def parse_actions(actions: Any, leading: tuple[int, ...], count: int) -> np.ndar
 
 
 def _find_side(shape: tuple[int, ...]) -> int | None:
-    """None unless this is the shape of symbolic views."""
+    """The side of a view, if this is the shape of symbolic views."""
     is_square = len(shape) >= 3 and shape[-3:] == (shape[-2], shape[-2], 3)
     return shape[-2] if is_square and is_view_size(shape[-2]) else None
 
@@ -120,16 +122,18 @@ def _advice(network: MapNetwork, given: tuple[int, ...], expected: tuple[int | N
     takes_codes = network.inputs.sensor.gives_codes
     if takes_codes and _find_side(given):
         return f"It is for view size {expected[0]}. {_ANY_SIZE}"
-    own = (
+    taken = (
         "Pass the symbolic obs['image'], not an RGB picture or the whole grid."
         if takes_codes
         else "mapper.sensor.read(env) gives one."
     )
     shipped_readings = {name: read_manifest(folder).reading for name, folder in shipped("mapper").items()}
-    takers = [name for name, own in shipped_readings.items() if own and given[-len(own.shape) :] == own.shape]
+    takers = [name for name, taken in shipped_readings.items() if taken and given[-len(taken.shape) :] == taken.shape]
     taker = takers[0] if takers else GENERAL_MAPPER if _find_side(given) else None
     return (
-        f"{own} The shipped mapper {taker} takes that shape." if taker else f"{own} No shipped mapper takes that shape."
+        f"{taken} The shipped mapper {taker} takes that shape."
+        if taker
+        else f"{taken} No shipped mapper takes that shape."
     )
 
 

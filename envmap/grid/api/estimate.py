@@ -36,7 +36,7 @@ class Estimate:
         object.__setattr__(self, "_chances", _chances)
 
     def _settle(self) -> dict[str, Any]:
-        """Its attributes, which one from `defer_estimate` works out now."""
+        """The estimate's attributes, which one from `defer_estimate` works out now."""
         attributes = vars(self)
         if decode := attributes.get("_decode"):
             attributes |= vars(decode())
@@ -127,12 +127,12 @@ def _class_numbers(types: tuple[Any, ...], legend: Legend) -> list[int]:
 
 
 def to_estimate(maps: DecodedMaps, batched: bool = True) -> Estimate:
-    """It shares their arrays. A single map loses its leading axis unless it is `batched`."""
+    """An estimate that shares the maps' arrays. A single map loses its leading axis unless it is `batched`."""
     rows = slice(None) if batched else 0
     return Estimate(CODES.take(maps.kinds[rows], 0), maps.confidence[rows], maps.seen[rows], maps.entropy[rows], maps)
 
 
 def to_seen_estimate(known: np.ndarray) -> Estimate:
-    """Of the kinds `known` [..., x, y] alone. An unseen cell has zeros, and the entropy of a coin toss."""
+    """An estimate of the kinds `known` [..., x, y] alone. An unseen cell has zeros, and the entropy of a coin toss."""
     seen = known != UNSEEN
     return Estimate(CODES[known], seen.astype(np.float32), seen, np.float32(np.log(2)) * ~seen)

@@ -59,6 +59,6 @@ def network_for(model: ModelLike, device: Device, supplied: Supplied) -> MapNetw
 
 
 def runner_for(model: ModelLike, device: Device, supplied: Supplied = Supplied()) -> Runner:  # noqa: B008
-    """For a job that maps live."""
+    """The mapper's runner, for a job that maps live."""
     # One small map at a time is no faster on a GPU, and CUDA cannot be used in the workers that vector envs fork.
     return fastest_runner(network_for(model, "cpu" if device == "auto" else device, supplied))

@@ -149,8 +149,8 @@ class Mapper:
         learner, _ = self._network.live_parts()
         inputs = self._network.inputs.sized(known.record.size)
         scores = [
-            learner.score(known.take(np.array([item])).state, inputs.views(readings[own]))
-            for item, own in enumerate(np.split(np.arange(len(readings)), known.items))
+            learner.score(known.take(np.array([item])).state, inputs.views(readings[rows]))
+            for item, rows in enumerate(np.split(np.arange(len(readings)), known.items))
         ]
         return torch.cat(scores).cpu().numpy().reshape(leading or 1)
 
@@ -159,7 +159,7 @@ class Mapper:
         known, batch = unwrap_belief(belief, self._runner)
         views = parse_views(self._network, view, batch)
         predicted = PredictedMaps.from_beliefs(self._network, known, self._runner.decode(known).probabilities)
-        chances = [pose_chances(self._reading_model, own, predicted, item) for item, own in enumerate(views)]
+        chances = [pose_chances(self._reading_model, single, predicted, item) for item, single in enumerate(views)]
         return np.reshape(chances, (*batch, *predicted.size, 4))
 
     @torch.inference_mode()
@@ -180,14 +180,14 @@ class Mapper:
         """A belief that `Belief.save` wrote with this mapper, or with an earlier release of a shipped one."""
         network = self._network
         arrays, header = storage.read_tensors(Path(path), "belief")
-        is_own = header.get("mapper") == self._runner.fingerprint
-        is_known = is_own or header.get("mapper") in network.manifest.replaces
+        is_this_mappers = header.get("mapper") == self._runner.fingerprint
+        is_known = is_this_mappers or header.get("mapper") in network.manifest.replaces
         require(is_known, f"{path} was made by another mapper. Open it with that one.")
-        known = parse_knowledge(arrays, network, Path(path), keeps_state=is_own)
+        known = parse_knowledge(arrays, network, Path(path), keeps_state=is_this_mappers)
         batched = header.get("batched") is True
         if not batched and known.items != 1:
             raise storage.damaged(path, "its arrays do not fit the mapper")
-        return self._belief(known if is_own else fusion.redraw(network, known.record), batched)
+        return self._belief(known if is_this_mappers else fusion.redraw(network, known.record), batched)
 
     @cached_property
     def _reading_model(self) -> ReadingModel:

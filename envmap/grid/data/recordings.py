@@ -26,7 +26,7 @@ NO_CHANGES = np.zeros((0, 6), np.int32)
 
 @dataclass(frozen=True)
 class EpisodeParser:
-    """For the episodes of one world. Without layouts, a map has the given `size`, or else reaches as far as it saw."""
+    """Checks one world's episodes. Without layouts, a map has the given `size`, or reaches as far as it saw."""
 
     facts: WorldFacts
     size: tuple[int, int] | None = None
@@ -145,7 +145,7 @@ def _nearest_cells(poses: np.ndarray) -> np.ndarray:
 
 
 def _piece_together(readings: Readings, size: tuple[int, int] | None) -> tuple[np.ndarray, np.ndarray]:
-    """In place of a true layout: each cell's kind as it was first seen, and the changes that were seen later."""
+    """A stand-in for a true layout: each cell's kind as it was first seen, and the changes that were seen later."""
     reach = readings.poses[:, :2].max(axis=0) + readings.window.reach + 1
     width, height = size or np.minimum(reach, LARGEST_GRID).tolist()
     covered = readings.place((width, height))

@@ -63,7 +63,7 @@ def shard_path(folder: Path, number: int) -> Path:
 
 
 def write_shard(path: Path, episodes: Sequence[WalkPair]) -> None:
-    """In MiniGrid, walks 2n and 2n + 1 are the support and the query of episode n. In a `World`, each has one."""
+    """Store episodes. In MiniGrid, walks 2n and 2n + 1 are episode n's support and query. A `World` has one each."""
     each = 2 if episodes[0].support.readings is None else 1
     walks = [walk for episode in episodes for walk in (episode.support, episode.query)[:each]]
     layouts = [episode.support.layout for episode in episodes]
@@ -101,7 +101,7 @@ class StoredRows:
 
 
 class Shard:
-    """Checked in full when made; after that, only the rows asked for are read."""
+    """One file of episodes. It is checked in full when opened; after that, only the rows asked for are read."""
 
     def __init__(self, path: Path, world: WorldSpec, episodes: int) -> None:
         arrays, _ = storage.read_tensors(path, "shard")
@@ -116,8 +116,8 @@ class Shard:
         self.splits = np.array([self._layout(n, grid).split for n, grid in enumerate(arrays["grids"])])
         self.offsets = np.pad(arrays["counts"].cumsum(axis=0), ((1, 0), (0, 0)))
         rewards = np.split(arrays["rewards"], self.offsets[1:-1, 1])
-        self.returns = np.array([own.sum() for own in rewards])  # by walk
-        self.successes = self.endings[:, 0] & np.array([own[-1:].sum() > 0 for own in rewards])
+        self.returns = np.array([paid.sum() for paid in rewards])  # by walk
+        self.successes = self.endings[:, 0] & np.array([paid[-1:].sum() > 0 for paid in rewards])
         self.no_rows = {name: np.empty_like(arrays[name][:0]) for name in _RAGGED.keys() & arrays.keys()}
 
     def episode(self, opened: Callable[[Path], Any], number: int) -> WalkPair:
@@ -219,7 +219,7 @@ class StoredEpisodes(Sequence[WalkPair]):
         self.opened = lru_cache(OPEN_SHARDS)(lambda path: storage.open_tensors(path, "shard")[0])
 
     def for_training(self, world: LayoutSource) -> Sequence[WalkPair]:
-        """Those on the training layouts of `world`, which is theirs. An imported dataset may hold others."""
+        """The episodes on the training layouts of their `world`. An imported dataset may hold others."""
         wanted = splits_for(world, "train")
         split_at = world.split_at
         by_id = (each for shard in self.shards for each in zip(shard.seeds.tolist(), shard.splits, strict=True))

@@ -21,28 +21,28 @@ def _pair(walks: Sequence[Walk], numbers: ViewNumbers) -> list[tuple[Walk, np.nd
 
 
 def truth_along(walks: Sequence[Walk], numbers: ViewNumbers = None) -> Truth:
-    """At these views, walk after walk."""
+    """The truth at these views, walk after walk."""
     taken = _pair(walks, numbers)
 
     def find_grids() -> tuple[np.ndarray, np.ndarray]:
         grids: list[np.ndarray] = []
         which = []
-        for walk, own in taken:
-            changes_so_far = np.searchsorted(walk.changes[:, 0], np.arange(len(walk.views))[own], side="right")
+        for walk, steps in taken:
+            changes_so_far = np.searchsorted(walk.changes[:, 0], np.arange(len(walk.views))[steps], side="right")
             _, first, version = np.unique(changes_so_far, return_index=True, return_inverse=True)
             which.append(len(grids) + version)
-            grids += map(walk.grid_at, np.arange(len(walk.views))[own][first].tolist())
+            grids += map(walk.grid_at, np.arange(len(walk.views))[steps][first].tolist())
         return to_kinds(np.stack(grids)), np.concatenate(which)
 
-    views = np.concatenate([walk.views[own] for walk, own in taken])
-    return Truth(views, np.concatenate([walk.poses[own] for walk, own in taken]), find_grids)
+    views = np.concatenate([walk.views[steps] for walk, steps in taken])
+    return Truth(views, np.concatenate([walk.poses[steps] for walk, steps in taken]), find_grids)
 
 
 def sense_walks(
     sensor: Sensor, walks: Sequence[Walk], rng: np.random.Generator, numbers: ViewNumbers = None
 ) -> np.ndarray:
     """The readings at these views, walk after walk: those that the walks hold, or else simulated ones."""
-    stored = [np.asarray(walk.readings[own]) for walk, own in _pair(walks, numbers) if walk.readings is not None]
+    stored = [np.asarray(walk.readings[steps]) for walk, steps in _pair(walks, numbers) if walk.readings is not None]
     return np.concatenate(stored) if stored else sensor.sense(truth_along(walks, numbers), rng)
 
 
@@ -65,7 +65,7 @@ class WalkReadings:
 
     @staticmethod
     def read(walks: Sequence[Walk], sensor: Sensor, read_as: Sensor | None = None) -> "WalkReadings":
-        """Made by `sensor`, and taken to be those of `read_as`, if a mapper was trained with another."""
+        """Readings made by `sensor`, and taken to be those of `read_as`, if a mapper was trained with another."""
         raw = np.concatenate([sense_walk(sensor, walk) for walk in walks])
         poses = np.concatenate([walk.sensor_poses for walk in walks])
         actions = np.concatenate([walk.actions_before for walk in walks])

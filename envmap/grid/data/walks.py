@@ -61,7 +61,7 @@ class Walk:
             yield grid
 
     def take(self, views: np.ndarray) -> "Walk":
-        """Only these views, in order, as if the agent had been put down at each. Its actions are `done`."""
+        """The walk of only these views, as if the agent had been put down at each. Its actions are `done`."""
         changes = self.changes[self.changes[:, 0] <= views[-1]]
         changes[:, 0] = np.searchsorted(views, changes[:, 0])
         actions = np.full(len(views) - 1, DONE, np.uint8)

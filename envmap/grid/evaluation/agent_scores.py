@@ -59,11 +59,11 @@ def error_curves(runner: Runner, walks: list[Walk], budget: int, pose_config: Po
     alike = runs_of(walks, attrgetter("layout.size") if pose_config.pose == "true" else id)
     curves = [_curves(runner, group, budget, pose_config) for _, group in alike]
     steps = np.array([len(walk.actions) for walk in walks])
-    return {name: np.concatenate([own[name] for own in curves]) for name in curves[0]} | {"steps": steps}
+    return {name: np.concatenate([part[name] for part in curves]) for name in curves[0]} | {"steps": steps}
 
 
 def _curves(runner: Runner, walks: list[Walk], budget: int, pose_config: PoseConfig) -> dict[str, Any]:
-    """Each [walks, budget + 1]. The walks have one size, and one without its poses must be alone."""
+    """Error curves, each [walks, budget + 1]. The walks have one size, and one without its poses must be alone."""
     grids = [walk.grids() for walk in walks]
     truth = stack_grids([walk.layout for walk in walks])
     floors = list(map(largest_floor, truth)) if building_cell(walks[0].layout, runner.sensor) else []

@@ -39,7 +39,7 @@ class CommonestClass(Method):
 
 
 class NearestSeen(Method):
-    """Each cell is like the nearest seen one. It cannot read pictures, so it is told the classes of those."""
+    """A baseline that draws each cell as the nearest seen one. It cannot read pictures, so it is told their classes."""
 
     def __init__(self, sensor: Sensor) -> None:
         self.sensor = sensor
@@ -55,7 +55,7 @@ class NearestSeen(Method):
                 record.cells if self.sensor.exact else to_kinds(np.stack([walk.grid_at(horizon - 1) for walk in walks]))
             )
             nearest = (distance_transform_edt(~seen, return_indices=True)[1] for seen in record.seen)
-            filled = np.stack([own[x, y] for own, (x, y) in zip(kinds, nearest, strict=True)])
+            filled = np.stack([grid[x, y] for grid, (x, y) in zip(kinds, nearest, strict=True)])
             maps[horizon] = Maps(filled, np.ones(filled.shape))
         return Predictions(_no_scores(tasks), maps)
 

@@ -80,7 +80,7 @@ class LearnedMethod(Method):
         return self.network.learner.infer(whole_support(task.walks, self.network))
 
     def _map_prefixes(self, tasks: Sequence[EvalTask], horizons: Sequence[int], paste: bool) -> dict[int, Maps]:
-        """For a learner that takes whole walks: it infers afresh from each task's walks as far as each horizon."""
+        """The maps of a learner that takes whole walks, and so infers afresh from those as far as each horizon."""
         network = self.network
         inputs = network.inputs.sized(tasks[0].walks[0].layout.size)
         drawn: dict[int, list[Maps]] = {horizon: [] for horizon in horizons}
@@ -92,7 +92,7 @@ class LearnedMethod(Method):
             record = inputs.blank_record(len(walks.lengths), inputs.size)
             record.write(walks.items, walks.readings)
             drawn[horizon].append(_draw(self.runner, Knowledge(state, record), paste))
-        return {horizon: Maps(*map(np.concatenate, zip(*own, strict=True))) for horizon, own in drawn.items()}
+        return {horizon: Maps(*map(np.concatenate, zip(*parts, strict=True))) for horizon, parts in drawn.items()}
 
     def _map_along(
         self, walks: Sequence[Walk], horizons: Sequence[int], paste: bool

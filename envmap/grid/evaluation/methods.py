@@ -50,7 +50,7 @@ class Method(Protocol):
         """Score the queries after the whole walks, and draw the maps after each horizon's number of views."""
 
     def whole_maps(self, walks: Sequence[Walk], rng: np.random.Generator) -> WholeMaps | None:
-        """After each of these walks. None if it draws no whole maps."""
+        """The whole maps after each of these walks, if the method draws any."""
         return None
 
 
@@ -69,7 +69,7 @@ class Trackable(Protocol):
         """One map, before any reading."""
 
     def draw_maps(self, grids: Any, paste: bool) -> Maps:
-        """Of its own grids."""
+        """Maps of the grids that the method itself gives."""
 
     def recognise(self, grids: Any, task: EvalTask) -> np.ndarray:
         """Scores [queries, ways], given one of its own grids for each way."""

@@ -49,7 +49,7 @@ class MapScores(Scores):
     def metrics(self) -> dict[str, Metric]:
         totals = {name: self.per_task("bins", horizon) for horizon, name in CALIBRATIONS.items()}
         totals |= {f"calibration_error_{of}": self.per_task(f"{of}_bins") for of in ("pose", "seen", "near")}
-        pooled = {name: pooled_calibration(own, "tasks") for name, own in totals.items() if own is not None}
+        pooled = {name: pooled_calibration(bins, "tasks") for name, bins in totals.items() if bins is not None}
         return super().metrics() | pooled
 
 
@@ -87,7 +87,7 @@ def score(
 
 
 def _recognition(logits: np.ndarray, task: EvalTask) -> float:
-    """With one layout there is nothing to tell apart, and so no score."""
+    """The recognition scores. With one layout there is nothing to tell apart, and so there are none."""
     return share_right(logits, task.labels) if len(task.walks) > 1 else np.nan
 
 
@@ -106,7 +106,7 @@ def _recognition_among_tasks(method: Method, tasks: Sequence[EvalTask]) -> np.nd
 
 
 def _pose_scores(tasks: Sequence[EvalTask], poses: list[PoseRecord] | None) -> dict[str, list[float | np.ndarray]]:
-    """By name, a value for each task. There are none under true poses."""
+    """The pose scores by name, with a value for each task. There are none under true poses."""
     if poses is None:
         return {}
     records = iter(poses)
@@ -194,7 +194,7 @@ def _share(right: np.ndarray, among: np.ndarray) -> float:
 
 def _is_near(seen: np.ndarray, distance: float, cell: float = 1.0) -> np.ndarray:
     """bool [walks, x, y], in and out."""
-    return np.stack([distance_transform_edt(~own) * cell <= distance for own in seen])
+    return np.stack([distance_transform_edt(~cells) * cell <= distance for cells in seen])
 
 
 def _near_scores(right: np.ndarray, confidence: np.ndarray, near: np.ndarray) -> dict[str, float | np.ndarray]:
@@ -207,7 +207,7 @@ def overlap(drawn: np.ndarray, true: np.ndarray) -> float:
 
 
 def building_scores(maps: Maps, truth: np.ndarray, seen: np.ndarray, cell: float) -> dict[str, float | np.ndarray]:
-    """Of one task's maps. All arrays are [walks, x, y]."""
+    """The building scores of one task's maps. All arrays are [walks, x, y]."""
     near = ~seen & _is_near(seen, NEAR_METRES, cell)
     return {
         "floor_iou": overlap(maps.kinds == EMPTY, truth == EMPTY),

@@ -20,7 +20,7 @@ from envmap.grid.world.spec import WorldSpec
 
 
 class TrackedMethod(Method):
-    """Its maps are those of the likeliest particle. Queries keep their true poses, and no whole maps are drawn."""
+    """A method that maps by the likeliest particle. Queries keep their true poses, and no whole maps are drawn."""
 
     def __init__(self, method: Trackable, world: WorldSpec, pose_config: PoseConfig) -> None:
         self.method = method
@@ -45,7 +45,7 @@ class TrackedMethod(Method):
                 ends.append(grids[len(walk.poses)])
                 poses.append(record)
             scores.append(self.method.recognise(ends[0].joined(ends), task))
-        maps = [Maps(*map(np.concatenate, zip(*own, strict=True))) for own in zip(*drawn, strict=True)]
+        maps = [Maps(*map(np.concatenate, zip(*parts, strict=True))) for parts in zip(*drawn, strict=True)]
         return Predictions(scores, dict(zip(horizons, maps, strict=True)), poses)
 
     def _follow(self, walk: Walk, horizons: Sequence[int]) -> tuple[dict[int, ParticleMaps], PoseRecord]:

@@ -86,7 +86,7 @@ class FreeState:
 
 
 class FreePoseFilter:
-    """It keeps no state between calls. Under dead reckoning it has one particle, which meets no noise and no walls."""
+    """A stateless filter of continuous poses. Dead reckoning is one particle, which meets no noise and no walls."""
 
     def __init__(self, runner: Runner, config: PoseConfig, seed: int) -> None:
         motion = runner.network.manifest.motion
@@ -108,7 +108,7 @@ class FreePoseFilter:
         return FreeState(self.runner, known, poses, even, 0, np.zeros((self.count, 0)), np.zeros(0, int), 0.0, 0.0, 0)
 
     def step(self, state: FreeState, action: int, reading: np.ndarray) -> FreeState:
-        """After an action and the picture that followed it."""
+        """The state after an action and the picture that followed it."""
         most = self.motion.action_count - 1
         require(0 <= action <= most, f"Tracking needs each step's action, from 0 to {most}, as in the training walks.")
         rng = rng_for(self.seed, "free poses", state.step)

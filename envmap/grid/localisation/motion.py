@@ -46,7 +46,7 @@ class Hypotheses(NamedTuple):
 
 
 def apply_motion(before: Hypotheses, outcomes: np.ndarray, predicted: PredictedMaps) -> Hypotheses:
-    """Each after each of the `outcomes` [4] of an action. Its own map says whether a move is stopped."""
+    """Each pose after each of the `outcomes` [4] of an action. A particle's map says whether a move is stopped."""
     ahead = before.poses[:, :2] + HEADINGS[before.poses[:, 2]]
     chances = np.tile(outcomes, (len(ahead), 1))
     chances[:, 3] *= predicted.walkable(before.maps, ahead)

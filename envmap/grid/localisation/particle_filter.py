@@ -79,7 +79,7 @@ class FilterState:
 
 @dataclass(frozen=True, eq=False)
 class ParticleFilter:
-    """It keeps no state between calls."""
+    """A filter of poses on cells. It keeps no state between calls."""
 
     model: ReadingModel
     exact: bool  # whether the sensor is
@@ -88,7 +88,7 @@ class ParticleFilter:
     seed: int
 
     def start(self, grids: ParticleMaps, reading: np.ndarray, pose: np.ndarray | None) -> FilterState:
-        """On the one map of `grids`: at `pose`, or else anywhere."""
+        """The first state, on the one map of `grids`: at `pose`, or else anywhere."""
         known = bool(grids.predicted.read.any())
         if pose is None:
             scouts = _everywhere(grids.predicted, 1 - GETTING_LOST, only_read=False)
@@ -98,7 +98,7 @@ class ParticleFilter:
         return FilterState(written, particle, Hypotheses.none(), None, 0.0, 0, known)
 
     def step(self, state: FilterState, action: int, reading: np.ndarray) -> FilterState:
-        """After an action and the reading that followed it."""
+        """The state after an action and the reading that followed it."""
         predicted = state.grids.predicted
         particles = apply_motion(state.particles, self.outcomes[action], predicted)
         particles = merge_equal(particles, _families(predicted, self.exact)[particles.maps], predicted.size)
@@ -215,5 +215,7 @@ def make_filter(
 ) -> ParticleFilter:
     """Actions become others by the table `motion`, if one is given, and then may slip."""
     table = slip_table(config.slip) if motion is None else motion @ slip_table(config.slip)
-    kind = DeadReckoning if config.pose == "dead-reckoning" else ParticleFilter
-    return kind(reading_model(sensor, palette, view_size), sensor.exact, to_outcomes(table), config.particles, seed)
+    filter_type = DeadReckoning if config.pose == "dead-reckoning" else ParticleFilter
+    return filter_type(
+        reading_model(sensor, palette, view_size), sensor.exact, to_outcomes(table), config.particles, seed
+    )

@@ -28,7 +28,7 @@ class PredictedMaps:
 
     @staticmethod
     def from_beliefs(network: MapNetwork, known: Knowledge, probabilities: np.ndarray) -> "PredictedMaps":
-        """From the decoder's `probabilities` for these beliefs."""
+        """Maps from the decoder's `probabilities` for these beliefs."""
         record = known.record
         certain = record.last_seen
         if network.inputs.sensor.exact and not record.pastes:

@@ -37,7 +37,7 @@ _FLIPPED_GIVEN_THEN = (np.equal.outer(_KINDS, FLIPPED) & _FLIPS) @ NOW_GIVEN_THE
 
 
 class Fit(NamedTuple):
-    """Of one reading at n poses."""
+    """How well one reading fits at n poses."""
 
     log_ratio: np.ndarray  # [n], in nats
     conflicts: np.ndarray  # [n]: the certain cells that it contradicts
@@ -50,15 +50,15 @@ class ReadingModel(ABC):
 
     @abstractmethod
     def fit(self, reading: np.ndarray, predicted: PredictedMaps, maps: np.ndarray, poses: np.ndarray) -> Fit:
-        """At each of `poses` [n, 3], on its one of `maps` [n]."""
+        """The reading's fit at each of `poses` [n, 3], on its one of `maps` [n]."""
 
 
 class CellModel(ReadingModel):
-    """For readings that tell of each cell apart."""
+    """The model of readings that tell of each cell apart."""
 
     @abstractmethod
     def likelihoods(self, reading: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Its footprint, bool [side, side], and [side, side, kinds]: how likely each cell's reading is, by its kind."""
+        """The footprint, bool [side, side], and [side, side, kinds]: how likely each cell's reading is, by its kind."""
 
     def fit(self, reading: np.ndarray, predicted: PredictedMaps, maps: np.ndarray, poses: np.ndarray) -> Fit:
         footprint, likelihoods = self.likelihoods(reading)
@@ -104,7 +104,7 @@ def _fit_cells(
 
 
 class CodeModel(CellModel):
-    """For MiniGrid's codes, by the sensor's own chances."""
+    """The model of MiniGrid's codes, by the sensor's own chances."""
 
     def __init__(self, sensor: Sensor) -> None:
         self.sensor = sensor
@@ -127,7 +127,7 @@ def _casts_a_shadow(visible: np.ndarray) -> np.ndarray:
 
 
 class TemplateModel(CellModel):
-    """For any other numbers that come cell by cell: a Gaussian around each kind's mean reading."""
+    """The model of any other numbers that come cell by cell: a Gaussian around each kind's mean reading."""
 
     def __init__(self, sensor: Sensor, truth: Truth, examples: np.ndarray) -> None:
         self.sensor = sensor

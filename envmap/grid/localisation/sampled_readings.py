@@ -18,7 +18,7 @@ POSES_AT_ONCE = 256
 
 
 class SampledModel(ReadingModel):
-    """For readings such as a camera's, which it compares number by number with those in maps that could be true."""
+    """A model that compares readings such as a camera's, number by number, with those in maps that could be true."""
 
     def __init__(self, sensor: Sensor, view_size: int, truth: Truth, examples: np.ndarray) -> None:
         self.sensor = sensor

@@ -26,7 +26,7 @@ SHARE = 16  # beliefs at a time: enough for quick matrix products; with more, BL
 
 
 def fastest_runner(network: MapNetwork) -> Runner:
-    """Compiled for POEM and ProtoNet in the `mlp` and `conv` forms, on the CPU. The weights must be final."""
+    """A runner of final weights, compiled for POEM and ProtoNet in the `mlp` and `conv` forms on the CPU."""
     learner, decoder = network.live_parts()
     is_plain = type(learner) in (Poem, AnyGridPoem) or (type(learner) is ProtoNet and network.sensor.exact)
     if not is_plain or network.inputs.device.type != "cpu":
@@ -44,22 +44,24 @@ def _is_per_cell(layers: object) -> bool:
 
 
 class MlpRunner(Runner):
-    """For the `mlp` form. It gives what `Runner` gives, but for rounding."""
+    """The compiled `mlp` form. It gives what `Runner` gives, but for rounding."""
 
     def advance(self, state: Parts, readings: Readings, size: tuple[int, int]) -> Parts:
         local, global_ = state.local.numpy().copy(), state.global_.numpy().copy()
         poses = np.ascontiguousarray(readings.poses, np.int64)
         covered = readings.place(size)
         table, rows = self._cell_outputs(readings)
-        for own in _shares(len(poses)):
-            mlp_form.advance(local[own], global_[own], table, rows[own], covered[own], poses[own], *self._encoder)
+        for share in _shares(len(poses)):
+            mlp_form.advance(
+                local[share], global_[share], table, rows[share], covered[share], poses[share], *self._encoder
+            )
         return Parts(torch.from_numpy(local), torch.from_numpy(global_))
 
     def run_decoder(self, state: Parts, size: tuple[int, int]) -> np.ndarray:
         local, global_ = np.ascontiguousarray(state.local.numpy()), np.ascontiguousarray(state.global_.numpy())
         chances = np.empty((len(local), len(self.network.palette), local.shape[1]), np.float32)
-        for own in _shares(len(local)):
-            mlp_form.draw(local[own], global_[own], chances[own], *self._decoder)
+        for share in _shares(len(local)):
+            mlp_form.draw(local[share], global_[share], chances[share], *self._decoder)
         return chances
 
     def _cell_outputs(self, readings: Readings) -> tuple[np.ndarray, np.ndarray]:
@@ -90,9 +92,9 @@ class MlpRunner(Runner):
         assert reader and isinstance(reader.layers, CellLayers) and isinstance(first, nn.Linear)
         layers = reader.layers
         weight = layers.own.weight / layers.scale
-        own = _array(weight.T), _array((layers.own.bias - weight @ layers.mean)[None])
+        cell_layer = _array(weight.T), _array((layers.own.bias - weight @ layers.mean)[None])
         of_reading, of_place = first.weight.split([layers.features, reader.by_place.shape[1]], dim=1)
-        return own, (_array(of_reading.T), _array(reader.by_place @ of_place.T + first.bias)), _layer(last)
+        return cell_layer, (_array(of_reading.T), _array(reader.by_place @ of_place.T + first.bias)), _layer(last)
 
     @cached_property
     def _encoder(self) -> tuple[Any, ...]:
@@ -115,7 +117,7 @@ class MlpRunner(Runner):
 
 
 class ConvRunner(Runner):
-    """For the conv decoder, and the `conv` encoder of exact kinds. It gives what `Runner` does, but for rounding."""
+    """The compiled conv decoder, and `conv` encoder of exact kinds. It gives what `Runner` does, but for rounding."""
 
     def __init__(self, network: MapNetwork) -> None:
         super().__init__(network)

@@ -42,7 +42,7 @@ def update_in_place(runner: Runner, known: Knowledge, items: np.ndarray, reading
 
 @torch.inference_mode()
 def _update_nearby(runner: Runner, known: Knowledge, item: int, reading: Readings) -> bool:
-    """Only on the part of the grid that the reading's window can lie on, so that a large map costs no more."""
+    """Update only the part of the grid that the reading's window can lie on, so that a large map costs no more."""
     reach = reading.window.reach
     x, y, _ = reading.poses[0].tolist()
     box = (slice(item, item + 1), slice(max(x - reach, 0), x + reach + 1), slice(max(y - reach, 0), y + reach + 1))
@@ -51,8 +51,8 @@ def _update_nearby(runner: Runner, known: Knowledge, item: int, reading: Reading
     moved = replace(reading, poses=reading.poses - (box[1].start, box[2].start, 0))
     counted = _update_whole(runner, part, np.zeros(1, np.int64), moved)
     local.copy_(part.state.local.view(local.shape))
-    for whole, own in zip(vars(known.record).values(), vars(part.record).values(), strict=True):
-        whole[box] = own
+    for whole, updated in zip(vars(known.record).values(), vars(part.record).values(), strict=True):
+        whole[box] = updated
     return bool(len(counted))
 
 

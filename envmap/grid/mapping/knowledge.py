@@ -26,7 +26,7 @@ class Knowledge(NamedTuple):
 
     @staticmethod
     def prior(network: MapNetwork, items: int, size: tuple[int, int]) -> "Knowledge":
-        """Before any view."""
+        """What is known before any view."""
         learner, _ = network.live_parts()
         return Knowledge(learner.prior(items, size[0] * size[1]), network.inputs.blank_record(items, size))
 
@@ -69,7 +69,7 @@ class Knowledge(NamedTuple):
 
 
 def parse_knowledge(arrays: dict[str, np.ndarray], network: MapNetwork, path: Path, keeps_state: bool) -> Knowledge:
-    """From the `arrays` of the file `path`, which must fit the network. Another network's state is not kept."""
+    """Knowledge from the `arrays` of the file `path`, which must fit. Another network's state is not kept."""
     shape = arrays.get("sights", np.empty(0)).shape
     is_a_grid = len(shape) == 4 and all(3 <= side <= LARGEST_GRID for side in shape[1:3])
     if not (is_a_grid and (network.architecture.any_size or shape[1:3] == network.inputs.size)):

@@ -23,7 +23,7 @@ class LiveMaps:
 
     @property
     def decoded(self) -> DecodedMaps:
-        """Its arrays may be written over by a later call."""
+        """The latest maps, whose arrays may be written over by a later call."""
         envs = np.flatnonzero(self._outdated)
         if len(envs):
             new = self.runner.decode(self.known.take(envs))
@@ -37,7 +37,7 @@ class LiveMaps:
         return self._decoded
 
     def forget(self, envs: np.ndarray) -> None:
-        """For envs that start a new episode."""
+        """Clear the maps of envs that start a new episode."""
         self.known.forget(envs)
         self._outdated[envs] = True
 

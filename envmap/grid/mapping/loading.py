@@ -20,7 +20,7 @@ from envmap.training.weights import rebuild, save_weights
 
 
 def read_manifest(folder: Path) -> MapperManifest:
-    """Of a finished run."""
+    """The manifest of a finished run."""
     return storage.read_record(finished_manifest(folder, "mapper"), "mapper", MapperManifest)
 
 
@@ -32,16 +32,16 @@ def open_network(
     manifest = read_manifest(folder)
     config = manifest.config
     learner_class = stored_learner(config.learner, learner, folder)
-    own_sensor = stored_sensor(config.sensor, config.sensor_args, sensor, folder)
+    trained_sensor = stored_sensor(config.sensor, config.sensor_args, sensor, folder)
     where = resolve_device(device)
-    network = rebuild(lambda: MapNetwork(manifest, learner_class, where, own_sensor, fresh=False), folder)
+    network = rebuild(lambda: MapNetwork(manifest, learner_class, where, trained_sensor, fresh=False), folder)
     network.source = str(model)
     network.settler = Settler.open(folder, len(network.palette), where)
     return network
 
 
 def open_runner(model: storage.PathLike, device: Device = "cpu") -> Runner:
-    """Of a mapper that needs none of the user's code."""
+    """The runner of a mapper that needs none of the user's code."""
     return fastest_runner(open_network(model, device))
 
 

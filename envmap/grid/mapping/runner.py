@@ -22,7 +22,7 @@ TINY = np.float32(1e-30)
 
 
 class DecodedMaps(NamedTuple):
-    """Of a batch of beliefs. The first four are [items, x, y], and are as in an `Estimate`."""
+    """The maps of a batch of beliefs. The first four are [items, x, y], and are as in an `Estimate`."""
 
     kinds: np.ndarray
     confidence: np.ndarray
@@ -36,7 +36,7 @@ class DecodedMaps(NamedTuple):
 
     @property
     def arrays(self) -> tuple[Any, ...]:
-        """Those with a row for each item."""
+        """The arrays with a row for each item."""
         return self[:5]
 
     def take(self, items: np.ndarray) -> "DecodedMaps":
@@ -57,7 +57,7 @@ class DecodedMaps(NamedTuple):
 
 
 class Runner:
-    """In plain torch, for any batch and device."""
+    """Updates and decodes beliefs in plain torch, for any batch and device."""
 
     def __init__(self, network: MapNetwork) -> None:
         self.network = network
@@ -65,7 +65,7 @@ class Runner:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of the weights, by which a belief names its mapper."""
+        """A hash of the weights, by which a belief names its mapper."""
         return fingerprint(self.network)
 
     @torch.inference_mode()
@@ -76,7 +76,7 @@ class Runner:
 
     @torch.inference_mode()
     def run_decoder(self, state: Parts, size: tuple[int, int]) -> np.ndarray:
-        """Its probabilities [items, palette, cells]."""
+        """The decoder's probabilities [items, palette, cells]."""
         assert self.network.decoder
         return self.network.decoder.probabilities(self.network.draw(state, size)).cpu().numpy()
 

@@ -50,7 +50,7 @@ def _nats(chances: np.ndarray) -> np.ndarray:
 
 
 def _graph(entering: np.ndarray) -> csr_array:
-    """Of the cells [x, y], with an edge to each neighbour that costs what `entering` it does."""
+    """The graph of the cells [x, y], with an edge to each neighbour that costs what `entering` it does."""
     cells = np.arange(entering.size, dtype=np.int32).reshape(entering.shape)
     first = np.append(cells[:-1], cells[:, :-1])
     second = np.append(cells[1:], cells[:, 1:])

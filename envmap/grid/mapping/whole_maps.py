@@ -16,7 +16,7 @@ CELLS_AT_ONCE = 2**13  # more would leave the CPU's cache
 
 
 class WholeMaps(NamedTuple):
-    """Both kinds [items, x, y]."""
+    """Maps that are drawn as a whole, both as kinds [items, x, y]."""
 
     likeliest: np.ndarray
     sample: np.ndarray
@@ -57,5 +57,5 @@ def _settle(network: MapNetwork, known: Knowledge, items: np.ndarray, noise: tor
 
 
 def _independent(chances: Tensor, kinds: Tensor, settled: Tensor) -> Tensor:
-    """In place of a settler."""
+    """Whole maps drawn cell by cell, in place of a settler's."""
     return chances.log()

@@ -110,7 +110,7 @@ class ConvDecoder(Decoder):
 
 
 class FusingDecoder(ConvDecoder):
-    """For inexact sensors: a covered cell may have been misread, so it too hears from the conv net."""
+    """The decoder of inexact sensors: a covered cell may have been misread, so it too hears from the conv net."""
 
     def forward(self, summary: Parts, covered: Tensor) -> Tensor:
         direct, features = (self.per_cell(summary.local.flatten(0, 1)) * covered.reshape(-1, 1)).chunk(2, dim=1)

@@ -52,7 +52,7 @@ class Census(nn.Module):
 
 
 class LineDecoder(Decoder):
-    """For `placed`. A covered cell is drawn from its own local part, the others by MLPs over rows and columns.
+    """The `placed` decoder: a covered cell is drawn from its local part, others by MLPs over rows and columns.
 
     So a seen cell meets no bottleneck, and a changed one is not outvoted by an older global part. The lines
     share only a few numbers of context: one MLP over the whole map learns which layouts were held out of
@@ -95,7 +95,7 @@ class LineDecoder(Decoder):
 
 
 class GlobalDecoder(Decoder):
-    """For `appended`: a 4-layer MLP on the global part."""
+    """The `appended` decoder: a 4-layer MLP on the global part."""
 
     def __init__(self, summary: Parts, size: tuple[int, int], palette: int, config: NetworkConfig) -> None:
         super().__init__()

@@ -62,14 +62,14 @@ class Inputs:
         return self.size[0] * self.size[1]
 
     def sized(self, size: tuple[int, int]) -> "Inputs":
-        """For a grid of another size."""
+        """These inputs for a grid of another size."""
         if size == self.size:
             return self
         require(self.position != "one-hot", f"--form mlp fits grids of size {self.size} only, not {size}. Use conv.")
         return replace(self, size=size)
 
     def tensor(self, array: np.ndarray) -> torch.Tensor:
-        """On the network's device."""
+        """An array as a tensor on the network's device."""
         return upload(array, self.device)
 
     def views(self, readings: Readings, current: np.ndarray | None = None) -> Views:
@@ -92,7 +92,7 @@ class Inputs:
         return self.tensor(known.astype(np.int64))
 
     def example_support(self, lengths: list[int]) -> Support:
-        """Of walks with so many views, which stay in the middle of the grid."""
+        """A support of walks with so many views, which stay in the middle of the grid."""
         item = np.arange(len(lengths)).repeat(lengths)
         poses = np.tile([self.size[0] // 2, self.size[1] // 2, 0], (len(item), 1))
         views = self.views(replace(self.example[np.arange(len(item)) % len(self.example)], poses=poses))

@@ -42,6 +42,6 @@ class Locator(nn.Module):
 
 
 def locating_loss(fits: Tensor) -> Tensor:
-    """Of [pictures * (NEAR_POSES + 1)]. The last term makes zero the fit of a pose that is as likely right as lost."""
+    """The loss of fits [pictures * (NEAR_POSES + 1)]. Its last term puts at zero a pose as likely right as lost."""
     near, far = fits.view(-1, NEAR_POSES + 1).split(NEAR_POSES, dim=1)
     return (-near.log_softmax(dim=1)[:, :1] + 0.5 * (softplus(-near[:, :1]) + softplus(far))).mean()

@@ -43,12 +43,12 @@ class MapperManifest:
 
     @property
     def worlds(self) -> list[WorldSpec]:
-        """All that it was trained on."""
+        """All the worlds that the mapper was trained on."""
         return [self.world, *self.more_worlds]
 
     @property
     def purpose(self) -> str:
-        """Its worlds, in a few words."""
+        """The mapper's worlds, in a few words."""
         return f"a mix of {len(self.worlds)} worlds" if self.more_worlds else self.world.env_id
 
     @property
@@ -57,7 +57,7 @@ class MapperManifest:
 
     @property
     def view_size(self) -> int | None:
-        """None if it takes any, or is not for MiniGrid. A sensor's own layers fit one."""
+        """The one size that the mapper or its sensor's layers fit. None if it takes any, or is not for MiniGrid."""
         if self.world.described:
             return None
         return None if self.architecture.any_size and self.config.sensor == DEFAULT_SENSOR else self.world.view_size

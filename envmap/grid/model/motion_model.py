@@ -52,20 +52,20 @@ class MotionModel:
 
 
 def wrap_angle(radians: np.ndarray) -> np.ndarray:
-    """To within half a turn of zero."""
+    """The angle, brought to within half a turn of zero."""
     return (radians + np.pi) % (2 * np.pi) - np.pi
 
 
 def fit_motion(walks: Sequence[Walk]) -> MotionModel | None:
-    """None unless the walks' actions are known."""
+    """The motion model of these walks, if their actions are known."""
     walks = [walk for walk in walks if len(walk.actions) and UNKNOWN_ACTION not in walk.actions]
     if not walks:
         return None
     count = 1 + max(int(walk.actions.max()) for walk in walks)
     poses = [walk.sensor_poses.astype(float) for walk in walks]
     taken = [np.eye(count)[walk.actions] for walk in walks]
-    pushed = [actions * np.exp(1j * own[:-1, 2:]) for actions, own in zip(taken, poses, strict=True)]
-    steps = np.concatenate([np.diff(own, axis=0) for own in poses])
+    pushed = [actions * np.exp(1j * path[:-1, 2:]) for actions, path in zip(taken, poses, strict=True)]
+    steps = np.concatenate([np.diff(path, axis=0) for path in poses])
     turning, turn_noise = _fit_most(np.concatenate(list(map(_with_earlier, taken))), wrap_angle(steps[:, 2]))
     grids = [to_kinds(walk.layout.grid) for walk in walks]
     obstacles = _find_obstacles(walks, grids)

@@ -109,7 +109,7 @@ class Shortfall(nn.Module):
 
 
 class SettlerNet(nn.Module):
-    """For any grid size. It corrects the mapper's chances, and so draws cells independently until it is trained."""
+    """Corrects the mapper's chances on a grid of any size, and so draws cells independently until it is trained."""
 
     def __init__(self, palette: int, config: SettlerConfig) -> None:
         super().__init__()
@@ -135,7 +135,7 @@ class SettlerNet(nn.Module):
 
 @dataclass(frozen=True)
 class SettlerManifest:
-    """With its mapper's, all that is needed to rebuild it and to repeat its training."""
+    """With the mapper's manifest, all that is needed to rebuild a settler and to repeat its training."""
 
     config: SettlerConfig
     start_from: str | None = None  # the mapper whose settler's weights it started with
@@ -143,22 +143,22 @@ class SettlerManifest:
 
 @dataclass(frozen=True)
 class Settler:
-    """Not a module, since its weights are no part of the mapper's."""
+    """A mapper's settler. It is not a module, since its weights are no part of the mapper's."""
 
     manifest: SettlerManifest
     net: SettlerNet
 
     @staticmethod
     def new(manifest: SettlerManifest, palette: int, seed: int) -> "Settler":
-        """Untrained, on the CPU."""
+        """An untrained settler, on the CPU."""
         with seeded_generators(seed, "settler"):
             return Settler(manifest, SettlerNet(palette, manifest.config))
 
     @staticmethod
     def open(folder: Path, palette: int, device: torch.device) -> "Settler | None":
-        """None unless the mapper in `folder` has a finished one."""
-        own = folder / SETTLER
-        if not is_finished(own, "settler"):
+        """The settler of the mapper in `folder`, if it has a finished one."""
+        settler_folder = folder / SETTLER
+        if not is_finished(settler_folder, "settler"):
             return None
-        manifest = storage.read_record(manifest_path(own, "settler"), "settler", SettlerManifest)
-        return Settler(manifest, rebuild(lambda: Settler.new(manifest, palette, 0).net, own).to(device))
+        manifest = storage.read_record(manifest_path(settler_folder, "settler"), "settler", SettlerManifest)
+        return Settler(manifest, rebuild(lambda: Settler.new(manifest, palette, 0).net, settler_folder).to(device))

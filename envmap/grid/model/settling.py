@@ -41,7 +41,7 @@ class Choice(NamedTuple):
 
 
 def choose_cells(chances: Tensor, settled: Tensor, sampling: Tensor, haste: float = 1.0) -> Choice:
-    """From `chances` [maps, cells, palette], `settled` [maps, cells] and `sampling` [maps, 1].
+    """Cells to settle, from `chances` [maps, cells, palette], `settled` [maps, cells] and `sampling` [maps, 1].
 
     A sample decides its most doubtful cell, which tells the most, or several where each is in little doubt. The
     likeliest map decides the cell that is in the least doubt after the sure ones.

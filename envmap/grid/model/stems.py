@@ -75,7 +75,7 @@ class CellStem(nn.Module):
 
 
 class PlacedCellStem(CellStem):
-    """For one grid and view size. Two learned terms tell the local expert where it is.
+    """The stem for one grid and view size. Two learned terms tell the local expert where it is.
 
     By place in the grid: a wall on the border says nothing about which maze this is, and one in the middle
     says much. By place in the view, for each heading.
@@ -94,7 +94,7 @@ class PlacedCellStem(CellStem):
 
 
 class EdgeCellStem(CellStem):
-    """For any grid size. A cell's precisions depend on its distances to the four edges, and so on the grid's size too.
+    """The stem for any grid. A cell's precisions depend on its distances to the four edges, and so on the size too.
 
     That two walks agree on a wall says much in the middle of a small maze, and nothing where every layout has one.
     """
@@ -121,7 +121,7 @@ class EdgeCellStem(CellStem):
 
 
 class SymbolBackbone(nn.Module):
-    """For `appended`: a 1x1 and a strided 3x3 conv over the view as the agent sees it."""
+    """The backbone of `appended`: a 1x1 and a strided 3x3 conv over the view as the agent sees it."""
 
     codes: Tensor
 

@@ -105,11 +105,11 @@ def probe_scores(drawn: np.ndarray, by_view: np.ndarray, moments: Moments) -> di
     scores: dict[str, Any] = {
         name: estimate_mean(accuracies(drawn, moments, ages), "episodes") for name, ages in GROUPS.items()
     }
-    own, views = (accuracies(maps, moments, GROUPS["remembered_accuracy"]) for maps in (drawn, by_view))
+    probed, views = (accuracies(maps, moments, GROUPS["remembered_accuracy"]) for maps in (drawn, by_view))
     by_age = {name: estimate_mean(accuracies(drawn, moments, ages), "episodes") for name, ages in AGES.items()}
     if moments.bearings.size:
         scores["second_half_accuracy"] = estimate_mean(_second_half_accuracies(drawn, moments), "episodes")
-    return scores | {"remembered_above_view": estimate_mean(own - views, "episodes"), "remembered_by_age": by_age}
+    return scores | {"remembered_above_view": estimate_mean(probed - views, "episodes"), "remembered_by_age": by_age}
 
 
 def drawn_by(runner: Runner, traces: Sequence[Trace]) -> np.ndarray:

@@ -92,12 +92,12 @@ class Fitted:
 
     def logits(self, moments: Moments, rows: np.ndarray) -> Tensor:
         """[rows, cells, palette]."""
-        own = self.probe(self.read(moments, rows), torch.from_numpy(moments.poses[rows]))
+        added = self.probe(self.read(moments, rows), torch.from_numpy(moments.poses[rows]))
         if self.base is None:
-            return own
+            return added
         with torch.no_grad():
             base = self.base.logits(moments, rows)
-        return own + base
+        return added + base
 
     def loss(self, moments: Moments, rows: np.ndarray) -> Tensor:
         """The cross-entropy of the cells whose kinds the palette has."""
@@ -117,9 +117,9 @@ def fit_probes(train: Moments, valid: Moments, world: WorldSpec, config: ProbeCo
     """`linear` and `mlp` on the features, `pose` on nothing more, and `view` on the latest view."""
     palette = np.flatnonzero(np.bincount(train.truth[train.ages != UNKNOWN])).astype(np.uint8)
 
-    def fitted(name: str, read_own: Reader, hidden: int | None, base: Fitted | None) -> Fitted:
+    def fitted(name: str, reader: Reader, hidden: int | None, base: Fitted | None) -> Fitted:
         def read(moments: Moments, rows: np.ndarray) -> Tensor:
-            return torch.cat([read_own(moments, rows), torch.from_numpy(moments.bearings[rows])], dim=1)
+            return torch.cat([reader(moments, rows), torch.from_numpy(moments.bearings[rows])], dim=1)
 
         with seeded_generators(config.seed, "probe", name):
             probe = Probe(read(train, np.arange(1)).shape[1], hidden, world.size, world.view_size, len(palette))
@@ -137,7 +137,7 @@ def fit_probes(train: Moments, valid: Moments, world: WorldSpec, config: ProbeCo
 
 
 def _standardise(train: Moments, pick: Callable[[Moments], np.ndarray]) -> Reader:
-    """So that no score depends on the features' units. One that never varied in training is left out."""
+    """Scale the features, so that no score depends on their units. One that never varied in training is left out."""
     examples = pick(train)
     mean = examples.mean(axis=0, dtype=np.float64)
     spread = examples.std(axis=0, dtype=np.float64)
@@ -153,7 +153,7 @@ def _one_hot_views(examples: np.ndarray) -> Reader:
 
 
 def _train(fitted: Fitted, train: Moments, valid: Moments, config: ProbeConfig, label: str) -> Fitted:
-    """With the weights that did best on validation layouts, which may be its first."""
+    """Fit a probe, and keep the weights that did best on validation layouts, which may be its first."""
     schedule = config.schedule
     checked = rng_for(config.seed, "validation").permutation(len(valid))[:MOST_VALIDATED]
 

@@ -10,7 +10,7 @@ from envmap.grid.mapping.runner import DecodedMaps
 
 
 class Bonus:
-    """For a batch of envs. `weights` are by name, and those that are missing are zero.
+    """The bonuses of a batch of envs. `weights` are by name, and those that are missing are zero.
 
     `count` pays 1 / N for a pose's Nth visit, `information` each nat that the map loses, and `discovery` what a
     `TaskMemory` has discovered.
@@ -22,7 +22,7 @@ class Bonus:
         self.returns = np.zeros((envs, 2))  # of the task and of the bonus
 
     def restart(self, envs: np.ndarray, maps: DecodedMaps | None) -> None:
-        """After these envs' first view, which is not the agent's doing. Only `information` needs `maps`."""
+        """Count from these envs' first view, which is not the agent's doing. Only `information` needs `maps`."""
         self.returns[envs] = 0
         if maps:
             self.entropies[envs] = maps.entropy[envs].sum(axis=(1, 2), dtype=np.float64)

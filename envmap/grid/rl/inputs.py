@@ -43,7 +43,7 @@ class Observer(ABC):
 
     @abstractmethod
     def forget(self, envs: np.ndarray) -> None:
-        """For envs that start a new episode."""
+        """Clear the memory of envs that start a new episode."""
 
     @abstractmethod
     def remember(self, envs: np.ndarray, readings: np.ndarray, poses: np.ndarray) -> None:
@@ -73,7 +73,7 @@ class MapInput(ABC):
 
     @abstractmethod
     def start(self, batch: Batch) -> Observer:
-        """With nothing remembered."""
+        """An observer that remembers nothing yet."""
 
     @property
     def reads_map(self) -> bool:
@@ -104,7 +104,7 @@ class BatchInputs:
         self.maps = BatchMaps(runner, batch, rng) if runner else None
 
     def forget(self, envs: np.ndarray) -> None:
-        """For envs that start a new episode."""
+        """Clear the memory of envs that start a new episode."""
         self.observer.forget(envs)
         if self.maps:
             self.maps.forget(envs)

@@ -34,7 +34,7 @@ ViewSource = Literal["sensor", "observation"]
 
 
 def check_options(runner: Runner | None, world: WorldSpec, window: int, **bonuses: float) -> dict[Any, float]:
-    """Those that `MapWrapper` and `MapVecEnv` share. Returns the weights of the bonuses that are paid."""
+    """Check the options that `MapWrapper` and `MapVecEnv` share. Returns the weights of the bonuses that are paid."""
     if runner:
         runner.network.manifest.check_fits(world)
     for name, weight in bonuses.items():
@@ -46,7 +46,7 @@ def check_options(runner: Runner | None, world: WorldSpec, window: int, **bonuse
 
 
 class _NamedMapper(str):
-    """In the wrapper's spec: its name for JSON, as Minari stores it, and the mapper itself for `gym.make`."""
+    """A mapper in the wrapper's spec: its name for JSON, as Minari stores it, and itself for `gym.make`."""
 
     mapper: Mapper
 

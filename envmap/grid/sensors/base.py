@@ -71,7 +71,7 @@ class SensorTraits:
         return self.gives_kinds and self.shows_view
 
     def to_readings(self: Any, raw: np.ndarray, poses: np.ndarray, actions: np.ndarray | None = None) -> Readings:
-        """From what `sense` gives. This never sees the truth, so the footprint cannot leak it."""
+        """Readings from what `sense` gives. This never sees the truth, so the footprint cannot leak it."""
         footprints = self.footprint(raw)
         values = np.ascontiguousarray(self.for_layers(raw))
         values = values.astype(np.float32) if values.dtype == np.float16 else values  # which numba lacks
@@ -79,7 +79,7 @@ class SensorTraits:
         return Readings(read.patches, read.window, poses, values, actions)
 
     def true_sight(self, truth: Truth) -> Readings | None:
-        """For scoring: the cells that it really reaches, if its footprint may hold others."""
+        """For scoring, the cells that the sensor really reaches, if its footprint may hold others."""
         return Readings.from_views(truth.views, truth.poses) if self.shows_view else None
 
     def clean_floats(self, raw: np.ndarray) -> np.ndarray:

@@ -61,7 +61,7 @@ class GridCamera(Sensor):
         return (255 * pictures.clip(0, 1) + 0.5).astype(np.uint8)
 
     def footprint(self, readings: np.ndarray) -> np.ndarray:
-        """Its whole field of view. Which of that a wall hides is for the network to learn."""
+        """The camera's whole field of view. Which of that a wall hides is for the network to learn."""
         return self.field_of_view.repeat(len(readings), axis=0)
 
     def true_sight(self, truth: Truth) -> Readings:

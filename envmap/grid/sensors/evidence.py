@@ -18,7 +18,7 @@ class Evidence(NamedTuple):
     outdated: np.ndarray | None = None  # bool [items, x, y]: the cells whose evidence from before these views is void
 
     def take(self, views: np.ndarray, items: np.ndarray) -> "Evidence":
-        """For some of the views and items only."""
+        """The evidence of some of the views and items only."""
         cells = None if self.cells is None else self.cells[views]
         outdated = None if self.outdated is None else self.outdated[items]
         return Evidence(self.counts[views], self.whole[views], cells, outdated)

@@ -31,7 +31,7 @@ class Readings:
 
     @staticmethod
     def from_footprints(footprints: np.ndarray, window: Window, poses: np.ndarray) -> "Readings":
-        """From bool [n, *window.shape]. They say only which cells were read, and where the agent stood."""
+        """Readings from bool [n, *window.shape], which say only which cells were read, and where the agent stood."""
         patches = np.where(footprints, np.uint8(READ), np.uint8(UNSEEN))
         patches[:, *window.anchor] = AGENT
         return Readings(patches, window, poses)
@@ -67,5 +67,5 @@ def _place(patches: np.ndarray, poses: np.ndarray, steps: np.ndarray, width: int
 
 
 def reading_rng(layout_seed: int) -> np.random.Generator:
-    """For the readings along a walk, so that an agent's own map, its score and its picture all meet the same noise."""
+    """The noise along a walk, which an agent's map, its score and its picture must all share."""
     return rng_for("readings", layout_seed)

@@ -26,7 +26,7 @@ class News(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SeenRecord:
-    """Of a batch of items. Beliefs, references and agents all remember by it."""
+    """What each item of a batch has seen. Beliefs, references and agents all remember by it."""
 
     pastes: ClassVar[bool] = True  # whether `cells` say what is there, and not only that it was read
     cells: np.ndarray  # kinds [items, x, y]; AGENT where one stood on a cell that was never seen
@@ -34,7 +34,7 @@ class SeenRecord:
 
     @classmethod
     def blank(cls, items: int, size: tuple[int, int]) -> "SeenRecord":
-        """With nothing seen."""
+        """A record with nothing seen."""
         return cls(np.full((items, *size), UNSEEN, np.uint8), np.zeros((items, *size, 4), np.uint8))
 
     @property

@@ -15,7 +15,7 @@ NORTH = 3  # the direction in which a window lies on the grid as it is
 
 
 class RecordedSensor(Sensor):
-    """Its `parse` methods give a message that a caller may put an episode's name before."""
+    """A sensor whose readings come from outside. A caller may put an episode's name before its messages."""
 
     is_recorded = True
     reading_title = "Agent's view"

@@ -43,7 +43,7 @@ def sensor_name(sensor: SensorLike) -> str:
 
 
 def make_sensor(sensor: SensorLike, arguments: Mapping[str, Any]) -> Sensor:
-    """This may import code, so a name from a file must go through `stored_sensor`."""
+    """The sensor of a name. It may import code, so a name from a file must go through `stored_sensor`."""
     if isinstance(sensor, Sensor):
         require(not arguments, "sensor_args go with a sensor's name or class. Give them when you make it.")
         return sensor
@@ -85,9 +85,9 @@ def example_readings(sensor: Sensor, palette: np.ndarray, view_size: int) -> np.
         f"{name}'s footprint must be [n, side, side] with an odd side of 3 or more, not {footprint.shape}. "
         "Define footprint().",
     )
-    has_own_layers = type(sensor).layers is not Sensor.layers or not sensor.needs_layers
+    overrides_layers = type(sensor).layers is not Sensor.layers or not sensor.needs_layers
     require(
-        sensor.for_layers(raw).shape[:3] == footprint.shape or (has_own_layers and not sensor.exact),
+        sensor.for_layers(raw).shape[:3] == footprint.shape or (overrides_layers and not sensor.exact),
         f"{name}'s readings are not cell by cell, so it needs layers() of its own and cannot be exact.",
     )
     return raw

@@ -17,7 +17,7 @@ from envmap.grid.world.sight import Window
 
 @dataclass(frozen=True, eq=False)
 class WindowRecord(SeenRecord):
-    """For exact windows of classes. Nobody knows what hides a cell in them, so their footprints are kept."""
+    """The record of exact class windows. Nobody knows what hides a cell in them, so their footprints are kept."""
 
     footprints: np.ndarray  # uint8 [items, x, y, direction, bytes]: a bit for each cell of the first reading from there
 
@@ -39,7 +39,7 @@ class WindowRecord(SeenRecord):
 
 @dataclass(frozen=True, eq=False)
 class FootprintRecord(SeenRecord):
-    """For an inexact sensor."""
+    """The record of an inexact sensor."""
 
     pastes: ClassVar[bool] = False
 
@@ -56,7 +56,7 @@ class FootprintRecord(SeenRecord):
 
 @dataclass(frozen=True, eq=False)
 class ValueRecord(FootprintRecord):
-    """For an exact sensor: each cell as last read, such as its tile, by which a change shows and views are redrawn."""
+    """An exact sensor's record: each cell as last read, by which a change shows and views are redrawn."""
 
     values: np.ndarray  # [items, x, y, ...]
     footprints: np.ndarray  # as a `WindowRecord`'s
@@ -115,7 +115,7 @@ def _read_again(footprints: np.ndarray, wanted: np.ndarray, window: Window) -> t
 
 
 def blank_record(sensor: Sensor, example: Readings, items: int, size: tuple[int, int]) -> SeenRecord:
-    """Of the type that suits a sensor whose readings are like `example`."""
+    """An empty record, of the type that suits a sensor whose readings are like `example`."""
     blank = SeenRecord.blank(items, size)
     if not sensor.exact:
         return FootprintRecord(blank.cells, blank.sights)

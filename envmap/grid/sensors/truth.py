@@ -66,7 +66,7 @@ def kinds_in(grid: Grid) -> np.ndarray:
 
 
 def truth_in_env(env: gym.Env, view: np.ndarray | None = None) -> Truth:
-    """At the agent's pose now. Give MiniGrid's own `view` there if it is at hand, since it costs a step to make."""
+    """The truth at the agent's pose now. Give MiniGrid's `view` if it is at hand, since it costs a step to make."""
     inner = unwrap_minigrid(env)
     poses = np.array([pose_of(inner)])
     view = inner.gen_obs()["image"] if view is None else view
@@ -76,7 +76,7 @@ def truth_in_env(env: gym.Env, view: np.ndarray | None = None) -> Truth:
 
 
 def example_truth(palette: np.ndarray, view_size: int) -> Truth:
-    """In rooms strewn with the `palette`'s kinds. It tells a sensor's shapes and scale without making an env."""
+    """Rooms strewn with the `palette`'s kinds, which tell a sensor's shapes and scale without making an env."""
     rng = rng_for("example")
     half_empty = np.append(palette, [EMPTY] * len(palette)).astype(np.uint8)
     grids = rng.choice(half_empty, (EXAMPLES, EXAMPLE_SIDE, EXAMPLE_SIDE))

@@ -46,7 +46,7 @@ class Symbolic(Sensor):
 
 
 class Noisy(Symbolic):
-    """Each visible wall may read as empty, and each empty cell as a grey wall, afresh at every look.
+    """A view in which each wall may read as empty, and each empty cell as a grey wall, afresh at every look.
 
     The chance is `base` plus `slope` for each cell of distance, up to `most`. In a share `ruined` of the readings it
     is a half everywhere, and nothing marks those.

@@ -109,7 +109,7 @@ class ClassWindow(WindowSensor):
 
 
 class PictureWindow(WindowSensor):
-    """Inexact, since light and moving things change a cell's pixels."""
+    """A window of pixels. It is inexact, since light and moving things change a cell's pixels."""
 
     name = "picture-window"
 

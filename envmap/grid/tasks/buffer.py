@@ -36,7 +36,7 @@ def sample_distinct(episodes: Sequence[WalkPair], count: int, rng: np.random.Gen
 def of_one_size(
     episodes: Sequence[WalkPair], sizes: np.ndarray, crop: int | None, rng: np.random.Generator
 ) -> Selection:
-    """Those that are, once cropped, the size of a random one. `sizes` are [episodes, 2]."""
+    """The episodes that are, once cropped, the size of a random one. `sizes` are [episodes, 2]."""
     sizes = sizes.clip(max=crop or LARGEST_GRID)
     return Selection(episodes, np.flatnonzero((sizes == sizes[rng.integers(len(sizes))]).all(axis=1)))
 
@@ -75,7 +75,7 @@ def choose_collection(plan: MapperManifest, world: LayoutSource) -> CollectionCo
 
 
 def round_rng(plan: MapperManifest, purpose: str, number: int, rank: int) -> np.random.Generator:
-    """Each rank has its own, and the first has that of a process on its own."""
+    """A round's generator. Each rank has another, and the first has that of a lone process."""
     return rng_for(plan.config.seed, purpose, number, *([rank] if rank else []))
 
 

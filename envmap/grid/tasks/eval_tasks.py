@@ -39,7 +39,7 @@ class EvalTask:
         return np.concatenate([walk.sensor_poses for walk in self.queries])
 
     def walked(self, share: float, passes: int) -> "EvalTask":
-        """With every support walk stopped after this share of its steps, and taken so many times over."""
+        """The task with every support walk stopped after this share of its steps, and taken so many times over."""
         walks = [walk.stopped_after(int(share * len(walk.actions))).repeated(passes) for walk in self.walks]
         return replace(self, walks=walks)
 

@@ -35,7 +35,7 @@ def take_stretch(episode: WalkPair, is_swapped: bool, config: TaskConfig, rng: n
 
 
 def _crop(walk: Walk, corner: np.ndarray, box: np.ndarray) -> Walk:
-    """All its poses lie in the box."""
+    """The walk within a box that holds all its poses."""
     if tuple(box) == walk.layout.size:
         return walk
     changes = walk.changes - np.pad(corner, (1, 3)).astype(np.int32)

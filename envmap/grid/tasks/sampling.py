@@ -77,8 +77,8 @@ def sample_task(
 
 
 def _read(network: MapNetwork, walks: list[Walk], numbers: list[Any], rng: np.random.Generator) -> Readings:
-    poses = np.concatenate([walk.sensor_poses[own] for walk, own in zip(walks, numbers, strict=True)])
-    actions = np.concatenate([walk.actions_before[own] for walk, own in zip(walks, numbers, strict=True)])
+    poses = np.concatenate([walk.sensor_poses[steps] for walk, steps in zip(walks, numbers, strict=True)])
+    actions = np.concatenate([walk.actions_before[steps] for walk, steps in zip(walks, numbers, strict=True)])
     return network.inputs.sensor.to_readings(sense_walks(network.sensor, walks, rng, numbers), poses, actions)
 
 
@@ -122,7 +122,7 @@ def _cut(episode: WalkPair, swapped: bool, config: TaskConfig, rng: np.random.Ge
 
 
 def _repeat(way: Way, passes: int, rng: np.random.Generator) -> Way:
-    """So that the decoder meets cells that were read hundreds of times."""
+    """Repeat views, so that the decoder meets cells that were read hundreds of times."""
     walk = way.support.stopped_after(way.cuts[-1] - 1).repeated(passes)
     earlier = np.sort(rng.integers(len(walk.views), size=len(way.cuts) - 1))
     return way._replace(support=walk, cuts=np.append(earlier, len(walk.views)))

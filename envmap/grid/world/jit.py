@@ -38,7 +38,7 @@ class _OptionalCache(FunctionCache):
 
 @cache
 def _digest(function: Callable[..., Any]) -> bytes:
-    """Of the constants and kernels that it uses. numba compiles them in, but watches only the function's own file."""
+    """A digest of the constants and kernels that a kernel uses. numba compiles them in, but watches only its file."""
     source = inspect.getsource(function)
     digest = hashlib.sha256(source.encode())
     for name in sorted({node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}):

@@ -128,6 +128,6 @@ def largest_floor(kinds: np.ndarray) -> np.ndarray:
 
 
 def known_box(kinds: np.ndarray, margin: int = 0) -> tuple[slice, slice]:
-    """Around all cells that are not unknown, of which there must be one."""
+    """The box around all cells that are not unknown, of which there must be one."""
     x, y = (np.flatnonzero(kinds.any(axis=axis)) for axis in (1, 0))
     return slice(max(x[0] - margin, 0), x[-1] + 1 + margin), slice(max(y[0] - margin, 0), y[-1] + 1 + margin)

@@ -31,13 +31,13 @@ class Window(NamedTuple):
 
     @staticmethod
     def around(side: int) -> "Window":
-        """With the agent in the middle."""
+        """A window with the agent in the middle."""
         return Window((side, side), (side // 2, side // 2))
 
     @property
     def reach(self) -> int:
         """The most cells by which it extends from the agent, in any direction."""
-        return max(*self.anchor, *(side - 1 - own for side, own in zip(self.shape, self.anchor, strict=True)))
+        return max(*self.anchor, *(side - 1 - offset for side, offset in zip(self.shape, self.anchor, strict=True)))
 
     @property
     @cache  # noqa: B019
@@ -108,17 +108,17 @@ def _look(
 
 
 @compiled
-def _spread_light(row: np.ndarray, lit: np.ndarray, own: int) -> bool:
+def _spread_light(row: np.ndarray, lit: np.ndarray, agent_column: int) -> bool:
     """Not ray casting: light sweeps a row rightward, then leftward, and leaks into the next. Whether any did."""
     side = len(row)
-    ahead = 1 - own
+    ahead = 1 - agent_column
     leaks = False
     for i in range(side):
         lit[ahead, i] = False
     for i in range(side - 1):
-        if lit[own, i] and not OPAQUE[row[i]]:
-            lit[own, i + 1] = lit[ahead, i] = lit[ahead, i + 1] = leaks = True
+        if lit[agent_column, i] and not OPAQUE[row[i]]:
+            lit[agent_column, i + 1] = lit[ahead, i] = lit[ahead, i + 1] = leaks = True
     for i in range(side - 1, 0, -1):
-        if lit[own, i] and not OPAQUE[row[i]]:
-            lit[own, i - 1] = lit[ahead, i] = lit[ahead, i - 1] = leaks = True
+        if lit[agent_column, i] and not OPAQUE[row[i]]:
+            lit[agent_column, i - 1] = lit[ahead, i] = lit[ahead, i - 1] = leaks = True
     return leaks

@@ -90,7 +90,7 @@ def open_images(data: DataConfig, episodes: EpisodeConfig, needed: Sequence[Spli
         state = digest(pictures.numbers)
         pixels = StreamedRows(partial(_decoded_now, pictures, decoding), shape)
     else:
-        listed = [picture for own in classes.values() for picture in own]
+        listed = [picture for members in classes.values() for picture in members]
         state = digest([_stamp(picture, root) for picture in listed])
         pixels = cached_rows(subject, state, shape, np.uint8, lambda: decoded(listed, decoding))
     if note:

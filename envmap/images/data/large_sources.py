@@ -108,7 +108,7 @@ def mscoco(root: Path) -> Classes:
     if empty := len(coco.annotations) - sum(map(len, crops.values())):
         say(f"Leaving out {empty} MSCOCO boxes that hold no pixel, as Meta-Dataset does.")
     return {
-        name: LazyPictures(partial(_crop, root / "train2017"), np.array(own)) for name, own in sorted(crops.items())
+        name: LazyPictures(partial(_crop, root / "train2017"), np.array(boxes)) for name, boxes in sorted(crops.items())
     }
 
 

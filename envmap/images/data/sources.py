@@ -70,7 +70,9 @@ def _own_folders(root: Path) -> Classes:
     """In a folder that is split already, classes are named `SPLIT/CLASS`."""
     if not split_folders(root):
         return _folders(root)
-    return {f"{tidy(part.name)}/{name}": own for part in subfolders(root) for name, own in _folders(part).items()}
+    return {
+        f"{tidy(part.name)}/{name}": pictures for part in subfolders(root) for name, pictures in _folders(part).items()
+    }
 
 
 def _aircraft(root: Path) -> Classes:
@@ -159,7 +161,7 @@ def _image_folders(root: Path) -> Classes:
 
 def _traffic_signs(root: Path) -> Classes:
     """Each sign comes as 30 video frames in a row. Episodes draw from a whole class, and never in the files' order."""
-    return {name[-2:]: own for name, own in _folders(root / "Final_Training/Images").items()}
+    return {name[-2:]: pictures for name, pictures in _folders(root / "Final_Training/Images").items()}
 
 
 SOURCES: dict[SourceName, Source] = {

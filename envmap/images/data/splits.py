@@ -173,4 +173,4 @@ def classes_in(leaves: Leaves) -> list[str]:
 
 def eligible_nodes(leaves: Leaves) -> list[list[str]]:
     """The classes under each node that an episode may start from."""
-    return [sorted(own) for _, own in sorted(leaves.items()) if FEWEST_WAYS <= len(own) <= MOST_LEAVES]
+    return [sorted(beneath) for _, beneath in sorted(leaves.items()) if FEWEST_WAYS <= len(beneath) <= MOST_LEAVES]

@@ -73,7 +73,7 @@ def practice_episode(pool: Pool, config: PracticeConfig, rng: np.random.Generato
 def _drawn(pool: Pool, names: list[str], shots: np.ndarray, queries: int, rng: np.random.Generator) -> ImageEpisode:
     ways = len(names)
     drawn = [_some(pool.classes[name], queries + k, rng) for name, k in zip(names, shots, strict=True)]
-    images = np.concatenate([*(own[queries:] for own in drawn), *(own[:queries] for own in drawn)])
+    images = np.concatenate([*(members[queries:] for members in drawn), *(members[:queries] for members in drawn)])
     labels = np.concatenate([np.arange(ways).repeat(shots), np.arange(ways).repeat(queries)])
     return ImageEpisode(names, images, labels, int(shots.sum()))
 

@@ -122,8 +122,8 @@ def run_comparison(comparison: Comparison, choices: Choices, config: CompareConf
     work: Work = {}
     # A recurrent learner is the slowest, and starting it last would leave the other cores idle.
     for name, seed, job in sorted(planned, key=lambda each: each[2].learner.order_free):
-        own = replace(run, out=run_folder(run.out, name, seed), resume=not run.force)
-        work[name, seed] = partial(_train_and_score, comparison, job, own, f"{name}, seed {seed}")
+        row_run = replace(run, out=run_folder(run.out, name, seed), resume=not run.force)
+        work[name, seed] = partial(_train_and_score, comparison, job, row_run, f"{name}, seed {seed}")
     for name in comparison.references():
         rows[name] = Row()
         work[name, 0] = partial(_score_reference, comparison, name)
@@ -152,8 +152,10 @@ def _planned_rows(comparison: Comparison, choices: Choices, config: CompareConfi
             name in known, f"None of these learners has an option '{name}'.{did_you_mean(name, known)} Leave it out."
         )
     for learner, point in product(learners, points):
-        own = list_options(find_learner(learner))
-        swept = {key: value for key, value in point.items() if not key.startswith(PREFIX) or key[len(PREFIX) :] in own}
+        accepted = list_options(find_learner(learner))
+        swept = {
+            key: value for key, value in point.items() if not key.startswith(PREFIX) or key[len(PREFIX) :] in accepted
+        }
         chosen = choices.also(swept | {"learner": learner}).without_options_unknown_to(find_learner(learner))
         name = " ".join([get_name(learner), *(f"{key.rpartition('.')[2]}={value}" for key, value in swept.items())])
         jobs = {seed: comparison.job(chosen.also({"seed": seed})) for seed in seeds}
@@ -184,8 +186,8 @@ def _workers(comparison: Comparison, rows: Mapping[str, Row], jobs: int | None) 
 
 def _fill(rows: Mapping[str, Row], work: Work, workers: int | None, ranks: Ranks) -> None:
     """The jobs are dealt out among the ranks in turn. Under `torchrun` a rank runs one at a time by default."""
-    own = dict(list(work.items())[ranks.rank :: ranks.count])
-    trained = [key for key in own if not rows[key[0]].is_reference]
+    share = dict(list(work.items())[ranks.rank :: ranks.count])
+    trained = [key for key in share if not rows[key[0]].is_reference]
     started = time.monotonic()
 
     def estimate_time(done: Collection[tuple[str, int]]) -> None:
@@ -194,7 +196,7 @@ def _fill(rows: Mapping[str, Row], work: Work, workers: int | None, ranks: Ranks
             minutes = (time.monotonic() - started) / 60 * (len(trained) - count) / count
             say(f"{count} of {len(trained)} runs done; about {math.ceil(minutes)} min left")
 
-    outcomes = ChainMap(*ranks.gather(run_jobs(own, workers or (1 if ranks.count > 1 else None), estimate_time)))
+    outcomes = ChainMap(*ranks.gather(run_jobs(share, workers or (1 if ranks.count > 1 else None), estimate_time)))
     for name, seed in work:
         outcome = outcomes[name, seed]
         if isinstance(outcome, str):

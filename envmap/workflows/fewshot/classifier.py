@@ -97,7 +97,7 @@ class Classifier:
     @checked
     def save(self, path: storage.PathLike) -> None:
         """Write one safetensors file, with the examples' features and the network's name but not its weights."""
-        arrays = {str(number): own.numpy() for number, own in enumerate(self._examples.values())}
+        arrays = {str(number): examples.numpy() for number, examples in enumerate(self._examples.values())}
         header = storage.plain(_Header(self.classes, self._read.origin))
         storage.write_tensors(
             Path(path), "classifier", arrays | {"signature": self._read.signature().numpy()}, **header
@@ -137,7 +137,7 @@ class Classifier:
         return f"Classifier({self._read.name}, classes={len(self._examples)}, examples={examples})"
 
     def _stack(self) -> tuple[Tensor, Tensor]:
-        counts = torch.tensor([len(own) for own in self._examples.values()])
+        counts = torch.tensor([len(examples) for examples in self._examples.values()])
         return torch.cat(list(self._examples.values())).double(), torch.arange(len(counts)).repeat_interleave(counts)
 
 

@@ -65,8 +65,8 @@ class ImageComparison(Comparison):
 
     def digest(self) -> str:
         facts = [
-            (self.sources[n].state, list(own.pool.classes), own.config, own.episodes)
-            for n, own in self.episodes.items()
+            (self.sources[n].state, list(source.pool.classes), source.config, source.episodes)
+            for n, source in self.episodes.items()
         ]
         return digest(*chain.from_iterable(facts))
 

@@ -60,12 +60,12 @@ def evaluate(
         require(Path(picture).suffix.lower() == ".png", f"Cannot draw {picture}. End it in .png.")
     network = open_run(Path(model), device, learner)
     manifest = network.manifest
-    own = manifest.config
-    source = ",".join(to_list(source)) or (ALL_SOURCES if len(own.data.sources) > 1 else None)
-    is_foreign = source and not set(source_names(source)) & set(own.data.sources)
+    trained_with = manifest.config
+    source = ",".join(to_list(source)) or (ALL_SOURCES if len(trained_with.data.sources) > 1 else None)
+    is_foreign = source and not set(source_names(source)) & set(trained_with.data.sources)
     forgotten = [{"splits": None}] if is_foreign else []
     options = {"data": data, "source": source, "splits": splits, "crops": crops, "ways": ways, "shots": shots}
-    config = Choices.gather(FEWSHOT_SETTINGS, forgotten, options).applied_to(own)
+    config = Choices.gather(FEWSHOT_SETTINGS, forgotten, options).applied_to(trained_with)
     if picture:  # the classes lie in the data's subfolders
         is_among_them = Path(config.data.data).resolve() in Path(picture).resolve().parents[1:]
         storage.check_outputs([Path(picture)], [picture] if is_among_them and not is_drawn(Path(picture)) else [])

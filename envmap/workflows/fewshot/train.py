@@ -73,7 +73,7 @@ class ImageTraining(TrainingJob):
         score = partial(score_sources, episodes, make_predictor(network.learner), makers)
 
         def validate() -> dict[str, float]:
-            first_views = [next(own.tasks(makers[name]))[1].support.views for name, own in episodes.items()]
+            first_views = [next(source.tasks(makers[name]))[1].support.views for name, source in episodes.items()]
             accuracy = float(score().arrays["accuracy"].mean())
             return {"accuracy": accuracy} | precision_spread(network.learner, first_views)
 

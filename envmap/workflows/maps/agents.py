@@ -159,7 +159,7 @@ def _draw_bank(plan: AgentManifest) -> list[Layout]:
 
 
 def train_planned_agent(plan: AgentManifest, mapper: Runner | None, run: RunOptions) -> None:
-    """Unless the run in `run.out` has finished."""
+    """Train the agent, unless the run in `run.out` has finished."""
     from envmap.agents.ppo.training import train_ppo  # stable-baselines3 takes a while to load
     from envmap.agents.ppo.vec_env import RoleVecEnv
 

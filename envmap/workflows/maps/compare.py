@@ -244,7 +244,7 @@ def _compare_suite_task(
 
 
 def lines(result: Result) -> Iterator[str]:
-    """For the terminal."""
+    """The summary for the terminal."""
     if "suite" in result:
         return iter((table(result), "", f"Report: {result['report']}"))
     return table_for(result).lines(result)

@@ -59,7 +59,7 @@ def describe_maps(
 
 
 def table_for(facts: Mapping[str, Any]) -> Table:
-    """With the pose among its columns, unless that was given."""
+    """The table, with the pose among its columns, unless that was given."""
     table = TABLES_BY_SENSOR.get(facts["sensor"], TABLE)
     return table if facts["pose"] == "true" else replace(table, columns={"pose_accuracy": "pose", **table.columns})
 
@@ -112,7 +112,7 @@ def _figures(rows: Mapping[str, Row]) -> Figures:
 def _write_film(
     path: Path, rows: Mapping[str, Row], walk: Walk, sensor: Sensor, pose_config: PoseConfig, heading: str, paste: bool
 ) -> bool:
-    """Each mapping learner's first run on one walk. Returns whether there was any."""
+    """Film each mapping learner's first run on one walk. Returns whether there was any."""
     mappers = {
         name: fastest_runner(open_network(row.folder, "cpu", row.job.learner, sensor))
         for name, row in rows.items()

@@ -169,7 +169,7 @@ def _read_map(path: Path, resolution: float | None) -> Plan:
 
 
 def _checked_outputs(out: Path, picture: Path | None, film: Path | None, inputs: list[Path]) -> dict[str, Path]:
-    """All that the command writes."""
+    """All the files that the command writes."""
     confidence = out.with_name(f"{out.stem}-confidence.png")
     usual_picture = out.with_name(f"{out.stem}-picture.png")
     picture = picture or usual_picture
@@ -195,7 +195,7 @@ def _describe(goal: Goal) -> dict[str, float]:
 
 
 def lines(result: Result) -> Iterator[str]:
-    """For the terminal."""
+    """The summary for the terminal."""
     yield f"{result['mapper']} predicted {result['predicted_cells']:,} cells from {result['known_cells']:,} known."
     for number, place in enumerate(result["look_next"], start=1):
         where = "x {x:.2f} m, y {y:.2f} m, {distance:.1f} m away".format(**place)

@@ -185,12 +185,12 @@ def _scores(method: Method, tasks: list[EvalTask], world: WorldAdapter, paste: b
 
 
 def _network(model: ModelLike, device: Device, supplied: Supplied) -> MapNetwork | None:
-    """None for a reference."""
+    """The method's network, or None for a reference."""
     return None if model in REFERENCES else network_for(model, device, supplied)
 
 
 def _rival(model: ModelLike, device: Device, world: WorldAdapter, sensor: Sensor, pose_config: PoseConfig) -> Method:
-    """It meets the model's own readings if it can take them. Otherwise it has its own sensor."""
+    """The method to compare with. It meets the model's readings if it can take them, and else those of its sensor."""
     network = _network(model, device, Supplied())
     if network and (type(sensor) is type(network.sensor) or (sensor.gives_codes and network.sensor.gives_codes)):
         network = network.reading_with(sensor)

@@ -102,10 +102,10 @@ def explore(
     with locked(Path(out)), cpu_threads(1):
         layouts = list(islice(scene.layouts(split, rng_for(seed, split, "explore")), episodes))
         runs = {name: score_explorer(agent, scene, layouts, config) for name, agent in explorers.items()}
-        scores = {name: own for name, (own, _) in runs.items()}
+        scores = {name: explored for name, (explored, _) in runs.items()}
         rows = {
-            name: own.metrics() | ({} if name == baseline else {"difference": own.minus(scores[baseline])})
-            for name, own in scores.items()
+            name: explored.metrics() | ({} if name == baseline else {"difference": explored.minus(scores[baseline])})
+            for name, explored in scores.items()
         }
         result |= {"episodes": episodes, "layouts": len({layout.id for layout in layouts}), "steps": steps}
         result |= {"split_by": scene.split_rule, "until_errors": until_errors, "baseline": baseline}
@@ -127,7 +127,7 @@ def explore(
 def score_explorer(
     agent: Agent, scene: Scene, layouts: Sequence[Layout], config: ExploreConfig
 ) -> tuple[ExplorerScores, Walk]:
-    """Of one walk in each layout, mapped by the scene's mapper. The first walk is kept, to be filmed."""
+    """The scores of one walk in each layout, mapped by the scene's mapper. Also the first walk, to be filmed."""
     rng = rng_for(config.seed, "explore walks")
     batches = []
     with progress(agent.name, len(layouts)) as report:
@@ -142,7 +142,7 @@ def score_explorer(
 
 
 def lines(result: dict[str, Any]) -> Iterator[str]:
-    """For the terminal."""
+    """The summary for the terminal."""
     yield from (_table(result, text_table), "", f"Report: {result['report']}")
     yield f"Beside it: {', '.join(Path(result[key]).name for key in ('results', 'plot', 'gif'))}"
 
@@ -156,15 +156,15 @@ def _choose_filmed(rows: Mapping[str, Any], baseline: str) -> dict[str, str]:
 
 def _write_plot(path: Path, scores: Mapping[str, ExplorerScores]) -> None:
     def series(scale: float, exact: bool) -> dict[str, Series]:
-        wrong = {name: own.arrays["wrong"] for name, own in scores.items()}
+        wrong = {name: explored.arrays["wrong"] for name, explored in scores.items()}
         return {n: Series.from_samples(scale * (cells == 0 if exact else cells)) for n, cells in wrong.items()}
 
     plots = [
         Plot("steps", "wrong cells", series(1, False), y_limits=(0, None), markers=False),
         Plot("steps", "exact maps (%)", series(100, True), y_limits=(0, 101), markers=False),
     ]
-    if all("covered" in own.arrays for own in scores.values()):  # no building's map is ever exact
-        covered = {name: Series.from_samples(100 * own.arrays["covered"]) for name, own in scores.items()}
+    if all("covered" in explored.arrays for explored in scores.values()):  # no building's map is ever exact
+        covered = {name: Series.from_samples(100 * explored.arrays["covered"]) for name, explored in scores.items()}
         plots[1] = Plot("steps", "floor seen (%)", covered, y_limits=(0, 101), markers=False)
     write_plots(path, plots, list(scores), [])
 

@@ -79,9 +79,11 @@ def pipeline(
     for role in ROLES:
         agent_run = RunOptions.from_arguments(run.out / role, agent_device, resume, force, "agent")
         shared = {"seed": mapper_job.plan.config.seed}
-        own = {"role": role, "steps": agent_steps, "seed": seed}
+        agent_settings = {"role": role, "steps": agent_steps, "seed": seed}
         sources = [shared, AGENT_SETTINGS.earlier(agent_run), stored[role]]
-        plan, mapper = plan_agent(Choices.gather(AGENT_SETTINGS, sources, own, typed[role]), [world], agent_run)
+        plan, mapper = plan_agent(
+            Choices.gather(AGENT_SETTINGS, sources, agent_settings, typed[role]), [world], agent_run
+        )
         agent_jobs[role] = partial(train_planned_agent, plan, mapper, agent_run)
     workers = workers_for(jobs, list(filter(is_object_name, [world.env_id])))
 

@@ -106,7 +106,9 @@ def probe(
             traces, note = stored_traces(features, stored, config)
             facts = {"agent": f"features for {episodes}"} | ({"note": note} if note else {})
             check_size(
-                sum(len(own) for each in traces.values() for _, own in each), traces["test"][0].features.shape[1], world
+                sum(len(trace) for each in traces.values() for _, trace in each),
+                traces["test"][0].features.shape[1],
+                world,
             )
         traces, size = on_one_grid(traces)
         world = replace(world, size=size)
@@ -147,7 +149,7 @@ def _reference(mapper: ModelLike | None, world: WorldSpec) -> Runner | None:
 
 
 def lines(result: Result) -> Iterator[str]:
-    """For the terminal."""
+    """The summary for the terminal."""
     yield from (
         _table(result["probes"], text_table),
         "",
@@ -162,10 +164,10 @@ def _table(probes: Mapping[str, Any], style: TableStyle) -> str:
     rows = [
         [
             name,
-            *(format_metric(key, own[key]) for key in columns),
-            format_metric("", own["remembered_above_view"], True),
+            *(format_metric(key, probed[key]) for key in columns),
+            format_metric("", probed["remembered_above_view"], True),
         ]
-        for name, own in probes.items()
+        for name, probed in probes.items()
     ]
     return style(["probe", *columns.values(), "remembered, less the view's"], rows)
 
@@ -187,8 +189,10 @@ def _markdown(result: Result) -> str:
 
 def _plot_forgetting(probes: Mapping[str, Any]) -> Plot:
     series = {}
-    for name, own in probes.items():
-        points = {0: own["in_view_accuracy"]} | {AGES[age][0]: each for age, each in own["remembered_by_age"].items()}
+    for name, probed in probes.items():
+        points = {0: probed["in_view_accuracy"]} | {
+            AGES[age][0]: each for age, each in probed["remembered_by_age"].items()
+        }
         points = {age: each for age, each in points.items() if each["n"] >= FEWEST_WALKS_AT_AN_AGE or not age}
         means, spreads = (np.array([each[key] or 0 for each in points.values()]) for key in ("mean", "ci95"))
         series[name] = Series(list(points), 100 * (means + np.outer([-1, 1], spreads)))
@@ -204,7 +208,7 @@ def _write_film(
     sensor: Sensor,
     legend: Legend,
 ) -> None:
-    """Of the test walk that has most to remember."""
+    """Film the test walk that has most to remember."""
     remembered = np.bincount(test.walk, (test.ages > 0).mean(axis=1)) / np.bincount(test.walk)
     number = int(remembered.argmax())
     rows = test.walk == number

@@ -123,7 +123,7 @@ def render(
                 write_film(out, frames, len(shown), speed)
     tracked = {} if pose == "true" else {"pose_accuracy": estimate_mean(posed, "walks")}
     known = [(end.truth != UNSEEN) | end.layout.is_whole for end in ends]
-    right = [(end.maps.kinds[0] == end.truth)[own].mean() for end, own in zip(ends, known, strict=True)]
+    right = [(end.maps.kinds[0] == end.truth)[cells].mean() for end, cells in zip(ends, known, strict=True)]
     scores = list(map(task_scores, walks))
     return {
         "out": str(out),
@@ -142,7 +142,7 @@ def render(
 
 
 def _last_moment(scene: Scene, walk: Walk, paste: bool) -> tuple[Moment, float]:
-    """With the share of the walk's steps after which the believed pose was right."""
+    """A walk's last moment, with the share of the walk's steps after which the believed pose was right."""
     right = []
     for moment in moments_along(scene.runner, walk, paste, scene.pose_config):
         right.append(not moment.tracked or bool(is_at(moment.tracked.pose, moment.trail[-1])))
@@ -150,7 +150,7 @@ def _last_moment(scene: Scene, walk: Walk, paste: bool) -> tuple[Moment, float]:
 
 
 def lines(result: Result) -> Iterator[str]:
-    """For the terminal. Its count of wrong cells is that of the picture."""
+    """The summary for the terminal. Its count of wrong cells is that of the picture."""
     wrong = result["wrong_cells"]
     walks = f"{wrong['n']} test layouts" if wrong["n"] > 1 else "a test layout"
     yield f"{result['agent']} walked {result['steps']} steps in {walks} of {result['env']}."
@@ -204,7 +204,7 @@ def demo(
 
 
 def shown_steps(given: StepsLike, last: int) -> list[int]:
-    """In order, for a walk of `last` steps. A step beyond its end stands for the last one."""
+    """The steps to show, in order, for a walk of `last` steps. A step beyond its end stands for the last one."""
     text = str(given) if isinstance(given, str | int) else ",".join(map(str, given or ()))
     parts = re.sub(r"\s*([-:])\s*", r"\1", text.lower()).replace(",", " ").split()
     steps: set[int] = set()
@@ -219,5 +219,5 @@ def shown_steps(given: StepsLike, last: int) -> list[int]:
 
 
 def spread_steps(count: int, last: int) -> list[int]:
-    """At most `count`, closer together early on, where a map changes fastest."""
+    """At most `count` steps, closer together early on, where a map changes fastest."""
     return np.unique((last * np.linspace(0, 1, count) ** 1.5).round()).astype(int).tolist()

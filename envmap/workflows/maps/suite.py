@@ -78,7 +78,7 @@ CompareTask = Callable[[Choices, Sequence[LearnerName], PoseConfig, Path], Resul
 def run_suite(
     compare: CompareTask, choices: Choices, learners: Sequence[LearnerName], swept: list[str], out: Path
 ) -> Result:
-    """Each task keeps its own full report in a folder of `out`."""
+    """Compare on every task. Each keeps a full report in a folder of `out`."""
     for key in (*choices.stored, *choices.typed, *swept):
         require(key.startswith(METHOD_SETTINGS), f"The suite fixes {key}. Leave it out, or leave --suite out.")
     files = [out / f"suite.{suffix}" for suffix in ("json", "md", "png")]
@@ -159,7 +159,9 @@ def _plots(result: Result) -> Iterator[Plot]:
     span = [0, 1.1 * max(costs.values(), default=1)]
     for name, task in result["tasks"].items():
         means: Mapping[str, float] = {
-            row: own[METRIC]["mean"] for row, own in task["learners"].items() if METRIC in own
+            row: learner_scores[METRIC]["mean"]
+            for row, learner_scores in task["learners"].items()
+            if METRIC in learner_scores
         }
         series = {row: Series([cost], np.array([[means[row]]])) for row, cost in costs.items() if row in means}
         bounds = {bound: means[task[bound]] for bound in BOUNDS if task[bound] in means}

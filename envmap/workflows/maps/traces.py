@@ -28,7 +28,7 @@ Traces = dict[Split, list[Trace]]
 
 
 def walked_traces(agent: Agent, world: WorldAdapter, config: ProbeConfig) -> Traces:
-    """On fresh layouts of each split."""
+    """The agent's traces on fresh layouts of each split."""
     held = config.episodes // HELD_OUT
     counts: dict[Split, int] = {"train": config.episodes, "valid": held, "test": held}
     traces: Traces = {split: [] for split in counts}
@@ -39,7 +39,7 @@ def walked_traces(agent: Agent, world: WorldAdapter, config: ProbeConfig) -> Tra
                 layouts = draw_layouts(world, split, min(WALKS_AT_ONCE, count - first), rng)
                 probed = _Probed(agent)
                 traces[split] += probed.traces(probed.walk(world, layouts, rng, config.steps))
-                longest = max(len(own) for _, own in traces[split])
+                longest = max(len(trace) for _, trace in traces[split])
                 check_size(sum(counts.values()) * longest, traces[split][0].features.shape[1], world)
                 report(sum(map(len, traces.values())), "")
     return traces
@@ -65,7 +65,7 @@ class _Probed(WrappedAgent):
 
 def on_one_grid(traces: Traces) -> tuple[Traces, tuple[int, int]]:
     """A probe draws one size, so smaller layouts get a margin of unknown cells."""
-    width, height = np.max([walk.layout.size for own in traces.values() for walk, _ in own], axis=0).tolist()
+    width, height = np.max([walk.layout.size for of_split in traces.values() for walk, _ in of_split], axis=0).tolist()
 
     padded = {
         split: [Trace(walk.padded((width, height)), rows) for walk, rows in some] for split, some in traces.items()
@@ -81,7 +81,7 @@ def check_size(moments: int, features: int, world: WorldSpec) -> None:
 
 
 def stored_traces(given: Any, episodes: Sequence[WalkPair], config: ProbeConfig) -> tuple[Traces, str | None]:
-    """By their layouts' own splits if all three occur. Otherwise some layouts are held out, as the note says."""
+    """Stored traces, by their layouts' splits if all three occur. Otherwise some are held out, as the note says."""
     arrays = _read(Path(given)) if isinstance(given, str | Path) else given
     require(hasattr(arrays, "__len__"), "features is a list with an array [views, n] for each episode.")
     require(
@@ -89,9 +89,9 @@ def stored_traces(given: Any, episodes: Sequence[WalkPair], config: ProbeConfig)
         f"There are {len(episodes)} episodes, but features for {len(arrays)}. Give an array [views, n] for each.",
     )
     traces = [
-        _trace(episode, own, n, config.steps) for n, (episode, own) in enumerate(zip(episodes, arrays, strict=True))
+        _trace(episode, value, n, config.steps) for n, (episode, value) in enumerate(zip(episodes, arrays, strict=True))
     ]
-    require(len({own.shape[1] for _, own in traces}) == 1, "The episodes' features differ in width. Give all one.")
+    require(len({value.shape[1] for _, value in traces}) == 1, "The episodes' features differ in width. Give all one.")
     splits = [walk.layout.split for walk, _ in traces]
     note = None
     if len(set(splits)) < 3:
@@ -107,7 +107,9 @@ def stored_traces(given: Any, episodes: Sequence[WalkPair], config: ProbeConfig)
             "These episodes lack test or validation layouts, so a sixth of their own layouts were held out for each. "
             "Those are new to the probes, but perhaps not to the agent or the mapper."
         )
-    return {split: [trace for trace, own in zip(traces, splits, strict=True) if own == split] for split in splits}, note
+    return {
+        split: [trace for trace, value in zip(traces, splits, strict=True) if value == split] for split in splits
+    }, note
 
 
 def _trace(episode: WalkPair, given: Any, number: int, most: int) -> Trace:

@@ -254,19 +254,19 @@ def earlier_network(choices: Choices) -> MapNetwork | None:
     if not (model := choices.get("start_from")):
         return None
     learner = choices.typed.get("learner")
-    own_learner = learner if learner and is_external(get_name(learner)) else None
-    return open_network(model, "cpu", own_learner, choices.typed.get("sensor"))
+    external_learner = learner if learner and is_external(get_name(learner)) else None
+    return open_network(model, "cpu", external_learner, choices.typed.get("sensor"))
 
 
 def with_its_settings(choices: Choices, earlier: MapNetwork) -> Choices:
-    """Its network, learner, sensor, split and first world hold, unless others were chosen."""
+    """The earlier mapper's network, learner, sensor, split and first world hold, unless others were chosen."""
     config = storage.plain(earlier.manifest.config)
     kept = {name: config[name] for name in ("network", "learner", "learner_args", "sensor", "sensor_args", "split")}
     return choices.over(dict(flatten_settings(kept)) | world_settings(earlier.manifest.world))
 
 
 def palette_after(earlier: MapNetwork, worlds: list[WorldAdapter]) -> list[tuple[int, int, int]]:
-    """Its own if that will do, so that its last layers still fit. Fails if it cannot map these worlds."""
+    """The palette to go on with: the earlier one if that will do, so that the last layers still fit."""
     for world in worlds:
         earlier.manifest.check_fits(world)
     needed = find_palette(*worlds)

@@ -18,7 +18,7 @@ Episodes = Callable[[int], Sequence[WalkPair]]
 
 @dataclass(frozen=True)
 class TrainingWalks:
-    """It holds the means to load its agents, since a loaded one may not pickle."""
+    """The walks that a mapper trains on. It holds the means to load its agents, since a loaded one may not pickle."""
 
     plan: MapperManifest
     worlds: list[WorldAdapter]
@@ -39,7 +39,7 @@ class TrainingWalks:
         return at
 
     def validation(self, *worlds: WorldAdapter) -> list[EvalTask]:
-        """Shared evenly among these worlds."""
+        """The validation tasks, shared evenly among these worlds."""
         config = self.plan.config
         agents = self.load_agents()
         per_world = EvalConfig(max(1, config.validation_tasks // len(worlds)))

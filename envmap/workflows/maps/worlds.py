@@ -36,7 +36,7 @@ def world_settings(*worlds: WorldSpec) -> dict[str, Any]:
 
 
 def env_or_data(env: EnvLike | None, data: storage.PathLike | None) -> EnvLike | None:
-    """For the jobs that take either."""
+    """The env or the episodes, for the jobs that take either."""
     if data is None:
         return env
     require(env is None, "The episodes say which world they are of. Give --env or --data, not both.")
@@ -56,7 +56,7 @@ def worlds_of_run(choices: Choices) -> list[WorldAdapter]:
 
 
 def world_of_run(choices: Choices) -> WorldAdapter:
-    """For the jobs that take no mix."""
+    """A run's one world, for the jobs that take no mix."""
     world, *more = worlds_of_run(choices)
     require(not more, "Only `train` takes a mix of envs. Give one.")
     return world
@@ -94,7 +94,7 @@ class Scene:
     def choose(
         runner: Runner, env: EnvLike | None, env_args: JsonArgs, pose_config: PoseConfig | None = None
     ) -> "Scene":
-        """Without an `env`, in the mapper's own world."""
+        """The scene that a job was asked for. Without an `env`, it is in the mapper's world."""
         manifest = runner.network.manifest
         world = resolve_world(env, env_args, manifest.world)
         manifest.check_fits(world)
@@ -106,11 +106,11 @@ class Scene:
         return self.runner.network.manifest.config.split
 
     def layouts(self, split: Split, rng: np.random.Generator) -> Iterator[Layout]:
-        """Endless, and split as the mapper's training layouts were."""
+        """Endless layouts, split as the mapper's training layouts were."""
         return endless_layouts(self.world, split, rng, self.split_rule)
 
     def agent(self, given: AgentLike, until_errors: float | None, allow_pickle: bool) -> Agent:
-        """By default the world's optimal one. It plans and stops by the mapper, from the pose source's poses."""
+        """The agent, by default the world's walker. It plans and stops by the mapper, from the pose source's poses."""
         agent = choose_agent(given, self.world, "optimal", allow_pickle)
         agent = agent.with_mapper(self.runner)
         agent.check_fits(self.world)
@@ -122,7 +122,7 @@ class Scene:
 
 
 def describe_poses(facts: Mapping[str, Any]) -> str:
-    """For a report, from the facts of a `PoseConfig`."""
+    """A report's words for the facts of a `PoseConfig`."""
     sources = {
         "true": "Poses were given",
         "dead-reckoning": "Poses came from dead reckoning",

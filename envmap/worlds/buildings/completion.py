@@ -40,7 +40,7 @@ class Completion:
     def predict(
         network: MapNetwork, kinds: np.ndarray, per_cell: float | None, seed: int | None = None
     ) -> "Completion":
-        """Of a building's `kinds` [x, y] if `per_cell` is given, or else of a maze's. A `seed` asks for a sample."""
+        """Complete a building's `kinds` [x, y] if `per_cell` is given, or else a maze's. A `seed` asks for a sample."""
         require(per_cell or seed is None, "Only a building's map is sampled. For a maze, use Mapper.sample.")
         require(SAFE[kinds].any(), "This map has no known floor, so there is nothing to go on.")
         box = known_box(kinds, round(MARGIN * per_cell) if per_cell else max(kinds.shape))

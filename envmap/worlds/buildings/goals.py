@@ -84,7 +84,7 @@ def find_goals(
 def _find_start(
     plan: Plan, kinds: np.ndarray, safe: np.ndarray, corner: np.ndarray, place: np.ndarray | None, config: GoalConfig
 ) -> np.ndarray | None:
-    """None if no place was given, and the robot fits nowhere."""
+    """Where the drive starts. None if no place was given, and the robot fits nowhere."""
     assert plan.resolution
     if place is None:
         return middle_of_largest(safe) if safe.any() else None

@@ -48,7 +48,7 @@ def choose_goals(plan: Plan, mapper: Runner, pose: Any, config: GoalConfig, coun
 
 
 def write_log_film(film: Path, log: Path, topic: str | None, whole: RayCounts, mapper: Runner, box: Box) -> None:
-    """It reads the log again, now that the map's extent is known."""
+    """Film a log's map as it grows. This reads the log again, now that the map's extent is known."""
     shown = set(np.linspace(0, whole.scans, FILM_FRAMES + 1)[1:].round().clip(min=1).astype(int).tolist())
     occupancy = whole.blank_copy()
     per_cell = (mapper.sensor.scan_cell or whole.resolution) / whole.resolution

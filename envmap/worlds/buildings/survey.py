@@ -59,7 +59,7 @@ class Survey(MiniGridAgent):
 
 
 def _with_margin(layout: Layout, cells: int) -> Layout:
-    """Of outside all round, or the grid's edge would give away which walls are outer ones."""
+    """The plan with outside all round, or the grid's edge would give away which walls are outer ones."""
     x, y, direction = layout.start
     grid = np.pad(layout.grid, ((cells, cells), (cells, cells), (0, 0)))
     return replace(layout, grid=grid, start=(x + cells, y + cells, direction))

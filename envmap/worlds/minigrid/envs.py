@@ -84,7 +84,7 @@ def _cause(error: Exception) -> str:
 
 
 def _check_sizes(registered: str, env_args: Mapping[str, Any]) -> None:
-    """Before stock MiniGrid allocates a grid of whatever size it is told."""
+    """Refuse huge sizes, before stock MiniGrid allocates a grid of whatever size it is told."""
     for name in STEP_LIMITS:
         limit = env_args.get(name)
         require(
@@ -105,7 +105,7 @@ def _check_sizes(registered: str, env_args: Mapping[str, Any]) -> None:
 
 
 def changed_arguments(env_id: str, kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of a spec's `kwargs` that shape the world and are not the id's defaults."""
+    """A spec's `kwargs` that shape the world and are not the id's defaults."""
     defaults = gym.registry[env_id].kwargs if env_id in gym.registry else {}
     as_text = partial(json.dumps, default=repr)  # a stored spec has lists where the registry has tuples
     changed = {name: value for name, value in kwargs.items() if as_text(value) != as_text(defaults.get(name))}

@@ -51,8 +51,10 @@ def motion_beneath(env: gym.Env) -> np.ndarray | None:
     for wrapper in iter_wrappers(env):
         if isinstance(wrapper, StochasticActionWrapper):
             actions = np.arange(wrapper.action_space.n) if wrapper.random_action is None else [wrapper.random_action]
-            own = wrapper.prob * np.eye(ALL_ACTIONS) + (1 - wrapper.prob) * np.eye(ALL_ACTIONS)[actions].mean(axis=0)
-            table = own if table is None else table @ own
+            replaced = wrapper.prob * np.eye(ALL_ACTIONS) + (1 - wrapper.prob) * np.eye(ALL_ACTIONS)[actions].mean(
+                axis=0
+            )
+            table = replaced if table is None else table @ replaced
     return table
 
 

@@ -52,7 +52,7 @@ def write_dataset(
 
 
 def _spec(world: WorldSpec) -> EnvSpec:
-    """By way of `gymnasium.make`, since some ids' own arguments are classes, which JSON cannot hold."""
+    """The env's spec, by way of `gymnasium.make`, since some ids' own arguments are classes, which JSON cannot hold."""
     package, _, name = world.env_id.rpartition(":")
     return EnvSpec(name, "gymnasium:make", kwargs={"id": f"{package or 'minigrid'}:{name}", **world.env_args})
 

@@ -40,7 +40,7 @@ from envmap.worlds.minigrid.stock_wrappers import KNOWN_WRAPPERS, find_wrappers,
 
 
 class MiniGridBatch(Batch):
-    """Its readings are MiniGrid's views, from which any other sensor's are simulated."""
+    """A batch whose readings are MiniGrid's views, from which any other sensor's are simulated."""
 
     action_space = gym.spaces.Discrete(ALL_ACTIONS)
     margin = WALL

@@ -56,7 +56,7 @@ def solve(grid: np.ndarray, boxed: np.ndarray, target: Cell, pose: Pose, held: i
 
 
 def first_move(grid: np.ndarray, pose: Pose, goal: Pose) -> int | None:
-    """Of a shortest way between two poses, through shut doors too. None if there is none."""
+    """The first move of a shortest way between two poses, through shut doors too. None if there is none."""
     way = _trace(_distances_from(ENTERING[grid], pose), goal)
     if len(way) < 2:
         return None
@@ -164,7 +164,7 @@ def _do(state: State, fewest: np.ndarray, errand: Errand, becomes: int) -> State
 
 
 def _poses_facing(fewest: np.ndarray, cell: Cell) -> list[Pose]:
-    """Those that can be reached, the nearest first."""
+    """The poses that face these cells and can be reached, the nearest first."""
     poses = [(cell[0] - dx, cell[1] - dy, direction) for direction, (dx, dy) in enumerate(HEADINGS.tolist())]
     inside = [pose for pose in poses if 0 <= pose[0] < fewest.shape[0] and 0 <= pose[1] < fewest.shape[1]]
     return sorted((pose for pose in inside if fewest[pose] < UNREACHABLE), key=lambda pose: fewest[pose])

@@ -31,7 +31,7 @@ RESETS_COMPARED = 8
 
 
 def load_id(env_id: str, env_args: Mapping[str, Any], is_typed: bool = False) -> MiniGridAdapter:
-    """Its package is imported only if the user has typed the id."""
+    """The world of an id, whose package is imported only if the user has typed the id."""
     if is_typed:
         register(env_id)
     env = unwrap_minigrid(make_env(env_id, env_args))
@@ -72,7 +72,7 @@ def load_object(given: gym.Env | Callable[[], gym.Env]) -> MiniGridAdapter:
 
 
 def _to_maker(given: gym.Env | Callable[[], gym.Env]) -> Callable[[], gym.Env]:
-    """Each call gives an env that shares nothing with the others, or with the user's own."""
+    """A function whose every env shares nothing with the others, or with the user's own."""
     if not isinstance(given, gym.Env):
         require(callable(given), f"Expected an env, its id or a function that makes one, not {type(given).__name__}.")
         if unwrap_minigrid(given()) is not unwrap_minigrid(given()):

@@ -148,16 +148,16 @@ def _run_block(canvas: Array, slot: Array, cells: Array, width: int, dilation: i
     result = np.empty((len(cells), canvas.shape[1]), F)
     around = np.empty((min(len(cells), CELLS_AT_ONCE), len(block[0])), F)
     for first in range(0, len(cells), CELLS_AT_ONCE):
-        own = cells[first : first + CELLS_AT_ONCE]
-        _gather(canvas, own, width, dilation, around)
-        heard = np.dot(around[: len(own)], block[0])
-        for row, cell in enumerate(own):
+        chunk = cells[first : first + CELLS_AT_ONCE]
+        _gather(canvas, chunk, width, dilation, around)
+        heard = np.dot(around[: len(chunk)], block[0])
+        for row, cell in enumerate(chunk):
             column, line = columns[cell // height], rows[cell % height]
             for n in range(heard.shape[1]):
                 heard[row, n] += column[n] + line[n]
         silu(heard)
         change = np.dot(heard, block[6])
-        for row, cell in enumerate(own):
+        for row, cell in enumerate(chunk):
             for n in range(heard.shape[1]):
                 result[first + row, n] = canvas[cell, n] + change[row, n] + block[7][0, n]
     return result
@@ -204,9 +204,9 @@ def draw(
         columns = xs + linear(told, to_context[0], to_context[1])
         canvas = np.empty((len(every), channels), F)
         for cell in every:
-            column, row, own = columns[cell // len(ys)], ys[cell % len(ys)], per_cell[slot[cell], channels:]
+            column, row, cell_terms = columns[cell // len(ys)], ys[cell % len(ys)], per_cell[slot[cell], channels:]
             for n in range(channels):
-                canvas[cell, n] = own[n] + column[n] + row[n]
+                canvas[cell, n] = cell_terms[n] + column[n] + row[n]
         for number in range(2):
             canvas = _run_block(canvas, slot, every, width, DILATIONS[number], blocks[number])
         guessed = every if fuses else np.flatnonzero(slot == 0)

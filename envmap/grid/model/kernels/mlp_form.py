@@ -29,9 +29,9 @@ FEWEST = F(Census.FEWEST)
 
 
 @vectorised
-def read_cells(values: Array, patches: Array, own: Layer, first: Layer, last: Layer) -> Array:
+def read_cells(values: Array, patches: Array, cell_layer: Layer, first: Layer, last: Layer) -> Array:
     """`CellStem` over `CellLayers`: [cells of the window, numbers] -> [cells of the window, outputs]."""
-    features = linear(values.astype(F), own[0], own[1])
+    features = linear(values.astype(F), cell_layer[0], cell_layer[1])
     for place in range(len(features)):
         if patches[place] == AGENT:
             for n in range(features.shape[1]):
@@ -88,9 +88,9 @@ def _read_lines(per_cell: Array, slot: Array, palette: int, layers: Mlp) -> Arra
     for item in range(items):
         for line in range(lines):
             for n in range(length):
-                own = slot[item, line, n]
+                cell_slot = slot[item, line, n]
                 for k in range(features.shape[1]):
-                    inputs[item, line, 1, n, k] = features[own, k]
+                    inputs[item, line, 1, n, k] = features[cell_slot, k]
     by_line = inputs.reshape(items, lines, 3, -1)
     for item in range(items):
         for line in range(1, lines):

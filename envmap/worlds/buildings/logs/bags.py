@@ -96,7 +96,7 @@ def _choose_scans(reader: Any, path: Path, topic: str | None) -> list[Any]:
 
 
 def _list_transforms(reader: Any) -> Iterator[tuple[int, str, Transform]]:
-    """With the time at which each was logged, and `tf` or else the odometry's topic."""
+    """Each transform, with the time at which it was logged, and `tf` or else the odometry's topic."""
     connections = [each for each in reader.connections if each.msgtype in (*TRANSFORMS, ODOMETRY)]
     for connection, time, raw in reader.messages(connections) if connections else ():
         message = reader.deserialize(raw, connection.msgtype)
@@ -134,7 +134,7 @@ def _find_chain(
         chain.append(top)
         top = links[top][0]
     name = top.rpartition("/")[2]
-    moves = any(not (own := history.transforms[each]) or not own[0].is_static for each in chain)
+    moves = any(not (logged := history.transforms[each]) or not logged[0].is_static for each in chain)
     known = ", ".join(f"{parent} -> {child}" for child, (parent, _) in list(links.items())[:20]) or "none"
     require(
         moves and not name.startswith("base_"),

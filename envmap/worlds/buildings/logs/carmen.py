@@ -51,7 +51,7 @@ def _read_lines(path: Path) -> Iterator[str]:
 
 
 def _front_laser(fields: list[str], full_range: float) -> Scan:
-    """Its beams span half a turn, from the right. An even count lacks the last."""
+    """The scan of a FLASER line. Its beams span half a turn, from the right. An even count lacks the last."""
     count = int(fields[0])
     angles = np.pi * (np.arange(count) / max(count - count % 2, 1) - 0.5)
     return _to_scan(fields[1 : 1 + count], angles, fields[1 + count :], full_range)

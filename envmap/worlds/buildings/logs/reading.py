@@ -59,7 +59,7 @@ def read_scans(path: Path, topic: str | None, is_quiet: bool = False) -> Iterato
 
 
 def is_a_log(path: Path) -> bool:
-    """By its name."""
+    """Whether a path is named as a log is."""
     if path.is_dir():
         return (path / "metadata.yaml").is_file() or any(_suffix(file) in BAG_SUFFIXES[1:] for file in path.iterdir())
     return path.name == "metadata.yaml" or _suffix(path) in BAG_SUFFIXES + CARMEN_SUFFIXES

@@ -15,7 +15,7 @@ MARGIN = 8.0  # metres of unknown around all that was seen, in which `complete` 
 
 
 class Scan(NamedTuple):
-    """In metres."""
+    """One sweep of a laser, in metres."""
 
     start: np.ndarray  # [2]: the laser
     ends: np.ndarray  # [rays, 2]
@@ -42,7 +42,7 @@ class RayCounts:
         self.scans += 1
 
     def blank_copy(self) -> "RayCounts":
-        """With room for the same scans."""
+        """An empty map with room for the same scans."""
         other = RayCounts(self.resolution, self.clears_no_return)
         other.corner = self.corner
         other.counts = np.zeros_like(self.counts)
@@ -75,7 +75,7 @@ class RayCounts:
 
 @compiled
 def _trace(counts: np.ndarray, points: np.ndarray, hits: np.ndarray) -> None:
-    """From `points[0]` to each of the others, a pixel at a time along the ray's longer axis."""
+    """Draw a ray from `points[0]` to each of the others, a pixel at a time along the ray's longer axis."""
     x, y = points[0]
     for ray in range(len(hits)):
         end_x, end_y = points[ray + 1]

@@ -29,10 +29,10 @@ class FrameHistory:
         self.transforms: dict[str, list[Transform]] = defaultdict(list)
 
     def add(self, transform: Transform) -> None:
-        own = self.transforms[transform.child]
-        own.insert(bisect(own, transform.stamp, key=lambda each: each.stamp), transform)
-        if len(own) > 2 * KEPT:
-            del own[:KEPT]
+        earlier = self.transforms[transform.child]
+        earlier.insert(bisect(earlier, transform.stamp, key=lambda each: each.stamp), transform)
+        if len(earlier) > 2 * KEPT:
+            del earlier[:KEPT]
 
     def carry(self, points: np.ndarray, chain: list[str], stamp: float) -> np.ndarray | None:
         """`points` [n, 3] in the frame `chain[0]`, as they lie in the parent of the last. None if that is not known."""
@@ -43,12 +43,12 @@ class FrameHistory:
         return points
 
     def _pose_at(self, frame: str, stamp: float) -> tuple[np.ndarray, np.ndarray] | None:
-        own = self.transforms[frame]
-        if not own:
+        known = self.transforms[frame]
+        if not known:
             return None
-        later = bisect(own, stamp, key=lambda each: each.stamp)
-        before = own[max(later - 1, 0)]
-        after = own[min(later, len(own) - 1)]
+        later = bisect(known, stamp, key=lambda each: each.stamp)
+        before = known[max(later - 1, 0)]
+        after = known[min(later, len(known) - 1)]
         if not before.is_static and min(abs(stamp - before.stamp), abs(after.stamp - stamp)) > STALE:
             return None
         share = 0.0 if before is after or before.is_static else (stamp - before.stamp) / (after.stamp - before.stamp)

@@ -30,7 +30,7 @@ class Outside(Wall):
 
 
 class ArrayGrid(Grid):
-    """Until something is put into it, it knows its kinds, so that reading a large plan costs nothing."""
+    """A grid that knows its kinds until something is put into it, so that reading a large plan costs nothing."""
 
     def __init__(self, kinds: np.ndarray) -> None:
         super().__init__(*kinds.shape)

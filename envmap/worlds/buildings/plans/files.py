@@ -106,7 +106,7 @@ def _to_floor(plan: Plan, file: Path, resolution: float | None, cell: float) -> 
 
 
 def _plan_files(folder: Path) -> list[Path]:
-    """Without hidden files, notes, and the pictures that belong to a yaml."""
+    """A folder's plans, without hidden files, notes, and the pictures that belong to a yaml."""
     found = [
         file
         for file in sorted(folder.rglob("*"))
@@ -121,12 +121,12 @@ def _plan_files(folder: Path) -> list[Path]:
 
 
 def _group(relative: Path, floor: Floor) -> str:
-    """Its subfolder, or else its content, so that copies of one plan stay together."""
+    """A plan's group: its subfolder, or else its content, so that copies of one plan stay together."""
     return relative.parts[0] if len(relative.parts) > 1 else hashlib.sha256(floor.kinds.tobytes()).hexdigest()
 
 
 def _assign_splits(groups: set[str]) -> dict[str, Split]:
-    """By a hash, so that a plan keeps its split when others are added, unless that would leave a split empty."""
+    """Split by a hash, so that a plan keeps its split when others are added, unless that leaves a split empty."""
     hashes = {group: int(hashlib.sha256(group.encode(errors="replace")).hexdigest(), 16) for group in groups}
     named: dict[str, Any] = {group: group.lower() for group in groups if group.lower() in get_args(Split)}
     splits = {group: choose_split(hashes[group]) for group in sorted(groups, key=hashes.__getitem__)} | named

@@ -81,7 +81,7 @@ def _draw_alone(wing: Wing, cell: float) -> np.ndarray:
 
 
 def _roughen(kinds: np.ndarray, rng: np.random.Generator, cell: float) -> np.ndarray:
-    """With walls that are bent by drift, doubled in places or hidden by clutter, and with the legs of chairs."""
+    """The floor with walls that are bent by drift, doubled or hidden by clutter, and with the legs of chairs."""
 
     def smooth_noise(metres: float) -> np.ndarray:
         noise = gaussian_filter(rng.standard_normal(kinds.shape), metres / cell)

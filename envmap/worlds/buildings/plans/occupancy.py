@@ -13,7 +13,7 @@ from envmap.worlds.buildings.plans.ros import OCCUPIED, Origin
 
 
 def unpack_message(message: Any) -> tuple[np.ndarray, float, Origin]:
-    """Its array [row, column], its resolution and its origin."""
+    """The message's array [row, column], its resolution and its origin."""
     width, height, resolution = (_field(message, f"info.{name}") for name in ("width", "height", "resolution"))
     place_x, place_y = (_field(message, f"info.origin.position.{name}") for name in "xy")
     x, y, z, w = (_field(message, f"info.origin.orientation.{name}") for name in "xyzw")

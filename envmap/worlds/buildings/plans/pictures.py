@@ -49,7 +49,7 @@ def read_picture(path: Path) -> tuple[np.ndarray, tuple[int, int] | None]:
 
 
 def write_picture(path: Path, kinds: np.ndarray) -> None:
-    """In ROS's three greys."""
+    """Write a plan in ROS's three greys."""
     write_greys(path, _GREY_OF_KIND.astype(np.uint8)[kinds])
 
 

@@ -66,7 +66,7 @@ class Plan:
 
     @staticmethod
     def from_occupancy(occupancy: Any, resolution: float | None = None, origin: Origin | None = None) -> "Plan":
-        """From anything shaped like ROS's `nav_msgs/OccupancyGrid`, or from an array with its `resolution`.
+        """A plan from anything shaped like ROS's `nav_msgs/OccupancyGrid`, or from an array with its `resolution`.
 
         The array is [row, column], with row 0 at the `origin`. A cell is -1 if unknown, and a wall from 50 to 100.
         """
@@ -163,7 +163,7 @@ def to_pixels(plan: Plan, places: np.ndarray) -> np.ndarray:
 
 
 def list_files(path: Path) -> list[Path]:
-    """Those that the plan in `path` is read from."""
+    """The files that the plan in `path` is read from."""
     return [path, find_image(path, read_yaml(path))] if path.suffix.lower() in ROS_SUFFIXES else [path]
 
 

@@ -110,10 +110,10 @@ def _kind_of_grey(described: MapYaml) -> np.ndarray:
 
 
 def write_ros(path: Path, kinds: np.ndarray, resolution: float, origin: Origin) -> None:
-    """With a .pgm of the same name. The yaml comes last, so that it never names a picture that is missing."""
+    """Write a yaml and a .pgm of one name. The yaml comes last, so that it never names a missing picture."""
     image = path.with_suffix(".pgm")
-    is_its_own = image.is_file() and (names_picture(path, image) or np.array_equal(read_picture(image)[0], kinds))
-    storage.check_outputs([path, image], strangers=[] if is_its_own else [image])
+    belongs_to_map = image.is_file() and (names_picture(path, image) or np.array_equal(read_picture(image)[0], kinds))
+    storage.check_outputs([path, image], strangers=[] if belongs_to_map else [image])
     write_picture(image, kinds)
     described = MapYaml(image.name, resolution, origin, False, OCCUPIED_THRESHOLD, FREE_THRESHOLD)
     storage.write_bytes(path, _to_yaml(described).encode())

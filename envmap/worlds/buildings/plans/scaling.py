@@ -16,7 +16,7 @@ def cells_of_pixels(pixels: int, per_cell: float) -> np.ndarray:
 
 
 def scaled_length(pixels: int, per_cell: float) -> int:
-    """In cells."""
+    """A side's length in cells."""
     return max(int((pixels - 0.5) / per_cell) + 1, round(pixels / per_cell))
 
 
@@ -39,7 +39,7 @@ def block_side(kinds: np.ndarray) -> int:
 
 
 def add_outer_walls(kinds: np.ndarray) -> tuple[np.ndarray, int]:
-    """With a wall wherever floor meets the unknown or the edge, and the cells by which that has moved the plan."""
+    """The plan with a wall wherever floor meets the unknown or the edge, and the cells by which it has moved."""
     is_open = _RANKS[kinds] == 1
     shift = int(is_open[[0, -1]].any() or is_open[:, [0, -1]].any() or min(kinds.shape) < 3)
     kinds = np.pad(kinds, shift)

@@ -81,7 +81,7 @@ class PlanAdapter(MiniGridAdapter):
     def _layout_at(self, seed: int) -> Layout:
         seed = int(seed)
         kinds, start = self.floor_at(seed)
-        padding = [(0, side - own) for side, own in zip(self.size, kinds.shape, strict=True)]
+        padding = [(0, side - length) for side, length in zip(self.size, kinds.shape, strict=True)]
         grid = CODES.take(np.pad(kinds, padding, constant_values=OUTSIDE if self.cell_metres else WALL), axis=0)
         start = start or random_start(kinds, rng_for(seed, "start"))
         return Layout(seed, grid, start, self.split_at(seed), self.cell_metres)

@@ -47,7 +47,7 @@ def read_text_plan(path: Path) -> tuple[np.ndarray, Pose | None]:
 
 
 def _maze_rows(text: str) -> Rows:
-    """Without blank lines, words above and below, indentation, and separators between all cells."""
+    """The maze's rows, without blank lines, words above and below, indentation, and separators between all cells."""
     lines = {number: line.rstrip() for number, line in enumerate(text.split("\n"), start=1) if line.strip()}
     drawn = [number for number, line in lines.items() if not _has_words(line)]
     if not drawn:
@@ -99,7 +99,7 @@ def _letters(path: Path, rows: Rows) -> np.ndarray:
 
 
 def _kinds(path: Path, rows: Rows, letters: np.ndarray, meanings: dict[int, str]) -> np.ndarray:
-    masks = [np.isin(letters, list(own)) for own in meanings.values()]
+    masks = [np.isin(letters, list(symbols)) for symbols in meanings.values()]
     for y, x in np.argwhere(~np.any(masks, axis=0).T)[:1]:
         raise EnvmapError(
             f"Line {list(rows)[y]} of {path} has {str(letters[x, y])!r}, which is no kind of cell. "

@@ -183,7 +183,7 @@ class Wing:
             self.rooms.append((_box(*corner, *np.minimum(corner + size, high)), SOLID))
 
     def _door(self, first: float, last: float, wall: float, share: float, along_u: bool = True) -> None:
-        """In the wall from `first` to `last`, at this share of the way."""
+        """A door in the wall from `first` to `last`, at this share of the way."""
         width = min(self.style.door * (1.7 if self.rng.random() < 0.08 else 1), last - first - 0.3)
         start = first + 0.15 + share * (last - first - 0.3 - width)
         reach = self.style.bearing + 0.15
@@ -191,7 +191,7 @@ class Wing:
         self.openings.append(box if along_u else (box[1], box[0], box[3], box[2]))
 
     def shapes(self) -> list[tuple[Box, Look]]:
-        """It first clears its ground, since it may lie over another wing."""
+        """The wing's shapes. The first clears its ground, since it may lie over another wing."""
         ground = (0, self.sides[0], self.length, self.sides[1])
         return [(ground, VOID), *self.rooms, *((box, OPENING) for box in self.openings)]
 
@@ -201,4 +201,4 @@ def _box(u0: float, v0: float, u1: float, v1: float) -> Box:
 
 
 def _with(box: Box, place: int, value: float) -> Box:
-    return _box(*(value if number == place else own for number, own in enumerate(box)))
+    return _box(*(value if number == place else edge for number, edge in enumerate(box)))

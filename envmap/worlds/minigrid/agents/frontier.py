@@ -45,7 +45,7 @@ class FrontierAgent(MiniGridAgent):
     keeps_map = True
 
     def with_mapper(self, runner: Runner) -> Agent:
-        """With a scanner, it goes by the scans and not by MiniGrid's view."""
+        """With a scanner, the agent goes by the scans and not by MiniGrid's view."""
         return ScanExplorer(self.name, runner, predicts=False) if runner.sensor.scan_cell else self
 
     def for_training(self) -> Agent:
@@ -56,7 +56,7 @@ class FrontierAgent(MiniGridAgent):
 
 
 class FinishingFrontier(FrontierAgent):
-    """For training: in the end it steps onto the goal or lava, so that a mapper learns what lies under an agent."""
+    """A frontier agent that ends on the goal or lava, so that a mapper learns what lies under an agent."""
 
     LATEST_TURN = 300  # the step at which it turns to that is drawn evenly up to this
 

@@ -45,7 +45,7 @@ class MappingAgent(MiniGridAgent):
 
     @abstractmethod
     def planner(self, maps: BatchMaps, rng: np.random.Generator) -> Planner:
-        """For one walk in each env."""
+        """The planner of one walk in each env."""
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
         maps = BatchMaps(self.find_mapper(batch.world), batch)
@@ -125,7 +125,7 @@ class OptimisticRoute(MappingAgent):
 
 
 def _best_move(known: np.ndarray, guesses: np.ndarray, pose: np.ndarray) -> int:
-    """Toward the goal, or the edge of the known from which the guessed maps' routes are shortest on average.
+    """A move toward the goal, or the frontier from which the guessed maps' routes are shortest on average.
 
     The agent reaches that edge or learns something first, so it never circles.
     """
@@ -138,7 +138,7 @@ def _best_move(known: np.ndarray, guesses: np.ndarray, pose: np.ndarray) -> int:
 
 @compiled
 def _first_move(entering: np.ndarray, unseen: np.ndarray, goals: np.ndarray, onward: np.ndarray, at: np.ndarray) -> int:
-    """Toward the pose with the fewest steps to it and `onward` from it, of those that face a goal or an unseen cell."""
+    """A move toward the pose with the fewest steps to it and `onward`, of those that face a goal or the unseen."""
     queue = [(at[0], at[1], at[2], 0, FORWARD)]
     search_poses(entering, queue, FORWARD_FIRST, np.zeros_like(goals), HEADINGS)
     best = np.inf

@@ -80,7 +80,7 @@ class ScanExplorer(MiniGridAgent):
 
 @dataclass
 class Navigator:
-    """For one walk. It goes to the nearest frontier, or with `predict` for the most new floor a metre."""
+    """Steers one walk to the nearest frontier, or with `predict` for the most new floor a metre."""
 
     cell: float  # metres
     config: ScanPlannerConfig

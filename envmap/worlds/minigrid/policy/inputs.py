@@ -42,7 +42,7 @@ class MiniGridInput(MapInput):
 
     @property
     def length(self) -> int:
-        """Of the vector: the window, the view or the global latents, then the agent."""
+        """The vector's length: the window, the view or the global latents, then the agent."""
         if self.has_routes:
             sets = self.shows_routes * (1 + self.reads_map)
             return sets * len(ROUTES) * PER_ROUTE + self.window**2 * PER_CELL + HELD

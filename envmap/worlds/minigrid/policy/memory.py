@@ -26,7 +26,7 @@ class Memory:
         return self.record[envs].last_seen
 
     def forget(self, envs: np.ndarray) -> None:
-        """For envs that start a new episode."""
+        """Clear the memory of envs that start a new episode."""
         self.record.forget(envs)
         self.visits[envs] = 0
 

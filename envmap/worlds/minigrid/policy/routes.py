@@ -91,7 +91,7 @@ def _describe(
     routes = np.zeros((count, len(ROUTES), PER_ROUTE), np.float32)
     around = np.zeros((count, side * side * PER_CELL + HELD), np.float32)
     nowhere = np.zeros((width, height), np.bool_)
-    for n, (own_x, own_y, facing) in enumerate(poses):
+    for n, (agent_x, agent_y, facing) in enumerate(poses):
         cells = known[n]
         passable = np.empty((width, height), np.uint8)
         locked_colours = 0
@@ -100,7 +100,7 @@ def _describe(
             locked_colours |= _COLOUR_BITS[cells[x, y]] * IS_LOCKED[cells[x, y]]
         agent = (held[n], wanted[n], locked_colours)
 
-        queue = [(own_x, own_y, facing, 0, _ARRIVED)]
+        queue = [(agent_x, agent_y, facing, 0, _ARRIVED)]
         search_poses(passable, queue, FORWARD_FIRST, nowhere, HEADINGS)
         found = 0
         was_faced = nowhere.copy()
@@ -117,8 +117,8 @@ def _describe(
                         routes[n, route, -1] = 4 / (4 + steps)
 
         for place, (column, row) in enumerate(np.ndindex(side, side)):
-            i = own_x + window[facing, column, row, 0]
-            j = own_y + window[facing, column, row, 1]
+            i = agent_x + window[facing, column, row, 0]
+            j = agent_y + window[facing, column, row, 1]
             is_inside = 0 <= i < width and 0 <= j < height
             if is_inside and cells[i, j] != UNSEEN:
                 sorts = _sorts(cells, i, j, False, touched[n, i, j], agent, 0)

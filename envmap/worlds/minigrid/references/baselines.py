@@ -54,7 +54,7 @@ class Reference(Method):
         return Predictions([self._score_task(task) for task in tasks], maps)
 
     def summarise_queries(self, task: EvalTask) -> Any:
-        """Each as a walk of one reading."""
+        """Summarise each query as a walk of one reading."""
         readings = self.sensor.to_readings(task.sense_queries(self.sensor), task.poses)
         return self.summarise(WalkReadings(readings, np.ones(len(readings), int)))
 
@@ -109,14 +109,14 @@ class WalledRoom(Occupancy):
 
 
 class Nearest(Reference):
-    """For buildings. An unseen cell within 2 m of a seen one is floor if the nearest is, and any other is outside."""
+    """A building's baseline: an unseen cell is floor if the nearest seen one is, within 2 m, and else outside."""
 
     def draw(self, walks: SeenRecord) -> Maps:
         kinds = walks.last_seen
-        for own in kinds:
-            distance, (x, y) = distance_transform_edt(own == UNSEEN, return_indices=True)
+        for grid in kinds:
+            distance, (x, y) = distance_transform_edt(grid == UNSEEN, return_indices=True)
             is_near = distance * (self.sensor.scan_cell or CELL_METRES) <= NEAR_METRES
-            own[is_near & (own[x, y] == EMPTY)] = EMPTY
+            grid[is_near & (grid[x, y] == EMPTY)] = EMPTY
         return Maps(kinds, np.ones(kinds.shape))
 
     def score(self, walks: SeenRecord, queries: SeenRecord) -> np.ndarray:

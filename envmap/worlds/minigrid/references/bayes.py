@@ -66,7 +66,7 @@ def all_layouts(world: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def pick_whole_maps(posteriors: Iterable[np.ndarray], grids: np.ndarray, rng: np.random.Generator) -> WholeMaps:
-    """From each walk's weights over the layouts `grids`. Of equally likely layouts, the first is the likeliest."""
+    """Whole maps from each walk's weights over the layouts `grids`. Of equally likely ones, the first wins."""
     picks = [(each.argmax(), np.searchsorted(sums := each.cumsum(), sums[-1] * rng.random())) for each in posteriors]
     return WholeMaps(*grids[np.transpose(picks)])
 

@@ -43,9 +43,9 @@ def log_likelihoods(walks: WalkReadings, sensor: Sensor, kinds: np.ndarray, size
 
     totals = []
     for kind in kinds:
-        own_flips = flips * (FLIPPED[kind] != kind)
+        kind_flips = flips * (FLIPPED[kind] != kind)
         chances = np.select(
-            [read == AGENT, read == kind, read == FLIPPED[kind]], [WALKABLE[kind], 1 - own_flips, own_flips]
+            [read == AGENT, read == kind, read == FLIPPED[kind]], [WALKABLE[kind], 1 - kind_flips, kind_flips]
         )
         totals.append(np.bincount(slots, np.log(np.maximum(chances, IMPOSSIBLE)), len(walks.lengths) * cells))
     return np.stack(totals).reshape(len(kinds), -1, cells).swapaxes(0, 1)
@@ -91,11 +91,11 @@ class LogOddsMaps:
 
     @cached_property
     def predicted(self) -> PredictedMaps:
-        own = self.reference
-        probabilities = softmax(own.log_prior + self.logs, axis=1).astype(np.float32)
-        read = self.logs.any(axis=1).reshape(-1, *own.size)
-        likeliest = own.kinds[probabilities.argmax(axis=1)].reshape(read.shape)
-        return PredictedMaps(probabilities, own.kinds, likeliest * (read & own.sensor.exact), read)
+        reference = self.reference
+        probabilities = softmax(reference.log_prior + self.logs, axis=1).astype(np.float32)
+        read = self.logs.any(axis=1).reshape(-1, *reference.size)
+        likeliest = reference.kinds[probabilities.argmax(axis=1)].reshape(read.shape)
+        return PredictedMaps(probabilities, reference.kinds, likeliest * (read & reference.sensor.exact), read)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -155,5 +155,5 @@ def _relative_chances(logs: np.ndarray) -> np.ndarray:
 
 
 def _likeliest(shares: np.ndarray, kinds: np.ndarray, size: tuple[int, int]) -> Maps:
-    """Of the chances [walks, kinds, cells]."""
+    """The likeliest kinds, from chances [walks, kinds, cells]."""
     return Maps(kinds[shares.argmax(axis=1)].reshape(-1, *size), shares.max(axis=1).clip(max=1).reshape(-1, *size))
