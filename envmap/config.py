@@ -49,6 +49,7 @@ CELL_METRES = 0.2  # of a building
 PIXEL_METRES = 0.1  # of a large picture that states no resolution
 LOG_METRES = 0.05  # a pixel of the map that is drawn from a log
 PLACES_TO_LOOK = 3
+SURE_GUESS = 0.9  # the chance from which `complete` saves a guess
 LARGEST_VIEW = 127  # cells a side of a view
 MOST_READING_NUMBERS = 2**24  # numbers in one reading
 LONGEST_EPISODE = 1_000_000  # an env's `max_steps`
@@ -155,6 +156,7 @@ class AgentConfig(Config):
     layer_norm: bool = False  # whether the first layer has one, and is shared with the critic
     gae_lambda: Share = 0.95  # PPO's weight on later steps' advantages
     decay_share: Annotated[float, Interval(gt=0, le=1)] = 1.0  # the last part of the run, over which the rate falls
+    attempts: Size = 1  # a run that ends with next to no success starts afresh, up to so many times in all
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -191,6 +193,7 @@ class AgentConfig(Config):
             layer_norm=True,
             gae_lambda=0.9,
             decay_share=0.5,
+            attempts=3,
         )
 
     @classmethod
@@ -234,6 +237,7 @@ class GoalConfig(Config):
     near_frontier: float = 0.4  # beyond its radius, within which goals lie
     spacing: float = 0.6  # of the places that are tried
     least_move: float = 0.3  # a nearer goal would show nothing that the robot cannot see now
+    avoided: float = 1.0  # around a place that the caller rules out
     apart: float = 3.0  # between the goals that are returned
     sight: float = 10.0  # of the scan that it expects to make
     beyond: float = 8.0  # the known cells, as far as it predicts

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -14,9 +15,14 @@ from rich.progress import MofNCompleteColumn, Progress, TextColumn
 SECONDS_BETWEEN_LINES = 15
 
 
+def printable(text: str) -> str:
+    """The user's text with its control characters spelt out, so that no terminal obeys them and no SVG breaks."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
+
+
 def say(message: str) -> None:
     """A line for the user on standard error, which `--json` leaves free."""
-    print(message, file=sys.stderr, flush=True)
+    print(printable(message), file=sys.stderr, flush=True)
 
 
 def is_in_a_job() -> bool:

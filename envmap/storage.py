@@ -40,6 +40,17 @@ def _add_sizes_and_splits(shard: Contents) -> Contents:
     return shard._replace(arrays=shard.arrays | {"sizes": sizes, "splits": np.zeros(len(grids), np.uint8)})
 
 
+def _drop_padding(shard: Contents) -> Contents:
+    """Up to version 2 each grid was padded to the largest. Now their cells follow one another."""
+    grids, sizes = shard.arrays.get("grids", np.empty(0)), shard.arrays.get("sizes", np.empty(0))
+    if grids.ndim != 4 or sizes.shape != (len(grids), 2) or sizes.dtype != np.int16 or not grids.size:
+        return shard  # its reader says that it is damaged
+    cells = [
+        grid[:width, :height].reshape(-1, grid.shape[2]) for grid, (width, height) in zip(grids, sizes, strict=True)
+    ]
+    return shard._replace(arrays=shard.arrays | {"grids": np.concatenate(cells)})
+
+
 # By format: the functions that take a file of version 1 to version 2, that to version 3, and so on.
 # To change a format, append one here and add a fixture of the new version to the tests.
 
@@ -53,7 +64,7 @@ MIGRATIONS: dict[str, list[Callable[[Contents], Contents]]] = {
     "mapper": [],
     "scores": [],
     "settler": [],
-    "shard": [_add_sizes_and_splits],
+    "shard": [_add_sizes_and_splits, _drop_padding],
     "summary": [],
     "weights": [],
 }

@@ -12,19 +12,39 @@ import envmap
 
 RADIUS = 0.22  # metres
 SECONDS_BETWEEN_GOALS = 5.0
+NEAR = 0.3  # metres
+MOST_STALLS = 3  # goals in a row for which the robot has not moved
 
 
-def fill_in_goal(goal: Any, grid: Any, robot: Any) -> bool:
-    """Sets the PoseStamped `goal`, from an OccupancyGrid and the robot's TransformStamped. False if all is explored."""
-    place = robot.transform.translation
-    goals = envmap.look_next(envmap.Plan.from_occupancy(grid), (place.x, place.y), RADIUS, count=1)
-    for best in goals:
-        goal.header = grid.header
-        goal.pose.position.x = best.x
-        goal.pose.position.y = best.y
-        goal.pose.orientation.z = math.sin(best.yaw / 2)
-        goal.pose.orientation.w = math.cos(best.yaw / 2)
-    return bool(goals)
+class Explorer:
+    """Chooses goals, and rules out those that the robot has reached or failed to drive to."""
+
+    def __init__(self) -> None:
+        self.dropped: list[tuple[float, float]] = []
+        self.latest: envmap.Goal | None = None
+        self.stalls = 0
+
+    def fill_in_goal(self, goal: Any, grid: Any, robot: Any) -> bool:
+        """Sets the PoseStamped `goal`, from an OccupancyGrid and the robot's TransformStamped. False if none is left."""
+        place = (robot.transform.translation.x, robot.transform.translation.y)
+        self._judge_latest(place)
+        goals = envmap.look_next(envmap.Plan.from_occupancy(grid), place, RADIUS, count=1, avoid=self.dropped)
+        self.latest = next(iter(goals), None)
+        for best in goals:
+            goal.header = grid.header
+            goal.pose.position.x = best.x
+            goal.pose.position.y = best.y
+            goal.pose.orientation.z = math.sin(best.yaw / 2)
+            goal.pose.orientation.w = math.cos(best.yaw / 2)
+        return bool(goals)
+
+    def _judge_latest(self, place: tuple[float, float]) -> None:
+        if self.latest is None:
+            return
+        self.stalls = self.stalls + 1 if math.dist(place, self.latest.path[0]) < NEAR else 0
+        if self.stalls == MOST_STALLS or math.dist(place, (self.latest.x, self.latest.y)) < NEAR:
+            self.dropped.append((self.latest.x, self.latest.y))
+            self.stalls = 0
 
 
 def main() -> None:
@@ -36,6 +56,7 @@ def main() -> None:
 
     rclpy.init()
     node = rclpy.create_node("envmap_explorer")
+    explorer = Explorer()
     frames = Buffer()
     TransformListener(frames, node)
     publisher = node.create_publisher(PoseStamped, "goal_pose", 1)
@@ -47,7 +68,7 @@ def main() -> None:
         goal = PoseStamped()
         try:
             robot = frames.lookup_transform(latest["grid"].header.frame_id, "base_link", rclpy.time.Time())
-            if fill_in_goal(goal, latest["grid"], robot):
+            if explorer.fill_in_goal(goal, latest["grid"], robot):
                 publisher.publish(goal)
             else:
                 node.get_logger().info("Nothing that the robot can reach is left to see.")

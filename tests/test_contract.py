@@ -213,6 +213,8 @@ def test_explorers_are_compared(case, run, tmp_path):
 
 @pytest.mark.slow
 def test_a_settler_draws_whole_maps(case, tmp_path):
+    if case.sensor:
+        pytest.skip("a building's floors are sampled without one")
     result = envmap.train(out=tmp_path, steps=1, settler_steps=1, settings=QUICK, **case.world, **case.sensor)
     assert result["settler"]["likeliest_exact"]["n"] == 1
     mapper = envmap.load(tmp_path)

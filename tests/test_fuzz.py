@@ -132,7 +132,7 @@ def use_checkpoint(folder):
 
 def use_episodes(folder):
     stored = StoredEpisodes(folder)
-    for episode in stored.for_training(stored.manifest.world):
+    for episode in stored.for_training(resolve_world(None, None, stored.manifest.world)):
         episode.query.grid_at(len(episode.query.actions)), episode.support.first_visits
 
 

@@ -209,3 +209,8 @@ def test_an_old_file_goes_through_each_later_migration_in_turn(tmp_path, monkeyp
     assert storage.read_tensors(tmp_path / "first", "scores").arrays["x"] == 123
     assert storage.read_tensors(tmp_path / "second", "scores").arrays["x"] == 13
     assert storage.open_tensors(tmp_path / "second", "scores")[2] == 2
+
+
+def test_version_3_episodes_of_two_sizes_come_back():
+    episodes = envmap.read_episodes(VERSION_1.parent / "v3/episodes")
+    assert [episode.layout.tolist() for episode in episodes] == [np.eye(3, 4).tolist(), np.eye(5, 3).tolist()]

@@ -1,6 +1,7 @@
 """Policies of stable-baselines3 and sb3-contrib, trained on stock observations or on a mapper's."""
 
 import inspect
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -25,7 +26,6 @@ from envmap.training.code import code_digest
 from envmap.training.weights import fingerprint
 from envmap.worlds.minigrid.agents.base import MiniGridAgent
 from envmap.worlds.minigrid.policy.inputs import MiniGridInput
-from envmap.worlds.minigrid.policy.routes import action_masks
 
 HEADINGS = 4  # one-hot, at the end of a mapper's vectors
 WINDOWS = range(1, 64, 2)
@@ -36,7 +36,21 @@ def is_sb3_model(thing: object) -> bool:
 
 
 def model_agent(name: str, model: Any) -> Agent:
-    return _agent(name, getattr(model, "policy", model), getattr(model, "_last_obs", None), model)
+    """A model's space does not always tell that it was trained on scaled views, but its last observation does."""
+    last: Any = getattr(model, "_last_obs", None)
+    network = getattr(model, "policy", model)
+    note = InputNote.on(model.observation_space)
+    reads_maps = note or _looks_mapped(model.observation_space, last)
+    parts = last.values() if isinstance(last, dict) else [last]
+    require(
+        last is None or all(_is_whole(part[..., -HEADINGS:] if reads_maps else part) for part in parts),
+        f"{name} was trained on normalised or rescaled observations, as under VecNormalize, and envmap would give it "
+        "raw ones. Wrap the model in a my_package.module:policy that scales them.",
+    )
+    digest = fingerprint(network) if isinstance(network, torch.nn.Module) else code_digest(model)
+    if reads_maps:
+        return MapPolicyAgent(name, model, note, digest)
+    return ExternalAgent(name, partial(_stock_policy, name, model), digest)
 
 
 def zip_agent(path: Path, allow_pickle: bool) -> Agent:
@@ -59,23 +73,8 @@ def zip_agent(path: Path, allow_pickle: bool) -> Agent:
     except Exception as error:  # a pickle can fail in any way
         cause = f"{type(error).__name__}: {first_line(error)}"
         raise EnvmapError(f"Cannot open {path} ({cause}). Give a zip that an SB3 model's save() wrote.") from error
-    return _agent(str(path), policy, data.get("_last_obs"), policy)
-
-
-def _agent(name: str, network: object, last: Any, model: Any) -> Agent:
-    """A model's space does not always tell that it was trained on scaled views, but its `last` observation does."""
-    note = InputNote.on(model.observation_space)
-    reads_maps = note or _looks_mapped(model.observation_space, last)
-    parts = last.values() if isinstance(last, dict) else [last]
-    require(
-        last is None or all(_is_whole(part[..., -HEADINGS:] if reads_maps else part) for part in parts),
-        f"{name} was trained on normalised or rescaled observations, as under VecNormalize, and envmap would give it "
-        "raw ones. Wrap the model in a my_package.module:policy that scales them.",
-    )
-    digest = fingerprint(network) if isinstance(network, torch.nn.Module) else code_digest(model)
-    if reads_maps:
-        return MapPolicyAgent(name, model, note, digest)
-    return ExternalAgent(name, partial(_stock_policy, name, model), digest)
+    policy._last_obs = data.get("_last_obs")  # noqa: SLF001
+    return model_agent(str(path), policy)
 
 
 def _is_whole(numbers: np.ndarray) -> bool:
@@ -91,23 +90,26 @@ def _looks_mapped(space: Any, last: Any) -> bool:
 
 def _stock_policy(name: str, model: Any, batch: EnvBatch, env: int) -> EnvPolicy:
     with naming(name):
-        observe = batch.observations_of(env, model.observation_space)
+        observe = batch.observations_of(env, model)
+        require(
+            not _takes_masks(model) or batch.envs[env].has_wrapper_attr("action_masks"),
+            "It was trained with masks, and this env has no action_masks(). Give the env that it was trained in, or "
+            "wrap the model in a my_package.module:policy that masks its actions.",
+        )
     state = observation = None
 
     def act() -> Any:
         nonlocal state, observation
         observation = observe()
-        action, state = model.predict(observation, state)
+        masks = {"action_masks": batch.envs[env].get_wrapper_attr("action_masks")()} if _takes_masks(model) else {}
+        action, state = model.predict(observation, state, **masks)
         return action
 
     return EnvPolicy(act, lambda: _features(name, model, observation, state)[0])
 
 
-def _masks_for(model: Any, views: np.ndarray) -> dict[str, np.ndarray]:
-    """The keywords with which a `MaskablePPO` is told what it was told in training."""
-    if "action_masks" not in inspect.signature(model.predict).parameters:
-        return {}
-    return {"action_masks": action_masks(views)[:, : model.action_space.n]}
+def _takes_masks(model: Any) -> bool:
+    return "action_masks" in inspect.signature(model.predict).parameters
 
 
 @torch.no_grad()
@@ -162,8 +164,10 @@ class MapPolicyAgent(MiniGridAgent):
         def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
             nonlocal state
             observations = inputs.observe(envs)
+            allowed = inputs.observer.action_masks(views)[:, : self.model.action_space.n]
+            masks = {"action_masks": allowed} if _takes_masks(self.model) else {}
             with seeded_generators(int(rng.integers(2**31))):
-                actions, state = self.model.predict(observations, state, **_masks_for(self.model, views))
+                actions, state = self.model.predict(observations, state, **masks)
             if report:
                 report(_features(self.name, self.model, observations, state))
             return actions
@@ -172,16 +176,14 @@ class MapPolicyAgent(MiniGridAgent):
 
     start_probed = start
 
-    def _input(self, world: WorldSpec) -> MapInput:
+    def _input(self, world: Any) -> MapInput:
         super().check_fits(world)
         note = self.note = self.note or self._guessed_note(world)
         self.runner = self.runner or (self._open_mapper(note) if note.mapper else None)
         network = self.runner.network if self.runner else None
         if network:
             network.manifest.check_fits(world)
-        shown = MiniGridInput(
-            note.observation, note.window, network, world.view_size, not network or network.knows_objects
-        )
+        shown = replace(world.policy_input(note.observation, note.window, network), masks=note.masks)
         require(
             shown.box.shape == self.model.observation_space.shape,
             f"{self.name} was trained on views of another size, or under further wrappers. Check --env.",

@@ -36,7 +36,10 @@ class Wandering(WrappedAgent):
 
 
 class Stopping(WrappedAgent):
-    """Another agent, stopped once the mapper expects fewer than `errors` wrong cells."""
+    """Another agent, stopped once the mapper expects fewer than `errors` wrong cells.
+
+    Each lone thing that all layouts have, such as the goal, counts as a wrong cell until it is on the map.
+    """
 
     def __init__(self, agent: Agent, runner: Runner, errors: float) -> None:
         require(0 < errors < math.inf, f"--until-errors is a number of cells above 0, such as 0.5, not {errors}.")
@@ -48,10 +51,16 @@ class Stopping(WrappedAgent):
         follow = self.agent.start(batch, rng)
         envs = np.arange(len(batch.poses))
         maps = BatchMaps(self.runner, batch)
+        world: Any = batch.world
+        lone_kinds = np.intersect1d(world.lone_kinds, self.runner.network.palette)
+        is_missing = np.ones((len(envs), len(lone_kinds)), bool)
 
         def act(readings: np.ndarray, poses: np.ndarray) -> np.ndarray:
             maps.look(envs)
-            return np.where(maps.decoded.expected_errors < self.errors, STOP, follow(readings, poses))
+            drawn = maps.decoded
+            is_missing[:] &= ~(drawn.kinds[..., None] == lone_kinds).any(axis=(1, 2))
+            errors = np.maximum(drawn.expected_errors, is_missing.sum(axis=1))
+            return np.where(errors < self.errors, STOP, follow(readings, poses))
 
         return act
 

@@ -22,6 +22,7 @@ from envmap.config import (
     PROBE_FOLDER,
     PROBE_STEPS,
     RENDERED_STEPS,
+    SURE_GUESS,
     WATCHED_STEPS_PER_SECOND,
     EvalConfig,
     ExploreConfig,
@@ -254,6 +255,7 @@ COMPLETE = (
     option("until", int | None, None, "Read only so many of a log's scans.", "N"),
     option("no_return", NoReturn, "nothing", "What a log's ray with no return shows."),
     option("sample", int | None, None, "Draw one whole floor that could be true, with closed rooms.", "SEED"),
+    option("sure", float, SURE_GUESS, "The chance from which a guess is saved. Others stay unknown.", "P"),
     o.DEVICE,
 )
 

@@ -8,7 +8,7 @@ from contextlib import redirect_stdout
 from typing import Any
 
 from envmap.errors import EnvmapError
-from envmap.progress import is_silent_rank, say
+from envmap.progress import is_silent_rank, printable, say
 from envmap.reports.tables import format_metric, is_metric, text_table
 from envmap.signals import interrupt_once, on_stop
 
@@ -50,7 +50,7 @@ def write_out(text: str) -> None:
     """To standard output, whose encoding may lack some of the user's letters."""
     encoding = sys.stdout.encoding or "utf-8"
     try:
-        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would try again as it exits
         if not isinstance(error, BrokenPipeError):  # a reader such as `head` has all that it wants

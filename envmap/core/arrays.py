@@ -10,15 +10,18 @@ from envmap.errors import EnvmapError, require
 
 def as_array(given: Any, subject: str) -> np.ndarray:
     """`given` as numpy's array. `subject` starts the message if it is ragged."""
-    if isinstance(given, np.ndarray):
+    if type(given) is np.ndarray:
         return given
     try:
         return np.asarray(_without_tensors(given))
+    except EnvmapError as error:
+        raise EnvmapError(f"{subject} {error}") from error
     except (TypeError, ValueError) as error:
         raise EnvmapError(f"{subject} must be arrays of one shape, not ragged ones.") from error
 
 
 def _without_tensors(value: Any) -> Any:
+    require(not np.ma.is_masked(value), "must have no masked cells. Fill those with the sensor's `hidden`, or a class.")
     if isinstance(value, torch.Tensor):
         return (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
     if isinstance(value, list | tuple) and not all(type(each) is int for each in value):

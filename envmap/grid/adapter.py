@@ -36,15 +36,16 @@ from envmap.grid.sensors.base import Sensor
 from envmap.grid.tasks.buffer import of_one_size
 from envmap.grid.tasks.excerpts import Excerpt, take_stretch
 from envmap.grid.world.batch import EnvBatch
-from envmap.grid.world.cells import to_kinds
+from envmap.grid.world.cells import UNSEEN, to_kinds
+from envmap.grid.world.layouts import stack_grids
 from envmap.grid.world.source import LayoutSource
 from envmap.grid.world.spec import ReadingSpec, WorldSpec
-from envmap.grid.world.splits import draw_layouts, split_note, splits_for
+from envmap.grid.world.splits import draw_layouts, splits_for
 
 SAMPLED_WALKS = 8
+COUNTED_FOR_LONE_KINDS = 16
 MOST_COUNTED_LAYOUTS = 500  # by the baseline `constant`
 MOST_COUNTED_CELLS = 2**18
-WITHOUT_LAYOUTS = "There are no true layouts, so scores are on the cells that each walk saw, with maps drawn halfway."
 
 
 class WorldAdapter(LayoutSource):
@@ -88,6 +89,12 @@ class WorldAdapter(LayoutSource):
     def samples(self) -> list[Walk]:
         return self.draw_walks(SAMPLED_WALKS)
 
+    @cached_property
+    def lone_kinds(self) -> np.ndarray:
+        """The kinds of which every training layout has exactly one cell."""
+        grids = stack_grids(draw_layouts(self, "train", COUNTED_FOR_LONE_KINDS, rng_for("lone kinds")), UNSEEN)
+        return np.array([kind for kind in np.unique(grids) if ((grids == kind).sum(axis=(1, 2)) == 1).all()], np.uint8)
+
     def recipe(self, sizes: list[tuple[int, int]], sensor: Sensor, preset: Preset | None) -> TrainConfig:
         """The defaults for training a mapper on grids of these sizes."""
         classes = len(self.legend.names)
@@ -127,11 +134,9 @@ class WorldAdapter(LayoutSource):
             return CommonestClass(draw_layouts(self, "train", count, rng_for("constant map")), sensor)
         return CommonestClass([walk.layout for walk in self.draw_walks(count)], sensor)
 
-    def note(self, split: Split, trained_in: Sequence[WorldSpec] = ()) -> str:
-        """What a reader of scores on this split must know, for a mapper that was trained in these worlds."""
-        is_held_out = not self.is_for_training and split in self.filled_splits
-        notes = (None if is_held_out else split_note(self, split), None if self.facts.has_layouts else WITHOUT_LAYOUTS)
-        return " ".join(filter(None, notes))
+    def holds_out(self, split: Split, trained_in: Sequence[WorldSpec] = ()) -> bool:
+        """Whether this split's layouts are new to a mapper that was trained in these worlds."""
+        return {split, "train"} <= self.filled_splits or (not self.is_for_training and split in self.filled_splits)
 
     def judge_whole_maps(self, maps: WholeMaps, truth: np.ndarray, walks: Sequence[Walk]) -> Verdicts:
         is_right = (maps.likeliest == truth) | ~self.legend.is_known(truth)
@@ -163,10 +168,6 @@ class WorldAdapter(LayoutSource):
 
     def policy_input(self, observation: PolicyInput, window: int, network: MapNetwork | None) -> MapInput:
         raise EnvmapError(f"A policy in {self.env_id} reads the env's own observations. Leave observation out.")
-
-    def action_masks(self, readings: np.ndarray) -> np.ndarray:
-        """bool [envs, actions]: false for those that these readings show would do nothing."""
-        return np.ones((len(readings), self.action_count), bool)
 
 
 def task_scores(walk: Walk) -> dict[str, float]:

@@ -14,6 +14,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from envmap import storage
+from envmap.progress import printable
 from envmap.reports.layout import Panel
 from envmap.reports.metrics import half_width
 
@@ -99,7 +100,7 @@ def write_sheet(path: Path, columns: Mapping[str, Sequence[Panel]], key: Mapping
         figure = Figure((PANEL_INCHES * len(columns) + 0.3, sum(heights) + 0.2), layout="constrained")
         table = figure.subplots(len(first), len(columns), squeeze=False, height_ratios=heights)
         for column, (name, panels) in zip(table.T, columns.items(), strict=True):
-            column[0].set_title(name)
+            column[0].set_title(printable(name))
             for axes, panel in zip(column, panels, strict=True):
                 axes.imshow(np.asarray(panel.picture), interpolation="none")
                 axes.set(xticks=[], yticks=[], xlabel=panel.figure, frame_on=False)

@@ -27,6 +27,7 @@ CHECKPOINT = "checkpoint.safetensors"
 SECONDS_BETWEEN_CHECKPOINTS = 30.0
 INTERVAL_VARIABLE = "ENVMAP_CHECKPOINT_SECONDS"
 BOARD = "tensorboard"
+REPLACEMENT = ".replacement"  # in a finished run's folder, the forced run that takes its place once it is whole
 
 Log = Callable[[Mapping[str, float], int], None]
 """Takes values by name, and their step."""
@@ -93,7 +94,8 @@ class Checkpointer:
         """Call between steps. Saves if it is time to, and raises `Interrupted` if asked to stop."""
         if self.stop_requested:
             self._save_on_leaving()
-            raise Interrupted(f"Stopped at step {self.position.step}. Add --resume to continue {self.folder}.")
+            out = self.folder.parent if self.folder.name == REPLACEMENT else self.folder
+            raise Interrupted(f"Stopped at step {self.position.step}. Add --resume to continue {out}.")
         if self.ranks.writes and time.monotonic() - self.saved_at >= self.interval:
             self._save()
 

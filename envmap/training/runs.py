@@ -1,11 +1,12 @@
 """Run folders: who may write to one, and when it counts as finished.
 
-A run writes its plan first, as `TYPE.plan.json`, and renames it to `TYPE.json` last of all.
+A run writes its plan first, as `TYPE.plan.json`, and renames it to `TYPE.json` last of all. A forced run grows
+in a folder inside the finished one, and so on the same disk, and replaces that only when it is whole.
 """
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,7 +16,7 @@ from torch import nn
 
 from envmap import storage
 from envmap.errors import EnvmapError, require
-from envmap.training.checkpoints import BOARD, CHECKPOINT, Position, checkpoint_interval
+from envmap.training.checkpoints import BOARD, CHECKPOINT, REPLACEMENT, Position, checkpoint_interval
 from envmap.training.ranks import ALONE, Ranks
 from envmap.training.weights import WEIGHTS
 
@@ -37,6 +38,12 @@ _OUTPUTS = {
     "settler": (WEIGHTS, CHECKPOINT, SUMMARY, BOARD),
     "fewshot": (WEIGHTS, CHECKPOINT, SUMMARY, SCORES, BOARD),
     "episodes": ("shard-*.safetensors",),
+}
+_WHERE_IT_GOES = {
+    "agent": "an agent. Give that as --agent, or to `agent eval`",
+    "mapper": "a mapper. Give that as the MODEL, or as --mapper",
+    "fewshot": "a model for pictures. Give that to `envmap fewshot`",
+    "episodes": "episodes. Give those as --data",
 }
 
 
@@ -66,12 +73,23 @@ def is_finished(folder: Path, run_type: str) -> bool:
     return manifest_path(folder, run_type).is_file()
 
 
+def work_folder(folder: Path, run_type: str) -> Path:
+    """Where the latest run of `folder` lies: there, unless it is to replace another."""
+    return folder / REPLACEMENT if _has_run(folder / REPLACEMENT, run_type) else folder
+
+
+def _has_run(folder: Path, run_type: str) -> bool:
+    return any(manifest_path(folder, run_type, finished).is_file() for finished in (True, False))
+
+
 def finished_manifest(folder: Path, run_type: str) -> Path:
-    """Its path. Fails, saying why, unless the folder holds a finished run."""
+    """The path of a run's manifest. Fails, saying why, unless the folder holds a finished run of this type."""
     if is_finished(folder, run_type):
         return manifest_path(folder, run_type)
-    if manifest_path(folder, run_type, finished=False).exists():
+    if _has_run(work_folder(folder, run_type), run_type):
         raise EnvmapError(f"The run in {folder} has not finished. Run its command again with --resume.")
+    for other, advice in _WHERE_IT_GOES.items():
+        require(not is_finished(folder, other), f"{folder} is no {run_type} folder, since it holds {advice}.")
     raise EnvmapError(f"{folder} has no {run_type}.json, so it is not an envmap {run_type} folder. Check the path.")
 
 
@@ -82,7 +100,7 @@ def check_output(folder: Path, run_type: str, resume: bool, force: bool) -> None
     storage.check_writable(manifest_path(folder, run_type))
     if is_finished(folder, run_type):
         require(resume or force, f"{folder} holds a finished run. Choose another --out, or replace it with --force.")
-    elif not manifest_path(folder, run_type, finished=False).exists():
+    elif not _has_run(work_folder(folder, run_type), run_type):
         taken = next((path for pattern in _OUTPUTS[run_type] for path in folder.glob(pattern)), None)
         require(taken is None, f"{taken} belongs to something else and would be overwritten. Choose another --out.")
     elif not (resume or force):
@@ -96,8 +114,8 @@ def check_flags(resume: bool, force: bool) -> None:
 
 
 def stored_plan(folder: Path, run_type: str, shape: type[T]) -> T | None:
-    """The plan of the run in `folder`, finished or not, if there is one."""
-    paths = (manifest_path(folder, run_type, finished) for finished in (True, False))
+    """The plan of the latest run in `folder`, finished or not, if there is one."""
+    paths = (manifest_path(work_folder(folder, run_type), run_type, finished) for finished in (True, False))
     return next((storage.read_record(path, run_type, shape) for path in paths if path.is_file()), None)
 
 
@@ -114,28 +132,33 @@ def check_plan(folder: Path, run_type: str, plan: Any) -> None:
     for name, digest in code_then.items():
         require(
             code_now.get(name, digest) == digest,
-            f"The code or weights of the {name} have changed since the run in {folder} began. "
-            "Train it again with --force, or choose another --out.",
+            f"The {name} has changed since the run in {folder} began. "
+            "Run it again with --force, or choose another --out.",
         )
 
 
 @contextmanager
-def claim(folder: Path, run_type: str, plan: Any, resume: bool, force: bool, ranks: Ranks = ALONE) -> Iterator[bool]:
-    """Hold `folder` for the run that the dataclass `plan` describes. Yields whether any work is left.
+def claim(
+    folder: Path, run_type: str, plan: Any, resume: bool, force: bool, ranks: Ranks = ALONE
+) -> Iterator[Path | None]:
+    """Hold `folder` for the run that the dataclass `plan` describes. Yields where to write, or None if it has finished.
 
     The run is marked finished when the block ends without an exception.
     """
-    planned = manifest_path(folder, run_type, finished=False)
-    finished = manifest_path(folder, run_type)
 
-    def begin() -> bool:
+    def begin() -> Path | None:
         check_output(folder, run_type, resume, force)  # again, now that nobody else can change it
+        _install_replacement(folder, run_type)
         if force:
+            shutil.rmtree(folder / REPLACEMENT, ignore_errors=True)
+        if force and not is_finished(folder, run_type):
             _clear(folder, run_type)
-        check_plan(folder, run_type, plan)
-        if not finished.exists():
-            storage.write_record(planned, run_type, plan)
-        return not finished.exists()
+        work = folder / REPLACEMENT if force and is_finished(folder, run_type) else work_folder(folder, run_type)
+        check_plan(work, run_type, plan)
+        if is_finished(work, run_type):
+            return None
+        storage.write_record(manifest_path(work, run_type, finished=False), run_type, plan)
+        return work
 
     content = storage.plain(plan)
     require(
@@ -143,12 +166,48 @@ def claim(folder: Path, run_type: str, plan: Any, resume: bool, force: bool, ran
         "The ranks have different settings. Give each the same flags, and the same data under the same path.",
     )
     with locked(folder, ranks):
-        work_left = ranks.from_writer(begin)
-        yield work_left
+        work = ranks.from_writer(begin)
+        yield work
         if ranks.writes:
-            if work_left:
-                planned.replace(finished)
-            (folder / CHECKPOINT).unlink(missing_ok=True)
+            if work:
+                manifest_path(work, run_type, finished=False).replace(manifest_path(work, run_type))
+            ((work or folder) / CHECKPOINT).unlink(missing_ok=True)
+            _install_replacement(folder, run_type)
+
+
+@contextmanager
+def writing_whole(folder: Path, run_type: str, force: bool) -> Iterator[Path]:
+    """For a run that cannot resume: yields where to write it, manifest last. If the block fails, nothing is left."""
+    made = [each for each in (folder.absolute(), *folder.absolute().parents) if not each.exists()]
+    check_output(folder, run_type, resume=False, force=force)
+    try:
+        with locked(folder):
+            _install_replacement(folder, run_type)
+            shutil.rmtree(folder / REPLACEMENT, ignore_errors=True)
+            try:
+                yield folder / REPLACEMENT
+            except BaseException:
+                shutil.rmtree(folder / REPLACEMENT, ignore_errors=True)
+                if made:
+                    (folder / LOCK).unlink(missing_ok=True)
+                raise
+            _install_replacement(folder, run_type)
+    finally:
+        for each in made:
+            with suppress(OSError):  # it holds the run
+                each.rmdir()
+
+
+def _install_replacement(folder: Path, run_type: str) -> None:
+    """Move a finished replacement into `folder`. After a crash half-way, another call does the rest."""
+    whole = manifest_path(folder / REPLACEMENT, run_type)
+    if not whole.is_file():
+        return
+    if _has_run(folder, run_type):
+        _clear(folder, run_type)
+    for path in sorted(whole.parent.iterdir(), key=lambda each: each == whole):
+        path.replace(folder / path.name)
+    whole.parent.rmdir()
 
 
 @contextmanager

@@ -10,16 +10,17 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from envmap.core.seeding import rng_for
-from envmap.errors import EnvmapError
+from envmap.errors import EnvmapError, naming, require
 from envmap.grid.data.walks import Walk
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.recorded import NORTH
 from envmap.grid.sensors.windows import WindowSensor
-from envmap.grid.world.cells import CODES, UNSEEN, to_kinds
+from envmap.grid.world.cells import CODES, FIRST_CLASS, UNSEEN, to_kinds
 from envmap.grid.world.sight import Window
-from envmap.progress import say
+from envmap.worlds.camera_axes import find_heading_fault, find_place_fault
 
 CELLS_CHECKED = 8000  # about
 MOST_READINGS = 48  # of one walk, at poses of their own
@@ -28,6 +29,10 @@ CLEARLY_BETTER = 0.6  # of the given misfit, and at least `FITS` less
 HARDLY_AGREE = 0.6
 ALL_AGENT_CELLS = 121  # in a larger window, only the likely ones are tried
 CLASS_VECTORS = rng_for("class vectors").standard_normal((len(CODES), 4))
+USUAL_STRIDES = 0.9  # the share of a walk's steps that are taken to be no leaps
+JOINED_STEPS = 256  # before and after a leap, whose readings are compared
+CHANGED_CELLS = 4  # that may differ within one layout, or this share of them
+CHANGED_SHARE = 0.2
 DIRECTIONS = ("east (+x)", "south (+y)", "west", "north")
 FAR = 2**12  # beyond any place on a map
 
@@ -57,12 +62,18 @@ class Sample(NamedTuple):
 
 def check_axes(name: str, walks: Sequence[Walk], sensor: Sensor) -> None:
     """Fail, naming what would fit, if the arrays of these walks are plainly read wrongly."""
-    fault = _check_windows(name, walks, sensor) if isinstance(sensor, WindowSensor) else _check_headings(walks)
+    if isinstance(sensor, WindowSensor):
+        with naming(f"In {name}, an episode"):
+            for walk in walks:
+                check_one_world(walk, sensor)
+        fault = _check_windows(walks, sensor) or _check_numbering(walks, sensor)
+    else:
+        fault = find_heading_fault(walks) or find_place_fault(walks)
     if fault:
         raise EnvmapError(f"In {name}, {fault}. Mend that, and train again.")
 
 
-def _check_windows(name: str, walks: Sequence[Walk], sensor: WindowSensor) -> str | None:
+def _check_windows(walks: Sequence[Walk], sensor: WindowSensor) -> str | None:
     sample = _take_sample(walks, sensor)
     given = Axes(sensor.agent, sensor.turns)
     misfit = _misfit(sample, given)
@@ -80,12 +91,66 @@ def _check_windows(name: str, walks: Sequence[Walk], sensor: WindowSensor) -> st
     }
     least = min(misfits.values())
     if least > min(CLEARLY_BETTER * misfit, misfit - FITS):
-        if sensor.exact and misfit > HARDLY_AGREE:
-            say(f"In {name}, readings hardly agree where they overlap. Check that each goes with its own pose.")
-        return None
+        hardly_agree = sensor.exact and misfit > HARDLY_AGREE and _overlaps(sample, given)
+        return "readings hardly agree where they overlap, as if they went with other poses" if hardly_agree else None
     best = [choice for choice, share in misfits.items() if share <= least + 0.01]
     simplest = [" and ".join(choice) for choice in best if len(choice) == len(best[0])]
     return f"the readings do not fit together, but would if {', or if '.join(simplest[:2])}"
+
+
+def _overlaps(sample: Sample, axes: Axes) -> bool:
+    """Whether readings have cells in common, with each other or with a layout, so that their misfit means something."""
+    return _misfit(sample._replace(values=sample.values * 0), axes) == 0
+
+
+def _check_numbering(walks: Sequence[Walk], sensor: WindowSensor) -> str | None:
+    """Class windows must number their classes as the layout does."""
+    if not (sensor.exact and walks[0].layout.is_whole):
+        return None
+    counts = np.zeros((len(CODES), len(CODES)))
+    for walk in walks:
+        read = _piece_together(walk, walk.first_visits[:MOST_READINGS], sensor)
+        np.add.at(counts, (to_kinds(walk.layout.grid), read), read != UNSEEN)
+    theirs, ours = linear_sum_assignment(counts, maximize=True)
+    gains = counts[theirs, ours] - counts.diagonal()
+    if gains.sum() <= FITS * counts.sum():
+        return None
+    kind = gains.argmax()
+    return f"the layout's class {kind - FIRST_CLASS} is the readings' {ours[kind] - FIRST_CLASS}. Number them alike"
+
+
+def check_one_world(walk: Walk, sensor: Sensor) -> None:
+    """Fail if the pose leaps, and class windows then contradict what was known: two episodes were joined there."""
+    strides = np.abs(np.diff(walk.poses[:, :2], axis=0)).max(axis=1, initial=0)
+    if not (sensor.exact and len(strides)) or (walk.layout.is_whole and len(walk.changes)):
+        return
+    for step in np.flatnonzero(strides > max(np.quantile(strides, USUAL_STRIDES), 1))[:MOST_READINGS] + 1:
+        numbers = np.arange(max(step - JOINED_STEPS, 0), min(step + JOINED_STEPS, len(walk.poses)))
+        before, after = (_piece_together(walk, numbers[side], sensor) for side in (numbers < step, numbers >= step))
+        before = (
+            to_kinds(walk.layout.grid)
+            if walk.layout.is_whole and _agree(before, to_kinds(walk.layout.grid))
+            else before
+        )
+        require(
+            _agree(before, after),
+            f"At step {step} the pose leaps, and readings no longer agree with the earlier ones, as when a replay chunk "
+            "holds two episodes. Cut it at each reset.",
+        )
+
+
+def _agree(one: np.ndarray, other: np.ndarray) -> bool:
+    """Whether two maps of kinds [x, y] may be of one layout."""
+    both = (one != UNSEEN) & (other != UNSEEN)
+    return bool((one != other)[both].sum() <= max(CHANGED_CELLS, CHANGED_SHARE * both.sum()))
+
+
+def _piece_together(walk: Walk, numbers: np.ndarray, sensor: Sensor) -> np.ndarray:
+    """Kinds [x, y], as these class windows of the walk first showed them."""
+    readings = sensor.to_readings(np.asarray(walk.readings[numbers]), walk.poses[numbers])
+    kinds = np.full(np.prod(walk.layout.size) + 1, UNSEEN, np.uint8)
+    kinds[readings.place(walk.layout.size)[::-1].ravel()] = readings.patches[::-1].ravel()
+    return kinds[:-1].reshape(walk.layout.size)
 
 
 def _list_changes(sensor: WindowSensor, has_layouts: bool) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -155,27 +220,3 @@ def _unexplained(values: np.ndarray, groups: np.ndarray) -> float:
     sums = np.array([np.bincount(group, column) for column in values.T])
     within = (np.square(values).sum() - (np.square(sums) / counts).sum()) / (len(values) - len(counts))
     return float(within / (values.var(axis=0).sum() + 1e-6))
-
-
-def _check_headings(walks: Sequence[Walk]) -> str | None:
-    """An agent with a camera mostly moves the way that it looks."""
-    poses = np.concatenate([walk.sensor_poses[:-1] for walk in walks])
-    moves = np.concatenate([np.diff(walk.sensor_poses[:, :2], axis=0) for walk in walks]) @ (1, 1j)
-    heading = poses[:, 2]
-    meant = {
-        "": heading,
-        "the headings were in radians, not degrees": np.radians(heading),
-        "the headings were negated (they run from +x towards +y, and y runs down)": -heading,
-        "x and y were swapped": np.pi / 2 - heading,
-        "the headings were measured from +x, not from north": heading - np.pi / 2,
-    }
-    forward = {
-        fault: (moves * np.exp(-1j * angles)).real.sum() / (np.abs(moves).sum() + 1e-9)
-        for fault, angles in meant.items()
-    }
-    fault = max(forward, key=lambda each: forward[each])
-    return (
-        f"the agent does not move the way that it looks, but would if {fault}"
-        if forward[fault] > forward[""] + 0.4
-        else None
-    )

@@ -5,31 +5,37 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.wrappers import Autoreset
 
 from envmap.arguments import convert
 from envmap.config import LARGEST_GRID, Count, EvalConfig, Split
 from envmap.core.arrays import to_numbers
-from envmap.core.seeding import seeded_generators
+from envmap.core.seeding import rng_for, seeded_generators
 from envmap.errors import EnvmapError, naming, require
 from envmap.grid.data.recordings import EpisodeParser
+from envmap.grid.data.seen_layouts import SeenLayouts
 from envmap.grid.data.walks import Policy, Walk
 from envmap.grid.rl.agents import Agent, env_by_env
 from envmap.grid.world.batch import Batch, EnvBatch, Outcome, real_batch
-from envmap.grid.world.cells import CODES
+from envmap.grid.world.cells import CODES, UNSEEN
 from envmap.grid.world.description import World
+from envmap.grid.world.gym_api import iter_wrappers, reset_checked, step_checked
 from envmap.grid.world.layouts import Layout, choose_split
 from envmap.grid.world.legend import Legend
 from envmap.grid.world.spec import WorldSpec
+from envmap.grid.world.splits import layouts_at
 from envmap.training.code import code_digest
-from envmap.worlds.described import DescribedAdapter, describe_world, find_facts, parse_world_size
+from envmap.worlds.described import CHECKED_STEPS, DescribedAdapter, describe_world, find_facts, parse_world_size
 
 CHANGE_OF_COURSE = 0.15  # its chance at each step of the random walker
 HELD_UP = 0.7  # of its stride: a shorter move means that something is in the way
 CAMERA_TASKS = 20  # fewer are scored where each must be rendered
+COMPARED_WALKS = 48  # among which a layout that repeats is looked for
+MANY_REPEATS = 4  # fewer may be walks that saw little, and agree by chance
 TWO_LAYOUTS = "One seed made two layouts. Draw them from self.np_random, after super().reset(seed=seed)."
 
 
@@ -55,7 +61,7 @@ class GymAdapter(DescribedAdapter):
         steps = convert("steps", world.steps, Count)
         with naming(name), seeded_generators("world", 0):
             env = _make_env(world)
-            reading = world.reading(env, _reset(env, 0))
+            reading = world.reading(env, reset_checked(env, 0)[0])
             layout = world.layout(env)
             legend = Legend.from_classes(world.classes, world.passable)
             facts = find_facts(legend, world.sensor, reading, has_layouts=layout is not None)
@@ -64,7 +70,9 @@ class GymAdapter(DescribedAdapter):
         if size:
             return loaded
         size = tuple(np.max([walk.layout.size for walk in loaded.samples], axis=0).tolist())
-        return cls(replace(loaded.spec, size=size), world, loaded.idle_envs)
+        sized = cls(replace(loaded.spec, size=size), world, loaded.idle_envs)
+        sized.filled_splits = loaded.filled_splits
+        return sized
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"idle_envs": []}
@@ -80,6 +88,18 @@ class GymAdapter(DescribedAdapter):
     def split_at(self, seed: int) -> Split | None:
         return None if self.facts.has_layouts else choose_split(seed)
 
+    @cached_property
+    def filled_splits(self) -> frozenset[Split]:
+        """Seeds keep nothing apart if unknown layouts repeat, as they do in a world of a few levels."""
+        if self.facts.has_layouts:
+            return super().filled_splits
+        earlier = SeenLayouts()
+        repeats = 0
+        for walk in KeepCourse().walk(self, layouts_at(self, range(COMPARED_WALKS)), rng_for("repeats"), CHECKED_STEPS):
+            repeats += bool(earlier.split_of(walk.layout))
+            earlier.add(walk.layout)
+        return frozenset(["train"] if repeats >= MANY_REPEATS else get_args(Split))
+
     def layout_maker(self) -> Callable[[int], Layout]:
         return self._layout_at
 
@@ -92,7 +112,7 @@ class GymAdapter(DescribedAdapter):
     def classes_at(self, seed: int) -> Any:
         """The class numbers [x, y] after a reset with this seed."""
         self.idle_envs.append(env := self.take_env())
-        _reset(env, seed)
+        reset_checked(env, seed)
         return self.world.layout(env)
 
     def make_batch(self, bank: Sequence[Layout], count: int, needs_envs: bool) -> Batch:
@@ -121,6 +141,7 @@ class GymBatch(EnvBatch):
         self.grows = not (bank[0].is_whole or self.parser.size)  # whether nobody has said how large a map is
         self.observations: dict[int, Any] = {}
         self.classes: dict[int, Any] = {}  # each env's layout, as it last gave it
+        self.restarts_next = False
 
     @property
     def action_space(self) -> gym.Space:  # type: ignore[override]
@@ -133,7 +154,7 @@ class GymBatch(EnvBatch):
             self.classes[n] = None
             with self._naming(n), seeded_generators("world", seed):
                 self.envs[n] = self.envs.get(n) or self.world.take_env()
-                self.read(n, _reset(self.envs[n], seed))
+                self.read(n, reset_checked(self.envs[n], seed)[0])
                 require(np.array_equal(self.grids[n], self.bank_grids[number]), TWO_LAYOUTS)
 
     def step(self, actions: np.ndarray, active: np.ndarray | bool = True) -> Outcome:
@@ -143,13 +164,19 @@ class GymBatch(EnvBatch):
 
     def step_env(self, env: int, action: Any) -> tuple[float, bool, bool]:
         try:
-            result = self.envs[env].step(action)
-            require(len(result) == 5, "step() must return (obs, reward, terminated, truncated, info), as in Gymnasium.")
-            self.read(env, result[0])
+            observation, reward, terminated, truncated, _ = step_checked(self.envs[env], action)
+            self.read(env, observation)
         except EnvmapError:
             with self._naming(env):
                 raise
-        return result[1:4]
+        return np.asarray(reward).item(), terminated, truncated
+
+    def follow(self, action: int, observation: Any, reads_pose: bool = True) -> None:
+        super().follow(action, observation, reads_pose)
+        self.restarts_next = any(isinstance(each, Autoreset) and each.autoreset for each in iter_wrappers(self.envs[0]))
+
+    def has_restarted(self) -> bool:
+        return self.restarts_next
 
     def read(self, env: int, observation: Any, reads_pose: bool = True) -> None:
         world = self.world.world
@@ -179,14 +206,16 @@ class GymBatch(EnvBatch):
             raise EnvmapError(f"pose() must return (x, y) or (x, y, heading), not {given.tolist()}.")
         sensor: Any = self.parser.sensor
         self.poses[env] = pose = sensor.parse_poses(given[None], self.parser.largest_size if self.grows else size)[0]
-        if self.grows and (is_beyond := pose[:2] >= self.size).any():
-            reached = np.where(is_beyond, pose[:2] + sensor.window.reach + 1, self.size).clip(max=LARGEST_GRID)
-            self.size = (int(reached[0]), int(reached[1]))
+        if self.grows and (pose[:2] + sensor.window.reach >= self.size).any():
+            read = sensor.to_readings(self.readings[[env]], self.poses[[env]])
+            seen = read.poses[0, :2] + read.window.offsets[read.poses[0, 2]][read.patches[0] != UNSEEN]
+            width, height = np.vstack([seen + 1, read.poses[:, :2] + 1, self.size]).max(axis=0).clip(max=LARGEST_GRID)
+            self.size = (int(width), int(height))
 
     def _naming(self, env: int) -> AbstractContextManager[None]:
         return naming(f"{self.world.env_id}, in the episode of seed {self.bank[self.chosen[env]].seed}")
 
-    def observations_of(self, env: int, space: gym.Space | None = None) -> Callable[[], Any]:
+    def observations_of(self, env: int, model: Any = None) -> Callable[[], Any]:
         return lambda: self.observations[env]
 
     def to_stored(self, walk: Walk) -> Walk:
@@ -228,10 +257,5 @@ class KeepCourse(Agent):
 def _make_env(world: World) -> gym.Env:
     env = world.make_env()
     require(isinstance(env, gym.Env), f"make_env() must return a Gymnasium env, not {type(env).__name__}.")
+    require(isinstance(getattr(env, "action_space", None), gym.Space), "The env has no action_space. Give it one.")
     return env
-
-
-def _reset(env: gym.Env, seed: int) -> Any:
-    result = env.reset(seed=seed)
-    require(isinstance(result, tuple) and len(result) == 2, "reset() must return (obs, info), as in Gymnasium.")
-    return result[0]

@@ -4,6 +4,7 @@ Its y runs up, and 1 is free. Here y runs down, and the classes are `floor` and 
 """
 
 import atexit
+import importlib
 import io
 import math
 import os
@@ -13,6 +14,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr
 from ctypes.util import find_library
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -118,6 +120,8 @@ def import_benchmark() -> Any:
         backend != "osmesa" or find_library("OSMesa"),
         "With no display, Memory Maze renders by OSMesa, which is missing. Run: sudo apt install libosmesa6 libgl1",
     )
+    if find_spec("triton"):  # any torch optimiser loads it, and after OSMesa's own LLVM that kills the process
+        importlib.import_module("triton")
     with redirect_stderr(io.StringIO()):  # the old Gym that it imports prints a notice
         import memory_maze
     return memory_maze

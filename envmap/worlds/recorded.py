@@ -1,6 +1,7 @@
 """A folder of a `World`'s episodes, as a world. A layout's seed is its episode's number."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -13,6 +14,7 @@ import numpy as np
 from envmap.config import LONGEST_EPISODE, Split
 from envmap.errors import EnvmapError, require
 from envmap.grid.data.recordings import EpisodeParser
+from envmap.grid.data.seen_layouts import SeenLayouts
 from envmap.grid.data.shards import EpisodeManifest, Selection, StoredEpisodes
 from envmap.grid.data.walks import Policy, Walk, WalkPair
 from envmap.grid.rl.agents import Agent
@@ -23,6 +25,8 @@ from envmap.grid.world.cells import to_kinds
 from envmap.grid.world.layouts import Layout
 from envmap.grid.world.splits import splits_for
 from envmap.worlds.described import DescribedAdapter
+
+WALKS_PER_ACTION = 4  # that a motion model is fitted to, at least
 
 
 def holds_episodes(name: str | Path) -> bool:
@@ -41,14 +45,27 @@ class RecordedAdapter(DescribedAdapter):
             f"{folder} holds MiniGrid walks, which only `train --data` reads. Give --env {manifest.world.env_id}.",
         )
         super().__init__(replace(manifest.world, env_id=folder, env_args={}))
+        self.parser = EpisodeParser(self.facts)
         self.agents = {Replay.name: Replay()}
-        self.splits = self.episodes.table("splits")
+        self.digest = self.episodes.digest
+        self.splits = self.episodes.table("splits").astype("U5")
+        if not self.facts.has_layouts:
+            self._join_repeated_layouts()
         self.filled_splits = frozenset(np.unique(self.splits).tolist())
         self.files = [shard.path for shard in self.episodes.shards]
         self.is_for_training = manifest.split in (None, "train")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RecordedAdapter, (self.env_id,)
+
+    def _join_repeated_layouts(self) -> None:
+        """A held-out walk that met a training layout joins those. None ever leaves them, since it may be trained on."""
+        trained = SeenLayouts()
+        for number in np.flatnonzero(self.splits == "train").tolist():
+            trained.add(self.episodes[number].support.layout)
+        for number in np.flatnonzero(self.splits != "train").tolist():
+            if trained.split_of(self.episodes[number].support.layout):
+                self.splits[number] = "train"
 
     def split_at(self, seed: int) -> Split | None:
         return self.splits[seed].item()
@@ -83,6 +100,18 @@ class RecordedAdapter(DescribedAdapter):
         numbers = np.flatnonzero(np.isin(self.splits, list(splits_for(self, "train"))))
         sizes = self.episodes.table("sizes")[numbers]
         return Selection(self.episodes, numbers), sizes.clip(min=0 if self.facts.has_layouts else self.size)
+
+    @cached_property
+    def samples(self) -> list[Walk]:
+        """Some training walks, with a few more for each action that is rare in them."""
+        walks = super().samples
+        taken = Counter(action for walk in walks for action in set(walk.actions.tolist()))
+        for episode in self._training[0] if self.parser.sensor.has_free_poses else ():
+            actions = set(episode.support.actions.tolist())
+            if any(taken[action] < WALKS_PER_ACTION for action in actions):
+                walks.append(episode.support)
+                taken.update(actions)
+        return walks
 
     def task_episodes(self, collect: Callable[[], Sequence[WalkPair]], crop: int | None, rng: Any) -> Any:
         return of_one_size(*self._training, crop, rng)
@@ -125,7 +154,7 @@ class ReplayBatch(Batch):
             self.ended[n] = step == len(walk.actions)
 
     def to_stored(self, walk: Walk) -> Walk:
-        return EpisodeParser(self.world.facts).to_stored(walk)
+        return self.world.parser.to_stored(walk)
 
 
 class Replay(Agent):

@@ -1,6 +1,7 @@
 """The one resolver: from what the user gave as an env, or what a file says, to a loaded world."""
 
 import inspect
+import re
 from collections.abc import Callable
 from pathlib import Path
 from pkgutil import resolve_name
@@ -46,6 +47,7 @@ def resolve_world(env: EnvLike | None, env_args: JsonArgs = None, home: WorldSpe
         is_gone = home and home.described and not (name in SHIPPED_WORLDS or holds_episodes(name) or _is_code(name))
         require(not is_gone, f"This was made from the episodes in {name}, which are not there. Give --data or --env.")
         return reopen_world(name, arguments)
+    _refuse_foreign_id(env)
     thing: Any = import_object(env) if isinstance(env, str) and _names_a_class(env) else env
     if isinstance(thing, World) or (isinstance(thing, type) and issubclass(thing, World)):
         name, kept = (env, arguments) if isinstance(env, str) else (object_name(env), {})
@@ -110,6 +112,14 @@ def load_world(name: str, **arguments: Any) -> World:
         f"Unknown world {name!r}.{did_you_mean(str(name), SHIPPED_WORLDS)} Use one of {', '.join(SHIPPED_WORLDS)}.",
     )
     return _make(resolve_name(SHIPPED_WORLDS[name]), arguments)
+
+
+def _refuse_foreign_id(env: object) -> None:
+    """A shipped world's package has Gym ids of its own, such as MemoryMaze-9x9-v0."""
+    if isinstance(env, str) and (found := re.fullmatch(r"(?:.*:)?((?:MemoryMaze|Crafter)[-\w]*)-v\d", env)):
+        ours = [name for name in SHIPPED_WORLDS if name[:5] == found[1][:5].lower()]
+        same_size = [name for name in ours if name.rpartition("-")[2] in found[1]]
+        raise EnvmapError(f"envmap makes {env} itself. Give {' or '.join(same_size or ours)}.")
 
 
 def _make(given: Any, arguments: dict[str, Any]) -> World:

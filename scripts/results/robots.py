@@ -108,7 +108,7 @@ def near_wrong(known: np.ndarray, world: np.ndarray, mapper: envmap.Mapper) -> l
     """Of the unseen pixels within 2 m of a seen one, the share wrong about floor. Then a sample's, and `nearest`'s."""
     distances, (x, y) = distance_transform_edt(known == UNSEEN, return_indices=True)
     near = (known == UNSEEN) & (PIXEL * distances <= NEAR_METRES)
-    plans = [envmap.complete(envmap.Plan(CODES[known], PIXEL), mapper, sample=seed) for seed in (None, 0)]
+    plans = [envmap.complete(envmap.Plan(CODES[known], PIXEL), mapper, sample=seed, sure=0) for seed in (None, 0)]
     guesses = [*(to_kinds(plan.grid) for plan in plans), known[x, y]]
     return [float(((each == EMPTY) != (world == EMPTY))[near].mean()) for each in guesses]
 

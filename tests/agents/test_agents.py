@@ -154,10 +154,11 @@ class WithoutTheTruth:
 
     def __init__(self, batch):
         self._batch = batch
-        self.bank = SimpleNamespace(seeds=batch.bank.seeds, missions=batch.bank.missions)
+        self.layouts = [SimpleNamespace(seed=layout.seed, mission=layout.mission) for layout in batch.layouts]
 
     def __getattr__(self, name):
-        assert name in ("world", "views", "poses", "actions", "steps", "ended", "wanted"), f"the agent read {name}"
+        known = ("world", "size", "readings", "sense", "poses", "actions", "steps", "ended", "wanted")
+        assert name in known, f"the agent read {name}"
         return getattr(self._batch, name)
 
 
@@ -204,7 +205,9 @@ def test_the_finishing_frontier_breaks_off_at_its_own_step(monkeypatch):
 def test_a_wandering_agent_strays_in_half_of_its_walks_and_a_frontier_then_finishes(crossing):
     layouts = layouts_at(crossing, range(200))
     direct = open_agent("shortest-path")
-    straight, strayed = (agent.walk(crossing, layouts, rng_for(0)) for agent in (direct, Wandering(direct, 0.4)))
+    straight, strayed = (
+        agent.walk(crossing, layouts, rng_for(0)) for agent in (direct, Wandering(direct, open_agent("random"), 0.4))
+    )
     longer = np.mean([len(a.actions) > len(b.actions) for a, b in zip(strayed, straight, strict=True)])
     assert 0.3 < longer < 0.55
 

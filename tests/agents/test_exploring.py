@@ -144,7 +144,7 @@ def test_the_batched_form_equals_the_wrapper_across_resets(name, env_id, actions
     batched = envmap.MapVecEnv(env_id, mapper, 3, layouts=1, env_args={"max_steps": 25}, **options)
     envs, seed = (
         [envmap.MapWrapper(gym.make(env_id, max_steps=25), mapper, **options) for _ in range(3)],
-        batched._batch.bank.seeds[0],
+        batched._batch.bank[0].seed,
     )
     np.testing.assert_allclose(batched.reset(), [env.reset(seed=seed)[0] for env in envs], atol=1e-3)
     for chosen in rng_for(0).integers(actions, size=(60, 3)):

@@ -53,7 +53,7 @@ def test_the_simulator_equals_stock_step_for_step(env_id):
         outcome = ours.step(actions, active)
         expected = stock.step(actions, active)
         np.testing.assert_allclose(np.array(outcome)[:, active], np.array(expected)[:, active])
-        for name in ("views", "poses", "grids"):
+        for name in ("readings", "poses", "grids"):
             assert np.array_equal(getattr(ours, name), getattr(stock, name))
         wins += (expected.rewards[active] > 0).sum()
         active &= ~expected.terminated & ~expected.truncated
@@ -180,7 +180,7 @@ def test_the_wrapper_and_the_batched_envs_agree():
     options = {"observation": "routes", "discovery_bonus": 1, "window": 5}
     envs = envmap.MapVecEnv(MAZE, None, 1, layouts=1, **options)
     env = envmap.MapWrapper(gym.make(MAZE), "minigrid", **options)
-    (seed,) = envs._batch.bank.seeds
+    seed = envs._batch.bank[0].seed
     actions, _ = play(envmap.load_agent("expert"), gym.make(MAZE), seed)
     assert np.array_equal(envs.reset()[0], env.reset(seed=seed)[0])
     for action in actions[:-1]:

@@ -146,7 +146,7 @@ def cut(path):
     [
         ("textures", lambda root: cut(root / "images/oed/2.png"), "oed/2.png is not a whole"),
         ("textures", lambda root: (root / "images/oed/2.png").write_text("<html>"), "oed/2.png is not a whole"),
-        ("textures", lambda root: Image.new("1", (999, 999)).save(root / "images/oed/2.png"), "2.png has more than"),
+        ("textures", lambda root: Image.new("1", (999, 999)).save(root / "images/oed/2.png"), "2.png has over"),
         ("textures", lambda root: [path.unlink() for path in root.glob("images/oed/[01].png")], "'oed' .* has 4"),
         ("textures", lambda root: shutil.rmtree(root / "../../splits"), "--splits-only"),
         ("textures", lambda root: cut(root / "../../splits/dtd_splits.json"), "dtd_splits.json is damaged"),

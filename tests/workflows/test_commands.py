@@ -15,6 +15,7 @@ from envmap.grid.map_pictures import entropy_picture
 from envmap.grid.rendering import panels
 from envmap.grid.world.cells import to_kinds
 from envmap.grid.world.layouts import layout_id
+from envmap.grid.world.tiles import TILES
 
 
 def test_demo_draws_a_frame_for_every_view_of_a_test_maze(cli):
@@ -44,7 +45,8 @@ def test_marks_and_heat_land_on_their_own_cell_of_a_grid_that_is_not_square():
     grid[4, 1], entropy[3, 0] = (2, 5, 0), 0.6
     estimate = Estimate(grid, np.ones((5, 3)), np.zeros((5, 3), bool), entropy)
     marked = (
-        np.asarray(panels.map_panel(to_kinds(grid), estimate.seen, to_kinds(truth), 10, "").picture) == panels.WRONG
+        np.asarray(panels.map_panel(to_kinds(grid), estimate.seen, to_kinds(truth), 10, "", TILES).picture)
+        == panels.WRONG
     ).all(axis=2)
     hot = np.asarray(entropy_picture(estimate.entropy, 10))[..., 0] > 200
     assert [{(x // 10, y // 10) for y, x in np.argwhere(mask)} for mask in (marked, hot)] == [{(4, 1)}, {(3, 0)}]

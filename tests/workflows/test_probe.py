@@ -50,7 +50,7 @@ def test_features_that_do_not_fit_their_episodes_are_refused(stored, tmp_path):
     for features, cause in (
         (rows[1:], "features for 149"),
         ([own[:-2] for own in rows], "a row for each view"),
-        ([own + np.nan for own in rows], "not finite"),
+        ([own + np.nan for own in rows], "must be finite"),
     ):
         with pytest.raises(envmap.EnvmapError, match=cause):
             envmap.probe(features=features, episodes=folder, out=tmp_path / "out", **QUICK)

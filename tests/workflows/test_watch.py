@@ -37,7 +37,7 @@ def test_an_agent_can_be_paused_stepped_and_given_a_new_maze(mapper, crossing):
     for _ in range(60):
         walk.step()
     assert walk.status.endswith("ended")
-    assert walk.trail[-1][:2].tolist() == [9, 9]
+    assert walk.moment.trail[-1][:2].tolist() == [9, 9]
     walk.press(pygame.K_n)
     assert walk.status == "step 0"
     assert not np.array_equal(walk.batch.grids, first_maze)

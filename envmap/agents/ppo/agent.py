@@ -39,6 +39,7 @@ class AgentManifest:
     config: AgentConfig
     mapper: str | None = None  # as the user named it
     more_worlds: list[WorldSpec] = field(default_factory=list)  # that it was trained in as much as in `world`
+    code: dict[str, str] = field(default_factory=dict)  # digests of the user's code, which `--resume` checks
 
 
 def action_count(config: AgentConfig) -> int:

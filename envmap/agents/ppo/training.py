@@ -1,6 +1,7 @@
 """Training an agent with stable-baselines3's PPO."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,10 @@ from envmap.config import AgentConfig
 from envmap.core.devices import cpu_threads
 from envmap.core.seeding import borrowed_generators
 from envmap.errors import EnvmapError
-from envmap.progress import progress
+from envmap.progress import progress, say
 from envmap.training.checkpoints import Checkpointer, Position, board
+
+NEVER_LEARNT = 0.2  # a rate of success in the latest episodes
 
 
 class _QuickUpdates:
@@ -57,38 +60,57 @@ class FirstLayer(BaseFeaturesExtractor):
 def train_ppo(env: RoleVecEnv, config: AgentConfig, folder: Path, device: torch.device) -> Position:
     """Train from the folder's checkpoint, if it has one, and leave the actor's weights there."""
     with borrowed_generators(accelerators=True), cpu_threads(1):
-        algorithm: Any = QuickMaskablePPO if config.masks else QuickPPO
-        model = algorithm("MlpPolicy", env, device=device, **ppo_settings(config))
-        model.set_logger(Logger(None, []))
-        checkpoints = Checkpointer(folder, model.policy, model.policy.optimizer)
+        model = _new_model(env, config, device)
+        policy = model.policy
+        checkpoints = Checkpointer(folder, policy, policy.optimizer)
         position = checkpoints.position
-        model.num_timesteps = position.step
-        with (
-            checkpoints.guarding(),
-            board(folder, position.step) as log,
-            progress(f"{config.role} agent", config.steps, position.step) as report,
-        ):
-
-            def between_rollouts() -> None:
-                position.step = model.num_timesteps
-                returns = _returns(model)
-                checkpoints.offer()
-                log({f"rollout/{name}": mean for name, mean in returns.items()}, position.step)
-                log(model.logger.name_to_value, position.step)  # the last update's losses
-                report(position.step, ", ".join(f"{name} {mean:.2f}" for name, mean in returns.items()))
-
-            try:
-                remaining = config.steps - position.step
-                model.learn(remaining, BetweenRollouts(between_rollouts), reset_num_timesteps=False)
-            except ValueError as error:  # torch refuses logits that are not finite
-                if not isinstance(error, EnvmapError):
-                    checkpoints.check_finite()
-                raise
-            position.step = model.num_timesteps
-            policy = model.policy
+        rollout = config.envs * config.rollout_steps
+        each = -(-config.steps // rollout) * rollout
+        with checkpoints.guarding():
+            for attempt in range(min(position.step // each, config.attempts - 1), config.attempts):
+                _learn(model, config, checkpoints, first_step=attempt * each)
+                if attempt + 1 == config.attempts or _returns(model).get("success", 1) >= NEVER_LEARNT:
+                    break
+                say(f"Attempt {attempt + 1} of {config.attempts} has not learnt the task, so another begins.")
+                fresh = _new_model(env, replace(config, seed=(config.seed + (attempt + 1) * 2**20) % 2**32), device)
+                policy.load_state_dict(fresh.policy.state_dict())
+                policy.optimizer.state.clear()
             shared = policy.features_extractor.layers if config.layer_norm else ()
             checkpoints.finish(nn.Sequential(*shared, *policy.mlp_extractor.policy_net, policy.action_net))
     return position
+
+
+def _new_model(env: RoleVecEnv, config: AgentConfig, device: torch.device) -> Any:
+    model = (QuickMaskablePPO if config.masks else QuickPPO)("MlpPolicy", env, device=device, **ppo_settings(config))
+    model.set_logger(Logger(None, []))
+    return model
+
+
+def _learn(model: Any, config: AgentConfig, checkpoints: Checkpointer, first_step: int) -> None:
+    """The rest of the attempt that began at the run's `first_step`."""
+    position = checkpoints.position
+    model.num_timesteps = position.step - first_step
+    with (
+        board(checkpoints.folder, position.step) as log,
+        progress(f"{config.role} agent", config.steps, model.num_timesteps) as report,
+    ):
+
+        def between_rollouts() -> None:
+            position.step = first_step + model.num_timesteps
+            returns = _returns(model)
+            checkpoints.offer()
+            log({f"rollout/{name}": mean for name, mean in returns.items()}, position.step)
+            log(model.logger.name_to_value, position.step)  # the last update's losses
+            report(model.num_timesteps, ", ".join(f"{name} {mean:.2f}" for name, mean in returns.items()))
+
+        try:
+            remaining = config.steps - model.num_timesteps
+            model.learn(remaining, BetweenRollouts(between_rollouts), reset_num_timesteps=False)
+        except ValueError as error:  # torch refuses logits that are not finite
+            if not isinstance(error, EnvmapError):
+                checkpoints.check_finite()
+            raise
+    position.step = first_step + model.num_timesteps
 
 
 def ppo_settings(config: AgentConfig) -> dict[str, Any]:

@@ -103,7 +103,7 @@ class PolicyVecEnv(VecEnv):
 
     def action_masks(self) -> np.ndarray:
         """bool [envs, actions]: false for those that the view shows would do nothing. `MaskablePPO` asks for this."""
-        return self._world.action_masks(self._batch.readings)[:, : self._action_count]
+        return self._inputs.observer.action_masks(self._batch.readings)[:, : self._action_count]
 
     def close(self) -> None:
         """There is nothing to release."""

@@ -133,11 +133,13 @@ def _by_step(episode: Mapping[str, Any], key: str, count: int, default: int) -> 
     if episode.get(key) is None:
         return np.full(count - 1, default)
     values = to_numbers(episode[key], f"The {key}")
+    advice = "Drop the first if each led to its reading, as in Dreamer's logs, or the last if each followed it"
     require(
-        values.shape in ((count,), (count - 1,)),
-        f"There are {count} readings, but {key} of shape {values.shape}. Give one number after each reading.",
+        values.shape == (count - 1,),
+        f"There are {count} readings, but {key} of shape {values.shape}. "
+        f"{advice if values.shape == (count,) else 'Give one number between each two readings'}.",
     )
-    return values[: count - 1]
+    return values
 
 
 def _nearest_cells(poses: np.ndarray) -> np.ndarray:

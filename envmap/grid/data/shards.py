@@ -1,6 +1,8 @@
 """Episodes on disk: a manifest, and shards that are memory-mapped."""
 
+import hashlib
 import math
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
@@ -24,6 +26,7 @@ from envmap.reports.metrics import Metric, estimate_mean
 from envmap.training.runs import finished_manifest
 
 OPEN_SHARDS = 8
+UNPADDED_VERSION = 3  # rows are read from the file itself, which no migration reaches
 # Arrays with a varying number of rows per walk, and the column of `counts` that holds that number.
 _RAGGED = {"views": 0, "poses": 0, "actions": 1, "rewards": 1, "changes": 2, "readings": 0, "free_poses": 0}
 _GIVEN_SPLITS = (None, *get_args(Split))  # by number in `splits`. None if it follows from the layout
@@ -45,6 +48,7 @@ class EpisodeManifest(Config):
     split: Split | None = "train"  # of the layouts that were walked; None for any
     steps: Count | None = None  # at which walks were stopped
     shard_episodes: list[Count] = field(default_factory=list)  # in each, if they were filled by their bytes
+    code: dict[str, str] = field(default_factory=dict)  # digests of what made them, which `--resume` checks
 
     @property
     def shards(self) -> int:
@@ -67,14 +71,13 @@ def write_shard(path: Path, episodes: Sequence[WalkPair]) -> None:
     each = 2 if episodes[0].support.readings is None else 1
     walks = [walk for episode in episodes for walk in (episode.support, episode.query)[:each]]
     layouts = [episode.support.layout for episode in episodes]
-    sizes = np.array([layout.size for layout in layouts], np.int16)
     present = [name for name in _RAGGED if getattr(walks[0], name) is not None]
     arrays = {name: np.concatenate([getattr(walk, name) for walk in walks]) for name in present} | {
         "counts": np.array([(len(w.views), len(w.actions), len(w.changes)) for w in walks], np.int64),
         "endings": np.array([(walk.terminated, walk.truncated) for walk in walks], bool),
         "seeds": np.array([layout.seed for layout in layouts], np.uint64),
-        "grids": np.stack([layout.padded(sizes.max(axis=0)).grid for layout in layouts]),
-        "sizes": sizes,
+        "grids": np.concatenate([layout.grid.reshape(-1, 3) for layout in layouts]),
+        "sizes": np.array([layout.size for layout in layouts], np.int16),
         "splits": np.array([_GIVEN_SPLITS.index(layout.given_split) for layout in layouts], np.uint8),
     }
     storage.write_tensors(path, "shard", arrays)
@@ -113,7 +116,12 @@ class Shard:
         self.endings = arrays["endings"]
         self.sizes = arrays["sizes"]
         self.given_splits = arrays["splits"]
-        self.splits = np.array([self._layout(n, grid).split for n, grid in enumerate(arrays["grids"])])
+        self.first_cells = np.append(0, self.sizes.prod(axis=1, dtype=np.int64).cumsum())
+        grids = np.split(arrays["grids"], self.first_cells[1:-1])
+        self.splits = np.array([self._layout(n, cells).split for n, cells in enumerate(grids)])
+        _, header, version = storage.open_tensors(path, "shard")
+        self.is_padded = version < UNPADDED_VERSION
+        self.checksum = str(header.get(storage.CHECKSUM) or zlib.crc32(arrays["poses"].tobytes()))
         self.offsets = np.pad(arrays["counts"].cumsum(axis=0), ((1, 0), (0, 0)))
         rewards = np.split(arrays["rewards"], self.offsets[1:-1, 1])
         self.returns = np.array([paid.sum() for paid in rewards])  # by walk
@@ -126,18 +134,22 @@ class Shard:
         def read(name: str, first: int, end: int) -> np.ndarray:
             return opened(self.path).get_slice(name)[first:end]
 
-        layout = self._layout(number, read("grids", number, number + 1)[0])
+        if self.is_padded:
+            width, height = self.sizes[number]
+            cells = read("grids", number, number + 1)[0, :width, :height]
+        else:
+            cells = read("grids", *self.first_cells[number : number + 2].tolist())
+        layout = self._layout(number, cells)
         if self.world.described:
-            walk = self._walk(read, number, layout)
+            walk = self._walk(read, number, layout if layout.is_whole else layout.padded(self.world.size))
             return WalkPair(walk, walk)
         return WalkPair(*(self._walk(read, 2 * number + role, layout) for role in (0, 1)))
 
-    def _layout(self, number: int, padded: np.ndarray) -> Layout:
-        width, height = self.sizes[number]
+    def _layout(self, number: int, cells: np.ndarray) -> Layout:
+        grid = cells.reshape(*self.sizes[number], 3)
         is_whole = self.world.facts.has_layouts
         split = _GIVEN_SPLITS[self.given_splits[number]]
-        layout = Layout(int(self.seeds[number]), padded[:width, :height], (0, 0, 0), split, is_whole=is_whole)
-        return layout if is_whole else layout.padded(self.world.size)
+        return Layout(int(self.seeds[number]), grid, (0, 0, 0), split, is_whole=is_whole)
 
     def _walk(self, read: Callable[..., np.ndarray], number: int, layout: Layout) -> Walk:
         rows: dict[str, Any] = {}
@@ -160,11 +172,11 @@ def _fault(arrays: dict[str, np.ndarray], world: WorldSpec, episodes: int) -> st
     is_a_table = counts.shape == (each * episodes, 3) and counts.dtype == np.int64
     if not (is_a_table and ((counts >= 0) & (counts < 2**31)).all() and (counts[:, 0] == counts[:, 1] + 1).all()):
         return "its table of walks does not fit the manifest"
-    largest = arrays.get("grids", np.empty(0)).shape[1:3] if world.described else world.size
-    if {name: (a.shape, a.dtype.name) for name, a in arrays.items()} != _expected(world, episodes, counts, largest):
+    sizes = arrays.get("sizes", np.empty(0))
+    cells = int(sizes.prod(axis=1, dtype=np.int64).sum()) if sizes.ndim == 2 else 0
+    if {name: (a.shape, a.dtype.name) for name, a in arrays.items()} != _expected(world, episodes, counts, cells):
         return "its arrays do not fit the manifest"
-    sizes = arrays["sizes"]
-    if (sizes < (3 if world.described else largest)).any() or (sizes > largest).any() or (arrays["splits"] > 3).any():
+    if (sizes < 3 if world.described else sizes != world.size).any() or (arrays["splits"] > 3).any():
         return "a layout has an impossible size or split"
     for places, column in ((arrays["poses"][:, :2], 0), (arrays["changes"][:, 1:3], 2)):
         if ((places < 0) | (places >= sizes.repeat(each, axis=0).repeat(counts[:, column], axis=0))).any():
@@ -179,7 +191,7 @@ def _fault(arrays: dict[str, np.ndarray], world: WorldSpec, episodes: int) -> st
     return None
 
 
-def _expected(world: WorldSpec, episodes: int, counts: np.ndarray, size: tuple[int, ...]) -> dict[str, Any]:
+def _expected(world: WorldSpec, episodes: int, counts: np.ndarray, cells: int) -> dict[str, Any]:
     """The shape and type of each array."""
     views, steps, changes = counts.sum(axis=0).tolist()
     side = 0 if world.described else world.view_size
@@ -192,7 +204,7 @@ def _expected(world: WorldSpec, episodes: int, counts: np.ndarray, size: tuple[i
         "counts": (counts.shape, "int64"),
         "endings": ((len(counts), 2), "bool"),
         "seeds": ((episodes,), "uint64"),
-        "grids": ((episodes, *size, 3), "uint8"),
+        "grids": ((cells, 3), "uint8"),
         "sizes": ((episodes, 2), "int16"),
         "splits": ((episodes,), "uint8"),
     }
@@ -214,6 +226,7 @@ class StoredEpisodes(Sequence[WalkPair]):
             for number in range(plan.shards):
                 self.shards.append(Shard(shard_path(folder, number), plan.world, plan.episodes_in(number)))
                 report(number + 1, "")
+        self.digest = hashlib.sha256("".join(shard.checksum for shard in self.shards).encode()).hexdigest()[:16]
         self.ends = np.cumsum([len(shard.seeds) for shard in self.shards])
         # Every page read from an open file stays in this process, so only a few are open at a time.
         self.opened = lru_cache(OPEN_SHARDS)(lambda path: storage.open_tensors(path, "shard")[0])

@@ -1,7 +1,7 @@
 """What a policy is shown of any world, and the note by which a trained policy remembers that."""
 
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import get_args
 
@@ -28,6 +28,7 @@ class InputNote:
     window: int
     mapper: str  # a shipped name or a folder, or empty for none
     fingerprint: str | None
+    masks: bool = True
 
     @staticmethod
     def on(space: Space) -> "InputNote | None":
@@ -54,6 +55,10 @@ class Observer(ABC):
         """An observation for each of `envs`, whose beliefs and maps are given if the input `reads_map`."""
 
     @abstractmethod
+    def action_masks(self, readings: np.ndarray) -> np.ndarray:
+        """bool [envs, actions]: false for those that all envs' latest `readings` show would do nothing."""
+
+    @abstractmethod
     def seen_kinds(self, envs: np.ndarray) -> np.ndarray:
         """Kinds [envs, x, y], as they were last seen."""
 
@@ -65,6 +70,7 @@ class MapInput(ABC):
     observation: PolicyInput
     window: int
     network: MapNetwork | None
+    masks: bool = field(default=True, kw_only=True)  # whether any action is ever ruled out
 
     @property
     @abstractmethod
@@ -82,7 +88,7 @@ class MapInput(ABC):
     @property
     def space(self) -> spaces.Box:
         """`box`, with its `InputNote`."""
-        note = InputNote(self.observation, self.window, "", None)
+        note = InputNote(self.observation, self.window, "", None, self.masks)
         if network := self.network:
             source = network.source if network.source in shipped("mapper") else str(Path(network.source).resolve())
             note = replace(note, mapper=source, fingerprint=fingerprint(network))

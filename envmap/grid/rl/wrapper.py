@@ -1,7 +1,6 @@
 """A Gymnasium wrapper that keeps a live map, and can show it to a policy and pay for improving it."""
 
 import math
-import warnings
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal, SupportsFloat
@@ -27,6 +26,7 @@ from envmap.grid.sensors.readings import reading_rng
 from envmap.grid.sensors.truth import image_in
 from envmap.grid.world.batch import FIRST_ENV, EnvBatch
 from envmap.grid.world.description import World
+from envmap.grid.world.gym_api import reset_checked, step_checked
 from envmap.grid.world.spec import WorldSpec
 from envmap.worlds.registry import resolve_running
 
@@ -110,7 +110,7 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         gym.Wrapper.__init__(self, env)
         motion = self._world.motion_in(env)
         self._filter = filter_for(runner, PoseConfig(pose, assumed_slip(slip, motion), particles), motion)
-        self._reads_itself = self._may_warn = view == "sensor"
+        self._reads_itself = view == "sensor"
         self._rng = np.random.default_rng()
         self.mapper = mapper
         self._bonus = Bonus(bonuses, 1) if bonuses else None
@@ -140,7 +140,7 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._follower.belief = LazyBelief(self._runner, known)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        obs, info = self.env.reset(seed=seed, options=options)
+        obs, info = reset_checked(self.env, seed, options)
         if seed is not None:
             self._rng = reading_rng(seed)
         obs, info, _ = self._look(None, obs, info)
@@ -149,7 +149,7 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         network = self._runner.network
         taken = network.sensor.parse_action(action) if self._filter or network.inputs.with_actions else NO_ACTION
-        obs, reward, terminated, truncated, info = self.env.step(action)
+        obs, reward, terminated, truncated, info = step_checked(self.env, action)
         obs, info, maps = self._look(None if self._batch.has_restarted() else taken, obs, info)
         if not self._bonus:
             return obs, reward, terminated, truncated, info
@@ -160,7 +160,8 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     def action_masks(self) -> np.ndarray:
         """bool [actions]: false for those that the view shows would do nothing. `MaskablePPO` asks for this."""
-        return self._world.action_masks(self._shown_readings)[0, : getattr(self.action_space, "n", None)]
+        observer = self._observer or self._world.policy_input("belief", 1, self._runner.network).start(self._batch)
+        return observer.action_masks(self._shown_readings)[0, : getattr(self.action_space, "n", None)]
 
     def _start_episode(self) -> None:
         self._batch = self._world.follow(self.env)
@@ -172,14 +173,12 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         batch = self._batch
         sensor = self._runner.sensor
         batch.follow(NO_ACTION if action is None else action, obs, reads_pose=action is None or not self._filter)
-        if self._may_warn and batch.alters_view(obs):
-            self._may_warn = False
-            warnings.warn(
-                "MapWrapper maps from its own reading of the env, but a wrapper beneath it changes the view. "
-                "To map from that, pass view='observation'.",
-                stacklevel=4,
-            )
         if self._reads_itself:
+            require(
+                not batch.alters_view(obs),
+                "A wrapper beneath MapWrapper changes the view, so the map would show what the agent does not see. "
+                "Pass view='observation' to map from that view, or put MapWrapper beneath that wrapper.",
+            )
             readings = batch.sense(sensor, FIRST_ENV, self._rng)
         else:
             readings = parse_views(self._runner.network, image_in(obs), ()).copy()

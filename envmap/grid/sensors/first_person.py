@@ -17,6 +17,7 @@ from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.recorded import NORTH, RecordedSensor, check_on_map, parse_pictures
 from envmap.grid.world.sight import Window
 
+LARGEST_HEADING = 1e5  # radians, beyond which 32 bits lose the direction
 SMALLEST_PICTURE = 8  # pixels a side
 READ_PICTURE = 64  # a larger side is shrunk to this
 COLUMN_CHANNELS = 64
@@ -61,6 +62,7 @@ class CameraSensor(RecordedSensor):
     def parse_poses(self, poses: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         require(poses.shape[1] == 3, "A camera's pose is (x, y, heading). Give the heading, in radians.")
         check_on_map(poses, (poses[:, :2] >= 0) & (poses[:, :2] <= size), size)
+        require(np.abs(poses[:, 2]).max() < LARGEST_HEADING, "A heading is huge. Give it in radians.")
         last = np.nextafter(np.array(size, np.float32), 0)  # the far edge belongs to the last cell
         return np.minimum(poses.astype(np.float32), [*last, np.inf], dtype=np.float32)
 

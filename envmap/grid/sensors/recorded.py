@@ -70,14 +70,15 @@ def parse_classes(numbers: np.ndarray, classes: int, subject: str, hidden: int |
 
 
 def parse_pictures(raw: np.ndarray) -> np.ndarray:
-    """As uint8 [n, y, x, RGB]."""
+    """Colour, RGBA or grey pictures as uint8 [n, y, x, RGB]."""
+    raw = raw[..., None] if raw.ndim == 3 else raw
     require(
-        raw.ndim == 4 and raw.shape[3] == 3 and min(raw.shape[1:]) > 0,
+        raw.ndim == 4 and raw.shape[3] in (1, 3, 4) and min(raw.shape[1:]) > 0,
         f"A picture is [y, x, RGB], not of shape {raw.shape[1:]}. Put its colours last.",
     )
     is_bytes = raw.dtype == np.uint8 or (are_whole(raw) and ((raw >= 0) & (raw <= 255)).all())
     require(is_bytes, "A picture holds whole numbers from 0 to 255. Multiply one from 0 to 1 by 255, and round it.")
-    return raw.astype(np.uint8, copy=False)
+    return (raw.repeat(3, axis=3) if raw.shape[3] == 1 else raw[..., :3]).astype(np.uint8, copy=False)
 
 
 def check_on_map(poses: np.ndarray, is_inside: np.ndarray, size: tuple[int, int]) -> None:

@@ -55,7 +55,7 @@ class WindowSensor(RecordedSensor):
 
     def suited_to(self, reading: np.ndarray, classes: int) -> RecordedSensor:
         arguments = {name: self.arguments[name] for name in ("size", "agent", "turns", "hidden")}
-        is_a_picture = reading.ndim == 3 and 3 in reading.shape[::2]
+        is_a_picture = reading.ndim == 3 and reading.shape != (*self.size, 1) and {1, 3, 4} & {*reading.shape[::2]}
         return PictureWindow(**arguments) if is_a_picture else ClassWindow(classes, **arguments)
 
     def parse_readings(self, raw: np.ndarray) -> np.ndarray:

@@ -134,8 +134,8 @@ class EnvBatch(Batch):
         """Write one env's reading and pose into the arrays."""
 
     @abstractmethod
-    def observations_of(self, env: int, space: gym.Space | None = None) -> Callable[[], Any]:
-        """A function that gives one env's latest observation, for a policy that was trained on `space`."""
+    def observations_of(self, env: int, model: Any = None) -> Callable[[], Any]:
+        """A function that gives one env's latest observation, as an SB3 `model` was shown them in training."""
 
 
 class Believed:

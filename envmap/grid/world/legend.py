@@ -10,6 +10,7 @@ from PIL import Image, ImageColor, ImageDraw
 from envmap.config import MOST_CLASSES
 from envmap.errors import EnvmapError, did_you_mean, require
 from envmap.grid.world.cells import CODES, FIRST_CLASS, UNSEEN
+from envmap.progress import printable
 
 NO_CLASS = 255  # in an array of class numbers, a cell whose class nobody knows
 UNKNOWN_COLOUR = (44, 40, 60)
@@ -100,7 +101,7 @@ class Legend:
     @property
     def key(self) -> dict[str, str]:
         """The names and colours that a picture lists."""
-        return dict(zip(self.names, self.colours, strict=True))
+        return dict(zip(map(printable, self.names), self.colours, strict=True))
 
     @property
     def tossed(self) -> int:
@@ -143,7 +144,11 @@ def enlarge(colours: np.ndarray, pixels: int) -> np.ndarray:
 
 def _to_rgb(colour: object) -> tuple[int, ...]:
     try:
-        text = f"rgb{tuple(map(int, colour))}" if isinstance(colour, tuple | list | np.ndarray) else str(colour)
+        text = str(colour)
+        if isinstance(colour, tuple | list | np.ndarray):
+            numbers = np.asarray(colour)[:3]
+            are_shares = numbers.dtype.kind == "f" and numbers.max() <= 1  # as matplotlib's are
+            text = f"rgb{tuple(np.round(numbers * (255 if are_shares else 1)).astype(int).tolist())}"
         return tuple(bytes(ImageColor.getrgb(text.strip())[:3]))
     except (TypeError, ValueError) as error:
         raise EnvmapError(f"{colour!r} is not a colour. Give one such as '#7cb342', 'green' or (0, 99, 0).") from error

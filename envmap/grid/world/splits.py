@@ -21,10 +21,8 @@ def layouts_at(world: LayoutSource, seeds: Iterable[int]) -> list[Layout]:
     return list(map(world.layout_maker(), seeds))
 
 
-def split_note(world: LayoutSource, split: Split) -> str | None:
-    """A warning if scores on this split would not be scores on new layouts."""
-    if {split, "train"} <= world.filled_splits:
-        return None
+def split_note(world: LayoutSource, split: Split) -> str:
+    """What a reader must know of scores on a split that the world cannot fill."""
     only_one = len({layout.id for layout in draw_layouts(world, split, PROBES_FOR_A_SECOND, rng_for("note"))}) == 1
     return (
         f"{world.env_id} has too few layouts to keep {split} layouts apart from training. "

@@ -21,13 +21,15 @@ COCO_LABELS = "instances_train2017.json"
 
 
 def ilsvrc(root: Path) -> Classes:
-    """A folder for each WordNet id. Meta-Dataset's lists of duplicates are obeyed if they lie beside those."""
+    """A folder for each WordNet id. Meta-Dataset's lists of duplicates must lie beside those."""
     lines = (line for path in root.glob("*_duplicates.txt") for line in storage.read_text(path).splitlines())
     duplicates = {Path(line.partition("#")[0].strip()).name for line in lines} - {""}
-    if duplicates:
-        say(f"Leaving out the {len(duplicates)} ILSVRC pictures that are listed as duplicates.")
-    else:
-        say(f"{root} has no *_duplicates.txt, so ILSVRC keeps the pictures that Meta-Dataset drops as duplicates.")
+    require(
+        duplicates,
+        f"{root} has no *_duplicates.txt, so ILSVRC would hold test pictures of other sources. "
+        "Copy the three lists there from dataset_conversion in Meta-Dataset's repository.",
+    )
+    say(f"Leaving out the {len(duplicates)} ILSVRC pictures that are listed as duplicates.")
     folders = subfolders(root)
     classes = {}
     with progress("listing ILSVRC", len(folders)) as report:

@@ -106,12 +106,12 @@ def train_run(job: TrainingJob, run: RunOptions, ranks: Ranks = ALONE) -> Summar
         prepare = cache(partial(job.prepare, run.device, ranks.rank))
         if run.force or not is_finished(run.out, job.run_type):
             prepare()
-        with claim(run.out, job.run_type, job.plan, run.resume, run.force, ranks) as work_left:
-            if not work_left:
+        with claim(run.out, job.run_type, job.plan, run.resume, run.force, ranks) as folder:
+            if not folder:
                 ranks.from_writer(partial(check_weights, run.out))
             else:
-                summary = _fit(job, prepare(), run.out, ranks)
-                ranks.from_writer(lambda: storage.write_record(run.out / SUMMARY, "summary", summary))
+                summary = _fit(job, prepare(), folder, ranks)
+                ranks.from_writer(lambda: storage.write_record(folder / SUMMARY, "summary", summary))
     return ranks.from_writer(lambda: storage.read_record(run.out / SUMMARY, "summary", Summary))
 
 
@@ -134,12 +134,12 @@ def train_and_report(job: TrainingJob, run: RunOptions, facts: Result) -> Result
     sequel = train_sequel(job, run) if ranks.writes else {}  # the others may not have the run's folder
     return {
         "out": str(run.out),
+        "split": "valid",
         **facts,
         "learner": job.config.learner,
         "steps": summary.steps,
         "seconds": summary.seconds,
         "parameters": summary.parameters,
-        "split": "valid",
         **summary.metrics,
         **sequel,
         "settings": job.settings(),

@@ -37,7 +37,8 @@ from envmap.grid.world.splits import draw_layouts, endless_layouts, layouts_at
 from envmap.learners.registry import stored_learner
 from envmap.progress import progress, say
 from envmap.reports.metrics import estimate_mean
-from envmap.training.runs import MAPPER_COPY, claim, is_finished
+from envmap.training.code import digests
+from envmap.training.runs import MAPPER_COPY, claim, is_finished, work_folder
 from envmap.training.weights import check_weights
 from envmap.workflows.common.settings import Choices, Schema, Settings, read_config
 from envmap.workflows.common.training import Result, RunOptions, versions
@@ -109,18 +110,20 @@ def plan_agent(
         require_minigrid("Training an agent", each)
     world, *more_worlds = worlds
     defaults = replace(_default_recipe(choices, worlds), handles_objects=any(map(has_objects, worlds)))
-    config = choices.applied_to(defaults)
+    config = choices.applied_to(replace(defaults, attempts=1) if "steps" in choices else defaults)  # a budget holds
     if more_worlds:
-        alike = len({(each.view_size, each.see_through) for each in worlds}) == 1
-        can_mix = alike and all(each.keeps_basic_rules for each in worlds) and not config.needs_mapper
-        require(can_mix and config.input == "routes", "A mix needs --input routes, and simulated envs with one view.")
+        for each in worlds:
+            require(each.keeps_basic_rules, f"{each.env_id} has rules of its own, so no mix can have it. Train apart.")
+        require(len({(each.view_size, each.see_through) for each in worlds}) == 1, "A mix needs envs with one view.")
+        require(config.input == "routes" and not config.needs_mapper, "A mix needs --input routes, and no mapper.")
+    code = digests(env=world.digest)
     if not config.needs_mapper:
         require(not choices.typed.get("mapper"), "--mapper is for --input belief or --bonus information. Add one.")
-        return AgentManifest(world, config, None, more_worlds), None
+        return AgentManifest(world, config, None, more_worlds, code), None
 
     named = choices.get("mapper") or shipped_mapper_for(world) or GENERAL_MAPPER
     # A run's own copy outlasts changes to the mapper that it was made from.
-    copies = [run.out / MAPPER_COPY] if run.resume else []
+    copies = [work_folder(run.out, "agent") / MAPPER_COPY] if run.resume else []
     if config_file and choices.stored.get("mapper") and "mapper" not in choices.typed:
         copies += [Path(config_file) / MAPPER_COPY, Path(config_file).parent / MAPPER_COPY]
     mapper = runner_for(next((copy for copy in copies if is_finished(copy, "mapper")), named), "cpu")
@@ -128,7 +131,7 @@ def plan_agent(
     manifest.check_fits(world)
     stored_learner(manifest.config.learner, None, named)  # the agent must open without the user's code
     stored_sensor(manifest.config.sensor, manifest.config.sensor_args, None, named)
-    return AgentManifest(world, config, str(named)), mapper
+    return AgentManifest(world, config, str(named), code=code), mapper
 
 
 def _default_recipe(choices: Choices, worlds: list[Any]) -> AgentConfig:
@@ -164,15 +167,15 @@ def train_planned_agent(plan: AgentManifest, mapper: Runner | None, run: RunOpti
     from envmap.agents.ppo.vec_env import RoleVecEnv
 
     config = plan.config
-    with claim(run.out, "agent", plan, run.resume, run.force) as work_left:
-        if not work_left:
+    with claim(run.out, "agent", plan, run.resume, run.force) as folder:
+        if not folder:
             check_weights(run.out)
             return
         if mapper:
-            save_mapper(mapper.network, run.out / MAPPER_COPY)
-            mapper = open_runner(run.out / MAPPER_COPY, run.device)
+            save_mapper(mapper.network, folder / MAPPER_COPY)
+            mapper = open_runner(folder / MAPPER_COPY, run.device)
         world: Any = plan.world
-        train_ppo(RoleVecEnv(world, _draw_bank(plan), config, mapper), config, run.out, run.device)
+        train_ppo(RoleVecEnv(world, _draw_bank(plan), config, mapper), config, folder, run.device)
 
 
 @checked
@@ -191,7 +194,7 @@ def evaluate_agent(
 
 
 def _score(agent: Agent, world: WorldAdapter, episodes: int, split: Split, seed: int) -> Result:
-    say_split_note(world, split)
+    split_facts = say_split_note(world, split)
     layouts = islice(endless_layouts(world, split, rng_for(seed, split, "agent layouts")), episodes)
     rng = rng_for(seed, "agent walks")
     met: set[str] = set()
@@ -201,7 +204,7 @@ def _score(agent: Agent, world: WorldAdapter, episodes: int, split: Split, seed:
             met |= {layout.id for layout in batch}
             rows += world.score_walks(agent.walk(world, batch, rng))
             report(len(rows), "")
-    result: Result = {"agent": agent.name, "env": world.env_id, "split": split, "layouts": len(met)}
+    result: Result = {"agent": agent.name, "env": world.env_id, **split_facts, "layouts": len(met)}
     result |= {name: estimate_mean([row[name] for row in rows], "episodes") for name in rows[0]}
     if isinstance(agent, TrainedAgent):
         result["settings"] = AGENT_SETTINGS.export_settings(agent.manifest)

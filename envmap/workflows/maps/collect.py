@@ -32,6 +32,7 @@ from envmap.grid.world.legend import Legend
 from envmap.grid.world.splits import draw_layouts, layouts_at
 from envmap.imports import is_object_name
 from envmap.progress import progress, say
+from envmap.training.code import code_digest, digests
 from envmap.training.runs import claim, stored_plan
 from envmap.workflows.common.parallel import run_jobs, workers_for
 from envmap.workflows.common.settings import Choices
@@ -127,9 +128,8 @@ def collect(
     In MiniGrid both agents walk each reset, on training layouts by default. In a `World` one does, on layouts of any
     split by default, so that one folder serves to train and to score.
     """
-    run = RunOptions.from_arguments(
-        out, device, resume, force, "episodes"
-    )  # agents act on the CPU, whatever the device
+    # Agents act on the CPU, whatever the device.
+    run = RunOptions.from_arguments(out, device, resume, force, "episodes")
     earlier = stored_plan(run.out, "episodes", EpisodeManifest) if resume else None
     world = resolve_world(env, env_args, earlier.world if earlier else None)
     usual = world.episode_plan(steps)
@@ -146,6 +146,9 @@ def collect(
         world=world,
         support=agents.support.name,
         query=(agents.support if world.walks_once else agents.query).name,
+        code=digests(
+            env=world.digest, sensor=code_digest(chosen), support=agents.support.digest, query=agents.query.digest
+        ),
         **settings,
     )
     workers = workers_for(jobs, list(filter(is_object_name, (world.env_id, plan.support, plan.query))))
@@ -193,14 +196,15 @@ def read_episodes(
 def write_shards(
     plan: EpisodeManifest, episodes_in: Callable[[int], list[WalkPair]], run: RunOptions, workers: int | None = 1
 ) -> Result:
-    """Write those that are missing or damaged. `episodes_in(shard)` must depend on the shard's number alone."""
+    """Write the shards that are missing or damaged. `episodes_in(shard)` must depend on the shard's number alone."""
     out = run.out
-    with claim(out, "episodes", plan, run.resume, run.force), progress("shards", plan.shards) as report:
-        jobs = {number: partial(_write_shard, out, plan, episodes_in, number) for number in range(plan.shards)}
+    with claim(out, "episodes", plan, run.resume, run.force) as work, progress("shards", plan.shards) as report:
+        folder = work or out  # a finished run's damaged shards are made again
+        jobs = {number: partial(_write_shard, folder, plan, episodes_in, number) for number in range(plan.shards)}
         try:
             run_jobs(jobs, workers, lambda done: report(len(done), ""))
         except KeyboardInterrupt:
-            done = sum(shard_path(out, number).exists() for number in jobs)
+            done = sum(shard_path(folder, number).exists() for number in jobs)
             raise Interrupted(f"Stopped after {done} shards. Add --resume to continue {out}.") from None
     scores = StoredEpisodes(out).task_scores()
     if "success" in scores and (success := scores["success"]["support"]["mean"] or 0) < 1:
@@ -211,7 +215,7 @@ def write_shards(
         "env": plan.world.env_id,
         "episodes": plan.episodes,
         "support": plan.support,
-        "query": plan.query,
+        **({} if plan.world.described else {"query": plan.query}),
         **scores,
     }
 

@@ -1,12 +1,13 @@
 """`envmap complete` and `look_next`: predicting the unknown part of a robot's map, and where it should go."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from annotated_types import Len
 from pydantic import FiniteFloat
 
 from envmap import storage
@@ -17,10 +18,12 @@ from envmap.config import (
     PIXEL_METRES,
     PLACES_TO_LOOK,
     ROBOTS_MAPPER,
+    SURE_GUESS,
     Count,
     GoalConfig,
     NoReturn,
     Seed,
+    Share,
 )
 from envmap.core.devices import Device
 from envmap.errors import require
@@ -50,23 +53,30 @@ from envmap.worlds.buildings.plans.plan import (
 from envmap.worlds.buildings.plans.ros import is_our_yaml
 from envmap.worlds.buildings.robots import choose_goals, complete_plan, has_goals, write_log_film
 
-Place = tuple[FiniteFloat, FiniteFloat] | tuple[FiniteFloat, FiniteFloat, float]
+Place = Annotated[tuple[FiniteFloat, ...], Len(2, 3)]
 
 
 def complete(
-    plan: Plan, mapper: ModelLike | None = None, *, sample: int | None = None, device: Device = "auto"
+    plan: Plan,
+    mapper: ModelLike | None = None,
+    *,
+    sample: int | None = None,
+    sure: float = SURE_GUESS,
+    device: Device = "auto",
 ) -> Plan:
     """The plan with its unknown cells predicted, and with `confidence`. Cells taken to be outside stay unknown.
 
-    By default `robot-maps` completes a plan that has a resolution, and `minigrid` one that has none. Each cell gets its
-    likeliest kind. With a seed as `sample`, a building gets one whole floor that could be true instead: that has closed
-    rooms, but more wrong cells, and takes some seconds.
+    By default `robot-maps` completes a plan that has a resolution, and `minigrid` one that has none. A cell gets its
+    likeliest kind if that has a chance of at least `sure`, since a robot will drive on it, and otherwise stays unknown.
+    With a seed as `sample`, a building gets one whole floor that could be true instead: that has closed rooms, but more
+    wrong cells, and takes some seconds.
 
     The prediction is made on cells of 0.2 m, up to 19 m beyond the known ones, and never past the plan's edges. Specks
     of wall amid floor, under a quarter of a cell, are kept from the network. No room is predicted without a way in.
     """
     require(isinstance(plan, Plan), "Expected a plan. Get one from envmap.read_plan(path).")
-    return complete_plan(plan, _runner_for(plan, mapper, device), convert("sample", sample, Seed | None))[0]
+    seed = convert("sample", sample, Seed | None)
+    return complete_plan(plan, _runner_for(plan, mapper, device), seed, convert("sure", sure, Share))[0]
 
 
 @checked
@@ -77,6 +87,7 @@ def look_next(
     count: Count = PLACES_TO_LOOK,
     mapper: ModelLike | None = None,
     *,
+    avoid: Sequence[Place] = (),
     device: Device = "auto",
 ) -> list[Goal]:
     """Up to `count` goals for a round robot at `pose`, (x, y, yaw), by the new floor expected for the way there.
@@ -84,10 +95,13 @@ def look_next(
     Each goal is known floor at least `radius` from any known wall, and so is all of its path. There are none if nothing
     that the robot can reach is left to see. With no pose, it is taken to be amid the largest floor. One too near a wall
     is moved to the nearest safe cell.
+
+    No goal is within 1 m of a place in `avoid`, such as a goal that failed. Unknown space that the robot already stands
+    beside, as it may beside glass, comes last.
     """
     require(isinstance(plan, Plan), "Expected a plan. Get one from Plan.from_occupancy, read_log or read_plan.")
     require(plan.resolution, "This plan has no resolution, so its metres are unknown. Give it one.")
-    return choose_goals(plan, _runner_for(plan, mapper, device), pose, GoalConfig(radius), count)
+    return choose_goals(plan, _runner_for(plan, mapper, device), pose, GoalConfig(radius), count, avoid)
 
 
 @checked
@@ -105,6 +119,7 @@ def complete_file(
     until: Count | None = None,
     no_return: NoReturn = "nothing",
     sample: Seed | None = None,
+    sure: Share = SURE_GUESS,
 ) -> Result:
     """What the command does."""
     config = GoalConfig(radius)
@@ -134,7 +149,7 @@ def complete_file(
         place = place or occupancy.place
 
     model = _runner_for(given, mapper, device)
-    filled, completion = complete_plan(given, model, sample)
+    filled, completion = complete_plan(given, model, sample, sure)
     assert filled.confidence is not None
     require(
         has_goals(given, model) or pose is None, "--pose is for a building's map, which has a resolution. Leave it out."
@@ -146,7 +161,7 @@ def complete_file(
     paths = [to_pixels(given, goal.path) for goal in goals]
     write_png(files["picture"], completed_picture(kinds, completion, paths, given.resolution, path.name))
     if film:
-        write_log_film(film, path, topic, occupancy, model, shown_box(to_kinds(filled.grid)))
+        write_log_film(film, path, topic, occupancy, model, shown_box(completion.over(kinds)[0]))
     return {
         "out": str(out),
         "confidence": str(files["confidence"]),

@@ -66,8 +66,8 @@ class EvalSet:
         agents: AgentPair, config: EvalConfig, split: Split, rule: SplitRule, network: MapNetwork | None = None
     ) -> "EvalSet":
         """Fresh tasks from a split, for scoring `network` if that is known."""
-        source = {"split": split, "seed": config.seed, "support": agents.support.name, "query": agents.query.name}
-        source |= say_split_note(agents.world, split, network)
+        source: Result = say_split_note(agents.world, split, network)
+        source |= {"seed": config.seed, "support": agents.support.name, "query": agents.query.name}
         return EvalSet(agents.world, agents.eval_tasks(config, split, rule), agents.count_tasks(config, split), source)
 
     @staticmethod

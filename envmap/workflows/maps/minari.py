@@ -1,5 +1,6 @@
 """`envmap minari`: episodes out to Minari, and other people's recordings in."""
 
+import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,6 +21,7 @@ from envmap.grid.data.walks import Recorder, Walk, WalkPair
 from envmap.grid.world.splits import layouts_at
 from envmap.progress import progress
 from envmap.reports.metrics import estimate_mean
+from envmap.training.code import digests
 from envmap.workflows.common.training import RunOptions
 from envmap.workflows.maps.collect import write_shards
 from envmap.worlds.minigrid.minari_sets import Dataset, Recording, write_dataset
@@ -113,11 +115,14 @@ def import_episodes(
             return list(map(WalkPair, walks[::2], walks[1::2]))
         return list(map(WalkPair, walks, agent.walk(world, [w.layout for w in walks], rng_for(seed, "shard", shard))))
 
+    digest = hashlib.sha256()
     with progress("checking shards", plan.shards) as report:
         for shard in range(plan.shards):  # all of it, so that a bad recording leaves no half-written folder
-            walks_in(shard)
+            for walk in walks_in(shard):
+                digest.update(walk.layout.id.encode() + walk.actions.tobytes())
             report(shard + 1, "")
-    return write_shards(plan, episodes_in, run)
+    code = digests(env=world.digest, dataset=digest.hexdigest()[:16], query=agent.digest)
+    return write_shards(replace(plan, code=code), episodes_in, run)
 
 
 def _world(dataset: Dataset, env: str | None, env_args: dict[str, Any]) -> WorldAdapter:

@@ -1,7 +1,5 @@
 """Storing episodes that were recorded elsewhere: plain arrays, and Memory Maze's files."""
 
-import shutil
-import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -17,12 +15,15 @@ from envmap.config import Split
 from envmap.core.arrays import to_numbers
 from envmap.errors import naming, require
 from envmap.grid.data.recordings import EpisodeParser, check_keys
+from envmap.grid.data.seen_layouts import SeenLayouts
 from envmap.grid.data.shards import SHARD_BYTES, EpisodeManifest, shard_path, write_shard
 from envmap.grid.data.walks import Walk, WalkPair
 from envmap.grid.world.legend import Legend
+from envmap.grid.world.spec import WorldFacts
 from envmap.progress import progress
-from envmap.training.runs import check_output, claim
+from envmap.training.runs import manifest_path, writing_whole
 from envmap.workflows.common.training import Result
+from envmap.worlds.axes import check_one_world
 from envmap.worlds.described import describe_world, find_facts, parse_world_size
 from envmap.worlds.memory_maze import MemoryMaze, read_episode
 from envmap.worlds.recorded import Replay
@@ -46,7 +47,8 @@ def write_episodes(
     3]. It may have a `layout` of class numbers [x, y], or [n, x, y] if cells change, and the `actions` and `rewards`
     [n - 1] that follow each reading.
 
-    Episodes are split by their layouts, or without those by their numbers. If one is faulty, nothing is written.
+    Episodes are split by their layouts. Without those they go by their numbers, but walks that saw the same ground
+    stay together. If one is faulty, nothing is written.
     """
     is_a_stream = isinstance(episodes, Iterable) and not isinstance(episodes, str | Mapping)
     require(is_a_stream, "episodes is a list or a generator, with a dict for each episode.")
@@ -83,29 +85,20 @@ def _is_an_episode(path: Path) -> bool:
 def _store(
     out: Path, named: Iterator[tuple[str, Any]], classes: Any, sensor: Any, size: tuple[int, int] | None, force: bool
 ) -> Result:
-    """Shards wait in a folder beside `out` until all episodes have been checked."""
-    check_output(out, "episodes", resume=False, force=force)
-    name, first = next(named, ("", dict[str, Any]()))
-    require(name, "There are no episodes. A generator gives its own only once.")
-    with naming(name):
-        check_keys(first)
-        readings = to_numbers(first["readings"], "The readings")
-        require(readings.ndim and len(readings), "It has no readings.")
-        parser = EpisodeParser(
-            find_facts(Legend.from_classes(classes), sensor, readings[0], first.get("layout") is not None), size
-        )
-    nearest = next(folder for folder in out.absolute().parents if folder.exists())
-    with tempfile.TemporaryDirectory(".partial", ".", nearest) as waiting:
+    with writing_whole(out, "episodes", force) as folder:
+        name, first = next(named, ("", dict[str, Any]()))
+        require(name, "There are no episodes. A generator gives its own only once.")
+        with naming(name):
+            facts = _find_facts(first, Legend.from_classes(classes), sensor)
         counts: list[int] = []
         splits: Counter[str] = Counter()
         largest = np.zeros(3, int)
-        for walks in _fill_shards(parser, chain([(name, first)], named)):
-            write_shard(shard_path(Path(waiting), len(counts)), [WalkPair(walk, walk) for walk in walks])
+        for walks in _fill_shards(EpisodeParser(facts, size), chain([(name, first)], named)):
+            write_shard(shard_path(folder, len(counts)), [WalkPair(walk, walk) for walk in walks])
             counts.append(len(walks))
             splits.update(walk.layout.split for walk in walks)
             largest = np.maximum(largest, np.max([(*walk.layout.size, len(walk.actions)) for walk in walks], axis=0))
         width, height, steps = largest.tolist()
-        facts = parser.facts
         plan = EpisodeManifest(
             describe_world(RECORDED, {}, (width, height), steps, facts),
             sum(counts),
@@ -117,18 +110,30 @@ def _store(
             split=None,
             shard_episodes=counts,
         )
-        with claim(out, "episodes", plan, resume=False, force=force):
-            for number in range(plan.shards):
-                shutil.move(shard_path(Path(waiting), number), shard_path(out, number))
+        storage.write_record(manifest_path(folder, "episodes"), "episodes", plan)
     return {"out": str(out), "episodes": plan.episodes, "splits": {name: splits[name] for name in get_args(Split)}}
+
+
+def _find_facts(episode: Any, legend: Legend, sensor: Any) -> WorldFacts:
+    check_keys(episode)
+    readings = to_numbers(episode["readings"], "The readings")
+    require(readings.ndim and len(readings), "It has no readings.")
+    return find_facts(legend, sensor, readings[0], episode.get("layout") is not None)
 
 
 def _fill_shards(parser: EpisodeParser, named: Iterator[tuple[str, Any]]) -> Iterator[list[Walk]]:
     walks: list[Walk] = []
     room = SHARD_BYTES
+    earlier = SeenLayouts()
     for number, (name, episode) in enumerate(named):
         with naming(name):
             walk = parser.parse(episode, number)
+            check_one_world(walk, parser.sensor)
+        if not walk.layout.is_whole:
+            walk = replace(
+                walk, layout=replace(walk.layout, given_split=earlier.split_of(walk.layout) or walk.layout.split)
+            )
+            earlier.add(walk.layout)
         walks.append(replace(walk, readings=walk.readings.copy()))  # the user's generator may reuse its arrays
         room -= walk.readings.nbytes + walk.layout.grid.nbytes + walk.changes.nbytes
         if room <= 0 or len(walks) == EpisodeManifest.episodes_per_shard:

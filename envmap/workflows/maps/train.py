@@ -63,6 +63,6 @@ def train(
         f"{run.out} is the mapper that this run starts from, and would be lost. Choose another --out.",
     )
     facts = {"env": job.settings()["env"], "sensor": job.plan.config.sensor, "encoder": job.plan.config.network.encoder}
-    for world in job.walks.worlds:
-        facts |= say_split_note(world, "valid")
+    notes = [say_split_note(world, "valid") for world in job.walks.worlds]
+    facts |= min(notes, key=lambda each: each["split"])  # of a mix, `train` if any world holds nothing out
     return train_and_report(job, run, facts)

@@ -137,7 +137,7 @@ def plan_training(
     choices = choices.suited_to(learner_class)
     takes_whole_walks = learner_class.draws_maps and not issubclass(learner_class, LiveLearner)
     data = choices.get("data")
-    stored = None
+    stored = folder = None
     if data:
         world, folder = resolve_episodes(Path(data), to_list(choices.typed.get("env")), choices.typed.get("env_args"))
         worlds = [world]
@@ -169,7 +169,8 @@ def plan_training(
         code=digests(
             learner=code_digest(learner_class),
             sensor=code_digest(sensor),
-            env=worlds[0].digest,
+            env=" ".join(filter(None, [world.digest for world in worlds])),
+            data=folder.digest if folder else None,
             support=agents.support.digest,
             query=agents.query.digest,
             start=fingerprint(earlier) if earlier else None,

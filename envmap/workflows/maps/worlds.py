@@ -20,12 +20,13 @@ from envmap.grid.model.network import MapNetwork
 from envmap.grid.rl.agents import Agent, WrappedAgent
 from envmap.grid.world.layouts import Layout
 from envmap.grid.world.spec import WorldSpec
-from envmap.grid.world.splits import endless_layouts
+from envmap.grid.world.splits import endless_layouts, split_note
 from envmap.progress import say
 from envmap.training.runs import finished_manifest
 from envmap.workflows.common.settings import Choices
 from envmap.worlds.registry import EnvLike, reopen_world, resolve_world
 
+WITHOUT_LAYOUTS = "There are no true layouts, so scores are on the cells that each walk saw, with maps drawn halfway."
 ENV_INPUTS = {"env": EnvLike | list[EnvLike] | None, "env_args": JsonArgs}
 """The settings that choose a world, with their types."""
 
@@ -75,11 +76,13 @@ def agent_in_world(
 
 
 def say_split_note(world: WorldAdapter, split: Split, network: MapNetwork | None = None) -> dict[str, str]:
-    """Warn if scores on this split would not be scores on new layouts. Returns that as a result's `note`, if so."""
-    note = world.note(split, network.manifest.worlds if network else ())
+    """A result's true `split`, which is `train` if the world holds no layouts out, and any `note`, which is said."""
+    is_held_out = split == "train" or world.holds_out(split, network.manifest.worlds if network else ())
+    notes = [] if is_held_out else [split_note(world, split)]
+    note = " ".join(notes if world.facts.has_layouts else [*notes, WITHOUT_LAYOUTS])
     if note:
         say(note)
-    return {"note": note} if note else {}
+    return {"split": split if is_held_out else "train"} | ({"note": note} if note else {})
 
 
 @dataclass(frozen=True)

@@ -60,11 +60,12 @@ class Completion:
         """[palette, x, y]: each kind's share in how a cell is drawn."""
         return self.chances if self.sampled is None else self.sampled
 
-    def over(self, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The plan's `kinds` with the unknown ones predicted, and their confidence."""
+    def over(self, kinds: np.ndarray, sure: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+        """The plan's `kinds` with a sample's cells, or the guesses that are so `sure`. And each guess's confidence."""
         chosen = self.shown.argmax(axis=0)
         confidence = np.take_along_axis(self.chances, chosen[None], axis=0)[0]
-        filled = self.spread(self.palette[chosen], kinds, kinds.copy())
+        is_kept = (confidence >= sure) | (self.sampled is not None)
+        filled = self.spread(np.where(is_kept, self.palette[chosen], np.uint8(UNSEEN)), kinds, kinds.copy())
         return filled, self.spread(confidence, kinds, np.ones(kinds.shape, np.float32))
 
     def spread(self, values: np.ndarray, kinds: np.ndarray, pixels: np.ndarray) -> np.ndarray:

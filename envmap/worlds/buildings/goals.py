@@ -1,7 +1,7 @@
 """Where a robot should look next: places near the unknown that it can reach, by the new floor for the way there."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -40,9 +40,15 @@ class Goal:
 
 
 def find_goals(
-    plan: Plan, place: np.ndarray | None, count: int, cell: float, predict: Predictor, config: GoalConfig
+    plan: Plan,
+    place: np.ndarray | None,
+    count: int,
+    cell: float,
+    predict: Predictor,
+    config: GoalConfig,
+    avoid: Sequence[Sequence[float]] = (),
 ) -> list[Goal]:
-    """The best first. `place` is the robot's x and y, and `predict` works on cells of `cell` metres."""
+    """Goals, the best first. `place` is the robot's x and y, and `predict` works on cells of `cell` metres."""
     assert plan.resolution
     whole = to_kinds(plan.grid)
     if not WALKABLE[whole].any():
@@ -60,7 +66,12 @@ def find_goals(
 
     margin = round(config.beyond / cell)  # a map is often cropped to what has been seen
     known = np.pad(to_cells(kinds, per_cell), margin, constant_values=UNSEEN)
-    pixels, cells = _list_viewpoints(ways, known, per_cell, margin, cell, config)
+    stretches = _find_stretches(known, cell, config)
+    reach = round((config.radius + config.near_frontier) / cell)
+    pixels, cells = _list_viewpoints(ways, binary_dilation(stretches, AROUND, reach), per_cell, margin, cell, config)
+    for ruled_out in avoid:
+        is_far = np.hypot(*(to_metres(plan, pixels + corner) - ruled_out[:2]).T) > config.avoided
+        pixels, cells = pixels[is_far], cells[is_far]
     all_open = np.ones(known.shape)
     close_by = expected_floor(all_open, known, cells, cell, config.radius + config.close_by)
     pixels, cells = (each[close_by >= config.least_unknown] for each in (pixels, cells))
@@ -71,9 +82,12 @@ def find_goals(
     in_sight = expected_floor(all_open, known, cells, cell, config.sight)
     metres = plan.resolution * ways.lengths[*pixels.T]
     worth = ((1 - config.doubt) * gains + config.doubt * in_sight) / (metres + config.patience)
+    x, y = ((start + 0.5) / per_cell).astype(int) + margin
+    beside = stretches[max(x - reach, 0) : x + reach + 1, max(y - reach, 0) : y + reach + 1]
+    is_spent = ~binary_dilation(np.isin(stretches, [0, *np.unique(beside)], invert=True), AROUND, reach)[*cells.T]
 
     goals = []
-    for best in _best_apart(np.lexsort((metres, -worth)), cell * cells, config.apart, count):
+    for best in _best_apart(np.lexsort((metres, -worth, is_spent)), cell * cells, config.apart, count):
         path = to_metres(plan, ways.path_to(pixels[best]) + corner)
         yaw = plan.origin[2] + _facing(floor * (known == UNSEEN), cells[best], margin)
         x, y = path[-1].tolist()
@@ -98,14 +112,17 @@ def _find_start(
     return start
 
 
-def _list_viewpoints(
-    ways: Ways, known: np.ndarray, per_cell: float, margin: int, cell: float, config: GoalConfig
-) -> tuple[np.ndarray, np.ndarray]:
-    """Pixels [n, 2] that can be reached and lie near a frontier, one in each small square, and their cells [n, 2]."""
+def _find_stretches(known: np.ndarray, cell: float, config: GoalConfig) -> np.ndarray:
+    """[x, y]: the number of each frontier that is long enough, and 0 elsewhere."""
     stretches, _ = label(frontier_cells(known), AROUND)
     is_long = np.bincount(stretches.ravel()) >= config.shortest_frontier / cell
-    is_long[0] = False
-    near = binary_dilation(is_long[stretches], AROUND, round((config.radius + config.near_frontier) / cell))
+    return stretches * is_long[stretches]
+
+
+def _list_viewpoints(
+    ways: Ways, near: np.ndarray, per_cell: float, margin: int, cell: float, config: GoalConfig
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pixels [n, 2] that can be reached and lie `near` a frontier, one in each small square, and their cells [n, 2]."""
     pixels = np.argwhere(np.isfinite(ways.lengths) & (ways.lengths * cell / per_cell >= config.least_move))
     cells = ((pixels + 0.5) / per_cell).astype(int) + margin
     pixels, cells = (each[near[*cells.T]] for each in (pixels, cells))

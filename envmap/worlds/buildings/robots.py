@@ -27,24 +27,24 @@ FILM_FRAMES = 40
 FILM_SIDE = 520  # pixels
 
 
-def complete_plan(plan: Plan, mapper: Runner, seed: int | None) -> tuple[Plan, Completion]:
+def complete_plan(plan: Plan, mapper: Runner, seed: int | None, sure: float) -> tuple[Plan, Completion]:
     cell = mapper.sensor.scan_cell
     per_cell = cell and cell / (plan.resolution or cell)
     kinds = to_kinds(plan.grid)
     if not (kinds == UNSEEN).any():
         say("No cell of this map is unknown, so there is nothing to predict. Unknown is grey 205, in trinary mode.")
     completion = Completion.predict(mapper.network, kinds, per_cell, seed)
-    filled, confidence = completion.over(kinds)
+    filled, confidence = completion.over(kinds, sure)
     return replace(plan, grid=to_codes(filled), confidence=confidence), completion
 
 
-def choose_goals(plan: Plan, mapper: Runner, pose: Any, config: GoalConfig, count: int) -> list[Goal]:
+def choose_goals(plan: Plan, mapper: Runner, pose: Any, config: GoalConfig, count: int, avoid: Any = ()) -> list[Goal]:
     network = mapper.network
     cell = mapper.sensor.scan_cell
     if cell is None:
         raise EnvmapError(f"{network.source} is no mapper for buildings. Leave the mapper out.")
     predict = partial(floor_chances, network)
-    return find_goals(plan, None if pose is None else np.array(pose[:2]), count, cell, predict, config)
+    return find_goals(plan, None if pose is None else np.array(pose[:2]), count, cell, predict, config, avoid)
 
 
 def write_log_film(film: Path, log: Path, topic: str | None, whole: RayCounts, mapper: Runner, box: Box) -> None:

@@ -49,7 +49,6 @@ from envmap.worlds.minigrid import scores
 from envmap.worlds.minigrid.envs import TARGETS, encode_grid, find_target, read_layout, register, reset, rule_wrappers
 from envmap.worlds.minigrid.followed import FollowedEnv, motion_beneath
 from envmap.worlds.minigrid.policy.inputs import MiniGridInput
-from envmap.worlds.minigrid.policy.routes import action_masks
 from envmap.worlds.minigrid.references.registry import make_reference, references_for
 from envmap.worlds.minigrid.simulator import Simulator, StockBatch
 
@@ -203,7 +202,6 @@ class MiniGridAdapter(WorldAdapter):
         return super().demo | {"seed": TYPICAL_SEEDS.get(self.env_id, 0)} | (HARD_TASK_FILM if self.has_targets else {})
 
     def policy_input(self, observation: PolicyInput, window: int, network: MapNetwork | None) -> MapInput:
-        return MiniGridInput(observation, window, network, self.view_size, not network or network.knows_objects)
-
-    def action_masks(self, readings: np.ndarray) -> np.ndarray:
-        return action_masks(readings)
+        objects = not network or network.knows_objects
+        # Under rules of an env's own, an action that changes nothing in view may still matter.
+        return MiniGridInput(observation, window, network, self.view_size, objects, masks=self.keeps_basic_rules)

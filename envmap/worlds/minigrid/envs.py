@@ -5,7 +5,7 @@ import json
 import re
 import traceback
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import redirect_stdout
 from functools import lru_cache, partial
 from typing import Any
@@ -23,6 +23,7 @@ from envmap.config import LARGEST_STOCK_GRID, LARGEST_VIEW, LONGEST_EPISODE
 from envmap.errors import EnvmapError, did_you_mean, first_line, require
 from envmap.grid.sensors.truth import pose_of, unwrap_minigrid
 from envmap.grid.world.cells import CODES, EMPTY, GOAL, to_kinds
+from envmap.grid.world.gym_api import iter_wrappers
 from envmap.grid.world.layouts import NO_TARGET, Layout
 from envmap.grid.world.sight import is_view_size
 from envmap.grid.world.spec import WorldSpec
@@ -111,13 +112,6 @@ def changed_arguments(env_id: str, kwargs: Mapping[str, Any]) -> dict[str, Any]:
     changed = {name: value for name, value in kwargs.items() if as_text(value) != as_text(defaults.get(name))}
     changed.pop("render_mode", None)
     return changed
-
-
-def iter_wrappers(env: gym.Env) -> Iterator[gym.Wrapper]:
-    """The outermost first."""
-    while isinstance(env, gym.Wrapper):
-        yield env
-        env = env.env
 
 
 def rule_wrappers(env: gym.Env) -> list[gym.Wrapper]:

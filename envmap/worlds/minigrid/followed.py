@@ -17,14 +17,17 @@ from minigrid.wrappers import (
 from envmap.config import LARGEST_STOCK_GRID, LONGEST_EPISODE
 from envmap.core.arrays import whole_numbers
 from envmap.errors import require
+from envmap.grid.sensors.readings import Readings
+from envmap.grid.sensors.record import SeenRecord
 from envmap.grid.sensors.truth import image_in, kinds_in, truth_in_env, unwrap_minigrid
 from envmap.grid.world.actions import ALL_ACTIONS, FORWARD
-from envmap.grid.world.cells import WALKABLE, to_kinds
+from envmap.grid.world.batch import FIRST_ENV
+from envmap.grid.world.cells import AGENT, IS_BOX, IS_CUSTOM, IS_KEY, IS_WALL, PORTABLE, UNSEEN, WALKABLE, to_kinds
+from envmap.grid.world.gym_api import iter_wrappers
 from envmap.grid.world.layouts import Layout
 from envmap.grid.world.sight import HEADINGS, faced, is_view_size
 from envmap.grid.world.spec import WorldSpec
 from envmap.grid.world.tiles import draw_views
-from envmap.worlds.minigrid.envs import iter_wrappers
 from envmap.worlds.minigrid.simulator import StockBatch
 
 LEAVE_THE_VIEW = (
@@ -35,6 +38,8 @@ LEAVE_THE_VIEW = (
     "Monitor",
     "ImgObsWrapper",
 )
+_STAYS_PUT = ~IS_CUSTOM & (IS_KEY | IS_BOX | ~PORTABLE)
+_STAYS_PUT[[UNSEEN, AGENT]] = False
 START_FRAME = 2 * LARGEST_STOCK_GRID + 1  # cells a side, with the start in the middle
 
 
@@ -99,7 +104,10 @@ class FollowedEnv(StockBatch):
 
 
 class ReckonedWalk(StockBatch):
-    """One episode of an env that is not at hand. Poses are counted from the actions, in the frame of the start."""
+    """One episode of an env that is not at hand. Poses are in the frame of the start.
+
+    An action may have been replaced, so a step is taken to be whichever fits the cells that were seen before.
+    """
 
     def __init__(self, observation: Any) -> None:
         side = len(_parse_observation(observation)["image"])
@@ -107,15 +115,35 @@ class ReckonedWalk(StockBatch):
         mission = str(observation.get("mission", ""))
         super().__init__(world, [Layout(0, np.zeros((*world.size, 3), np.uint8), (0, 0, 0), mission=mission)], 1)
         self.poses[0, :2] = START_FRAME // 2
+        self.seen = SeenRecord.blank(1, self.size)
 
     def read(self, env: int, observation: Any, reads_pose: bool = True) -> None:
         observation = _parse_observation(observation)
-        if self.actions[0] == FORWARD and WALKABLE[faced(self.readings)[0]]:
-            self.poses[0, :2] += HEADINGS[self.poses[0, 2]]
-        self.poses[0, 2] = observation["direction"]
-        self.readings[0] = observation["image"]
+        view = observation["image"].astype(np.uint8)[None]
+        stayed = np.array([[*self.poses[0, :2], observation["direction"]]])
+        poses = [stayed]
+        if self.steps[0] and observation["direction"] == self.poses[0, 2] and WALKABLE[faced(self.readings)[0]]:
+            moved = stayed + np.append(HEADINGS[self.poses[0, 2]], 0)
+            poses = [moved, stayed] if self.actions[0] == FORWARD else [stayed, moved]
+        misfits = [self._misfit(Readings.from_views(view, pose)) for pose in poses]
+        require(
+            not min(misfits)[0],
+            "The views and the steps disagree about a wall, as when an action was lost. Pass the env to load_agent.",
+        )
+        self.poses = poses[misfits.index(min(misfits))]
+        self.readings = view
+        self.seen.write(FIRST_ENV, Readings.from_views(view, self.poses))
         is_inside = np.abs(self.poses[0, :2] - START_FRAME // 2).max() < LARGEST_STOCK_GRID
         require(is_inside, f"The agent has gone {LARGEST_STOCK_GRID} cells from its start. Pass the env to load_agent.")
+
+    def _misfit(self, reading: Readings) -> tuple[int, int]:
+        """The walls that a view contradicts, and the other cells that do not move by themselves."""
+        cells = reading.place(self.size)[0]
+        is_read = cells < self.seen.cells.size
+        before = self.seen.cells.ravel()[cells[is_read]]
+        now = reading.patches.ravel()[is_read]
+        tells = _STAYS_PUT[before] & _STAYS_PUT[now]
+        return int((IS_WALL[before] != IS_WALL[now])[tells].sum()), int((before != now)[tells].sum())
 
 
 def _parse_observation(observation: Any) -> dict[str, Any]:

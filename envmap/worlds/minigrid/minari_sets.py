@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -36,19 +35,22 @@ def write_dataset(
     observations = spaces.Dict({key: env.observation_space[key] for key in ("image", "direction")})
     about = {"dataset_id": dataset_id, "minari_version": minari.__version__, OUR_KEY: storage.plain(manifest)}
     about["description"] = description
+    # On the disk of the old data, and under a name that the next export clears if this one is killed.
+    partial = (folder if folder.exists() else folder.absolute().parent) / f".{folder.absolute().name}.partial"
     try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(".partial", ".", folder.absolute().parent) as partial:
-            data = MinariStorage.new(
-                Path(partial) / "data", observations, env.action_space, _spec(manifest.world), jpeg_encoding=False
-            )
-            data.update_metadata(about | {"requirements": ["minigrid"]})
-            data.update_episodes(map(_buffer, walks))
-            folder.mkdir(exist_ok=True)
-            shutil.rmtree(folder / "data", ignore_errors=True)
-            (Path(partial) / "data").rename(folder / "data")
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
+        spec = _spec(manifest.world)
+        data = MinariStorage.new(partial / "data", observations, env.action_space, spec, jpeg_encoding=False)
+        data.update_metadata(about | {"requirements": ["minigrid"]})
+        data.update_episodes(map(_buffer, walks))
+        folder.mkdir(exist_ok=True)
+        shutil.rmtree(folder / "data", ignore_errors=True)
+        (partial / "data").rename(folder / "data")
     except OSError as error:
         raise storage.cannot_write(folder, error) from error
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
 
 
 def _spec(world: WorldSpec) -> EnvSpec:

@@ -36,7 +36,7 @@ from envmap.grid.world.sight import HEADINGS, Window, agent_cell, look
 from envmap.grid.world.spec import WorldSpec
 from envmap.grid.world.tiles import note_custom_objects
 from envmap.worlds.minigrid.envs import read_layout, read_mission, reset, symbolic_view
-from envmap.worlds.minigrid.stock_wrappers import KNOWN_WRAPPERS, find_wrappers, observer
+from envmap.worlds.minigrid.stock_wrappers import KNOWN_WRAPPERS, choose_wrappers, find_wrappers, observer
 
 
 class MiniGridBatch(Batch):
@@ -211,14 +211,15 @@ class StockBatch(MiniGridBatch, EnvBatch):
         """The envs as they are now."""
         return [unwrap_minigrid(env) for env in self.envs.values()]
 
-    def observations_of(self, env: int, space: gym.Space | None = None) -> Callable[[], Any]:
+    def observations_of(self, env: int, model: Any = None) -> Callable[[], Any]:
         inner = unwrap_minigrid(self.envs[env])
-        if space is None:
+        if model is None:
             return inner.gen_obs
+        space = model.observation_space
         stacks = find_wrappers(space, inner)
         require(
             stacks,
             f"It takes observations of shape {space.shape}, in {' '.join(str(space).split())[:80]}, which this env "
             f"does not give under {KNOWN_WRAPPERS}. Check --env, or wrap the model in a my_package.module:policy.",
         )
-        return observer(inner, stacks[0])
+        return observer(inner, choose_wrappers(stacks, getattr(model, "_last_obs", None)))

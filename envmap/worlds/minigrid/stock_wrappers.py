@@ -8,7 +8,10 @@ import numpy as np
 from gymnasium.spaces import Box, Dict
 from gymnasium.wrappers import FilterObservation, FlattenObservation
 from minigrid import wrappers as stock
+from minigrid.core.constants import OBJECT_TO_IDX
 from minigrid.minigrid_env import MiniGridEnv
+
+from envmap.errors import require
 
 Wrappers = tuple[Callable[[gym.Env], gym.Env], ...]
 
@@ -19,11 +22,17 @@ WRAPPER_STACKS: tuple[Wrappers, ...] = (
     (stock.RGBImgPartialObsWrapper, stock.ImgObsWrapper),
     (stock.OneHotPartialObsWrapper, stock.ImgObsWrapper),
     (stock.FullyObsWrapper, stock.ImgObsWrapper),
+    (stock.FullyObsWrapper, stock.ImgObsWrapper, FlattenObservation),
+    (stock.FullyObsWrapper, stock.FlatObsWrapper),
     (stock.SymbolicObsWrapper, stock.ImgObsWrapper),
     (stock.RGBImgObsWrapper, stock.ImgObsWrapper),
     (lambda env: FilterObservation(env, ["image"]),),
     (lambda env: FilterObservation(env, ["image", "direction"]),),
+    (stock.FullyObsWrapper, lambda env: FilterObservation(env, ["image"])),
+    (stock.FullyObsWrapper, lambda env: FilterObservation(env, ["image", "direction"])),
 )
+WHOLE_GRID = (stock.FullyObsWrapper, stock.SymbolicObsWrapper, stock.RGBImgObsWrapper)
+WALL_GREY = 100
 KNOWN_WRAPPERS = (
     "ImgObsWrapper, FlatObsWrapper, or MiniGrid's RGB, one-hot, symbolic or fully observed wrapper under ImgObsWrapper"
 )
@@ -38,6 +47,27 @@ def find_wrappers(space: gym.Space, env: MiniGridEnv) -> list[Wrappers]:
     alike = [stack for stack, ours in spaces.items() if _same_shape(space, ours)]
     same = [stack for stack in alike if isinstance(space, Box) and space.high.max() == spaces[stack].high.max()]
     return same or [stack for stack in alike if _within_bounds(space, observer(env, stack)())]
+
+
+def choose_wrappers(stacks: list[Wrappers], last: Any) -> Wrappers:
+    """Where the grid is as large as the view, only a model's `last` observations tell which of the two it was shown."""
+    if len({stack[0] in WHOLE_GRID for stack in stacks}) == 1:
+        return stacks[0]
+    require(
+        last is not None,
+        "In this world the view and the whole grid have one shape, and the model does not say which it was shown. "
+        "Give the trained model and not its policy alone, or wrap it in a my_package.module:policy.",
+    )
+    saw_all = _shows_whole_grid(np.asarray(last["image"] if isinstance(last, dict) else last)[0])
+    return next(stack for stack in stacks if (stack[0] in WHOLE_GRID) == saw_all)
+
+
+def _shows_whole_grid(image: np.ndarray) -> bool:
+    """Only the whole grid has the agent's code, or as a picture an outer wall in each corner."""
+    if image.max() <= OBJECT_TO_IDX["agent"]:
+        return bool(image.max() == OBJECT_TO_IDX["agent"])
+    brightness = image.min(axis=0 if len(image) == 3 else 2)
+    return bool((brightness[np.ix_([1, -1], [1, -1])] >= WALL_GREY).all())
 
 
 def observer(env: MiniGridEnv, stack: Wrappers) -> Callable[[], Any]:

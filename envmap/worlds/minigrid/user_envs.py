@@ -13,19 +13,12 @@ from minigrid.wrappers import ViewSizeWrapper
 
 from envmap.errors import EnvmapError, require
 from envmap.grid.sensors.truth import unwrap_minigrid
+from envmap.grid.world.gym_api import iter_wrappers
 from envmap.grid.world.spec import WorldSpec
 from envmap.grid.world.splits import layouts_at
 from envmap.imports import object_name
 from envmap.worlds.minigrid.adapter import MiniGridAdapter
-from envmap.worlds.minigrid.envs import (
-    changed_arguments,
-    iter_wrappers,
-    make_env,
-    read_spec,
-    register,
-    reset,
-    rule_wrappers,
-)
+from envmap.worlds.minigrid.envs import changed_arguments, make_env, read_spec, register, reset, rule_wrappers
 
 RESETS_COMPARED = 8
 

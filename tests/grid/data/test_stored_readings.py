@@ -55,7 +55,7 @@ def test_a_shipped_mapper_opens_without_simulating_and_states_its_readings_truly
             patch.setattr(sensor, "sense", refuse)
         mapper = envmap.load(name)
     manifest = read_manifest(shipped("mapper")[name])
-    env = manifest.world.make()
+    env = resolve_world(None, None, manifest.world).make()
     env.reset(seed=0)
     reading = mapper.sensor.read(env)
     assert (reading.shape, reading.dtype.name) == (manifest.reading.shape, manifest.reading.dtype)

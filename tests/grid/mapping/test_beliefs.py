@@ -220,7 +220,7 @@ VIEW = stock_walk(steps=0)[0][0]
         (lambda m: m.update(m.prior(), VIEW, (1, -1, 0)), "outside the 11x11"),
         (lambda m: m.update(m.prior(), VIEW, (1, 1, 4)), "direction"),
         (lambda m: m.update(m.prior(), VIEW, (1, 1)), "A pose is"),
-        (lambda m: m.update(m.prior(), VIEW, None), "whole numbers"),
+        (lambda m: m.update(m.prior(), VIEW, None), "arrays of numbers"),
         (lambda m: m.update(m.prior(batch=2), VIEW, (1, 1, 0)), "takes n views"),
         (lambda m: m.decode(None), "Expected a belief"),
         (lambda m: m.decode(envmap.load("crossing-gru").prior()), "another mapper"),

@@ -2,13 +2,16 @@
 
 import math
 from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
 from scipy.ndimage import distance_transform_edt, label
 
 import envmap
-from examples.ros2_explorer import fill_in_goal
+from envmap.grid.world.cells import EMPTY, WALL
+from envmap.worlds.buildings.driving import find_safe
+from examples.ros2_explorer import MOST_STALLS, Explorer
 
 PIXEL = 0.05
 
@@ -140,11 +143,11 @@ def test_the_ros_node_turns_a_map_into_a_goal():
     place = make["geometry_msgs/msg/Transform"](make["geometry_msgs/msg/Vector3"](4.0, 6.5, 0), turn)
     robot = make["geometry_msgs/msg/TransformStamped"](grid.header, "base_link", place)
     goal = make["geometry_msgs/msg/PoseStamped"](None, message(room())[0].info.origin)
-    assert fill_in_goal(goal, grid, robot)
+    assert Explorer().fill_in_goal(goal, grid, robot)
     assert goal.header.frame_id == "map"
     assert math.dist((goal.pose.position.x, goal.pose.position.y), (-1, 6.5)) < 0.8
     assert abs(goal.pose.orientation.z) > 0.9
-    assert not fill_in_goal(goal, message(room(door=(0, 0)))[0], robot)
+    assert not Explorer().fill_in_goal(goal, message(room(door=(0, 0)))[0], robot)
 
 
 def test_a_failed_ray_shows_nothing_and_an_infinite_one_the_full_range():
@@ -158,3 +161,58 @@ def test_a_failed_ray_shows_nothing_and_an_infinite_one_the_full_range():
     assert np.array_equal(seen(np.nan), seen(-np.inf))
     assert not seen(np.nan)[:, 21:].any()
     assert seen(np.inf)[:, 21:].all()
+
+
+def test_clearance_is_measured_to_the_edges_of_walls():
+    walls = np.random.default_rng(0).random((30, 20)) < 0.02
+    offsets = np.abs(np.argwhere(np.ones_like(walls))[:, None] - np.argwhere(walls))
+    gaps = np.hypot(*(offsets - 0.5).clip(min=0).T).min(axis=0).reshape(walls.shape)
+    for radius in (0.4, 1.5, 2.0, 2.6):
+        assert np.array_equal(find_safe(np.where(walls, WALL, EMPTY), radius)[3:-3, 3:-3], (gaps >= radius)[3:-3, 3:-3])
+
+
+@pytest.mark.parametrize(("gap", "passes"), [(7, False), (9, True)])
+def test_no_way_leads_through_a_gap_narrower_than_the_robot(gap, passes):
+    cells = room(door=(40, 120))
+    cells[20:140, 80] = 100
+    cells[70 : 70 + gap, 80] = 0
+    assert any(goal.x < 4 for goal in goals_in(cells, (6, 4), 0.2)) == passes
+
+
+def test_a_robot_is_sent_on_from_glass_and_from_places_to_avoid():
+    cells = room()
+    cells[50:110, 140:142] = -1
+    beside_the_glass = (6.7, 4)
+    (door,) = goals_in(cells, beside_the_glass, count=1)
+    assert door.x < 2.5
+    others = goals_in(cells, beside_the_glass, avoid=[(door.x, door.y)])
+    assert min(math.dist((door.x, door.y), (each.x, each.y)) for each in others) > 1
+
+
+def test_the_example_node_drops_a_goal_that_the_robot_does_not_drive_to():
+    grid, _ = message(room())
+    robot = SimpleNamespace(transform=SimpleNamespace(translation=SimpleNamespace(x=2.0, y=7.0)))
+    explorer = Explorer()
+    explorer.fill_in_goal(MagicMock(), grid, robot)
+    first = explorer.latest
+    for _ in range(MOST_STALLS):
+        explorer.fill_in_goal(MagicMock(), grid, robot)
+    assert explorer.dropped == [(first.x, first.y)]
+    assert explorer.latest != first
+
+
+def test_walls_may_be_ones_and_unknown_cells_masked():
+    cells = room()
+    plan = envmap.Plan.from_occupancy(cells, PIXEL)
+    for given in (cells.clip(max=1), cells.clip(max=1).astype(float), np.ma.masked_array(cells > 0, cells < 0)):
+        assert envmap.Plan.from_occupancy(given, PIXEL) == plan
+    with pytest.raises(envmap.EnvmapError, match="highest cell is 2"):
+        envmap.Plan.from_occupancy(cells.clip(max=2), PIXEL)
+
+
+def test_only_sure_guesses_are_saved():
+    plan = envmap.Plan.from_occupancy(room(), PIXEL)
+    usual, bold = (envmap.complete(plan, **options) for options in ({}, {"sure": 0}))
+    guessed, all_guessed = ((each.grid != plan.grid).any(axis=2) for each in (usual, bold))
+    assert np.array_equal(guessed, all_guessed & (bold.confidence >= 0.9))
+    assert 0 < guessed.sum() < all_guessed.sum()

@@ -2,6 +2,7 @@
 
 import gzip
 import math
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -67,7 +68,9 @@ def test_a_ray_with_no_return_shows_nothing_unless_asked(tmp_path):
     assert [(cleared == 0).sum(), (cleared == 100).sum()] == [110, 1]
 
 
-def write_bag(path, mount=(0.1, 0, 0), roll=0.0, map_shift=None, topics=("/scan",), odometry="tf", static=True):
+def write_bag(
+    path, mount=(0.1, 0, 0), roll=0.0, map_shift=None, topics=("/scan",), odometry="tf", static=True, edit=list
+):
     """The transforms come between the scans and after them, so that each scan's pose must be interpolated."""
     typesys = pytest.importorskip("rosbags.typesys")
     from rosbags import rosbag1, rosbag2
@@ -122,6 +125,7 @@ def write_bag(path, mount=(0.1, 0, 0), roll=0.0, map_shift=None, topics=("/scan"
         ranges[:5] = (0, np.nan, np.inf, -np.inf, 31)
         scan = make("sensor_msgs/LaserScan", header(100 + n, "/laser"), -2, 2, 0.01, 0, 0, 0.1, 30, ranges, ranges[:0])
         records += [(100 + n, topic, scan) for topic in topics]
+    records = edit(records)
     plugin = rosbag2.StoragePlugin.MCAP if "mcap" in path.name else rosbag2.StoragePlugin.SQLITE3
     with rosbag1.Writer(path) if is_ros1 else rosbag2.Writer(path, version=9, storage_plugin=plugin) as writer:
         types = {topic: message.__msgtype__ for _, topic, message in records}
@@ -164,10 +168,9 @@ def test_a_bag_that_will_not_do_says_what_it_has(options, words, cli):
     assert [path.name for path in Path().iterdir()] == ["run.bag"]
 
 
-def test_a_cut_log_says_so(cli):
-    Path("run.log").write_text("".join(carmen_lines()))
+def test_a_cut_bag_says_so(cli):
     bags = [write_bag(Path(name)) for name in ("run.bag", "mcap", "sqlite")]
-    for path in (Path("run.log"), *bags):
+    for path in bags:
         file = max(path.iterdir(), key=lambda each: each.stat().st_size) if path.is_dir() else path
         file.write_bytes(file.read_bytes()[: file.stat().st_size * 5 // 8])
         assert "cut off" in cli.error("complete", path, "--out", "map.yaml"), path
@@ -191,3 +194,111 @@ def test_real_logs_draw_sharp_maps():
     pytest.importorskip("rosbags")
     plan = envmap.read_log(LOGS / "wall-follower.bag.gz", until=80)  # later its wheels slip
     assert (plan.to_occupancy() == 100).sum() < 400
+
+
+def flaser(angles, pose, longest=np.inf):
+    ranges = ranges_from(*pose[:2], pose[2] + np.radians(angles)).clip(max=longest)
+    return f"FLASER {len(angles)} {' '.join(map(str, ranges.round(3)))} {' '.join(map(str, pose * 2))} 1 host 1\n"
+
+
+@pytest.mark.parametrize(
+    ("header", "angles"),
+    [
+        ("", np.linspace(-50, 50, 401)),
+        ("", np.linspace(-135, 135, 541)),
+        ("", (np.arange(682) - 341) * 360 / 1024),
+        ("PARAM laser_front_laser_resolution 0.4\n", np.linspace(-100, 100, 501)),
+        ("PARAM laser_front_laser_fov 3.490659\n", np.linspace(-100, 100, 501)),
+        ("PARAM laser_front_laser_fov 200\n", np.linspace(-100, 100, 501)),
+    ],
+)
+def test_a_front_laser_spans_what_its_log_says(header, angles, tmp_path):
+    (tmp_path / "run.log").write_text(header + "".join(flaser(angles, (1, 1, 0.5 * n)) for n in range(13)))
+    assert_is_the_room(envmap.read_log(tmp_path / "run.log"))
+
+
+def test_a_short_lasers_full_range_is_no_wall(tmp_path):
+    (tmp_path / "run.log").write_text("".join(flaser(np.linspace(-90, 90, 361), pose, 2.5) for pose in POSES))
+    plan = envmap.read_log(tmp_path / "run.log")
+    walls = (np.argwhere(plan.to_occupancy().T == 100) + 0.5) * plan.resolution + plan.origin[:2]
+    assert np.abs(walls[:, None] - ROOM).min(axis=(1, 2)).max() < plan.resolution
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("FLASER 3 1 1 1 nan 0 0 0 0 0\n", "from line 7"),
+        ("FLASER 2 1 1 1 0 0 0 0 0 0 1 host 1\n", "from line 7"),
+        ("FLASER 300000000 1 1\n", "from line 7"),
+        ("FLASER 3 1 1 1 900 0 0 0 0 0\n", "scan 4"),
+    ],
+)
+def test_one_bad_scan_is_named_and_left_out(line, words, tmp_path, capsys):
+    lines = list(carmen_lines())
+    (tmp_path / "clean.log").write_text("".join(lines))
+    (tmp_path / "run.log").write_text("".join([*lines[:3], line, *lines[3:], "FLASER 180 1.2"]))
+    assert envmap.read_log(tmp_path / "run.log") == envmap.read_log(tmp_path / "clean.log")
+    assert words in capsys.readouterr().err
+
+
+def with_another_robot(records):
+    theirs = deepcopy([record for record in records if record[1] == "/tf"])
+    for _, _, message in theirs:
+        message.transforms[0].transform.translation.x += 1.5
+    return [
+        *((seconds - 0.01, f"/a{topic}", message) for seconds, topic, message in theirs),
+        *((seconds, f"/b{topic}", message) for seconds, topic, message in records),
+    ]
+
+
+def while_turning(records):
+    """Each scan takes 0.2 s."""
+    for seconds, topic, scan in records:
+        if topic == "/scan":
+            n = seconds - 100 + np.linspace(0, 0.2, 400)
+            lasers = 0.2 * n + 0.1j * n + 0.1 * np.exp(0.5j * n)
+            angles = 0.5 * n - 2 + 0.01 * np.arange(400)
+            scan.ranges[:] = [
+                ranges_from(at.real, at.imag, [angle])[0] for at, angle in zip(lasers, angles, strict=True)
+            ]
+            scan.time_increment = 0.2 / 399
+    return records
+
+
+@pytest.mark.parametrize("edit", [with_another_robot, while_turning])
+def test_each_ray_gets_its_own_robots_pose_at_its_own_time(edit, tmp_path):
+    assert_is_the_room(envmap.read_log(write_bag(tmp_path / "run", edit=edit)))
+
+
+def test_scans_are_not_placed_by_stale_or_restarted_transforms(tmp_path, capsys):
+    early = write_bag(
+        tmp_path / "early", edit=lambda all_: [each for each in all_ if each[1] != "/tf" or each[0] < 107]
+    )
+    envmap.read_log(early)
+    assert "5 of the 12 scans" in capsys.readouterr().err
+    twice = write_bag(tmp_path / "twice", edit=lambda all_: [*all_, *((each[0] + 30, *each[1:]) for each in all_)])
+    with pytest.raises(envmap.EnvmapError, match="jumps back after 12 scans"):
+        envmap.read_log(twice)
+
+
+def test_a_bag_is_read_in_parts_and_without_its_metadata(tmp_path):
+    whole = envmap.read_log(write_bag(tmp_path / "run"))
+    (tmp_path / "run/metadata.yaml").unlink()
+    assert envmap.read_log(tmp_path / "run") == whole
+    (tmp_path / "parts").mkdir()
+    write_bag(tmp_path / "parts/run_9.bag", edit=lambda all_: [each for each in all_ if each[0] < 105])
+    write_bag(tmp_path / "parts/run_10.bag", edit=lambda all_: [each for each in all_ if each[0] >= 105])
+    assert envmap.read_log(tmp_path / "parts") == whole
+    write_bag(tmp_path / "parts/another.bag")
+    with pytest.raises(envmap.EnvmapError, match="do not follow one another"):
+        envmap.read_log(tmp_path / "parts")
+    (tmp_path / "old.bag").write_bytes(b"#ROSRECORD V1.2\n")
+    with pytest.raises(envmap.EnvmapError, match="rosbag fix"):
+        envmap.read_log(tmp_path / "old.bag")
+
+
+def test_a_broken_definition_in_a_bag_does_no_harm(tmp_path):
+    bag = write_bag(tmp_path / "run.bag")
+    whole = envmap.read_log(bag)
+    bag.write_bytes(bag.read_bytes().replace(b"float32 scan_time", b"?!?!?!? scan_time"))
+    assert envmap.read_log(bag) == whole

@@ -123,7 +123,7 @@ def test_real_files_open_as_their_tools_read_them():
         ("a.yaml", yaml.safe_dump(YAML), "map.png, which is missing"),
         ("a.yaml", yaml.safe_dump(YAML | {"origin": [0]}), "origin"),
         ("a.yaml", "image: [", "not YAML"),
-        ("a.png", "text", "as a picture"),
+        ("a.png", "text", "readable picture"),
         ("a.pgm", "P5 20000 20000 255\n", "limit"),
     ],
 )
@@ -173,6 +173,18 @@ def test_a_folder_is_split_by_subfolder_or_else_by_plan(tmp_path, in_subfolders)
     ]
     assert sorted(number for own in floors for number in own) == list(range(1, 9))
     assert not in_subfolders or all((number + 3) % 8 + 1 in own for own in floors for number in own)
+
+
+@pytest.mark.parametrize("name", ["val", "Validation", "eval", "testing"])
+def test_a_subfolder_that_is_named_as_held_out_is_never_trained_on(name, tmp_path):
+    for folder, floor in (("train", "."), (name, "..")):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "maze.txt").write_text(floor)
+    if name == "testing":
+        with pytest.raises(envmap.EnvmapError, match="Name it test"):
+            resolve_world(tmp_path)
+    else:
+        assert sorted(resolve_world(tmp_path).splits) == ["train", "valid"]
 
 
 def test_generated_floors_are_closed_mostly_connected_and_at_many_angles():

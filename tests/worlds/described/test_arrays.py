@@ -206,3 +206,77 @@ def test_a_large_world_trains_on_crops_and_maps_whole(tmp_path):
     assert (result["settings"]["network"]["form"], result["settings"]["tasks"]["crop"]) == ("unet", 32)
     mapper = envmap.load(tmp_path / "run")
     assert mapper.decode(mapper.update(mapper.prior((50, 90)), np.ones((5, 5)), (49, 80))).seen.sum() == 15
+
+
+def on_level(level, seed):
+    """A walk with no layout, in a level of random cells."""
+    walk = record(seed)
+    padded = np.pad(record(1000 + level)["layout"], 2, constant_values=-1)
+    return {"readings": [padded[x : x + 5, y : y + 5] for x, y, _ in walk["poses"]], "poses": walk["poses"]}
+
+
+def test_walks_of_one_unknown_layout_share_a_split(tmp_path):
+    write(tmp_path, [on_level(number % 13, number) for number in range(130)])
+    splits = resolve_world(tmp_path).splits.reshape(10, 13)
+    assert (splits == splits[0]).all()
+    assert splits[0].tolist() == ["test", "test", "valid", *["train"] * 7, "test", "test", "valid"]
+
+
+def test_in_an_older_folder_no_walk_of_a_trained_layout_is_a_test(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("envmap.grid.data.seen_layouts.SeenLayouts.split_of", lambda self, layout: None)
+        assert write(tmp_path / "data", [on_level(number % 3, number) for number in range(30)])["splits"]["test"] == 6
+    assert envmap.train(data=tmp_path / "data", out=tmp_path / "run", steps=1, settings=QUICK)["split"] == "train"
+    assert envmap.evaluate(tmp_path / "run", data=tmp_path / "data", episodes=2)["split"] == "train"
+
+
+def test_two_episodes_in_one_are_refused_but_a_teleport_is_not(tmp_path):
+    first = record(0)
+
+    def joined(second):
+        there = {"poses": [(0, 8, 0)], "readings": [np.pad(second["layout"], 2, constant_values=-1)[:5, 8:]]}
+        return {key: [*first[key], *there[key], *second[key]] for key in there}
+
+    assert write(tmp_path / "same", [joined(first)])["episodes"] == 1
+    for layout in ({}, {"layout": first["layout"]}):
+        with pytest.raises(envmap.EnvmapError, match=r"Episode 0: At step 3\d the pose leaps"):
+            write(tmp_path / "two", [joined(record(1)) | layout])
+
+
+def test_a_layout_that_is_numbered_otherwise_is_refused(tmp_path):
+    write(tmp_path / "data", [each | {"layout": 2 - each["layout"]} for each in map(record, range(12))])
+    with pytest.raises(envmap.EnvmapError, match=r"class (0 is the readings' 2|2 is the readings' 0)"):
+        envmap.train(data=tmp_path / "data", out=tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda walk: {"actions": [0, *walk["actions"]]}, "Drop the first if each led to its reading"),
+        (lambda walk: {"rewards": np.zeros(31)}, "Drop the first"),
+        (lambda walk: {"readings": np.ma.masked_equal(walk["readings"], 1)}, "no masked cells"),
+        (lambda walk: {"readings": list(np.ma.masked_equal(walk["readings"], 1))}, "no masked cells"),
+    ],
+)
+def test_an_ambiguous_array_is_refused(change, words, tmp_path):
+    with pytest.raises(envmap.EnvmapError, match=words):
+        write(tmp_path, [record(0) | change(record(0))])
+
+
+def test_one_large_layout_does_not_pad_the_others(tmp_path):
+    episodes = [record(seed, side=200 if seed == 3 else 9, steps=1) for seed in range(50)]
+    write(tmp_path, episodes)
+    assert (tmp_path / "shard-00000.safetensors").stat().st_size < 1.3 * 3 * 200**2
+    assert np.array_equal(envmap.read_episodes(tmp_path)[4].layout, episodes[4]["layout"])
+
+
+def test_colours_may_be_shares_and_names_stay_text():
+    legend = Legend.from_classes({"a\x1b[2J": (1.0, 0.5, 0.0), "b": (1, 1, 1)})
+    assert legend.key == {"a\\x1b[2J": "#ff8000", "b": "#010101"}
+
+
+@pytest.mark.parametrize("shape", [(16, 16), (16, 16, 1), (16, 16, 4)])
+def test_grey_and_transparent_pictures_are_read_as_colour(shape, tmp_path):
+    episode = {"readings": np.full((1, *shape), 7), "poses": [(1.5, 1.5, 0)], "layout": np.eye(3)}
+    write(tmp_path, [episode], envmap.CameraSensor(80, 2))
+    assert np.array_equal(envmap.read_episodes(tmp_path)[0].readings, np.full((1, 16, 16, 3), 7))

@@ -15,9 +15,12 @@ from envmap.grid.data.recordings import EpisodeParser
 from envmap.grid.localisation.free_poses import is_at, slide
 from envmap.grid.model.motion_model import fit_motion
 from envmap.grid.sensors.readings import Readings
+from envmap.grid.world.cells import to_kinds
 from envmap.grid.world.legend import Legend
 from envmap.worlds import memory_maze
 from envmap.worlds.described import find_facts
+from envmap.worlds.memory_maze import draw_layout
+from envmap.worlds.registry import resolve_world
 from examples.ray_maze import RayMaze
 
 WALK = Path(__file__).parents[2] / "fixtures/memory-maze/walk.npz"  # in the benchmark's own format
@@ -87,7 +90,7 @@ def test_the_motion_model_finds_a_carts_momentum():
 @pytest.mark.parametrize(
     ("message", "spoil"),
     [
-        ("radians, not degrees", lambda poses: poses * (1, 1, 180 / math.pi)),
+        ("in degrees", lambda poses: poses * (1, 1, 180 / math.pi)),
         ("negated", lambda poses: poses * (1, 1, -1)),
     ],
 )
@@ -96,6 +99,38 @@ def test_mixed_up_headings_are_named(message, spoil, tmp_path):
     envmap.write_episodes(tmp_path / "data", episodes, classes=("floor", "wall"), sensor=CAMERA)
     with pytest.raises(envmap.EnvmapError, match=message):
         envmap.train(data=tmp_path / "data", out=tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    ("message", "spoil"),
+    [
+        ("transposed", lambda walk: {"layout": walk["layout"].T}),
+        ("flipped top to bottom", lambda walk: {"layout": walk["layout"][:, ::-1]}),
+        ("doubled", lambda walk: {"poses": walk["poses"] * (0.5, 0.5, 1)}),
+        ("quarter turns", lambda walk: {"poses": walk["poses"] * (1, 1, 2 / math.pi)}),
+        (
+            "in degrees and measured from north",
+            lambda walk: {"poses": walk["poses"] * (1, 1, 180 / math.pi) + (0, 0, 90)},
+        ),
+    ],
+)
+def test_a_camera_that_stands_in_walls_or_moves_sideways_is_refused(message, spoil, tmp_path):
+    episodes = [
+        {"readings": np.zeros((101, 8, 8, 3)), "poses": walk.sensor_poses, "layout": to_kinds(walk.layout.grid) % 2}
+        for walk in resolve_world(RayMaze()).samples
+    ]
+    envmap.write_episodes(
+        tmp_path / "data", [each | spoil(each) for each in episodes], classes=("a", "b"), sensor=CAMERA
+    )
+    with pytest.raises(envmap.EnvmapError, match=message):
+        envmap.train(data=tmp_path / "data", out=tmp_path / "run")
+
+
+def test_the_motion_model_knows_an_action_that_is_rare(tmp_path):
+    episodes = [drive(seed) for seed in range(40)]
+    episodes[-1]["actions"][5] = 3
+    envmap.write_episodes(tmp_path, episodes, classes=("floor", "wall"), sensor=CAMERA)
+    assert fit_motion(resolve_world(tmp_path).samples).action_count == 4
 
 
 def test_particles_slide_along_walls_and_never_jump_one():
@@ -180,7 +215,7 @@ def test_our_step_gives_the_benchmarks_own_pictures_and_poses():
     ours, theirs = envs = [world.make_env() for _ in range(2)]
     for env in envs:
         env.reset(seed=5)
-    assert np.array_equal(world.layout(ours), world.layout_at(5))
+    assert np.array_equal(world.layout(ours), draw_layout(9, 5))
     for action in (1, 1, 4, 2, 5, 3, 0, 1):
         expected = theirs.stock.step(action).observation
         assert np.array_equal(ours.step(action)[0], expected["image"])

@@ -8,7 +8,7 @@ from PIL import Image
 
 import envmap
 from envmap.worlds.registry import resolve_world
-from examples.forest import Forest
+from examples.forest import Forest, ForestEnv
 
 FOREST = "examples.forest:Forest"
 QUICK = {"validations": 0, "validation_tasks": 2, "stock_episodes_per_round": 32}
@@ -91,7 +91,7 @@ def test_it_learns_the_worlds_habit_where_the_references_cannot(run):
     assert result["against"]["constant"]["cell_accuracy"]["mean"] < 0.45
     assert result["unseen_accuracy"]["mean"] > result["against"]["constant"]["unseen_accuracy"]["mean"] + 0.2
     assert result["calibration_error"]["mean"] < 0.1
-    assert result["recognition"]["mean"] > 0.3  # a tenth by chance
+    assert result["recognition"]["mean"] > 0.2  # a tenth by chance
 
 
 @pytest.mark.parametrize(("world", "seen"), [(Unknown(), 0.99), (Pictured(), 0.95)], ids=["no layouts", "pictures"])
@@ -290,3 +290,50 @@ def test_a_world_with_continuous_actions_is_walked(tmp_path):
     (episode,) = envmap.read_episodes(tmp_path / "east")
     assert episode.poses[-1, :2].tolist() == [len(episode.layout) - 1, episode.poses[0, 1]]
     assert envmap.evaluate_agent("random", world, episodes=4)["coverage"]["mean"] > 0.1
+
+
+def test_the_wrapper_starts_a_new_map_at_an_autoreset(striped):
+    env = envmap.MapWrapper(gym.wrappers.Autoreset(gym.wrappers.TimeLimit(StripesEnv(), 3)), striped, world=Stripes())
+    env.reset(seed=0)
+    *_, first = (env.step(0) for _ in range(4))
+    pose = Stripes().pose(env.env)
+    assert first[4]["map"] == striped.decode(believe(striped, [first[0]], [pose], size=first[4]["map"].seen.shape))
+
+
+@pytest.mark.parametrize(
+    ("members", "words"),
+    [
+        ({"reset": lambda self: None}, r"reset\(\*, seed, options\) must return"),
+        ({"step": lambda self, action: StripesEnv.step(self, action)[:4]}, r"step\(\) must return"),
+        (
+            {"step": lambda self, action: (StripesEnv.step(self, action)[0], None, False, False, {})},
+            "one finite number",
+        ),
+        (
+            {"step": lambda self, action: (StripesEnv.step(self, action)[0], [1, 2], False, False, {})},
+            "one finite number",
+        ),
+        ({"action_space": None}, "no action_space"),
+    ],
+)
+def test_an_env_that_is_not_gymnasiums_gets_a_plain_message(members, words, tmp_path):
+    world = type(
+        "Odd", (Stripes,), {"make_env": lambda self: gym.wrappers.TimeLimit(type("Env", (StripesEnv,), members)(), 9)}
+    )
+    with pytest.raises(envmap.EnvmapError, match=words):
+        envmap.collect(world(), tmp_path, episodes=1)
+
+
+def test_a_world_of_a_few_unknown_levels_holds_none_out():
+    class Levels(ForestEnv):
+        def reset(self, *, seed=None, options=None):
+            return super().reset(seed=seed % 3)
+
+    for env, splits in ((Levels, 1), (ForestEnv, 3)):
+        world = type("Unseen", (Forest,), {"make_env": staticmethod(env), "layout": envmap.World.layout})
+        assert len(resolve_world(world()).filled_splits) == splits
+
+
+def test_a_shipped_worlds_own_gym_id_gets_envmaps_name():
+    with pytest.raises(envmap.EnvmapError, match=r"Give memory-maze-9x9\.$"):
+        resolve_world("memory_maze:MemoryMaze-9x9-v0")

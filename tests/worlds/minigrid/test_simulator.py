@@ -61,7 +61,7 @@ def test_all_seven_actions_rewards_and_endings_equal_stock(env_id):
         assert np.array_equal(CODES[ours.grids[0]], stock.envs[0].grid.encode())
         assert (ours.grids == stock.grids).all()
         active = active & ~expected.terminated & ~expected.truncated
-    assert (ours.grids != bank.grids).any() == (env_id in ("MiniGrid-DoorKey-5x5-v0", CLUTTER))
+    assert (ours.grids != ours.bank_grids).any() == (env_id in ("MiniGrid-DoorKey-5x5-v0", CLUTTER))
 
 
 def test_a_reset_touches_only_its_own_envs(crossing):

@@ -9,6 +9,9 @@ from scipy.spatial.transform import Rotation
 
 KEPT = 4000  # transforms of one frame, at least
 STALE = 5.0  # seconds, beyond which a transform says nothing of a scan
+NEARBY = 8  # transforms on each side, which show how often a frame is published
+MISSED = 2  # periods by which the nearest may miss a scan
+STILL = 0.01  # metres, and of a quaternion
 
 
 class Transform(NamedTuple):
@@ -49,8 +52,19 @@ class FrameHistory:
         later = bisect(known, stamp, key=lambda each: each.stamp)
         before = known[max(later - 1, 0)]
         after = known[min(later, len(known) - 1)]
-        if not before.is_static and min(abs(stamp - before.stamp), abs(after.stamp - stamp)) > STALE:
+        if not (before.is_static or _speak_for(stamp, before, after, known[max(later - NEARBY, 0) : later + NEARBY])):
             return None
         share = 0.0 if before is after or before.is_static else (stamp - before.stamp) / (after.stamp - before.stamp)
         same_way_round = after.turn * np.copysign(1, before.turn @ after.turn)
         return before.place + share * (after.place - before.place), before.turn + share * (same_way_round - before.turn)
+
+
+def _speak_for(stamp: float, before: Transform, after: Transform, nearby: list[Transform]) -> bool:
+    """Whether two transforms tell the pose at `stamp`: one is as near as usual, or the frame stood still between."""
+    gap = min(abs(stamp - before.stamp), abs(after.stamp - stamp))
+    periods = np.diff(sorted({each.stamp for each in nearby}))
+    period = np.median(periods) if len(periods) else STALE
+    stood_still = (
+        before is not after and np.abs([*(after.place - before.place), *(after.turn - before.turn)]).max() < STILL
+    )
+    return bool(gap <= STALE and (gap <= MISSED * period or stood_still))

@@ -2,9 +2,10 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from envmap.config import LARGEST_GRID, LARGEST_STOCK_GRID, PIXEL_METRES, Split
 from envmap.errors import check_names, require
 from envmap.grid.world.cells import SAFE, UNSEEN, WALL, to_kinds
-from envmap.grid.world.layouts import choose_split
+from envmap.grid.world.layouts import choose_split, layout_id
 from envmap.grid.world.paths import known_box
 from envmap.progress import say
 from envmap.worlds.buildings.plans.pictures import PICTURE_SUFFIXES
@@ -21,6 +22,12 @@ from envmap.worlds.buildings.plans.scaling import add_outer_walls, block_side, r
 from envmap.worlds.buildings.plans.sources import GENERATORS, Floor, GeneratedFloors, PlanAdapter, PlanArguments
 
 NOT_PLANS = ("readme", "license", "licence", "source", "notes", "copying")
+SPLIT_FOLDERS: dict[str, Split] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("valid", "val", "validation", "dev", "eval", "evaluation"), "valid"),
+    "test": "test",
+}
+UNCLEAR_SPLIT = r"test(s|ing|[-_ ]?set)|h[eo]ld[-_ ]?out"
 MOST_CELLS = 2**29  # in a folder
 
 
@@ -63,6 +70,9 @@ class PlanFiles(PlanAdapter):
         splits = _assign_splits(set(groups))
         self.splits = [splits[group] for group in groups]
         self.filled_splits = frozenset(self.splits)
+        self.digest: Any = hashlib.sha256(
+            b"".join(layout_id(floor.kinds).encode() for floor in self.floors)
+        ).hexdigest()[:16]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PlanFiles, (self.env_id, self.env_args)
@@ -128,7 +138,9 @@ def _group(relative: Path, floor: Floor) -> str:
 def _assign_splits(groups: set[str]) -> dict[str, Split]:
     """Split by a hash, so that a plan keeps its split when others are added, unless that leaves a split empty."""
     hashes = {group: int(hashlib.sha256(group.encode(errors="replace")).hexdigest(), 16) for group in groups}
-    named: dict[str, Any] = {group: group.lower() for group in groups if group.lower() in get_args(Split)}
+    named = {group: SPLIT_FOLDERS[group.lower()] for group in groups if group.lower() in SPLIT_FOLDERS}
+    for group in groups:  # earlier releases may have trained on it, so only the user can make it a test
+        require(not re.fullmatch(UNCLEAR_SPLIT, group.lower()), f"The folder {group} looks like a split. Name it test.")
     splits = {group: choose_split(hashes[group]) for group in sorted(groups, key=hashes.__getitem__)} | named
     for empty in () if named else ("train", "test", "valid"):
         taken = list(splits.values())

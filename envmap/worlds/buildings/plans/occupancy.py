@@ -42,12 +42,17 @@ def parse_occupancy(given: Any) -> np.ndarray:
         cells = np.asarray(given)
     except ValueError as error:
         raise EnvmapError(f"This map is ragged. {advice}") from error
-    require(
-        cells.ndim == 2 and cells.size and cells.dtype.kind in "iuf", f"This map has the shape {cells.shape}. {advice}"
-    )
+    require(cells.ndim == 2 and cells.size, f"This map has the shape {cells.shape}. {advice}")
+    require(cells.dtype.kind in "biuf", f"This map holds no numbers. {advice}")
     require(cells.size <= MOST_PLAN_PIXELS, f"A map has up to {MOST_PLAN_PIXELS:,} cells. Crop it.")
-    is_unknown = cells == (255 if cells.dtype == np.uint8 else -1)
+    is_unknown = np.ma.getmask(given) | (cells == (255 if cells.dtype == np.uint8 else -1))
     strangers = cells[~is_unknown & ~((cells >= 0) & (cells <= 100) & (cells % 1 == 0))]
     if len(strangers):
         raise EnvmapError(f"This map has a cell of {strangers[0]:g}. {advice} For a picture, use read_plan.")
-    return np.select([is_unknown, cells >= OCCUPIED], [UNSEEN, WALL], EMPTY).astype(np.uint8)[::-1].T
+    highest = cells.max(initial=0, where=~is_unknown)
+    require(highest <= 1 or highest >= OCCUPIED, f"This map's highest cell is {highest:g}, so it has no wall. {advice}")
+    return (
+        np.select([is_unknown, cells >= (1 if highest == 1 else OCCUPIED)], [UNSEEN, WALL], EMPTY)
+        .astype(np.uint8)[::-1]
+        .T
+    )

@@ -40,7 +40,7 @@ class Plan:
     start: Pose | None = None
     """If the file marks one."""
     confidence: np.ndarray | None = None
-    """After `complete`, float32 [x, y]: the probability that each cell is as `grid` says."""
+    """After `complete`, float32 [x, y]: the probability of each cell's guess, also of one that was not kept."""
 
     def __post_init__(self) -> None:
         grid = self.grid
@@ -68,7 +68,8 @@ class Plan:
     def from_occupancy(occupancy: Any, resolution: float | None = None, origin: Origin | None = None) -> "Plan":
         """A plan from anything shaped like ROS's `nav_msgs/OccupancyGrid`, or from an array with its `resolution`.
 
-        The array is [row, column], with row 0 at the `origin`. A cell is -1 if unknown, and a wall from 50 to 100.
+        The array is [row, column], with row 0 at the `origin`. A cell is unknown if -1 or masked, and a wall from 50 to
+        100. In an array that has nothing above 1, a wall is 1.
         """
         if hasattr(occupancy, "info") or isinstance(occupancy, Mapping):
             require(

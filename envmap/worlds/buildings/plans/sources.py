@@ -110,8 +110,8 @@ class PlanAdapter(MiniGridAdapter):
     def explorers(self) -> list[str]:
         return super().explorers[1:] if self.cell_metres else super().explorers  # `random` would stay in one room
 
-    def note(self, split: Split, trained_in: Sequence[WorldSpec] = ()) -> str:
-        return "" if self.files and trained_in and self.spec not in trained_in else super().note(split)
+    def holds_out(self, split: Split, trained_in: Sequence[WorldSpec] = ()) -> bool:
+        return bool(self.files and trained_in and self.spec not in trained_in) or super().holds_out(split)
 
     @property
     def demo(self) -> dict[str, Any]:

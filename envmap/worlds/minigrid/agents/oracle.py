@@ -18,6 +18,7 @@ from envmap.worlds.minigrid.agents.simple import RandomAgent, after_each_move
 from envmap.worlds.minigrid.simulator import MiniGridBatch, StockBatch
 from envmap.worlds.minigrid.solver import Errand, cell_ahead, first_move, solve
 
+MOST_SUBGOALS = 100  # that the bot may set itself for one action
 _WARNED: set[str] = set()  # the worlds in which it has said that it found no way
 
 
@@ -94,6 +95,18 @@ class _Solver:
         return list(solution.errands) if solution else []
 
 
+class _BoundedStack(list[object]):
+    """The bot's subgoals. Where two doors hide each other's keys, it would push them for ever."""
+
+    pushes_left = 0
+
+    def append(self, subgoal: object) -> None:
+        self.pushes_left -= 1
+        if self.pushes_left < 0:
+            raise RecursionError
+        super().append(subgoal)
+
+
 class _BabyAi:
     """MiniGrid's bot in one env. It plans from the mission and the cells that it has seen, so its walks are longer."""
 
@@ -101,11 +114,13 @@ class _BabyAi:
         self.batch = batch
         self.number = number
         self.bot = BabyAIBot(env)
+        self.bot.stack = _BoundedStack(self.bot.stack)
 
     def act(self) -> int:
         if self.batch.ended[self.number]:
             return STOP
         taken = self.batch.actions[self.number]
+        self.bot.stack.pushes_left = MOST_SUBGOALS
         try:
             return int(self.bot.replan(None if taken == NO_ACTION else taken))
         except Exception:  # it gives up in many ways, such as where a key lies in a box

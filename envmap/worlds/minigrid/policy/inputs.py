@@ -16,7 +16,7 @@ from envmap.grid.rl.inputs import MapInput, Observer
 from envmap.grid.world.batch import Batch
 from envmap.worlds.minigrid.policy import features
 from envmap.worlds.minigrid.policy.memory import TaskMemory
-from envmap.worlds.minigrid.policy.routes import HELD, PER_CELL, PER_ROUTE, ROUTES, route_features
+from envmap.worlds.minigrid.policy.routes import HELD, PER_CELL, PER_ROUTE, ROUTES, action_masks, route_features
 
 SMALLEST_PICTURE = 36  # pixels a side, that SB3's CnnPolicy takes
 
@@ -125,6 +125,9 @@ class MiniGridObserver(Observer):
     def remember(self, envs: np.ndarray, readings: np.ndarray, poses: np.ndarray) -> None:
         self.latest = (readings, poses)
         self.visits[envs] = self.memory.observe(envs, readings, poses)
+
+    def action_masks(self, readings: np.ndarray) -> np.ndarray:
+        return action_masks(readings) | (not self.shown.masks)
 
     def seen_kinds(self, envs: np.ndarray) -> np.ndarray:
         return self.memory.known(envs)
