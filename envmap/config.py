@@ -23,6 +23,7 @@ EXPERT = "expert"
 COLLECTED_EPISODES = 2048
 COLLECTED_PICTURE_EPISODES = 256  # of a `World` that is read in pictures
 WORLD_STEPS = 256  # at which a walk in a `World` is stopped, unless that says otherwise
+WORLD_AGENT_STEPS = 200_000
 NEAR_CELLS = 4  # from a seen cell of a `World`, within which an unseen one is near
 MOST_CLASSES = 144  # classes in a `World`
 RENDERED_STEPS = 200  # a GIF stops here, if its walk has not ended
@@ -156,6 +157,8 @@ class AgentConfig(Config):
     layer_norm: bool = False  # whether the first layer has one, and is shared with the critic
     gae_lambda: Share = 0.95  # PPO's weight on later steps' advantages
     decay_share: Annotated[float, Interval(gt=0, le=1)] = 1.0  # the last part of the run, over which the rate falls
+    uncut_share: Share = 0.0  # the last part of the run, in which no episode is cut for idling
+    reads_pictures: bool = False  # whether only a mapper can tell it the classes; set by itself in such a `World`
     attempts: Size = 1  # a run that ends with next to no success starts afresh, up to so many times in all
 
     def __post_init__(self) -> None:
@@ -170,7 +173,8 @@ class AgentConfig(Config):
     @property
     def needs_mapper(self) -> bool:
         """For its input or for its bonus."""
-        return self.input in (*get_args(MapVector), "predicted-routes") or self.bonus == "information"
+        reads_map = self.input in (*get_args(MapVector), "predicted-routes")
+        return reads_map or (self.reads_pictures and self.input != "view") or self.bonus == "information"
 
     @classmethod
     def for_routes(cls, locked_doors: int, bonus: BonusName | None = "discovery") -> "AgentConfig":
@@ -194,6 +198,24 @@ class AgentConfig(Config):
             gae_lambda=0.9,
             decay_share=0.5,
             attempts=3,
+        )
+
+    @classmethod
+    def for_world(cls, role: Role, bonus: BonusName | None) -> "AgentConfig":
+        """The recipe in a `World`, where each route is an action."""
+        bonus = bonus or ("count" if role == "explorer" else "discovery")
+        usual_weight = 0.1 if role == "explorer" else 0.005
+        return replace(
+            cls.for_routes(0, bonus),
+            role=role,
+            steps=WORLD_AGENT_STEPS,
+            hidden=64,
+            envs=16,
+            batch_size=256,
+            bonus_weight=1.0 if bonus == "discovery" else usual_weight,
+            idle_steps=96,
+            uncut_share=0.2,
+            attempts=1,
         )
 
     @classmethod

@@ -2,16 +2,18 @@
 
 envmap train --env examples.forest:Forest --out runs/forest
 envmap render runs/forest --env examples.forest:Forest --out forest.gif
+envmap agent train --env examples.forest:Camp --out runs/camper
 """
 
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from scipy.ndimage import label
 
 import envmap
 
-GRASS, WATER, TREE = range(3)
+GRASS, WATER, TREE, TENT = range(4)
 OUTSIDE = -1
 MOVES = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])
 
@@ -57,3 +59,29 @@ class Forest(envmap.World):
 
     def layout(self, env: Any) -> Any:
         return env.terrain
+
+
+class CampEnv(ForestEnv):
+    """The same forest, with a task: find the tent, and stay out of the water."""
+
+    observation_space = gym.spaces.Box(OUTSIDE, TENT, (7, 5), np.int64)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
+        super().reset(seed=seed)
+        meadows, _ = label(self.terrain == GRASS)
+        places = np.argwhere(meadows == meadows[*self.position])
+        self.terrain[*self.np_random.choice(places[(places != self.position).any(axis=1) | (len(places) == 1)])] = TENT
+        return self.look(), {}
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        observation = super().step(action)[0]
+        ground = self.terrain[*self.position]
+        return observation, float(ground == TENT), ground in (WATER, TENT), False, {}
+
+
+class Camp(Forest):
+    classes = Forest.classes | {"tent": "#ff7043"}
+    steps = 200
+
+    def make_env(self) -> gym.Env:
+        return CampEnv()

@@ -9,6 +9,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from scipy.ndimage import label
 
 import envmap
 
@@ -16,6 +17,7 @@ DEGREES = 80
 FORWARD, LEFT, RIGHT = range(3)
 SKY = (70, 110, 160)
 FLOOR = (45, 55, 68)
+GOAL = (0, 255, 0)
 
 
 def cast_rays(walls: np.ndarray, x: float, y: float, heading: float, columns: int) -> tuple[np.ndarray, ...]:
@@ -69,8 +71,12 @@ class RayMazeEnv(gym.Env):
                 self.place = self.place + along
         return self.look(), 0.0, False, False, {}
 
+    @property
+    def opaque(self) -> np.ndarray:
+        return self.walls
+
     def look(self) -> np.ndarray:
-        aheads, cells, axes = cast_rays(self.walls, self.place[0], self.place[1], self.heading, columns=32)
+        aheads, cells, axes = cast_rays(self.opaque, self.place[0], self.place[1], self.heading, columns=32)
         colours = self.colours[*cells.T] * (1 - 0.3 * axes[:, None])
         return draw_walls(aheads, colours, rows=16, horizon=0.5, above=0.3, below=0.3).astype(np.uint8)
 
@@ -88,3 +94,38 @@ class RayMaze(envmap.World):
 
     def layout(self, env: Any) -> Any:
         return env.walls
+
+
+class RayGoalEnv(RayMazeEnv):
+    """The same maze, with a task: walk into the green block."""
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
+        self.goal = np.zeros((8, 8), bool)
+        super().reset(seed=seed)
+        rooms, _ = label(~self.walls)
+        room = np.argwhere(rooms == np.bincount(rooms[rooms > 0]).argmax())
+        start, goal = self.np_random.choice(room, 2, replace=False)
+        self.place = start + 0.5
+        self.goal[*goal] = True
+        self.colours[*goal] = GOAL
+        return self.look(), {}
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        picture = super().step(action)[0]
+        has_arrived = bool(self.goal[*self.place.astype(int)])
+        return picture, float(has_arrived), has_arrived, False, {}
+
+    @property
+    def opaque(self) -> np.ndarray:
+        return self.walls | self.goal
+
+
+class RayGoal(RayMaze):
+    classes = RayMaze.classes | {"goal": "#2fbf4f"}
+    steps = 200
+
+    def make_env(self) -> gym.Env:
+        return RayGoalEnv()
+
+    def layout(self, env: Any) -> Any:
+        return env.walls + 2 * env.goal

@@ -85,7 +85,7 @@ def default_agent(world: WorldAdapter, role: Role, sensor: Sensor | None = None,
         is_the_papers = not (config.needs_mapper or config.task_weight)
         if is_the_papers and (manifest.world.env_id, config.role) == (world.env_id, role):
             return name
-    return world.walker(sensor, is_scored)
+    return (role == "explorer" and world.roamer) or world.walker(sensor, is_scored)
 
 
 def choose_agent(given: AgentLike, world: WorldAdapter, role: Role, allow_pickle: bool = False) -> Agent:

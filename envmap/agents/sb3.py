@@ -18,13 +18,13 @@ from envmap.grid.data.walks import Policy
 from envmap.grid.mapping.loading import open_network, open_runner, shipped_mapper_for
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.rl.agents import Agent, Report
-from envmap.grid.rl.inputs import BatchInputs, InputNote, MapInput
+from envmap.grid.rl.inputs import LEARNT, BatchInputs, InputNote, MapInput
 from envmap.grid.world.batch import Batch, EnvBatch
 from envmap.grid.world.spec import WorldSpec
 from envmap.progress import say
 from envmap.training.code import code_digest
 from envmap.training.weights import fingerprint
-from envmap.worlds.minigrid.agents.base import MiniGridAgent
+from envmap.worlds.minigrid.envs import require_minigrid
 from envmap.worlds.minigrid.policy.inputs import MiniGridInput
 
 HEADINGS = 4  # one-hot, at the end of a mapper's vectors
@@ -123,7 +123,7 @@ def _features(name: str, model: Any, observations: Any, state: Any) -> np.ndarra
     return policy.mlp_extractor.forward_actor(inputs[0] if isinstance(inputs, tuple) else inputs).cpu().numpy()
 
 
-class MapPolicyAgent(MiniGridAgent):
+class MapPolicyAgent(Agent):
     """A policy from `MapVecEnv` or `MapWrapper`. It reads the mapper that it was trained with."""
 
     keeps_map = True
@@ -170,25 +170,26 @@ class MapPolicyAgent(MiniGridAgent):
                 actions, state = self.model.predict(observations, state, **masks)
             if report:
                 report(_features(self.name, self.model, observations, state))
-            return actions
+            return inputs.observer.to_actions(actions, views)
 
         return act
 
     start_probed = start
 
     def _input(self, world: Any) -> MapInput:
-        super().check_fits(world)
         note = self.note = self.note or self._guessed_note(world)
         self.runner = self.runner or (self._open_mapper(note) if note.mapper else None)
         network = self.runner.network if self.runner else None
         if network:
             network.manifest.check_fits(world)
-        shown = replace(world.policy_input(note.observation, note.window, network), masks=note.masks)
+        shown = replace(
+            world.policy_input(note.observation, note.window, network, note.route_actions), masks=note.masks
+        )
         require(
             shown.box.shape == self.model.observation_space.shape,
-            f"{self.name} was trained on views of another size, or under further wrappers. Check --env.",
+            f"{self.name} was trained on readings of another size, or under further wrappers. Check --env.",
         )
-        return shown
+        return shown.knowing(getattr(self.model.observation_space, LEARNT, {}))
 
     def _open_mapper(self, note: InputNote) -> Runner:
         try:
@@ -206,6 +207,7 @@ class MapPolicyAgent(MiniGridAgent):
         return bool(self.note and self.note.fingerprint in known)
 
     def _guessed_note(self, world: WorldSpec) -> InputNote:
+        require_minigrid(self.name, world)
         name = shipped_mapper_for(world) or GENERAL_MAPPER
         for observation, objects, window in product(("belief", "view", "memory"), (False, True), WINDOWS):
             shown = MiniGridInput(observation, window, None, world.view_size, objects)  # type: ignore[arg-type]

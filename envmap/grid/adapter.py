@@ -13,10 +13,14 @@ import numpy as np
 from envmap.config import (
     COLLECTED_EPISODES,
     COLLECTED_PICTURE_EPISODES,
+    AgentConfig,
+    AgentInput,
+    BonusName,
     EvalConfig,
     ExploreConfig,
     PolicyInput,
     Preset,
+    Role,
     Split,
     TrainConfig,
 )
@@ -52,7 +56,10 @@ class WorldAdapter(LayoutSource):
     """A loaded world, with its default walkers, recipe, baselines and scores."""
 
     agents: Mapping[str, Agent]  # those that it brings, by name. The first walks by default
+    roamer: str | None = None  # the agent that makes queries and samples, if that is not the walker
     action_count: int
+    task_size = 0  # the numbers that a policy is told beside its readings
+    agents_need_mapper = False  # whether its readings tell no classes
     digest: str | None = None  # of the user's code
     walks_once = True  # whether its episodes have one walk each
     can_be_walked = True  # if not, it only replays
@@ -81,9 +88,9 @@ class WorldAdapter(LayoutSource):
         return agent
 
     def draw_walks(self, count: int, limit: int | None = None) -> list[Walk]:
-        """The default walker's walks on training layouts. They are the same at every call."""
+        """The roamer's or the default walker's walks on training layouts. They are the same at every call."""
         rng = rng_for("sampled walks")
-        return self.agents[self.walker()].walk(self, draw_layouts(self, "train", count, rng), rng, limit)
+        return self.agents[self.roamer or self.walker()].walk(self, draw_layouts(self, "train", count, rng), rng, limit)
 
     @cached_property
     def samples(self) -> list[Walk]:
@@ -166,8 +173,17 @@ class WorldAdapter(LayoutSource):
         """The table of what the user's wrappers make of each action, if they change any."""
         return None
 
-    def policy_input(self, observation: PolicyInput, window: int, network: MapNetwork | None) -> MapInput:
-        raise EnvmapError(f"A policy in {self.env_id} reads the env's own observations. Leave observation out.")
+    def policy_input(
+        self, observation: PolicyInput, window: int, network: MapNetwork | None, route_actions: bool = False
+    ) -> MapInput:
+        """What a user's policy is shown here."""
+        raise EnvmapError(f"{self.env_id} has no env for a policy to act in.")
+
+    def agent_recipe(
+        self, role: Role, bonus: BonusName | None, shown: AgentInput | None, mix: Sequence[Any]
+    ) -> AgentConfig:
+        """The defaults for training an agent in this `mix` of worlds, which starts with this one."""
+        raise EnvmapError(f"{self.env_id} has no env for an agent to learn in. Give an env or a World.")
 
 
 def task_scores(walk: Walk) -> dict[str, float]:

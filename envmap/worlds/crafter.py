@@ -6,8 +6,10 @@ import gymnasium as gym
 import numpy as np
 
 from envmap.errors import require_extra
+from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.windows import WindowSensor
 from envmap.grid.world.description import World
+from envmap.worlds.gym import GymAdapter
 
 WINDOW_PIXELS = (slice(49), slice(63))  # of an observation. Beneath them is the inventory
 
@@ -35,9 +37,17 @@ class CrafterEnv(gym.Env):
         return observation, reward, has_died, bool(is_over) and not has_died, info
 
 
+class CrafterAdapter(GymAdapter):
+    """The shipped mapper knows random walks. With no map, `frontier` would walk into lava."""
+
+    def walker(self, sensor: Sensor | None = None, is_scored: bool = False) -> str:
+        return "random"
+
+
 class Crafter(World):
     """Crafter, whose classes are the ground's materials. Creatures and the player hide the cells that they stand on."""
 
+    envmap_adapter = CrafterAdapter
     classes = {  # noqa: RUF012
         "water": "#3f76e4",
         "grass": "#59b04f",

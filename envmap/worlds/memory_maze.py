@@ -25,6 +25,7 @@ from envmap import storage
 from envmap.errors import EnvmapError, first_line, require, require_extra
 from envmap.grid.data.walks import Policy
 from envmap.grid.rl.agents import Agent, env_by_env
+from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.first_person import CameraSensor
 from envmap.grid.world.batch import Batch, real_batch
 from envmap.grid.world.description import World
@@ -234,13 +235,18 @@ class TouringWalker(Agent):
 class MazeAdapter(GymAdapter):
     """Memory Maze, whose layouts need no reset, with the walker of the benchmark's data."""
 
-    def __init__(self, spec: WorldSpec, world: Any, idle_envs: Sequence[gym.Env] = ()) -> None:
+    roamer = TouringWalker.name
+    world: "MemoryMaze"
+
+    def __init__(self, spec: WorldSpec, world: World, idle_envs: Sequence[gym.Env] = ()) -> None:
         super().__init__(spec, world, idle_envs)
-        self.side = world.side
         self.agents = {TouringWalker.name: TouringWalker(), **self.agents}
 
+    def walker(self, sensor: Sensor | None = None, is_scored: bool = False) -> str:
+        return TouringWalker.name
+
     def classes_at(self, seed: int) -> Any:
-        return draw_layout(self.side, seed)
+        return draw_layout(self.world.side, seed)
 
 
 class MemoryMaze(World):

@@ -24,6 +24,7 @@ from envmap.training.runs import finished_manifest
 from envmap.worlds.buildings.plans.files import is_plan_name, load_plans
 from envmap.worlds.gym import GymAdapter
 from envmap.worlds.minigrid.user_envs import load_id, load_object, load_running
+from envmap.worlds.minihack import MiniHack
 from envmap.worlds.recorded import RecordedAdapter, holds_episodes
 
 SHIPPED_WORLDS = {
@@ -31,6 +32,7 @@ SHIPPED_WORLDS = {
     "memory-maze-9x9": "envmap.worlds.memory_maze:MemoryMaze9",
     "memory-maze-15x15": "envmap.worlds.memory_maze:MemoryMaze15",
 }
+MINIHACK = "minihack-"  # before the name of one of its tasks
 
 EnvLike = str | Path | World | gym.Env | Callable[[], gym.Env]
 """An id, the path of plans or of episodes, a `World`, an env, or a function that makes one."""
@@ -44,7 +46,7 @@ def resolve_world(env: EnvLike | None, env_args: JsonArgs = None, home: WorldSpe
         arguments = home.env_args | arguments
     if env is None:
         name = home.env_id if home else DEFAULT_ENV
-        is_gone = home and home.described and not (name in SHIPPED_WORLDS or holds_episodes(name) or _is_code(name))
+        is_gone = home and home.described and not (is_shipped(name) or holds_episodes(name) or _is_code(name))
         require(not is_gone, f"This was made from the episodes in {name}, which are not there. Give --data or --env.")
         return reopen_world(name, arguments)
     _refuse_foreign_id(env)
@@ -60,7 +62,7 @@ def resolve_world(env: EnvLike | None, env_args: JsonArgs = None, home: WorldSpe
 
 def reopen_world(name: str, arguments: dict[str, Any], is_typed: bool = False) -> WorldAdapter:
     """The world of a name. Names also come from files, so nothing of the user's is imported unless it `is_typed`."""
-    if name in SHIPPED_WORLDS:
+    if is_shipped(name):
         return _load_described(load_world(name, **arguments), name, arguments)
     if holds_episodes(name):
         require(not arguments, "Recorded episodes take no --env-args. Leave them out.")
@@ -79,16 +81,17 @@ def resolve_running(env: gym.Env, world: World | str | None, home: WorldSpec | N
     """The world of an env that the user steps, for a model from `home`. A shipped world need not be given."""
     if world is None and not (home and home.described):
         return load_running(env)
-    require(home and home.described, "This is for MiniGrid. Leave world out, or train one: envmap.train(world, out).")
-    assert home
-    world = home.env_id if world is None and home.env_id in SHIPPED_WORLDS else world
+    if home is None:
+        return resolve_world(world)
+    require(home.described, "This is for MiniGrid. Leave world out, or train one: envmap.train(world, out).")
+    world = home.env_id if world is None and is_shipped(home.env_id) else world
     world = load_world(world) if isinstance(world, str) else world
     if not isinstance(world, World):
         raise EnvmapError("This is not for MiniGrid. Pass world=, an instance of your World.")
     names = home.legend.names
     require(Legend.from_classes(world.classes).names == names, f"This is for the classes {list(names)}.")
     require(world.sensor == sensor_of(home.facts), f"This is for {sensor_of(home.facts)!r}, not {world.sensor!r}.")
-    return GymAdapter(home.spec, world)
+    return getattr(world, "envmap_adapter", GymAdapter)(home.spec, world)
 
 
 def resolve_episodes(folder: Path, envs: list[Any], env_args: JsonArgs) -> tuple[WorldAdapter, StoredEpisodes | None]:
@@ -105,21 +108,32 @@ def resolve_episodes(folder: Path, envs: list[Any], env_args: JsonArgs) -> tuple
     return world, StoredEpisodes(folder)
 
 
+def is_shipped(name: str) -> bool:
+    return name in SHIPPED_WORLDS or (name.startswith(MINIHACK) and not Path(name).exists())
+
+
 def load_world(name: str, **arguments: Any) -> World:
-    """A shipped `World`: `crafter`, `memory-maze-9x9` or `memory-maze-15x15`. Its `make_env` gives a Gymnasium env."""
+    """A shipped `World`: `crafter`, `memory-maze-9x9`, `memory-maze-15x15`, or a task such as `minihack-Corridor-R5`.
+
+    Its `make_env` gives a Gymnasium env.
+    """
+    known = ", ".join([*SHIPPED_WORLDS, f"{MINIHACK}TASK"])
     require(
-        isinstance(name, str) and name in SHIPPED_WORLDS,
-        f"Unknown world {name!r}.{did_you_mean(str(name), SHIPPED_WORLDS)} Use one of {', '.join(SHIPPED_WORLDS)}.",
+        isinstance(name, str) and is_shipped(name),
+        f"Unknown world {name!r}.{did_you_mean(str(name), SHIPPED_WORLDS)} Use one of {known}.",
     )
-    return _make(resolve_name(SHIPPED_WORLDS[name]), arguments)
+    if name in SHIPPED_WORLDS:
+        return _make(resolve_name(SHIPPED_WORLDS[name]), arguments)
+    return _make(MiniHack, {"name": name.removeprefix(MINIHACK)} | arguments)
 
 
 def _refuse_foreign_id(env: object) -> None:
     """A shipped world's package has Gym ids of its own, such as MemoryMaze-9x9-v0."""
-    if isinstance(env, str) and (found := re.fullmatch(r"(?:.*:)?((?:MemoryMaze|Crafter)[-\w]*)-v\d", env)):
+    if isinstance(env, str) and (found := re.fullmatch(r"(?:.*:)?((?:MemoryMaze|Crafter|MiniHack)[-\w]*)-v\d", env)):
         ours = [name for name in SHIPPED_WORLDS if name[:5] == found[1][:5].lower()]
         same_size = [name for name in ours if name.rpartition("-")[2] in found[1]]
-        raise EnvmapError(f"envmap makes {env} itself. Give {' or '.join(same_size or ours)}.")
+        name = " or ".join(same_size or ours) or MINIHACK + found[1].partition("-")[2]
+        raise EnvmapError(f"envmap makes {env} itself. Give {name}.")
 
 
 def _make(given: Any, arguments: dict[str, Any]) -> World:

@@ -9,7 +9,6 @@ from minigrid.core.constants import OBJECT_TO_IDX, STATE_TO_IDX
 
 import envmap
 from envmap.agents.pairs import AgentPair
-from envmap.agents.ppo.agent import choose_input
 from envmap.agents.ppo.vec_env import RoleVecEnv
 from envmap.agents.registry import SCRIPTED, open_agent
 from envmap.agents.wrappers import Wandering
@@ -23,6 +22,7 @@ from envmap.grid.sensors.views import Symbolic
 from envmap.grid.world.cells import to_kinds
 from envmap.grid.world.paths import reachable_cells
 from envmap.grid.world.splits import layouts_at
+from envmap.worlds.agent_inputs import choose_input
 from envmap.worlds.minigrid.agents.frontier import FinishingFrontier, FrontierAgent
 from envmap.worlds.registry import resolve_world
 

@@ -11,24 +11,18 @@ from envmap import storage
 from envmap.bundled import shipped
 from envmap.config import AgentConfig
 from envmap.core.seeding import borrowed_generators
-from envmap.errors import require
 from envmap.grid.data.walks import Policy
 from envmap.grid.mapping.loading import open_runner
 from envmap.grid.mapping.runner import Runner
-from envmap.grid.rl.agents import Report
-from envmap.grid.rl.inputs import BatchInputs
-from envmap.grid.world.actions import ALL_ACTIONS, NAVIGATION_ACTIONS
+from envmap.grid.rl.agents import Agent, Report
+from envmap.grid.rl.inputs import BatchInputs, MapInput
 from envmap.grid.world.batch import Batch
 from envmap.grid.world.spec import WorldSpec
 from envmap.progress import say
 from envmap.training.runs import MAPPER_COPY, finished_manifest
-from envmap.training.weights import fingerprint, rebuild
-from envmap.worlds.minigrid.agents.base import MiniGridAgent, keep_walking
+from envmap.training.weights import Network, fingerprint, rebuild
+from envmap.worlds.agent_inputs import Controls, choose_input
 from envmap.worlds.minigrid.envs import is_plain_mission
-from envmap.worlds.minigrid.policy.inputs import MiniGridInput
-from envmap.worlds.minigrid.policy.routes import action_masks
-
-PATIENCE = 48  # steps without a discovery, after which an agent on routes acts more and more at random
 
 
 @dataclass(frozen=True)
@@ -40,27 +34,11 @@ class AgentManifest:
     mapper: str | None = None  # as the user named it
     more_worlds: list[WorldSpec] = field(default_factory=list)  # that it was trained in as much as in `world`
     code: dict[str, str] = field(default_factory=dict)  # digests of the user's code, which `--resume` checks
+    controls: Controls | None = None
 
-
-def action_count(config: AgentConfig) -> int:
-    """Only an agent that handles objects has more than turning and moving."""
-    return ALL_ACTIONS if config.handles_objects else NAVIGATION_ACTIONS
-
-
-def choose_input(config: AgentConfig, view_size: int, runner: Runner | None) -> MiniGridInput:
-    """What an agent with this config reads."""
-    network = runner.network if runner else None
-    if network and config.input in ("view", "memory", "routes") and not network.sensor.gives_codes:
-        network = None  # it only pays the bonus
-    return MiniGridInput(
-        config.input,
-        config.window,
-        network,
-        view_size,
-        config.handles_objects,
-        config.counts_visits,
-        config.shows_routes,
-    )
+    def choose_input(self, runner: Runner | None) -> tuple[MapInput, int]:
+        """What the agent reads, and how many actions it chooses from."""
+        return choose_input(self.world, self.config, self.controls, runner)
 
 
 def first_layer(config: AgentConfig, inputs: int) -> list[nn.Module]:
@@ -68,28 +46,35 @@ def first_layer(config: AgentConfig, inputs: int) -> list[nn.Module]:
     return [layer, nn.LayerNorm(config.hidden), nn.ReLU()] if config.layer_norm else [layer, nn.Tanh()]
 
 
-def build_actor(config: AgentConfig, inputs: int) -> nn.Sequential:
+def build_actor(config: AgentConfig, shown: MapInput, actions: int) -> nn.Sequential:
     """The same layers as SB3's policy uses from the input to action logits."""
     with borrowed_generators():
-        hidden = [*first_layer(config, inputs), nn.Linear(config.hidden, config.hidden), nn.Tanh()]
-        return nn.Sequential(*hidden, nn.Linear(config.hidden, action_count(config)))
+        hidden = [*first_layer(config, shown.length), nn.Linear(config.hidden, config.hidden), nn.Tanh()]
+        return keeping_learnt(nn.Sequential(*hidden, nn.Linear(config.hidden, actions)), shown)
 
 
-class TrainedAgent(MiniGridAgent):
+def keeping_learnt(network: Network, shown: MapInput) -> Network:
+    """The network, whose saved and loaded weights now include the very arrays that its input has `learnt`."""
+    for name, array in shown.learnt.items():
+        network.register_buffer(name, torch.from_numpy(array))
+    return network
+
+
+class TrainedAgent(Agent):
     """An explorer samples its actions; an optimal agent takes its best."""
 
     def __init__(self, name: str, folder: Path) -> None:
         self.name = name
         self.manifest = storage.read_record(finished_manifest(folder, "agent"), "agent", AgentManifest)
         self.config = self.manifest.config
-        self.view_size = self.manifest.world.view_size
         mapper = open_runner(folder / MAPPER_COPY) if self.config.needs_mapper else None
-        shown = choose_input(self.config, self.view_size, mapper)
+        shown, actions = self.manifest.choose_input(mapper)
         self.runner = mapper if mapper and (shown.reads_map or (shown.network and not mapper.sensor.exact)) else None
         self.keeps_map = self.config.input != "view"
-        self.needs_env = self.config.input != "routes" or self.runner is not None
+        self.needs_env = self.config.input != "routes" or self.runner is not None or bool(shown.learnt)
+        self.shown, _ = self.manifest.choose_input(self.runner)
         self.has_warned = False
-        self.actor = rebuild(lambda: build_actor(self.config, shown.length), folder)
+        self.actor = rebuild(lambda: build_actor(self.config, self.shown, actions), folder)
         if folder not in shipped("agent").values():
             self.digest = fingerprint(self.actor)
 
@@ -101,13 +86,9 @@ class TrainedAgent(MiniGridAgent):
         return self.runner
 
     def check_fits(self, world: WorldSpec) -> None:
-        super().check_fits(world)
+        self.shown.check_fits(self.name, world)
         if self.runner:
             self.runner.network.manifest.check_fits(world)
-        require(
-            "view" not in self.config.input or world.view_size == self.view_size,
-            f"{self.name} reads views of size {self.view_size}, not {world.view_size}. Use another agent.",
-        )
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
         return self.start_probed(batch, rng, lambda features: None)
@@ -118,8 +99,7 @@ class TrainedAgent(MiniGridAgent):
         self._warn_of_strange_missions([layout.mission for layout in batch.layouts])
         explores = self.config.role == "explorer"
         inputs = np.zeros((len(batch.poses), next(self.actor.parameters()).shape[1]), np.float32)
-        shown = choose_input(self.config, batch.world.view_size, self.runner)
-        batch_inputs = BatchInputs(shown, batch, self.runner)
+        batch_inputs = BatchInputs(self.shown.knowing(self.shown.learnt), batch, self.runner)
         observer = batch_inputs.observer
 
         def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
@@ -130,15 +110,10 @@ class TrainedAgent(MiniGridAgent):
                 logits = self.actor[-1](hidden).numpy()
             report(hidden.numpy())
             if self.config.masks:
-                logits[~action_masks(views)[:, : logits.shape[1]]] = -np.inf
-            if shown.has_routes:  # its errands lead it over old ground, so only idling shows a circle
-                logits /= np.maximum(observer.idle / PATIENCE, 1)[:, None]
-            is_circling = observer.idle > PATIENCE // 4 if shown.has_routes else observer.visits > 1
+                logits[~observer.action_masks(views)[:, : logits.shape[1]]] = -np.inf
+            logits /= observer.temperature[:, None]
             sampled = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
-            if explores:
-                return keep_walking(sampled, views)
-            # The best action, unless that has led in a circle, which only chance can break.
-            return np.where(is_circling, sampled, logits.argmax(axis=1))
+            return observer.to_actions(np.where(observer.is_circling | explores, sampled, logits.argmax(axis=1)), views)
 
         return act
 

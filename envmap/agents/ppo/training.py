@@ -14,7 +14,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
-from envmap.agents.ppo.agent import first_layer
+from envmap.agents.ppo.agent import first_layer, keeping_learnt
 from envmap.agents.ppo.vec_env import RoleVecEnv
 from envmap.config import AgentConfig
 from envmap.core.devices import cpu_threads
@@ -61,7 +61,7 @@ def train_ppo(env: RoleVecEnv, config: AgentConfig, folder: Path, device: torch.
     """Train from the folder's checkpoint, if it has one, and leave the actor's weights there."""
     with borrowed_generators(accelerators=True), cpu_threads(1):
         model = _new_model(env, config, device)
-        policy = model.policy
+        policy = keeping_learnt(model.policy, env.shown)
         checkpoints = Checkpointer(folder, policy, policy.optimizer)
         position = checkpoints.position
         rollout = config.envs * config.rollout_steps
@@ -73,10 +73,11 @@ def train_ppo(env: RoleVecEnv, config: AgentConfig, folder: Path, device: torch.
                     break
                 say(f"Attempt {attempt + 1} of {config.attempts} has not learnt the task, so another begins.")
                 fresh = _new_model(env, replace(config, seed=(config.seed + (attempt + 1) * 2**20) % 2**32), device)
-                policy.load_state_dict(fresh.policy.state_dict())
+                policy.load_state_dict(fresh.policy.state_dict(), strict=False)
                 policy.optimizer.state.clear()
             shared = policy.features_extractor.layers if config.layer_norm else ()
-            checkpoints.finish(nn.Sequential(*shared, *policy.mlp_extractor.policy_net, policy.action_net))
+            actor = nn.Sequential(*shared, *policy.mlp_extractor.policy_net, policy.action_net)
+            checkpoints.finish(keeping_learnt(actor, env.shown))
     return position
 
 
@@ -97,6 +98,7 @@ def _learn(model: Any, config: AgentConfig, checkpoints: Checkpointer, first_ste
 
         def between_rollouts() -> None:
             position.step = first_step + model.num_timesteps
+            model.env.cuts_idle = model.num_timesteps < (1 - config.uncut_share) * config.steps
             returns = _returns(model)
             checkpoints.offer()
             log({f"rollout/{name}": mean for name, mean in returns.items()}, position.step)

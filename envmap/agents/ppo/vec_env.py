@@ -9,7 +9,6 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from envmap.agents.ppo.agent import action_count, choose_input
 from envmap.arguments import JsonArgs, convert
 from envmap.config import AgentConfig, PolicyInput, Split
 from envmap.core.seeding import rng_for
@@ -25,7 +24,7 @@ from envmap.grid.world.batch import Outcome
 from envmap.grid.world.cells import to_kinds
 from envmap.grid.world.layouts import Layout
 from envmap.grid.world.splits import draw_layouts
-from envmap.worlds.minigrid.agents.base import keep_walking
+from envmap.worlds.agent_inputs import choose_input, find_controls
 from envmap.worlds.registry import EnvLike, resolve_world
 
 GOAL_REWARD = 1.0
@@ -53,6 +52,8 @@ class PolicyVecEnv(VecEnv):
         self._all = np.arange(config.envs)
         self._batch = world.start_batch(bank, np.zeros_like(self._all))
         self._world = world
+        self.shown = shown
+        self.cuts_idle = True
         self._inputs = BatchInputs(shown, self._batch, runner, rng_for(config.seed, "readings"))
         self._bonus = Bonus({"count" if config.counts_visits else config.bonus: config.bonus_weight}, config.envs)
         self._action_count = actions
@@ -65,13 +66,15 @@ class PolicyVecEnv(VecEnv):
         return self._restart(self._all)
 
     def step_async(self, actions: np.ndarray) -> None:
-        self._actions = np.asarray(actions)
+        self._actions = self._inputs.observer.to_actions(np.asarray(actions), self._batch.readings)
 
     def step_wait(self) -> VecEnvStepReturn:
-        outcome = self._judge(self._batch.step(self._actions))
+        stepped = self._batch.step(self._actions)
+        self._won = self._batch.has_won(stepped).copy()
+        outcome = self._judge(stepped._replace(truncated=stepped.truncated | (self._batch.ended & ~stepped.terminated)))
         observations = self._inputs.observe(self._all)
         observer = self._inputs.observer
-        if self._config.idle_steps:
+        if self._config.idle_steps and self.cuts_idle:
             outcome = outcome._replace(truncated=outcome.truncated | (observer.idle >= self._config.idle_steps))
         earned = {"count": 1 / observer.visits, "discovery": observer.discovered}
         done = outcome.terminated | outcome.truncated
@@ -106,7 +109,7 @@ class PolicyVecEnv(VecEnv):
         return self._inputs.observer.action_masks(self._batch.readings)[:, : self._action_count]
 
     def close(self) -> None:
-        """There is nothing to release."""
+        self._batch.close()
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         return [getattr(self, attr_name) for _ in self._get_indices(indices)]
@@ -130,19 +133,17 @@ class RoleVecEnv(PolicyVecEnv):
     def __init__(
         self, world: WorldAdapter, bank: Sequence[Layout], config: AgentConfig, runner: Runner | None = None
     ) -> None:
-        super().__init__(
-            world, bank, config, runner, choose_input(config, world.view_size, runner), action_count(config)
-        )
+        shown, actions = choose_input(world, config, find_controls(world), runner)
+        if shown.learnt:
+            shown = shown.knowing(world.policy_input(shown.observation, shown.window, shown.network).learnt)
+        super().__init__(world, bank, config, runner, shown, actions)
         self._lowest = np.zeros(config.envs)
         self._lowest_at = np.zeros(config.envs, np.int64)
-
-    def step_async(self, actions: np.ndarray) -> None:
-        self._actions = keep_walking(actions, self._batch.readings) if self._config.role == "explorer" else actions
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, done, infos = super().step_wait()
         for n in np.flatnonzero(done) if self._config.role == "optimal" else ():
-            infos[n]["is_success"] = infos[n]["task_reward"] > 0
+            infos[n]["is_success"] = bool(self._won[n])
         return observations, rewards, done, infos
 
     def _judge(self, outcome: Outcome) -> Outcome:
@@ -152,7 +153,7 @@ class RoleVecEnv(PolicyVecEnv):
         if config.role == "optimal":
             # Failing costs what walking for ever would, or lava would be the cheapest way to stop paying.
             costs = np.where(outcome.terminated, STEP_REWARD / (1 - config.gamma), STEP_REWARD)
-            return outcome._replace(rewards=np.where(outcome.rewards > 0, GOAL_REWARD, costs))
+            return outcome._replace(rewards=np.where(self._won, GOAL_REWARD, costs))
         outcome = outcome._replace(rewards=np.zeros(self.num_envs))
         return self._cut_short(outcome) if config.bonus == "information" else outcome
 
@@ -175,6 +176,7 @@ class MapVecEnv(PolicyVecEnv):
     Actions and rewards are the env's own, plus any bonus. `observation` is as for `MapWrapper`, or else "view" for the
     latest view alone, or "memory" for the window of the cells seen so far. Those two and "routes" need no `mapper`.
     With `idle_steps`, an episode is cut after so many steps without a discovery. `MaskablePPO` finds its masks.
+    `route_actions` is as for `MapWrapper`. In a `World` of pictures, only "view" needs no mapper.
     """
 
     render_mode = "rgb_array"
@@ -194,6 +196,7 @@ class MapVecEnv(PolicyVecEnv):
         env_args: JsonArgs = None,
         discovery_bonus: float = 0.0,
         idle_steps: int | None = None,
+        route_actions: bool = False,
     ) -> None:
         world = resolve_world(env, env_args)
         needs_mapper = information_bonus or observation not in ("view", "memory", "routes")
@@ -203,8 +206,8 @@ class MapVecEnv(PolicyVecEnv):
         convert("split", split, Split)
         config = AgentConfig(seed=seed, layouts=layouts, window=window, envs=n_envs, idle_steps=idle_steps)
         bank = draw_layouts(world, split, layouts, rng_for(seed, "bank"))
-        shown = world.policy_input(observation, window, runner.network if runner else None)
-        super().__init__(world, bank, config, runner, shown, world.action_count)
+        shown = world.policy_input(observation, window, runner.network if runner else None, route_actions)
+        super().__init__(world, bank, config, runner, shown, world.action_count + shown.added_actions)
         self._bonus = Bonus(bonuses, n_envs)
 
     def get_images(self) -> list[np.ndarray]:
@@ -223,5 +226,5 @@ class MapVecEnv(PolicyVecEnv):
         """The maps that go with the latest observations. Without a mapper, they have the seen cells alone."""
         maps = self._inputs.maps
         if maps is None:
-            return to_seen_estimate(self._inputs.observer.seen_kinds(self._all))
+            return to_seen_estimate(self._inputs.observer.seen_kinds(self._all), self._world.legend)
         return to_estimate(maps.decoded.take(self._all))

@@ -78,7 +78,7 @@ class Estimate:
     @property
     def _legend(self) -> Legend:
         chances: DecodedMaps | None = self._settle().get("_chances")
-        return chances.legend if chances else TILES
+        return chances.legend if chances else vars(self).get("_seen_legend", TILES)
 
     @property
     def expected_errors(self) -> Any:
@@ -132,7 +132,9 @@ def to_estimate(maps: DecodedMaps, batched: bool = True) -> Estimate:
     return Estimate(CODES.take(maps.kinds[rows], 0), maps.confidence[rows], maps.seen[rows], maps.entropy[rows], maps)
 
 
-def to_seen_estimate(known: np.ndarray) -> Estimate:
+def to_seen_estimate(known: np.ndarray, legend: Legend) -> Estimate:
     """An estimate of the kinds `known` [..., x, y] alone. An unseen cell has zeros, and the entropy of a coin toss."""
     seen = known != UNSEEN
-    return Estimate(CODES[known], seen.astype(np.float32), seen, np.float32(np.log(2)) * ~seen)
+    estimate = Estimate(CODES[known], seen.astype(np.float32), seen, np.float32(np.log(2)) * ~seen)
+    vars(estimate)["_seen_legend"] = legend
+    return estimate

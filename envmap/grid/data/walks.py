@@ -35,6 +35,7 @@ class Walk:
     truncated: bool
     readings: Any = None  # an array or `StoredRows` [steps + 1, ...], if what a sensor read is not simulated
     free_poses: np.ndarray | None = None  # float32 [steps + 1, 3], of which `poses` are then the nearest
+    success: bool | None = None  # as its batch judged it. Files do not keep that
 
     @property
     def sensor_poses(self) -> np.ndarray:
@@ -99,7 +100,7 @@ class Walk:
 
     @property
     def succeeded(self) -> bool:
-        return self.terminated and bool(self.rewards[-1] > 0)
+        return self.terminated and bool(self.rewards[-1] > 0) if self.success is None else self.success
 
     @property
     def actions_before(self) -> np.ndarray:
@@ -136,7 +137,7 @@ class Recorder:
         self.rng = rng
         self.lengths = np.zeros(count, np.int64)
         self.going = ~batch.ended
-        self.terminated, self.truncated = np.zeros((2, count), bool)
+        self.terminated, self.truncated, self.won = np.zeros((3, count), bool)
         self.rows = [(batch.readings, batch.poses, np.zeros(count, np.int64), np.zeros(count))]
         self.changes = [np.empty((0, 7), np.int64)]
 
@@ -153,6 +154,7 @@ class Recorder:
         if batch.ended.any():
             self.terminated |= outcome.terminated & acting
             self.truncated |= outcome.truncated & acting
+            self.won |= batch.has_won(outcome) & acting
             self.going &= ~batch.ended
         if batch.grids is not before:
             env, x, y = np.nonzero(batch.grids != before)
@@ -172,6 +174,7 @@ class Recorder:
                 changes=changes[changes[:, 0] == n, 1:].astype(np.int32),
                 terminated=bool(self.terminated[n]),
                 truncated=bool(self.truncated[n]),
+                success=bool(self.won[n]),
             )
             for n, (layout, end) in enumerate(zip(self.batch.layouts, self.lengths + 1, strict=True))
         )

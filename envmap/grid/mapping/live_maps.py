@@ -74,6 +74,9 @@ class BatchMaps(LiveMaps):
         """Take in what each of `envs` reads now, and return that."""
         batch = self.batch
         sensor = self.network.sensor
+        if batch.size != self.known.record.size:
+            self.known = self.known.grown(batch.size)
+            self._outdated[:] = True
         if self.rngs is None:
             raw = batch.sense(sensor, envs, self.shared_rng)
         else:

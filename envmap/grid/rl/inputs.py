@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 from gymnasium import Space, spaces
@@ -17,6 +17,8 @@ from envmap.grid.model.network import MapNetwork
 from envmap.grid.world.batch import Batch
 from envmap.training.weights import fingerprint
 
+SMALLEST_PICTURE = 36  # pixels a side, that SB3's CnnPolicy takes
+LEARNT = "envmap_learnt"  # the attribute of an observation space that holds its input's `learnt`
 NOTE = "envmap_input"  # the attribute of an observation space that holds an `InputNote`'s fields
 
 
@@ -29,6 +31,7 @@ class InputNote:
     mapper: str  # a shipped name or a folder, or empty for none
     fingerprint: str | None
     masks: bool = True
+    route_actions: bool = False
 
     @staticmethod
     def on(space: Space) -> "InputNote | None":
@@ -41,6 +44,20 @@ class Observer(ABC):
     visits: np.ndarray  # to the latest pose, that one included
     discovered: np.ndarray  # by the latest reading, in the units of the discovery bonus
     idle: np.ndarray  # readings since the last that discovered anything
+
+    @property
+    @abstractmethod
+    def is_circling(self) -> np.ndarray:
+        """bool: where the best actions may lead in a circle, which only chance can break."""
+
+    @property
+    def temperature(self) -> np.ndarray:
+        """By which a trained agent's logits are divided."""
+        return np.ones(len(self.idle))
+
+    def to_actions(self, choices: np.ndarray, readings: np.ndarray) -> np.ndarray:
+        """The env's actions for all envs' `choices`, which are among those and the input's `added_actions`."""
+        return choices
 
     @abstractmethod
     def forget(self, envs: np.ndarray) -> None:
@@ -77,6 +94,29 @@ class MapInput(ABC):
     def box(self) -> spaces.Box:
         """The space of its observations."""
 
+    @property
+    @abstractmethod
+    def length(self) -> int:
+        """Of its observations, as vectors."""
+
+    @property
+    def added_actions(self) -> int:
+        """How many actions the policy has beyond the env's."""
+        return 0
+
+    @property
+    def learnt(self) -> dict[str, np.ndarray]:
+        """The arrays in which its observers learn from episode to episode. They are stored with the policy."""
+        return {}
+
+    def knowing(self, learnt: dict[str, np.ndarray]) -> "MapInput":
+        """The input with a copy of what another has `learnt`."""
+        return self
+
+    @abstractmethod
+    def check_fits(self, name: str, world: Any) -> None:
+        """Fail unless the agent of this name can be shown this in `world`."""
+
     @abstractmethod
     def start(self, batch: Batch) -> Observer:
         """An observer that remembers nothing yet."""
@@ -88,12 +128,13 @@ class MapInput(ABC):
     @property
     def space(self) -> spaces.Box:
         """`box`, with its `InputNote`."""
-        note = InputNote(self.observation, self.window, "", None, self.masks)
+        note = InputNote(self.observation, self.window, "", None, self.masks, bool(self.added_actions))
         if network := self.network:
             source = network.source if network.source in shipped("mapper") else str(Path(network.source).resolve())
             note = replace(note, mapper=source, fingerprint=fingerprint(network))
         space = self.box
         setattr(space, NOTE, asdict(note))
+        setattr(space, LEARNT, self.learnt)
         return space
 
 
@@ -115,13 +156,17 @@ class BatchInputs:
         if self.maps:
             self.maps.forget(envs)
 
-    def observe(self, envs: np.ndarray) -> np.ndarray:
-        """Take in what each of `envs` reads now, and return their observations."""
+    def remember(self, envs: np.ndarray) -> tuple[Knowledge | None, DecodedMaps | None]:
+        """Take in what each of `envs` reads now. Returns their beliefs and maps, if the input reads those."""
         readings = self.batch.readings[envs]
         if self.maps:
             sensed = self.maps.look(envs)
             readings = sensed if self.maps.network.sensor.gives_codes else readings
         self.observer.remember(envs, readings, self.batch.poses[envs])
-        if self.maps and self.reads_map:
-            return self.observer.observe(envs, self.maps.known.take(envs), self.maps.decoded.take(envs))
-        return self.observer.observe(envs, None, None)
+        return (
+            (self.maps.known.take(envs), self.maps.decoded.take(envs)) if self.maps and self.reads_map else (None, None)
+        )
+
+    def observe(self, envs: np.ndarray) -> np.ndarray:
+        """As `remember`, but returns their observations."""
+        return self.observer.observe(envs, *self.remember(envs))

@@ -63,14 +63,16 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
     also those through the cells that the mapper predicts. `discovery_bonus=1` pays 0.005 for each new cell and 0.2 for
     the first change of each thing.
 
-    For an env that is not MiniGrid, give the `world` that describes it. Of the other options, it then takes
-    `information_bonus`, and with a camera `pose` and `particles`. A map whose size nobody gives grows with the walk.
+    For an env that is not MiniGrid, give the `world` that describes it. A map whose size nobody gives then grows with
+    the walk. Cells have the world's classes, routes go to the unseen and to each class, and the world's `task` is
+    shown too. A new cell pays 0.01. With `route_actions`, the env's actions are followed by one for each route, which
+    takes its next step. Only a camera is tracked.
 
     With `pose="tracked"` it reads only the first pose of each episode, and adds `info["pose"]` and
     `info["pose_confidence"]`. `slip` and `particles` are as for `Tracker`, which learns of a `StochasticActionWrapper`
     beneath this one by itself.
 
-    The "belief" observation is one float32 vector from 0 to 1. The window comes first, as [window, window, features] in
+    In MiniGrid, "belief" is one float32 vector from 0 to 1. The window comes first, as [window, window, features] in
     the order of MiniGrid's own view, and zero outside the grid. A cell has its chances of being free, an obstacle, the
     goal and lava; for a mapper that knows objects also a key, another thing to carry, a shut door and a locked one;
     then 1 if it was seen; then its entropy in bits, up to 1. For such a mapper two numbers follow: whether the agent
@@ -94,6 +96,7 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         particles: int = PoseConfig.particles,
         discovery_bonus: float = 0.0,
         world: World | str | None = None,
+        route_actions: bool = False,
     ) -> None:
         options = {name: value for name, value in locals().items() if name not in ("self", "env", "mapper")}
         if isinstance(mapper, str):
@@ -116,10 +119,12 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._bonus = Bonus(bonuses, 1) if bonuses else None
         self._shows = convert("observation", observation, Literal[MapObservation, RouteInput] | None) is not None
         self._input: MapInput | None = None
-        if observation or discovery_bonus:
-            self._input = self._world.policy_input(observation or "belief", window, runner.network)
+        if observation or discovery_bonus or route_actions:
+            self._input = self._world.policy_input(observation or "belief", window, runner.network, route_actions)
         if self._input and observation:
             self.observation_space = self._input.space
+        if self._input and route_actions:
+            self.action_space = gym.spaces.Discrete(self._world.action_count + self._input.added_actions)
         self._draws_at_once = bool(information_bonus or (observation and self._input and self._input.reads_map))
         self._batch: EnvBatch
         self._observer: Observer | None
@@ -148,8 +153,13 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         network = self._runner.network
-        taken = network.sensor.parse_action(action) if self._filter or network.inputs.with_actions else NO_ACTION
+        reads_actions = self._filter or network.inputs.with_actions
+        if self._input and self._input.learnt and self._observer:
+            reads_actions = True
+            action = int(self._observer.to_actions(np.reshape(action, 1), self._shown_readings)[0])
+        taken = network.sensor.parse_action(action) if reads_actions else NO_ACTION
         obs, reward, terminated, truncated, info = step_checked(self.env, action)
+        self._batch.note_ending(reward, terminated, truncated)
         obs, info, maps = self._look(None if self._batch.has_restarted() else taken, obs, info)
         if not self._bonus:
             return obs, reward, terminated, truncated, info

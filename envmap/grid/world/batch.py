@@ -71,6 +71,10 @@ class Batch(ABC):
     def step(self, actions: np.ndarray, active: np.ndarray | bool = True) -> Outcome:
         """Step the envs where `active` is true. The others' outcomes mean nothing."""
 
+    def has_won(self, outcome: Outcome) -> np.ndarray:
+        """bool [envs]: whether the latest step, which had this outcome, did the task."""
+        return outcome.terminated & (outcome.rewards > 0)
+
     def sense(self, sensor: "Sensor", envs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """What `sensor` reads in these envs now."""
         return self.readings[envs]
@@ -86,6 +90,8 @@ class Batch(ABC):
 class EnvBatch(Batch):
     """Gymnasium envs that are stepped one by one. Or else one env that the user steps, and this batch follows."""
 
+    shows_view = True  # if not, the observations that it follows may be altered, so it asks the env where it can
+
     def __init__(self, world: WorldSpec, bank: Sequence[Layout], count: int) -> None:
         super().__init__(world, bank, count)
         self.envs: dict[int, Any] = {}
@@ -99,7 +105,7 @@ class EnvBatch(Batch):
         count = len(actions)
         outcome = Outcome(np.zeros(count), np.zeros(count, bool), np.zeros(count, bool))
         for n in range(count) if active is True else np.flatnonzero(active).tolist():
-            action = self._unnumbered[n] if actions[n] == UNKNOWN_ACTION else int(actions[n])
+            action = self.unnumber(n, actions[n])
             outcome.rewards[n], outcome.terminated[n], outcome.truncated[n] = self.step_env(n, action)
         self.ended |= outcome.terminated | outcome.truncated
         return outcome
@@ -109,6 +115,10 @@ class EnvBatch(Batch):
         self._unnumbered[env] = action
         return number_action(action)
 
+    def unnumber(self, env: int, number: int) -> Any:
+        """The env's own action, for which `number` gave this one."""
+        return self._unnumbered[env] if number == UNKNOWN_ACTION else int(number)
+
     def follow(self, action: int, observation: Any, reads_pose: bool = True) -> None:
         """Take in the observation that came of the user's own step, or with `NO_ACTION` of the reset."""
         self.readings = self.readings.copy()
@@ -116,6 +126,9 @@ class EnvBatch(Batch):
         self.actions[0] = action
         self.steps[0] += action != NO_ACTION
         self.read(0, observation, reads_pose)
+
+    def note_ending(self, reward: Any, terminated: bool, truncated: bool) -> None:
+        """Take in how the user's own step ended, before its observation."""
 
     def has_restarted(self) -> bool:
         """Whether a wrapper of the user's has begun another episode by itself."""

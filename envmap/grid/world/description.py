@@ -24,7 +24,7 @@ class World:
     size: tuple[int, int] | None = None
     """The map's (width, height), if there is no `layout` to tell it. By default, as far as the walks see."""
     passable: Sequence[str] | None = None
-    """The names of the classes that an agent can stand on. By default, those that its walks have stood on."""
+    """The names of the classes that an agent can stand on. By default they are learnt from its own steps."""
 
     def make_env(self) -> gym.Env:
         """A new env, in which `reset(seed=...)` fixes the layout."""
@@ -41,3 +41,11 @@ class World:
     def reading(self, env: Any, obs: Any) -> Any:
         """What the sensor reads now. By default the observation."""
         return obs
+
+    def task(self, env: Any, obs: Any) -> Any:
+        """Floats that a policy also sees, such as what the agent holds or is asked for. By default none."""
+        return ()
+
+    def success(self, env: Any, reward: float) -> bool | None:
+        """At an episode's last step, whether the task was done. By default, if it terminated with a positive reward."""
+        return None

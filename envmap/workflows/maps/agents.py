@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from envmap import storage
 from envmap.agents.ppo.agent import AgentManifest, TrainedAgent
@@ -16,7 +16,6 @@ from envmap.config import (
     AgentInput,
     BonusName,
     Role,
-    RouteInput,
     ScoredEpisodes,
     Seed,
     Split,
@@ -30,10 +29,8 @@ from envmap.grid.mapping.loading import open_runner, save_mapper, shipped_mapper
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.rl.agents import Agent
 from envmap.grid.sensors.registry import stored_sensor
-from envmap.grid.world.actions import TOGGLE
-from envmap.grid.world.cells import IS_DOOR, IS_LOCKED, PORTABLE, to_kinds
 from envmap.grid.world.layouts import Layout
-from envmap.grid.world.splits import draw_layouts, endless_layouts, layouts_at
+from envmap.grid.world.splits import draw_layouts, endless_layouts
 from envmap.learners.registry import stored_learner
 from envmap.progress import progress, say
 from envmap.reports.metrics import estimate_mean
@@ -43,7 +40,7 @@ from envmap.training.weights import check_weights
 from envmap.workflows.common.settings import Choices, Schema, Settings, read_config
 from envmap.workflows.common.training import Result, RunOptions, versions
 from envmap.workflows.maps.worlds import ENV_INPUTS, agent_in_world, say_split_note, world_settings, worlds_of_run
-from envmap.worlds.minigrid.envs import require_minigrid
+from envmap.worlds.agent_inputs import find_controls
 from envmap.worlds.registry import EnvLike
 
 WALKS_PER_BATCH = 256
@@ -56,11 +53,6 @@ AGENT_SETTINGS = Schema(
     ENV_INPUTS | {"mapper": ModelLike | None},
     lambda plan: world_settings(plan.world, *plan.more_worlds) | {"mapper": plan.mapper},
 )
-
-
-def has_objects(world: WorldAdapter) -> bool:
-    """Whether the world has doors or things to carry, and takes the actions that handle them."""
-    return bool((IS_DOOR | PORTABLE)[world.palette].any()) and world.action_count > TOGGLE
 
 
 @checked
@@ -83,8 +75,11 @@ def train_agent(
 ) -> Result:
     """Train a PPO agent and score it on validation layouts, as `envmap agent train` does.
 
-    By default it reads routes on its map and is paid for discoveries. Given another `input`, or the bonus `count` or
-    `information` alone, it has the POEM paper's reward and defaults. Several envs train one agent on routes.
+    By default it reads routes on its map and is paid for discoveries. In a `World` it learns the rules of movement
+    from its own steps, has each route as an action, and for pictures needs a `mapper`.
+
+    In MiniGrid, another `input`, or the bonus `count` or `information` alone, brings the POEM paper's reward and
+    defaults, and several envs train one agent on routes.
     """
     options = AGENT_SETTINGS.among(locals())
     # A network this small is slower on a GPU, since every step would cross to it and back.
@@ -106,22 +101,20 @@ def plan_agent(
     choices: Choices, worlds: list[Any], run: RunOptions, config_file: storage.PathLike | None = None
 ) -> tuple[AgentManifest, Runner | None]:
     """The run that these settings describe, and the mapper that it needs, if any."""
-    for each in worlds:
-        require_minigrid("Training an agent", each)
     world, *more_worlds = worlds
-    defaults = replace(_default_recipe(choices, worlds), handles_objects=any(map(has_objects, worlds)))
+    defaults = world.agent_recipe(
+        choices.get("role", AgentConfig.role), choices.get("bonus"), choices.get("input"), worlds
+    )
     config = choices.applied_to(replace(defaults, attempts=1) if "steps" in choices else defaults)  # a budget holds
-    if more_worlds:
-        for each in worlds:
-            require(each.keeps_basic_rules, f"{each.env_id} has rules of its own, so no mix can have it. Train apart.")
-        require(len({(each.view_size, each.see_through) for each in worlds}) == 1, "A mix needs envs with one view.")
-        require(config.input == "routes" and not config.needs_mapper, "A mix needs --input routes, and no mapper.")
-    code = digests(env=world.digest)
+    can_mix = config.input == "routes" and not config.needs_mapper
+    require(can_mix or not more_worlds, "A mix needs --input routes, and no mapper.")
+    plan = AgentManifest(world, config, None, more_worlds, digests(env=world.digest), find_controls(world))
     if not config.needs_mapper:
         require(not choices.typed.get("mapper"), "--mapper is for --input belief or --bonus information. Add one.")
-        return AgentManifest(world, config, None, more_worlds, code), None
+        return plan, None
 
-    named = choices.get("mapper") or shipped_mapper_for(world) or GENERAL_MAPPER
+    named: Any = choices.get("mapper") or shipped_mapper_for(world) or (None if plan.controls else GENERAL_MAPPER)
+    require(named, f"This agent needs --mapper. Make one first: envmap train --env {world.env_id} --out DIR")
     # A run's own copy outlasts changes to the mapper that it was made from.
     copies = [work_folder(run.out, "agent") / MAPPER_COPY] if run.resume else []
     if config_file and choices.stored.get("mapper") and "mapper" not in choices.typed:
@@ -131,20 +124,7 @@ def plan_agent(
     manifest.check_fits(world)
     stored_learner(manifest.config.learner, None, named)  # the agent must open without the user's code
     stored_sensor(manifest.config.sensor, manifest.config.sensor_args, None, named)
-    return AgentManifest(world, config, str(named), code=code), mapper
-
-
-def _default_recipe(choices: Choices, worlds: list[Any]) -> AgentConfig:
-    role = choices.get("role", AgentConfig.role)
-    bonus = choices.get("bonus")
-    on_routes = choices.get("input", "routes" if bonus in (None, "discovery") else "") in get_args(RouteInput)
-    if role == "explorer" or not on_routes:
-        defaults = AgentConfig.for_role(role, bonus)
-        return replace(defaults, bonus_weight=1.0) if bonus == "discovery" else defaults
-    locked_doors = sum(IS_LOCKED[to_kinds(layouts_at(world, [0])[0].grid)].sum() for world in worlds)
-    defaults = AgentConfig.for_routes(int(locked_doors), bonus or "discovery")
-    # Under rules of an env's own, an action that changes nothing in view may still matter.
-    return replace(defaults, masks=all(world.keeps_basic_rules for world in worlds))
+    return replace(plan, mapper=str(named)), mapper
 
 
 def _draw_bank(plan: AgentManifest) -> list[Layout]:
@@ -194,7 +174,7 @@ def evaluate_agent(
 
 
 def _score(agent: Agent, world: WorldAdapter, episodes: int, split: Split, seed: int) -> Result:
-    split_facts = say_split_note(world, split)
+    split_facts = say_split_note(world, split, of_maps=False)
     layouts = islice(endless_layouts(world, split, rng_for(seed, split, "agent layouts")), episodes)
     rng = rng_for(seed, "agent walks")
     met: set[str] = set()

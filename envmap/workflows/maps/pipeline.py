@@ -1,6 +1,7 @@
 """`envmap pipeline`: both agents, a mapper on their walks, scores and pictures, all from nothing."""
 
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any, get_args
 
@@ -53,6 +54,8 @@ def pipeline(
 ) -> Result:
     """Make agents, a mapper, scores and pictures, as `envmap pipeline` does.
 
+    In a `World` of pictures the mapper comes first, since the agents act on its maps.
+
     Settings are the mapper's, but those under `optimal.` and `explorer.` are that agent's.
 
     The result has the mapper's metrics at the top level, and the agents' under `agents.ROLE`.
@@ -75,29 +78,41 @@ def pipeline(
     mapper_job = plan_training(choices, worlds=[world])
     MapNetwork(mapper_job.plan, mapper_job.learner, torch.device("cpu"), mapper_job.sensor).live_parts()
     agent_device = "cpu" if device == "auto" else device
-    agent_jobs = {}
-    for role in ROLES:
-        agent_run = RunOptions.from_arguments(run.out / role, agent_device, resume, force, "agent")
-        shared = {"seed": mapper_job.plan.config.seed}
-        agent_settings = {"role": role, "steps": agent_steps, "seed": seed}
-        sources = [shared, AGENT_SETTINGS.earlier(agent_run), stored[role]]
-        plan, mapper = plan_agent(
-            Choices.gather(AGENT_SETTINGS, sources, agent_settings, typed[role]), [world], agent_run
-        )
-        agent_jobs[role] = partial(train_planned_agent, plan, mapper, agent_run)
+    agent_runs = {
+        role: RunOptions.from_arguments(run.out / role, agent_device, resume, force, "agent") for role in ROLES
+    }
+
+    def plan_agents(**more: Any) -> dict[Role, Callable[[], None]]:
+        planned: dict[Role, Callable[[], None]] = {}
+        for role, agent_run in agent_runs.items():
+            sources = [{"seed": mapper_job.plan.config.seed}, AGENT_SETTINGS.earlier(agent_run), stored[role]]
+            chosen = Choices.gather(
+                AGENT_SETTINGS, sources, {"role": role, "steps": agent_steps, "seed": seed, **more}, typed[role]
+            )
+            planned[role] = partial(train_planned_agent, *plan_agent(chosen, [world], agent_run), agent_run)
+        return planned
+
+    agent_jobs = None if world.agents_need_mapper else plan_agents()
     workers = workers_for(jobs, list(filter(is_object_name, [world.env_id])))
 
     agents = {role: str(run.out / role) for role in ROLES}
-    walkers = {"support": agents["optimal"], "query": agents["explorer"]}
     with locked(run.out):
-        say("1/3: training the agents")
-        run_jobs(agent_jobs, workers)
-        say("2/3: training the mapper on their walks")
-        walked_job = plan_training(choices.also(walkers), worlds=[world])
-        train_run(walked_job, mapper_run)
-        train_sequel(walked_job, mapper_run)
+        if agent_jobs:
+            say("1/3: training the agents")
+            run_jobs(agent_jobs, workers)
+            mapper_job = plan_training(
+                choices.also({"support": agents["optimal"], "query": agents["explorer"]}), worlds=[world]
+            )
+        say(
+            "2/3: training the mapper on their walks" if agent_jobs else "1/3: training the mapper that the agents read"
+        )
+        train_run(mapper_job, mapper_run)
+        train_sequel(mapper_job, mapper_run)
+        if not agent_jobs:
+            say("2/3: training the agents")
+            run_jobs(plan_agents(mapper=str(mapper_run.out)), workers)
         say("3/3: scoring and drawing on test layouts")
-        result = _score_and_draw(mapper_job, agents, env if is_object_name(world.env_id) else None, episodes, run)
+        result = _score_and_draw(mapper_job, agents, env, episodes, run)
         result["seconds"] = round(time.monotonic() - started, 1)
         result["results"] = str(files[0])
         storage.write_json(files[0], result)

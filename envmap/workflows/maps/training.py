@@ -199,7 +199,9 @@ def agent_loader(
         if role not in choices.typed:
             check_stored_agent(str(choices.get(role)), role)
     support = choices.get("support") or (mixed if worlds[1:] else default_agent(worlds[0], "optimal", sensor))
-    query = choices.get("query") or (mixed if worlds[1:] else default_agent(worlds[0], "explorer", sensor))
+    query = choices.get("query") or (
+        worlds[0].roamer or mixed if worlds[1:] else default_agent(worlds[0], "explorer", sensor)
+    )
     return partial(AgentPair.named, worlds[0], support, query, allow_pickle)
 
 

@@ -24,6 +24,7 @@ from envmap.grid.world.splits import endless_layouts, split_note
 from envmap.progress import say
 from envmap.training.runs import finished_manifest
 from envmap.workflows.common.settings import Choices
+from envmap.worlds.gym import WORLD_AGENTS
 from envmap.worlds.registry import EnvLike, reopen_world, resolve_world
 
 WITHOUT_LAYOUTS = "There are no true layouts, so scores are on the cells that each walk saw, with maps drawn halfway."
@@ -67,7 +68,7 @@ def agent_in_world(
     given: AgentLike, env: EnvLike | None, env_args: JsonArgs, allow_pickle: bool
 ) -> tuple[Agent, WorldAdapter]:
     """An agent that the user gave, and the world for it. That is by default the one that it was trained in."""
-    is_a_name = isinstance(given, str) and given.isidentifier() and not Path(given).exists()
+    is_a_name = isinstance(given, str) and (given in WORLD_AGENTS or given.isidentifier()) and not Path(given).exists()
     opened = None if is_a_name and env else open_agent(given, allow_pickle)  # a world may have an agent of that name
     world = resolve_world(env, env_args, opened.home if opened else None)
     agent = opened or choose_agent(given, world, "optimal")
@@ -75,11 +76,13 @@ def agent_in_world(
     return agent, world
 
 
-def say_split_note(world: WorldAdapter, split: Split, network: MapNetwork | None = None) -> dict[str, str]:
+def say_split_note(
+    world: WorldAdapter, split: Split, network: MapNetwork | None = None, of_maps: bool = True
+) -> dict[str, str]:
     """A result's true `split`, which is `train` if the world holds no layouts out, and any `note`, which is said."""
     is_held_out = split == "train" or world.holds_out(split, network.manifest.worlds if network else ())
     notes = [] if is_held_out else [split_note(world, split)]
-    note = " ".join(notes if world.facts.has_layouts else [*notes, WITHOUT_LAYOUTS])
+    note = " ".join([*notes, WITHOUT_LAYOUTS] if of_maps and not world.facts.has_layouts else notes)
     if note:
         say(note)
     return {"split": split if is_held_out else "train"} | ({"note": note} if note else {})

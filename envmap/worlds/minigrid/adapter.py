@@ -1,9 +1,10 @@
 """A MiniGrid env as a world."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any
+from typing import Any, get_args
 
 import gymnasium as gym
 import numpy as np
@@ -18,8 +19,13 @@ from envmap.config import (
     OBSTRUCTED_MAZE,
     TYPICAL_MAZE_SEED,
     TYPICAL_SEED,
+    AgentConfig,
+    AgentInput,
+    BonusName,
     PolicyInput,
     Preset,
+    Role,
+    RouteInput,
     TrainConfig,
 )
 from envmap.core.seeding import rng_for
@@ -39,14 +45,34 @@ from envmap.grid.sensors.truth import unwrap_minigrid
 from envmap.grid.tasks.excerpts import crop_episode
 from envmap.grid.world.actions import DONE, DROP, FORWARD, LEFT, PICK_UP, RIGHT, TOGGLE
 from envmap.grid.world.batch import Batch, EnvBatch
-from envmap.grid.world.cells import CODES, COLOUR, EMPTY, FIELD_SIZES, IS_BOX, IS_CUSTOM, IS_DOOR, PORTABLE
+from envmap.grid.world.cells import (
+    CODES,
+    COLOUR,
+    EMPTY,
+    FIELD_SIZES,
+    IS_BOX,
+    IS_CUSTOM,
+    IS_DOOR,
+    IS_LOCKED,
+    PORTABLE,
+    to_kinds,
+)
 from envmap.grid.world.layouts import NO_TARGET, Layout, stack_grids
 from envmap.grid.world.spec import ReadingSpec, WorldSpec
-from envmap.grid.world.splits import draw_layouts
+from envmap.grid.world.splits import draw_layouts, layouts_at
 from envmap.grid.world.tiles import note_custom_objects
 from envmap.training.code import code_digest
 from envmap.worlds.minigrid import scores
-from envmap.worlds.minigrid.envs import TARGETS, encode_grid, find_target, read_layout, register, reset, rule_wrappers
+from envmap.worlds.minigrid.envs import (
+    TARGETS,
+    encode_grid,
+    find_target,
+    read_layout,
+    register,
+    require_minigrid,
+    reset,
+    rule_wrappers,
+)
 from envmap.worlds.minigrid.followed import FollowedEnv, motion_beneath
 from envmap.worlds.minigrid.policy.inputs import MiniGridInput
 from envmap.worlds.minigrid.references.registry import make_reference, references_for
@@ -201,7 +227,29 @@ class MiniGridAdapter(WorldAdapter):
     def demo(self) -> dict[str, Any]:
         return super().demo | {"seed": TYPICAL_SEEDS.get(self.env_id, 0)} | (HARD_TASK_FILM if self.has_targets else {})
 
-    def policy_input(self, observation: PolicyInput, window: int, network: MapNetwork | None) -> MapInput:
+    def policy_input(
+        self, observation: PolicyInput, window: int, network: MapNetwork | None, route_actions: bool = False
+    ) -> MapInput:
+        require(
+            not route_actions, "MiniGrid's routes are no actions. Leave route_actions out, or describe it as a World."
+        )
         objects = not network or network.knows_objects
         # Under rules of an env's own, an action that changes nothing in view may still matter.
         return MiniGridInput(observation, window, network, self.view_size, objects, masks=self.keeps_basic_rules)
+
+    def agent_recipe(
+        self, role: Role, bonus: BonusName | None, shown: AgentInput | None, mix: Sequence[Any]
+    ) -> AgentConfig:
+        for world in mix:
+            require_minigrid("A mix of envs", world)
+            is_mixable = len(mix) == 1 or world.keeps_basic_rules
+            require(is_mixable, f"{world.env_id} has rules of its own, so no mix can have it. Train an agent apart.")
+        require(len({(world.view_size, world.see_through) for world in mix}) == 1, "A mix needs envs with one view.")
+        has_objects = any((IS_DOOR | PORTABLE)[world.palette].any() and world.action_count > TOGGLE for world in mix)
+        on_routes = shown in get_args(RouteInput) if shown else bonus in (None, "discovery")
+        if role == "explorer" or not on_routes:
+            recipe = replace(AgentConfig.for_role(role, bonus), handles_objects=has_objects)
+            return replace(recipe, bonus_weight=1.0) if bonus == "discovery" else recipe
+        locked_doors = sum(IS_LOCKED[to_kinds(layouts_at(world, [0])[0].grid)].sum() for world in mix)
+        recipe = AgentConfig.for_routes(int(locked_doors), bonus or "discovery")
+        return replace(recipe, handles_objects=has_objects, masks=self.keeps_basic_rules)

@@ -87,7 +87,7 @@ class FollowedEnv(StockBatch):
         return self.inner.step_count == 0
 
     def read(self, env: int, observation: Any, reads_pose: bool = True) -> None:
-        truth = truth_in_env(self.inner, image_in(observation) if self.shows_view and observation is not None else None)
+        truth = truth_in_env(self.inner, image_in(observation) if self.shows_view else None)
         self.readings = truth.views.copy()
         self.poses = truth.poses
 

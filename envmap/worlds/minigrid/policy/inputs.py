@@ -12,13 +12,15 @@ from envmap.errors import require
 from envmap.grid.mapping.knowledge import Knowledge
 from envmap.grid.mapping.runner import DecodedMaps
 from envmap.grid.model.network import MapNetwork
-from envmap.grid.rl.inputs import MapInput, Observer
+from envmap.grid.rl.inputs import SMALLEST_PICTURE, MapInput, Observer
 from envmap.grid.world.batch import Batch
+from envmap.worlds.minigrid.agents.base import keep_walking
+from envmap.worlds.minigrid.envs import require_minigrid
 from envmap.worlds.minigrid.policy import features
 from envmap.worlds.minigrid.policy.memory import TaskMemory
 from envmap.worlds.minigrid.policy.routes import HELD, PER_CELL, PER_ROUTE, ROUTES, action_masks, route_features
 
-SMALLEST_PICTURE = 36  # pixels a side, that SB3's CnnPolicy takes
+PATIENCE = 48  # steps without a discovery, after which an agent on routes acts more and more at random
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class MiniGridInput(MapInput):
     objects: bool
     visits: bool = False  # whether each cell also shows how often the agent has been there
     shows_routes: bool = True
+    explores: bool = False  # whether it turns in place of a step that would end its walk
 
     def __post_init__(self) -> None:
         require(
@@ -63,6 +66,13 @@ class MiniGridInput(MapInput):
             return spaces.Box(0, 255, self.shown(np.zeros((1, self.length))).shape[1:], np.uint8)
         low, high = (-np.inf, np.inf) if self.observation == "latent" else (0, 1)
         return spaces.Box(low, high, (self.length,), np.float32)
+
+    def check_fits(self, name: str, world: Any) -> None:
+        require_minigrid(name, world)
+        require(
+            "view" not in self.observation or world.view_size == self.view_size,
+            f"{name} reads views of size {self.view_size}, not {world.view_size}. Use another agent.",
+        )
 
     def start(self, batch: Batch) -> Observer:
         return MiniGridObserver(self, batch)
@@ -118,6 +128,18 @@ class MiniGridObserver(Observer):
         self.visits = np.zeros(len(batch.poses), np.int64)
         self.discovered = self.memory.discovered
         self.idle = self.memory.idle
+
+    @property
+    def is_circling(self) -> np.ndarray:
+        """On routes an agent's errands lead it over old ground, so only idling shows a circle."""
+        return self.idle > PATIENCE // 4 if self.shown.has_routes else self.visits > 1
+
+    @property
+    def temperature(self) -> np.ndarray:
+        return np.maximum(self.idle * self.shown.has_routes / PATIENCE, 1)
+
+    def to_actions(self, choices: np.ndarray, readings: np.ndarray) -> np.ndarray:
+        return keep_walking(choices, readings) if self.shown.explores else choices
 
     def forget(self, envs: np.ndarray) -> None:
         self.memory.forget(envs)
