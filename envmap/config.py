@@ -158,6 +158,7 @@ class AgentConfig(Config):
     gae_lambda: Share = 0.95  # PPO's weight on later steps' advantages
     decay_share: Annotated[float, Interval(gt=0, le=1)] = 1.0  # the last part of the run, over which the rate falls
     uncut_share: Share = 0.0  # the last part of the run, in which no episode is cut for idling
+    costless_share: Share = 0.0  # the first part, in which steps cost nothing, so that no action is given up untried
     reads_pictures: bool = False  # whether only a mapper can tell it the classes; set by itself in such a `World`
     attempts: Size = 1  # a run that ends with next to no success starts afresh, up to so many times in all
 
@@ -215,6 +216,7 @@ class AgentConfig(Config):
             bonus_weight=1.0 if bonus == "discovery" else usual_weight,
             idle_steps=96,
             uncut_share=0.2,
+            costless_share=0.5,
             attempts=1,
         )
 

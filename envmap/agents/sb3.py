@@ -127,6 +127,7 @@ class MapPolicyAgent(Agent):
     """A policy from `MapVecEnv` or `MapWrapper`. It reads the mapper that it was trained with."""
 
     keeps_map = True
+    gains_by_batches = True
 
     def __init__(self, name: str, model: Any, note: InputNote | None, digest: str | None) -> None:
         self.name = name

@@ -21,10 +21,11 @@ def as_array(given: Any, subject: str) -> np.ndarray:
 
 
 def _without_tensors(value: Any) -> Any:
-    require(not np.ma.is_masked(value), "must have no masked cells. Fill those with the sensor's `hidden`, or a class.")
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise EnvmapError("must have no masked cells. Fill those with the sensor's `hidden`, or a class.")
     if isinstance(value, torch.Tensor):
         return (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
-    if isinstance(value, list | tuple) and not all(type(each) is int for each in value):
+    if isinstance(value, list | tuple) and not all(type(each) in (int, np.ndarray) for each in value):
         return [_without_tensors(each) for each in value]
     return value
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from envmap.config import (
+    AGENT_EPISODES,
     COLLECTED_EPISODES,
     COLLECTED_PICTURE_EPISODES,
     AgentConfig,
@@ -65,6 +66,7 @@ class WorldAdapter(LayoutSource):
     can_be_walked = True  # if not, it only replays
     is_for_training = True
     explored_episodes = ExploreConfig.episodes
+    validated_episodes = AGENT_EPISODES  # of a new agent
     eval_config = EvalConfig()
     excerpt: Excerpt = staticmethod(take_stretch)
     keys: Mapping[str, int] = MappingProxyType({str(number): number for number in range(10)})  # by pygame's names
@@ -150,13 +152,14 @@ class WorldAdapter(LayoutSource):
         return {"likeliest_exact": (is_right.all(axis=(1, 2)), np.ones(len(walks), bool))}
 
     def score_walks(self, walks: Sequence[Walk]) -> list[dict[str, float]]:
-        """Each walk's `success` and `return`, and its `coverage`: the share of the passable cells that it stood on."""
+        """Each walk's `success`, `return`, `steps_walked`, and `coverage`: the share of passable cells stood on."""
         grids = [to_kinds(walk.layout.grid) for walk in walks]
         places = [np.unique(walk.poses[:, :2], axis=0) for walk in walks]
         stood_on = [grid[*cells.T] for grid, cells in zip(grids, places, strict=True)]
         passable = self.legend.find_passable(np.concatenate(stood_on))
         return [
-            task_scores(walk) | {"coverage": passable[kinds].sum() / max(passable[grid].sum(), 1)}
+            task_scores(walk)
+            | {"steps_walked": len(walk.actions), "coverage": passable[kinds].sum() / max(passable[grid].sum(), 1)}
             for walk, grid, kinds in zip(walks, grids, stood_on, strict=True)
         ]
 

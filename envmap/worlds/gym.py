@@ -64,6 +64,8 @@ class GymAdapter(DescribedAdapter):
     """A world whose layouts are an env's resets. If nobody can see those, they are split by their seeds."""
 
     envs_at_once = 1
+    most_envs = 16
+    validated_episodes = 100
     roamer = "random"
 
     def __init__(self, spec: WorldSpec, world: World, idle_envs: Sequence[gym.Env] = ()) -> None:
@@ -291,11 +293,9 @@ class GymBatch(EnvBatch):
 
     def read_tasks(self, envs: np.ndarray) -> np.ndarray:
         """float32 [envs, n]: the world's `task` in each."""
-        tasks = [_parse_task(self.world.world.task(self.envs[env], self.observations[env])) for env in envs.tolist()]
-        require(
-            {task.size for task in tasks} == {self.world.task_size}, "task() must give as many numbers at each step."
-        )
-        return np.array(tasks, np.float32)
+        tasks = _parse_task([self.world.world.task(self.envs[env], self.observations[env]) for env in envs.tolist()])
+        require(tasks.size == len(envs) * self.world.task_size, "task() must give as many numbers at each step.")
+        return tasks.reshape(len(envs), -1).astype(np.float32)
 
     def follow(self, action: int, observation: Any, reads_pose: bool = True) -> None:
         super().follow(action, observation, reads_pose)

@@ -235,6 +235,7 @@ class TouringWalker(Agent):
 class MazeAdapter(GymAdapter):
     """Memory Maze, whose layouts need no reset, with the walker of the benchmark's data."""
 
+    most_envs = 1  # each takes seconds to make
     roamer = TouringWalker.name
     world: "MemoryMaze"
 

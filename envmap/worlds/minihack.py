@@ -16,6 +16,7 @@ from envmap.grid.world.description import World
 
 REACH = 4
 HIDDEN = -1  # NetHack draws rock as it draws the unknown
+FULL_HEALTH = 11  # its place in `blstats`
 SCREEN = (79, 21)
 COLOURS = {
     "floor": "#d9d2c0",
@@ -114,14 +115,14 @@ class MiniHack(World):
     def reading(self, env: Any, obs: Any) -> Any:
         x, y = self.pose(env).tolist()
         left, top = max(x - REACH, 0), max(y - REACH, 0)
-        shown = classes_of_glyphs()[_latest(env, "glyphs")[top : y + REACH + 1, left : x + REACH + 1]].T
+        shown = classes_of_glyphs().take(_latest(env, "glyphs")[top : y + REACH + 1, left : x + REACH + 1]).T
         window = np.full(self.sensor.size, HIDDEN, np.int16)
         window[left - x + REACH :, top - y + REACH :][: shown.shape[0], : shown.shape[1]] = shown
         window[REACH, REACH] = HIDDEN  # the agent stands there
         return window
 
     def task(self, env: Any, obs: Any) -> Any:
-        return [float(NUMBERS["key"] in classes_of_glyphs()[_latest(env, "inv_glyphs")])]
+        return NUMBERS["key"] in classes_of_glyphs().take(_latest(env, "inv_glyphs")).tolist()
 
     def success(self, env: Any, reward: float) -> bool:
         return reward > 0.5
@@ -131,5 +132,5 @@ def _latest(env: Any, key: str) -> np.ndarray:
     """A part of NetHack's observation. An episode's last is blank, so the one before stands in."""
     game = env.unwrapped
     keys = game._observation_keys
-    is_blank = not game.last_observation[keys.index("blstats")].any()
+    is_blank = not game.last_observation[keys.index("blstats")][FULL_HEALTH]
     return (game._previous_obs if is_blank else game.last_observation)[keys.index(key)]

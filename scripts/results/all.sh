@@ -197,6 +197,13 @@ explorers_in() {
     envmap explore "$1" --agents "frontier,$count,$information" --split valid --out "$out/explore-$1-valid"
 }
 
+# It needs the `minihack` extra.
+any_world() {
+    python scripts/results/world_agents.py --methods routes,frontier,frontier-to-goal
+    python scripts/results/world_agents.py --methods window,recurrent --seeds 1
+    python scripts/results/world_agents.py --methods predicted --tasks rays
+}
+
 explorers() {
     explorers_in four-rooms MiniGrid-FourRooms-v0
     explorers_in crossing MiniGrid-SimpleCrossingS11N5-v0
@@ -208,7 +215,6 @@ planners() {
     python scripts/results/planner_designs.py
 }
 
-# These two need the `recurrent` extra.
 inputs() {
     python scripts/results/compare_inputs.py
 }
@@ -266,7 +272,7 @@ image_paper() {
 }
 
 maps="placed others appended paper sensors hard many_looks pipeline agents worlds world_agents explorers planners inputs"
-maps+=" suite study new_worlds adapting samples routes tracking hard_tasks ablations arrays forest"
+maps+=" suite study new_worlds adapting samples routes tracking hard_tasks ablations arrays forest any_world"
 images="partial standard omniglot many_sources classifier image_paper"
 for section in ${@:-$maps ${REPLAY:+replay} ${PLANS:+buildings robots} ${DATA:+$images}}; do
     echo "== $section"

@@ -63,6 +63,8 @@ def keeping_learnt(network: Network, shown: MapInput) -> Network:
 class TrainedAgent(Agent):
     """An explorer samples its actions; an optimal agent takes its best."""
 
+    gains_by_batches = True
+
     def __init__(self, name: str, folder: Path) -> None:
         self.name = name
         self.manifest = storage.read_record(finished_manifest(folder, "agent"), "agent", AgentManifest)

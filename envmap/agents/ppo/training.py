@@ -98,7 +98,7 @@ def _learn(model: Any, config: AgentConfig, checkpoints: Checkpointer, first_ste
 
         def between_rollouts() -> None:
             position.step = first_step + model.num_timesteps
-            model.env.cuts_idle = model.num_timesteps < (1 - config.uncut_share) * config.steps
+            model.env.progress = model.num_timesteps / config.steps
             returns = _returns(model)
             checkpoints.offer()
             log({f"rollout/{name}": mean for name, mean in returns.items()}, position.step)

@@ -53,7 +53,7 @@ class PolicyVecEnv(VecEnv):
         self._batch = world.start_batch(bank, np.zeros_like(self._all))
         self._world = world
         self.shown = shown
-        self.cuts_idle = True
+        self.progress = 0.0  # the share of the run that is done
         self._inputs = BatchInputs(shown, self._batch, runner, rng_for(config.seed, "readings"))
         self._bonus = Bonus({"count" if config.counts_visits else config.bonus: config.bonus_weight}, config.envs)
         self._action_count = actions
@@ -74,7 +74,7 @@ class PolicyVecEnv(VecEnv):
         outcome = self._judge(stepped._replace(truncated=stepped.truncated | (self._batch.ended & ~stepped.terminated)))
         observations = self._inputs.observe(self._all)
         observer = self._inputs.observer
-        if self._config.idle_steps and self.cuts_idle:
+        if self._config.idle_steps and self.progress <= 1 - self._config.uncut_share:
             outcome = outcome._replace(truncated=outcome.truncated | (observer.idle >= self._config.idle_steps))
         earned = {"count": 1 / observer.visits, "discovery": observer.discovered}
         done = outcome.terminated | outcome.truncated
@@ -149,7 +149,8 @@ class RoleVecEnv(PolicyVecEnv):
     def _judge(self, outcome: Outcome) -> Outcome:
         config = self._config
         if config.role == "optimal" and config.task_weight:
-            return outcome._replace(rewards=config.task_weight * outcome.rewards)
+            is_waived = (outcome.rewards < 0) & ~outcome.terminated & (self.progress < config.costless_share)
+            return outcome._replace(rewards=config.task_weight * np.where(is_waived, 0, outcome.rewards))
         if config.role == "optimal":
             # Failing costs what walking for ever would, or lava would be the cheapest way to stop paying.
             costs = np.where(outcome.terminated, STEP_REWARD / (1 - config.gamma), STEP_REWARD)

@@ -29,6 +29,7 @@ class Agent(ABC):
     reads_poses = True
     takes_actions = True  # if not, it is put down at each pose
     needs_env = True  # if not, it can act on observations alone, with its poses in a frame of its own
+    gains_by_batches = False  # whether acting in many envs costs little more than in one
     keeps_map = False  # whether it remembers the cells that it has seen
 
     @property
@@ -66,7 +67,7 @@ class Agent(ABC):
     ) -> list[Walk]:
         """One walk in each layout, of at most `limit` steps."""
         walks = []
-        at_once = world.envs_at_once or len(layouts)
+        at_once = (world.most_envs if self.gains_by_batches else world.envs_at_once) or len(layouts)
         for first in range(0, len(layouts), at_once):
             batch = world.start_batch(layouts[first : first + at_once], needs_envs=self.reads_envs)
             with closing(batch), seeded_generators("steps", layouts[first].seed):  # an env may use the global ones

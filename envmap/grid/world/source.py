@@ -24,6 +24,7 @@ class LayoutSource(WorldSpec, ABC):
 
     files: Sequence[Path] = ()  # those of the user's that it reads
     envs_at_once: int | None = None  # the most in a batch of walks, where a larger one would be no faster
+    most_envs: int | None = None  # the same, for an agent that `gains_by_batches`
     is_quick = False  # whether its walks cost little beside training
 
     def __init__(self, spec: WorldSpec) -> None:

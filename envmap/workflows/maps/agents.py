@@ -1,5 +1,6 @@
 """Training and scoring agents."""
 
+from contextlib import closing
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -91,7 +92,7 @@ def train_agent(
     train_planned_agent(plan, runner, run)
     agent = TrainedAgent(str(run.out), run.out)
     facts = {"out": str(run.out), "role": plan.config.role, "input": plan.config.input, "steps": plan.config.steps}
-    result: Result = facts | _score(agent, worlds[0], AGENT_EPISODES, "valid", seed=0)
+    result: Result = facts | score_agent(agent, worlds[0], worlds[0].validated_episodes, "valid", seed=0)
     if plan.config.role == "optimal" and (success := result["success"]["mean"]) < SOLVED:
         say(f"This agent does the task in only {success:.0%} of its episodes. Try more --steps, or another --seed.")
     return result
@@ -155,7 +156,8 @@ def train_planned_agent(plan: AgentManifest, mapper: Runner | None, run: RunOpti
             save_mapper(mapper.network, folder / MAPPER_COPY)
             mapper = open_runner(folder / MAPPER_COPY, run.device)
         world: Any = plan.world
-        train_ppo(RoleVecEnv(world, _draw_bank(plan), config, mapper), config, folder, run.device)
+        with closing(RoleVecEnv(world, _draw_bank(plan), config, mapper)) as envs:
+            train_ppo(envs, config, folder, run.device)
 
 
 @checked
@@ -170,10 +172,10 @@ def evaluate_agent(
     allow_pickle: bool = False,
 ) -> Result:
     """Score success, return, path ratio and coverage, as `envmap agent eval` does."""
-    return _score(*agent_in_world(agent, env, env_args, allow_pickle), episodes, split, seed)
+    return score_agent(*agent_in_world(agent, env, env_args, allow_pickle), episodes, split, seed)
 
 
-def _score(agent: Agent, world: WorldAdapter, episodes: int, split: Split, seed: int) -> Result:
+def score_agent(agent: Agent, world: WorldAdapter, episodes: int, split: Split, seed: int) -> Result:
     split_facts = say_split_note(world, split, of_maps=False)
     layouts = islice(endless_layouts(world, split, rng_for(seed, split, "agent layouts")), episodes)
     rng = rng_for(seed, "agent walks")

@@ -17,7 +17,7 @@ from envmap.grid.world.splits import draw_layouts
 from envmap.worlds.routes.inputs import CIRCLING, RouteObserver
 from envmap.worlds.routes.movement import TRIED, WON
 
-FIRST_WALKS = 12
+FIRST_WALKS = 8
 FIRST_STEPS = 400  # of each
 WINS = 0.5  # the share of moves into a class that must have won, for it to be a goal
 
@@ -35,6 +35,7 @@ class Frontier(Agent):
     entries: np.ndarray | None = None  # that it goes on counting, in place of a copy of its world's
 
     keeps_map = True
+    gains_by_batches = True
 
     def check_fits(self, world: Any) -> None:
         world.require_discrete(self.name)
@@ -54,7 +55,9 @@ class Frontier(Agent):
         envs = np.arange(len(batch.poses))
 
         def act(readings: np.ndarray, poses: np.ndarray) -> np.ndarray:
-            observer.search(envs, inputs.remember(envs)[1])
+            stepped = np.flatnonzero(observer.is_fresh | (batch.steps != observer.steps))
+            if len(stepped):
+                observer.search(stepped, inputs.remember(stepped)[1])
             goals = np.append(False, entries[:, WON] > WINS * entries[:, TRIED])
             untried = np.append(False, entries[:, TRIED] == 0) & (observer.idle < CIRCLING)[:, None]
             is_unseen = np.arange(len(goals)) == 0
@@ -70,10 +73,12 @@ def count_first_entries(world: Any, runner: Runner | None) -> np.ndarray:
     """[classes, 4]: what came of a frontier agent's moves in a few training layouts, starting from no knowledge."""
     entries = np.zeros((len(world.legend.names), 4), np.int64)
     rng = rng_for("first entries")
-    can_tell_classes = runner or world.parser.sensor.gives_kinds
-    for layout in draw_layouts(world, "train", FIRST_WALKS * bool(can_tell_classes), rng):
-        with closing(world.start_batch([layout])) as batch, seeded_generators("steps", layout.seed):
+    if runner or not world.agents_need_mapper:
+        with (
+            closing(world.start_batch(draw_layouts(world, "train", FIRST_WALKS, rng))) as batch,
+            seeded_generators("steps"),
+        ):
             policy = Frontier(runner=runner, entries=entries).start(batch, rng)
             Recorder(batch).follow(policy, FIRST_STEPS)
-            policy(batch.readings, batch.poses)  # so that it learns how the walk ended
+            policy(batch.readings, batch.poses)  # so that it learns how the last walks ended
     return entries

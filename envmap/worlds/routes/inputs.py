@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
+from envmap.config import NO_ACTION
 from envmap.errors import require
 from envmap.grid.mapping.knowledge import Knowledge
 from envmap.grid.mapping.runner import DecodedMaps
@@ -242,6 +243,7 @@ class RouteObserver(WorldObserver):
         self.lengths, self.next_actions = np.zeros((2, count, 1 + shown.classes), np.int64)
         self.choices = np.zeros((count, self.actions + shown.added_actions), bool)  # the latest, one-hot
         self.was_held = np.zeros(count, bool)
+        self.steps = np.zeros(count, np.int64)  # that each env had taken at its last reading
 
     def forget(self, envs: np.ndarray) -> None:
         super().forget(envs)
@@ -249,7 +251,10 @@ class RouteObserver(WorldObserver):
 
     def remember(self, envs: np.ndarray, readings: np.ndarray, poses: np.ndarray) -> None:
         before = self.poses[envs]
-        actions = np.where(self.is_fresh[envs], -1, self.batch.actions[envs])
+        actions = np.where(
+            self.is_fresh[envs] | (self.batch.steps[envs] == self.steps[envs]), NO_ACTION, self.batch.actions[envs]
+        )
+        self.steps[envs] = self.batch.steps[envs]
         aims = find_aims(self.ground.cells, envs, before, to_free_poses(poses), actions, self.motion)
         super().remember(envs, readings, poses)
         count_entries(self.shown.entries, self.ground, envs, before, aims, self.batch.endings[envs], self.motion.steps)
