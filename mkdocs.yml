@@ -15,6 +15,7 @@ nav:
       - docs/own-world.md
       - docs/buildings.md
       - docs/agents.md
+      - docs/world-agents.md
       - docs/learners.md
       - docs/images.md
       - docs/running.md
@@ -29,6 +30,7 @@ nav:
       - docs/method.md
       - docs/files.md
       - docs/architecture.md
+      - CHANGELOG.md
   - Reference:
       - docs/api.md
       - docs/commands.md

@@ -25,7 +25,7 @@ class Explorer:
         self.stalls = 0
 
     def fill_in_goal(self, goal: Any, grid: Any, robot: Any) -> bool:
-        """Sets the PoseStamped `goal`, from an OccupancyGrid and the robot's TransformStamped. False if none is left."""
+        """Sets the PoseStamped `goal`, if any is left, from an OccupancyGrid and the robot's TransformStamped."""
         place = (robot.transform.translation.x, robot.transform.translation.y)
         self._judge_latest(place)
         goals = envmap.look_next(envmap.Plan.from_occupancy(grid), place, RADIUS, count=1, avoid=self.dropped)

@@ -198,6 +198,17 @@ def test_the_users_policy_is_scored(case, live):
     assert 0 < result["coverage"]["mean"] < 0.5
 
 
+def test_frontier_walks_the_users_own_env(case, live):
+    env = live.world.make_env() if live.described else live.make()
+    agent = envmap.load_agent("frontier", env, world=live.world if live.described else None)
+    obs, _ = env.reset(seed=0)
+    places = set()
+    for _ in range(30):
+        obs = env.step(agent(obs))[0]
+        places.add(tuple(np.floor(live.world.pose(env) if live.described else envmap.pose_of(env))[:2]))
+    assert len(places) > 2
+
+
 @pytest.mark.slow
 def test_the_users_policy_is_probed(case, live, run, tmp_path):
     result = envmap.probe(Counting, episodes=4, steps=3, probe_steps=1, out=tmp_path, **case.world)

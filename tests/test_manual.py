@@ -62,14 +62,23 @@ def test_the_commands_shown_have_the_options_shown():
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/mapping.md", "docs/agents.md", "docs/buildings.md", "docs/own-world.md"]
+    ("page", "claim"),
+    [
+        ("README.md", "(estimate.grid == env.unwrapped.grid.encode())[estimate.seen].all()"),
+        ("docs/mapping.md", "tuple(track.pose) == (1, 1, 1) and track.confidence > 0.9"),
+        ("docs/agents.md", "reward > 0.9 and estimate.seen.shape == (16, 11, 11)"),
+        ("docs/buildings.md", "goals[0].x > 1 and abs(goals[0].y) < 1 and abs(goals[0].yaw) < 1"),
+        ("docs/own-world.md", "len(envmap.read_episodes('runs/walks')) == 30 and estimate.seen.sum() <= 35"),
+        ("docs/world-agents.md", "(estimate.classes == env.terrain)[estimate.seen].all() and estimate.seen.sum() > 70"),
+    ],
 )
-def test_the_documented_python_runs(page, tmp_path, monkeypatch):
+def test_the_documented_python_runs(page, claim, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
     for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
         exec(block, names)
     assert 0 < names["estimate"].seen.sum() < names["estimate"].seen.size
+    assert eval(claim, names)
 
 
 def test_the_tutorial_prints_what_its_text_says(tmp_path, monkeypatch, capsys):
@@ -98,8 +107,8 @@ def test_the_completing_example_writes_a_fuller_map(example):
 
 
 def test_the_policy_example_trains_and_is_scored(example, capsys):
-    assert example("train_policy.py", "1")["model"].num_timesteps > 0
-    assert re.fullmatch(r"success \d+%\n", capsys.readouterr().out)
+    example("train_policy.py", "50000")
+    assert int(re.fullmatch(r"success (\d+)%\n", capsys.readouterr().out)[1]) >= 20
 
 
 def test_the_classifying_example_labels_every_picture(example, weights):

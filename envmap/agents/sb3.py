@@ -24,7 +24,6 @@ from envmap.grid.world.spec import WorldSpec
 from envmap.progress import say
 from envmap.training.code import code_digest
 from envmap.training.weights import fingerprint
-from envmap.worlds.minigrid.envs import require_minigrid
 from envmap.worlds.minigrid.policy.inputs import MiniGridInput
 
 HEADINGS = 4  # one-hot, at the end of a mapper's vectors
@@ -208,7 +207,6 @@ class MapPolicyAgent(Agent):
         return bool(self.note and self.note.fingerprint in known)
 
     def _guessed_note(self, world: WorldSpec) -> InputNote:
-        require_minigrid(self.name, world)
         name = shipped_mapper_for(world) or GENERAL_MAPPER
         for observation, objects, window in product(("belief", "view", "memory"), (False, True), WINDOWS):
             shown = MiniGridInput(observation, window, None, world.view_size, objects)  # type: ignore[arg-type]

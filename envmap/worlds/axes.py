@@ -13,7 +13,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from envmap.core.seeding import rng_for
-from envmap.errors import EnvmapError, naming, require
+from envmap.errors import EnvmapError, naming
+from envmap.grid.data.joined_episodes import check_one_world, first_seen
 from envmap.grid.data.walks import Walk
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.recorded import NORTH
@@ -29,10 +30,6 @@ CLEARLY_BETTER = 0.6  # of the given misfit, and at least `FITS` less
 HARDLY_AGREE = 0.6
 ALL_AGENT_CELLS = 121  # in a larger window, only the likely ones are tried
 CLASS_VECTORS = rng_for("class vectors").standard_normal((len(CODES), 4))
-USUAL_STRIDES = 0.9  # the share of a walk's steps that are taken to be no leaps
-JOINED_STEPS = 256  # before and after a leap, whose readings are compared
-CHANGED_CELLS = 4  # that may differ within one layout, or this share of them
-CHANGED_SHARE = 0.2
 DIRECTIONS = ("east (+x)", "south (+y)", "west", "north")
 FAR = 2**12  # beyond any place on a map
 
@@ -109,7 +106,7 @@ def _check_numbering(walks: Sequence[Walk], sensor: WindowSensor) -> str | None:
         return None
     counts = np.zeros((len(CODES), len(CODES)))
     for walk in walks:
-        read = _piece_together(walk, walk.first_visits[:MOST_READINGS], sensor)
+        read = first_seen(walk, walk.first_visits[:MOST_READINGS], sensor)
         np.add.at(counts, (to_kinds(walk.layout.grid), read), read != UNSEEN)
     theirs, ours = linear_sum_assignment(counts, maximize=True)
     gains = counts[theirs, ours] - counts.diagonal()
@@ -117,40 +114,6 @@ def _check_numbering(walks: Sequence[Walk], sensor: WindowSensor) -> str | None:
         return None
     kind = gains.argmax()
     return f"the layout's class {kind - FIRST_CLASS} is the readings' {ours[kind] - FIRST_CLASS}. Number them alike"
-
-
-def check_one_world(walk: Walk, sensor: Sensor) -> None:
-    """Fail if the pose leaps, and class windows then contradict what was known: two episodes were joined there."""
-    strides = np.abs(np.diff(walk.poses[:, :2], axis=0)).max(axis=1, initial=0)
-    if not (sensor.exact and len(strides)) or (walk.layout.is_whole and len(walk.changes)):
-        return
-    for step in np.flatnonzero(strides > max(np.quantile(strides, USUAL_STRIDES), 1))[:MOST_READINGS] + 1:
-        numbers = np.arange(max(step - JOINED_STEPS, 0), min(step + JOINED_STEPS, len(walk.poses)))
-        before, after = (_piece_together(walk, numbers[side], sensor) for side in (numbers < step, numbers >= step))
-        before = (
-            to_kinds(walk.layout.grid)
-            if walk.layout.is_whole and _agree(before, to_kinds(walk.layout.grid))
-            else before
-        )
-        require(
-            _agree(before, after),
-            f"At step {step} the pose leaps, and readings no longer agree with the earlier ones, as when a replay chunk "
-            "holds two episodes. Cut it at each reset.",
-        )
-
-
-def _agree(one: np.ndarray, other: np.ndarray) -> bool:
-    """Whether two maps of kinds [x, y] may be of one layout."""
-    both = (one != UNSEEN) & (other != UNSEEN)
-    return bool((one != other)[both].sum() <= max(CHANGED_CELLS, CHANGED_SHARE * both.sum()))
-
-
-def _piece_together(walk: Walk, numbers: np.ndarray, sensor: Sensor) -> np.ndarray:
-    """Kinds [x, y], as these class windows of the walk first showed them."""
-    readings = sensor.to_readings(np.asarray(walk.readings[numbers]), walk.poses[numbers])
-    kinds = np.full(np.prod(walk.layout.size) + 1, UNSEEN, np.uint8)
-    kinds[readings.place(walk.layout.size)[::-1].ravel()] = readings.patches[::-1].ravel()
-    return kinds[:-1].reshape(walk.layout.size)
 
 
 def _list_changes(sensor: WindowSensor, has_layouts: bool) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -1,19 +1,15 @@
 """The Gymnasium env of a `World`, as a world."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, get_args
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.wrappers import Autoreset
 
 from envmap.arguments import convert
 from envmap.config import (
-    LARGEST_GRID,
     AgentConfig,
     AgentInput,
     BonusName,
@@ -24,40 +20,35 @@ from envmap.config import (
     RouteInput,
     Split,
 )
-from envmap.core.arrays import as_array, to_numbers
 from envmap.core.seeding import rng_for, seeded_generators
-from envmap.errors import EnvmapError, naming, require
+from envmap.errors import naming, require
 from envmap.grid.data.recordings import EpisodeParser
 from envmap.grid.data.seen_layouts import SeenLayouts
-from envmap.grid.data.walks import Policy, Walk
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.model.network import MapNetwork
-from envmap.grid.rl.agents import Agent, env_by_env
 from envmap.grid.rl.inputs import MapInput
 from envmap.grid.sensors.base import Sensor
-from envmap.grid.sensors.readings import Readings
 from envmap.grid.world.actions import UNKNOWN_ACTION
-from envmap.grid.world.batch import Batch, EnvBatch, Outcome, real_batch
-from envmap.grid.world.cells import CODES, UNSEEN
+from envmap.grid.world.batch import Batch, EnvBatch
+from envmap.grid.world.cells import CODES
 from envmap.grid.world.description import World
-from envmap.grid.world.gym_api import iter_wrappers, reset_checked, step_checked
+from envmap.grid.world.gym_api import reset_checked
 from envmap.grid.world.layouts import Layout, choose_split
 from envmap.grid.world.legend import Legend
 from envmap.grid.world.spec import WorldSpec
 from envmap.grid.world.splits import layouts_at
 from envmap.training.code import code_digest
 from envmap.worlds.described import CHECKED_STEPS, DescribedAdapter, describe_world, find_facts, parse_world_size
-from envmap.worlds.routes.frontier import Frontier, count_first_entries
+from envmap.worlds.gym_batch import GymBatch, parse_task
+from envmap.worlds.routes.frontier import count_first_entries
 from envmap.worlds.routes.inputs import WorldInput
 from envmap.worlds.routes.movement import Movement, learn_movement
+from envmap.worlds.scripted import WORLD_AGENTS, KeepCourse
 
-CHANGE_OF_COURSE = 0.15  # its chance at each step of the random walker
-HELD_UP = 0.7  # of its stride: a shorter move means that something is in the way
 CAMERA_TASKS = 20  # fewer are scored where each must be rendered
 COMPARED_WALKS = 48  # among which a layout that repeats is looked for
 MANY_REPEATS = 4  # fewer may be walks that saw little, and agree by chance
 MOVEMENT_WALKS = 32
-TWO_LAYOUTS = "One seed made two layouts. Draw them from self.np_random, after super().reset(seed=seed)."
 
 
 class GymAdapter(DescribedAdapter):
@@ -119,7 +110,7 @@ class GymAdapter(DescribedAdapter):
     @cached_property
     def task_size(self) -> int:  # type: ignore[override]
         self.idle_envs.append(env := self.take_env())
-        return _parse_task(self.world.task(env, reset_checked(env, 0)[0])).size
+        return parse_task(self.world.task(env, reset_checked(env, 0)[0])).size
 
     @property
     def is_discrete(self) -> bool:
@@ -129,7 +120,7 @@ class GymAdapter(DescribedAdapter):
     def require_discrete(self, what: str) -> None:
         require(
             self.is_discrete,
-            f"{what} needs discrete actions, numbered from 0. {self.env_id} has {self.action_space}, which is not supported.",
+            f"{what} needs discrete actions from 0. {self.env_id} has {self.action_space}, which is not supported.",
         )
 
     @property
@@ -225,186 +216,8 @@ class GymAdapter(DescribedAdapter):
         return batch
 
 
-class GymBatch(EnvBatch):
-    """Envs of a `World`. All that is read is checked and copied, since an env may reuse its arrays."""
-
-    world: GymAdapter
-
-    def __init__(self, world: GymAdapter, bank: Sequence[Layout], count: int) -> None:
-        super().__init__(world, bank, count)
-        self.parser = world.parser
-        self.readings = np.zeros((count, *world.facts.reading.shape), world.facts.reading.dtype)
-        self.poses = np.zeros((count, 3), np.float32 if self.parser.sensor.has_free_poses else np.int64)
-        self.grows = not (bank[0].is_whole or self.parser.size)  # whether nobody has said how large a map is
-        self.observations: dict[int, Any] = {}
-        self.classes: dict[int, Any] = {}  # each env's layout, as it last gave it
-        self.endings = np.zeros((count, 2), bool)  # whether each env's latest step terminated, and did the task
-        self.restarts_next = False
-
-    @property
-    def action_space(self) -> gym.Space:  # type: ignore[override]
-        return self.envs[0].action_space
-
-    def reset(self, envs: np.ndarray, numbers: np.ndarray) -> None:
-        super().reset(envs, numbers)
-        self.endings[envs] = False
-        for n, number in zip(envs.tolist(), numbers, strict=True):
-            seed = self.bank[number].seed
-            self.classes[n] = None
-            with self._naming(n), seeded_generators("world", seed):
-                self.envs[n] = self.envs.get(n) or self.world.take_env()
-                self.read(n, reset_checked(self.envs[n], seed)[0])
-                require(np.array_equal(self.grids[n], self.bank_grids[number]), TWO_LAYOUTS)
-
-    def step(self, actions: np.ndarray, active: np.ndarray | bool = True) -> Outcome:
-        self._unparsed: dict[int, tuple[Any, Any]] = {}
-        outcome = super().step(actions, active)
-        try:  # checking all at once is several times faster
-            self._parse(self._unparsed)
-        except EnvmapError:
-            for env, raw in self._unparsed.items():
-                with self._naming(env):
-                    self._parse({env: raw})
-        self.ended |= self.steps >= self.world.max_steps
-        return outcome
-
-    def step_env(self, env: int, action: Any) -> tuple[float, bool, bool]:
-        try:
-            observation, reward, terminated, truncated, _ = step_checked(self.envs[env], action)
-            self._unparsed[env] = self._gather(env, observation, reads_pose=True)
-        except EnvmapError:
-            with self._naming(env):
-                raise
-        reward = np.asarray(reward).item()
-        if terminated or truncated or self.steps[env] >= self.world.max_steps:
-            self._judge(env, reward, terminated)
-        return reward, terminated, truncated
-
-    def note_ending(self, reward: Any, terminated: bool, truncated: bool) -> None:
-        if terminated or truncated:
-            self._judge(0, np.asarray(reward).item(), terminated)
-
-    def _judge(self, env: int, reward: float, terminated: bool) -> None:
-        success = self.world.world.success(self.envs[env], reward)
-        self.endings[env] = terminated, (terminated and reward > 0) if success is None else bool(success)
-
-    def has_won(self, outcome: Outcome) -> np.ndarray:
-        return self.endings[:, 1]
-
-    def read_tasks(self, envs: np.ndarray) -> np.ndarray:
-        """float32 [envs, n]: the world's `task` in each."""
-        tasks = _parse_task([self.world.world.task(self.envs[env], self.observations[env]) for env in envs.tolist()])
-        require(tasks.size == len(envs) * self.world.task_size, "task() must give as many numbers at each step.")
-        return tasks.reshape(len(envs), -1).astype(np.float32)
-
-    def follow(self, action: int, observation: Any, reads_pose: bool = True) -> None:
-        super().follow(action, observation, reads_pose)
-        self.restarts_next = any(isinstance(each, Autoreset) and each.autoreset for each in iter_wrappers(self.envs[0]))
-
-    def has_restarted(self) -> bool:
-        return self.restarts_next
-
-    def read(self, env: int, observation: Any, reads_pose: bool = True) -> None:
-        self._parse({env: self._gather(env, observation, reads_pose)})
-
-    def _gather(self, env: int, observation: Any, reads_pose: bool) -> tuple[np.ndarray, np.ndarray | None]:
-        """One env's reading and pose, as it gives them."""
-        world = self.world.world
-        layout = self.bank[self.chosen[env]]
-        self.observations[env] = observation
-        reading = as_array(world.reading(self.envs[env], observation), "The readings").copy()
-        if layout.is_whole:
-            self._read_layout(env, layout.size)
-        pose = as_array(world.pose(self.envs[env]), "The poses").copy() if reads_pose else None
-        if pose is not None and pose.shape not in ((2,), (3,)):
-            raise EnvmapError(f"pose() must return (x, y) or (x, y, heading), not {pose.tolist()}.")
-        return reading, pose
-
-    def _parse(self, gathered: dict[int, tuple[Any, Any]]) -> None:
-        if not gathered:
-            return
-        envs = list(gathered)
-        readings, poses = zip(*gathered.values(), strict=True)
-        self.readings[envs] = self.parser.parse_readings(readings)
-        if poses[0] is None:
-            return
-        sizes = zip(*(self.bank[number].size for number in self.chosen[envs].tolist()), strict=True)
-        width, height = self.parser.largest_size if self.grows else map(min, sizes)
-        self.poses[envs] = self.parser.sensor.parse_poses(to_numbers(poses, "The poses"), (width, height))
-        if self.grows:
-            self._grow(self.parser.sensor.to_readings(self.readings[envs], self.poses[envs]))
-
-    def _read_layout(self, env: int, size: tuple[int, int]) -> None:
-        classes = self.world.world.layout(self.envs[env])
-        if not np.array_equal(classes, self.classes[env]):
-            kinds = self.parser.parse_layout(classes)
-            require(
-                kinds.shape == size, "The layout changes its size. Keep it fixed." if self.steps[env] else TWO_LAYOUTS
-            )
-            self.classes[env] = np.array(classes)
-            self.grids = self.grids.copy()
-            self.grids[env, : size[0], : size[1]] = kinds
-
-    def _grow(self, read: Readings) -> None:
-        """Make the map hold all that was read."""
-        cells = read.poses[:, None, None, :2] + read.window.offsets[read.poses[:, 2]]
-        last = np.vstack([cells[read.patches != UNSEEN], read.poses[:, :2]]).max(axis=0)
-        width, height = np.maximum(last + 1, self.size).clip(max=LARGEST_GRID).tolist()
-        self.size = (width, height)
-
-    def _naming(self, env: int) -> AbstractContextManager[None]:
-        return naming(f"{self.world.env_id}, in the episode of seed {self.bank[self.chosen[env]].seed}")
-
-    def observations_of(self, env: int, model: Any = None) -> Callable[[], Any]:
-        return lambda: self.observations[env]
-
-    def to_stored(self, walk: Walk) -> Walk:
-        layout = walk.layout if walk.layout.is_whole else self.parser.blank_layout(walk.layout.seed, self.world.size)
-        return self.parser.to_stored(replace(walk, layout=layout))
-
-    def close(self) -> None:
-        self.world.idle_envs += self.envs.values()
-        self.envs.clear()
-
-
-class KeepCourse(Agent):
-    """Repeats a random action for a while, as long as that moves it freely."""
-
-    name = "random"
-    reads_poses = False  # but for whether it has moved
-
-    def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
-        return env_by_env([self._policy(real_batch(batch), env, rng) for env in range(len(batch.poses))])
-
-    def _policy(self, batch: GymBatch, env: int, rng: np.random.Generator) -> Callable[[np.ndarray], int]:
-        space = batch.envs[env].action_space
-        space.seed(int(rng.integers(2**31)))
-        action = place = None
-        stride = 0.0  # its longest so far, up to a cell
-
-        def act(pose: np.ndarray) -> int:
-            nonlocal action, place, stride
-            before, place = place, pose[:2].tolist()
-            moved = math.dist(before or place, place)
-            stride = max(stride, min(moved, 1))
-            if moved <= HELD_UP * stride or rng.random() < CHANGE_OF_COURSE:
-                action = space.sample()
-            return batch.number(env, action)
-
-        return act
-
-
-WORLD_AGENTS: Mapping[str, Agent] = {
-    agent.name: agent for agent in (Frontier(), Frontier("frontier-to-goal", seeks_goal=True), KeepCourse())
-}
-
-
 def _make_env(world: World) -> gym.Env:
     env = world.make_env()
     require(isinstance(env, gym.Env), f"make_env() must return a Gymnasium env, not {type(env).__name__}.")
     require(isinstance(getattr(env, "action_space", None), gym.Space), "The env has no action_space. Give it one.")
     return env
-
-
-def _parse_task(given: Any) -> np.ndarray:
-    return to_numbers(() if given is None else given, "The numbers of task()").ravel()

@@ -131,6 +131,6 @@ class MiniHack(World):
 def _latest(env: Any, key: str) -> np.ndarray:
     """A part of NetHack's observation. An episode's last is blank, so the one before stands in."""
     game = env.unwrapped
-    keys = game._observation_keys
+    keys, previous = game._observation_keys, game._previous_obs  # noqa: SLF001
     is_blank = not game.last_observation[keys.index("blstats")][FULL_HEALTH]
-    return (game._previous_obs if is_blank else game.last_observation)[keys.index(key)]
+    return (previous if is_blank else game.last_observation)[keys.index(key)]

@@ -1,9 +1,11 @@
-"""The speed of mapping Crafter and Memory Maze, beside their own steps. Each needs its extra."""
+"""The speed of mapping Crafter, Memory Maze and MiniHack, beside their own steps. Each needs its extra."""
 
+import tempfile
 from functools import partial
 from typing import Any
 
 import numpy as np
+from stable_baselines3.common.vec_env import DummyVecEnv
 
 import envmap
 
@@ -11,6 +13,8 @@ from .timing import Figures, Job, in_turns, make_job
 
 STEPS = 30
 PARTICLES = 64
+MINIHACK = "minihack-MazeWalk-45x19"
+ENVS = 16
 
 
 def crafter() -> Figures:
@@ -60,4 +64,33 @@ def memory_maze() -> Figures:
     return {"maze_milliseconds": 1e3 * own, "mapped_in_its_steps": mapped / own, "tracked_in_its_steps": tracked / own}
 
 
-ROWS = [crafter, memory_maze]
+def minihack() -> Figures:
+    """A `MapVecEnv` step, over that of the same envs in a `DummyVecEnv`. The belief's mapper is untrained."""
+    world = envmap.load_world(MINIHACK)
+    with tempfile.TemporaryDirectory() as folder:
+        envmap.train(
+            MINIHACK, folder, steps=1, settings={"validations": 0, "validation_tasks": 1, "stock_episodes_per_round": 2}
+        )
+        mapper = envmap.load(folder)
+    stock = DummyVecEnv([world.make_env] * ENVS)
+    routes = envmap.MapVecEnv(MINIHACK, None, ENVS, observation="routes", route_actions=True, layouts=ENVS)
+    belief = envmap.MapVecEnv(MINIHACK, mapper, ENVS, layouts=ENVS)
+    rng = np.random.default_rng(0)
+
+    def steps(envs: Any, explores: bool = False) -> Job:
+        envs.reset()
+        to_the_unseen = np.full(ENVS, routes.action_space.n - 1 - len(world.classes))  # type: ignore[attr-defined]
+        return make_job(
+            lambda: [envs.step(to_the_unseen if explores else rng.integers(8, size=ENVS)) for _ in range(STEPS)], STEPS
+        )
+
+    plain, routed, believed = in_turns(steps(stock), steps(routes, explores=True), steps(belief), rounds=10)
+    return {
+        "minihack_milliseconds": 1e3 * plain / ENVS,
+        "routes_in_its_steps": routed / plain,
+        "belief_in_its_steps": believed / plain,
+        "routes_late_over_early": [(routed / plain)[5:].mean() / (routed / plain)[:5].mean()],
+    }
+
+
+ROWS = [crafter, memory_maze, minihack]

@@ -165,10 +165,10 @@ arrays() {
 forest() {
     local env=(--env examples.forest:Forest)
     time {
-        envmap train "${env[@]}" --out $out/forest --resume
-        envmap render $out/forest "${env[@]}" --out assets/forest.gif
+        envmap train "${env[@]}" --support random --settler-steps 0 --out $out/forest --resume
+        envmap render $out/forest "${env[@]}" --agent random --out assets/forest.gif
     }
-    envmap eval $out/forest "${env[@]}" --against constant,nearest
+    envmap eval $out/forest "${env[@]}" --support random --against constant,nearest
 }
 
 # After scripts/shipping/ship_worlds.py has collected the episodes.

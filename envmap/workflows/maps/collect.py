@@ -206,7 +206,8 @@ def write_shards(
         except KeyboardInterrupt:
             done = sum(shard_path(folder, number).exists() for number in jobs)
             raise Interrupted(f"Stopped after {done} shards. Add --resume to continue {out}.") from None
-    scores = StoredEpisodes(out).task_scores()
+    stored = StoredEpisodes(out)
+    scores = stored.task_scores()
     if "success" in scores and (success := scores["success"]["support"]["mean"] or 0) < 1:
         say(f"{plan.support} did the task in {int(100 * success)}% of its walks. The others are stored too.")
     return {
@@ -215,7 +216,7 @@ def write_shards(
         "env": plan.world.env_id,
         "episodes": plan.episodes,
         "support": plan.support,
-        **({} if plan.world.described else {"query": plan.query}),
+        **({} if stored.walks_once else {"query": plan.query}),
         **scores,
     }
 

@@ -17,9 +17,9 @@ from envmap.grid.world.actions import DONE, STOP
 from envmap.grid.world.batch import FIRST_ENV, Batch, EnvBatch
 from envmap.grid.world.paths import known_box
 from envmap.worlds.agent_inputs import start_memory
-from envmap.worlds.gym import WORLD_AGENTS
 from envmap.worlds.minigrid.followed import ReckonedWalk
 from envmap.worlds.registry import resolve_running
+from envmap.worlds.scripted import WORLD_AGENTS
 
 
 class LiveAgent:

@@ -14,6 +14,7 @@ from envmap.arguments import checked
 from envmap.config import Split
 from envmap.core.arrays import to_numbers
 from envmap.errors import naming, require
+from envmap.grid.data.joined_episodes import check_one_world
 from envmap.grid.data.recordings import EpisodeParser, check_keys
 from envmap.grid.data.seen_layouts import SeenLayouts
 from envmap.grid.data.shards import SHARD_BYTES, EpisodeManifest, shard_path, write_shard
@@ -23,7 +24,6 @@ from envmap.grid.world.spec import WorldFacts
 from envmap.progress import progress
 from envmap.training.runs import manifest_path, writing_whole
 from envmap.workflows.common.training import Result
-from envmap.worlds.axes import check_one_world
 from envmap.worlds.described import describe_world, find_facts, parse_world_size
 from envmap.worlds.memory_maze import MemoryMaze, read_episode
 from envmap.worlds.recorded import Replay

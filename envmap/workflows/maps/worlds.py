@@ -24,8 +24,8 @@ from envmap.grid.world.splits import endless_layouts, split_note
 from envmap.progress import say
 from envmap.training.runs import finished_manifest
 from envmap.workflows.common.settings import Choices
-from envmap.worlds.gym import WORLD_AGENTS
 from envmap.worlds.registry import EnvLike, reopen_world, resolve_world
+from envmap.worlds.scripted import WORLD_AGENTS
 
 WITHOUT_LAYOUTS = "There are no true layouts, so scores are on the cells that each walk saw, with maps drawn halfway."
 ENV_INPUTS = {"env": EnvLike | list[EnvLike] | None, "env_args": JsonArgs}

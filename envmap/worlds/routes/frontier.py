@@ -14,15 +14,15 @@ from envmap.grid.rl.inputs import BatchInputs
 from envmap.grid.world.batch import Batch
 from envmap.grid.world.spec import WorldSpec
 from envmap.grid.world.splits import draw_layouts
-from envmap.worlds.routes.inputs import CIRCLING, RouteObserver
 from envmap.worlds.routes.movement import TRIED, WON
+from envmap.worlds.routes.observers import CIRCLING, RouteObserver
 
 FIRST_WALKS = 8
 FIRST_STEPS = 400  # of each
 WINS = 0.5  # the share of moves into a class that must have won, for it to be a goal
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Frontier(Agent):
     """Tries each class once, and goes to the nearest unseen cell. With none left it goes to a goal, or else roams.
 
@@ -61,7 +61,7 @@ class Frontier(Agent):
             goals = np.append(False, entries[:, WON] > WINS * entries[:, TRIED])
             untried = np.append(False, entries[:, TRIED] == 0) & (observer.idle < CIRCLING)[:, None]
             is_unseen = np.arange(len(goals)) == 0
-            urgency = (4 * self.seeks_goal + 1) * goals + 2 * is_unseen + 3 * untried
+            urgency = np.select([goals & self.seeks_goal, untried, is_unseen, goals], [4, 3, 2, 1])
             worth = (urgency + 1 / (1 + observer.lengths)) * (urgency * observer.lengths > 0)
             roaming = rng.integers(observer.actions, size=len(envs))
             return np.where(worth.any(axis=1), observer.next_actions[envs, worth.argmax(axis=1)], roaming)

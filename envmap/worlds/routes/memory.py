@@ -104,7 +104,7 @@ def _write(
 def find_aims(
     cells: np.ndarray, envs: np.ndarray, before: np.ndarray, after: np.ndarray, actions: np.ndarray, motion: Motion
 ) -> np.ndarray:
-    """[n, 4]: of each move between two free poses, the step that it tried, the kind there, and if it got in or was held.
+    """[n, 4]: each move's step, the kind there, and whether it got in or was held up. The poses are free ones.
 
     The step is -1 if the action was no move into another cell.
     """

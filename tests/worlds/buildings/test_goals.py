@@ -123,7 +123,7 @@ def test_floor_that_runs_off_the_maps_edge_is_a_frontier():
 def test_a_pose_by_a_wall_stays_on_its_side_and_a_far_one_is_refused():
     cells = room()
     cells[20:140, 142:200] = 0
-    assert goals_in(cells, (6.98, 4, 0))[0].path[0][0] == pytest.approx(6.825)
+    assert goals_in(cells, (6.98, 4, 0))[0].path[0][0] == pytest.approx(6.775)
     with pytest.raises(envmap.EnvmapError, match=r"over 1\.2 m from any floor"):
         goals_in(cells, (40, 4, 0))
 

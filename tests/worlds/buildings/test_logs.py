@@ -275,7 +275,7 @@ def test_scans_are_not_placed_by_stale_or_restarted_transforms(tmp_path, capsys)
         tmp_path / "early", edit=lambda all_: [each for each in all_ if each[1] != "/tf" or each[0] < 107]
     )
     envmap.read_log(early)
-    assert "5 of the 12 scans" in capsys.readouterr().err
+    assert "4 of the 12 scans" in capsys.readouterr().err
     twice = write_bag(tmp_path / "twice", edit=lambda all_: [*all_, *((each[0] + 30, *each[1:]) for each in all_)])
     with pytest.raises(envmap.EnvmapError, match="jumps back after 12 scans"):
         envmap.read_log(twice)

@@ -183,6 +183,19 @@ def test_the_wrapper_maps_as_the_mapper_does_and_grows_a_map_of_unknown_size(str
     grown = [env.step(action)[4]["map"] for action in actions][-1]
     assert np.array_equal(grown.classes[grown.seen], cells[infos[-1]["map"].seen])
 
+    class Nearer(Unknown):
+        """Its walk ends on the last column of the map that the mapper knows, from which it sees one more."""
+
+        def pose(self, env):
+            return np.add(env.unwrapped.place, (offset, 0))
+
+    home = striped._runner.network.manifest.world.size[0]
+    env = envmap.MapWrapper(StripesEnv(), striped, world=Nearer())
+    offset = home - 1 - poses[0][0]
+    first = env.reset(seed=2)[1]["map"]
+    assert first.seen.sum() == (readings[0] >= 0).sum()
+    assert first.seen[home].any()
+
 
 class Eastward:
     """It remembers the first column that it saw."""

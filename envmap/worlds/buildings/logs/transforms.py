@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 KEPT = 4000  # transforms of one frame, at least
 STALE = 5.0  # seconds, beyond which a transform says nothing of a scan
 NEARBY = 8  # transforms on each side, which show how often a frame is published
-MISSED = 2  # periods by which the nearest may miss a scan
+MISSED = 1  # periods by which the nearest may miss a scan
 STILL = 0.01  # metres, and of a quaternion
 
 

@@ -10,7 +10,8 @@ from envmap.grid.world.actions import FORWARD, LEFT, NAVIGATION_ACTIONS, RIGHT, 
 from envmap.grid.world.batch import Batch
 from envmap.grid.world.cells import SAFE, SHUT_DOOR
 from envmap.grid.world.sight import HEADINGS, faced
-from envmap.worlds.minigrid.agents.base import MiniGridAgent, keep_walking
+from envmap.worlds.minigrid.agents.base import MiniGridAgent
+from envmap.worlds.minigrid.policy.routes import keep_walking
 
 
 class RandomAgent(MiniGridAgent):

@@ -14,11 +14,18 @@ from envmap.grid.mapping.runner import DecodedMaps
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.rl.inputs import SMALLEST_PICTURE, MapInput, Observer
 from envmap.grid.world.batch import Batch
-from envmap.worlds.minigrid.agents.base import keep_walking
 from envmap.worlds.minigrid.envs import require_minigrid
 from envmap.worlds.minigrid.policy import features
 from envmap.worlds.minigrid.policy.memory import TaskMemory
-from envmap.worlds.minigrid.policy.routes import HELD, PER_CELL, PER_ROUTE, ROUTES, action_masks, route_features
+from envmap.worlds.minigrid.policy.routes import (
+    HELD,
+    PER_CELL,
+    PER_ROUTE,
+    ROUTES,
+    action_masks,
+    keep_walking,
+    route_features,
+)
 
 PATIENCE = 48  # steps without a discovery, after which an agent on routes acts more and more at random
 

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from envmap.grid.mapping.runner import DecodedMaps
-from envmap.grid.world.actions import ALL_ACTIONS, DONE, DROP, FORWARD, PICK_UP, TOGGLE
+from envmap.grid.world.actions import ALL_ACTIONS, DONE, DROP, FORWARD, PICK_UP, RIGHT, TOGGLE
 from envmap.grid.world.cells import (
     COLOUR,
     EMPTY,
+    ENDS_WALK,
     GOAL,
     IS_BOX,
     IS_CUSTOM,
@@ -167,3 +168,8 @@ def action_masks(views: np.ndarray) -> np.ndarray:
     masks[:, TOGGLE] = IS_BOX[ahead] | IS_CUSTOM[ahead] | (IS_DOOR[ahead] & (~IS_LOCKED[ahead] | unlocks(held, ahead)))
     masks[:, DONE] = False
     return masks
+
+
+def keep_walking(actions: np.ndarray, views: np.ndarray) -> np.ndarray:
+    """Turn where an action would step onto lava or the goal: to an explorer both are obstacles."""
+    return np.where((actions == FORWARD) & ENDS_WALK[faced(views)], RIGHT, actions)
