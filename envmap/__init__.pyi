@@ -51,3 +51,4 @@ from .worlds.registry import load_world as load_world
 
 __version__: str
 __all__: list[str]
+from .grid.layer.memory import MapMemory as MapMemory

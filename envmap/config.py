@@ -41,6 +41,7 @@ LARGEST_GRID = 1024  # cells a side of a grid
 LARGEST_STOCK_GRID = 128  # a number among a stock env's arguments, `max_steps` aside
 MOST_PLAN_PIXELS = 80_000_000  # pixels in a plan's file
 BUILDINGS_MAPPER = "buildings"
+TARGETS_MAPPER = "memory-maze-targets"
 ROBOTS_MAPPER = "robot-maps"
 ACTIONS_PER_SCAN = 5  # which make one step of an explorer in a building
 EXPLORED_BUILDINGS = 10
@@ -348,6 +349,8 @@ class NetworkConfig(Config):
     census: bool = False  # whether the `mlp` decoder counts the cells of each kind
     edge_terms: bool = False  # whether the `conv` form's local precisions depend on the distances to the grid's edges
     habits: bool = False  # whether the `conv` decoder reads the mean of the seen cells, and so how common each kind is
+    camera_layers: Annotated[int, Interval(ge=0, le=6)] = 2  # convs across a camera's picture, each twice as wide
+    odometer: bool = False  # whether a camera's tracker learns each move from the pictures before and after it
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -374,6 +377,7 @@ class TaskConfig(Config):
     most_passes: Size = 10  # the most times over that such a support is walked
     scan_faults: Share = 0.0  # under the range sensor, the share of ways that are scanned with a real robot's faults
     narrowed: Share = 0.5  # the share of ways whose queries come from the start of the explorer's walk
+    unframed: Share = 0.0  # in a `World`, the share of tasks whose maps lie anywhere on a larger canvas
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -428,6 +432,7 @@ class TrainConfig(Config):
     seed: Seed = 0
     split: SplitRule = "layout"
     map_weight: Weight = 10.0  # of the per-cell loss, against the recognition loss
+    rare_weight: Annotated[float, Interval(ge=1, le=1000)] = 1.0  # the most by which cells of a rare class count more
     validation_tasks: ValidationTasks = 40  # behind each point of the learning curve
     threads: Size = 1  # of the CPU
     settler_steps: CountOrZero | None = None  # by default an eighth of the mapper's, if that makes 100 or more
@@ -474,11 +479,14 @@ class TrainConfig(Config):
         is_large = max(size) > TRAINED_SIDE
         channels = min(3 + classes // 2, 16)
         network = NetworkConfig(form="conv", width=16, local_channels=channels, global_channels=4)
+        network = replace(network, camera_layers=4, odometer=True) if free_poses else network
         network = replace(network, form="unet", unet_features=min(classes, 8)) if is_large else network
         tasks = TaskConfig(8, 2, stages=2, swapped=0.5, longest_support=128, crop=TRAINED_SIDE if is_large else None)
+        tasks = replace(tasks, unframed=0.5 if free_poses else 0.25 * (not is_large))
         pictured = replace(tasks, longest_support=24, repeated=0.125, stretch=1000 if free_poses else tasks.stretch)
         return cls(
             map_weight=30.0,
+            rare_weight=8.0 if free_poses else cls.rare_weight,
             validation_tasks=4 if free_poses else cls.validation_tasks,
             settler_steps=0 if is_large else None,
             network=network,

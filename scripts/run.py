@@ -45,7 +45,8 @@ def extras_for(arguments: list[str]) -> set[str]:
     program, *words = arguments
     if program == "envmap":
         films = {"video" for word in words if word.lower().endswith(".mp4")}
-        mazes = {MEMORY_MAZE for word in words if word.startswith(MEMORY_MAZE)}
+        mazes = {MEMORY_MAZE for word in words if word.startswith((MEMORY_MAZE, "MemoryMaze"))}
+        mazes |= {"minihack" for word in words if word.startswith("minihack-")}
         bags = {"ros"} if "complete" in words else set()
         return {EXTRA_FOR[word] for word in words if word in EXTRA_FOR} | films | mazes | bags
     if program in ("python", "python3", "bash", "torchrun"):

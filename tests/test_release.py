@@ -20,7 +20,7 @@ from envmap.grid.evaluation.scoring import MapScores
 from envmap.grid.world.layouts import choose_split, layout_id
 from envmap.training.runs import Summary
 from envmap.workflows.common.comparison import kept_scores
-from envmap.worlds.memory_maze import read_episode
+from envmap.worlds.memory_maze.layouts import read_episode
 
 VERSION_1 = ROOT / "tests/fixtures/v1"
 VERSION_2 = ROOT / "tests/fixtures/v2"

@@ -16,6 +16,7 @@ from envmap.grid.rl.agents import Agent
 from envmap.grid.sensors.base import Sensor
 from envmap.imports import import_object, is_code_name, is_object_name, object_name
 from envmap.worlds.buildings.survey import Survey
+from envmap.worlds.memory_maze.agent import TargetSeeker
 from envmap.worlds.minigrid.agents.frontier import FrontierAgent
 from envmap.worlds.minigrid.agents.map_planners import InformationGain, OptimisticRoute, PosteriorRoute
 from envmap.worlds.minigrid.agents.oracle import ShortestPathAgent
@@ -36,6 +37,7 @@ SCRIPTED: dict[str, Agent] = {
         OptimisticRoute(),
         *map(Survey, (None, 25, 50, 75)),
         Survey(may_finish=True),
+        TargetSeeker(),
     )
 }
 

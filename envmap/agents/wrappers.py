@@ -77,7 +77,7 @@ class Believing(WrappedAgent):
         believed: Any = Believed(batch)
         follow = self.agent.start(believed, rng)
         pose_filter = filter_for(self.runner, self.pose_config)
-        followers = [Follower(self.runner, batch.size, pose_filter) for _ in batch.poses]
+        followers = [Follower(self.runner, batch.frame, pose_filter) for _ in batch.poses]
         noise = [reading_rng(layout.seed) for layout in batch.layouts]
         actions = np.zeros(len(followers), np.int64)
 

@@ -100,6 +100,11 @@ class PlacedEncoder(Encoder):
             placement = placement.only(views.current)
         return self._encoding(local, global_, placement, views)
 
+    def local_part(self, views: Views) -> Encoding:
+        """The encoding, with a global part of no rows."""
+        mean, precision = self._expert(self.stem(views)[0], self.local_channels, LOG_PRECISION_BOUND)
+        return Encoding(Parts(mean, mean[:0]), Parts(precision, precision[:0]), views.placement)
+
 
 class CanvasMlp(nn.Module):
     """The global part's MLP form: it reads the view where it lies on a canvas of one fixed size."""

@@ -26,7 +26,7 @@ class Recurrence(nn.Module):
 
     def step(self, states: Tensor, inputs: Tensor) -> Tensor:
         """[n, hidden + 1] and [n, channels] -> [n, hidden + 1]."""
-        return _flagged(self.gru(inputs[None], states[None, :, :-1].contiguous())[0][0])
+        return _flagged(torch.gru_cell(inputs, states[:, :-1].contiguous(), *self.gru.parameters()))
 
     def scan(self, inputs: Tensor, sequence: Tensor, stage: Tensor, sequences: int, stages: int) -> Tensor:
         """[sequences, stages, hidden + 1]: each sequence's state after each stage.
@@ -87,6 +87,14 @@ class Gru(LiveLearner):
         covered = (encoding.placement.view, encoding.placement.cell)
         local = state.local.index_put(covered, self.local.step(state.local[covered], encoding.mean.local))
         return Parts(local, global_)
+
+    def cell_inputs(self, encoding: Encoding) -> Tensor:
+        """[placed, c]: what `update_cells` takes."""
+        return encoding.mean.local
+
+    def update_cells(self, cells: Tensor, inputs: Tensor) -> Tensor:
+        """The local states [n, c] of n cells, after one more look at each."""
+        return self.local.step(cells, inputs)
 
     def unroll(self, support: Support) -> Parts:
         encoding = self.encoder(support.views)

@@ -35,7 +35,7 @@ class PoolingLearner(LiveLearner):
 
     def summary(self, state: Parts) -> Parts:
         """By default the mean embedding, and 1 where any view contributed to it."""
-        return state.map(lambda total: total / total[..., -1:].detach().clamp(min=1))
+        return state.map(lambda total: total / total[..., -1:].clamp(min=1))
 
     def for_decoder(self, state: Parts) -> Parts:
         """The summary. Where looks are inexact, a mean needs their number beside it to say how sure it is."""
@@ -70,6 +70,17 @@ class PoolingLearner(LiveLearner):
             return Parts(encoding.placement.paint_onto(state.local, evidence.local), state.global_ + evidence.global_)
         local, global_ = evidence.map(fading.bounded, evidence.map(self.mass), self.fading.bounds())
         return self.joined(state, Parts(encoding.placement.paint(local), global_))
+
+    def cell_inputs(self, encoding: Encoding) -> Tensor:
+        """[placed, c]: what `update_cells` takes."""
+        local = self.evidence(encoding).local
+        return local if self.fading is None else fading.bounded(local, self.mass(local), self.fading.bounds().local)
+
+    def update_cells(self, cells: Tensor, inputs: Tensor) -> Tensor:
+        """The local states [n, c] of n cells, after one more look at each."""
+        if self.fading is None:
+            return cells + inputs
+        return fading.after(cells, inputs, self.mass(inputs), self.fading.bounds().local)
 
     def unroll(self, support: Support) -> Parts:
         ways = support.ways

@@ -21,6 +21,7 @@ _DIGITS = {
     "map_error": 3,
     "wrong_cells": 2,
     "expected_errors": 2,
+    "objects_error": 2,
     "steps_": 1,
 }
 

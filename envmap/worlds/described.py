@@ -7,9 +7,11 @@ from envmap.config import LARGEST_VIEW, TrainConfig
 from envmap.core.arrays import to_numbers
 from envmap.errors import EnvmapError, require
 from envmap.grid.adapter import WorldAdapter
+from envmap.grid.data.trodden import BLOCKED, PASSABILITY
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.recorded import RecordedSensor
 from envmap.grid.sensors.registry import sensor_of
+from envmap.grid.world.cells import to_kinds
 from envmap.grid.world.legend import Legend
 from envmap.grid.world.spec import ReadingSpec, WorldFacts, WorldSpec, check_grid_size
 from envmap.worlds.axes import check_axes
@@ -31,6 +33,11 @@ class DescribedAdapter(WorldAdapter):
                 self.facts.has_layouts or not config.settler, "A settler needs true layouts. Leave --settler-steps out."
             )
             require(
+                not self.facts.has_only_steps or any(BLOCKED in to_kinds(walk.layout.grid) for walk in self.samples),
+                "With no layouts, a mapper learns from moves that fail, but these walks have none. "
+                "Give their discrete actions, and let the agent run into things.",
+            )
+            require(
                 self.is_for_training, f"The episodes in {self.env_id} were collected to be scored on. Collect others."
             )
         check_axes(self.env_id, self.samples if config else self.draw_walks(CHECKED_WALKS, CHECKED_STEPS), sensor)
@@ -43,13 +50,15 @@ def describe_world(name: str, arguments: dict[str, Any], size: Any, steps: int, 
     return WorldSpec(name, arguments, size, view_size, False, steps, facts)
 
 
-def find_facts(legend: Legend, sensor: object, reading: Any, has_layouts: bool) -> WorldFacts:
+def find_facts(legend: Legend | None, sensor: object, reading: Any, has_layouts: bool) -> WorldFacts:
     """The facts of a world, from the user's description and one reading."""
     if not isinstance(sensor, RecordedSensor):
         raise EnvmapError(f"sensor must be an envmap.WindowSensor or an envmap.CameraSensor, not {sensor!r:.60}.")
     raw = to_numbers(reading, "The readings")
-    suited = sensor.suited_to(raw, len(legend.names))
-    require(has_layouts or suited.gives_kinds, "A mapper learns what pictures show from true layouts. Give those too.")
+    suited = sensor.suited_to(raw, len(legend.names) if legend else 0)
+    legend = legend if has_layouts or suited.gives_kinds else PASSABILITY
+    if legend is None:
+        raise EnvmapError("Class numbers need `classes`, their names in order. See docs/own-world.md.")
     return WorldFacts(
         legend, suited.name, suited.arguments, ReadingSpec.from_examples(suited.parse_readings(raw[None])), has_layouts
     )

@@ -73,14 +73,13 @@ class GymAdapter(DescribedAdapter):
     @classmethod
     def load(cls, world: World, name: str, arguments: dict[str, Any]) -> "GymAdapter":
         """Make the env and reset it, and without layouts walk it a few times to find its size."""
-        for attribute in ("classes", "sensor"):
-            require(hasattr(world, attribute), f"{name} has no `{attribute}`. See docs/own-world.md.")
+        require(hasattr(world, "sensor"), f"{name} has no `sensor`. See docs/own-world.md.")
         steps = convert("steps", world.steps, Count)
         with naming(name), seeded_generators("world", 0):
             env = _make_env(world)
             reading = world.reading(env, reset_checked(env, 0)[0])
             layout = world.layout(env)
-            legend = Legend.from_classes(world.classes, world.passable)
+            legend = Legend.from_classes(world.classes, world.passable) if hasattr(world, "classes") else None
             facts = find_facts(legend, world.sensor, reading, has_layouts=layout is not None)
             size = parse_world_size(world.size) if layout is None else EpisodeParser(facts).parse_layout(layout).shape
         loaded = cls(describe_world(name, arguments, size or (3, 3), steps, facts), world, [env])

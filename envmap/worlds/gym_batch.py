@@ -9,16 +9,12 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.wrappers import Autoreset
 
-from envmap.config import (
-    LARGEST_GRID,
-)
 from envmap.core.arrays import as_array, to_numbers
 from envmap.core.seeding import seeded_generators
 from envmap.errors import EnvmapError, naming, require
 from envmap.grid.data.walks import Walk
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.world.batch import EnvBatch, Outcome
-from envmap.grid.world.cells import UNSEEN
 from envmap.grid.world.gym_api import iter_wrappers, reset_checked, step_checked
 from envmap.grid.world.layouts import Layout
 
@@ -38,11 +34,12 @@ class GymBatch(EnvBatch):
         self.parser = world.parser
         self.readings = np.zeros((count, *world.facts.reading.shape), world.facts.reading.dtype)
         self.poses = np.zeros((count, 3), np.float32 if self.parser.sensor.has_free_poses else np.int64)
-        self.grows = not (bank[0].is_whole or self.parser.size)  # whether nobody has said how large a map is
+        self.grows = not (bank[0].is_whole or self.parser.size)
         self.observations: dict[int, Any] = {}
         self.classes: dict[int, Any] = {}  # each env's layout, as it last gave it
         self.endings = np.zeros((count, 2), bool)  # whether each env's latest step terminated, and did the task
         self.restarts_next = False
+        self.has_read = False
 
     @property
     def action_space(self) -> gym.Space:  # type: ignore[override]
@@ -132,8 +129,10 @@ class GymBatch(EnvBatch):
         if poses[0] is None:
             return
         sizes = zip(*(self.bank[number].size for number in self.chosen[envs].tolist()), strict=True)
-        width, height = self.parser.largest_size if self.grows else map(min, sizes)
-        self.poses[envs] = self.parser.sensor.parse_poses(to_numbers(poses, "The poses"), (width, height))
+        width, height = map(min, sizes)
+        self.poses[envs] = self.parser.sensor.parse_poses(
+            to_numbers(poses, "The poses"), None if self.grows else (width, height)
+        )
         if self.grows:
             self._grow(self.parser.sensor.to_readings(self.readings[envs], self.poses[envs]))
 
@@ -149,11 +148,10 @@ class GymBatch(EnvBatch):
             self.grids[env, : size[0], : size[1]] = kinds
 
     def _grow(self, read: Readings) -> None:
-        """Make the map hold all that was read."""
-        cells = read.poses[:, None, None, :2] + read.window.offsets[read.poses[:, 2]]
-        last = np.vstack([cells[read.patches != UNSEEN], read.poses[:, :2]]).max(axis=0)
-        width, height = np.maximum(last + 1, self.size).clip(max=LARGEST_GRID).tolist()
-        self.size = (width, height)
+        """Make the map hold all that was read, with unseen cells around that."""
+        box = read.box.widened(1)
+        box = (box | self.box).checked() if self.has_read else box
+        self.origin, self.size, self.has_read = box.low, box.size, True
 
     def _naming(self, env: int) -> AbstractContextManager[None]:
         return naming(f"{self.world.env_id}, in the episode of seed {self.bank[self.chosen[env]].seed}")

@@ -23,6 +23,7 @@ from envmap.grid.world.actions import STOP, UNKNOWN_ACTION
 from envmap.grid.world.batch import Batch, Outcome, real_batch
 from envmap.grid.world.cells import to_kinds
 from envmap.grid.world.layouts import Layout
+from envmap.grid.world.legend import Legend
 from envmap.grid.world.splits import splits_for
 from envmap.worlds.described import DescribedAdapter
 
@@ -37,14 +38,15 @@ def holds_episodes(name: str | Path) -> bool:
 class RecordedAdapter(DescribedAdapter):
     can_be_walked = False
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, legend: Legend | None = None) -> None:
         self.episodes = StoredEpisodes(Path(folder))
         manifest = self.episodes.manifest
         require(
             manifest.world.described,
             f"{folder} holds MiniGrid walks, which only `train --data` reads. Give --env {manifest.world.env_id}.",
         )
-        super().__init__(replace(manifest.world, env_id=folder, env_args={}))
+        facts = replace(manifest.world.facts, legend=legend or manifest.world.legend)
+        super().__init__(replace(manifest.world, env_id=folder, env_args={}, described=facts))
         self.parser = EpisodeParser(self.facts)
         self.agents = {Replay.name: Replay()}
         self.digest = self.episodes.digest
@@ -56,7 +58,7 @@ class RecordedAdapter(DescribedAdapter):
         self.is_for_training = manifest.split in (None, "train")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RecordedAdapter, (self.env_id,)
+        return type(self), (self.env_id,)
 
     def _join_repeated_layouts(self) -> None:
         """A held-out walk that met a training layout joins those. None ever leaves them, since it may be trained on."""

@@ -3,8 +3,8 @@
 import inspect
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 import gymnasium as gym
@@ -22,15 +22,18 @@ from envmap.grid.world.spec import WorldSpec
 from envmap.imports import import_module, import_object, is_code_name, is_object_name, object_name
 from envmap.training.runs import finished_manifest
 from envmap.worlds.buildings.plans.files import is_plan_name, load_plans
+from envmap.worlds.crafter import Crafter
 from envmap.worlds.gym import GymAdapter
+from envmap.worlds.memory_maze.layouts import CLASSES, DESIGNS, TARGETS
+from envmap.worlds.memory_maze.world import MemoryMaze, MemoryMazeGame, WallsOnly
 from envmap.worlds.minigrid.user_envs import load_id, load_object, load_running
 from envmap.worlds.minihack import MiniHack
 from envmap.worlds.recorded import RecordedAdapter, holds_episodes
 
-SHIPPED_WORLDS = {
-    "crafter": "envmap.worlds.crafter:Crafter",
-    "memory-maze-9x9": "envmap.worlds.memory_maze:MemoryMaze9",
-    "memory-maze-15x15": "envmap.worlds.memory_maze:MemoryMaze15",
+SHIPPED_WORLDS: dict[str, Callable[..., World]] = {
+    "crafter": Crafter,
+    **{f"memory-maze-{side}x{side}": partial(MemoryMaze, side) for side in (9, 15)},
+    **{f"MemoryMaze-{side}x{side}-v0": partial(MemoryMazeGame, side) for side in DESIGNS},
 }
 MINIHACK = "minihack-"  # before the name of one of its tasks
 
@@ -55,7 +58,9 @@ def resolve_world(env: EnvLike | None, env_args: JsonArgs = None, home: WorldSpe
         name, kept = (env, arguments) if isinstance(env, str) else (object_name(env), {})
         return _load_described(_make(thing, arguments), name, kept)
     if isinstance(env, str):
-        return reopen_world(env, arguments, is_typed=True)
+        world = reopen_world(env, arguments, is_typed=True)
+        has_spare_targets = home and (home.legend.names, world.legend.names) == ((*CLASSES,), (*CLASSES, *TARGETS))
+        return WallsOnly(env) if has_spare_targets and not world.can_be_walked else world
     require(not arguments, "env_args go with an env's id. Give them to gym.make, or pass the id.")
     return load_object(thing)
 
@@ -89,7 +94,8 @@ def resolve_running(env: gym.Env, world: World | str | None, home: WorldSpec | N
     if not isinstance(world, World):
         raise EnvmapError("This is not for MiniGrid. Pass world=, an instance of your World.")
     names = home.legend.names
-    require(Legend.from_classes(world.classes).names == names, f"This is for the classes {list(names)}.")
+    is_alike = home.facts.has_only_steps or Legend.from_classes(getattr(world, "classes", None)).names == names
+    require(is_alike, f"This is for the classes {list(names)}.")
     require(world.sensor == sensor_of(home.facts), f"This is for {sensor_of(home.facts)!r}, not {world.sensor!r}.")
     return getattr(world, "envmap_adapter", GymAdapter)(home.spec, world)
 
@@ -113,9 +119,10 @@ def is_shipped(name: str) -> bool:
 
 
 def load_world(name: str, **arguments: Any) -> World:
-    """A shipped `World`: `crafter`, `memory-maze-9x9`, `memory-maze-15x15`, or a task such as `minihack-Corridor-R5`.
+    """A shipped `World`, whose `make_env` gives a Gymnasium env.
 
-    Its `make_env` gives a Gymnasium env.
+    They are `crafter`, tasks such as `minihack-Corridor-R5`, and Memory Maze's game from `MemoryMaze-9x9-v0` to
+    `MemoryMaze-15x15-v0`. `memory-maze-9x9` and `memory-maze-15x15` are those mazes with their walls alone.
     """
     known = ", ".join([*SHIPPED_WORLDS, f"{MINIHACK}TASK"])
     require(
@@ -123,15 +130,16 @@ def load_world(name: str, **arguments: Any) -> World:
         f"Unknown world {name!r}.{did_you_mean(str(name), SHIPPED_WORLDS)} Use one of {known}.",
     )
     if name in SHIPPED_WORLDS:
-        return _make(resolve_name(SHIPPED_WORLDS[name]), arguments)
+        return _make(SHIPPED_WORLDS[name], arguments)
     return _make(MiniHack, {"name": name.removeprefix(MINIHACK)} | arguments)
 
 
 def _refuse_foreign_id(env: object) -> None:
-    """A shipped world's package has Gym ids of its own, such as MemoryMaze-9x9-v0."""
-    if isinstance(env, str) and (found := re.fullmatch(r"(?:.*:)?((?:MemoryMaze|Crafter|MiniHack)[-\w]*)-v\d", env)):
-        ours = [name for name in SHIPPED_WORLDS if name[:5] == found[1][:5].lower()]
-        same_size = [name for name in ours if name.rpartition("-")[2] in found[1]]
+    """A shipped world's package has Gym ids of its own, such as CrafterReward-v1."""
+    found = isinstance(env, str) and re.fullmatch(r"(?:.*:)?((?:MemoryMaze|Crafter|MiniHack)[-\w]*)-v\d", env)
+    if found and env not in SHIPPED_WORLDS:
+        ours = [name for name in SHIPPED_WORLDS if name[:5] == found[1][:5] or name == found[1][:7].lower()]
+        same_size = [name for name in ours if name[:-3] in found[1]]
         name = " or ".join(same_size or ours) or MINIHACK + found[1].partition("-")[2]
         raise EnvmapError(f"envmap makes {env} itself. Give {name}.")
 
@@ -143,7 +151,7 @@ def _make(given: Any, arguments: dict[str, Any]) -> World:
     try:
         inspect.signature(given).bind(**arguments)
     except TypeError as error:
-        raise EnvmapError(f"Cannot make {given.__name__}: {first_line(error)}. Check --env-args.") from error
+        raise EnvmapError(f"Cannot make the world: {first_line(error)}. Check --env-args.") from error
     return given(**arguments)
 
 

@@ -35,7 +35,7 @@ from envmap.worlds.registry import resolve_world
 OUT = Path("runs/results/world-agents")
 PLAIN = "examples.plain_minigrid:PlainMiniGrid"
 TASKS: dict[str, tuple[str, dict[str, str], int]] = {
-    "maze": ("minihack-MazeWalk-45x19", {}, 50_000),
+    "maze": ("minihack-MazeWalk-45x19", {}, 150_000),
     "corridor": ("minihack-Corridor-R5", {}, 200_000),
     "key-room": ("minihack-KeyRoom-S15", {}, 150_000),
     "multi-room": (PLAIN, {"name": "MultiRoom-N6"}, 75_000),

@@ -1,6 +1,6 @@
 """Remake the mappers that ship for Crafter and Memory Maze, with their scores and pictures.
 
-    python3 scripts/run.py python scripts/shipping/ship_worlds.py crafter|memory-maze [STAGE...]
+    python3 scripts/run.py python scripts/shipping/ship_worlds.py crafter|memory-maze|memory-maze-targets [STAGE...]
 
 The stages are episodes, mapper, scores and picture. Work in runs/ship is resumed.
 """
@@ -20,7 +20,7 @@ from envmap.config import EvalConfig, Split
 from envmap.grid.evaluation.scoring import score
 from envmap.grid.mapping.loading import read_manifest
 from envmap.training.weights import WEIGHTS
-from envmap.worlds.memory_maze import MemoryMaze
+from envmap.worlds.memory_maze.world import MemoryMaze
 from envmap.worlds.minigrid.references.registry import make_reference
 from envmap.worlds.registry import resolve_world
 
@@ -45,6 +45,27 @@ MAZE_SETTINGS = {
     "capacity_rounds": 4,
     "validations": 0,
     "validation_tasks": 3,
+    "settler_steps": 0,
+}
+TARGETS = "memory-maze-targets"
+GAMES = ("MemoryMaze-15x15-v0", "MemoryMaze-9x9-v0")
+GAME_EPISODES: dict[Split, dict[str, tuple[int, int]]] = {
+    "train": {GAMES[0]: (110, 250), GAMES[1]: (36, 200)},
+    "valid": dict.fromkeys(GAMES, (4, 1000)),
+    "test": dict.fromkeys(GAMES, (20, 1000)),
+}
+TARGET_WALKS = WORK / "episodes/target-walks"
+TARGET_SKETCHES = "scripts.shipping.maze_sketches:TargetSketches"
+GAME_SETTINGS = MAZE_SETTINGS | {
+    "steps": 9000,
+    "map_weight": 100,
+    "queries_per_way": 3,
+    "local_channels": 8,
+    "conv_width": 32,
+    "unframed": 0.6,
+    "repeated": 0.0,
+    "stock_episodes_per_round": 96,
+    "validation_tasks": 1,
 }
 
 
@@ -55,6 +76,10 @@ def maze_folder(world: str, split: Split) -> Path:
 def list_maze_worlds() -> list[Any]:
     """They take turns in training. The first also gives the motion model."""
     return [*(maze_folder(world, "train") for world in MAZES), SKETCHES]
+
+
+def list_game_worlds() -> list[Any]:
+    return [*(maze_folder(world, "train") for world in GAMES), TARGET_WALKS, TARGET_SKETCHES]
 
 
 def publish(name: str, world: str) -> None:
@@ -85,8 +110,8 @@ def draw_crafter() -> None:
     envmap.render("crafter", "assets/crafter.gif", data=CRAFTER_EPISODES, show="0-last:3")
 
 
-def collect_mazes() -> None:
-    for split, by_world in MAZE_EPISODES.items():
+def collect_mazes(by_split: dict[Split, dict[str, tuple[int, int]]] = MAZE_EPISODES) -> None:
+    for split, by_world in by_split.items():
         for world, (episodes, steps) in by_world.items():
             envmap.collect(world, maze_folder(world, split), split=split, episodes=episodes, steps=steps, resume=True)
 
@@ -96,14 +121,18 @@ def train_mazes() -> None:
     publish("memory-maze", MAZES[0])
 
 
-def score_mazes() -> None:
-    scores = {
+def score_poses(mapper: str, worlds: tuple[str, ...]) -> dict[str, dict[str, Any]]:
+    return {
         world: {
-            pose: envmap.evaluate("memory-maze", data=maze_folder(world, "test"), pose=pose, particles=64, device="cpu")
+            pose: envmap.evaluate(mapper, data=maze_folder(world, "test"), pose=pose, device="cpu")
             for pose in ("true", "dead-reckoning", "tracked")
         }
-        for world in MAZES
+        for world in worlds
     }
+
+
+def score_mazes() -> None:
+    scores = score_poses("memory-maze", MAZES)
     for world in MAZES:
         scores[world]["constant"] = score_constant(world)
     storage.write_json(MAPPERS / "memory-maze/scores.json", scores)
@@ -122,9 +151,26 @@ def draw_maze() -> None:
     envmap.render("memory-maze", "assets/memory-maze.gif", data=maze_folder(MAZES[0], "test"), **film)
 
 
+def collect_games() -> None:
+    collect_mazes(GAME_EPISODES)
+    envmap.collect(
+        GAMES[0], TARGET_WALKS, split="train", episodes=70, steps=250, support="target-walker", seed=1, resume=True
+    )
+
+
+def train_targets() -> None:
+    envmap.train(list_game_worlds(), WORK / TARGETS, settings=GAME_SETTINGS, device="cpu", resume=True)
+    publish(TARGETS, GAMES[0])
+
+
+def score_targets() -> None:
+    storage.write_json(MAPPERS / TARGETS / "scores.json", score_poses(TARGETS, GAMES))
+
+
 STAGES: dict[str, dict[str, Callable[[], None]]] = {
     "crafter": {"episodes": collect_crafter, "mapper": train_crafter, "scores": score_crafter, "picture": draw_crafter},
     "memory-maze": {"episodes": collect_mazes, "mapper": train_mazes, "scores": score_mazes, "picture": draw_maze},
+    TARGETS: {"episodes": collect_games, "mapper": train_targets, "scores": score_targets},
 }
 
 if __name__ == "__main__":

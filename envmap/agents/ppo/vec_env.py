@@ -226,6 +226,7 @@ class MapVecEnv(PolicyVecEnv):
     def estimate(self) -> Estimate:
         """The maps that go with the latest observations. Without a mapper, they have the seen cells alone."""
         maps = self._inputs.maps
+        observer = self._inputs.observer
         if maps is None:
-            return to_seen_estimate(self._inputs.observer.seen_kinds(self._all), self._world.legend)
+            return to_seen_estimate(observer.seen_kinds(self._all), self._world.legend, observer.origin)
         return to_estimate(maps.decoded.take(self._all))

@@ -39,8 +39,10 @@ class Belief:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Belief):
             return NotImplemented
-        same_arrays = map(np.array_equal, self._known.arrays().values(), other._known.arrays().values())
-        return self._batched == other._batched and self._mapper == other._mapper and all(same_arrays)
+        ours, theirs = ((each._batched, each._mapper, each._known.origin) for each in (self, other))
+        return ours == theirs and all(
+            map(np.array_equal, self._known.arrays().values(), other._known.arrays().values())
+        )
 
     def __repr__(self) -> str:
         record = self._known.record

@@ -39,7 +39,7 @@ def parse_size(size: Any, default: tuple[int, int] | None) -> tuple[int, int]:
 
 
 def parse_readings(
-    network: MapNetwork, views: Any, poses: Any, leading: tuple[int, ...], size: tuple[int, int]
+    network: MapNetwork, views: Any, poses: Any, leading: tuple[int, ...], size: tuple[int, int] | None
 ) -> Readings:
     """What the user passed, with `leading` axes, as flat readings."""
     views = parse_views(network, views, leading)
@@ -94,7 +94,7 @@ def _as_sensed(views: np.ndarray, network: MapNetwork) -> np.ndarray:
     return views.astype(dtype, copy=False)
 
 
-def parse_poses(network: MapNetwork, poses: Any, leading: tuple[int, ...], size: tuple[int, int]) -> np.ndarray:
+def parse_poses(network: MapNetwork, poses: Any, leading: tuple[int, ...], size: tuple[int, int] | None) -> np.ndarray:
     """The user's poses as [n, 3], each inside the grid."""
     poses = to_numbers(poses, "The poses")
     if poses.shape not in ((*leading, 2), (*leading, 3)):

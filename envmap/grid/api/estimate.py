@@ -27,7 +27,7 @@ class Estimate:
     confidence: np.ndarray
     """float32 [x, y]: the probability that the cell is as `grid` says."""
     seen: np.ndarray
-    """bool [x, y]: whether the cell was in some reading's footprint."""
+    """bool [x, y]: whether the cell was in some reading's footprint. A camera's stops at the walls on the map."""
     entropy: np.ndarray
     """float32 [x, y], in nats."""
     _chances: InitVar[DecodedMaps | None] = None
@@ -60,6 +60,12 @@ class Estimate:
         return copied
 
     @property
+    def origin(self) -> tuple[int, int]:
+        """The (x, y) of the cell `classes[0, 0]`. It is (0, 0) on a map of given size."""
+        chances: DecodedMaps | None = self._settle().get("_chances")
+        return chances.origin if chances else vars(self).get("_seen_origin", (0, 0))
+
+    @property
     def classes(self) -> np.ndarray:
         """uint8 [x, y]: each cell's likeliest class, as a number into `mapper.classes`."""
         return self._legend.to_classes(to_kinds(self.grid))
@@ -89,7 +95,8 @@ class Estimate:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Estimate):
             return NotImplemented
-        return all(np.array_equal(getattr(self, field.name), getattr(other, field.name)) for field in fields(self))
+        names = ["origin", *(field.name for field in fields(self))]
+        return all(np.array_equal(getattr(self, name), getattr(other, name)) for name in names)
 
     def _repr_png_(self) -> bytes:
         """How a notebook shows it. Of a batch, the first few."""
@@ -132,9 +139,9 @@ def to_estimate(maps: DecodedMaps, batched: bool = True) -> Estimate:
     return Estimate(CODES.take(maps.kinds[rows], 0), maps.confidence[rows], maps.seen[rows], maps.entropy[rows], maps)
 
 
-def to_seen_estimate(known: np.ndarray, legend: Legend) -> Estimate:
+def to_seen_estimate(known: np.ndarray, legend: Legend, origin: tuple[int, int]) -> Estimate:
     """An estimate of the kinds `known` [..., x, y] alone. An unseen cell has zeros, and the entropy of a coin toss."""
     seen = known != UNSEEN
     estimate = Estimate(CODES[known], seen.astype(np.float32), seen, np.float32(np.log(2)) * ~seen)
-    vars(estimate)["_seen_legend"] = legend
+    vars(estimate).update(_seen_legend=legend, _seen_origin=origin)
     return estimate

@@ -1,5 +1,6 @@
 """The mapper: readings and poses in, beliefs and maps out."""
 
+import math
 import warnings
 from dataclasses import replace
 from functools import cached_property
@@ -24,7 +25,7 @@ from envmap.grid.localisation.reading_models import ReadingModel
 from envmap.grid.mapping import fusion
 from envmap.grid.mapping.compiled_runner import fastest_runner
 from envmap.grid.mapping.fusion import plain_conflicts
-from envmap.grid.mapping.knowledge import Knowledge, parse_knowledge
+from envmap.grid.mapping.knowledge import FIRST_BOX, Knowledge, parse_knowledge
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.mapping.whole_maps import likeliest_maps, sampled_maps
 from envmap.grid.model.network import MapNetwork
@@ -64,10 +65,13 @@ class Mapper:
         return f"Mapper({manifest.config.learner} for {manifest.purpose})"
 
     def prior(self, size: tuple[int, int] | None = None, *, batch: int | None = None) -> Belief:
-        """The belief before any view, or a batch of them. A mapper for any size needs `size`, (width, height)."""
-        size = parse_size(size, self.size)
+        """The belief before any view, or a batch of them. A mapper for any size takes `size`, (width, height).
+
+        In a `World` that may be left out. The map then grows in every direction, and poses may be negative.
+        """
+        size = None if size is None and self._network.needs_no_frame else parse_size(size, self.size)
         items = 1 if batch is None else batch
-        check_count("batch", items, most=MOST_BELIEF_CELLS // (size[0] * size[1]))
+        check_count("batch", items, most=MOST_BELIEF_CELLS // math.prod(size or FIRST_BOX.size))
         with refusing_system_errors():
             return self._belief(Knowledge.prior(self._network, int(items), size), batch is not None)
 
@@ -79,7 +83,7 @@ class Mapper:
         `action` is the one that led to the view. Only a learner that `uses_actions` reads it.
         """
         known, batch = unwrap_belief(belief, self._runner)
-        readings = parse_readings(self._network, view, pose, batch, known.record.size)
+        readings = parse_readings(self._network, view, pose, batch, known.frame)
         if action is not None and self._network.inputs.with_actions:
             readings = replace(readings, actions=parse_actions(action, batch, self.sensor.action_count))
         return self._belief(fusion.update(self._runner, known, readings), batch)
@@ -117,14 +121,19 @@ class Mapper:
 
     @torch.inference_mode()
     def merge(self, belief: Belief, other: Belief) -> Belief:
-        """What two agents in one world know together. Where they disagree, `other` wins."""
+        """What two agents in one world know together. Where they disagree, `other` wins.
+
+        In a `World` their maps may differ in extent, but their poses must be in one frame.
+        """
         ours, batch = unwrap_belief(belief, self._runner)
         theirs, their_batch = unwrap_belief(other, self._runner)
         require(
             batch == their_batch,
             "These beliefs have different batch sizes. Merge two single beliefs, or two batches of one size.",
         )
-        require(ours.record.size == theirs.record.size, "These beliefs' grids differ in size. Merge one world's.")
+        is_alike = self._network.needs_no_frame or ours.record.size == theirs.record.size
+        require(is_alike, "These beliefs' grids differ in size. Merge one world's.")
+        ours, theirs = fusion.on_one_box(ours, theirs)
         merged = fusion.merge(self._network, ours, theirs)
         if conflicts := plain_conflicts(self._runner, ours, theirs):
             warnings.warn(
@@ -143,9 +152,11 @@ class Mapper:
         known, batch = unwrap_belief(belief, self._runner)
         poses = as_array(poses, "The pose")
         leading = (*batch, *poses.shape[len(batch) : -1][:1])
-        readings = parse_readings(self._network, views, poses, leading, known.record.size)
+        readings = parse_readings(self._network, views, poses, leading, known.frame)
         if not len(readings):
             return np.zeros(leading, np.float32)
+        known = known.holding(readings)
+        readings = known.to_own(readings)
         learner, _ = self._network.live_parts()
         inputs = self._network.inputs.sized(known.record.size)
         scores = [

@@ -39,7 +39,7 @@ class Track:
     @cached_property
     def belief(self) -> Belief:
         """The map of the likeliest walk to `pose`."""
-        return Belief(self._state.best_map.known, False, self._mapper)
+        return Belief(self._state.known(), False, self._mapper)
 
     @property
     def particles(self) -> tuple[np.ndarray, np.ndarray]:
@@ -91,17 +91,21 @@ class Tracker:
         any size maps in a frame of its own, and a mapper for one size finds itself in the worlds that it knows.
 
         In its own frame it starts in the middle of a canvas, facing east. The world may then have 32 cells a side, or
-        up to 512 if `size` is given.
+        up to 512 if `size` is given. A camera needs no size: it starts in the cell (0, 0), and its map grows.
         """
         reading = parse_views(self._runner.network, view, ())[0]
-        needs_a_start = self._runner.sensor.has_free_poses
-        require(start is not None or not needs_a_start, "A camera's tracker needs the first pose. Pass start=.")
-        in_start_frame = belief is None and start is None and self.mapper.size is None
+        has_no_frame = self._runner.network.needs_no_frame
+        in_start_frame = belief is None and start is None and self.mapper.size is None and not has_no_frame
         if in_start_frame:
             size, start = _start_frame(size)
-        known, _ = unwrap_belief(self.mapper.prior(size) if belief is None else belief, self._runner, single=True)
-        require(size is None or parse_size(size, None) == known.record.size, "size is not the belief's. Leave it out.")
-        pose = None if start is None else parse_poses(self._runner.network, start, (), known.record.size)[0]
+        is_its_own = (
+            has_no_frame and start is None and belief is None
+        )  # nobody knows where it is in a frame of that size
+        prior = self.mapper.prior(None if is_its_own else size) if belief is None else belief
+        known, _ = unwrap_belief(prior, self._runner, single=True)
+        fits = size is None or belief is None or parse_size(size, None) == known.record.size
+        require(fits, "size is not the belief's. Leave it out.")
+        pose = None if start is None else parse_poses(self._runner.network, start, (), known.frame)[0]
         with refusing_system_errors():
             state = self._filter.start(BeliefMaps.decode(self._runner, known), reading, pose)
         return Track(self._runner.fingerprint, state, in_start_frame)

@@ -10,17 +10,20 @@ import numpy as np
 from envmap.config import LARGEST_GRID, LONGEST_EPISODE
 from envmap.core.arrays import to_numbers
 from envmap.errors import EnvmapError, did_you_mean, require
+from envmap.grid.data.trodden import find_trodden
 from envmap.grid.data.walks import Walk
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.sensors.recorded import RecordedSensor, are_whole, parse_classes
 from envmap.grid.sensors.registry import sensor_of
 from envmap.grid.world.actions import UNKNOWN_ACTION
+from envmap.grid.world.boxes import Box
 from envmap.grid.world.cells import CODES, FIRST_CLASS, UNSEEN
 from envmap.grid.world.layouts import Layout, choose_split
 from envmap.grid.world.spec import WorldFacts, check_grid_size
 
 KEYS = ("readings", "poses", "layout", "actions", "rewards")
 SMALLEST_SIDE = 3
+BLOCK = 16  # cells a side
 NO_CHANGES = np.zeros((0, 6), np.int32)
 
 
@@ -45,18 +48,13 @@ class EpisodeParser:
         given = episode.get("layout")
         require((given is not None) == self.facts.has_layouts, "Give a layout with every episode, or with none.")
         kinds, changes = (None, NO_CHANGES) if given is None else self._parse_layouts(given, len(poses))
-        poses = self.sensor.parse_poses(poses, self.largest_size if kinds is None else kinds.shape)
+        poses = self.sensor.parse_poses(poses, self.size if kinds is None else kinds.shape)
         actions = _by_step(episode, "actions", len(poses), UNKNOWN_ACTION)
         is_small = are_whole(actions) and ((actions >= 0) & (actions <= UNKNOWN_ACTION)).all()
         require(is_small, f"Actions are whole numbers from 0 to {UNKNOWN_ACTION - 1}. Number them, or leave them out.")
         rewards = _by_step(episode, "rewards", len(poses), 0).astype(np.float32)
         layout = self.blank_layout(seed, (0, 0)) if kinds is None else Layout(seed, CODES[kinds], (0, 0, 0))
         return self.to_stored(Walk(layout, readings, poses, actions.astype(np.uint8), rewards, changes, False, False))
-
-    @property
-    def largest_size(self) -> tuple[int, int]:
-        """The size that bounds poses, where there are no layouts."""
-        return self.size or (LARGEST_GRID, LARGEST_GRID)
 
     @staticmethod
     def blank_layout(seed: int, size: tuple[int, ...]) -> Layout:
@@ -66,11 +64,15 @@ class EpisodeParser:
     def to_stored(self, walk: Walk) -> Walk:
         """As `Batch.to_stored`. An unknown layout is pieced together from what the walk saw."""
         layout, changes = walk.layout, walk.changes
+        if not (layout.is_whole or self.size):
+            walk = replace(walk, poses=_from_a_corner(walk.poses, self.sensor.window.reach))
         if not layout.is_whole:
             kinds, changes = _piece_together(self.sensor.to_readings(walk.views, walk.poses), self.size)
+            if not self.sensor.gives_kinds:
+                kinds, changes = find_trodden(walk.poses, walk.actions, kinds.shape), NO_CHANGES
             layout = replace(layout, grid=CODES[kinds]).padded(layout.size)
         free_poses = walk.poses.copy() if self.sensor.has_free_poses else None
-        cells = walk.poses if free_poses is None else _nearest_cells(free_poses)
+        cells = walk.poses if free_poses is None else nearest_cells(free_poses)
         return replace(
             walk,
             layout=replace(layout, start=tuple(cells[0].tolist())),
@@ -142,7 +144,15 @@ def _by_step(episode: Mapping[str, Any], key: str, count: int, default: int) -> 
     return values
 
 
-def _nearest_cells(poses: np.ndarray) -> np.ndarray:
+def _from_a_corner(poses: np.ndarray, reach: int) -> np.ndarray:
+    """A stored map starts at (0, 0). So a walk that goes below that, or stays far from it, is moved by whole blocks."""
+    box = Box.around((poses[:, :2] // 1).astype(np.int64)).checked()
+    corner = np.array(box.low)
+    is_astray = corner.min() < 0 or max(box.high) > LARGEST_GRID
+    return (poses - np.append((corner - reach) // BLOCK * BLOCK, 0) * is_astray).astype(poses.dtype)
+
+
+def nearest_cells(poses: np.ndarray) -> np.ndarray:
     return np.column_stack([poses[:, :2] // 1, np.round(poses[:, 2] / (np.pi / 2)) % 4]).astype(np.int64)
 
 

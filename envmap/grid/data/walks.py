@@ -80,6 +80,16 @@ class Walk:
         """The walk on a layout that has unknown cells up to at least this size."""
         return replace(self, layout=self.layout.padded(size))
 
+    def moved(self, offset: np.ndarray) -> "Walk":
+        """With its poses and its changes this many cells [2] further on. Its layout is for the caller to move."""
+        shift = np.append(offset, 0)
+        return replace(
+            self,
+            poses=(self.poses + shift).astype(self.poses.dtype),
+            changes=self.changes + np.pad(offset, (1, 3)).astype(np.int32),
+            free_poses=None if self.free_poses is None else (self.free_poses + shift).astype(np.float32),
+        )
+
     def repeated(self, passes: int) -> "Walk":
         """Walked `passes` times over. Between passes, a step that does nothing puts all back as it was."""
         if passes == 1:

@@ -14,6 +14,7 @@ from envmap.core.placement import Parts
 from envmap.core.tasks import Views
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Method, Predictions, list_walks
+from envmap.grid.evaluation.objects import find_places
 from envmap.grid.localisation.predicted_maps import BeliefMaps
 from envmap.grid.mapping.compiled_runner import fastest_runner
 from envmap.grid.mapping.fusion import update_in_place
@@ -47,7 +48,8 @@ class LearnedMethod(Method):
             posteriors = [self.infer(task) for task in tasks]
             maps = self._map_prefixes(tasks, horizons, paste) if self.network.decoder else {}
         else:
-            (state, _), maps = self._map_along(list_walks(tasks), horizons, paste)
+            known, maps = self._map_along(list_walks(tasks), horizons, paste)
+            state = known.state
             ways = [len(task.walks) for task in tasks]
             posteriors = list(map(Parts, state.local.split(ways), state.global_.split(ways)))
         logits = map(self.network.learner.predict, posteriors, map(self.queries, tasks))
@@ -110,7 +112,10 @@ class LearnedMethod(Method):
 
 def _draw(runner: Runner, known: Knowledge, paste: bool) -> Maps:
     decoded = runner.decode(known, paste)
-    return Maps(decoded.kinds, decoded.confidence)
+    maps = Maps(decoded.kinds, decoded.confidence)
+    if runner.sensor.has_free_poses:
+        return maps._replace(places=find_places(decoded.probabilities, decoded.palette, known.record.size))
+    return maps
 
 
 @torch.no_grad()

@@ -22,6 +22,7 @@ class Maps(NamedTuple):
 
     kinds: np.ndarray  # [walks, x, y]
     confidence: np.ndarray  # [walks, x, y]
+    places: np.ndarray = np.zeros((0, 0, 2))  # of a camera's mapper, [walks, classes, 2]: where each would be if alone
 
 
 class PoseRecord(NamedTuple):

@@ -11,16 +11,19 @@ from envmap.config import NEAR_CELLS, NEAR_METRES, EvalConfig
 from envmap.grid.data.walk_readings import WalkReadings, building_cell, truth_along
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Method, PoseRecord, list_walks
+from envmap.grid.evaluation.objects import objects_error, walls_right
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.tasks.eval_tasks import EvalTask
-from envmap.grid.world.cells import EMPTY, UNSEEN, WALL, to_kinds
+from envmap.grid.world.cells import CODES, EMPTY, UNSEEN, WALL, to_kinds
+from envmap.grid.world.legend import Legend
 from envmap.progress import progress
-from envmap.reports.metrics import Metric, Scores, bin_totals, pooled_calibration, share_right
+from envmap.reports.metrics import Metric, Scores, bin_totals, estimate_mean, pooled_calibration, share_right
 
 TASKS_PER_BATCH = 20
 READINGS_PER_BATCH = 60_000  # about; pictures of long walks would fill the memory
 STORED_BYTES_PER_BATCH = 2**27
 SECOND_HALF = np.linspace(0.5, 1, 11)  # the shares of a camera's walk after which `second_half_accuracy` is taken
+LOST_BELOW = 0.5  # the share of right poses in the second half of a walk
 RATES = (
     "recognition",
     "cell_accuracy",
@@ -52,6 +55,14 @@ class MapScores(Scores):
         pooled = {name: pooled_calibration(bins, "tasks") for name, bins in totals.items() if bins is not None}
         return super().metrics() | pooled
 
+    def by_class(self, legend: Legend) -> dict[str, dict[str, Metric]]:
+        """Of each class's true cells, the share that is drawn so. Of its drawn cells, the share that is truly so."""
+        shares = {name: values for name in ("recall", "precision") if (values := self.per_task(name)) is not None}
+        return {
+            name: {key: estimate_mean(values[:, number], "tasks") for key, values in shares.items()}
+            for number, name in enumerate(legend.names if shares else ())
+        }
+
 
 def score(
     method: Method,
@@ -59,17 +70,24 @@ def score(
     horizons: Sequence[int] = tuple(CALIBRATIONS),
     paste: bool = False,
     label: str | None = None,
+    legend: Legend | None = None,
 ) -> MapScores:
-    """Shows progress if given a `label`."""
+    """Shows progress if given a `label`. With a `legend`, tasks have one walk each, and its classes are scored."""
     rows: dict[str, list[float | np.ndarray]] = defaultdict(list)
     with progress(label and f"scoring {label}", len(tasks)) as report:
         for batch in _batches(tasks):
             steps = len(batch[0].walks[0].actions)
-            late = [1 + round(share * steps) for share in SECOND_HALF] if method.sensor.has_free_poses else []
+            is_offline = method.sensor.has_free_poses and batch[0].walks[0].layout.is_whole
+            late = [1 + round(share * steps) for share in SECOND_HALF] if is_offline else []
             predictions = method.predict(batch, [*horizons, *sorted(set(late) - set(horizons))], paste)
             if late and predictions.maps:
-                by_horizon = [_cells_right(batch, predictions.maps[horizon], horizon) for horizon in late]
-                rows["second_half_accuracy"] += list(np.mean(by_horizon, axis=0))
+                by_horizon = [_offline_scores(batch, predictions.maps[horizon], horizon) for horizon in late]
+                walls, objects = np.mean(by_horizon, axis=0)
+                rows["second_half_accuracy"] += list(walls)
+                rows["objects_error"] += list(objects)
+            if legend and WHOLE_WALK in predictions.maps:
+                for name, shares in _class_scores(batch, predictions.maps[WHOLE_WALK], legend).items():
+                    rows[f"{name}@{WHOLE_WALK}"] += list(shares)
             rows["recognition"] += map(_recognition, predictions.scores, batch)
             for name, values in _pose_scores(batch, predictions.poses).items():
                 rows[name] += values
@@ -113,6 +131,7 @@ def _pose_scores(tasks: Sequence[EvalTask], poses: list[PoseRecord] | None) -> d
     by_task = [PoseRecord(*map(np.concatenate, zip(*islice(records, len(task.walks)), strict=True))) for task in tasks]
     return {
         "pose_accuracy": [right.mean() if len(right) else np.nan for right, _ in by_task],
+        "lost_walks": [right[len(right) // 2 :].mean() < LOST_BELOW if len(right) else np.nan for right, _ in by_task],
         f"pose_bins@{WHOLE_WALK}": [bin_totals(confidence, right) for right, confidence in by_task],
     }
 
@@ -130,10 +149,23 @@ def _batches(tasks: Sequence[EvalTask]) -> Iterator[list[EvalTask]]:
             yield [first, *islice(alike, int(np.clip(room, 1, TASKS_PER_BATCH)) - 1)]  # noqa: B031
 
 
-def _cells_right(tasks: Sequence[EvalTask], maps: Maps, horizon: int) -> np.ndarray:
-    """[tasks], each of one walk."""
-    truths = to_kinds(np.stack([walk.grid_at(horizon - 1) for walk in list_walks(tasks)]))
-    return (maps.kinds == truths).mean(axis=(1, 2))
+def _offline_scores(tasks: Sequence[EvalTask], maps: Maps, horizon: int) -> tuple[np.ndarray, np.ndarray]:
+    """The share of walls right and the objects' error, both [tasks]. Each task has one walk."""
+    truths = to_kinds(np.stack([walk.grid_at(horizon - 1) for walk in list_walks(tasks)])).reshape(len(tasks), -1)
+    right = walls_right(maps.kinds.reshape(truths.shape), truths)
+    places = maps.places.reshape(len(tasks), -1, 2)
+    return right.mean(axis=1, where=truths != UNSEEN), objects_error(places, truths, maps.kinds.shape[1:])
+
+
+def _class_scores(tasks: Sequence[EvalTask], maps: Maps, legend: Legend) -> dict[str, np.ndarray]:
+    """[tasks, classes], with NaN where a class has no cell."""
+    truths = to_kinds(np.stack([walk.grid_at(len(walk.actions)) for walk in list_walks(tasks)]))
+    drawn = np.where(truths == UNSEEN, UNSEEN, maps.kinds)
+    right, true, guessed = (
+        np.stack([np.bincount(kinds.ravel(), minlength=len(CODES))[legend.kinds] for kinds in grids])
+        for grids in (np.where(drawn == truths, truths, UNSEEN), truths, drawn)
+    )
+    return {"recall": right / np.where(true, true, np.nan), "precision": right / np.where(guessed, guessed, np.nan)}
 
 
 def sight_along(walks: list[Walk], sensor: Sensor) -> WalkReadings:
@@ -163,7 +195,7 @@ def _map_scores(
     walks = list_walks(tasks)
     truths = to_kinds(np.stack([walk.grid_at(count - 1) for walk, count in zip(walks, sight.lengths, strict=True)]))
     ends = np.cumsum([len(task.walks) for task in tasks])[:-1]
-    by_task = (np.split(array, ends) for array in (*maps, truths, *seen_and_unchanged(walks, sight)))
+    by_task = (np.split(array, ends) for array in (*maps[:2], truths, *seen_and_unchanged(walks, sight)))
     for kinds, confidence, truth, seen, unchanged in zip(*by_task, strict=True):
         right = kinds == truth
         known = (truth != UNSEEN) | walks[0].layout.is_whole
@@ -173,14 +205,14 @@ def _map_scores(
         scores = {}
         if cell := building_cell(walks[0].layout, sensor):
             scores = building_scores(Maps(kinds, confidence), truth, seen, cell)
-        seen_bins = {"seen_bins": bin_totals(confidence[seen], right[seen])}
+        seen_bins = {"seen_bins": bin_totals(confidence[seen & known], right[seen & known])}
         if sensor.is_recorded:
             scores = seen_bins | _near_scores(right, confidence, unseen & _is_near(seen, NEAR_CELLS))
         scores |= seen_bins if is_tracked else {}
         yield scores | {
             "cell_accuracy": _share(right, known),
-            "seen_accuracy": _share(right, seen),
-            "unchanged_accuracy": _share(right, unchanged),
+            "seen_accuracy": _share(right, seen & known),
+            "unchanged_accuracy": _share(right, unchanged & known),
             "unseen_accuracy": _share(right, unseen),
             "exact_maps": (~wrong).all(axis=(1, 2)).mean(),
             "wrong_cells": wrong.sum(axis=(1, 2)).mean(),

@@ -27,6 +27,7 @@ from envmap.grid.localisation.motion import (
 from envmap.grid.localisation.pose_posterior import reading_model
 from envmap.grid.localisation.predicted_maps import ParticleMaps, PredictedMaps
 from envmap.grid.localisation.reading_models import Fit, ReadingModel
+from envmap.grid.mapping.knowledge import Knowledge
 from envmap.grid.sensors.base import Sensor
 
 GETTING_LOST = 1e-4  # at each step
@@ -75,6 +76,10 @@ class FilterState:
     def best_map(self) -> Any:
         """The map of `best`, as a batch of one."""
         return self.grids.take(np.array([self.best]))
+
+    def known(self) -> Knowledge:
+        """The belief behind that, if the maps are a mapper's."""
+        return self.best_map.known
 
 
 @dataclass(frozen=True, eq=False)

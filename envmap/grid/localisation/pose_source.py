@@ -43,18 +43,11 @@ def filter_for(runner: Runner, pose_config: PoseConfig, motion: Any = None, seed
 class Follower:
     """One walk's belief, kept up to date in place. With a `pose_filter`, it uses only the first of the true poses."""
 
-    def __init__(self, runner: Runner, size: tuple[int, int], pose_filter: PoseFilter | None) -> None:
+    def __init__(self, runner: Runner, size: tuple[int, int] | None, pose_filter: PoseFilter | None) -> None:
         self.runner = runner
         self.filter = pose_filter
         self.belief = LazyBelief(runner, Knowledge.prior(runner.network, 1, size))
         self.tracked: Tracked | None = None
-        self.size = size
-
-    def make_room(self, size: tuple[int, int]) -> None:
-        """Let the map grow to this size."""
-        if size != self.size:
-            self.size = size
-            self.belief = LazyBelief(self.runner, self.belief.fuse().grown(size))
 
     def look(self, action: int, reading: np.ndarray, true_pose: np.ndarray) -> np.ndarray:
         """Take in the reading after `action`, which is `NO_ACTION` for the first. Returns the pose that it believes."""
@@ -66,7 +59,7 @@ class Follower:
             self.tracked = self.filter.start(prior, reading, true_pose)
         else:
             self.tracked = self.filter.step(self.tracked, action, reading)
-        self.belief = LazyBelief(self.runner, self.tracked.best_map.known)
+        self.belief = LazyBelief(self.runner, self.tracked.known)
         return self.tracked.pose
 
 

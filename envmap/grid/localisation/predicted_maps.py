@@ -92,7 +92,7 @@ class BeliefMaps:
 
     @staticmethod
     def decode(runner: Runner, known: Knowledge) -> "BeliefMaps":
-        return BeliefMaps(runner, known, runner.run_decoder(known.state, known.record.size))
+        return BeliefMaps(runner, known, runner.run_decoder(known.state, known.record.size, known.is_framed))
 
     @cached_property
     def predicted(self) -> PredictedMaps:

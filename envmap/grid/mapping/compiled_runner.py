@@ -57,7 +57,7 @@ class MlpRunner(Runner):
             )
         return Parts(torch.from_numpy(local), torch.from_numpy(global_))
 
-    def run_decoder(self, state: Parts, size: tuple[int, int]) -> np.ndarray:
+    def run_decoder(self, state: Parts, size: tuple[int, int], is_framed: bool = True) -> np.ndarray:
         local, global_ = np.ascontiguousarray(state.local.numpy()), np.ascontiguousarray(state.global_.numpy())
         chances = np.empty((len(local), len(self.network.palette), local.shape[1]), np.float32)
         for share in _shares(len(local)):
@@ -138,12 +138,13 @@ class ConvRunner(Runner):
         conv_form.advance(local, global_, *views, *lines, *self._encoder)
         return Parts(torch.from_numpy(local), torch.from_numpy(global_))
 
-    def run_decoder(self, state: Parts, size: tuple[int, int]) -> np.ndarray:
+    def run_decoder(self, state: Parts, size: tuple[int, int], is_framed: bool = True) -> np.ndarray:
         local, global_ = np.ascontiguousarray(state.local.numpy()), np.ascontiguousarray(state.global_.numpy())
         chances = np.empty((len(local), len(self.network.palette), local.shape[1]), np.float32)
         decoder: Any = self.network.decoder
         lines = self._line_terms(decoder.x, size[0]), self._line_terms(decoder.y, size[1])
-        conv_form.draw(local, global_, chances, *lines, *self._decoder)
+        x, y = lines if is_framed else map(np.zeros_like, lines)
+        conv_form.draw(local, global_, chances, x, y, *self._decoder)
         return chances
 
     def _line_terms(self, position: Position | None, lines: int) -> np.ndarray:

@@ -23,17 +23,20 @@ INNOCENT_MISREADINGS = 2
 
 def update(runner: Runner, known: Knowledge, readings: Readings) -> Knowledge:
     """What is known after one more view for each item."""
+    known = known.holding(readings)
     if runner.network.architecture.ignores_place:
         copied = known.take(np.arange(known.items))
         update_in_place(runner, copied, np.arange(known.items), readings)
         return copied
+    readings = known.to_own(readings)
     record = known.record.copy()
     evidence = runner.network.evidence_rule.weigh(record, np.arange(len(readings)), readings)
-    return Knowledge(_absorb(runner, known.state, readings, evidence, record.size), record)
+    return Knowledge(_absorb(runner, known.state, readings, evidence, record.size), record, known.origin)
 
 
 def update_in_place(runner: Runner, known: Knowledge, items: np.ndarray, readings: Readings) -> np.ndarray:
     """Take in a view for each of `items`. Returns those whose view was evidence; the others cost nothing."""
+    readings = known.to_own(readings)
     if not runner.network.architecture.ignores_place:
         return _update_whole(runner, known, items, readings)
     counted = [_update_nearby(runner, known, item, readings[np.array([n])]) for n, item in enumerate(items)]
@@ -86,6 +89,16 @@ def _absorb(runner: Runner, state: Parts, readings: Readings, evidence: Evidence
     return after._replace(global_=torch.where(whole, after.global_, state.global_))
 
 
+def on_one_box(known: Knowledge, other: Knowledge) -> tuple[Knowledge, Knowledge]:
+    """Two maps of one world, on the least box that holds what both have seen."""
+    if known.box == other.box and known.origin == other.origin:
+        return known, other
+    boxes = [each.box for each in (known, other) if each.is_framed or each.record.visited.any()] or [known.box]
+    box = (boxes[0] | boxes[-1]).checked()
+    origin = None if known.is_framed and other.is_framed else box.low
+    return replace(known.on(box), origin=origin), replace(other.on(box), origin=origin)
+
+
 def merge(network: MapNetwork, known: Knowledge, other: Knowledge) -> Knowledge:
     """What two walks know together. Where they disagree, `other` wins."""
     learner = network.learner
@@ -97,18 +110,19 @@ def merge(network: MapNetwork, known: Knowledge, other: Knowledge) -> Knowledge:
     state = known.state
     record = known.record.merge(other.record)
     if not network.evidence_rule.drops_repeats:
-        return Knowledge(learner.joined(state, other.state), record)
+        return Knowledge(learner.joined(state, other.state), record, known.origin)
 
     # Adding the two states would count shared poses twice, so the other's further views are redrawn.
     further_poses, overruled = network.evidence_rule.weigh_merge(known.record, other.record)
     state = _with_redrawn_views(network, state, other.record, further_poses)
-    return Knowledge(state._replace(local=_where_cell(network, overruled, other.state.local, state.local)), record)
+    local = _where_cell(network, overruled, other.state.local, state.local)
+    return Knowledge(state._replace(local=local), record, known.origin)
 
 
 @torch.inference_mode()
 def redraw(network: MapNetwork, record: SeenRecord) -> Knowledge:
     """What the network knows after the views that an exact symbolic `record` holds."""
-    prior, _ = Knowledge.prior(network, len(record.cells), record.size)
+    prior = Knowledge.prior(network, len(record.cells), record.size).state
     state = _with_redrawn_views(network, prior, record, record.visited)
     # A door that has been shut since hides cells that were seen through it. Views that hide nothing give those.
     unhidden = SeenRecord(record.cells, record.sights | np.uint8(NOTHING_HIDDEN))

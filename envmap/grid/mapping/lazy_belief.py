@@ -1,5 +1,6 @@
 """A belief whose latest readings are fused only when it is needed."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,11 @@ Look = tuple[np.ndarray, np.ndarray, int]
 
 
 class LazyBelief:
-    """Either what a single belief knows, or an earlier one of these and one more `Look`."""
+    """What a single belief knows, or a function that gives that, or an earlier one of these and one more `Look`."""
 
-    def __init__(self, runner: Runner, start: "Knowledge | LazyBelief", look: Look | None = None) -> None:
+    def __init__(
+        self, runner: Runner, start: "Knowledge | Callable[[], Knowledge] | LazyBelief", look: Look | None = None
+    ) -> None:
         self.runner = runner
         self.start = start
         self.look = look
@@ -35,6 +38,7 @@ class LazyBelief:
         while isinstance(start := waiting[-1].start, LazyBelief):
             waiting.append(start)
         waiting.pop()
+        start = start() if callable(start) else start
         while waiting:  # each keeps its own belief, which lasts only if an estimate holds it
             each = waiting.pop()
             assert each.look

@@ -16,7 +16,7 @@ from envmap.grid.world.batch import Batch
 class LiveMaps:
     """As a batch of beliefs, but a map is decoded only when it is read, and only if its env has had news."""
 
-    def __init__(self, runner: Runner, size: tuple[int, int], envs: int) -> None:
+    def __init__(self, runner: Runner, size: tuple[int, int] | None, envs: int) -> None:
         self.runner = runner
         self.known = Knowledge.prior(runner.network, envs, size)
         self._outdated = np.ones(envs, bool)
@@ -63,7 +63,7 @@ class BatchMaps(LiveMaps):
     """
 
     def __init__(self, runner: Runner, batch: Batch, rng: np.random.Generator | None = None) -> None:
-        super().__init__(runner, batch.size, len(batch.poses))
+        super().__init__(runner, batch.frame, len(batch.poses))
         self.batch = batch
         self.network = runner.network
         self.shared_rng = rng or rng_for("exact")
@@ -74,8 +74,8 @@ class BatchMaps(LiveMaps):
         """Take in what each of `envs` reads now, and return that."""
         batch = self.batch
         sensor = self.network.sensor
-        if batch.size != self.known.record.size:
-            self.known = self.known.grown(batch.size)
+        if batch.grows and batch.box != self.known.box:
+            self.known = self.known.on(batch.box)
             self._outdated[:] = True
         if self.rngs is None:
             raw = batch.sense(sensor, envs, self.shared_rng)

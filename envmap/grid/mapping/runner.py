@@ -12,9 +12,11 @@ from envmap.grid.mapping.skip_unseen import skip_unseen
 from envmap.grid.model.kernels.layers import log
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.readings import Readings
+from envmap.grid.sensors.record import SeenRecord
 from envmap.grid.world.cells import AGENT, EMPTY, UNSEEN
 from envmap.grid.world.jit import vectorised
 from envmap.grid.world.legend import Legend
+from envmap.grid.world.rays import find_in_sight
 from envmap.grid.world.tiles import TILES
 from envmap.training.weights import fingerprint
 
@@ -33,6 +35,7 @@ class DecodedMaps(NamedTuple):
     pasted: bool
     cell_of: np.ndarray | None = None  # [cells]: each one's place in `drawn`, if unseen lines were skipped
     legend: Legend = TILES
+    origin: tuple[int, int] = (0, 0)
 
     @property
     def arrays(self) -> tuple[Any, ...]:
@@ -75,20 +78,28 @@ class Runner:
         return learner.update(state, learner.encoder(self.network.inputs.sized(size).views(readings)))
 
     @torch.inference_mode()
-    def run_decoder(self, state: Parts, size: tuple[int, int]) -> np.ndarray:
+    def run_decoder(self, state: Parts, size: tuple[int, int], is_framed: bool = True) -> np.ndarray:
         """The decoder's probabilities [items, palette, cells]."""
         assert self.network.decoder
-        return self.network.decoder.probabilities(self.network.draw(state, size)).cpu().numpy()
+        return self.network.decoder.probabilities(self.network.draw(state, size, is_framed)).cpu().numpy()
 
     def decode(self, known: Knowledge, paste: bool = True) -> DecodedMaps:
         """Each cell's likeliest kind. With `paste`, those that an exact sensor gave are as they were last seen."""
-        (state, record), cell_of = skip_unseen(self.network, known)
+        small, cell_of = skip_unseen(self.network, known)
+        record = small.record
         pasted = paste and record.pastes
-        drawn = self.run_decoder(state, record.size)
+        drawn = self.run_decoder(small.state, record.size, known.is_framed)
         arrays = pick_likeliest(np.ascontiguousarray(drawn), self.network.palette, record.cells, pasted)
         if cell_of is not None:
             arrays = [each.reshape(len(each), -1).take(cell_of.reshape(known.record.size), axis=1) for each in arrays]
-        return DecodedMaps._make((*arrays, drawn, self.network.palette, pasted, cell_of, self.network.legend))
+        network = self.network
+        maps = DecodedMaps._make((*arrays, drawn, network.palette, pasted, cell_of, network.legend, known.box.low))
+        return maps._replace(seen=self._in_sight(maps, known.record)) if self.sensor.has_free_poses else maps
+
+    def _in_sight(self, maps: DecodedMaps, record: SeenRecord) -> np.ndarray:
+        """Of the cells in a camera's footprints, those that no likely wall hides from all the places where it stood."""
+        walls = np.isin(maps.kinds, self.network.obstacles)
+        return maps.seen & find_in_sight(walls, record.sights.any(axis=3), self.network.inputs.example.window.reach)
 
 
 @vectorised

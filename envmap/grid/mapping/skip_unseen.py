@@ -29,7 +29,7 @@ def skip_unseen(network: MapNetwork, known: Knowledge) -> tuple[Knowledge, np.nd
     cells = network.inputs.tensor((xs[:, None] * record.size[1] + ys).ravel())
     state = known.state._replace(local=known.state.local.index_select(1, cells))
     small = type(record)(*(array.take(xs, axis=1).take(ys, axis=2) for array in vars(record).values()))
-    return Knowledge(state, small), (x_of[:, None] * len(ys) + y_of).ravel()
+    return Knowledge(state, small, known.origin), (x_of[:, None] * len(ys) + y_of).ravel()
 
 
 @compiled

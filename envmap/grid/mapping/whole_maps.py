@@ -40,8 +40,9 @@ def _settle(network: MapNetwork, known: Knowledge, items: np.ndarray, noise: tor
     at_once = max(1, CELLS_AT_ONCE // (size[0] * size[1]))
     for first in range(0, len(items), at_once):
         distinct, which = np.unique(items[first : first + at_once], return_inverse=True)
-        state, record = known.take(distinct)
-        chances = network.chances(state, size)
+        taken = known.take(distinct)
+        record = taken.record
+        chances = network.chances(taken.state, size, known.is_framed)
         pasted = network.palette_position[network.inputs.tensor(record.last_seen.astype(np.int64))]
         kinds = torch.where(pasted < 0, chances.argmax(dim=3), pasted)
         seen = network.inputs.tensor(record.seen & network.sensor.exact)

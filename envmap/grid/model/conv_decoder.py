@@ -1,8 +1,8 @@
 """The decoder's convolutional form, which serves any grid size.
 
 In its residual blocks a cell also hears the strongest signals in its row, its column and the whole map, and knows its
-distance from each edge. With `habits` it hears the mean of the seen cells too. In training each cell's evidence is
-multiplied by a random factor, so that it still decodes after wider views and longer walks.
+distance from each edge, if the map has a frame. With `habits` it hears the mean of the seen cells too. In training each
+cell's evidence is multiplied by a random factor, so that it still decodes after wider views and longer walks.
 """
 
 import torch
@@ -75,44 +75,50 @@ class ConvDecoder(Decoder):
         self.blocks = nn.ModuleList(Block(width, dilation, config.habits) for dilation in DILATIONS)
         self.to_palette = nn.Linear(width, palette)
 
-    def forward(self, summary: Parts, covered: Tensor) -> Tensor:
+    def forward(self, summary: Parts, covered: Tensor, is_framed: bool = True) -> Tensor:
         # Uncovered cells all hold the prior, and in a large world they are most of the map. But listing the others
         # would make a GPU wait for the host.
-        hidden = (self.sparsely if covered.is_cpu else self.densely)(summary, covered)
+        hidden = (self.sparsely if covered.is_cpu else self.densely)(summary, covered, is_framed)
         return self.to_palette(hidden).unflatten(0, (len(covered), -1)).transpose(1, 2)
 
-    def sparsely(self, summary: Parts, covered: Tensor) -> Tensor:
+    def sparsely(self, summary: Parts, covered: Tensor, is_framed: bool = True) -> Tensor:
         """Features [maps * x * y, channels], with the per-cell net run on covered cells only."""
         cells = covered.flatten().nonzero()[:, 0]
         direct, features = self.per_cell(summary.local.flatten(0, 1).index_select(0, cells)).chunk(2, dim=1)
         canvas = features.new_zeros(covered.numel(), features.shape[1]).index_copy(0, cells, features)
-        return self._guess(canvas, summary.global_, covered).index_copy(0, cells, GAIN * direct)
+        return self._guess(canvas, summary.global_, covered, is_framed).index_copy(0, cells, GAIN * direct)
 
-    def densely(self, summary: Parts, covered: Tensor) -> Tensor:
+    def densely(self, summary: Parts, covered: Tensor, is_framed: bool = True) -> Tensor:
         """The same features, with no shape that depends on the data."""
         mask = covered.reshape(-1, 1)
         direct, features = self.per_cell(summary.local.flatten(0, 1)).chunk(2, dim=1)
-        return torch.where(mask, GAIN * direct, self._guess(features * mask, summary.global_, covered))
+        return torch.where(mask, GAIN * direct, self._guess(features * mask, summary.global_, covered, is_framed))
 
-    def _guess(self, canvas: Tensor, global_: Tensor, covered: Tensor) -> Tensor:
+    def _guess(self, canvas: Tensor, global_: Tensor, covered: Tensor, is_framed: bool) -> Tensor:
         """[maps * x * y, channels], in and out."""
         shape = covered.shape
         weights = covered.flatten(1)[:, None].to(canvas.dtype)
         shares = weights / (weights.sum(dim=2, keepdim=True) + UNSEEN_IN_A_MEAN)
         context = self.spread(self.of_global(global_))[:, None, None]
-        canvas = canvas.view(*shape, -1) + (context + self.x(shape[1])[:, None]) + self.y(shape[2])
+        canvas = canvas.view(*shape, -1)
+        canvas = canvas + (context + self.x(shape[1])[:, None]) + self.y(shape[2]) if is_framed else canvas + context
         for block in self.blocks:
             canvas = block(canvas, shares)
         return canvas.flatten(0, 2)
 
-    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return super().loss(outputs.transpose(1, 2).flatten(0, 1), targets.flatten())  # as they lie in memory
+    def without_frame(self, summary: Parts, covered: Tensor) -> Tensor:
+        return self(summary, covered, is_framed=False)
+
+    def loss(self, outputs: Tensor, targets: Tensor, rare_weight: float = 1.0) -> Tensor:
+        return super().loss(
+            outputs.transpose(1, 2).flatten(0, 1), targets.flatten(), rare_weight
+        )  # as they lie in memory
 
 
 class FusingDecoder(ConvDecoder):
     """The decoder of inexact sensors: a covered cell may have been misread, so it too hears from the conv net."""
 
-    def forward(self, summary: Parts, covered: Tensor) -> Tensor:
+    def forward(self, summary: Parts, covered: Tensor, is_framed: bool = True) -> Tensor:
         direct, features = (self.per_cell(summary.local.flatten(0, 1)) * covered.reshape(-1, 1)).chunk(2, dim=1)
-        hidden = direct + self._guess(features, summary.global_, covered)
+        hidden = direct + self._guess(features, summary.global_, covered, is_framed)
         return self.to_palette(hidden).unflatten(0, (len(covered), -1)).transpose(1, 2)

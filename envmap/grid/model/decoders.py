@@ -23,9 +23,21 @@ class Decoder(nn.Module):
         """[maps, palette, cells], summing to 1 over the palette."""
         return outputs.softmax(dim=1)
 
-    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """`targets` [maps, cells] are positions in the palette."""
-        return cross_entropy(outputs, targets, ignore_index=NOT_IN_PALETTE)
+    def without_frame(self, summary: Parts, covered: Tensor) -> Tensor:
+        """As `forward`, on a canvas whose edges say nothing of the world's."""
+        return self(summary, covered)
+
+    def loss(self, outputs: Tensor, targets: Tensor, rare_weight: float = 1.0) -> Tensor:
+        """`targets` [maps, cells] are positions in the palette.
+
+        A rare class counts up to `rare_weight` times. Its logit is raised to match, so the chances stay calibrated.
+        """
+        if rare_weight == 1:
+            return cross_entropy(outputs, targets, ignore_index=NOT_IN_PALETTE)
+        counts = 1 + (targets.reshape(-1, 1) == torch.arange(outputs.shape[1], device=outputs.device)).sum(dim=0)
+        weights = (counts.max() / counts).sqrt().floor().clamp(max=rare_weight)
+        raised = (outputs.transpose(1, -1) + weights.log()).transpose(1, -1)
+        return cross_entropy(raised, targets, weights, ignore_index=NOT_IN_PALETTE)
 
 
 class Census(nn.Module):
@@ -112,6 +124,6 @@ class PaperDecoder(GlobalDecoder):
     def probabilities(self, outputs: Tensor) -> Tensor:
         return nn.functional.normalize(outputs.clamp(min=1e-6), p=1, dim=1)
 
-    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+    def loss(self, outputs: Tensor, targets: Tensor, rare_weight: float = 1.0) -> Tensor:
         one_hot = targets[:, None] == torch.arange(outputs.shape[1], device=outputs.device)[:, None]
         return mse_loss(outputs, one_hot.to(outputs.dtype))

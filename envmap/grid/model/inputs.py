@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import torch
 
-from envmap.config import NO_ACTION
+from envmap.config import NO_ACTION, NetworkConfig
 from envmap.core.devices import upload
 from envmap.core.placement import Placement
 from envmap.core.tasks import Support, Views
@@ -36,6 +36,7 @@ class Inputs:
     kinds: np.ndarray  # those that the network knows
     legend: Legend
     with_actions: bool = False
+    camera_layers: int = NetworkConfig.camera_layers
 
     @cached_property
     def kind_rows(self) -> np.ndarray:

@@ -4,25 +4,25 @@ It learns to tell a picture's true pose from others nearby, and from far ones. W
 nothing is known yet, a picture tells where in its cell the camera is.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from envmap.core.tasks import Task, Views
+from envmap.core.tasks import Views
 
 HIDDEN = 48
-NEAR_POSES = 6  # tried for each picture, the true one first. One far pose follows them
+NEAR_POSES = 8  # tried for each picture, the true one first. One far pose follows them
+SLIPPED_POSES = 2  # the last of those are whole cells off, so that only the belief can tell them from the truth
 GAIN = 0.5
 
 
-@dataclass(frozen=True)
-class LocatingTask(Task):
-    """Also has pictures at true and at false poses."""
+class TriedPoses(NamedTuple):
+    """Pictures at true and at false poses."""
 
-    tried: Views  # [pictures * (NEAR_POSES + 1)]
-    beliefs: Tensor  # [len(tried)]: the one that each is fitted to, among ways * stages
+    views: Views  # [pictures * (NEAR_POSES + 1)]
+    beliefs: Tensor  # [len(views)]: the one that each is fitted to, among ways * stages
 
 
 class Locator(nn.Module):

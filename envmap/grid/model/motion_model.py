@@ -4,15 +4,17 @@ It may have momentum, so a step's turn is linear in the last few actions. So is 
 along the heading that the agent then had. Places are complex numbers, x + iy.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from envmap.grid.data.walks import Walk
 from envmap.grid.world.actions import UNKNOWN_ACTION
-from envmap.grid.world.cells import to_kinds
+from envmap.grid.world.cells import UNSEEN, to_kinds
+from envmap.grid.world.legend import Legend
 
 LAGS = 6
 KEPT = 0.8  # of the steps, by each fit after the first. The others may have grazed a corner
@@ -40,15 +42,27 @@ class MotionModel:
     def action_count(self) -> int:
         return len(self.turns[0])
 
-    def turn(self, actions: np.ndarray) -> float:
-        """`actions` [lags or fewer] have the latest first."""
-        return float(np.array(self.turns)[np.arange(len(actions)), actions].sum())
+    @cached_property
+    def pushes(self) -> np.ndarray:
+        """Complex [lag, action], with a last column of zeros for `NO_ACTION`."""
+        return np.pad(np.array(self.ahead) + 1j * np.array(self.sideways), ((0, 0), (0, 1)))
 
-    def move(self, actions: np.ndarray, headings: np.ndarray) -> np.ndarray:
-        """[n, 2], from the `headings` [n, len(actions)] that n agents had before each of those actions."""
-        pushes = (np.array(self.ahead) + 1j * np.array(self.sideways))[np.arange(len(actions)), actions]
-        moves = np.exp(1j * headings) @ pushes
-        return np.column_stack([moves.real, moves.imag])
+    @cached_property
+    def twists(self) -> np.ndarray:
+        """The turns, as `pushes`."""
+        return np.pad(self.turns, ((0, 0), (0, 1)))
+
+    def expect(self, actions: np.ndarray, headings: np.ndarray) -> np.ndarray:
+        """The steps [..., 3] in the open, from `actions` [..., lags], latest first, and the heading before each."""
+        lags = np.arange(LAGS)
+        moves = (self.pushes[lags, actions] * np.exp(1j * (headings - headings[..., :1]))).sum(axis=-1)
+        return np.stack([moves.real, moves.imag, self.twists[lags, actions].sum(axis=-1)], axis=-1)
+
+
+def step_between(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """From two poses [..., 3] to the step (ahead, right, turn), as seen from the first."""
+    moves = ((after - before)[..., :2] @ (1, 1j)) * np.exp(-1j * before[..., 2])
+    return np.stack([moves.real, moves.imag, wrap_angle(after[..., 2] - before[..., 2])], axis=-1)
 
 
 def wrap_angle(radians: np.ndarray) -> np.ndarray:
@@ -56,7 +70,7 @@ def wrap_angle(radians: np.ndarray) -> np.ndarray:
     return (radians + np.pi) % (2 * np.pi) - np.pi
 
 
-def fit_motion(walks: Sequence[Walk]) -> MotionModel | None:
+def fit_motion(walks: Sequence[Walk], legend: Legend | None = None) -> MotionModel | None:
     """The motion model of these walks, if their actions are known."""
     walks = [walk for walk in walks if len(walk.actions) and UNKNOWN_ACTION not in walk.actions]
     if not walks:
@@ -68,10 +82,14 @@ def fit_motion(walks: Sequence[Walk]) -> MotionModel | None:
     steps = np.concatenate([np.diff(path, axis=0) for path in poses])
     turning, turn_noise = _fit_most(np.concatenate(list(map(_with_earlier, taken))), wrap_angle(steps[:, 2]))
     grids = [to_kinds(walk.layout.grid) for walk in walks]
-    obstacles = _find_obstacles(walks, grids)
-    surroundings = [_look_around(walk, np.isin(grid, obstacles)) for walk, grid in zip(walks, grids, strict=True)]
-    gaps, is_open_ahead = map(np.concatenate, zip(*surroundings, strict=True))
-    clearance = min(float(np.quantile(gaps, GRAZING)), WIDEST_CLEARANCE)
+    obstacles = _find_obstacles(walks, grids, legend)
+
+    def surroundings(kinds: list[int]) -> Iterator[np.ndarray]:
+        by_walk = [_look_around(walk, np.isin(grid, kinds)) for walk, grid in zip(walks, grids, strict=True)]
+        return map(np.concatenate, zip(*by_walk, strict=True))
+
+    clearance = min(float(np.quantile(next(surroundings(obstacles)), GRAZING)), WIDEST_CLEARANCE)
+    gaps, is_open_ahead = surroundings([*obstacles, UNSEEN])
     is_free = is_open_ahead & (gaps > clearance + MARGIN)
     is_free |= is_free.sum() < LAGS * count  # too few to fit
     earlier_pushes = np.concatenate(list(map(_with_earlier, pushed)))
@@ -100,9 +118,12 @@ def _fit_most(inputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, floa
     return weights, float(np.quantile(errors, NOISE_QUANTILE))
 
 
-def _find_obstacles(walks: Sequence[Walk], grids: Sequence[np.ndarray]) -> list[int]:
+def _find_obstacles(walks: Sequence[Walk], grids: Sequence[np.ndarray], legend: Legend | None) -> list[int]:
+    if legend and legend.passable:
+        return legend.kinds[~np.isin(legend.names, legend.passable)].tolist()
     stood_in = np.concatenate([grid[*walk.poses[:, :2].T] for grid, walk in zip(grids, walks, strict=True)])
-    return [int(kind) for kind in np.unique(np.concatenate(grids, axis=None)) if np.mean(stood_in == kind) <= GRAZING]
+    kinds = np.setdiff1d(np.concatenate(grids, axis=None), UNSEEN).tolist()
+    return [kind for kind in kinds if np.mean(stood_in == kind) <= GRAZING]
 
 
 def _look_around(walk: Walk, obstacles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

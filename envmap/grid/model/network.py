@@ -2,7 +2,8 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,11 @@ from envmap.grid.data.walks import Walk
 from envmap.grid.model.architectures import choose_architecture
 from envmap.grid.model.decoders import NOT_IN_PALETTE, Decoder, GlobalDecoder
 from envmap.grid.model.inputs import Inputs
-from envmap.grid.model.locator import LocatingTask, Locator, locating_loss
+from envmap.grid.model.locator import Locator, TriedPoses, locating_loss
 from envmap.grid.model.manifest import MapperManifest
+from envmap.grid.model.odometer import Odometer, Steps, odometry_loss
 from envmap.grid.model.settler import Settler
+from envmap.grid.model.trials import Trials
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.evidence import EvidenceRule
 from envmap.grid.sensors.registry import SENSORS, example_readings
@@ -35,7 +38,18 @@ from envmap.learners.posteriors import fixed_state, infer_stages
 from envmap.learners.registry import build_learner
 
 MOST_REPEATS = 64.0
+ODOMETRY_WEIGHT = 0.1  # its weights are its own, so this only keeps it from setting off the clipping
 MOST_WEIGHTS = 100_000_000
+
+
+@dataclass(frozen=True)
+class MapTask(Task):
+    """A task on maps. For a camera it also has what the tracker's networks learn from."""
+
+    is_framed: bool = True  # whether the edges of its canvas are those of its layouts
+    tried: TriedPoses | None = None
+    steps: tuple[Steps, Tensor] | None = None  # with the true ones [n, 3]
+    distances: Tensor | None = None  # [ways * stages, cells], as `find_distances` gives them, if there are no layouts
 
 
 class MapNetwork(nn.Module):
@@ -87,6 +101,7 @@ class MapNetwork(nn.Module):
             kinds,
             self.legend,
             learner_class.uses_actions,
+            config.network.camera_layers,
         )
         self.inputs = replace(inputs, device=device)
 
@@ -102,6 +117,8 @@ class MapNetwork(nn.Module):
                 self.learner.fading = Fading()
             self.decoder = self._build_decoder(inputs)
             self.locator = self._build_locator() if manifest.motion else None
+            self.odometer = Odometer() if self.locator and config.network.odometer else None
+            self.trials = Trials() if manifest.world.facts.has_only_steps else None
         self.evidence_rule = EvidenceRule(sensor.exact and self.learner.order_free and not architecture.counts_repeats)
         self.to(device)
 
@@ -135,13 +152,13 @@ class MapNetwork(nn.Module):
         if not (state.local.shape[1] or issubclass(form, GlobalDecoder)):
             form = GlobalDecoder
             self.architecture = replace(self.architecture, any_size=False, ignores_place=False)
-        return form(_for_decoder(learner, state), inputs.size, len(self.palette), config.network)
+        return form(for_decoder(learner, state), inputs.size, len(self.palette), config.network)
 
     def _build_locator(self) -> Locator | None:
         learner = self.learner
         if not (isinstance(learner, LiveLearner) and isinstance(learner.encoder, PlacedEncoder)):
             return None
-        return Locator(self._reader.features, _for_decoder(learner, learner.prior(1, 1)).local.shape[2])
+        return Locator(self._reader.features, for_decoder(learner, learner.prior(1, 1)).local.shape[2])
 
     @property
     def _reader(self) -> Any:
@@ -152,7 +169,7 @@ class MapNetwork(nn.Module):
         assert self.locator
         rows = items.index_select(0, views.placement.view) * states.local.shape[1] + views.placement.cell
         under = states._replace(local=states.local.flatten(0, 1).index_select(0, rows)[None])
-        return self.locator(self._reader(views), _for_decoder(self.learner, under).local[0].detach(), views)
+        return self.locator(self._reader(views), for_decoder(self.learner, under).local[0].detach(), views)
 
     @property
     def training_steps(self) -> int:
@@ -164,6 +181,18 @@ class MapNetwork(nn.Module):
     def knows_objects(self) -> bool:
         """Whether it can draw doors or things to carry."""
         return bool((IS_DOOR | PORTABLE)[self.palette].any())
+
+    @property
+    def needs_no_frame(self) -> bool:
+        """Whether its map can grow in every direction."""
+        return self.architecture.any_size and self.sensor.is_recorded and not self.manifest.config.network.edge_terms
+
+    @cached_property
+    def obstacles(self) -> np.ndarray:
+        """The kinds in which a camera never is. Without recorded moves, all but the passable or the first class."""
+        if self.manifest.motion:
+            return np.array(self.manifest.motion.obstacles, np.uint8)
+        return self.legend.kinds[~self.legend.find_passable(self.legend.kinds[:1])[self.legend.kinds]]
 
     def live_parts(self) -> tuple[LiveLearner, Decoder]:
         """The learner and the decoder. Fails for a learner that does not map view by view."""
@@ -177,7 +206,7 @@ class MapNetwork(nn.Module):
         assert isinstance(learner, LiveLearner) and self.decoder is not None
         return learner, self.decoder
 
-    def draw(self, state: Parts, size: tuple[int, int]) -> Tensor:
+    def draw(self, state: Parts, size: tuple[int, int], is_framed: bool = True) -> Tensor:
         """The decoder's outputs [items, palette, cells]."""
         assert self.decoder
         covered = covered_cells(state)
@@ -185,16 +214,15 @@ class MapNetwork(nn.Module):
             covered.shape[1] or size == self.inputs.size,
             f"This learner has no local part, so it draws grids of size {self.inputs.size} only. Train on one world.",
         )
-        return self.decoder(
-            _for_decoder(self.learner, state), covered.unflatten(1, size) if covered.shape[1] else covered
-        )
+        decode = self.decoder if is_framed else self.decoder.without_frame
+        return decode(for_decoder(self.learner, state), covered.unflatten(1, size) if covered.shape[1] else covered)
 
-    def chances(self, state: Parts, size: tuple[int, int]) -> Tensor:
+    def chances(self, state: Parts, size: tuple[int, int], is_framed: bool = True) -> Tensor:
         """The decoder's probabilities, as a settler takes them: [items, x, y, palette]."""
         assert self.decoder
-        return self.decoder.probabilities(self.draw(state, size)).transpose(1, 2).unflatten(1, size)
+        return self.decoder.probabilities(self.draw(state, size, is_framed)).transpose(1, 2).unflatten(1, size)
 
-    def losses(self, task: Task, grids: Tensor, recognise: bool = True, draw: bool = True) -> dict[str, Tensor]:
+    def losses(self, task: MapTask, grids: Tensor, recognise: bool = True, draw: bool = True) -> dict[str, Tensor]:
         """`grids` are the true kinds [ways, stages, x, y]. Without `recognise` the learner is frozen."""
         learner = self.learner
         if not (draw and self.decoder):
@@ -204,11 +232,19 @@ class MapNetwork(nn.Module):
         drawn = states.map(lambda state: state.flatten(0, 1))
         if self.architecture.any_size and isinstance(learner, PoolingLearner) and not learner.fading:
             drawn = drawn._replace(local=_seen_more_often(drawn.local))
-        outputs = self.draw(drawn, (grids.shape[2], grids.shape[3]))
-        map_loss = self.decoder.loss(outputs, self.palette_position[grids.flatten(2).flatten(0, 1)])
-        losses = {"map": self.manifest.config.map_weight * map_loss}
-        if self.locator and isinstance(task, LocatingTask):
-            losses["pose"] = locating_loss(self.fit_poses(drawn, task.beliefs, task.tried))
+        outputs = self.draw(drawn, (grids.shape[2], grids.shape[3]), task.is_framed)
+        config = self.manifest.config
+        targets = self.palette_position[grids.flatten(2).flatten(0, 1)]
+        if self.trials and task.distances is not None:
+            map_loss = self.trials.loss(outputs, targets, task.distances)
+        else:
+            map_loss = self.decoder.loss(outputs, targets, config.rare_weight)
+        losses = {"map": config.map_weight * map_loss}
+        if task.tried:
+            losses["pose"] = locating_loss(self.fit_poses(drawn, task.tried.beliefs, task.tried.views))
+        if self.odometer and task.steps:
+            steps, true = task.steps
+            losses["step"] = ODOMETRY_WEIGHT * odometry_loss(*self.odometer(steps), true)
         if recognise:
             losses["recognition"] = learner.loss(posterior, task)
         return losses
@@ -227,7 +263,7 @@ def _unroll(learner: Learner, support: Support) -> tuple[object, Parts]:
     return states.map(lambda state: state[:, -1]), states
 
 
-def _for_decoder(learner: Learner, state: Parts) -> Parts:
+def for_decoder(learner: Learner, state: Parts) -> Parts:
     if not isinstance(learner, LiveLearner):
         return state
     return learner.for_decoder(state) if isinstance(learner, PoolingLearner) else learner.summary(state)

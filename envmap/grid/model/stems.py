@@ -32,7 +32,8 @@ class ReadingFeatures(nn.Module):
         example = inputs.example
         self.exact = inputs.sensor.exact
         self.has_free_poses = inputs.sensor.has_free_poses
-        self.layers = inputs.sensor.layers(example.patches if example.values is None else example.values)
+        options = [inputs.camera_layers] * self.has_free_poses
+        self.layers = inputs.sensor.layers(example.patches if example.values is None else example.values, *options)
         self.by_place = nn.Parameter(0.5 * torch.randn(example.patches[0].size, PLACE_FEATURES))
         self.features = cast(int, self.layers.features) + PLACE_FEATURES
 

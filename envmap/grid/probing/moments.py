@@ -9,12 +9,13 @@ from PIL import Image
 
 from envmap.grid.data.walk_readings import sense_walk
 from envmap.grid.data.walks import Walk
+from envmap.grid.evaluation.objects import find_places, objects_error, walls_right
 from envmap.grid.mapping.live_maps import decode_along
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.sensors.base import Sensor
-from envmap.grid.world.cells import to_kinds
+from envmap.grid.world.cells import FIRST_CLASS, UNSEEN, to_kinds
 from envmap.grid.world.legend import Legend
-from envmap.reports.metrics import estimate_mean
+from envmap.reports.metrics import Metric, estimate_mean
 
 NEVER = -1  # the age of a cell that has not been seen
 UNKNOWN = -2  # and of one whose truth nobody knows
@@ -29,6 +30,19 @@ class Trace(NamedTuple):
 
     walk: Walk
     features: np.ndarray  # [views, n]
+
+
+class Drawn(NamedTuple):
+    """What a probe or a mapper draws at some moments."""
+
+    kinds: np.ndarray  # [moments, cells]
+    places: np.ndarray  # [moments, classes, 2], as `find_places` gives them. MiniGrid has no such classes
+
+    @staticmethod
+    def from_chances(kinds: np.ndarray, chances: np.ndarray, palette: np.ndarray, size: tuple[int, int]) -> "Drawn":
+        has_classes = palette.min() >= FIRST_CLASS
+        places = find_places(chances, palette, size) if has_classes else np.zeros((len(kinds), 0, 2))
+        return Drawn(kinds.reshape(len(kinds), -1).copy(), places)
 
 
 @dataclass(frozen=True)
@@ -91,29 +105,40 @@ def accuracies(drawn: np.ndarray, moments: Moments, ages: tuple[int, int]) -> np
     return np.divide(right, asked, out=np.full(len(asked), np.nan), where=asked > 0)
 
 
-def _second_half_accuracies(drawn: np.ndarray, moments: Moments) -> np.ndarray:
-    """[walks]: Memory Maze's score, the share of all cells that are right over the second half of each walk."""
+def _offline_scores(drawn: Drawn, moments: Moments, size: tuple[int, int]) -> dict[str, Metric]:
+    """Memory Maze's scores, over the second half of each walk."""
     lengths = np.bincount(moments.walk)
-    is_late = np.arange(len(moments)) >= (lengths.cumsum() - (lengths + 1) // 2)[moments.walk]
-    among = is_late[:, None] & (moments.ages != UNKNOWN)
-    right, asked = (np.bincount(moments.walk, each.sum(axis=1)) for each in (among & (drawn == moments.truth), among))
-    return right / asked
+    late = np.flatnonzero(np.arange(len(moments)) >= (lengths.cumsum() - (lengths + 1) // 2)[moments.walk])
+    truth = moments.truth[late]
+    by_moment = {
+        "second_half_accuracy": walls_right(drawn.kinds[late], truth).mean(axis=1, where=truth != UNSEEN),
+        "objects_error": objects_error(drawn.places[late], truth, size),
+    }
+    walk = moments.walk[late]
+    return {
+        name: estimate_mean(np.bincount(walk, each) / np.bincount(walk), "episodes") for name, each in by_moment.items()
+    }
 
 
-def probe_scores(drawn: np.ndarray, by_view: np.ndarray, moments: Moments) -> dict[str, Any]:
+def probe_scores(maps: Drawn, by_view: np.ndarray, moments: Moments, size: tuple[int, int]) -> dict[str, Any]:
     """`by_view` is what the probe of the latest view drew: whatever beats that is memory."""
+    drawn = maps.kinds
     scores: dict[str, Any] = {
         name: estimate_mean(accuracies(drawn, moments, ages), "episodes") for name, ages in GROUPS.items()
     }
     probed, views = (accuracies(maps, moments, GROUPS["remembered_accuracy"]) for maps in (drawn, by_view))
     by_age = {name: estimate_mean(accuracies(drawn, moments, ages), "episodes") for name, ages in AGES.items()}
     if moments.bearings.size:
-        scores["second_half_accuracy"] = estimate_mean(_second_half_accuracies(drawn, moments), "episodes")
+        scores |= _offline_scores(maps, moments, size)
     return scores | {"remembered_above_view": estimate_mean(probed - views, "episodes"), "remembered_by_age": by_age}
 
 
-def drawn_by(runner: Runner, traces: Sequence[Trace]) -> np.ndarray:
-    """Kinds [moments, cells], as a user of the mapper gets them along the same walks."""
+def drawn_by(runner: Runner, traces: Sequence[Trace]) -> Drawn:
+    """As a user of the mapper gets them along the same walks."""
     walks = [walk.stopped_after(len(features) - 1) for walk, features in traces]
-    by_step = np.stack([maps.kinds.reshape(len(walks), -1).copy() for _, maps in decode_along(runner, walks)])
-    return np.concatenate([by_step[: len(walk.poses), n] for n, walk in enumerate(walks)])
+    by_step = [
+        Drawn.from_chances(maps.kinds, maps.probabilities, maps.palette, walks[0].layout.size)
+        for _, maps in decode_along(runner, walks)
+    ]
+    is_walked = np.arange(len(by_step)) < np.array([len(walk.poses) for walk in walks])[:, None]
+    return Drawn(*(np.stack(arrays, axis=1)[is_walked] for arrays in zip(*by_step, strict=True)))

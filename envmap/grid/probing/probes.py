@@ -14,7 +14,7 @@ from torch.nn.functional import cross_entropy, one_hot, pad
 from envmap.config import ProbeConfig
 from envmap.core.layers import mlp
 from envmap.core.seeding import rng_for, seeded_generators
-from envmap.grid.probing.moments import UNKNOWN, Moments
+from envmap.grid.probing.moments import UNKNOWN, Drawn, Moments
 from envmap.grid.world.cells import CODES
 from envmap.grid.world.sight import Window
 from envmap.grid.world.spec import WorldSpec
@@ -107,10 +107,14 @@ class Fitted:
         return cross_entropy(self.logits(moments, rows).transpose(1, 2).contiguous(), targets, ignore_index=-1)
 
     @torch.no_grad()
-    def draw(self, moments: Moments) -> np.ndarray:
-        """The likeliest kinds [moments, cells]."""
-        batches = np.array_split(np.arange(len(moments)), 1 + len(moments) // MOMENTS_AT_ONCE)
-        return self.palette[torch.cat([self.logits(moments, rows).argmax(dim=2) for rows in batches]).numpy()]
+    def draw(self, moments: Moments) -> Drawn:
+        parts = []
+        for rows in np.array_split(np.arange(len(moments)), 1 + len(moments) // MOMENTS_AT_ONCE):
+            chances = self.logits(moments, rows).transpose(1, 2).softmax(dim=1).numpy()
+            parts.append(
+                Drawn.from_chances(self.palette[chances.argmax(axis=1)], chances, self.palette, self.probe.size)
+            )
+        return Drawn(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def fit_probes(train: Moments, valid: Moments, world: WorldSpec, config: ProbeConfig) -> dict[str, Fitted]:

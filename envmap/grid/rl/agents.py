@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from typing import Any, Protocol
 
 import numpy as np
 
 from envmap.core.seeding import seeded_generators
 from envmap.errors import EnvmapError
 from envmap.grid.data.walks import Policy, Recorder, Walk
-from envmap.grid.mapping.runner import Runner
+from envmap.grid.mapping.runner import DecodedMaps, Runner
 from envmap.grid.world.batch import Batch
 from envmap.grid.world.layouts import Layout
 from envmap.grid.world.source import LayoutSource
@@ -17,6 +18,15 @@ from envmap.grid.world.spec import WorldSpec
 
 Report = Callable[[np.ndarray], None]
 """Takes an agent's features [envs, n], once it has seen each env's latest view."""
+
+
+class Player(Protocol):
+    """An agent in one episode, which reads observations alone."""
+
+    maps: DecodedMaps
+
+    def __call__(self, observation: Any, /) -> int:
+        """The next action."""
 
 
 class Agent(ABC):
@@ -55,6 +65,10 @@ class Agent(ABC):
     @abstractmethod
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
         """A policy for one walk in each env of a fresh batch. All memory lives in the policy."""
+
+    def play(self, rng: np.random.Generator) -> "Player | None":
+        """One episode of an agent that needs no batch, since it finds its own pose."""
+        return None
 
     def start_probed(self, batch: Batch, rng: np.random.Generator, report: Report) -> Policy:
         """As `start`, with a policy that reports its features whenever it acts."""

@@ -79,6 +79,11 @@ class Observer(ABC):
     def seen_kinds(self, envs: np.ndarray) -> np.ndarray:
         """Kinds [envs, x, y], as they were last seen."""
 
+    @property
+    def origin(self) -> tuple[int, int]:
+        """The cell at the corner of `seen_kinds`."""
+        return 0, 0
+
 
 @dataclass(frozen=True)
 class MapInput(ABC):

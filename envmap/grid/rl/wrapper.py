@@ -128,6 +128,7 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._draws_at_once = bool(information_bonus or (observation and self._input and self._input.reads_map))
         self._batch: EnvBatch
         self._observer: Observer | None
+        self._size = spec.size
         self._follower = Follower(runner, spec.size, self._filter)
 
     @property
@@ -139,7 +140,7 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def belief(self, belief: Belief) -> None:
         known, _ = unwrap_belief(belief, self._runner, single=True)
         require(
-            min(np.subtract(known.record.size, self._follower.size)) >= 0,
+            not known.is_framed or min(np.subtract(known.record.size, self._size)) >= 0,
             "This belief's grid is smaller than the env's.",
         )
         self._follower.belief = LazyBelief(self._runner, known)
@@ -175,7 +176,8 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     def _start_episode(self) -> None:
         self._batch = self._world.follow(self.env)
-        self._follower = Follower(self._runner, parse_size(self._batch.size, self.mapper.size), self._filter)
+        self._size = parse_size(self._batch.size, self.mapper.size)
+        self._follower = Follower(self._runner, self._batch.frame, self._filter)
         self._observer = self._input.start(self._batch) if self._input else None
 
     def _read(self, action: int | None, obs: Any) -> np.ndarray:
@@ -202,7 +204,6 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         if is_first:
             self._start_episode()
         (reading,) = self._read(action, obs)
-        self._follower.make_room(self._batch.size)
         pose = self._follower.look(self._batch.actions[0], reading, self._batch.poses[0])
         if tracked := self._follower.tracked:
             info = info | {"pose": tuple(pose.tolist()), "pose_confidence": tracked.confidence}

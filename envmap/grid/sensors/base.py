@@ -46,8 +46,11 @@ class SensorTraits:
         """The sensor that reads this one's world, when the user asks for `other`, or another run's settings name it."""
         return other
 
-    def parse_poses(self, poses: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-        """The user's poses [n, 2 or 3] as `to_readings` takes them, [n, 3]. They must lie on a map of this size."""
+    def parse_poses(self, poses: np.ndarray, size: Any) -> np.ndarray:
+        """The user's poses [n, 2 or 3] as `to_readings` takes them, [n, 3]. They must lie on a map of this size.
+
+        In a `World` the size may be None, for a map with no frame.
+        """
         require(poses.shape[1] == 3, "A pose is (x, y, direction). Use envmap.pose_of(env).")
         poses = whole_numbers(poses, "pose").astype(np.int64)
         for x, y, direction in poses.tolist():

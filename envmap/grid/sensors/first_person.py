@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d, silu
 
 from envmap.arguments import checked
-from envmap.config import LARGEST_VIEW
+from envmap.config import LARGEST_VIEW, NetworkConfig
 from envmap.core.pixels import find_distinct
 from envmap.errors import require
 from envmap.grid.sensors.readings import Readings
@@ -59,27 +59,32 @@ class CameraSensor(RecordedSensor):
         )
         return pictures
 
-    def parse_poses(self, poses: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    def parse_poses(self, poses: np.ndarray, size: tuple[int, int] | None) -> np.ndarray:
         require(poses.shape[1] == 3, "A camera's pose is (x, y, heading). Give the heading, in radians.")
-        check_on_map(poses, (poses[:, :2] >= 0) & (poses[:, :2] <= size), size)
+        check_on_map(poses, size, includes_edge=True)
         require(np.abs(poses[:, 2]).max() < LARGEST_HEADING, "A heading is huge. Give it in radians.")
-        last = np.nextafter(np.array(size, np.float32), 0)  # the far edge belongs to the last cell
+        last = np.nextafter(np.array(size or (np.inf, np.inf), np.float32), 0)  # the far edge belongs to the last cell
         return np.minimum(poses.astype(np.float32), [*last, np.inf], dtype=np.float32)
 
     def to_readings(self, raw: np.ndarray, poses: np.ndarray, actions: np.ndarray | None = None) -> Readings:
+        """There may be several poses in a row for each picture, which is then encoded only once."""
         # A north-up window around the pose's cell. Which of its cells a wall hides is for the network to learn.
         cells, within = np.divmod(poses[:, :2], 1)
         bearings = np.column_stack([within, np.cos(poses[:, 2]), np.sin(poses[:, 2])]).astype(np.float32)
-        ahead, right = to_camera(self.window.offsets[NORTH].astype(np.float32), bearings[:, None, None])
-        half = math.radians(self.degrees) / 2
-        overlaps_the_view = (ahead * math.sin(half) - np.abs(right) * math.cos(half) > -0.5) & (ahead > -0.5)
-        footprints = overlaps_the_view & (ahead**2 + right**2 <= self.depth**2)
+        footprints = self.covers(self.window.offsets[NORTH].astype(np.float32), bearings[:, None, None])
         places = np.column_stack([cells, np.full(len(poses), NORTH)]).astype(np.int64)
         patches = Readings.from_footprints(footprints, self.window, places).patches
         return Readings(patches, self.window, places, raw, actions, bearings)
 
-    def layers(self, examples: np.ndarray) -> nn.Module:
-        return DepthLayers(examples.shape[1:3], self)
+    def covers(self, offsets: Any, bearings: Any) -> Any:
+        """Whether the cells at `offsets` [..., 2] overlap the view from `bearings` [..., 4]. Both may be tensors."""
+        ahead, right = to_camera(offsets, bearings)
+        half = math.radians(self.degrees) / 2
+        is_between_its_edges = (ahead * math.sin(half) - abs(right) * math.cos(half) > -0.5) & (ahead > -0.5)
+        return is_between_its_edges & (ahead**2 + right**2 <= self.depth**2)
+
+    def layers(self, examples: np.ndarray, across: int = NetworkConfig.camera_layers) -> nn.Module:
+        return DepthLayers(examples.shape[1:3], self, across)
 
     def picture(self, reading: np.ndarray) -> np.ndarray:
         return reading
@@ -101,7 +106,7 @@ class DepthLayers(nn.Module):
     features = len(SAMPLED) * DEPTH_CHANNELS + 2
     offsets: Tensor
 
-    def __init__(self, shape: tuple[int, ...], camera: CameraSensor) -> None:
+    def __init__(self, shape: tuple[int, ...], camera: CameraSensor, across: int) -> None:
         super().__init__()
         self.shape = [min(side, READ_PICTURE) for side in shape]
         self.depth = camera.depth
@@ -112,28 +117,30 @@ class DepthLayers(nn.Module):
             nn.Linear(24 * (self.shape[0] // 4), COLUMN_CHANNELS), nn.LayerNorm(COLUMN_CHANNELS)
         )
         self.by_column = nn.Parameter(0.3 * torch.randn(self.shape[1] // 2, COLUMN_CHANNELS))
-        self.across = nn.ModuleList(nn.Conv2d(COLUMN_CHANNELS, COLUMN_CHANNELS, (1, 3), 1, (0, n), n) for n in (1, 2))
+        self.across = nn.ModuleList(
+            nn.Conv2d(COLUMN_CHANNELS, COLUMN_CHANNELS, (1, 3), 1, (0, 2**n), 2**n) for n in range(across)
+        )
         self.by_depth = nn.Linear(COLUMN_CHANNELS, DEPTH_BINS * DEPTH_CHANNELS)
         offsets = camera.window.offsets[NORTH].reshape(-1, 1, 2).astype(np.float32) + SAMPLED
         self.register_buffer("offsets", torch.from_numpy(offsets), persistent=False)
 
     def forward(self, pictures: Tensor, view: Tensor, place: Tensor, bearings: Tensor) -> Tensor:
-        """Bytes [n, rows, columns, RGB] and [n, 4] -> [placed, features]."""
-        if pictures.is_cpu:  # all particles share one picture. Finding that would make a GPU wait for the host
-            pictures, which = find_distinct(pictures)
-        else:
-            which = torch.arange(len(pictures), device=pictures.device)
+        """Bytes [n, y, x, RGB] and [views, 4] -> [placed, features]. A picture serves views // n views in a row."""
+        which = view // (len(bearings) // len(pictures))
+        if pictures.is_cpu and pictures.dtype == torch.uint8:  # walks repeat. Finding that would make a GPU wait
+            pictures, distinct = find_distinct(pictures)
+            which = distinct[which]
         ahead, right = to_camera(self.offsets.index_select(0, place), bearings.index_select(0, view)[:, None])
         across = right / (ahead.clamp(min=NEAREST) * self.spread)
         along = (ahead.clamp(min=0) / self.depth).sqrt()
-        read = _read_between(self._by_depth(pictures), which.index_select(0, view), (across + 1) / 2, along)
+        read = _read_between(self._by_depth(pictures), which, (across + 1) / 2, along)
         in_view = (across.abs() <= 1) & (ahead > 0)
         centre = torch.stack([2 * along[:, 0] - 1, across[:, 0].abs().clamp(max=2) - 1], dim=1)
         return torch.cat([(read * in_view[..., None]).flatten(1), centre], dim=1)
 
     def _by_depth(self, pictures: Tensor) -> Tensor:
         """[n, columns, depths, channels]."""
-        pixels = pictures.permute(0, 3, 1, 2).float() / 48 - 1.5
+        pixels = pictures.permute(0, 3, 1, 2).to(self.by_column.dtype) / 48 - 1.5
         if list(pixels.shape[2:]) != self.shape:
             pixels = adaptive_avg_pool2d(pixels, (self.shape[0], self.shape[1]))
         planes = silu(self.coarse(silu(self.fine(pixels))))

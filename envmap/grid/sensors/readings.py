@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from envmap.core.seeding import rng_for
+from envmap.grid.world.boxes import Box
 from envmap.grid.world.cells import AGENT, READ, UNSEEN, to_kinds
 from envmap.grid.world.jit import compiled
 from envmap.grid.world.sight import Window
@@ -46,6 +47,16 @@ class Readings:
     def at(self, poses: np.ndarray) -> "Readings":
         """The first reading, as if it were taken at each of `poses` [n, 3]."""
         return replace(self[np.zeros(len(poses), np.int64)], poses=poses)
+
+    def moved(self, offset: np.ndarray) -> "Readings":
+        """The readings, as if they were taken this many cells [2] further on."""
+        return replace(self, poses=self.poses + np.append(offset, 0))
+
+    @property
+    def box(self) -> Box:
+        """The least box that holds their poses and their footprints."""
+        cells = self.poses[:, None, None, :2] + self.window.offsets[self.poses[:, 2]]
+        return Box.around(np.vstack([cells[self.patches != UNSEEN], self.poses[:, :2]]))
 
     def place(self, size: tuple[int, int]) -> np.ndarray:
         """[n, cells of the window]: each cell's index in the flattened grid, or one past the last if it is unseen."""

@@ -12,6 +12,7 @@ from envmap.grid.sensors.truth import Truth
 from envmap.grid.world.actions import UNKNOWN_ACTION, number_action
 
 NORTH = 3  # the direction in which a window lies on the grid as it is
+FARTHEST_POSE = 30_000  # cells. Walks keep their poses in 16 bits
 
 
 class RecordedSensor(Sensor):
@@ -81,8 +82,14 @@ def parse_pictures(raw: np.ndarray) -> np.ndarray:
     return (raw.repeat(3, axis=3) if raw.shape[3] == 1 else raw[..., :3]).astype(np.uint8, copy=False)
 
 
-def check_on_map(poses: np.ndarray, is_inside: np.ndarray, size: tuple[int, int]) -> None:
-    """`is_inside` is bool [n, 2]."""
+def check_on_map(poses: np.ndarray, size: tuple[int, int] | None, includes_edge: bool = False) -> None:
+    """Fail unless the poses [n, 2 or 3] lie on a map of this size, or with none within reach of any."""
+    places = poses[:, :2]
+    if size is None:
+        is_near = (np.abs(places, dtype=float) < FARTHEST_POSE).all()
+        require(is_near, f"A pose is over {FARTHEST_POSE:,} cells from (0, 0). Count cells from nearby.")
+        return
+    is_inside = (places >= 0) & ((places <= size) if includes_edge else (places < size))
     if is_inside.all():
         return
     number = int(is_inside.all(axis=1).argmin())

@@ -61,9 +61,9 @@ class WindowSensor(RecordedSensor):
     def parse_readings(self, raw: np.ndarray) -> np.ndarray:
         return self.suited_to(raw[0], MOST_CLASSES).parse_readings(raw)
 
-    def parse_poses(self, poses: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    def parse_poses(self, poses: np.ndarray, size: tuple[int, int] | None) -> np.ndarray:
         require(are_whole(poses[:, :2]), "A window's pose is a cell, so x and y are whole numbers. Round them down.")
-        check_on_map(poses, (poses[:, :2] >= 0) & (poses[:, :2] < size), size)
+        check_on_map(poses, size)
         has_directions = poses.shape[1] == 3 and are_whole(poses) and ((poses[:, 2] >= 0) & (poses[:, 2] < 4)).all()
         require(
             has_directions or not self.turns,
@@ -158,7 +158,7 @@ class TileLayers(nn.Module):
 
     def forward(self, tiles: Tensor, view: Tensor, place: Tensor) -> Tensor:
         """Bytes [n, width, height, y, x, RGB] -> [placed, features]."""
-        hidden = self.own(tiles.flatten(3).flatten(1, 2).float() / 64 - 1.5)
+        hidden = self.own(tiles.flatten(3).flatten(1, 2).to(self.own.weight.dtype) / 64 - 1.5)
         gain, shift = self.whole(hidden.mean(dim=1, keepdim=True)).chunk(2, dim=2)
         features = self.out(silu(torch.addcmul(hidden + shift, hidden, gain)))
         return features.flatten(0, 1).index_select(0, view * features.shape[1] + place)

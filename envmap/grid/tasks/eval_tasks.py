@@ -7,10 +7,12 @@ from itertools import chain, islice
 import numpy as np
 
 from envmap.core.seeding import rng_for
+from envmap.grid.data.trodden import find_trodden
 from envmap.grid.data.walk_readings import sense_walks
 from envmap.grid.data.walks import Walk, WalkPair
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.tasks.sampling import unvisited
+from envmap.grid.world.cells import CODES, UNSEEN
 from envmap.grid.world.layouts import Layout
 
 PROBES_PER_WAY = 10
@@ -71,5 +73,14 @@ def draw_eval_task(episodes: Sequence[WalkPair], queries: int, rng: np.random.Ge
 
 
 def _leave_a_future(walk: Walk) -> Walk:
-    """Without a true layout, a map is drawn halfway, and scored on what the walk saw in all."""
-    return walk if walk.layout.is_whole else walk.stopped_after(len(walk.actions) // 2)
+    """Without a true layout, a map is drawn halfway, and scored on what the walk saw in all.
+
+    Pictures tell no classes, so their map is scored on the cells that the walk went on to try.
+    """
+    if walk.layout.is_whole:
+        return walk
+    half = walk.stopped_after(len(walk.actions) // 2)
+    if np.asarray(walk.readings[:1]).ndim < 4:
+        return half
+    tried = find_trodden(half.sensor_poses, half.actions, walk.layout.size) != UNSEEN
+    return replace(half, layout=replace(walk.layout, grid=np.where(tried[..., None], CODES[UNSEEN], walk.layout.grid)))

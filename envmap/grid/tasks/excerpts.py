@@ -38,15 +38,10 @@ def _crop(walk: Walk, corner: np.ndarray, box: np.ndarray) -> Walk:
     """The walk within a box that holds all its poses."""
     if tuple(box) == walk.layout.size:
         return walk
-    changes = walk.changes - np.pad(corner, (1, 3)).astype(np.int32)
-    shift = np.append(corner, 0)
-    return replace(
-        walk,
-        layout=replace(walk.layout, grid=walk.layout.grid[*map(slice, corner, corner + box)]),
-        poses=(walk.poses - shift).astype(np.int16),
-        changes=changes[((changes[:, 1:3] >= 0) & (changes[:, 1:3] < box)).all(axis=1)],
-        free_poses=None if walk.free_poses is None else (walk.free_poses - shift).astype(np.float32),
-    )
+    walk = walk.moved(-corner)
+    is_inside = ((walk.changes[:, 1:3] >= 0) & (walk.changes[:, 1:3] < box)).all(axis=1)
+    grid = walk.layout.grid[*map(slice, corner, corner + box)]
+    return replace(walk, layout=replace(walk.layout, grid=grid), changes=walk.changes[is_inside])
 
 
 def crop_episode(episode: WalkPair, is_swapped: bool, config: TaskConfig, rng: np.random.Generator) -> WalkPair:

@@ -8,21 +8,21 @@ import numpy as np
 from torch import Tensor
 
 from envmap.config import TaskConfig
-from envmap.core.tasks import Support, Task
+from envmap.core.tasks import Support
+from envmap.grid.data.trodden import FREE
 from envmap.grid.data.walk_readings import WalkReadings, sense_walks
 from envmap.grid.data.walks import Walk, WalkPair
 from envmap.grid.model.inputs import Inputs
-from envmap.grid.model.locator import NEAR_POSES, LocatingTask
-from envmap.grid.model.network import MapNetwork
+from envmap.grid.model.network import MapNetwork, MapTask
+from envmap.grid.model.trials import find_distances
 from envmap.grid.sensors.evidence import EvidenceRule
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.tasks.buffer import sample_distinct
 from envmap.grid.tasks.excerpts import Excerpt, crop_episode
 from envmap.grid.tasks.scan_faults import read_with_faults
+from envmap.grid.tasks.tracking import draw_steps, try_poses
+from envmap.grid.tasks.unframing import unframe
 from envmap.grid.world.cells import to_kinds
-
-NEAR_ERROR = np.array([0.1, 0.1, 0.05])  # of the poses that a locator learns to reject, in cells and radians
-FAR_ERROR = np.array([1.5, 1.5, 0.7])
 
 
 class Way(NamedTuple):
@@ -40,7 +40,7 @@ def sample_task(
     network: MapNetwork,
     rng: np.random.Generator,
     excerpt: Excerpt = crop_episode,
-) -> tuple[Task, Tensor]:
+) -> tuple[MapTask, Tensor]:
     """A task, and the true kinds [ways, stages, x, y] after each stage of each support walk.
 
     The network's sensor may change a random draw but its learner never does, so every learner meets the same tasks.
@@ -50,7 +50,10 @@ def sample_task(
         config = replace(config, longest_support=round(config.tightest_limit * spread))
     chosen = sample_distinct(episodes, config.ways, rng)
     swapped = int(config.swapped * len(chosen))
+    steps = draw_steps([episode.support for episode in chosen], network, rng) if network.odometer else None
     chosen = [excerpt(episode, number < swapped, config, rng) for number, episode in enumerate(chosen)]
+    is_framed = not (config.unframed and network.needs_no_frame and rng.random() < config.unframed)
+    chosen = chosen if is_framed else unframe(chosen, network, rng)
     ways = [_cut(episode, number < swapped, config, rng) for number, episode in enumerate(chosen)]
     if not network.sensor.exact:
         for number in range(int(config.repeated * len(ways))):
@@ -70,9 +73,16 @@ def sample_task(
     labels = np.repeat(np.arange(len(ways)), config.queries_per_way)
 
     grids = [[walk.grid_at(cut - 1) for cut in stages] for walk, stages in zip(supports, cuts.tolist(), strict=True)]
-    task = Task(support, inputs.views(replace(asked, actions=None)), inputs.tensor(labels))
-    if network.locator:
-        task = _with_tried_poses(task, ways, inputs, rng)
+    queries = [way.query.take(way.asked) for way in ways] if network.locator else []
+    tried = try_poses(queries, support.stages, inputs, rng) if queries else None
+    task = MapTask(support, inputs.views(replace(asked, actions=None)), inputs.tensor(labels), is_framed, tried, steps)
+    if network.trials:
+        by_stage = [
+            find_distances(to_kinds(way.support.layout.grid) == FREE, way.support.poses[:cut, :2]).ravel()
+            for way in ways
+            for cut in way.cuts
+        ]
+        task = replace(task, distances=inputs.tensor(np.array(by_stage, np.int64)))
     return task, inputs.tensor(to_kinds(np.array(grids)).astype(np.int64))
 
 
@@ -80,21 +90,6 @@ def _read(network: MapNetwork, walks: list[Walk], numbers: list[Any], rng: np.ra
     poses = np.concatenate([walk.sensor_poses[steps] for walk, steps in zip(walks, numbers, strict=True)])
     actions = np.concatenate([walk.actions_before[steps] for walk, steps in zip(walks, numbers, strict=True)])
     return network.inputs.sensor.to_readings(sense_walks(network.sensor, walks, rng, numbers), poses, actions)
-
-
-def _with_tried_poses(task: Task, ways: list[Way], inputs: Inputs, rng: np.random.Generator) -> LocatingTask:
-    """Each query's picture at its own pose, at some near it and at a far one, against one stage's belief."""
-    pictures = sense_walks(inputs.sensor, [way.query for way in ways], rng, [way.asked for way in ways])
-    true = np.concatenate([way.query.sensor_poses[way.asked] for way in ways])
-    scales = np.exp(rng.uniform(-1, 1, (len(true), NEAR_POSES + 1, 1))) * NEAR_ERROR
-    scales[:, 0] = 0
-    scales[:, -1] = FAR_ERROR
-    poses = (true[:, None] + scales * rng.standard_normal(scales.shape)).reshape(-1, 3)
-    poses[:, :2] = poses[:, :2].clip(0, np.subtract(inputs.size, 1e-3))
-    tried = inputs.views(inputs.sensor.to_readings(pictures.repeat(NEAR_POSES + 1, axis=0), poses))
-    stages = task.support.stages
-    beliefs = np.repeat(np.arange(len(ways)), len(true) // len(ways)) * stages + rng.integers(stages, size=len(true))
-    return LocatingTask(task.support, task.queries, task.labels, tried, inputs.tensor(beliefs.repeat(NEAR_POSES + 1)))
 
 
 def unvisited(query: Walk, support: Walk, support_views: int | None = None) -> np.ndarray:

@@ -10,7 +10,9 @@ import numpy as np
 
 from envmap.config import NO_ACTION
 from envmap.grid.world.actions import UNKNOWN_ACTION, number_action
+from envmap.grid.world.boxes import Box
 from envmap.grid.world.cells import UNSEEN
+from envmap.grid.world.intents import Intent
 from envmap.grid.world.layouts import Layout, stack_grids
 from envmap.grid.world.spec import WorldSpec
 
@@ -39,6 +41,8 @@ class Batch(ABC):
     readings: np.ndarray  # [envs, ...]: what the world's own sensor reads now
     poses: np.ndarray  # [envs, 3], as that sensor takes them
     margin = UNSEEN  # the kind beyond a layout that is smaller than the others
+    grows = False  # whether nobody has said how large a map is
+    origin = (0, 0)  # of a map that grows
 
     def __init__(self, world: WorldSpec, bank: Sequence[Layout], count: int) -> None:
         self.world = world
@@ -50,6 +54,16 @@ class Batch(ABC):
         self.steps = np.zeros(count, np.int64)  # since the reset
         self.actions = np.full(count, NO_ACTION)  # the latest, or NO_ACTION after a reset
         self.ended = np.zeros(count, bool)  # by the env, or at the world's limit of steps
+        self.intents: dict[int, Intent] | None = None  # each env's latest, if anybody wants them
+
+    @property
+    def box(self) -> Box:
+        return Box.at(self.origin, self.size)
+
+    @property
+    def frame(self) -> tuple[int, int] | None:
+        """The size of its maps, unless they grow."""
+        return None if self.grows else self.size
 
     @property
     def layouts(self) -> list[Layout]:
@@ -70,6 +84,11 @@ class Batch(ABC):
     @abstractmethod
     def step(self, actions: np.ndarray, active: np.ndarray | bool = True) -> Outcome:
         """Step the envs where `active` is true. The others' outcomes mean nothing."""
+
+    def note_intent(self, env: int, intent: Callable[[], Intent]) -> None:
+        """For an agent that has a route. That is worked out only if it will be drawn."""
+        if self.intents is not None:
+            self.intents[env] = intent()
 
     def has_won(self, outcome: Outcome) -> np.ndarray:
         """bool [envs]: whether the latest step, which had this outcome, did the task."""

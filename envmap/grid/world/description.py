@@ -16,7 +16,10 @@ class World:
     """
 
     classes: Sequence[str] | Mapping[str, Any]
-    """The name of each class of cell, in the order of their numbers, or a dict from those names to colours."""
+    """The name of each class of cell, in the order of their numbers, or a dict from those names to colours.
+
+    Pictures with no `layout` need none: their classes are `free` and `blocked`.
+    """
     sensor: Any
     """A `WindowSensor` or a `CameraSensor`."""
     steps: int = WORLD_STEPS
@@ -35,7 +38,10 @@ class World:
         raise EnvmapError(f"{type(self).__name__} has no pose(env). Define it, to return the agent's (x, y).")
 
     def layout(self, env: Any) -> Any:
-        """The true class numbers [x, y] now. Without them, a mapper learns to predict what its walk sees later."""
+        """The true class numbers [x, y] now.
+
+        Without them, a mapper learns to predict what its walk sees later, or from pictures where it can go.
+        """
         return None
 
     def reading(self, env: Any, obs: Any) -> Any:

@@ -43,6 +43,11 @@ class WorldFacts:
     reading: ReadingSpec
     has_layouts: bool
 
+    @property
+    def has_only_steps(self) -> bool:
+        """Whether nothing tells what its pictures show, but where walks trod and where their moves failed."""
+        return not self.has_layouts and len(self.reading.shape) == 3
+
 
 MINIGRID_FACTS = WorldFacts(TILES, DEFAULT_SENSOR, {}, ReadingSpec((7, 7, 3), "uint8"), has_layouts=True)
 

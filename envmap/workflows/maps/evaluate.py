@@ -166,6 +166,8 @@ def evaluate(
 
     result = {"model": str(model), **eval_set.facts, "sensor": name, "sensor_args": arguments}
     result |= {"walked": walked, "passes": passes, "paste": paste, **pose_config.facts, **scores.metrics()}
+    if by_class := scores.by_class(world.legend):
+        result["classes"] = by_class
     if network and rule == "seed":
         worlds = [
             world if each.env_id == world.env_id and is_object_name(each.env_id) else resolve_world(None, None, each)
@@ -181,7 +183,8 @@ def evaluate(
 
 def _scores(method: Method, tasks: list[EvalTask], world: WorldAdapter, paste: bool, whole_maps: bool) -> MapScores:
     whole = score_whole_maps(method, tasks, world.judge_whole_maps).arrays if whole_maps else {}
-    return MapScores(score(method, tasks, paste=paste).arrays | whole)
+    legend = world.legend if method.sensor.is_recorded else None
+    return MapScores(score(method, tasks, paste=paste, legend=legend).arrays | whole)
 
 
 def _network(model: ModelLike, device: Device, supplied: Supplied) -> MapNetwork | None:

@@ -39,9 +39,13 @@ class LiveAgent:
         """Forget the last episode."""
         self._batch: EnvBatch | None = None
         self._action = NO_ACTION
+        self._player = self._agent.play(self._rng)
 
     def __call__(self, observation: Any) -> Any:
         """The action for the env's own observation. In MiniGrid, an agent that has nothing left to do gives `done`."""
+        if self._player:
+            self._action = self._player(observation)
+            return self._action
         is_first = self._batch is None
         batch = self._batch = self._batch or self._follow(observation)
         batch.shows_view = False
@@ -59,12 +63,16 @@ class LiveAgent:
     @property
     def estimate(self) -> Estimate | None:
         """The map that it acts on, or None if it keeps none. Without the env, that spans just the cells seen."""
+        if self._player and self._action != NO_ACTION:
+            return to_estimate(self._player.maps, batched=False)
         if self._batch and self._maps:
             return to_estimate(self._maps.decoded.take(FIRST_ENV), batched=False)
         if not (self._batch and self._memory):
             return None
         known = self._memory.seen_kinds(FIRST_ENV)[0]
-        return to_seen_estimate(known if self._env else known[known_box(known)], self._batch.world.legend)
+        return to_seen_estimate(
+            known if self._env else known[known_box(known)], self._batch.world.legend, self._memory.origin
+        )
 
     def __repr__(self) -> str:
         return f"LiveAgent({self._agent.name})"
@@ -86,16 +94,16 @@ def load_agent(
 ) -> LiveAgent:
     """A shipped or scripted agent by name, a run folder or any other agent, as a policy for your own loop.
 
-    `expert`, other agents on routes and `frontier` read the observation alone. The rest need the `env` that you step,
-    and read its true pose, or its grid if they are oracles. Outside MiniGrid all need the env, and its `world` unless
-    that is shipped.
+    `expert`, `memory-maze`, and in MiniGrid `frontier` and all agents on routes, read the observation alone. The rest
+    need the `env` that you step, and read its true pose, or its grid if they are oracles. Outside MiniGrid they also
+    need its `world`, unless that is shipped.
     """
     opened = (world and isinstance(agent, str) and WORLD_AGENTS.get(agent)) or open_agent(agent, allow_pickle)
     require(
         env is not None or not opened.needs_env,
         f"{opened.name} needs the true pose or grid. Give it the env: envmap.load_agent(name, env).",
     )
-    if env is None:
+    if env is None or opened.play(rng_for(seed)):
         return LiveAgent(opened, None, None, seed)
     running = resolve_running(env, world, opened.home)
     running.check_agent(opened)

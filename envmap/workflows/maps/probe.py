@@ -19,7 +19,7 @@ from envmap.grid.data.shards import StoredEpisodes
 from envmap.grid.data.walk_readings import WalkReadings
 from envmap.grid.mapping.loading import shipped_mapper_for
 from envmap.grid.mapping.runner import Runner
-from envmap.grid.probing.moments import AGES, GROUPS, Moments, Trace, drawn_by, probe_scores
+from envmap.grid.probing.moments import AGES, GROUPS, Drawn, Moments, Trace, drawn_by, probe_scores
 from envmap.grid.probing.probes import fit_probes
 from envmap.grid.rendering.pictures import probed_frames
 from envmap.grid.sensors.base import Sensor
@@ -34,7 +34,7 @@ from envmap.workflows.maps.traces import check_size, on_one_grid, stored_traces,
 from envmap.workflows.maps.worlds import agent_in_world, say_split_note
 from envmap.worlds.registry import EnvLike
 
-COLUMNS = {"second_half_accuracy": "all cells, second half"}
+COLUMNS = {"second_half_accuracy": "walls, second half", "objects_error": "objects' error"}
 COLUMNS |= dict(zip(GROUPS, ("in view", "remembered", "never seen"), strict=True))
 FILMED = {"mlp": "In its head (MLP probe)", "view": "From the view alone", "mapper": "Mapper"}
 FILES = ("probe.json", "probe.md", "probe.gif", "forgetting.png")
@@ -64,7 +64,8 @@ def probe(
 
     Under `probes.NAME` the result has `in_view_accuracy`, `remembered_accuracy`, `unseen_accuracy`,
     `remembered_by_age`, and the paired lead `remembered_above_view`. With a `CameraSensor` it also has Memory Maze's
-    wall score, `second_half_accuracy`. `steps` is 64 by default, but all for a `World`'s stored episodes.
+    scores, `second_half_accuracy` and `objects_error`.
+    `steps` is 64 by default, but all for a `World`'s stored episodes.
     """
     resolve_device(device)  # only checked: probes are small, and train on the CPU
     out = Path(out)
@@ -125,7 +126,7 @@ def probe(
         "episodes": {split: len(traces[split]) for split in ("train", "valid", "test")},
         "steps": config.steps,
         "seed": seed,
-        "probes": {name: probe_scores(maps, drawn["view"], test) for name, maps in drawn.items()},
+        "probes": {name: probe_scores(maps, drawn["view"].kinds, test, size) for name, maps in drawn.items()},
         "report": str(out / "probe.md"),
         "files": list(map(str, files)),
         "versions": versions(),
@@ -160,7 +161,7 @@ def lines(result: Result) -> Iterator[str]:
 
 
 def _table(probes: Mapping[str, Any], style: TableStyle) -> str:
-    columns = {key: title for key, title in COLUMNS.items() if key in probes["pose"]}
+    columns = {key: title for key, title in COLUMNS.items() if probes["pose"].get(key, {}).get("n")}
     rows = [
         [
             name,
@@ -202,7 +203,7 @@ def _plot_forgetting(probes: Mapping[str, Any]) -> Plot:
 def _write_film(
     path: Path,
     traces: list[Trace],
-    drawn: Mapping[str, np.ndarray],
+    drawn: Mapping[str, Drawn],
     test: Moments,
     heading: str,
     sensor: Sensor,
@@ -212,7 +213,7 @@ def _write_film(
     remembered = np.bincount(test.walk, (test.ages > 0).mean(axis=1)) / np.bincount(test.walk)
     number = int(remembered.argmax())
     rows = test.walk == number
-    maps = {title: drawn[name][rows] for name, title in FILMED.items() if name in drawn}
+    maps = {title: drawn[name].kinds[rows] for name, title in FILMED.items() if name in drawn}
     walk = traces[number].walk
     views = WalkReadings.read([walk], sensor).readings
     frames = probed_frames(walk, views, maps, test.ages[rows] >= 0, heading, legend)

@@ -1,7 +1,7 @@
 """Storing episodes that were recorded elsewhere: plain arrays, and Memory Maze's files."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -19,13 +19,15 @@ from envmap.grid.data.recordings import EpisodeParser, check_keys
 from envmap.grid.data.seen_layouts import SeenLayouts
 from envmap.grid.data.shards import SHARD_BYTES, EpisodeManifest, shard_path, write_shard
 from envmap.grid.data.walks import Walk, WalkPair
+from envmap.grid.world.layouts import Layout
 from envmap.grid.world.legend import Legend
 from envmap.grid.world.spec import WorldFacts
 from envmap.progress import progress
 from envmap.training.runs import manifest_path, writing_whole
 from envmap.workflows.common.training import Result
 from envmap.worlds.described import describe_world, find_facts, parse_world_size
-from envmap.worlds.memory_maze import MemoryMaze, read_episode
+from envmap.worlds.memory_maze.layouts import read_episode
+from envmap.worlds.memory_maze.world import MemoryMaze, MemoryMazeGame, split_by_walls
 from envmap.worlds.recorded import Replay
 
 RECORDED = "arrays"  # in place of an env's id
@@ -36,7 +38,7 @@ def write_episodes(
     folder: storage.PathLike,
     episodes: Any,
     *,
-    classes: Any,
+    classes: Any = None,
     sensor: Any,
     size: Any = None,
     force: bool = False,
@@ -52,15 +54,16 @@ def write_episodes(
     """
     is_a_stream = isinstance(episodes, Iterable) and not isinstance(episodes, str | Mapping)
     require(is_a_stream, "episodes is a list or a generator, with a dict for each episode.")
+    legend = None if classes is None else Legend.from_classes(classes)
     named = ((f"Episode {number}", episode) for number, episode in enumerate(episodes))
-    return _store(Path(folder), named, classes, sensor, parse_world_size(size), force)
+    return _store(Path(folder), named, legend, sensor, parse_world_size(size), force)
 
 
 @checked
 def import_memory_maze(files: storage.PathLike, out: storage.PathLike, *, force: bool = False) -> Result:
     """Store the benchmark's NPZ `files`, a folder of them or one, as `envmap import` does. It needs no MuJoCo.
 
-    Episodes are numbered in the order of their files' names.
+    Episodes are numbered in the order of their files' names. Where those have `targets_pos`, each target is a class.
     """
     paths = (
         sorted(path for path in Path(files).rglob("*") if _is_an_episode(path))
@@ -75,7 +78,9 @@ def import_memory_maze(files: storage.PathLike, out: storage.PathLike, *, force:
                 yield str(path), read_episode(path)
                 report(done, "")
 
-    return _store(Path(out), read(), MemoryMaze.classes, MemoryMaze.sensor, None, force)
+    world = MemoryMazeGame if read_episode(paths[0])["layout"].max() >= len(MemoryMaze.classes) else MemoryMaze
+    legend = Legend.from_classes(world.classes, world.passable)
+    return _store(Path(out), read(), legend, world.sensor, None, force, split_by_walls)
 
 
 def _is_an_episode(path: Path) -> bool:
@@ -83,17 +88,24 @@ def _is_an_episode(path: Path) -> bool:
 
 
 def _store(
-    out: Path, named: Iterator[tuple[str, Any]], classes: Any, sensor: Any, size: tuple[int, int] | None, force: bool
+    out: Path,
+    named: Iterator[tuple[str, Any]],
+    legend: Legend | None,
+    sensor: Any,
+    size: tuple[int, int] | None,
+    force: bool,
+    with_split: Callable[[Layout], Layout] = lambda layout: layout,
 ) -> Result:
     with writing_whole(out, "episodes", force) as folder:
         name, first = next(named, ("", dict[str, Any]()))
         require(name, "There are no episodes. A generator gives its own only once.")
         with naming(name):
-            facts = _find_facts(first, Legend.from_classes(classes), sensor)
+            facts = _find_facts(first, legend, sensor)
         counts: list[int] = []
         splits: Counter[str] = Counter()
         largest = np.zeros(3, int)
         for walks in _fill_shards(EpisodeParser(facts, size), chain([(name, first)], named)):
+            walks = [replace(walk, layout=with_split(walk.layout)) for walk in walks]
             write_shard(shard_path(folder, len(counts)), [WalkPair(walk, walk) for walk in walks])
             counts.append(len(walks))
             splits.update(walk.layout.split for walk in walks)
@@ -114,7 +126,7 @@ def _store(
     return {"out": str(out), "episodes": plan.episodes, "splits": {name: splits[name] for name in get_args(Split)}}
 
 
-def _find_facts(episode: Any, legend: Legend, sensor: Any) -> WorldFacts:
+def _find_facts(episode: Any, legend: Legend | None, sensor: Any) -> WorldFacts:
     check_keys(episode)
     readings = to_numbers(episode["readings"], "The readings")
     require(readings.ndim and len(readings), "It has no readings.")

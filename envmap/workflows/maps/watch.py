@@ -24,12 +24,14 @@ from envmap.errors import EnvmapError, require
 from envmap.grid.api.loading import ModelLike, Supplied, runner_for
 from envmap.grid.data.walks import Recorder
 from envmap.grid.localisation.pose_source import Follower, filter_for
+from envmap.grid.mapping.lazy_belief import LazyBelief
 from envmap.grid.rendering.moments import Moment
 from envmap.grid.rendering.pictures import format_heading, mapping_frame
 from envmap.grid.rl.agents import Agent
 from envmap.grid.sensors.readings import reading_rng
 from envmap.grid.sensors.registry import SensorLike
 from envmap.grid.world.batch import FIRST_ENV, Batch
+from envmap.grid.world.boxes import Box
 from envmap.grid.world.cells import to_kinds
 from envmap.learners.registry import LearnerName
 from envmap.reports.layout import with_footer
@@ -66,7 +68,7 @@ class LiveWalk:
         self.batch: Batch = self.world.start_batch([layout], needs_envs=True)
         self.recorder = Recorder(self.batch, self.pose_config.slip, self.rng)
         self.policy = self.agent.start(self.batch, self.rng) if self.agent else None
-        self.follower = Follower(self.runner, self.batch.size, filter_for(self.runner, self.pose_config))
+        self.follower = Follower(self.runner, self.batch.frame, filter_for(self.runner, self.pose_config))
         self.mazes += 1
         self.noise = reading_rng(layout.seed)
         self._look()
@@ -107,14 +109,17 @@ class LiveWalk:
 
     def _look(self) -> None:
         (walk,) = self.recorder.walks()
-        walk = walk.padded(self.batch.size)
+        walk = walk.padded(self.batch.frame or (0, 0))
         (reading,) = self.batch.sense(self.runner.sensor, FIRST_ENV, self.noise)
         follower = self.follower
-        follower.make_room(walk.layout.size)
         follower.look(walk.actions_before[-1], reading, self.batch.poses[0])
         truth = to_kinds(walk.grid_at(len(walk.actions)))
         trail = walk.sensor_poses
-        self.moment: Moment = Moment(self.runner, follower.belief, follower.tracked, reading, trail, walk.layout, truth)
+        belief = follower.belief
+        if self.batch.grows:  # it is shown on the walk's own map
+            corner = (self.batch.poses[0] - trail[-1])[:2].round()
+            belief = LazyBelief(self.runner, belief.fuse().on(Box.at(corner, truth.shape)))
+        self.moment: Moment = Moment(self.runner, belief, follower.tracked, reading, trail, walk.layout, truth)
 
 
 @checked

@@ -28,6 +28,10 @@ from envmap.worlds.registry import EnvLike, reopen_world, resolve_world
 from envmap.worlds.scripted import WORLD_AGENTS
 
 WITHOUT_LAYOUTS = "There are no true layouts, so scores are on the cells that each walk saw, with maps drawn halfway."
+ONLY_STEPS = (
+    "There are no true layouts, so maps are drawn halfway through each held-out walk, and scored on the cells that its "
+    "later steps trod or ran into."
+)
 ENV_INPUTS = {"env": EnvLike | list[EnvLike] | None, "env_args": JsonArgs}
 """The settings that choose a world, with their types."""
 
@@ -82,7 +86,8 @@ def say_split_note(
     """A result's true `split`, which is `train` if the world holds no layouts out, and any `note`, which is said."""
     is_held_out = split == "train" or world.holds_out(split, network.manifest.worlds if network else ())
     notes = [] if is_held_out else [split_note(world, split)]
-    note = " ".join([*notes, WITHOUT_LAYOUTS] if of_maps and not world.facts.has_layouts else notes)
+    scored_on = ONLY_STEPS if world.facts.has_only_steps else WITHOUT_LAYOUTS
+    note = " ".join([*notes, scored_on] if of_maps and not world.facts.has_layouts else notes)
     if note:
         say(note)
     return {"split": split if is_held_out else "train"} | ({"note": note} if note else {})

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from envmap.grid.mapping.runner import DecodedMaps
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.world.cells import FIRST_CLASS, READ, UNSEEN
 from envmap.grid.world.jit import compiled
@@ -31,17 +30,6 @@ class Ground(NamedTuple):
         cells, marks = np.zeros((2, *shape), np.uint8)
         return Ground(cells, marks, np.zeros((*shape, 4), np.int32), np.zeros((*shape, steps), np.uint8))
 
-    @property
-    def size(self) -> tuple[int, int]:
-        return self.cells.shape[1], self.cells.shape[2]
-
-    def grown(self, size: tuple[int, int]) -> "Ground":
-        """With more cells to the right and below."""
-        larger = Ground.blank(len(self.cells), size, self.strikes.shape[3])
-        for new, old in zip(larger, self, strict=True):
-            new[:, : self.size[0], : self.size[1]] = old
-        return larger
-
     def forget(self, envs: np.ndarray) -> None:
         for array in self:
             array[envs] = 0
@@ -54,11 +42,10 @@ class Ground(NamedTuple):
         window = readings.window.offsets
         return _write(self.cells, self.marks, changes, envs, readings.patches, readings.poses, window, gives_kinds)
 
-    def believe(self, envs: np.ndarray, maps: DecodedMaps) -> None:
-        """Give the cells that pictures have shown a mapper's classes, where it is sure or will learn no more."""
-        box = (envs, slice(maps.kinds.shape[1]), slice(maps.kinds.shape[2]))
-        is_known = (maps.confidence >= SURE) | (self.marks[box] > 0)
-        self.cells[box] = np.where(self.cells[box] == UNSEEN, UNSEEN, np.where(is_known, maps.kinds, READ))
+    def believe(self, envs: np.ndarray, kinds: np.ndarray, confidence: np.ndarray) -> None:
+        """Give the cells that pictures have shown a mapper's `kinds`, where it is sure or will learn no more."""
+        is_known = ((confidence >= SURE) | (self.marks[envs] > 0)) & (kinds != UNSEEN)
+        self.cells[envs] = np.where(self.cells[envs] == UNSEEN, UNSEEN, np.where(is_known, kinds, READ))
 
 
 @compiled

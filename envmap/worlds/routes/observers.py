@@ -11,6 +11,7 @@ from envmap.grid.mapping.knowledge import Knowledge
 from envmap.grid.mapping.runner import DecodedMaps
 from envmap.grid.rl.inputs import Observer
 from envmap.grid.sensors.recorded import NORTH
+from envmap.grid.world.boxes import Box, reframed
 from envmap.grid.world.cells import CODES, FIRST_CLASS, READ, UNSEEN
 from envmap.grid.world.sight import Window
 from envmap.worlds.routes.memory import Ground, count_entries, find_aims
@@ -34,7 +35,8 @@ class WorldObserver(Observer):
         count = len(batch.poses)
         self.shown = shown
         self.batch = batch
-        self.ground = Ground.blank(count, self._size, len(shown.movement.motion.steps) if shown.movement else 0)
+        self.ground = Ground.blank(count, batch.size, len(shown.movement.motion.steps) if shown.movement else 0)
+        self.box: Box = batch.box  # of the ground, from whose corner all poses here are counted
         self.changes = np.zeros((count, shown.classes, shown.classes), bool)
         self.first_tasks, self.tasks = np.zeros((2, count, shown.task_size), np.float32)
         self.task_changes = np.zeros(self.tasks.shape, bool)
@@ -45,10 +47,8 @@ class WorldObserver(Observer):
         self.one_hot = np.eye(len(CODES), shown.classes, -FIRST_CLASS, np.float32)
 
     @property
-    def _size(self) -> tuple[int, int]:
-        """A map of no given size has unseen cells beyond those that were read."""
-        width, height = self.batch.size
-        return width + self.batch.grows, height + self.batch.grows
+    def origin(self) -> tuple[int, int]:
+        return self.box.low
 
     @property
     def is_circling(self) -> np.ndarray:
@@ -60,9 +60,25 @@ class WorldObserver(Observer):
         self.is_fresh[envs] = True
 
     def remember(self, envs: np.ndarray, readings: np.ndarray, poses: np.ndarray) -> None:
+        if self.batch.grows:
+            self._make_room(self.shown.sensor.to_readings(readings, poses).box.widened(1))
+        self._remember(envs, readings, (poses - (*self.box.low, 0)).astype(poses.dtype))
+
+    def _make_room(self, needed: Box) -> None:
+        """A map of no given size has unseen cells beyond those that were read."""
+        if not self.box.holds(needed):
+            box = (needed | self.box).checked() if self.ground.marks.any() else needed
+            self.ground = Ground(*(reframed(array, self.box, box) for array in self.ground))
+            self.poses[:, :2] += np.subtract(self.box.low, box.low)
+            self.box = box
+
+    def _on_ground(self, maps: DecodedMaps, *grids: np.ndarray) -> list[np.ndarray]:
+        """Some grids [n, x, y, ...] of the `maps`, on the ground's box."""
+        box = Box.at(maps.origin, maps.kinds.shape[1:])
+        return [grid if box == self.box else reframed(grid, box, self.box) for grid in grids]
+
+    def _remember(self, envs: np.ndarray, readings: np.ndarray, poses: np.ndarray) -> None:
         sensor = self.shown.sensor
-        if self.ground.size != self._size:
-            self.ground = self.ground.grown(self._size)
         self.read = sensor.to_readings(readings, poses)
         self.poses[envs] = to_free_poses(poses)
         self.quarters = (self.poses[envs, 2] / QUARTER).round().astype(np.int64) % 4
@@ -87,8 +103,7 @@ class WorldObserver(Observer):
         return np.ones((len(readings), self.batch.world.action_count), bool)
 
     def seen_kinds(self, envs: np.ndarray) -> np.ndarray:
-        width, height = self.batch.size
-        cells = self.ground.cells[envs, :width, :height]
+        cells = self.ground.cells[envs]
         return np.where(cells == READ, np.uint8(UNSEEN), cells)
 
     def observe(self, envs: np.ndarray, known: Knowledge | None, maps: DecodedMaps | None) -> np.ndarray:
@@ -104,7 +119,7 @@ class WorldObserver(Observer):
             cells = [self._believed(maps), *([self._view()] if shown.observation == "view+belief" else [])]
         x, y, heading = self.poses[envs].T
         pose = np.column_stack(
-            [x / self.batch.size[0], y / self.batch.size[1], (1 + np.cos(heading)) / 2, (1 + np.sin(heading)) / 2]
+            [x / self.box.size[0], y / self.box.size[1], (1 + np.cos(heading)) / 2, (1 + np.sin(heading)) / 2]
         )
         vectors = self._join(envs, *cells, pose)
         return shown.to_planes(vectors) if shown.observation == "picture" else vectors
@@ -129,13 +144,13 @@ class WorldObserver(Observer):
 
     def _remembered(self, envs: np.ndarray, maps: DecodedMaps | None) -> np.ndarray:
         if maps and not self.shown.sensor.gives_kinds:
-            self.ground.believe(envs, maps)
+            self.ground.believe(envs, *self._on_ground(maps, maps.kinds, maps.confidence))
         return self.one_hot[self._around(envs, self.ground.cells)[0]]
 
     def _believed(self, maps: DecodedMaps) -> np.ndarray:
         """[n, side, side, classes + 2]: each class's chance, whether the cell was seen, and its bits up to 1."""
         grids = (maps.probabilities.swapaxes(1, 2).reshape(*maps.seen.shape, -1), maps.kinds, maps.seen, maps.entropy)
-        chances, kinds, seen, nats = self._around(np.arange(len(maps.seen)), *grids)
+        chances, kinds, seen, nats = self._around(np.arange(len(maps.seen)), *self._on_ground(maps, *grids))
         chances = np.where((seen & maps.pasted)[..., None], self.one_hot[kinds], chances)
         return np.concatenate([chances, seen[..., None], nats[..., None] / np.log(2)], axis=3).clip(0, 1)
 
@@ -144,7 +159,8 @@ class WorldObserver(Observer):
         assert self.shown.network
         local, whole = (part.cpu().numpy() for part in self.shown.network.live_parts()[0].summary(known.state))
         require(local.shape[1], "This mapper's belief has no part for each cell. Use the observation belief.")
-        return [*self._around(np.arange(known.items), local.reshape(*known.record.cells.shape, -1)), whole]
+        cells = reframed(local.reshape(*known.record.cells.shape, -1), known.box, self.box)
+        return [*self._around(np.arange(known.items), cells), whole]
 
 
 class RouteObserver(WorldObserver):
@@ -165,14 +181,14 @@ class RouteObserver(WorldObserver):
         super().forget(envs)
         self.choices[envs] = False
 
-    def remember(self, envs: np.ndarray, readings: np.ndarray, poses: np.ndarray) -> None:
+    def _remember(self, envs: np.ndarray, readings: np.ndarray, poses: np.ndarray) -> None:
         before = self.poses[envs]
         actions = np.where(
             self.is_fresh[envs] | (self.batch.steps[envs] == self.steps[envs]), NO_ACTION, self.batch.actions[envs]
         )
         self.steps[envs] = self.batch.steps[envs]
         aims = find_aims(self.ground.cells, envs, before, to_free_poses(poses), actions, self.motion)
-        super().remember(envs, readings, poses)
+        super()._remember(envs, readings, poses)
         count_entries(self.shown.entries, self.ground, envs, before, aims, self.batch.endings[envs], self.motion.steps)
         self.was_held[envs] = aims[:, 3] == 1
         is_shut_in = (self.lengths[envs, TO_THE_UNSEEN] == 0) & (self.idle[envs] % FORGIVING == FORGIVING - 1)
@@ -183,10 +199,12 @@ class RouteObserver(WorldObserver):
         shown = self.shown
         legend = shown.facts.legend
         if maps and not shown.sensor.gives_kinds:
-            self.ground.believe(envs, maps)
+            self.ground.believe(envs, *self._on_ground(maps, maps.kinds, maps.confidence))
         passable = find_passable(shown.entries) if legend.passable is None else np.isin(legend.names, legend.passable)
         rules = Rules.for_classes(passable, lets_in(shown.entries), not (maps or shown.sensor.has_free_poses))
-        guesses = maps.kinds if maps and shown.observation == "predicted-routes" else NO_GUESSES
+        guesses = (
+            self._on_ground(maps, maps.kinds)[0] if maps and shown.observation == "predicted-routes" else NO_GUESSES
+        )
         found = find_routes(self.ground, guesses, envs, self.poses[envs], rules, self.motion, 1 + shown.classes)
         self.lengths[envs], self.next_actions[envs] = found
 
