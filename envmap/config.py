@@ -18,6 +18,7 @@ PROBE_FOLDER = "runs/probe"
 MOST_PROBED_CELLS = 64 * 64  # cells in a probed world
 MOST_PROBED_NUMBERS = 2**29  # a probe's features times its steps
 AGENT_EPISODES = 500  # scored by `agent eval`
+MAZE_EPISODES = 20  # the same in Memory Maze, where one takes a minute
 STEPS_BY_LOCKED_DOORS = (150_000, 400_000, 500_000, 3_000_000)  # of PPO on routes; the last is for three or more
 EXPERT = "expert"
 COLLECTED_EPISODES = 2048

@@ -70,10 +70,11 @@ def set_up(extras: set[str], cpu: bool) -> None:
             say("there is no NVIDIA GPU here. To skip several GB of CUDA, stop this and put --cpu first.")
         step(f"making {VENV}", [sys.executable, "-m", "venv", "--clear", str(VENV)])
     target = f".[{','.join(sorted(extras))}]" if extras else "."
+    # pip says which index it is waiting for, unless it is quiet.
     index = ["--extra-index-url", CPU_INDEX] if cpu else []
     step(
         f"installing envmap{target[1:]} and its dependencies; the first time this takes a few minutes",
-        [str(BIN / "python"), "-m", "pip", "install", "--quiet", *index, "--editable", target],
+        [str(BIN / "python"), "-m", "pip", "install", *(index or ["--quiet"]), "--editable", target],
     )
     STAMP.write_text(json.dumps(wanted), encoding="utf-8")
 

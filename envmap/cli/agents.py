@@ -4,7 +4,7 @@ from typer import Typer
 
 from envmap.cli import options as o
 from envmap.cli.commands import add_command, argument, option
-from envmap.config import AGENT_EPISODES, AgentInput, BonusName, Role
+from envmap.config import AGENT_EPISODES, MAZE_EPISODES, AgentInput, BonusName, Role
 
 TRAIN = (
     o.OUT,
@@ -26,12 +26,17 @@ EVAL = (
     argument("agent", str, "AGENT", "A name, a folder, an SB3 zip or MODULE:POLICY."),
     o.ENV,
     o.ENV_ARGS,
-    option("episodes", int, AGENT_EPISODES, "How many walks to score."),
+    option(
+        "episodes",
+        int | None,
+        None,
+        f"How many walks to score. Default: {AGENT_EPISODES}, or {MAZE_EPISODES} in Memory Maze.",
+    ),
     o.SCORED_SPLIT,
     o.SEED,
     o.ALLOW_PICKLE,
 )
 
-app = Typer(help="Train and score the agents that walk the worlds.", rich_markup_mode=None)
+app = Typer(name="agent", help="Train and score the agents that walk the worlds.", rich_markup_mode=None)
 add_command(app, "train", "Train a PPO agent, and score it on validation layouts.", "envmap:train_agent", TRAIN)
 add_command(app, "eval", "Score an agent: success, return, path ratio and coverage.", "envmap:evaluate_agent", EVAL)

@@ -1,12 +1,13 @@
 """A command is a list of options and the job that they are passed to, by name."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from inspect import Parameter, Signature
 from pkgutil import resolve_name
 from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
+from envmap.cli.guide import suggest_next
 from envmap.cli.output import outline, show
 from envmap.errors import require
 
@@ -49,7 +50,12 @@ def add_command(
         for keyword in options.keys() & {"settings", "sweep"}:
             options[keyword] = _assignments(options[keyword] or ())
         wording = csv_lines if as_csv else lines
-        show(lambda: resolve_name(job)(**options), as_json, resolve_name(wording) if wording else outline)
+
+        def describe(result: dict[str, Any]) -> Iterator[str]:
+            yield from (resolve_name(wording) if wording else outline)(result)
+            yield from suggest_next(f"{app.info.name or ''} {name}".strip(), options, result)
+
+        show(lambda: resolve_name(job)(**options), as_json, describe)
 
     signature = Signature([*parameters, *([CSV] if csv_lines else []), JSON])
     command.__signature__ = signature  # type: ignore[attr-defined]

@@ -85,7 +85,7 @@ PREDICT = (
     o.DEVICE,
 )
 
-app = Typer(help="Few-shot image recognition, with the same learners.", rich_markup_mode=None)
+app = Typer(name="fewshot", help="Few-shot image recognition, with the same learners.", rich_markup_mode=None)
 add = partial(add_command, app)
 add("download", "Fetch and unpack a source, with Meta-Dataset's split file.", f"{JOBS}.download:download", DOWNLOAD)
 add("train", "Train a learner, and score it on validation classes.", "envmap.fewshot:train", TRAIN)

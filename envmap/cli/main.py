@@ -7,6 +7,7 @@ import typer
 
 import envmap
 from envmap.cli import agents, fewshot, maps, minari
+from envmap.cli.guide import GroupedCommands
 from envmap.cli.output import write_out
 from envmap.errors import EnvmapError, refusing_system_errors
 from envmap.progress import say
@@ -14,16 +15,17 @@ from envmap.progress import say
 BAD_INPUT = 2
 
 app = typer.Typer(
-    help="Live maps with honest uncertainty, from an agent's partial views. Start with `envmap demo`.",
+    cls=GroupedCommands,
+    help="Turns an agent's partial views into a live map that says how sure it is, and trains agents on that map.",
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 maps.add_commands(app)
-app.add_typer(agents.app, name="agent")
-app.add_typer(fewshot.app, name="fewshot")
-app.add_typer(minari.app, name="minari")
+app.add_typer(agents.app)
+app.add_typer(fewshot.app)
+app.add_typer(minari.app)
 
 
 def _print_version(wanted: bool) -> None:

@@ -270,7 +270,13 @@ def add_commands(app: Typer) -> None:
         DEMO,
         f"{JOBS}.render:lines",
     )
-    add("render", "Draw a mapper at work on test layouts.", "envmap:render", RENDER, f"{JOBS}.render:lines")
+    add(
+        "render",
+        "Draw an agent or a mapper at work, as a GIF or a figure.",
+        "envmap:render",
+        RENDER,
+        f"{JOBS}.render:lines",
+    )
     add("watch", "Watch the map grow in a window, or walk the maze yourself.", "envmap:watch", WATCH)
     add(
         "explore",
@@ -298,7 +304,7 @@ def add_commands(app: Typer) -> None:
         f"{JOBS}.compare:lines",
     )
     add("pipeline", "Make agents, a mapper, scores and pictures from nothing.", "envmap:pipeline", PIPELINE)
-    add("eval", "Score recognition, maps and calibration.", "envmap:evaluate", EVAL)
+    add("eval", "Score recognition, maps and calibration.", "envmap:evaluate", EVAL, "envmap.cli.output:score_lines")
     add(
         "list",
         "List the shipped models, the learners and the references.",

@@ -30,7 +30,7 @@ IMPORT = (
     *o.RESUMING,
 )
 
-app = Typer(help="Exchange episodes with Minari.", rich_markup_mode=None)
+app = Typer(name="minari", help="Exchange episodes with Minari.", rich_markup_mode=None)
 add_command(app, "export", "Write stored episodes as a Minari dataset.", f"{JOBS}:export_episodes", EXPORT)
 add_command(
     app, "import", "Replay a MiniGrid dataset into episodes for `train --data`.", f"{JOBS}:import_episodes", IMPORT

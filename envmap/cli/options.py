@@ -6,7 +6,7 @@ from pathlib import Path
 from envmap.cli.commands import REQUIRED, argument, option, switch
 from envmap.config import COMPARED_SEEDS, DEFAULT_ENV, EncoderName, Preset, Split
 
-MODEL = argument("model", str, "MODEL", "A shipped mapper or a run folder.")
+MODEL = argument("model", str, "MODEL", "A shipped mapper or a run folder. `render` also takes an agent.")
 OWN_LEARNER = option("learner", str | None, None, "Your own learner, if MODEL was trained with one.", "MODULE:CLASS")
 DEVICE = option("device", str, "auto", "Where torch runs.", "auto|cpu|cuda|mps")
 SEED = option("seed", int, 0, "The same seed gives the same result.")

@@ -9,11 +9,27 @@ from typing import Any
 
 from envmap.errors import EnvmapError
 from envmap.progress import is_silent_rank, printable, say
-from envmap.reports.tables import format_metric, is_metric, text_table
+from envmap.reports.tables import format_metric, is_metric, terminal_table, text_table
 from envmap.signals import interrupt_once, on_stop
 
 STOPPED = 130
 JSON_ONLY = ("settings", "versions")
+EXPLAINED = {
+    "layouts": "different ones that were walked",
+    "coverage": "of the places that it can reach, the share that it visits",
+    "path_ratio": "its actions over the fewest possible",
+    "objects_error": "squared distance, in cells",
+}
+SCORE_COLUMNS = {  # those that matter most are first
+    "pose_accuracy": "pose",
+    "second_half_accuracy": "walls",
+    "unseen_accuracy": "unseen cells",
+    "wrong_cells": "wrong cells",
+    "recognition": "recognition",
+    "calibration_error": "calibration",
+    "seen_accuracy": "seen cells",
+    "exact_maps": "exact maps",
+}
 # Percent, after training on all sources. From the README of google-research/meta-dataset at 1676095.
 PUBLISHED_METHODS = ("published ProtoNet", "published TSA")
 PUBLISHED = {
@@ -59,17 +75,43 @@ def write_out(text: str) -> None:
 
 def outline(result: dict[str, Any], indent: str = "", parent: str = "") -> Iterator[str]:
     """A line for each key, with nested results indented."""
-    result = {key: value for key, value in result.items() if key not in JSON_ONLY}
+    result = {key: value for key, value in result.items() if key not in JSON_ONLY and not _is_empty(value)}
     width = max(map(len, result), default=0)
     for key, value in result.items():
+        explanation = f"  {EXPLAINED[key]}" if key in EXPLAINED else ""
         if is_metric(value):
             figure = format_metric(parent if parent == "return" else key, value)
-            yield f"{indent}{key:<{width}}  {figure}  ({value['over']}: {value['n']})"
+            yield f"{indent}{key:<{width}}  {figure}  ({value['over']}: {value['n']}){explanation}"
         elif isinstance(value, dict):
             yield f"{indent}{key}"
             yield from outline(value, indent + "  ", key)
         else:
-            yield f"{indent}{key:<{width}}  {', '.join(map(str, value)) if isinstance(value, list) else value}"
+            words = ", ".join(map(str, value)) if isinstance(value, list) else value
+            yield f"{indent}{key:<{width}}  {words}{explanation}"
+
+
+def _is_empty(value: Any) -> bool:
+    return value["mean"] is None if is_metric(value) else value in (None, {}, [])
+
+
+def score_lines(result: dict[str, Any]) -> Iterator[str]:
+    """For `eval`. Beside other methods it is one table, in which a lead is paired by task."""
+    if rivals := result.get("against"):
+        leads = {f"lead over {name}": row["difference"] for name, row in rivals.items()}
+        rows = {result["model"]: result, **rivals, **leads}
+        columns = {title: key for key, title in SCORE_COLUMNS.items() if not _is_empty(result.get(key))}
+        cells = [
+            [name, *(format_metric(key, row.get(key), name in leads) for key in columns.values())]
+            for name, row in rows.items()
+        ]
+        yield "{tasks} tasks on {layouts} different {split} layouts of {env}:".format(**result)
+        yield terminal_table(["method", *columns], cells)
+        yield "Intervals are 95%, and --json has every score."
+    else:
+        yield from outline({key: value for key, value in result.items() if key != "classes"})
+    if classes := result.get("classes"):
+        shares = [[name, *(format_metric("", share) for share in row.values())] for name, row in classes.items()]
+        yield text_table(["class", "its cells that are found", "drawn ones that are right"], shares)
 
 
 def catalogue_lines(catalogue: dict[str, Any]) -> Iterator[str]:

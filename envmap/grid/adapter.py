@@ -67,6 +67,8 @@ class WorldAdapter(LayoutSource):
     is_for_training = True
     explored_episodes = ExploreConfig.episodes
     validated_episodes = AGENT_EPISODES  # of a new agent
+    scored_episodes = AGENT_EPISODES  # by `agent eval`
+    walks_per_batch = 256  # that are held at once for that
     eval_config = EvalConfig()
     excerpt: Excerpt = staticmethod(take_stretch)
     keys: Mapping[str, int] = MappingProxyType({str(number): number for number in range(10)})  # by pygame's names

@@ -3,6 +3,7 @@
 import numpy as np
 from PIL import Image, ImageOps
 
+from envmap.grid.mapping.runner import DecodedMaps
 from envmap.grid.world.legend import Legend
 from envmap.grid.world.tiles import SMALLEST_TILE
 from envmap.reports.layout import GAP, HEAT, PAPER, add_label, row, stack, text
@@ -42,6 +43,33 @@ def with_legend(picture: Image.Image, legend: Legend) -> Image.Image:
 def estimate_picture(kinds: np.ndarray, seen: np.ndarray, entropy: np.ndarray, legend: Legend) -> Image.Image:
     """A map beside its uncertainty."""
     pixels = legend.cell_pixels(seen.shape, PANEL_SIDE)
-    drawn = add_label(Image.fromarray(legend.draw(kinds, pixels, seen)), "Predicted map", "seen cells are lit")
+    drawn = add_label(Image.fromarray(legend.draw(kinds, pixels, seen)), "Predicted map", legend.caption)
     doubt = add_label(entropy_picture(entropy, pixels, legend), "Uncertainty", heat_legend(legend))
     return with_legend(row([drawn, doubt]), legend)
+
+
+def live_picture(
+    scene: np.ndarray, maps: DecodedMaps, pose: np.ndarray, route: np.ndarray, side: int = PANEL_SIDE
+) -> np.ndarray:
+    """uint8 [y, x, RGB]: a picture of the world, the map with the agent and its route, and the uncertainty.
+
+    All frames have one even size, as a video needs, also of a map that grows.
+    """
+    legend = maps.legend
+    (kinds,), (seen,), (entropy,) = maps.kinds, maps.seen, maps.entropy
+    pixels = legend.cell_pixels(seen.shape, side)
+    place = (pose - (*maps.origin, 0)).astype(pose.dtype)
+    drawn = legend.with_agent(Image.fromarray(legend.draw(kinds, pixels, seen)), pixels, place, route - maps.origin)
+    panels = [
+        add_label(_in_a_square(Image.fromarray(scene), side), "World"),
+        add_label(_in_a_square(drawn, side), "Map", legend.caption),
+        add_label(_in_a_square(entropy_picture(entropy, pixels, legend), side), "Uncertainty", heat_legend(legend)),
+    ]
+    frame = with_legend(row(panels), legend)
+    margins = (GAP // 2, 0, GAP // 2 + frame.width % 2, frame.height % 2)
+    return np.array(ImageOps.expand(frame, margins, PAPER))
+
+
+def _in_a_square(picture: Image.Image, side: int) -> Image.Image:
+    method = Image.Resampling.NEAREST if 2 * max(picture.size) < side else Image.Resampling.BOX
+    return ImageOps.pad(picture.convert("RGB"), (side, side), method, PAPER)

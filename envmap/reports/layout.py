@@ -19,6 +19,7 @@ PAPER = (18, 18, 22)
 INK = (240, 240, 240)
 FAINT = (165, 165, 175)
 GAP = 14  # pixels between panels
+CORNER = 220  # pixels at the top right of a page
 LINE = 24  # pixels per line of text
 HEAT = (colormaps["inferno"](np.linspace(0, 0.9, 32))[:, :3] * 255).astype(np.uint8)
 
@@ -68,7 +69,7 @@ def page(heading: str, body: Image.Image, corner: str = "") -> Image.Image:
     """`body` under a heading, inside a margin, with `corner` at the top right."""
     title = text(heading, 15, FAINT)
     note = text(corner)
-    width = max(body.width, title.width + (6 * LINE if corner else 0))
+    width = max(body.width, title.width + (CORNER if corner else 0))
     image = Image.new("RGB", (width + 2 * GAP, body.height + LINE + 2 * GAP), PAPER)
     image.paste(title, (GAP, GAP // 2 + 2))
     image.paste(note, (GAP + width - note.width, GAP // 2 + 2))

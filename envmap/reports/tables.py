@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -47,6 +48,15 @@ def text_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     widths = [max(cell_len(row[column]) for row in cells) for column in range(len(header))]
     cells.insert(1, ["-" * width for width in widths])
     return "\n".join("| " + " | ".join(map(set_cell_size, row, widths)) + " |" for row in cells)
+
+
+def terminal_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """As `text_table`, without the last columns if the terminal has no room for them."""
+    tables = (text_table(header[:count], [row[:count] for row in rows]) for count in range(len(header), 1, -1))
+    for table in tables:
+        if cell_len(table.partition("\n")[0]) <= shutil.get_terminal_size().columns:
+            break
+    return table
 
 
 def markdown_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:

@@ -6,11 +6,13 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
@@ -29,8 +31,8 @@ INTERVAL_VARIABLE = "ENVMAP_CHECKPOINT_SECONDS"
 BOARD = "tensorboard"
 REPLACEMENT = ".replacement"  # in a finished run's folder, the forced run that takes its place once it is whole
 
-Log = Callable[[Mapping[str, float], int], None]
-"""Takes values by name, and their step."""
+Log = Callable[[Mapping[str, float | bytes], int], None]
+"""Takes numbers or GIFs by name, and their step."""
 
 
 class Diverged(EnvmapError):
@@ -172,10 +174,16 @@ def board(folder: Path | None, first_step: int) -> Iterator[Log]:
         def write(**content: Any) -> None:
             RecordWriter(file).write(Event(wall_time=time.time(), **content).SerializeToString())
 
-        def log(values: Mapping[str, float], step: int) -> None:
-            scalars = [Summary.Value(tag=name, simple_value=float(value)) for name, value in values.items()]
-            write(step=step, summary=Summary(value=scalars))
+        def log(values: Mapping[str, float | bytes], step: int) -> None:
+            write(step=step, summary=Summary(value=[_to_summary(name, value) for name, value in values.items()]))
 
         write(file_version="brain.Event:2")
         write(step=first_step + 1, session_log=SessionLog(status=SessionLog.START))
         yield log
+
+
+def _to_summary(name: str, value: float | bytes) -> Any:
+    if not isinstance(value, bytes):
+        return Summary.Value(tag=name, simple_value=float(value))
+    width, height = Image.open(BytesIO(value)).size
+    return Summary.Value(tag=name, image=Summary.Image(width=width, height=height, encoded_image_string=value))

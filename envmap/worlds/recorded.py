@@ -171,6 +171,8 @@ class Replay(Agent):
             [STOP if batch.ended[n] else int(walks[n].actions[step]) for n, step in enumerate(batch.steps)]
         )
 
-    def walk(self, world: Any, layouts: Sequence[Layout], rng: Any, limit: int | None = None) -> list[Walk]:
+    def walk(
+        self, world: Any, layouts: Sequence[Layout], rng: Any, limit: int | None = None, intents: Any = None
+    ) -> list[Walk]:
         """The stored walks as they are, since only the readings that a job uses are then read from disk."""
         return [world.walk_at(layout.seed).stopped_after(limit or LONGEST_EPISODE) for layout in layouts]

@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -97,7 +98,9 @@ def resolve_running(env: gym.Env, world: World | str | None, home: WorldSpec | N
     is_alike = home.facts.has_only_steps or Legend.from_classes(getattr(world, "classes", None)).names == names
     require(is_alike, f"This is for the classes {list(names)}.")
     require(world.sensor == sensor_of(home.facts), f"This is for {sensor_of(home.facts)!r}, not {world.sensor!r}.")
-    return getattr(world, "envmap_adapter", GymAdapter)(home.spec, world)
+    has_layouts = home.facts.has_layouts and type(world).layout is not World.layout  # it may have trained elsewhere
+    spec = replace(home.spec, described=replace(home.facts, has_layouts=has_layouts))
+    return getattr(world, "envmap_adapter", GymAdapter)(spec, world)
 
 
 def resolve_episodes(folder: Path, envs: list[Any], env_args: JsonArgs) -> tuple[WorldAdapter, StoredEpisodes | None]:

@@ -12,11 +12,11 @@ import sys
 from statistics import median, quantiles
 from typing import Any
 
-from . import buildings, devices, images, maps, scale, training, worlds
+from . import buildings, devices, images, layer, maps, scale, training, worlds
 from .timing import Row, alone
 
 GROUPS = {
-    "speed": maps.ROWS + buildings.ROWS + training.ROWS,
+    "speed": maps.ROWS + buildings.ROWS + layer.ROWS + training.ROWS,
     "scale": scale.ROWS,
     "worlds": worlds.ROWS,
     "images": images.ROWS,

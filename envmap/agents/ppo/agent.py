@@ -17,6 +17,7 @@ from envmap.grid.mapping.runner import Runner
 from envmap.grid.rl.agents import Agent, Report
 from envmap.grid.rl.inputs import BatchInputs, MapInput
 from envmap.grid.world.batch import Batch
+from envmap.grid.world.intents import Intent
 from envmap.grid.world.spec import WorldSpec
 from envmap.progress import say
 from envmap.training.runs import MAPPER_COPY, finished_manifest
@@ -115,7 +116,10 @@ class TrainedAgent(Agent):
                 logits[~observer.action_masks(views)[:, : logits.shape[1]]] = -np.inf
             logits /= observer.temperature[:, None]
             sampled = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
-            return observer.to_actions(np.where(observer.is_circling | explores, sampled, logits.argmax(axis=1)), views)
+            choices = np.where(observer.is_circling | explores, sampled, logits.argmax(axis=1))
+            actions = observer.to_actions(choices, views)
+            batch.note_intents(lambda env: Intent(observer.route(env)))
+            return actions
 
         return act
 

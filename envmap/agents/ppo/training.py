@@ -15,6 +15,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
 from envmap.agents.ppo.agent import first_layer, keeping_learnt
+from envmap.agents.ppo.filming import Filming
 from envmap.agents.ppo.vec_env import RoleVecEnv
 from envmap.config import AgentConfig
 from envmap.core.devices import cpu_threads
@@ -23,6 +24,7 @@ from envmap.errors import EnvmapError
 from envmap.progress import progress, say
 from envmap.training.checkpoints import Checkpointer, Position, board
 
+IN_WORDS = {"task_return": "the env's return", "intrinsic_return": "bonus", "success": "success"}
 NEVER_LEARNT = 0.2  # a rate of success in the latest episodes
 
 
@@ -103,11 +105,12 @@ def _learn(model: Any, config: AgentConfig, checkpoints: Checkpointer, first_ste
             checkpoints.offer()
             log({f"rollout/{name}": mean for name, mean in returns.items()}, position.step)
             log(model.logger.name_to_value, position.step)  # the last update's losses
-            report(model.num_timesteps, ", ".join(f"{name} {mean:.2f}" for name, mean in returns.items()))
+            report(model.num_timesteps, ", ".join(f"{IN_WORDS[name]} {mean:.2f}" for name, mean in returns.items()))
 
         try:
             remaining = config.steps - model.num_timesteps
-            model.learn(remaining, BetweenRollouts(between_rollouts), reset_num_timesteps=False)
+            filming = Filming(model.env, lambda film: log({"episode": film}, first_step + model.num_timesteps))
+            model.learn(remaining, [BetweenRollouts(between_rollouts), filming], reset_num_timesteps=False)
         except ValueError as error:  # torch refuses logits that are not finite
             if not isinstance(error, EnvmapError):
                 checkpoints.check_finite()

@@ -13,15 +13,15 @@ from envmap.arguments import JsonArgs, convert
 from envmap.config import AgentConfig, PolicyInput, Split
 from envmap.core.seeding import rng_for
 from envmap.grid.adapter import WorldAdapter
-from envmap.grid.api.estimate import Estimate, to_estimate, to_seen_estimate
+from envmap.grid.api.estimate import Estimate, to_estimate
 from envmap.grid.api.mapper import Mapper, unwrap_mapper
-from envmap.grid.map_pictures import PANEL_SIDE
+from envmap.grid.map_pictures import PANEL_SIDE, live_picture
 from envmap.grid.mapping.runner import DecodedMaps, Runner
 from envmap.grid.rl.bonus import Bonus
 from envmap.grid.rl.inputs import BatchInputs, MapInput
 from envmap.grid.rl.wrapper import check_options
+from envmap.grid.sensors.registry import sensor_of
 from envmap.grid.world.batch import Outcome
-from envmap.grid.world.cells import to_kinds
 from envmap.grid.world.layouts import Layout
 from envmap.grid.world.splits import draw_layouts
 from envmap.worlds.agent_inputs import choose_input, find_controls
@@ -107,6 +107,25 @@ class PolicyVecEnv(VecEnv):
     def action_masks(self) -> np.ndarray:
         """bool [envs, actions]: false for those that the view shows would do nothing. `MaskablePPO` asks for this."""
         return self._inputs.observer.action_masks(self._batch.readings)[:, : self._action_count]
+
+    def draw(self, env: int, side: int = PANEL_SIDE) -> np.ndarray:
+        """One env's world, or where that is unknown its reading, beside its map."""
+        batch = self._batch
+        legend = self._world.legend
+        pose = batch.poses[env]
+        if self._world.facts.has_layouts:
+            scene = np.asarray(
+                legend.draw_walk(batch.grids[env], legend.cell_pixels(batch.size, side), None, pose[None])
+            )
+        else:
+            scene = sensor_of(self._world.facts).draw_reading(batch.readings[env], legend)
+        return live_picture(scene, self._maps(np.array([env])), pose, self._inputs.observer.route(env), side)
+
+    def _maps(self, envs: np.ndarray) -> DecodedMaps:
+        if self._inputs.maps:
+            return self._inputs.maps.decoded.take(envs)
+        observer = self._inputs.observer
+        return DecodedMaps.from_seen(observer.seen_kinds(envs), self._world.legend, observer.origin)
 
     def close(self) -> None:
         self._batch.close()
@@ -212,21 +231,10 @@ class MapVecEnv(PolicyVecEnv):
         self._bonus = Bonus(bonuses, n_envs)
 
     def get_images(self) -> list[np.ndarray]:
-        """A picture [y, x, RGB] for each env: the world with its agent, and beside it the map."""
-        estimate = self.estimate
-        legend = self._world.legend
-        pixels = legend.cell_pixels(self._batch.size, PANEL_SIDE)
-        each = zip(self._batch.grids, self._batch.poses, to_kinds(estimate.grid), estimate.seen, strict=True)
-        return [
-            np.hstack([np.asarray(legend.draw_walk(truth, pixels, None, pose[None])), legend.draw(kinds, pixels, seen)])
-            for truth, pose, kinds, seen in each
-        ]
+        """A picture [y, x, RGB] for each env: the world, the map with the agent and any route, and the uncertainty."""
+        return [self.draw(env) for env in range(self.num_envs)]
 
     @property
     def estimate(self) -> Estimate:
         """The maps that go with the latest observations. Without a mapper, they have the seen cells alone."""
-        maps = self._inputs.maps
-        observer = self._inputs.observer
-        if maps is None:
-            return to_seen_estimate(observer.seen_kinds(self._all), self._world.legend, observer.origin)
-        return to_estimate(maps.decoded.take(self._all))
+        return to_estimate(self._maps(self._all))

@@ -11,7 +11,7 @@ import numpy as np
 from envmap.arguments import to_list
 from envmap.errors import EnvmapError, did_you_mean, require
 from envmap.grid.mapping.runner import DecodedMaps
-from envmap.grid.world.cells import CODES, UNSEEN, to_kinds
+from envmap.grid.world.cells import CODES, to_kinds
 from envmap.grid.world.legend import Legend
 from envmap.grid.world.tiles import TILES
 
@@ -63,7 +63,7 @@ class Estimate:
     def origin(self) -> tuple[int, int]:
         """The (x, y) of the cell `classes[0, 0]`. It is (0, 0) on a map of given size."""
         chances: DecodedMaps | None = self._settle().get("_chances")
-        return chances.origin if chances else vars(self).get("_seen_origin", (0, 0))
+        return chances.origin if chances else (0, 0)
 
     @property
     def classes(self) -> np.ndarray:
@@ -73,8 +73,8 @@ class Estimate:
     def probability(self, *types: str | Iterable[str]) -> np.ndarray:
         """float32 [x, y]: the chance that a cell is of one of these classes, such as MiniGrid's "wall" or "door"."""
         chances: DecodedMaps | None = self._settle().get("_chances")
-        if chances is None:
-            raise EnvmapError("This estimate was made by hand, so it has no probabilities. Use mapper.decode(belief).")
+        if chances is None or not len(chances.palette):
+            raise EnvmapError("No mapper made this estimate, so it has no probabilities. Use mapper.decode(belief).")
         wanted = _class_numbers(types, self._legend)
         palette = self._legend.to_classes(chances.palette)
         drawn = chances.drawn[:, np.isin(palette, wanted)].sum(axis=1).clip(max=1)
@@ -84,7 +84,7 @@ class Estimate:
     @property
     def _legend(self) -> Legend:
         chances: DecodedMaps | None = self._settle().get("_chances")
-        return chances.legend if chances else vars(self).get("_seen_legend", TILES)
+        return chances.legend if chances else TILES
 
     @property
     def expected_errors(self) -> Any:
@@ -137,11 +137,3 @@ def to_estimate(maps: DecodedMaps, batched: bool = True) -> Estimate:
     """An estimate that shares the maps' arrays. A single map loses its leading axis unless it is `batched`."""
     rows = slice(None) if batched else 0
     return Estimate(CODES.take(maps.kinds[rows], 0), maps.confidence[rows], maps.seen[rows], maps.entropy[rows], maps)
-
-
-def to_seen_estimate(known: np.ndarray, legend: Legend, origin: tuple[int, int]) -> Estimate:
-    """An estimate of the kinds `known` [..., x, y] alone. An unseen cell has zeros, and the entropy of a coin toss."""
-    seen = known != UNSEEN
-    estimate = Estimate(CODES[known], seen.astype(np.float32), seen, np.float32(np.log(2)) * ~seen)
-    vars(estimate).update(_seen_legend=legend, _seen_origin=origin)
-    return estimate

@@ -105,6 +105,8 @@ class MapMemory(nn.Module):
         self.is_exact = inputs.sensor.exact
         self.channels = learner.state_channels()[0]  # of the state. An exact sensor's also has each cell's record
         self.features = self._summarise(learner.prior(1, 1).local[0]).shape[1]
+        if isinstance(learner, Gru):  # single steps need only its weights, and `torch.compile` refuses an `nn.GRU`
+            learner.local.add_module("gru", nn.ParameterList(learner.local.gru.parameters()))
         for part in (learner, learner.encoder, getattr(learner, "local", None)):
             for name in FOR_RECOGNITION:
                 if hasattr(part, name):

@@ -92,6 +92,8 @@ class BeliefMaps:
 
     @staticmethod
     def decode(runner: Runner, known: Knowledge) -> "BeliefMaps":
+        if runner.sensor.has_free_poses:  # its filter reads the belief itself, and a large map is slow to draw
+            return BeliefMaps(runner, known, np.zeros((known.items, 0, 0), np.float32))
         return BeliefMaps(runner, known, runner.run_decoder(known.state, known.record.size, known.is_framed))
 
     @cached_property

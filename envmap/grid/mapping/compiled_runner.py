@@ -13,26 +13,30 @@ from envmap.core.placement import Parts
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.model.conv_decoder import ConvDecoder, FusingDecoder, Position
 from envmap.grid.model.decoders import GAIN, LineDecoder
-from envmap.grid.model.kernels import conv_form, mlp_form
+from envmap.grid.model.kernels import conv_form, mlp_form, unet_form
 from envmap.grid.model.kernels.layers import Hidden, Layer, Mlp
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.model.stems import PLACE_GAIN, EdgeCellStem, PlacedCellStem
+from envmap.grid.model.unet_decoder import UnetDecoder
 from envmap.grid.sensors.base import CellLayers
 from envmap.grid.sensors.readings import Readings
 from envmap.learners.poem import AnyGridPoem, Poem
 from envmap.learners.protonet import ProtoNet
 
+MOST_UNET_CELLS = 2**13  # of a batch, beyond which torch's convolutions are as quick
 SHARE = 16  # beliefs at a time: enough for quick matrix products; with more, BLAS starts threads that slow it
 
 
 def fastest_runner(network: MapNetwork) -> Runner:
-    """A runner of final weights, compiled for POEM and ProtoNet in the `mlp` and `conv` forms on the CPU."""
+    """A runner of final weights, compiled for POEM and ProtoNet on the CPU."""
     learner, decoder = network.live_parts()
     is_plain = type(learner) in (Poem, AnyGridPoem) or (type(learner) is ProtoNet and network.sensor.exact)
     if not is_plain or network.inputs.device.type != "cpu":
         return Runner(network)
     if isinstance(decoder, ConvDecoder):
         return ConvRunner(network)
+    if isinstance(decoder, UnetDecoder):
+        return UnetRunner(network)
     if type(decoder) is not LineDecoder:
         return Runner(network)
     reader: Any = learner.get_submodule("encoder.stem").reader
@@ -178,6 +182,45 @@ class ConvRunner(Runner):
         to_palette = _array(last.weight), _array(last.bias[None])
         kind = self.network.learner.encoder.precisions, isinstance(decoder, FusingDecoder)
         return *kind, _mlp(decoder.per_cell), to_context, tuple(map(_block, decoder.blocks)), to_palette
+
+
+class UnetRunner(Runner):
+    """The compiled U-Net, for small maps. It gives what `Runner` gives, but for rounding."""
+
+    def run_decoder(self, state: Parts, size: tuple[int, int], is_framed: bool = True) -> np.ndarray:
+        local = np.ascontiguousarray(state.local.numpy())
+        if local[..., 0].size > MOST_UNET_CELLS:
+            return super().run_decoder(state, size, is_framed)
+        chances = np.empty((len(local), len(self.network.palette), local.shape[1]), np.float32)
+        for belief, drawn in zip(local, chances, strict=True):
+            unet_form.draw(belief[None], drawn, size[0], *self._decoder)
+        return chances
+
+    @cached_property
+    def _decoder(self) -> tuple[Any, ...]:
+        decoder: Any = self.network.decoder
+        first, first_bias = _conv(decoder.first)
+        first = first.reshape(9, -1, 4, first.shape[1]).swapaxes(1, 2).reshape(first.shape)
+        last = tuple(
+            each.reshape(len(each), -1, 4).swapaxes(1, 2).reshape(each.shape).copy() for each in _conv(decoder.last)
+        )
+        resizing = (tuple(map(_conv, layers)) for layers in (decoder.shrink, decoder.grow))
+        blocks = (tuple(map(_unet_block, layers)) for layers in (decoder.down, decoder.up))
+        return (
+            self.network.learner.encoder.precisions,
+            _layer(decoder.per_cell),
+            ((first, first_bias), last),
+            *resizing,
+            *blocks,
+        )
+
+
+def _unet_block(block: Any) -> tuple[Any, ...]:
+    return (
+        _conv(block.near),
+        *(_array(each.weight.flatten(1).T) for each in (block.column, block.row)),
+        _conv(block.out),
+    )
 
 
 def _block(block: Any) -> tuple[np.ndarray, ...]:

@@ -37,6 +37,17 @@ class DecodedMaps(NamedTuple):
     legend: Legend = TILES
     origin: tuple[int, int] = (0, 0)
 
+    @staticmethod
+    def from_seen(known: np.ndarray, legend: Legend, origin: tuple[int, int]) -> "DecodedMaps":
+        """The kinds `known` [items, x, y] alone. An unseen cell stays so, with the entropy of a coin toss."""
+        seen = known != UNSEEN
+        sure = seen.astype(np.float32)
+        nothing = np.zeros((len(known), 0, seen[0].size), np.float32)
+        no_palette = np.zeros(0, np.uint8)
+        return DecodedMaps(
+            known, sure, np.float32(np.log(2)) * ~seen, seen, nothing, no_palette, True, None, legend, origin
+        )
+
     @property
     def arrays(self) -> tuple[Any, ...]:
         """The arrays with a row for each item."""
@@ -61,6 +72,8 @@ class DecodedMaps(NamedTuple):
 
 class Runner:
     """Updates and decodes beliefs in plain torch, for any batch and device."""
+
+    predicts = True
 
     def __init__(self, network: MapNetwork) -> None:
         self.network = network
@@ -100,6 +113,18 @@ class Runner:
         """Of the cells in a camera's footprints, those that no likely wall hides from all the places where it stood."""
         walls = np.isin(maps.kinds, self.network.obstacles)
         return maps.seen & find_in_sight(walls, record.sights.any(axis=3), self.network.inputs.example.window.reach)
+
+
+class SeenRunner(Runner):
+    """Stands in for a mapper where an agent has none. Its map has the seen cells alone, so its weights do nothing."""
+
+    predicts = False
+
+    def advance(self, state: Parts, readings: Readings, size: tuple[int, int]) -> Parts:
+        return state
+
+    def decode(self, known: Knowledge, paste: bool = True) -> DecodedMaps:
+        return DecodedMaps.from_seen(known.record.last_seen, self.network.legend, known.box.low)
 
 
 @vectorised

@@ -23,7 +23,7 @@ from envmap.reports.layout import GAP, Panel, add_label, page, row, stack, text,
 MAPPING_PANELS = 4
 PANELS_PER_ROW = 5
 SMALL_PANEL = 187
-PROBED_LEGEND = "Lit: cells that the agent has seen. Crossed: wrong cells."
+PROBED_LEGEND = "On the maps, {}. Wrong cells are crossed."
 
 
 def format_heading(world: WorldSpec, model: str, agent: str) -> str:
@@ -38,8 +38,7 @@ def mapping_panels(moment: Moment, samples: int) -> list[Panel]:
     legend = moment.legend
     world = _world(moment, pixels)
     reading = panels.reading_panel(sensor, moment.reading, world.picture.height, legend)
-    lit = "seen cells are lit" if sensor.sees_its_footprint else "the footprints are lit"
-    drawn = _best_map(moment, pixels)._replace(legend="blue is predicted" if _is_a_plan(moment) else lit)
+    drawn = _best_map(moment, pixels)._replace(legend=legend.caption)
     return [
         world,
         Panel(reading, sensor.reading_title, legend="facing up; dark is hidden" if sensor.shows_view else ""),
@@ -69,18 +68,27 @@ def _world(moment: Moment, pixels: int) -> Panel:
 def _best_map(moment: Moment, pixels: int) -> Panel:
     if moment.likeliest is None:
         return _cell_by_cell(moment, pixels)
-    return map_panel(moment.likeliest, moment.maps.seen[0], moment.truth, pixels, "Likeliest map", moment.legend)
+    return _with_agent(moment, moment.likeliest, pixels, "Likeliest map")
 
 
 def _cell_by_cell(moment: Moment, pixels: int, title: str = "Predicted map") -> Panel:
-    return map_panel(moment.maps.kinds[0], moment.maps.seen[0], moment.truth, pixels, title, moment.legend)
+    title = "The agent's own map" if moment.intent.maps else title if moment.runner.predicts else "Cells seen"
+    return _with_agent(moment, moment.maps.kinds[0], pixels, title)
+
+
+def _with_agent(moment: Moment, kinds: np.ndarray, pixels: int, title: str) -> Panel:
+    panel = map_panel(kinds, moment.maps.seen[0], moment.judged_truth, pixels, title, moment.legend)
+    moment.legend.with_agent(panel.picture, pixels, moment.pose, moment.intent.route)
+    return panel
 
 
 def mapping_frame(moment: Moment, samples: int, heading: str, counter: str) -> Image:
     """`mapping_panels` on a page."""
     per_row = MAPPING_PANELS // 2 if _is_a_plan(moment) else MAPPING_PANELS
     body = _wrap([panel.drawn() for panel in mapping_panels(moment, samples)], per_row)
-    return page(heading, with_legend(body, moment.legend), counter)
+    return page(
+        heading, with_legend(body, moment.legend), f"score {moment.score:.3g}    " * (moment.score >= 1) + counter
+    )
 
 
 def side_by_side_frames(
@@ -145,4 +153,4 @@ def probed_frames(
             for title, kinds in drawn.items()
         ]
         body = with_legend(row([add_label(world, "World", "the view is lit"), *maps]), legend)
-        yield with_footer(page(heading, body, f"step {step}"), PROBED_LEGEND)
+        yield with_footer(page(heading, body, f"step {step}"), PROBED_LEGEND.format(legend.caption))

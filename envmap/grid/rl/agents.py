@@ -12,6 +12,7 @@ from envmap.errors import EnvmapError
 from envmap.grid.data.walks import Policy, Recorder, Walk
 from envmap.grid.mapping.runner import DecodedMaps, Runner
 from envmap.grid.world.batch import Batch
+from envmap.grid.world.intents import Intent
 from envmap.grid.world.layouts import Layout
 from envmap.grid.world.source import LayoutSource
 from envmap.grid.world.spec import WorldSpec
@@ -77,13 +78,19 @@ class Agent(ABC):
         )
 
     def walk(
-        self, world: LayoutSource, layouts: Sequence[Layout], rng: np.random.Generator, limit: int | None = None
+        self,
+        world: LayoutSource,
+        layouts: Sequence[Layout],
+        rng: np.random.Generator,
+        limit: int | None = None,
+        intents: list[Intent] | None = None,
     ) -> list[Walk]:
-        """One walk in each layout, of at most `limit` steps."""
+        """One walk in each layout, of at most `limit` steps. It adds to `intents` what it meant to do at each step."""
         walks = []
         at_once = (world.most_envs if self.gains_by_batches else world.envs_at_once) or len(layouts)
         for first in range(0, len(layouts), at_once):
             batch = world.start_batch(layouts[first : first + at_once], needs_envs=self.reads_envs)
+            batch.intents = intents
             with closing(batch), seeded_generators("steps", layouts[first].seed):  # an env may use the global ones
                 walks += Recorder(batch, self.slip, rng).follow(self.start(batch, rng), limit)
         return walks

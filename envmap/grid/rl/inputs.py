@@ -15,6 +15,7 @@ from envmap.grid.mapping.live_maps import BatchMaps
 from envmap.grid.mapping.runner import DecodedMaps, Runner
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.world.batch import Batch
+from envmap.grid.world.intents import NO_PLACES
 from envmap.training.weights import fingerprint
 
 SMALLEST_PICTURE = 36  # pixels a side, that SB3's CnnPolicy takes
@@ -83,6 +84,10 @@ class Observer(ABC):
     def origin(self) -> tuple[int, int]:
         """The cell at the corner of `seen_kinds`."""
         return 0, 0
+
+    def route(self, env: int) -> np.ndarray:
+        """The places [n, 2] along the route that this env's latest choice followed, if it followed one."""
+        return NO_PLACES
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,15 @@ import gymnasium as gym
 import numpy as np
 
 from envmap.arguments import convert
-from envmap.config import NO_ACTION, AgentConfig, MapObservation, PoseConfig, PoseSource, RouteInput
+from envmap.config import (
+    NO_ACTION,
+    WATCHED_STEPS_PER_SECOND,
+    AgentConfig,
+    MapObservation,
+    PoseConfig,
+    PoseSource,
+    RouteInput,
+)
 from envmap.errors import require
 from envmap.grid.api.belief import Belief, unwrap_belief
 from envmap.grid.api.checks import parse_size, parse_views
@@ -18,6 +26,7 @@ from envmap.grid.api.loading import load
 from envmap.grid.api.mapper import Mapper, unwrap_mapper
 from envmap.grid.api.tracker import assumed_slip
 from envmap.grid.localisation.pose_source import Follower, filter_for
+from envmap.grid.map_pictures import live_picture
 from envmap.grid.mapping.lazy_belief import LazyBelief
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.rl.bonus import Bonus
@@ -27,6 +36,7 @@ from envmap.grid.sensors.truth import image_in
 from envmap.grid.world.batch import FIRST_ENV, EnvBatch
 from envmap.grid.world.description import World
 from envmap.grid.world.gym_api import reset_checked, step_checked
+from envmap.grid.world.intents import NO_PLACES
 from envmap.grid.world.spec import WorldSpec
 from envmap.worlds.registry import resolve_running
 
@@ -58,6 +68,8 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
     it give. `observation="belief"` replaces the observation by the map and its uncertainty in a `window` around the
     agent; "view+belief" adds the view, "picture" gives both as planes, and "latent" gives the belief's own numbers.
     `information_bonus` is added to the reward for each nat by which the map's entropy falls.
+
+    `render()` shows the map, so Gymnasium's `RecordVideo` and `HumanRendering` do too.
 
     For hard tasks, `observation="routes"` gives the shortest known way to each sort of thing, and "predicted-routes"
     also those through the cells that the mapper predicts. `discovery_bonus=1` pays 0.005 for each new cell and 0.2 for
@@ -111,6 +123,8 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         named.mapper = mapper
         gym.utils.RecordConstructorArgs.__init__(self, mapper=named, **options, _disable_deepcopy=True)
         gym.Wrapper.__init__(self, env)
+        modes = list(dict.fromkeys([*env.metadata.get("render_modes", ()), "rgb_array"]))
+        self.metadata = {"render_fps": WATCHED_STEPS_PER_SECOND} | env.metadata | {"render_modes": modes}
         motion = self._world.motion_in(env)
         self._filter = filter_for(runner, PoseConfig(pose, assumed_slip(slip, motion), particles), motion)
         self._reads_itself = view == "sensor"
@@ -127,6 +141,8 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
             self.action_space = gym.spaces.Discrete(self._world.action_count + self._input.added_actions)
         self._draws_at_once = bool(information_bonus or (observation and self._input and self._input.reads_map))
         self._batch: EnvBatch
+        self._reading: np.ndarray
+        self._pose: np.ndarray
         self._observer: Observer | None
         self._size = spec.size
         self._follower = Follower(runner, spec.size, self._filter)
@@ -169,6 +185,23 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         (whole,), (paid,) = self._bonus.pay(np.array([float(reward)]), done, maps, earned)
         return obs, float(whole), terminated, truncated, info | paid
 
+    @property
+    def render_mode(self) -> str:  # type: ignore[override]
+        return self.env.render_mode or "rgb_array"
+
+    def render(self) -> Any:
+        """uint8 [y, x, RGB]: the env's picture, the map with the agent and any route, and the uncertainty.
+
+        If the env has no `render_mode`, the sensor's reading takes its picture's place. Other modes pass through.
+        """
+        if self.render_mode != "rgb_array":
+            return self.env.render()
+        require(hasattr(self, "_pose"), "There is nothing to render yet. Call env.reset() first.")
+        maps = self._runner.decode(self._follower.belief.fuse())
+        scene: Any = self.env.render() if self.env.render_mode else None
+        scene = self._runner.sensor.draw_reading(self._reading, maps.legend) if scene is None else scene
+        return live_picture(scene, maps, self._pose, self._observer.route(0) if self._observer else NO_PLACES)
+
     def action_masks(self) -> np.ndarray:
         """bool [actions]: false for those that the view shows would do nothing. `MaskablePPO` asks for this."""
         observer = self._observer or self._world.policy_input("belief", 1, self._runner.network).start(self._batch)
@@ -205,6 +238,7 @@ class MapWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
             self._start_episode()
         (reading,) = self._read(action, obs)
         pose = self._follower.look(self._batch.actions[0], reading, self._batch.poses[0])
+        self._reading, self._pose = reading, pose
         if tracked := self._follower.tracked:
             info = info | {"pose": tuple(pose.tolist()), "pose_confidence": tracked.confidence}
         belief = self._follower.belief

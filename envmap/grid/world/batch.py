@@ -54,7 +54,7 @@ class Batch(ABC):
         self.steps = np.zeros(count, np.int64)  # since the reset
         self.actions = np.full(count, NO_ACTION)  # the latest, or NO_ACTION after a reset
         self.ended = np.zeros(count, bool)  # by the env, or at the world's limit of steps
-        self.intents: dict[int, Intent] | None = None  # each env's latest, if anybody wants them
+        self.intents: list[Intent] | None = None  # the first env's at each step, if a film wants them
 
     @property
     def box(self) -> Box:
@@ -85,10 +85,10 @@ class Batch(ABC):
     def step(self, actions: np.ndarray, active: np.ndarray | bool = True) -> Outcome:
         """Step the envs where `active` is true. The others' outcomes mean nothing."""
 
-    def note_intent(self, env: int, intent: Callable[[], Intent]) -> None:
-        """For an agent that has a route. That is worked out only if it will be drawn."""
+    def note_intents(self, intent_in: Callable[[int], Intent]) -> None:
+        """For an agent that has a route, each time that it acts. That is worked out only if it will be drawn."""
         if self.intents is not None:
-            self.intents[env] = intent()
+            self.intents.append(intent_in(0))
 
     def has_won(self, outcome: Outcome) -> np.ndarray:
         """bool [envs]: whether the latest step, which had this outcome, did the task."""

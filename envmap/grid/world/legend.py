@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw
@@ -30,6 +30,7 @@ FIRST_COLOURS = (
 GOLDEN_ANGLE = 137.5
 DIMMED = 0.65  # the brightness of cells that are not lit
 AGENT_COLOUR = (230, 40, 40)
+ROUTE_COLOUR = (255, 140, 0)
 AGENT_RADIUS = 4  # pixels
 MOST_TOSSED = 6
 
@@ -41,6 +42,7 @@ class Legend:
     names: tuple[str, ...]
     colours: tuple[str, ...]  # as #rrggbb
     passable: tuple[str, ...] | None = None  # None if nobody has said
+    caption: ClassVar[str] = "seen cells are lit"  # of a map that `draw` makes
 
     def __post_init__(self) -> None:
         require(1 < len(self.names) <= MOST_CLASSES, f"Give 2 to {MOST_CLASSES} classes, not {len(self.names)}.")
@@ -126,15 +128,30 @@ class Legend:
     def draw_walk(self, kinds: np.ndarray, pixels: int, lit: np.ndarray | None, poses: np.ndarray) -> Image.Image:
         """As `draw`, with the trail through `poses` and the agent at its end. A free pose also shows its heading."""
         image = Image.fromarray(self.draw(kinds, pixels, lit))
-        is_free = poses.dtype.kind == "f"
-        centres = [tuple(centre) for centre in ((poses[:, :2] + 0.5 * (not is_free)) * pixels).tolist()]
+        ImageDraw.Draw(image).line(to_pixels(poses, pixels), AGENT_COLOUR, width=1 + pixels // 16, joint="curve")
+        return self.with_agent(image, pixels, poses[-1])
+
+    def with_agent(self, image: Image.Image, pixels: int, pose: np.ndarray, route: Any = ()) -> Image.Image:
+        """The picture of a map, with the agent on it and the places [n, 2] of its `route`."""
         draw = ImageDraw.Draw(image)
-        draw.line(centres, AGENT_COLOUR, width=1 + pixels // 16, joint="curve")
-        if is_free:
-            nose = centres[-1] + 3 * AGENT_RADIUS * np.array([np.cos(poses[-1, 2]), np.sin(poses[-1, 2])])
-            draw.line([centres[-1], tuple(nose)], "white", width=3)
-        draw.circle(centres[-1], max(AGENT_RADIUS, pixels // 4), AGENT_COLOUR, "white")
+        if len(route):
+            points = [tuple(point) for point in (route * pixels).tolist()]
+            draw.line(points, ROUTE_COLOUR, width=max(2, pixels // 7), joint="curve")
+            draw.circle(points[-1], max(2, pixels // 5), ROUTE_COLOUR)
+        self.draw_agent(draw, pixels, pose)
         return image
+
+    def draw_agent(self, draw: ImageDraw.ImageDraw, pixels: int, pose: np.ndarray) -> None:
+        (centre,) = to_pixels(pose[None], pixels)
+        if pose.dtype.kind == "f":
+            nose = centre + 3 * AGENT_RADIUS * np.array([np.cos(pose[2]), np.sin(pose[2])])
+            draw.line([centre, tuple(nose)], "white", width=3)
+        draw.circle(centre, max(AGENT_RADIUS, pixels // 4), AGENT_COLOUR, "white")
+
+
+def to_pixels(poses: np.ndarray, pixels: int) -> list[tuple[float, float]]:
+    """Where poses [n, 3] lie in a picture. Those on whole cells are in their middles."""
+    return [(x, y) for x, y in ((poses[:, :2] + 0.5 * (poses.dtype.kind != "f")) * pixels).tolist()]
 
 
 def enlarge(colours: np.ndarray, pixels: int) -> np.ndarray:

@@ -25,7 +25,7 @@ from envmap.grid.world.cells import (
     WALKABLE,
     to_kinds,
 )
-from envmap.grid.world.legend import AGENT_COLOUR, AGENT_RADIUS, Legend, enlarge
+from envmap.grid.world.legend import AGENT_COLOUR, AGENT_RADIUS, Legend, enlarge, to_pixels
 from envmap.grid.world.sight import agent_cell
 
 FACING_UP = 3
@@ -35,6 +35,10 @@ VIEW_TILE = 8  # pixels, as in MiniGrid's RGB wrapper
 SMALLEST_TILE = 10
 PLAN_GROWTH = 2.2  # of a panel that shows a plan
 TRAIL = (80, 190, 255)
+PREDICTED_WALL = (10, 70, 170)
+PREDICTED_FLOOR = (14, 26, 66)
+TINTED_SHARE = 0.65  # of a tile's own colours, that is added to those
+DART = np.array([0.38, -0.38 + 0.31j, -0.38 - 0.31j])  # MiniGrid's agent, facing east
 IN_VIEW = (255, 232, 150)  # on a plan
 FLAT = np.array([COLORS[IDX_TO_COLOR[colour]] for colour in CODES[:, 1].tolist()], np.uint8)  # by kind
 FLAT[IS_WALL] = 0
@@ -103,6 +107,7 @@ class TileLegend(Legend):
     """MiniGrid's legend. A class is a type of object, and a kind also has a colour and a state, which tiles show."""
 
     tossed = 2
+    caption = "blue is predicted"
 
     @property
     def key(self) -> dict[str, str]:
@@ -139,7 +144,22 @@ class TileLegend(Legend):
         return pixels < SMALLEST_TILE
 
     def draw(self, kinds: np.ndarray, pixels: int, lit: np.ndarray | None = None) -> np.ndarray:
-        return (draw_flat if self.draws_a_plan(pixels) else draw_grid)(kinds, pixels, lit)
+        """Cells that are `lit` look as they do in MiniGrid, and the others are blue."""
+        if self.draws_a_plan(pixels):
+            return draw_flat(kinds, pixels, lit)
+        picture = draw_grid(kinds, pixels)
+        if lit is None:
+            return picture
+        tints = np.where(IS_WALL[kinds, None], PREDICTED_WALL, PREDICTED_FLOOR)
+        tinted = (enlarge(tints, pixels) + TINTED_SHARE * picture).clip(max=255).astype(np.uint8)
+        return np.where(enlarge(lit[..., None], pixels), picture, tinted)
+
+    def draw_agent(self, draw: ImageDraw.ImageDraw, pixels: int, pose: np.ndarray) -> None:
+        if self.draws_a_plan(pixels):
+            super().draw_agent(draw, pixels, pose)
+        else:
+            corners = (pose[:2] + 0.5) @ (1, 1j) + DART * 1j ** int(pose[2])
+            draw.polygon([(pixels * corner.real, pixels * corner.imag) for corner in corners], AGENT_COLOUR)
 
     def draw_walk(self, kinds: np.ndarray, pixels: int, lit: np.ndarray | None, poses: np.ndarray) -> Image.Image:
         x, y, direction = poses[-1].tolist()
@@ -150,7 +170,7 @@ class TileLegend(Legend):
         image = Image.fromarray(picture)
         box = (x * pixels, y * pixels, (x + 1) * pixels, (y + 1) * pixels)
         agent = image.crop(box)
-        centres = [tuple(centre) for centre in ((poses[:, :2] + 0.5) * pixels).tolist()]
+        centres = to_pixels(poses, pixels)
         draw = ImageDraw.Draw(image)
         draw.line(centres, AGENT_COLOUR if is_a_plan else TRAIL, width=max(1, pixels // 8), joint="curve")
         image.paste(agent, box)

@@ -3,7 +3,7 @@
 import json
 import platform
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from envmap.reports.tables import (
     format_metric,
     is_metric,
     markdown_table,
-    text_table,
+    terminal_table,
 )
 from envmap.workflows.common.parallel import usable_cores
 from envmap.workflows.common.rows import Row, gather_results
@@ -50,7 +50,9 @@ class Table:
 
     def lines(self, result: Result) -> Iterator[str]:
         """For the terminal."""
-        yield from (self.scores(result["learners"], text_table), "", f"Report: {result['report']}")
+        first = {key: self.columns[key] for key in ("pose_accuracy", *self.compared) if key in self.columns}
+        shown = replace(self, columns=first | dict(self.columns))
+        yield from (shown.scores(result["learners"], terminal_table), "", f"Report: {result['report']}")
         yield "Beside it: results.json, results.csv, seeds.csv, figures and learners"
 
     def scores(self, results: Results, style: TableStyle) -> str:

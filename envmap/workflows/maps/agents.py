@@ -11,7 +11,6 @@ from envmap.agents.ppo.agent import AgentManifest, TrainedAgent
 from envmap.agents.registry import AgentLike
 from envmap.arguments import JsonArgs, checked
 from envmap.config import (
-    AGENT_EPISODES,
     GENERAL_MAPPER,
     AgentConfig,
     AgentInput,
@@ -44,7 +43,6 @@ from envmap.workflows.maps.worlds import ENV_INPUTS, agent_in_world, say_split_n
 from envmap.worlds.agent_inputs import find_controls
 from envmap.worlds.registry import EnvLike
 
-WALKS_PER_BATCH = 256
 SOLVED = 0.9  # the rate of success below which a new agent gets a warning
 
 AGENT_SETTINGS = Schema(
@@ -93,7 +91,7 @@ def train_agent(
     agent = TrainedAgent(str(run.out), run.out)
     facts = {"out": str(run.out), "role": plan.config.role, "input": plan.config.input, "steps": plan.config.steps}
     result: Result = facts | score_agent(agent, worlds[0], worlds[0].validated_episodes, "valid", seed=0)
-    if plan.config.role == "optimal" and (success := result["success"]["mean"]) < SOLVED:
+    if plan.config.role == "optimal" and "success" in result and (success := result["success"]["mean"]) < SOLVED:
         say(f"This agent does the task in only {success:.0%} of its episodes. Try more --steps, or another --seed.")
     return result
 
@@ -165,14 +163,15 @@ def evaluate_agent(
     agent: AgentLike,
     env: EnvLike | None = None,
     *,
-    episodes: ScoredEpisodes = AGENT_EPISODES,
+    episodes: ScoredEpisodes | None = None,
     seed: Seed = 0,
     split: Split = "test",
     env_args: JsonArgs = None,
     allow_pickle: bool = False,
 ) -> Result:
     """Score success, return, path ratio and coverage, as `envmap agent eval` does."""
-    return score_agent(*agent_in_world(agent, env, env_args, allow_pickle), episodes, split, seed)
+    walker, world = agent_in_world(agent, env, env_args, allow_pickle)
+    return score_agent(walker, world, episodes or world.scored_episodes, split, seed)
 
 
 def score_agent(agent: Agent, world: WorldAdapter, episodes: int, split: Split, seed: int) -> Result:
@@ -182,7 +181,7 @@ def score_agent(agent: Agent, world: WorldAdapter, episodes: int, split: Split, 
     met: set[str] = set()
     rows: list[dict[str, float]] = []
     with cpu_threads(1), progress(f"scoring {agent.name}", episodes) as report:
-        while batch := list(islice(layouts, WALKS_PER_BATCH)):
+        while batch := list(islice(layouts, world.walks_per_batch)):
             met |= {layout.id for layout in batch}
             rows += world.score_walks(agent.walk(world, batch, rng))
             report(len(rows), "")

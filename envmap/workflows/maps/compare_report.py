@@ -41,7 +41,7 @@ TABLES_BY_SENSOR = {  # by sensor
     ClassWindow.name: _WINDOWS,
     PictureWindow.name: _WINDOWS,
     CameraSensor.name: Table(
-        {"second_half_accuracy": "cells, second half"} | COLUMNS, ("second_half_accuracy",), "tasks"
+        {"second_half_accuracy": "walls, second half"} | COLUMNS, ("second_half_accuracy",), "tasks"
     ),
 }
 FILM = "side-by-side.gif"

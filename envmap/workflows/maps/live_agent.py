@@ -10,8 +10,9 @@ from envmap.config import NO_ACTION, Seed
 from envmap.core.seeding import rng_for
 from envmap.errors import require
 from envmap.grid.adapter import WorldAdapter
-from envmap.grid.api.estimate import Estimate, to_estimate, to_seen_estimate
+from envmap.grid.api.estimate import Estimate, to_estimate
 from envmap.grid.mapping.live_maps import BatchMaps
+from envmap.grid.mapping.runner import DecodedMaps
 from envmap.grid.rl.agents import Agent
 from envmap.grid.world.actions import DONE, STOP
 from envmap.grid.world.batch import FIRST_ENV, Batch, EnvBatch
@@ -69,10 +70,9 @@ class LiveAgent:
             return to_estimate(self._maps.decoded.take(FIRST_ENV), batched=False)
         if not (self._batch and self._memory):
             return None
-        known = self._memory.seen_kinds(FIRST_ENV)[0]
-        return to_seen_estimate(
-            known if self._env else known[known_box(known)], self._batch.world.legend, self._memory.origin
-        )
+        known = self._memory.seen_kinds(FIRST_ENV)
+        known = known if self._env else known[:, *known_box(known[0])]
+        return to_estimate(DecodedMaps.from_seen(known, self._batch.world.legend, self._memory.origin), batched=False)
 
     def __repr__(self) -> str:
         return f"LiveAgent({self._agent.name})"

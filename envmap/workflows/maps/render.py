@@ -31,7 +31,7 @@ from envmap.grid.rendering.moments import Moment, moments_along
 from envmap.grid.rendering.panels import describe_wrong
 from envmap.grid.sensors.registry import SensorLike
 from envmap.grid.tasks.eval_tasks import layout_groups
-from envmap.grid.world.cells import UNSEEN
+from envmap.grid.world.intents import Intent
 from envmap.grid.world.jit import is_cached
 from envmap.learners.registry import LearnerName
 from envmap.progress import say
@@ -41,7 +41,7 @@ from envmap.reports.metrics import estimate_mean
 from envmap.reports.plots import SHEET_SUFFIXES, write_sheet
 from envmap.reports.tables import format_metric
 from envmap.workflows.common.training import Result
-from envmap.workflows.maps.worlds import Scene, env_or_data, say_split_note
+from envmap.workflows.maps.worlds import Scene, env_or_data, is_an_agent, say_split_note
 from envmap.worlds.registry import EnvLike, resolve_world
 
 GALLERY_MAPS = 10
@@ -87,14 +87,23 @@ def render(
     each of up to 24 steps, whose words stay text. `.png` is the gallery. `show` chooses the steps, as in
     "0,5,10-20,last", or "0-last:10" for every tenth. A step past the walk's end stands for the last.
 
-    `data` is a folder of a `World`'s episodes, in place of `env`.
+    `data` is a folder of a `World`'s episodes, in place of `env`. `model` may also be a trained agent. That is drawn
+    with its own mapper, else with a shipped one that fits its world, else with the cells that it has seen.
     """
     out = Path(out)
     _check_picture(out, speed, show, samples)
     pose_config = PoseConfig(pose, slip, particles)
-    scene = Scene.choose(
-        runner_for(model, device, Supplied(learner, sensor, sensor_args)), env_or_data(env, data), env_args, pose_config
-    )
+    env = env_or_data(env, data)
+    if is_an_agent(model):
+        require(agent is None, f"{model} is an agent. Leave --agent out, or give a mapper first.")
+        agent = model
+        scene = Scene.of_agent(agent, env, env_args, pose_config)
+        model = scene.runner.network.source
+    else:
+        scene = Scene.choose(
+            runner_for(model, device, Supplied(learner, sensor, sensor_args)), env, env_args, pose_config
+        )
+    require(scene.runner.predicts or not samples, "Samples need a mapper. Give one first, and the agent as --agent.")
     storage.check_outputs([out], scene.world.files)
     walker = scene.agent(agent, until_errors, allow_pickle)
     say_split_note(scene.world, "test", scene.runner.network)
@@ -104,13 +113,14 @@ def render(
     layouts = next(layout_groups(source, GALLERY_MAPS)) if is_gallery else [next(source)]
     heading = pictures.format_heading(scene.world, str(model), walker.name)
     with cpu_threads(1):
-        walks = walker.walk(scene.world, layouts, rng, steps)
-        ends, posed = zip(*(_last_moment(scene, walk, paste) for walk in walks), strict=True)
+        intents: list[Intent] = []
+        walks = walker.walk(scene.world, layouts, rng, steps, None if is_gallery else intents)
+        ends, posed = zip(*(_last_moment(scene, walk, paste, intents) for walk in walks), strict=True)
         if is_gallery:
             write_png(out, pictures.gallery(ends, heading))
         else:
             shown = _steps_for(out, show, ends[0].step)
-            moments = moments_along(scene.runner, walks[0], paste, pose_config, set(shown))
+            moments = moments_along(scene.runner, walks[0], paste, pose_config, set(shown), intents)
             if out.suffix.lower() in SHEET_SUFFIXES:
                 write_sheet(
                     out,
@@ -122,7 +132,7 @@ def render(
                 frames = (pictures.mapping_frame(each, samples, heading, counter.format(each.step)) for each in moments)
                 write_film(out, frames, len(shown), speed)
     tracked = {} if pose == "true" else {"pose_accuracy": estimate_mean(posed, "walks")}
-    known = [(end.truth != UNSEEN) | end.layout.is_whole for end in ends]
+    known = [end.legend.is_known(end.judged_truth) for end in ends]
     right = [(end.maps.kinds[0] == end.truth)[cells].mean() for end, cells in zip(ends, known, strict=True)]
     scores = list(map(task_scores, walks))
     return {
@@ -141,10 +151,10 @@ def render(
     }
 
 
-def _last_moment(scene: Scene, walk: Walk, paste: bool) -> tuple[Moment, float]:
+def _last_moment(scene: Scene, walk: Walk, paste: bool, intents: list[Intent]) -> tuple[Moment, float]:
     """A walk's last moment, with the share of the walk's steps after which the believed pose was right."""
     right = []
-    for moment in moments_along(scene.runner, walk, paste, scene.pose_config):
+    for moment in moments_along(scene.runner, walk, paste, scene.pose_config, None, intents):
         right.append(not moment.tracked or bool(is_at(moment.tracked.pose, moment.trail[-1])))
     return moment, float(np.mean(right[1:] or right))
 

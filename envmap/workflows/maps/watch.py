@@ -25,7 +25,7 @@ from envmap.grid.api.loading import ModelLike, Supplied, runner_for
 from envmap.grid.data.walks import Recorder
 from envmap.grid.localisation.pose_source import Follower, filter_for
 from envmap.grid.mapping.lazy_belief import LazyBelief
-from envmap.grid.rendering.moments import Moment
+from envmap.grid.rendering.moments import Moment, align
 from envmap.grid.rendering.pictures import format_heading, mapping_frame
 from envmap.grid.rl.agents import Agent
 from envmap.grid.sensors.readings import reading_rng
@@ -33,6 +33,7 @@ from envmap.grid.sensors.registry import SensorLike
 from envmap.grid.world.batch import FIRST_ENV, Batch
 from envmap.grid.world.boxes import Box
 from envmap.grid.world.cells import to_kinds
+from envmap.grid.world.intents import NO_INTENT, Intent
 from envmap.learners.registry import LearnerName
 from envmap.reports.layout import with_footer
 from envmap.workflows.common.training import Result
@@ -66,6 +67,7 @@ class LiveWalk:
             self.batch.close()
         layout = next(self.layouts)
         self.batch: Batch = self.world.start_batch([layout], needs_envs=True)
+        self.batch.intents = self.intents = list[Intent]()
         self.recorder = Recorder(self.batch, self.pose_config.slip, self.rng)
         self.policy = self.agent.start(self.batch, self.rng) if self.agent else None
         self.follower = Follower(self.runner, self.batch.frame, filter_for(self.runner, self.pose_config))
@@ -115,11 +117,14 @@ class LiveWalk:
         follower.look(walk.actions_before[-1], reading, self.batch.poses[0])
         truth = to_kinds(walk.grid_at(len(walk.actions)))
         trail = walk.sensor_poses
+        intent = align(self.intents, len(self.intents) - 1, walk) if self.intents else NO_INTENT
         belief = follower.belief
         if self.batch.grows:  # it is shown on the walk's own map
             corner = (self.batch.poses[0] - trail[-1])[:2].round()
             belief = LazyBelief(self.runner, belief.fuse().on(Box.at(corner, truth.shape)))
-        self.moment: Moment = Moment(self.runner, belief, follower.tracked, reading, trail, walk.layout, truth)
+        self.moment: Moment = Moment(
+            self.runner, belief, follower.tracked, reading, trail, walk.layout, truth, True, intent
+        )
 
 
 @checked

@@ -1,28 +1,34 @@
 """The world that a job runs in, from its settings or from its mapper."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from envmap import storage
 from envmap.agents.registry import AgentLike, choose_agent, open_agent
 from envmap.agents.wrappers import Believing, Stopping
 from envmap.arguments import JsonArgs, parse_json_args, to_list
+from envmap.bundled import shipped
 from envmap.config import DEFAULT_ENV, PoseConfig, Split, SplitRule
 from envmap.errors import require
 from envmap.grid.adapter import WorldAdapter
 from envmap.grid.localisation.pose_source import filter_for
-from envmap.grid.mapping.runner import Runner
+from envmap.grid.mapping.loading import open_runner, shipped_mapper_for
+from envmap.grid.mapping.runner import Runner, SeenRunner
+from envmap.grid.model.manifest import MapperManifest
 from envmap.grid.model.network import MapNetwork
 from envmap.grid.rl.agents import Agent, WrappedAgent
+from envmap.grid.sensors.registry import sensor_of
 from envmap.grid.world.layouts import Layout
 from envmap.grid.world.spec import WorldSpec
-from envmap.grid.world.splits import endless_layouts, split_note
+from envmap.grid.world.splits import endless_layouts, find_palette, split_note
+from envmap.learners.protonet import ProtoNet
 from envmap.progress import say
-from envmap.training.runs import finished_manifest
+from envmap.training.runs import finished_manifest, is_finished
 from envmap.workflows.common.settings import Choices
 from envmap.worlds.registry import EnvLike, reopen_world, resolve_world
 from envmap.worlds.scripted import WORLD_AGENTS
@@ -80,6 +86,13 @@ def agent_in_world(
     return agent, world
 
 
+def is_an_agent(model: object) -> bool:
+    """Whether the name or folder is a trained agent's, and no mapper's."""
+    if not isinstance(model, str | Path) or model in shipped("mapper"):
+        return False
+    return model in shipped("agent") or (is_finished(Path(model), "agent") and not is_finished(Path(model), "mapper"))
+
+
 def say_split_note(
     world: WorldAdapter, split: Split, network: MapNetwork | None = None, of_maps: bool = True
 ) -> dict[str, str]:
@@ -110,6 +123,21 @@ class Scene:
         world = resolve_world(env, env_args, manifest.world)
         manifest.check_fits(world)
         return Scene(runner, world, pose_config or PoseConfig())
+
+    @staticmethod
+    def of_agent(given: AgentLike, env: EnvLike | None, env_args: JsonArgs, pose_config: PoseConfig) -> "Scene":
+        """An agent's world, with its own mapper, or a shipped one, or else a stand-in that shows the seen cells."""
+        agent, world = agent_in_world(given, env, env_args, allow_pickle=False)
+        name = shipped_mapper_for(world)
+        if runner := agent.find_mapper(world) or (open_runner(name) if name else None):
+            return Scene(runner, world, pose_config)
+        require(not world.agents_need_mapper, f"Pictures need a mapper. Give one first, and then --agent {given}.")
+        sensor = sensor_of(world.facts)
+        config = replace(world.recipe([world.size], sensor, None), sensor=world.facts.sensor)
+        manifest = MapperManifest(world.spec, find_palette(world), config, "", "", reading=world.facts.reading)
+        network = MapNetwork(manifest, ProtoNet, torch.device("cpu"), sensor)
+        network.source = "none"
+        return Scene(SeenRunner(network), world, pose_config)
 
     @property
     def split_rule(self) -> SplitRule:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -40,7 +41,12 @@ class Survey(MiniGridAgent):
         raise EnvmapError(f"{self.name} jumps from scan to scan, so it takes no actions. Use frontier here.")
 
     def walk(
-        self, world: LayoutSource, layouts: Sequence[Layout], rng: np.random.Generator, limit: int | None = None
+        self,
+        world: LayoutSource,
+        layouts: Sequence[Layout],
+        rng: np.random.Generator,
+        limit: int | None = None,
+        intents: Any = None,
     ) -> list[Walk]:
         cell = layouts[0].cell_metres or CELL_METRES
         paths = Range(cell=cell).paths
@@ -108,7 +114,12 @@ class Striding(WrappedAgent):
     """Another agent, of whose walk only the poses that it scans at are kept. Those are then its steps."""
 
     def walk(
-        self, world: LayoutSource, layouts: Sequence[Layout], rng: np.random.Generator, limit: int | None = None
+        self,
+        world: LayoutSource,
+        layouts: Sequence[Layout],
+        rng: np.random.Generator,
+        limit: int | None = None,
+        intents: Any = None,
     ) -> list[Walk]:
         actions = ACTIONS_PER_SCAN * limit if limit else world.max_steps
         walks = []

@@ -9,7 +9,7 @@ from PIL import ImageColor
 
 from envmap.config import TARGETS_MAPPER, PoseConfig
 from envmap.errors import require
-from envmap.grid.api.checks import parse_views
+from envmap.grid.data.recordings import EpisodeParser
 from envmap.grid.data.walks import Policy
 from envmap.grid.localisation.free_poses import FreePoseFilter, FreeState
 from envmap.grid.localisation.predicted_maps import BeliefMaps
@@ -69,7 +69,7 @@ class TargetSeeker(Agent):
             for env in np.flatnonzero(~batch.ended):
                 told = {"nothing": (), "the maze": (poses[env], batch.grids[env])}.get(self.told, (poses[env],))
                 actions[env] = games[env](readings[env], *told)
-                batch.note_intent(env, games[env].intent)
+            batch.note_intents(lambda env: games[env].intent())
             return actions
 
         return act
@@ -83,6 +83,7 @@ class Game:
         assert network.manifest.motion
         self.runner = runner
         self.told = told
+        self.parser = EpisodeParser(network.manifest.world.facts)
         self.filter = FreePoseFilter(runner, PoseConfig("tracked"), int(rng.integers(2**31)))
         self.planner = Planner(network, Steering(network.manifest.motion), rng)
         self.borders = BORDER_SHADE * np.array(list(map(ImageColor.getrgb, network.legend.colours)))
@@ -93,7 +94,7 @@ class Game:
 
     def __call__(self, picture: Any, pose: np.ndarray | None = None, maze: np.ndarray | None = None) -> int:
         """The action for a picture. A control also gets the true `pose`, or that and the true kinds."""
-        (picture,) = parse_views(self.runner.network, picture, ())
+        (picture,) = self.parser.parse_readings([picture])
         self.pose = self._locate(picture, pose)
         wanted = int(np.abs(self.borders - picture[0, 0]).sum(axis=1).argmin())
         if wanted != self.wanted or self.steps % STEPS_PER_PLAN == 0:

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from envmap.config import TARGETS_MAPPER
+from envmap.config import MAZE_EPISODES, TARGETS_MAPPER
 from envmap.grid.data.walks import Walk
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.first_person import CameraSensor
@@ -33,6 +33,8 @@ class MazeAdapter(GymAdapter):
     """Memory Maze, whose layouts need no reset, with the walker of the benchmark's data."""
 
     most_envs = 1  # each takes seconds to make
+    scored_episodes = MAZE_EPISODES
+    walks_per_batch = 1
     roamer = WALKER.name
     world: "MemoryMaze"
 
@@ -47,6 +49,10 @@ class MazeAdapter(GymAdapter):
     def demo(self) -> dict[str, Any]:
         played = {"model": TARGETS_MAPPER, "agent": TargetSeeker.name, "steps": SHOWN_STEPS, "show": "0-last:3"}
         return played if self.world.has_targets else super().demo
+
+    def score_walks(self, walks: Sequence[Walk]) -> list[dict[str, float]]:
+        """The game has a score, but no end at which it is won."""
+        return [{name: value for name, value in row.items() if name != "success"} for row in super().score_walks(walks)]
 
     def classes_at(self, seed: int) -> Any:
         return draw_layout(self.world.side, seed, self.world.has_targets)

@@ -12,10 +12,12 @@ from envmap.grid.mapping.runner import Runner
 from envmap.grid.rl.agents import Agent
 from envmap.grid.rl.inputs import BatchInputs
 from envmap.grid.world.batch import Batch
+from envmap.grid.world.intents import Intent
 from envmap.grid.world.spec import WorldSpec
 from envmap.grid.world.splits import draw_layouts
 from envmap.worlds.routes.movement import TRIED, WON
 from envmap.worlds.routes.observers import CIRCLING, RouteObserver
+from envmap.worlds.routes.search import NO_ROUTE
 
 FIRST_WALKS = 8
 FIRST_STEPS = 400  # of each
@@ -64,7 +66,9 @@ class Frontier(Agent):
             urgency = np.select([goals & self.seeks_goal, untried, is_unseen, goals], [4, 3, 2, 1])
             worth = (urgency + 1 / (1 + observer.lengths)) * (urgency * observer.lengths > 0)
             roaming = rng.integers(observer.actions, size=len(envs))
-            return np.where(worth.any(axis=1), observer.next_actions[envs, worth.argmax(axis=1)], roaming)
+            observer.followed = np.where(worth.any(axis=1), worth.argmax(axis=1), NO_ROUTE)
+            batch.note_intents(lambda env: Intent(observer.route(env)))
+            return np.where(worth.any(axis=1), observer.next_actions[envs, observer.followed], roaming)
 
         return act
 

@@ -13,10 +13,11 @@ from envmap.grid.rl.inputs import Observer
 from envmap.grid.sensors.recorded import NORTH
 from envmap.grid.world.boxes import Box, reframed
 from envmap.grid.world.cells import CODES, FIRST_CLASS, READ, UNSEEN
+from envmap.grid.world.intents import NO_PLACES
 from envmap.grid.world.sight import Window
 from envmap.worlds.routes.memory import Ground, count_entries, find_aims
 from envmap.worlds.routes.movement import QUARTER, find_passable, lets_in, to_free_poses
-from envmap.worlds.routes.search import NO_GUESSES, TO_THE_UNSEEN, Rules, find_routes
+from envmap.worlds.routes.search import NO_GUESSES, NO_ROUTE, TO_THE_UNSEEN, Rules, find_routes, trace
 
 if TYPE_CHECKING:
     from envmap.worlds.routes.inputs import WorldInput
@@ -174,12 +175,14 @@ class RouteObserver(WorldObserver):
         self.actions = len(self.motion.moves)
         self.lengths, self.next_actions = np.zeros((2, count, 1 + shown.classes), np.int64)
         self.choices = np.zeros((count, self.actions + shown.added_actions), bool)  # the latest, one-hot
+        self.followed = np.full(count, NO_ROUTE)  # by that choice
         self.was_held = np.zeros(count, bool)
         self.steps = np.zeros(count, np.int64)  # that each env had taken at its last reading
 
     def forget(self, envs: np.ndarray) -> None:
         super().forget(envs)
         self.choices[envs] = False
+        self.followed[envs] = NO_ROUTE
 
     def _remember(self, envs: np.ndarray, readings: np.ndarray, poses: np.ndarray) -> None:
         before = self.poses[envs]
@@ -206,7 +209,15 @@ class RouteObserver(WorldObserver):
             self._on_ground(maps, maps.kinds)[0] if maps and shown.observation == "predicted-routes" else NO_GUESSES
         )
         found = find_routes(self.ground, guesses, envs, self.poses[envs], rules, self.motion, 1 + shown.classes)
-        self.lengths[envs], self.next_actions[envs] = found
+        self.lengths[envs], self.next_actions[envs], *self.traces = found
+        self.searched = envs
+
+    def route(self, env: int) -> np.ndarray:
+        route = self.followed[env]
+        if route == NO_ROUTE or not self.lengths[env, route] or env not in self.searched:
+            return NO_PLACES
+        arrivals, ends = (each[self.searched.tolist().index(env)] for each in self.traces)
+        return np.add(trace(arrivals, ends[route], self.motion.steps)[::-1], self.box.low) + 0.5
 
     def observe(self, envs: np.ndarray, known: Knowledge | None, maps: DecodedMaps | None) -> np.ndarray:
         """Each route's 4 / (3 + length) and whether its next action arrives, then the window and the last step."""
@@ -224,5 +235,5 @@ class RouteObserver(WorldObserver):
     def to_actions(self, choices: np.ndarray, readings: np.ndarray) -> np.ndarray:
         """A route that does not exist gives the env's first action."""
         self.choices = choices[:, None] == np.arange(self.choices.shape[1])
-        routes = np.maximum(choices - self.actions, 0)
-        return np.where(choices < self.actions, choices, self.next_actions[np.arange(len(choices)), routes])
+        self.followed = np.maximum(choices - self.actions, NO_ROUTE)
+        return np.where(choices < self.actions, choices, self.next_actions[np.arange(len(choices)), self.followed])

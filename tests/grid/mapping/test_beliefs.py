@@ -264,3 +264,14 @@ def test_tensors_of_any_type_serve_as_views_poses_and_masks(mapper):
 def test_a_batch_within_the_limit_but_beyond_the_memory_gets_a_plain_error(mapper):
     with memory_to_spare(2**28), pytest.raises(EnvmapError, match="more memory"):
         mapper.prior(batch=10**6)
+
+
+@pytest.mark.parametrize("size", [(64, 64), (40, 70)])
+def test_the_compiled_unet_draws_what_torch_does(size):
+    mapper = envmap.load("crafter")
+    rng = np.random.default_rng(0)
+    known = believe(mapper, rng.integers(256, size=(30, 49, 63, 3)), rng.integers(40, size=(30, 2)), size=size)._known
+    fast = unwrap_mapper(mapper)
+    found, expected = (runner.run_decoder(known.state, size) for runner in (fast, Runner(fast.network)))
+    assert type(fast) is not Runner
+    np.testing.assert_allclose(found, expected, atol=1e-4)

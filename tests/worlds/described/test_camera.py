@@ -1,9 +1,7 @@
-"""A first-person camera at free poses, its tracker, and Memory Maze."""
+"""A first-person camera at free poses, and its tracker."""
 
 import math
-import os
-from ctypes.util import find_library
-from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -12,23 +10,19 @@ from helpers import believe
 
 import envmap
 from envmap.grid.data.recordings import EpisodeParser
-from envmap.grid.localisation.free_poses import is_at, slide
-from envmap.grid.model.motion_model import fit_motion
+from envmap.grid.localisation.free_poses import is_at
+from envmap.grid.localisation.walls import Walls
+from envmap.grid.model.motion_model import fit_motion, step_between
 from envmap.grid.sensors.readings import Readings
 from envmap.grid.world.cells import to_kinds
 from envmap.grid.world.legend import Legend
-from envmap.worlds import memory_maze
 from envmap.worlds.described import find_facts
-from envmap.worlds.memory_maze import draw_layout
+from envmap.worlds.memory_maze.layouts import read_episode
 from envmap.worlds.registry import resolve_world
-from examples.ray_maze import RayMaze
+from examples.ray_maze import RayMaze, cast_rays
 
 WALK = Path(__file__).parents[2] / "fixtures/memory-maze/walk.npz"  # in the benchmark's own format
 CAMERA = envmap.CameraSensor(80, 5)
-needs_mujoco = pytest.mark.skipif(
-    not (find_spec("memory_maze") and (find_library("OSMesa") or os.environ.get("DISPLAY"))),
-    reason="needs the memory-maze extra, and OSMesa or a display",
-)
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +32,7 @@ def maze_mapper():
 
 @pytest.fixture(scope="module")
 def real_walk():
-    return memory_maze.read_episode(WALK)
+    return read_episode(WALK)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -82,8 +76,9 @@ def test_the_motion_model_finds_a_carts_momentum():
         find_facts(Legend.from_classes(("floor", "wall")), CAMERA, drive(0)["readings"][0], has_layouts=True)
     )
     motion = fit_motion([parser.parse(drive(seed), seed) for seed in range(4)])
-    assert motion.turn(np.array([2, 0, 0])) == pytest.approx(0.2, abs=1e-3)
-    np.testing.assert_allclose(motion.move(np.array([0, 0]), np.array([[0, math.pi / 2]])), [[0.1, 0.05]], atol=1e-3)
+    actions = np.array([[2, 0, -1, -1, -1, -1], [0, 0, -1, -1, -1, -1]])
+    headings = np.array([[1, 1, 0, 0, 0, 0], [0, math.pi / 2, 0, 0, 0, 0]])
+    np.testing.assert_allclose(motion.expect(actions, headings), [(0.05, 0, 0.2), (0.1, 0.05, 0)], atol=1e-3)
     assert motion.obstacles == [parser.facts.legend.kinds[1]]
 
 
@@ -136,15 +131,15 @@ def test_the_motion_model_knows_an_action_that_is_rare(tmp_path):
 def test_particles_slide_along_walls_and_never_jump_one():
     walls = np.zeros((5, 4), bool)
     walls[2] = True
-    places = slide(
-        np.array([(1.5, 1.5), (1.5, 1.5), (0.5, 0.5)]), np.array([(0.1, 0.1), (2.5, 1), (-3, 0)]), walls, 0.2
+    places = Walls(walls, (0, 0), 0.2).slide(
+        np.array([(1.5, 1.5), (1.5, 1.5), (0.5, 0.5)]), np.array([(0.1, 0.1), (2.5, 1), (-3, 0)])
     )
     np.testing.assert_allclose(places, [(1.6, 1.6), (1.8, 2.5), (0.2, 0.5)], atol=2e-3)
 
 
 def test_a_camera_mapper_learns_to_see_walls_and_how_the_agent_turns(tmp_path):
     settings = {"validations": 0, "validation_tasks": 1, "longest_support": 12, "ways": 6, "repeated": 0}
-    envmap.train(RayMaze(), tmp_path, steps=450, settings=settings)
+    envmap.train(RayMaze(), tmp_path, steps=450, settler_steps=0, settings=settings)
     result = envmap.evaluate(tmp_path, RayMaze(), episodes=16, against="constant")
     assert result["against"]["constant"]["difference"]["second_half_accuracy"]["mean"] > 0.05
     env = envmap.MapWrapper(RayMaze().make_env(), envmap.load(tmp_path), world=RayMaze(), pose="tracked")
@@ -173,52 +168,63 @@ def test_the_tracker_keeps_its_pose_and_knows_when_it_is_lost(maze_mapper, real_
     assert track.confidence > 0.8
     confidences = []
     for picture in pictures[:10]:  # it is carried back to near its start
-        track = tracker.update(track, memory_maze.NOTHING, picture)
+        track = tracker.update(track, 0, picture)
         confidences.append(track.confidence)
     assert min(confidences) < 0.3
-    with pytest.raises(envmap.EnvmapError, match="needs the first pose"):
-        tracker.reset(pictures[0], size=(9, 9))
 
 
-def test_the_benchmarks_files_are_imported_and_probed(cli):
-    """Worked on paper: its row 0 is the bottom, 1 is free, and an action comes before its picture."""
-    Path("files").mkdir()
-    layouts = np.random.default_rng(0).integers(2, size=(240, 3, 3))
-    layouts[0] = [[1, 1, 1], [1, 1, 1], [1, 1, 0]]
-    for number, layout in enumerate(layouts):
-        arrays = {"agent_pos": [(0.5, 0.25)] * 3, "agent_dir": [(0, 1)] * 3, "action": np.eye(6)[[0, 3, 5]]}
-        np.savez(f"files/{number:03}.npz", image=np.zeros((3, 64, 64, 3), np.uint8), maze_layout=layout, **arrays)
-    assert cli.json("import", "files", "--out", "data")["episodes"] == 240
-    first = envmap.read_episodes("data")[0]
-    assert np.argwhere(first.layout).tolist() == [[2, 0]]
-    np.testing.assert_allclose(first.poses[0], (0.5, 2.75, -math.pi / 2), rtol=1e-6)
-    assert first.actions.tolist() == [3, 5]
-    np.savez("features.npz", *[np.tile(layout.ravel(), (3, 1)) for layout in layouts])
-    probes = cli.json("probe", "--features", "features.npz", "--episodes", "data", "--probe-steps", 150)["probes"]
-    assert probes["linear"]["second_half_accuracy"]["mean"] > 0.9
-    assert probes["pose"]["second_half_accuracy"]["mean"] < 0.7
-    Path("files/007.npz").write_bytes(Path("files/007.npz").read_bytes()[:200])
-    assert "007.npz is damaged" in cli.error("import", "files", "--out", "other")
-    assert not Path("other").exists()
+def test_a_tracker_needs_no_start_and_no_size(real_walk):
+    pictures, poses, actions = (real_walk[name] for name in ("readings", "poses", "actions"))
+    tracker = envmap.Tracker(envmap.load("memory-maze-targets"))
+    tracks = [tracker.reset(pictures[0])]
+    for action, picture in zip(actions, pictures[1:], strict=True):
+        tracks.append(tracker.update(tracks[-1], action, picture))
+    believed = np.array([track.pose for track in tracks])
+    assert believed[0, :2] == pytest.approx((0.5, 0.5), abs=0.21)
+    np.testing.assert_allclose(step_between(believed[0], believed), step_between(poses[0], poses), atol=0.35)
+    assert tracks[0] == tracker.reset(pictures[0])  # later steps have left it as it was
 
 
-def test_a_missing_renderer_gets_one_line(cli, monkeypatch):
-    monkeypatch.setattr(memory_maze, "require_extra", lambda *names: None)
-    monkeypatch.setattr(memory_maze, "find_library", lambda name: None)
-    monkeypatch.setattr(os, "environ", {**os.environ, "MUJOCO_GL": "osmesa"})
-    assert "apt install libosmesa6" in cli.error("collect", "--env", "memory-maze-9x9", "--out", "data")
+def test_a_tracker_that_is_carried_off_finds_itself_again(real_walk):
+    pictures, poses, actions = (real_walk[name] for name in ("readings", "poses", "actions"))
+    tracker = envmap.Tracker(envmap.load("memory-maze-targets"))
+    track = tracker.reset(pictures[0], poses[0])
+    assert not is_at(poses[0], poses[-1])
+    for _ in range(2):
+        for action, picture in zip(actions, pictures[1:], strict=True):
+            track = tracker.update(track, action, picture)
+        assert is_at(track.pose, poses[-1])
 
 
-@needs_mujoco
-def test_our_step_gives_the_benchmarks_own_pictures_and_poses():
-    world = envmap.load_world("memory-maze-9x9")
-    ours, theirs = envs = [world.make_env() for _ in range(2)]
-    for env in envs:
-        env.reset(seed=5)
-    assert np.array_equal(world.layout(ours), draw_layout(9, 5))
-    for action in (1, 1, 4, 2, 5, 3, 0, 1):
-        expected = theirs.stock.step(action).observation
-        assert np.array_equal(ours.step(action)[0], expected["image"])
-        np.testing.assert_allclose(
-            world.pose(ours), memory_maze.to_poses(expected["agent_pos"], expected["agent_dir"], 9)
-        )
+def test_the_odometer_sees_a_push_that_goes_nowhere(real_walk):
+    tracker = envmap.Tracker(envmap.load("memory-maze-targets"))
+    picture, pose = real_walk["readings"][10], real_walk["poses"][10]
+    track = tracker.reset(picture, pose)
+    for _ in range(6):  # 1.3 cells in the open
+        track = tracker.update(track, 1, picture)
+    assert math.dist(track.pose[:2], pose[:2]) < 0.4
+
+
+def test_a_trackers_step_copies_only_the_cells_around_it(maze_mapper, real_walk):
+    tracker = envmap.Tracker(maze_mapper, particles=4)
+    track = tracker.reset(real_walk["readings"][0], (300.5, 200.5, 0), size=(400, 400))
+    later = tracker.update(track, 1, real_walk["readings"][1])
+    assert later._state.belief.base is track._state.belief.base
+    assert max(later._state.belief.near.record.size) < 32
+    assert later.belief._known.record.visited[0, 300, 200].any()
+
+
+def test_a_cameras_seen_cells_stop_at_walls(maze_mapper, real_walk):
+    layout, poses = real_walk["layout"], real_walk["poses"][:12]
+    belief = believe(maze_mapper, real_walk["readings"][:12], poses, size=layout.shape)
+    seen = maze_mapper.decode(belief).seen
+    in_sight = np.zeros_like(seen)
+    walls = np.pad(layout == 1, 1, constant_values=True)
+    for (x, y), heading in product(poses[:, :2] + 1, np.arange(8) * math.pi / 4):
+        _, hits, _ = cast_rays(walls, x, y, heading, 64)
+        ends = np.linspace((x, y), hits + 0.5, 40).reshape(-1, 2).astype(int) - 1
+        in_sight[*ends[((ends >= 0) & (ends < layout.shape)).all(axis=1)].T] = True
+    hidden = belief._known.record.seen[0] & ~in_sight
+    assert hidden.sum() > 5
+    assert (seen & hidden).sum() < 0.2 * hidden.sum()
+    assert seen[*poses[:, :2].astype(int).T].all() and seen.sum() > 10

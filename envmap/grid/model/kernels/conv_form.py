@@ -124,7 +124,7 @@ def _hear_lines(canvas: Array, slot: Array, width: int, block: Block) -> tuple[A
 
 
 @vectorised
-def _gather(canvas: Array, cells: Array, width: int, dilation: int, around: Array) -> None:
+def gather(canvas: Array, cells: Array, width: int, dilation: int, around: Array) -> None:
     """Into `around` [len(cells), 9 * channels]: each cell's neighbourhood, with zeros beyond the grid."""
     height = len(canvas) // width
     channels = canvas.shape[1]
@@ -149,7 +149,7 @@ def _run_block(canvas: Array, slot: Array, cells: Array, width: int, dilation: i
     around = np.empty((min(len(cells), CELLS_AT_ONCE), len(block[0])), F)
     for first in range(0, len(cells), CELLS_AT_ONCE):
         chunk = cells[first : first + CELLS_AT_ONCE]
-        _gather(canvas, chunk, width, dilation, around)
+        gather(canvas, chunk, width, dilation, around)
         heard = np.dot(around[: len(chunk)], block[0])
         for row, cell in enumerate(chunk):
             column, line = columns[cell // height], rows[cell % height]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from envmap.core.seeding import rng_for
 from envmap.grid.data.walks import Policy
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.rl.agents import Agent
@@ -24,6 +25,7 @@ from envmap.grid.world.cells import (
     WALL,
     unlocks,
 )
+from envmap.grid.world.intents import NO_PLACES, Intent
 from envmap.grid.world.jit import compiled
 from envmap.grid.world.paths import FORWARD_FIRST, UNREACHABLE, is_out_of_the_way, search_poses
 from envmap.grid.world.sight import HEADINGS
@@ -52,7 +54,15 @@ class FrontierAgent(MiniGridAgent):
         return FinishingFrontier()
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
-        return _explore(Memory(len(batch.poses), batch.size), rng)
+        memory = Memory(len(batch.poses), batch.size)
+        explore = _explore(memory, rng)
+
+        def act(views: np.ndarray, poses: np.ndarray) -> np.ndarray:
+            actions = explore(views, poses)
+            batch.note_intents(lambda env: Intent(_route(memory, env, poses[env], actions[env])))
+            return actions
+
+        return act
 
 
 class FinishingFrontier(FrontierAgent):
@@ -89,6 +99,21 @@ def _explore(memory: Memory, rng: np.random.Generator) -> Policy:
         return actions.copy()
 
     return act
+
+
+def _route(memory: Memory, env: int, pose: np.ndarray, action: int) -> np.ndarray:
+    """The places [n, 2] that it will pass after this `action`, unless it sees something new on the way."""
+    known = memory.known(np.array([env]))
+    x, y, direction = pose.tolist()
+    places = [(x, y)]
+    while action in (LEFT, RIGHT, FORWARD) and len(places) <= 4 * known.size:
+        x, y = (x, y) + HEADINGS[direction] * (action == FORWARD)
+        direction = (direction + (action == RIGHT) - (action == LEFT)) % 4
+        places.append((x, y))
+        (action,) = choose_actions(
+            known, np.array([(x, y, direction)]), memory.held[[env], None, None], rng_for("route")
+        )
+    return np.array([*places, (x, y) + HEADINGS[direction]]) + 0.5 if action != STOP else NO_PLACES
 
 
 def choose_actions(known: np.ndarray, poses: np.ndarray, held: np.ndarray, rng: np.random.Generator) -> np.ndarray:

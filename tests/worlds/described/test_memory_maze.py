@@ -1,0 +1,197 @@
+"""Memory Maze: its files, its scores and its game. The game is played in the ray maze, which needs no MuJoCo."""
+
+import math
+import os
+from ctypes.util import find_library
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image, ImageColor
+from scipy.ndimage import label
+
+import envmap
+from envmap.grid.evaluation.objects import find_places, objects_error, walls_right
+from envmap.grid.mapping.loading import open_runner
+from envmap.grid.world.cells import FIRST_CLASS
+from envmap.workflows.maps.agents import score_agent
+from envmap.worlds.memory_maze import env as maze_env
+from envmap.worlds.memory_maze.agent import TargetSeeker
+from envmap.worlds.memory_maze.layouts import draw_layout, read_episode, to_poses
+from envmap.worlds.registry import resolve_world
+from examples.ray_maze import RayGoalEnv, RayMaze
+
+WALK = Path(__file__).parents[2] / "fixtures/memory-maze/walk.npz"
+needs_mujoco = pytest.mark.skipif(
+    not (find_spec("memory_maze") and (find_library("OSMesa") or os.environ.get("DISPLAY"))),
+    reason="needs the memory-maze extra, and OSMesa or a display",
+)
+
+
+def test_the_benchmarks_files_are_imported_and_probed(cli):
+    """Worked on paper: its row 0 is the bottom, 1 is free, and an action comes before its picture."""
+    Path("files").mkdir()
+    layouts = np.random.default_rng(0).integers(2, size=(240, 3, 3))
+    layouts[0] = [[1, 1, 1], [1, 1, 1], [1, 1, 0]]
+    for number, layout in enumerate(layouts):
+        arrays = {"agent_pos": [(0.5, 0.25)] * 3, "agent_dir": [(0, 1)] * 3, "action": np.eye(6)[[0, 3, 5]]}
+        np.savez(f"files/{number:03}.npz", image=np.zeros((3, 64, 64, 3), np.uint8), maze_layout=layout, **arrays)
+    assert cli.json("import", "files", "--out", "data")["episodes"] == 240
+    first = envmap.read_episodes("data")[0]
+    assert np.argwhere(first.layout).tolist() == [[2, 0]]
+    np.testing.assert_allclose(first.poses[0], (0.5, 2.75, -math.pi / 2), rtol=1e-6)
+    assert first.actions.tolist() == [3, 5]
+    np.savez("features.npz", *[np.tile(layout.ravel(), (3, 1)) for layout in layouts])
+    probes = cli.json("probe", "--features", "features.npz", "--episodes", "data", "--probe-steps", 150)["probes"]
+    assert probes["linear"]["second_half_accuracy"]["mean"] > 0.9
+    assert probes["pose"]["second_half_accuracy"]["mean"] < 0.7
+    Path("files/007.npz").write_bytes(Path("files/007.npz").read_bytes()[:200])
+    assert "007.npz is damaged" in cli.error("import", "files", "--out", "other")
+    assert not Path("other").exists()
+
+
+def test_a_missing_renderer_gets_one_line(cli, monkeypatch):
+    monkeypatch.setattr(maze_env, "require_extra", lambda *names: None)
+    monkeypatch.setattr(maze_env, "find_library", lambda name: None)
+    monkeypatch.setattr(os, "environ", {**os.environ, "MUJOCO_GL": "osmesa"})
+    assert "apt install libosmesa6" in cli.error("collect", "--env", "memory-maze-9x9", "--out", "data")
+
+
+def test_imported_targets_are_classes_and_a_mapper_of_walls_takes_them_for_floor(cli):
+    arrays = dict(np.load(WALK))
+    y, x = np.argwhere(arrays["maze_layout"] == 1)[[0, 7, 20]].T
+    np.savez(
+        "walk.npz", **arrays | {"targets_pos": np.tile(np.column_stack([x, y]) + 0.5, (len(arrays["image"]), 1, 1))}
+    )
+    cli.json("import", "walk.npz", "--out", "targets")
+    np.savez("walk.npz", **{name: array for name, array in arrays.items() if name != "targets_pos"})
+    cli.json("import", "walk.npz", "--out", "walls")
+    layout = envmap.read_episodes("targets")[0].layout
+    assert layout[x, len(layout) - 1 - y].tolist() == [2, 3, 4]
+    with_targets, without = (envmap.evaluate("memory-maze", data=name) for name in ("targets", "walls"))
+    assert with_targets["cell_accuracy"] == without["cell_accuracy"]
+    scores = envmap.evaluate("memory-maze-targets", data="targets")
+    assert scores["classes"]["wall"]["recall"]["mean"] > 0.5
+    assert scores["classes"]["red"]["recall"]["mean"] == 0  # there is no ball where we put it
+    assert scores["classes"]["salmon"]["recall"]["n"] == 0
+    assert scores["objects_error"]["mean"] > 1
+
+
+def test_the_offline_scores_are_as_worked_on_paper():
+    floor, wall, red, green = FIRST_CLASS + np.arange(4)
+    truth = np.array([[floor, floor, floor, wall, wall, red]])  # 2x3, so that red is at (1, 2)
+    assert walls_right(np.array([[green, floor, wall, wall, red, floor]]), truth).tolist() == [[1, 1, 0, 1, 0, 1]]
+    chances = np.zeros((1, 3, 6))
+    chances[0, 2, [0, 5]] = 0.2, 0.5  # odds of 1 to 4, and of 1
+    places = find_places(chances, np.array([floor, wall, red]), (2, 3))
+    np.testing.assert_allclose(places[0, 2], (0.8, 1.6))
+    np.testing.assert_allclose(objects_error(places, truth, (2, 3)), [0.2**2 + 0.4**2])
+
+
+class RayGameEnv(RayGoalEnv):
+    """Two blocks, of which the border shows the one to touch."""
+
+    def reset(self, *, seed=None, options=None):
+        self.wanted = 0
+        super().reset(seed=seed)
+        rooms, _ = label(~self.walls)
+        others = np.argwhere((rooms == rooms[*self.place.astype(int)]) & ~self.goal)
+        self.cells = [
+            np.argwhere(self.goal)[0],
+            max(others, key=lambda cell: math.dist(cell, np.argwhere(self.goal)[0])),
+        ]
+        for cell, colour in zip(self.cells, ("lime", "red"), strict=True):
+            self.goal[*cell] = True
+            self.colours[*cell] = ImageColor.getrgb(colour)
+        return self.look(), {}
+
+    def step(self, action):
+        super().step(action)
+        is_touched = math.dist(self.place, self.cells[self.wanted] + 0.5) < 0.45
+        self.wanted ^= is_touched
+        return self.look(), float(is_touched), False, False, {}
+
+    @property
+    def opaque(self):
+        opaque = self.walls | self.goal
+        opaque[*self.place.astype(int)] = False
+        return opaque
+
+    def look(self):
+        picture = super().look()
+        picture[0] = maze_env.BORDER_SHADE * np.array(ImageColor.getrgb(("lime", "red")[self.wanted]))
+        return picture
+
+
+class RayGame(RayMaze):
+    classes = RayMaze.classes | {"green": "lime", "red": "red"}
+    passable = ("floor", "green", "red")
+
+    def make_env(self):
+        return RayGameEnv()
+
+    def layout(self, env):
+        layout = env.walls.astype(int)
+        layout[*np.transpose(env.cells)] = 2, 3
+        return layout
+
+
+@pytest.mark.slow
+def test_the_game_is_played_in_the_ray_maze(tmp_path):
+    settings = {
+        "validations": 0,
+        "validation_tasks": 1,
+        "longest_support": 12,
+        "ways": 6,
+        "repeated": 0,
+        "camera_layers": 2,
+    }
+    envmap.train(RayGame(), tmp_path, steps=600, settler_steps=0, support="random", settings=settings)
+    world = resolve_world(RayGame())
+    seekers = {told: TargetSeeker(runner=open_runner(tmp_path), told=told) for told in ("nothing", "poses", "the maze")}
+    returns = {
+        name: score_agent(agent, world, 5, "test", 0)["return"]["mean"]
+        for name, agent in (seekers | {"random": world.agents["random"]}).items()
+    }
+    assert returns["the maze"] > 2 + returns["random"]
+    assert min(returns["poses"], returns["nothing"]) > 1 + returns["random"]
+
+    film = envmap.render(tmp_path, tmp_path / "game.gif", env=RayGame(), agent="memory-maze", steps=5)
+    assert Image.open(film["out"]).n_frames == 6
+    assert film["cell_accuracy"]["mean"] > 0.6  # of its own map, turned onto the true one
+
+
+def test_the_shipped_agent_needs_only_pictures():
+    agent = envmap.load_agent("memory-maze")
+    assert agent.estimate is None
+    pictures = read_episode(WALK)["readings"]
+    assert {agent(picture) for picture in pictures[:8]} <= set(range(6))
+    assert min(agent.estimate.origin) < 0 < agent.estimate.probability("wall")[agent.estimate.seen].max()
+    agent.reset()
+    assert agent.estimate is None
+    with pytest.raises(envmap.EnvmapError, match="shape"):
+        agent(pictures[0, :32])
+
+
+@needs_mujoco
+@pytest.mark.slow
+def test_our_step_gives_the_benchmarks_own_pictures_and_rewards_and_the_agent_scores():
+    world = envmap.load_world("MemoryMaze-9x9-v0")
+    ours, theirs = world.make_env(), world.make_env()
+    theirs.reset(seed=5)
+    picture, _ = ours.reset(seed=5)
+    assert np.array_equal(world.layout(ours), draw_layout(9, 5, has_targets=True))
+    agent = envmap.load_agent("memory-maze")
+    score = 0
+    for _ in range(120):
+        action = agent(picture)
+        expected = theirs.stock.step(action)
+        picture, reward, *_ = ours.step(action)
+        assert np.array_equal(picture, expected.observation["image"])
+        assert reward == expected.reward
+        score += reward
+    np.testing.assert_allclose(
+        world.pose(ours), to_poses(expected.observation["agent_pos"], expected.observation["agent_dir"], 9)
+    )
+    assert score >= 2
