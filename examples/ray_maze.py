@@ -96,6 +96,16 @@ class RayMaze(envmap.World):
         return env.walls
 
 
+class BlindRayMaze(envmap.World):
+    """The same maze, as if nobody knew its layouts. A mapper learns its walls from the moves that they stop."""
+
+    sensor = RayMaze.sensor
+    steps = RayMaze.steps
+    size = (8, 8)
+    make_env = RayMaze.make_env
+    pose = RayMaze.pose
+
+
 class RayGoalEnv(RayMazeEnv):
     """The same maze, with a task: walk into the green block."""
 

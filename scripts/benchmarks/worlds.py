@@ -1,7 +1,7 @@
 """The speed of mapping Crafter, Memory Maze and MiniHack, beside their own steps. Each needs its extra."""
 
 import tempfile
-from functools import partial
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import envmap
 from .timing import Figures, Job, in_turns, make_job
 
 STEPS = 30
-PARTICLES = 64
+MAZE_STEPS = 200
 MINIHACK = "minihack-MazeWalk-45x19"
 ENVS = 16
 
@@ -37,31 +37,35 @@ def crafter() -> Figures:
 
 
 def memory_maze() -> Figures:
-    """Beside the benchmark's own step. Each mapped or tracked step also decodes its map."""
-    world = envmap.load_world("memory-maze-15x15")
-    env: Any = world.make_env()
-    first, _ = env.reset(seed=0)
-    start = world.pose(env)
-    actions = np.random.default_rng(0).choice([1, 4, 5], STEPS).tolist()
-    walk = [(action, env.step(action)[0], world.pose(env)) for action in actions]
-    mapper = envmap.load("memory-maze")
-    tracker = envmap.Tracker(mapper, particles=PARTICLES)
+    """Beside the benchmark's own step. The agent is shown the pictures of its own earlier walk, and so repeats it."""
+    env: Any = envmap.load_world("MemoryMaze-15x15-v0").make_env()
+    pictures = [env.reset(seed=0)[0]]
+    agent = envmap.load_agent("memory-maze")
+    actions = []
+    for _ in range(MAZE_STEPS):
+        actions.append(agent(pictures[-1]))
+        pictures.append(env.step(actions[-1])[0])
+    tracker = envmap.Tracker(envmap.load("memory-maze-targets"))
 
-    def map_it() -> None:
-        belief = mapper.prior((15, 15))
-        for _, picture, pose in walk:
-            belief = mapper.update(belief, picture, pose)
-            mapper.decode(belief)
+    def play() -> int:
+        again = envmap.load_agent("memory-maze")
+        return len(list(map(again, pictures)))
 
-    def track_it() -> None:
-        track = tracker.reset(first, start, size=(15, 15))
-        for action, picture, _ in walk:
-            track = tracker.update(track, action, picture)
-            mapper.decode(track.belief)
+    def track_on(side: int) -> Job:
+        first = tracker.reset(
+            pictures[0], size=(side, side), start=np.add(tracker.reset(pictures[0]).pose, (side // 2, side // 2, 0))
+        )
+        steps = list(zip(actions, pictures[1:], strict=True))
+        return make_job(lambda: reduce(lambda track, step: tracker.update(track, *step), steps, first), MAZE_STEPS)
 
-    jobs = map(partial(make_job, steps=STEPS), (lambda: list(map(env.stock.step, actions)), map_it, track_it))
-    own, mapped, tracked = in_turns(*jobs, rounds=7)
-    return {"maze_milliseconds": 1e3 * own, "mapped_in_its_steps": mapped / own, "tracked_in_its_steps": tracked / own}
+    stock = make_job(lambda: list(map(env.stock.step, actions[:STEPS])), STEPS)
+    own, played, small, large = in_turns(stock, play, track_on(51), track_on(1001), rounds=5)
+    return {
+        "maze_milliseconds": 1e3 * own,
+        "agent_in_its_steps": played / own,
+        "tracked_in_its_steps": small / own,
+        "tracked_1001_times_51": large / small,
+    }
 
 
 def minihack() -> Figures:

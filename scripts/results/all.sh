@@ -172,8 +172,16 @@ forest() {
 }
 
 # After scripts/shipping/ship_worlds.py has collected the episodes.
-maze_learners() {
-    python -m scripts.results.maze_learners
+maze_game() {
+    python -m scripts.results.maze_game
+}
+
+no_layouts() {
+    for world in rays maze; do python -m scripts.results.no_layouts $world; done
+}
+
+layer() {
+    python -m scripts.results.layer
 }
 
 world_agents() {
@@ -201,7 +209,8 @@ explorers_in() {
 any_world() {
     python scripts/results/world_agents.py --methods routes,frontier,frontier-to-goal
     python scripts/results/world_agents.py --methods window,recurrent --seeds 1
-    python scripts/results/world_agents.py --methods predicted --tasks rays
+    python scripts/results/world_agents.py --methods predicted --tasks rays --seeds 1
+    envmap render $out/world-agents/maze/routes-0 --steps 1000 --show 0-last:3 --out assets/minihack.gif
 }
 
 explorers() {
@@ -272,7 +281,7 @@ image_paper() {
 }
 
 maps="placed others appended paper sensors hard many_looks pipeline agents worlds world_agents explorers planners inputs"
-maps+=" suite study new_worlds adapting samples routes tracking hard_tasks ablations arrays forest any_world"
+maps+=" suite study new_worlds adapting samples routes tracking hard_tasks ablations arrays forest any_world layer"
 images="partial standard omniglot many_sources classifier image_paper"
 for section in ${@:-$maps ${REPLAY:+replay} ${PLANS:+buildings robots} ${DATA:+$images}}; do
     echo "== $section"

@@ -2,7 +2,8 @@
 
     python3 scripts/run.py python scripts/shipping/ship_worlds.py crafter|memory-maze|memory-maze-targets [STAGE...]
 
-The stages are episodes, mapper, scores and picture. Work in runs/ship is resumed.
+The stages are episodes, mapper, scores and picture. `memory-maze` is scored on the episodes of the other.
+Work in runs/ship is resumed.
 """
 
 import shutil
@@ -10,6 +11,7 @@ import sys
 from collections.abc import Callable
 from contextlib import chdir
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +22,8 @@ from envmap.config import EvalConfig, Split
 from envmap.grid.evaluation.scoring import score
 from envmap.grid.mapping.loading import read_manifest
 from envmap.training.weights import WEIGHTS
+from envmap.workflows.maps.render import demo
 from envmap.worlds.memory_maze.world import MemoryMaze
-from envmap.worlds.minigrid.references.registry import make_reference
 from envmap.worlds.registry import resolve_world
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -31,8 +33,6 @@ CRAFTER_EPISODES = WORK / "episodes/crafter"
 MAZES = ("memory-maze-15x15", "memory-maze-9x9")
 MAZE_EPISODES: dict[Split, dict[str, tuple[int, int]]] = {  # how many, and their steps
     "train": {MAZES[0]: (60, 300), MAZES[1]: (36, 250)},
-    "valid": dict.fromkeys(MAZES, (6, 1000)),
-    "test": dict.fromkeys(MAZES, (20, 1000)),
 }
 SKETCHES = "scripts.shipping.maze_sketches:Sketches"
 MAZE_SETTINGS = {
@@ -55,6 +55,7 @@ GAME_EPISODES: dict[Split, dict[str, tuple[int, int]]] = {
     "test": dict.fromkeys(GAMES, (20, 1000)),
 }
 TARGET_WALKS = WORK / "episodes/target-walks"
+CLUMSY_WALKS = WORK / "episodes/clumsy-walks"
 TARGET_SKETCHES = "scripts.shipping.maze_sketches:TargetSketches"
 GAME_SETTINGS = MAZE_SETTINGS | {
     "steps": 9000,
@@ -117,60 +118,61 @@ def collect_mazes(by_split: dict[Split, dict[str, tuple[int, int]]] = MAZE_EPISO
 
 
 def train_mazes() -> None:
-    envmap.train(list_maze_worlds(), WORK / "memory-maze", settings=MAZE_SETTINGS, device="cpu", resume=True)
+    settings = MAZE_SETTINGS | {"camera_layers": 2, "odometer": False, "unframed": 0, "rare_weight": 1}
+    envmap.train(list_maze_worlds(), WORK / "memory-maze", settings=settings, device="cpu", resume=True)
     publish("memory-maze", MAZES[0])
 
 
-def score_poses(mapper: str, worlds: tuple[str, ...]) -> dict[str, dict[str, Any]]:
-    return {
+def score_mazes(mapper: str) -> None:
+    """Both mappers meet the game's test walks."""
+    scores = {
         world: {
             pose: envmap.evaluate(mapper, data=maze_folder(world, "test"), pose=pose, device="cpu")
             for pose in ("true", "dead-reckoning", "tracked")
         }
-        for world in worlds
+        | {"constant": score_constant(world)}
+        for world in GAMES
     }
-
-
-def score_mazes() -> None:
-    scores = score_poses("memory-maze", MAZES)
-    for world in MAZES:
-        scores[world]["constant"] = score_constant(world)
-    storage.write_json(MAPPERS / "memory-maze/scores.json", scores)
+    storage.write_json(MAPPERS / mapper / "scores.json", scores)
 
 
 def score_constant(name: str) -> dict[str, Any]:
     """The test walks' folder has no training layouts to count, but the world itself has."""
-    world: Any = resolve_world(name)
-    constant = make_reference("constant", world, MemoryMaze.sensor)
+    constant = resolve_world(name).make_reference("constant", MemoryMaze.sensor)
     tests = AgentPair.named(resolve_world(maze_folder(name, "test"))).eval_tasks(EvalConfig(), "test")
     return dict(score(constant, list(tests)).metrics())
 
 
-def draw_maze() -> None:
-    film: dict[str, Any] = {"steps": 600, "show": "0-last:6", "pose": "tracked", "particles": 64}
-    envmap.render("memory-maze", "assets/memory-maze.gif", data=maze_folder(MAZES[0], "test"), **film)
+def draw_game() -> None:
+    demo(Path("assets/memory-maze.gif"), GAMES[0])
 
 
 def collect_games() -> None:
     collect_mazes(GAME_EPISODES)
-    envmap.collect(
-        GAMES[0], TARGET_WALKS, split="train", episodes=70, steps=250, support="target-walker", seed=1, resume=True
-    )
+    options: dict[str, Any] = {"split": "train", "episodes": 70, "steps": 250, "resume": True}
+    envmap.collect(GAMES[0], TARGET_WALKS, support="target-walker", seed=1, **options)
+    envmap.collect(GAMES[0], CLUMSY_WALKS, support="clumsy-walker", seed=2, **options)
 
 
 def train_targets() -> None:
-    envmap.train(list_game_worlds(), WORK / TARGETS, settings=GAME_SETTINGS, device="cpu", resume=True)
+    """The second stage adds the walks that run into walls."""
+    first = WORK / f"{TARGETS}-first"
+    envmap.train(list_game_worlds(), first, settings=GAME_SETTINGS, device="cpu", resume=True)
+    settings = GAME_SETTINGS | {"steps": 3500, "learning_rate": 1.5e-3, "first_world_turns": 3, "seed": 1}
+    worlds = [CLUMSY_WALKS, *list_game_worlds()]
+    envmap.train(worlds, WORK / TARGETS, start_from=first, settings=settings, device="cpu", resume=True)
     publish(TARGETS, GAMES[0])
-
-
-def score_targets() -> None:
-    storage.write_json(MAPPERS / TARGETS / "scores.json", score_poses(TARGETS, GAMES))
 
 
 STAGES: dict[str, dict[str, Callable[[], None]]] = {
     "crafter": {"episodes": collect_crafter, "mapper": train_crafter, "scores": score_crafter, "picture": draw_crafter},
-    "memory-maze": {"episodes": collect_mazes, "mapper": train_mazes, "scores": score_mazes, "picture": draw_maze},
-    TARGETS: {"episodes": collect_games, "mapper": train_targets, "scores": score_targets},
+    "memory-maze": {"episodes": collect_mazes, "mapper": train_mazes, "scores": partial(score_mazes, "memory-maze")},
+    TARGETS: {
+        "episodes": collect_games,
+        "mapper": train_targets,
+        "scores": partial(score_mazes, TARGETS),
+        "picture": draw_game,
+    },
 }
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
+from typing import Any
 
 import numpy as np
 from scipy.ndimage import distance_transform_edt
@@ -70,9 +71,9 @@ def score(
     horizons: Sequence[int] = tuple(CALIBRATIONS),
     paste: bool = False,
     label: str | None = None,
-    legend: Legend | None = None,
+    scored_kinds: Any = (),
 ) -> MapScores:
-    """Shows progress if given a `label`. With a `legend`, tasks have one walk each, and its classes are scored."""
+    """Shows progress if given a `label`. Each of `scored_kinds` gets scores of its own, in tasks of one walk."""
     rows: dict[str, list[float | np.ndarray]] = defaultdict(list)
     with progress(label and f"scoring {label}", len(tasks)) as report:
         for batch in _batches(tasks):
@@ -85,8 +86,8 @@ def score(
                 walls, objects = np.mean(by_horizon, axis=0)
                 rows["second_half_accuracy"] += list(walls)
                 rows["objects_error"] += list(objects)
-            if legend and WHOLE_WALK in predictions.maps:
-                for name, shares in _class_scores(batch, predictions.maps[WHOLE_WALK], legend).items():
+            if len(scored_kinds) and WHOLE_WALK in predictions.maps:
+                for name, shares in _class_scores(batch, predictions.maps[WHOLE_WALK], scored_kinds).items():
                     rows[f"{name}@{WHOLE_WALK}"] += list(shares)
             rows["recognition"] += map(_recognition, predictions.scores, batch)
             for name, values in _pose_scores(batch, predictions.poses).items():
@@ -157,12 +158,12 @@ def _offline_scores(tasks: Sequence[EvalTask], maps: Maps, horizon: int) -> tupl
     return right.mean(axis=1, where=truths != UNSEEN), objects_error(places, truths, maps.kinds.shape[1:])
 
 
-def _class_scores(tasks: Sequence[EvalTask], maps: Maps, legend: Legend) -> dict[str, np.ndarray]:
+def _class_scores(tasks: Sequence[EvalTask], maps: Maps, scored: np.ndarray) -> dict[str, np.ndarray]:
     """[tasks, classes], with NaN where a class has no cell."""
     truths = to_kinds(np.stack([walk.grid_at(len(walk.actions)) for walk in list_walks(tasks)]))
     drawn = np.where(truths == UNSEEN, UNSEEN, maps.kinds)
     right, true, guessed = (
-        np.stack([np.bincount(kinds.ravel(), minlength=len(CODES))[legend.kinds] for kinds in grids])
+        np.stack([np.bincount(kinds.ravel(), minlength=len(CODES))[scored] for kinds in grids])
         for grids in (np.where(drawn == truths, truths, UNSEEN), truths, drawn)
     )
     return {"recall": right / np.where(true, true, np.nan), "precision": right / np.where(guessed, guessed, np.nan)}

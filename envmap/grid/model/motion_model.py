@@ -14,7 +14,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from envmap.grid.data.walks import Walk
 from envmap.grid.world.actions import UNKNOWN_ACTION
 from envmap.grid.world.cells import UNSEEN, to_kinds
-from envmap.grid.world.legend import Legend
 
 LAGS = 6
 KEPT = 0.8  # of the steps, by each fit after the first. The others may have grazed a corner
@@ -70,8 +69,8 @@ def wrap_angle(radians: np.ndarray) -> np.ndarray:
     return (radians + np.pi) % (2 * np.pi) - np.pi
 
 
-def fit_motion(walks: Sequence[Walk], legend: Legend | None = None) -> MotionModel | None:
-    """The motion model of these walks, if their actions are known."""
+def fit_motion(walks: Sequence[Walk], obstacles: list[int] | None = None) -> MotionModel | None:
+    """The motion model of these walks, if their actions are known. Its `obstacles` are found, unless given."""
     walks = [walk for walk in walks if len(walk.actions) and UNKNOWN_ACTION not in walk.actions]
     if not walks:
         return None
@@ -82,7 +81,7 @@ def fit_motion(walks: Sequence[Walk], legend: Legend | None = None) -> MotionMod
     steps = np.concatenate([np.diff(path, axis=0) for path in poses])
     turning, turn_noise = _fit_most(np.concatenate(list(map(_with_earlier, taken))), wrap_angle(steps[:, 2]))
     grids = [to_kinds(walk.layout.grid) for walk in walks]
-    obstacles = _find_obstacles(walks, grids, legend)
+    obstacles = obstacles or _find_obstacles(walks, grids)
 
     def surroundings(kinds: list[int]) -> Iterator[np.ndarray]:
         by_walk = [_look_around(walk, np.isin(grid, kinds)) for walk, grid in zip(walks, grids, strict=True)]
@@ -118,9 +117,7 @@ def _fit_most(inputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, floa
     return weights, float(np.quantile(errors, NOISE_QUANTILE))
 
 
-def _find_obstacles(walks: Sequence[Walk], grids: Sequence[np.ndarray], legend: Legend | None) -> list[int]:
-    if legend and legend.passable:
-        return legend.kinds[~np.isin(legend.names, legend.passable)].tolist()
+def _find_obstacles(walks: Sequence[Walk], grids: Sequence[np.ndarray]) -> list[int]:
     stood_in = np.concatenate([grid[*walk.poses[:, :2].T] for grid, walk in zip(grids, walks, strict=True)])
     kinds = np.setdiff1d(np.concatenate(grids, axis=None), UNSEEN).tolist()
     return [kind for kind in kinds if np.mean(stood_in == kind) <= GRAZING]

@@ -185,14 +185,13 @@ class MapNetwork(nn.Module):
     @property
     def needs_no_frame(self) -> bool:
         """Whether its map can grow in every direction."""
-        return self.architecture.any_size and self.sensor.is_recorded and not self.manifest.config.network.edge_terms
+        return self.architecture.any_size and not (self.sensor.needs_frame or self.manifest.config.network.edge_terms)
 
     @cached_property
     def obstacles(self) -> np.ndarray:
         """The kinds in which a camera never is. Without recorded moves, all but the passable or the first class."""
-        if self.manifest.motion:
-            return np.array(self.manifest.motion.obstacles, np.uint8)
-        return self.legend.kinds[~self.legend.find_passable(self.legend.kinds[:1])[self.legend.kinds]]
+        known = self.manifest.motion.obstacles if self.manifest.motion else self.legend.obstacles or self.palette[1:]
+        return np.array(known, np.uint8)
 
     def live_parts(self) -> tuple[LiveLearner, Decoder]:
         """The learner and the decoder. Fails for a learner that does not map view by view."""

@@ -28,6 +28,7 @@ class SensorTraits:
     shows_view: ClassVar[bool] = False  # whether its readings are MiniGrid's own view, as codes or as a picture
     needs_layers: ClassVar[bool] = True  # if not, the network reads the kinds alone
     is_recorded: ClassVar[bool] = False  # whether its readings come from a `World`, and cannot be simulated
+    needs_frame: ClassVar[bool] = True  # whether its poses must lie on a map of given size
     has_free_poses: ClassVar[bool] = False  # whether its poses lie anywhere in a cell, at any heading
     sees_its_footprint: ClassVar[bool] = False  # whether nothing in a reading's footprint is hidden from it
     scales_by_examples: ClassVar[bool] = True  # whether its fresh layers may take their scale from simulated readings

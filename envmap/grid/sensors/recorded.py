@@ -19,6 +19,7 @@ class RecordedSensor(Sensor):
     """A sensor whose readings come from outside. A caller may put an episode's name before its messages."""
 
     is_recorded = True
+    needs_frame = False
     reading_title = "Agent's view"
     scales_by_examples = False
     action_count = UNKNOWN_ACTION

@@ -17,6 +17,7 @@ NEAR_ERROR = np.array([0.1, 0.1, 0.05])  # of the poses that a locator learns to
 FAR_ERROR = np.array([1.5, 1.5, 0.7])
 SLIPS = np.array([(x, y) for x in range(-2, 3) for y in range(-2, 3) if 0 < abs(x) + abs(y) < 3])
 STEPS_PER_WALK = 16
+USUAL_SURPRISE = 0.05  # cells. A step that the motion model misses by this is drawn twice as often
 
 
 def try_poses(queries: Sequence[Walk], stages: int, inputs: Inputs, rng: np.random.Generator) -> TriedPoses:
@@ -42,12 +43,14 @@ def draw_steps(walks: Sequence[Walk], network: MapNetwork, rng: np.random.Genera
     drawn = []
     for walk in walks:
         if len(walk.actions) and walk.actions.max() < motion.action_count:
-            steps = rng.integers(len(walk.actions), size=STEPS_PER_WALK)
-            earlier = (steps[:, None] - np.arange(LAGS)).clip(min=-1)
+            earlier = (np.arange(len(walk.actions))[:, None] - np.arange(LAGS)).clip(min=-1)
             poses = walk.sensor_poses
             expected = motion.expect(walk.actions_before[earlier + 1], poses[earlier, 2]).astype(np.float32)
-            true = step_between(poses[steps], poses[steps + 1]).astype(np.float32)
-            drawn.append((np.asarray(walk.readings[steps]), np.asarray(walk.readings[steps + 1]), expected, true))
+            true = step_between(poses[:-1], poses[1:]).astype(np.float32)
+            weights = USUAL_SURPRISE + np.abs(true - expected).sum(axis=1, dtype=float)
+            steps = rng.choice(len(true), STEPS_PER_WALK, p=weights / weights.sum())
+            pictures = (np.asarray(walk.readings[each]) for each in (steps, steps + 1))
+            drawn.append((*pictures, expected[steps], true[steps]))
     if not drawn:
         return None
     *read, true_steps = (network.inputs.tensor(np.concatenate(column)) for column in zip(*drawn, strict=True))

@@ -71,6 +71,11 @@ class Legend:
         return np.arange(FIRST_CLASS, FIRST_CLASS + len(self.names), dtype=np.uint8)
 
     @property
+    def obstacles(self) -> list[int]:
+        """The kinds that are not among the passable ones. There are none if nobody has said which those are."""
+        return self.kinds[~np.isin(self.names, self.passable or self.names)].tolist()
+
+    @property
     def numbers(self) -> dict[str, int]:
         """The number of each class that a user may ask for."""
         return {name: number for number, name in enumerate(self.names)}

@@ -183,8 +183,8 @@ def evaluate(
 
 def _scores(method: Method, tasks: list[EvalTask], world: WorldAdapter, paste: bool, whole_maps: bool) -> MapScores:
     whole = score_whole_maps(method, tasks, world.judge_whole_maps).arrays if whole_maps else {}
-    legend = world.legend if method.sensor.is_recorded else None
-    return MapScores(score(method, tasks, paste=paste, legend=legend).arrays | whole)
+    kinds = world.legend.kinds if world.walks_once else ()
+    return MapScores(score(method, tasks, paste=paste, scored_kinds=kinds).arrays | whole)
 
 
 def _network(model: ModelLike, device: Device, supplied: Supplied) -> MapNetwork | None:

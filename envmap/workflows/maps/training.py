@@ -177,7 +177,7 @@ def plan_training(
         ),
     )
     readings = [world.check_readings(sensor, config) for world in worlds]
-    motion = fit_motion(worlds[0].samples, worlds[0].legend) if sensor.has_free_poses else None
+    motion = fit_motion(worlds[0].samples, worlds[0].legend.obstacles) if sensor.has_free_poses else None
     plan = replace(plan, reading=readings[0], motion=motion)
     return MapTraining(plan, learner_class, sensor, TrainingWalks(plan, worlds, load_agents, stored), earlier)
 

@@ -12,10 +12,10 @@ from envmap.grid.world.jit import compiled
 from envmap.grid.world.ways import STEPS, Ways, find_ways
 
 FINE = 5  # points of the field along a cell's side
-HOLDS = ((1, 2, 5), (2, 3, 3), (4, 2, 2))  # the steps for which a run holds each of its three actions
-BERTH = 0.38  # cells from a likely wall, within which a corner may catch the agent
-BERTH_COST = 12.0  # at the wall, for each cell of the way
-ARRIVED = 0.25  # cells from the goal
+HOLDS = ((1, 1, 3), (1, 2, 2), (2, 1, 2), (3, 1, 1))  # the steps for which a run holds each of its three actions
+BERTH = 0.33  # cells from a likely wall, within which a corner may catch the agent
+BERTH_COST = 9.0  # at the wall, for each cell of the way
+ARRIVED = 0.32  # cells from the goal
 TURN_COST = 0.5  # cells of the way, for each radian by which a run ends facing away from it
 CROWDING = 0.15  # the share of a place's extra cost that a run pays at each step there
 

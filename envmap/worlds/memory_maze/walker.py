@@ -11,6 +11,8 @@ from envmap.grid.world.batch import Batch, real_batch
 from envmap.worlds.memory_maze.env import CONTROLS, FORWARD, FORWARD_LEFT, FORWARD_RIGHT, LEFT, RIGHT, MemoryMazeEnv
 
 RANDOM_ACTIONS = 0.15  # the walker's share
+LURCHES = (FORWARD, FORWARD, FORWARD, FORWARD_LEFT, FORWARD_RIGHT)
+LONGEST_LURCH = 16  # steps
 ON_COURSE = 0.25  # radians from its waypoint, within which it goes straight
 OFF_COURSE = 0.9  # and beyond which it turns on the spot
 STEPS_TO_NEIGHBOURS = ((1, 0), (0, 1), (-1, 0), (0, -1))
@@ -50,9 +52,10 @@ class TouringWalker(Agent):
 
     reads_poses = False  # but for the true ones
 
-    def __init__(self, name: str, visits_targets: bool = False) -> None:
+    def __init__(self, name: str, visits_targets: bool = False, lurches: float = 0.0) -> None:
         self.name = name
         self.visits_targets = visits_targets  # in place of any cells, so that a mapper meets them often
+        self.lurches = lurches  # its chance at each step to push on blindly, so that an odometer meets walls
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
         return env_by_env([self._policy(env.unwrapped, rng) for env in real_batch(batch).envs.values()])
@@ -60,7 +63,13 @@ class TouringWalker(Agent):
     def _policy(self, env: MemoryMazeEnv, rng: np.random.Generator) -> Callable[[np.ndarray], int]:
         tour = Tour(env.layout == 1, rng, env.targets.astype(int) if self.visits_targets else None)
 
+        lurch: list[int] = []
+
         def act(pose: np.ndarray) -> int:
+            if self.lurches and not lurch and rng.random() < self.lurches:
+                lurch.extend([int(rng.choice(LURCHES))] * rng.integers(1, LONGEST_LURCH))
+            if lurch:
+                return lurch.pop()
             if rng.random() < RANDOM_ACTIONS:
                 return int(rng.integers(len(CONTROLS)))
             x, y, heading = env.pose

@@ -27,6 +27,7 @@ OFFLINE_STEPS = 1000
 SHOWN_STEPS = 600
 WALKER = TouringWalker("walker")
 TARGET_WALKER = TouringWalker("target-walker", visits_targets=True)
+CLUMSY_WALKER = TouringWalker("clumsy-walker", visits_targets=True, lurches=0.12)
 
 
 class MazeAdapter(GymAdapter):
@@ -40,7 +41,7 @@ class MazeAdapter(GymAdapter):
 
     def __init__(self, spec: WorldSpec, world: World, idle_envs: Sequence[gym.Env] = ()) -> None:
         super().__init__(spec, world, idle_envs)
-        self.agents = {WALKER.name: WALKER, TARGET_WALKER.name: TARGET_WALKER, **self.agents}
+        self.agents = {each.name: each for each in (WALKER, TARGET_WALKER, CLUMSY_WALKER)} | dict(self.agents)
 
     def walker(self, sensor: Sensor | None = None, is_scored: bool = False) -> str:
         return WALKER.name

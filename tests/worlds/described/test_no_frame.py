@@ -15,7 +15,7 @@ from envmap.grid.world.splits import layouts_at
 from envmap.worlds.registry import resolve_world
 from envmap.worlds.scripted import WORLD_AGENTS
 from examples.forest import Forest
-from examples.ray_maze import RayMaze, cast_rays
+from examples.ray_maze import BlindRayMaze, RayMaze, cast_rays
 
 QUICK = {"validations": 0, "validation_tasks": 1, "stock_episodes_per_round": 4, "ways": 2}
 FAR = np.array([-40, 700])
@@ -124,16 +124,6 @@ def test_a_layout_that_is_turned_keeps_its_walk_on_the_floor():
             np.testing.assert_allclose(cast_rays(walls[0], *old, 8)[0], cast_rays(walls[1], *new, 8)[0], atol=1e-3)
 
 
-class Blind(envmap.World):
-    """The ray maze, with no layouts and no classes."""
-
-    sensor = RayMaze.sensor
-    steps = 100
-    size = (8, 8)
-    make_env = RayMaze.make_env
-    pose = RayMaze.pose
-
-
 class Sighted(RayMaze):
     classes = ("free", "blocked")
 
@@ -141,7 +131,7 @@ class Sighted(RayMaze):
 def test_trodden_cells_are_floor_and_those_run_into_are_walls():
     blind, sighted = (
         WORLD_AGENTS["random"].walk(world, layouts_at(world, range(20)), rng_for(0))
-        for world in map(resolve_world, (Blind(), Sighted()))
+        for world in map(resolve_world, (BlindRayMaze(), Sighted()))
     )
     tried, true = (np.array([to_kinds(each.layout.grid) for each in walks]) for walks in (blind, sighted))
     assert (true[tried == FREE] == FREE).all()
@@ -167,16 +157,18 @@ def test_a_mapper_learns_walls_from_pictures_and_its_own_steps(tmp_path):
         "repeated": 0,
         "camera_layers": 2,
     }
-    result = envmap.train(Blind(), tmp_path, steps=500, settings=settings)
+    result = envmap.train(BlindRayMaze(), tmp_path, steps=500, settings=settings)
     assert "later steps trod or ran into" in result["note"]
     mapper = envmap.load(tmp_path)
     assert mapper.classes == ("free", "blocked")
     scores = envmap.evaluate(mapper, Sighted(), episodes=12)["classes"]
     assert min(scores["free"]["recall"]["mean"], scores["blocked"]["recall"]["mean"]) > 0.6
-    env = envmap.MapWrapper(Blind().make_env(), mapper, world=Blind(), pose="tracked", observation="routes")
+    env = envmap.MapWrapper(
+        BlindRayMaze().make_env(), mapper, world=BlindRayMaze(), pose="tracked", observation="routes"
+    )
     env.reset(seed=0)
     infos = [env.step(action)[4] for action in (1, 1, 0, 1, 2, 0, 1)]
-    assert is_at(infos[-1]["pose"], Blind().pose(env.unwrapped))
+    assert is_at(infos[-1]["pose"], BlindRayMaze().pose(env.unwrapped))
 
 
 def test_pictures_with_neither_layouts_nor_actions_are_refused(tmp_path):
