@@ -16,6 +16,8 @@ nav:
       - docs/buildings.md
       - docs/agents.md
       - docs/world-agents.md
+      - docs/layer.md
+      - docs/memory-maze.md
       - docs/learners.md
       - docs/images.md
       - docs/running.md
@@ -30,6 +32,7 @@ nav:
       - docs/method.md
       - docs/files.md
       - docs/architecture.md
+      - CONTRIBUTING.md
       - CHANGELOG.md
   - Reference:
       - docs/api.md

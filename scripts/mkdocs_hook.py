@@ -6,7 +6,7 @@ from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
 
 ROOT = Path(__file__).resolve().parent.parent
-SHOWN = ("README.md", "CHANGELOG.md", "docs/*.md", "assets/*.*", "examples/*.py")
+SHOWN = ("README.md", "CHANGELOG.md", "CONTRIBUTING.md", "docs/*.md", "assets/*.*", "examples/*.py")
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:

@@ -1,22 +1,26 @@
 """Every job, in every sort of world. A new sort of world is tested once it is listed in `CASES`."""
 
+import re
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import SMALL
+from helpers import ROOT, SMALL
 from PIL import Image
 
 import envmap
 from envmap.agents.registry import choose_agent
 from envmap.core.seeding import rng_for
+from envmap.errors import require
 from envmap.grid.api.loading import runner_for
 from envmap.grid.data.walks import Recorder
 from envmap.grid.world.cells import to_kinds
 from envmap.grid.world.splits import layouts_at
 from envmap.workflows.maps.watch import LiveWalk
 from envmap.workflows.maps.worlds import Scene
+from envmap.worlds.gym import GymAdapter
 from envmap.worlds.registry import resolve_world
 from examples.forest import Forest
 
@@ -231,3 +235,55 @@ def test_a_settler_draws_whole_maps(case, tmp_path):
     mapper = envmap.load(tmp_path)
     first, second = mapper.sample(mapper.prior(mapper.size or (6, 5)), 2)
     assert not np.array_equal(first, second)
+
+
+def train_and_score_an_agent(case, run, out):
+    needs = {"mapper": run} if resolve_world(case.env).agents_need_mapper else {}
+    settings = {"envs": 2, "rollout_steps": 8, "batch_size": 16}
+    envmap.train_agent(out=out, steps=16, settings=settings, **case.world, **needs)
+    envmap.evaluate_agent(out, episodes=1, **case.world)
+
+
+def collect_and_wrap(case, run, out):
+    envmap.collect(out=out, episodes=1, steps=2, **case.world)
+    world = resolve_world(case.env)
+    described = world.world if world.described else None
+    env = envmap.MapWrapper(described.make_env() if described else world.make(), envmap.load(run), world=described)
+    env.reset(seed=0)
+    assert env.render().ndim == 3
+
+
+def grow_a_map(case, run, out):
+    mapper = envmap.load(run)
+    require(mapper.decode(mapper.prior()).origin != (0, 0), "It has a frame.")
+
+
+def score_recognition(case, run, out):
+    require(envmap.evaluate(run, episodes=2, **case.world)["recognition"]["n"], "It has no second walk.")
+
+
+JOBS_IN_THE_MANUAL = {
+    "`train`, `eval`, `compare`, `render`, `watch`": lambda case, run, out: envmap.render(
+        run, out / "a.gif", steps=1, **case.world
+    ),
+    "recognition scores": score_recognition,
+    "`collect`, `MapWrapper`": collect_and_wrap,
+    "`agent train`, `agent eval`": train_and_score_an_agent,
+    "`--pose tracked`": lambda case, run, out: envmap.render(run, out / "a.gif", steps=1, pose="tracked", **case.world),
+    "a map with no frame": grow_a_map,
+    "`MapMemory.from_mapper`": lambda case, run, out: envmap.MapMemory.from_mapper(envmap.load(run), (8, 8)),
+}
+
+
+@pytest.mark.slow
+def test_the_manuals_table_says_what_works(case, run, tmp_path, monkeypatch):
+    columns = [CASES[name] for name in ("minigrid", "window", "camera", ARRAYS)]
+    if case not in columns:
+        pytest.skip("buildings have a page of their own")
+    monkeypatch.setattr(GymAdapter, "validated_episodes", 1)
+    rows = re.findall(r"^\| (.+?) \| ((?:(?:yes|no) \| ?)+)$", (ROOT / "docs/mapping.md").read_text(), re.MULTILINE)
+    assert [name for name, _ in rows] == list(JOBS_IN_THE_MANUAL)
+    for number, (name, answers) in enumerate(rows):
+        works = re.findall("yes|no", answers)[columns.index(case)] == "yes"
+        with nullcontext() if works else pytest.raises(envmap.EnvmapError):
+            JOBS_IN_THE_MANUAL[name](case, run, tmp_path / str(number))

@@ -12,7 +12,7 @@ from helpers import ROOT
 import envmap
 from scripts import reference
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.fixture
@@ -79,6 +79,22 @@ def test_the_documented_python_runs(page, claim, tmp_path, monkeypatch):
         exec(block, names)
     assert 0 < names["estimate"].seen.sum() < names["estimate"].seen.size
     assert eval(claim, names)
+
+
+def test_the_layers_guide_runs():
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/layer.md").read_text(), re.DOTALL)[1], names)
+    assert names["elsewhere"].requires_grad
+
+
+def test_help_groups_every_command_with_an_example_that_parses(cli):
+    shown = re.findall(r"^ +envmap (.*)", cli.text("--help"), re.MULTILINE)
+    assert sorted(line.split()[0] for line in shown) == sorted(reference.COMMAND.commands)
+    for words in map(shlex.split, shown):
+        command = reference.COMMAND
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        command.make_context("envmap", words)
 
 
 def test_the_tutorial_prints_what_its_text_says(tmp_path, monkeypatch, capsys):

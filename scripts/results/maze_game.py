@@ -1,9 +1,10 @@
 """Memory Maze's game: the shipped agent in every size, its controls, and the same planner with other learners.
 
-    python3 scripts/run.py python -m scripts.results.maze_game [sizes] [controls] [learners] [--jobs N] [--device D]
+    python3 scripts/run.py python -m scripts.results.maze_game [sizes] [controls] [learners] [stock]
 
-`sizes` takes the benchmark's own step. The others take envmap's quicker copy, which gives the same pictures and
-rewards. `learners` needs `ship_worlds.py memory-maze-targets episodes`. Episodes that have finished are kept.
+All take envmap's quicker copy of the env's step. `stock` plays the first episode of two sizes again with the
+benchmark's own, and should give the same returns. `learners` needs `ship_worlds.py memory-maze-targets episodes`.
+Episodes that have finished are kept.
 """
 
 import argparse
@@ -53,6 +54,7 @@ class Row(NamedTuple):
     side: int
     told: Any = "nothing"
     mapper: str = TARGETS_MAPPER
+    is_stock: bool = False
 
 
 @cache
@@ -62,10 +64,10 @@ def load(side: int, is_stock: bool) -> Any:
 
 def play(row: Row, number: int) -> float:
     """The return of the test episode of this number."""
-    path = OUT / f"{row.side}-{row.told}-{Path(row.mapper).name}-{number}.json"
+    path = OUT / f"{row.side}-{row.told}-{Path(row.mapper).name}-{number}{'-stock' * row.is_stock}.json"
     if not path.exists():
         torch.set_num_threads(1)
-        world = load(row.side, row.told == "nothing")
+        world = load(row.side, row.is_stock)
         layout = draw_layouts(world, "test", number + 1, rng_for(0, "test", "agent layouts"))[-1]
         (walk,) = TargetSeeker(runner=open_runner(row.mapper), told=row.told).walk(world, [layout], rng_for(number))
         storage.write_json(path, {"seed": layout.seed, "return": float(walk.rewards.sum())})
@@ -85,7 +87,7 @@ def train(learner: str, device: str) -> str:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("studies", nargs="*", default=["sizes", "controls", "learners"])
+    parser.add_argument("studies", nargs="*", default=["sizes", "controls", "learners", "stock"])
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--device", default="auto", help="for training")
     chosen = parser.parse_args()
@@ -95,6 +97,8 @@ if __name__ == "__main__":
         jobs = {job: pool.submit(play, *job) for job in product(rows, range(MAZE_EPISODES))}
         rows = [Row(15, told) for told in ("the first pose", "poses", "the maze") if "controls" in chosen.studies]
         jobs |= {job: pool.submit(play, *job) for job in product(rows, range(CONTROL_EPISODES))}
+        rows = [Row(side, is_stock=True) for side in (9, 15) if "stock" in chosen.studies]
+        jobs |= {job: pool.submit(play, *job) for job in product(rows, range(1))}
         rows = [Row(15, "poses", run) for run in runs]
         jobs |= {job: pool.submit(play, *job) for job in product(rows, range(CONTROL_EPISODES))}
         for row in dict.fromkeys(row for row, _ in jobs):

@@ -110,7 +110,7 @@ class FreePoseFilter:
 
     tuning = Tuning()
 
-    def __init__(self, runner: Runner, config: PoseConfig, seed: int) -> None:
+    def __init__(self, runner: Runner, config: PoseConfig, seed: int, steps_per_write: int = 1) -> None:
         motion = runner.network.manifest.motion
         require(
             motion and runner.network.locator,
@@ -123,17 +123,19 @@ class FreePoseFilter:
         self.reckons = config.pose == "dead-reckoning"
         self.count = 1 if self.reckons else config.particles
         self.seed = seed
+        self.steps_per_write = steps_per_write
 
     def start(self, grids: BeliefMaps, reading: np.ndarray, pose: np.ndarray | None) -> FreeState:
         """With no `pose`, it looks for itself on the map. On a blank one it is in cell (0, 0), facing east."""
         belief = PatchedBelief(grids.known)
-        poses = np.array([pose], float) if pose is not None else self._first_poses(belief, reading)
+        encoded = self.network.encode_picture(reading)
+        poses = np.array([pose], float) if pose is not None else self._first_poses(belief, encoded)
         belief = self._covering(belief, poses)
-        weights = softmax(self.tuning.fit_weight * self._fit(belief, reading, poses))
+        weights = softmax(self.tuning.fit_weight * self._fit(belief, encoded, poses))
         state = FreeState(
             self.runner, belief, reading.copy(), poses, weights, poses[0], np.full(LAGS, NO_ACTION), np.zeros(LAGS + 1)
         )
-        return self._settle(state, rng_for(self.seed, "first pose"), may_write=True)
+        return self._settle(state, rng_for(self.seed, "first pose"), encoded)
 
     def step(self, state: FreeState, action: int, reading: np.ndarray) -> FreeState:
         """The state after an action and the picture that followed it."""
@@ -147,22 +149,24 @@ class FreePoseFilter:
         walls = self._walls(state.belief.near)
         poses, weights = self._move(state, step, errors, walls, rng)
         state = replace(state, picture=reading.copy(), actions=actions, headings=headings, step=state.step + 1)
+        encoded = self.network.encode_picture(reading)
         if self.reckons:
-            return self._settle(replace(state, belief=self._covering(state.belief, poses), poses=poses), rng, True)
+            return self._settle(replace(state, belief=self._covering(state.belief, poses), poses=poses), rng, encoded)
 
         if state.lost > 0.5 and state.step % tuning.search_steps == 0:
             poses, weights = self._with_searched(state, poses, weights)
         belief = self._covering(state.belief, poses)
-        poses, fits = self._climb(belief, reading, poses, walls, rng)
+        poses, fits = self._climb(belief, encoded, poses, walls, rng)
         weights = softmax(np.log(weights) + np.logaddexp(tuning.fit_weight * fits, 0))  # a picture may be at fault
         fit = float(logsumexp(fits, b=weights))
         lost = _update_lost(state.lost, fit, tuning)
         strayed = state.strayed + (1 - state.strayed) * tuning.straying * lost
         state = replace(state, belief=belief, poses=poses, weights=weights, lost=lost, strayed=strayed)
-        return self._settle(state, rng, may_write=fit > tuning.least_fit_written)
+        may_write = fit > tuning.least_fit_written and state.step % self.steps_per_write == 0
+        return self._settle(state, rng, encoded if may_write else None)
 
-    def _settle(self, state: FreeState, rng: np.random.Generator, may_write: bool) -> FreeState:
-        """Find the pose that the weighted particles stand for, map from it if they agree, and resample them."""
+    def _settle(self, state: FreeState, rng: np.random.Generator, picture: np.ndarray | None) -> FreeState:
+        """Find the pose that the particles stand for, map any `picture` from it if they agree, and resample them."""
         kept, weights = _resample(state.weights, self.count, rng)
         poses = state.poses[kept]
         best = poses[(is_at(poses[:, None], poses) @ weights).argmax()]
@@ -171,8 +175,8 @@ class FreePoseFilter:
         errors[:, 2] = wrap_angle(errors[:, 2])
         pose = best + shares @ errors / shares.sum()
         belief = state.belief
-        if may_write and shares.sum() > self.tuning.least_agreement:
-            belief = belief.after(self.runner, self._read(state.picture, pose[None]))
+        if picture is not None and shares.sum() > self.tuning.least_agreement:
+            belief = belief.after(self.runner, self._read(picture, pose[None]))
         return replace(state, belief=belief, poses=poses, weights=weights, pose=pose)
 
     def _first_poses(self, belief: PatchedBelief, picture: np.ndarray) -> np.ndarray:

@@ -164,6 +164,11 @@ class MapNetwork(nn.Module):
     def _reader(self) -> Any:
         return self.learner.get_submodule("encoder.stem.reader")
 
+    @torch.inference_mode()
+    def encode_picture(self, picture: np.ndarray) -> np.ndarray:
+        """What a camera's layers make of a picture at any pose. It can stand for that picture in `to_readings`."""
+        return self._reader.layers.encode(self.inputs.tensor(np.array([picture])))[0].cpu().numpy()
+
     def fit_poses(self, states: Parts, items: Tensor, views: Views) -> Tensor:
         """Log odds [views] that each was taken at its pose, in the belief `items[i]` of these `states`."""
         assert self.locator

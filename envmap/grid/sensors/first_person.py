@@ -133,13 +133,14 @@ class DepthLayers(nn.Module):
         ahead, right = to_camera(self.offsets.index_select(0, place), bearings.index_select(0, view)[:, None])
         across = right / (ahead.clamp(min=NEAREST) * self.spread)
         along = (ahead.clamp(min=0) / self.depth).sqrt()
-        read = _read_between(self._by_depth(pictures), which, (across + 1) / 2, along)
+        tables = pictures if pictures.shape[3] == DEPTH_CHANNELS else self.encode(pictures)
+        read = _read_between(tables, which, (across + 1) / 2, along)
         in_view = (across.abs() <= 1) & (ahead > 0)
         centre = torch.stack([2 * along[:, 0] - 1, across[:, 0].abs().clamp(max=2) - 1], dim=1)
         return torch.cat([(read * in_view[..., None]).flatten(1), centre], dim=1)
 
-    def _by_depth(self, pictures: Tensor) -> Tensor:
-        """[n, columns, depths, channels]."""
+    def encode(self, pictures: Tensor) -> Tensor:
+        """[n, columns, depths, channels]. `forward` takes these in place of pictures that it would read again."""
         pixels = pictures.permute(0, 3, 1, 2).to(self.by_column.dtype) / 48 - 1.5
         if list(pixels.shape[2:]) != self.shape:
             pixels = adaptive_avg_pool2d(pixels, (self.shape[0], self.shape[1]))

@@ -25,7 +25,8 @@ from envmap.worlds.memory_maze.env import BORDER_SHADE
 from envmap.worlds.memory_maze.planner import Planner
 from envmap.worlds.memory_maze.steering import Steering
 
-STEPS_PER_PLAN = 3
+STEPS_PER_PLAN = 2  # and for each picture that goes into the map
+PARTICLES = 16
 Told = Literal["nothing", "the first pose", "poses", "the maze"]
 
 
@@ -84,7 +85,9 @@ class Game:
         self.runner = runner
         self.told = told
         self.parser = EpisodeParser(network.manifest.world.facts)
-        self.filter = FreePoseFilter(runner, PoseConfig("tracked"), int(rng.integers(2**31)))
+        self.filter = FreePoseFilter(
+            runner, PoseConfig("tracked", particles=PARTICLES), int(rng.integers(2**31)), STEPS_PER_PLAN
+        )
         self.planner = Planner(network, Steering(network.manifest.motion), rng)
         self.borders = BORDER_SHADE * np.array(list(map(ImageColor.getrgb, network.legend.colours)))
         self.belief = PatchedBelief(Knowledge.prior(network, 1, None))
@@ -111,8 +114,9 @@ class Game:
     def _locate(self, picture: np.ndarray, pose: np.ndarray | None) -> np.ndarray:
         """Take the picture in, and return the pose that it believes."""
         if pose is not None and self.told != "the first pose":
-            reading = self.runner.sensor.to_readings(picture[None], pose[None])
-            self.belief = self.belief.covering(reading.box).after(self.runner, reading)
+            if self.steps % STEPS_PER_PLAN == 0:
+                reading = self.runner.sensor.to_readings(picture[None], pose[None])
+                self.belief = self.belief.covering(reading.box).after(self.runner, reading)
             return pose.astype(float)
         if self.tracked:
             self.tracked = self.filter.step(self.tracked, self.action, picture)

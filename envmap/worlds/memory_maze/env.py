@@ -20,6 +20,8 @@ from envmap.worlds.memory_maze.layouts import plan_maze, target_rng, to_layout, 
 NOTHING, FORWARD, LEFT, RIGHT, FORWARD_LEFT, FORWARD_RIGHT = range(6)
 CONTROLS = np.array([(0, 0), (-1, 0), (0, -1), (0, 1), (-1, -1), (-1, 1)], float)  # roll and steer, by action
 BORDER_SHADE = 0.7  # of the wanted target's colour
+CAMERA = "walker/egocentric"
+HIDDEN_GROUP = 5  # of MuJoCo's shapes
 TOUCHABLE = 0.8  # cells from a target, beyond which no step can touch it
 
 
@@ -44,8 +46,8 @@ def import_benchmark() -> Any:
 class MemoryMazeEnv(gym.Env):
     """Gives the pictures and rewards of the benchmark's own step.
 
-    That looks for touched targets after each of 50 physics steps, which is three quarters of its cost. This does so
-    only near the wanted target.
+    That looks for touched targets after each of 50 physics steps, which is most of its cost. This does so only
+    near the wanted target.
     """
 
     def __init__(self, size: int, has_targets: bool = False) -> None:
@@ -67,6 +69,7 @@ class MemoryMazeEnv(gym.Env):
             task._place_targets = lambda rng: type(task)._place_targets(task, target_rng(seed))
         first = self.stock.reset().observation
         self.layout = to_layout(first["maze_layout"], first["targets_pos"] if self.has_targets else None)
+        self.camera = importlib.import_module("dm_control.mujoco").Camera(self.stock.physics, 64, 64, CAMERA)
         self.targets = first["targets_pos"] * (1, -1) + (0, self.size)
         return first["image"], {}
 
@@ -81,10 +84,23 @@ class MemoryMazeEnv(gym.Env):
             physics.step(task.physics_steps_per_control_step // looks)
             task._targets[task._current_target_ix].after_substep(physics, random_state)
         task.after_step(physics, random_state)
-        picture = physics.render(64, 64, camera_id="walker/egocentric").copy()
+        picture = self._render()
         border = task._target_colors[task._current_target_ix] * 255 * BORDER_SHADE
         picture[:2] = picture[-2:] = picture[:, :2] = picture[:, -2:] = border
         return picture, task.get_reward(physics), False, physics.time() >= self.stock._time_limit, {}
+
+    def _render(self) -> np.ndarray:
+        """The picture, drawn without the parts of the maze that lie wholly to the left or the right of the view."""
+        model, data = self.stock.physics.model, self.stock.physics.data
+        number = model.name2id(CAMERA, "camera")
+        right, _, back = ((data.geom_xpos - data.cam_xpos[number]) @ data.cam_xmat[number].reshape(3, 3)).T
+        half = np.radians(model.cam_fovy[number]) / 2
+        is_aside = np.abs(right) * np.cos(half) + back * np.sin(half) > model.geom_size.sum(axis=1)
+        groups = model.geom_group.copy()
+        model.geom_group[is_aside] = HIDDEN_GROUP
+        picture = self.camera.render().copy()
+        model.geom_group[:] = groups
+        return picture
 
     @property
     def pose(self) -> np.ndarray:

@@ -38,6 +38,12 @@ def read_log(
     Poses are the log's own: a bag's map frame if it has one, and otherwise its odometry. `until` takes only so many
     scans, and `topic` chooses among several lasers. A ray with no return shows nothing, since glass and dark surfaces
     give none. With `no_return="floor"` it shows floor up to the laser's full range.
+
+    A pixel is a wall if over a quarter of the rays that reach it end there, and 8 m of unknown lie around the map.
+    In a bag of several robots, a scan goes by the transforms of its own namespace, and each ray by its own time. A scan
+    with no transform within one period is left out, as is one that is not whole or lies 30 m from both its neighbours.
+    A clock that jumps back is refused. A CARMEN `FLASER` spans what its `PARAM` lines say, or else half a turn, but for
+    the lasers of 401, 541, 682 and 769 beams. Its greatest range, three times in a row, means no return.
     """
     return draw_log(Path(path), resolution, until, topic, no_return).to_plan()
 
