@@ -133,6 +133,6 @@ def test_a_comparison_notices_that_the_users_code_was_edited(cli, tmp_path, monk
 
     assert run(MINE)[0] == 0
     code, _, said = run(MINE.replace(old, new))
-    assert (code, f"of the {changed} have changed" in said) == (2, True) if changed else "already trained" in said
+    assert (code, f"The {changed} has changed" in said) == (2, True) if changed else "already trained" in said
     if changed == "support":
         assert "seed 0: trained" in run(MINE.replace(old, new), "--force")[2]

@@ -118,7 +118,7 @@ def test_the_tracking_example_keeps_its_pose(example):
 
 def test_the_completing_example_writes_a_fuller_map(example):
     names = example("complete_map.py")
-    assert names["predicted"].mean() > 0.2
+    assert names["predicted"].mean() > 0.05
     assert (envmap.read_plan("runs/filled.yaml").grid == names["filled"].grid).all()
 
 

@@ -18,7 +18,7 @@ from typing import Any
 import envmap
 from envmap import storage
 from envmap.agents.pairs import AgentPair
-from envmap.config import EvalConfig, Split
+from envmap.config import TARGETS_MAPPER, EvalConfig, Split
 from envmap.grid.evaluation.scoring import score
 from envmap.grid.mapping.loading import read_manifest
 from envmap.training.weights import WEIGHTS
@@ -47,7 +47,6 @@ MAZE_SETTINGS = {
     "validation_tasks": 3,
     "settler_steps": 0,
 }
-TARGETS = "memory-maze-targets"
 GAMES = ("MemoryMaze-15x15-v0", "MemoryMaze-9x9-v0")
 GAME_EPISODES: dict[Split, dict[str, tuple[int, int]]] = {
     "train": {GAMES[0]: (110, 250), GAMES[1]: (36, 200)},
@@ -156,21 +155,21 @@ def collect_games() -> None:
 
 def train_targets() -> None:
     """The second stage adds the walks that run into walls."""
-    first = WORK / f"{TARGETS}-first"
+    first = WORK / f"{TARGETS_MAPPER}-first"
     envmap.train(list_game_worlds(), first, settings=GAME_SETTINGS, device="cpu", resume=True)
     settings = GAME_SETTINGS | {"steps": 3500, "learning_rate": 1.5e-3, "first_world_turns": 3, "seed": 1}
     worlds = [CLUMSY_WALKS, *list_game_worlds()]
-    envmap.train(worlds, WORK / TARGETS, start_from=first, settings=settings, device="cpu", resume=True)
-    publish(TARGETS, GAMES[0])
+    envmap.train(worlds, WORK / TARGETS_MAPPER, start_from=first, settings=settings, device="cpu", resume=True)
+    publish(TARGETS_MAPPER, GAMES[0])
 
 
 STAGES: dict[str, dict[str, Callable[[], None]]] = {
     "crafter": {"episodes": collect_crafter, "mapper": train_crafter, "scores": score_crafter, "picture": draw_crafter},
     "memory-maze": {"episodes": collect_mazes, "mapper": train_mazes, "scores": partial(score_mazes, "memory-maze")},
-    TARGETS: {
+    TARGETS_MAPPER: {
         "episodes": collect_games,
         "mapper": train_targets,
-        "scores": partial(score_mazes, TARGETS),
+        "scores": partial(score_mazes, TARGETS_MAPPER),
         "picture": draw_game,
     },
 }

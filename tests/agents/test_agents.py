@@ -72,7 +72,8 @@ def test_memory_turns_with_the_agent_and_holds_only_what_was_seen():
     env = gym.make("MiniGrid-Empty-5x5-v0", agent_view_size=3)
     view = env.reset(seed=0)[0]["image"]
     batch = SimpleNamespace(size=(5, 5), readings=view[None], poses=np.array([[1, 1, 0]]))
-    inputs = BatchInputs(choose_input(AgentConfig(window=3), 7, None), batch, None).observe(np.array([0]))
+    shown, _ = choose_input(resolve_world(CROSSING), AgentConfig(window=3), None, None)
+    inputs = BatchInputs(shown, batch, None).observe(np.array([0]))
     cells = inputs[0, :36].reshape(3, 3, 4)
     free, wall = cells[..., 0].T.tolist(), cells[..., 1].T.tolist()
     # Facing east from the top-left corner: the wall is on the left, and nothing behind has been seen.
@@ -158,17 +159,17 @@ class WithoutTheTruth:
 
     def __getattr__(self, name):
         known = ("world", "size", "readings", "sense", "poses", "actions", "steps", "ended", "wanted")
-        assert name in known, f"the agent read {name}"
+        assert name in (*known, "frame", "grows", "note_intents"), f"the agent read {name}"
         return getattr(self._batch, name)
 
 
-NO_ORACLES = [name for name in SCRIPTED if not name.startswith(("survey", "shortest-path"))]
+NO_ORACLES = [name for name in SCRIPTED if not name.startswith(("survey", "shortest-path", "memory-maze"))]
 
 
 @pytest.mark.parametrize("name", [*NO_ORACLES, *shipped("agent")])
 def test_agents_walk_the_same_without_the_true_grid(name):
     agent = open_agent(name)
-    world = agent.home or resolve_world(CROSSING)
+    world = resolve_world(None, None, agent.home)
     layouts = layouts_at(world, range(3))
     batch = world.start_batch(layouts)
     blind = Recorder(batch).follow(agent.start(WithoutTheTruth(batch), rng_for(0)), 25)

@@ -18,6 +18,7 @@ class Recorder:
 
     def __init__(self, space):
         self.observation_space = space
+        self.action_space = gym.spaces.Discrete(7)
         self.shown = []
 
     def predict(self, observations, state=None):

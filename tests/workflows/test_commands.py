@@ -48,7 +48,7 @@ def test_marks_and_heat_land_on_their_own_cell_of_a_grid_that_is_not_square():
         np.asarray(panels.map_panel(to_kinds(grid), estimate.seen, to_kinds(truth), 10, "", TILES).picture)
         == panels.WRONG
     ).all(axis=2)
-    hot = np.asarray(entropy_picture(estimate.entropy, 10))[..., 0] > 200
+    hot = np.asarray(entropy_picture(estimate.entropy, 10, TILES))[..., 0] > 200
     assert [{(x // 10, y // 10) for y, x in np.argwhere(mask)} for mask in (marked, hot)] == [{(4, 1)}, {(3, 0)}]
 
 
@@ -66,6 +66,7 @@ def test_list_names_what_ships(cli):
         "crafter",
         "robot-maps",
         "memory-maze",
+        "memory-maze-targets",
         "crossing",
         "crossing-protonet",
         "crossing-gru",
@@ -185,3 +186,15 @@ def test_import_and_help_do_not_load_torch():
     output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "--learner" in output
     assert not {"torch", "numba", "minigrid"} & set(output.splitlines()[-1].split())
+
+
+def test_eval_against_others_prints_one_table_that_fits_a_terminal(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    command = ("eval", "crossing", "--episodes", 2, "--against", "occupancy")
+    lines = cli.text(*command).splitlines()
+    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines if line.startswith("|")]
+    assert [row[0] for row in rows[2:]] == ["crossing", "occupancy", "lead over occupancy"]
+    lead = cli.json(*command)["against"]["occupancy"]["difference"]["unseen_accuracy"]["mean"]
+    assert rows[-1][rows[0].index("unseen cells")].startswith(f"{100 * lead:+.2f}")
+    assert max(map(len, lines)) <= 80
+    assert lines[-1] == "Next: envmap render crossing --out map.gif"

@@ -16,7 +16,7 @@ def reset_checked(env: gym.Env, seed: int | None, options: dict[str, Any] | None
     try:
         result = env.reset(seed=seed) if options is None else env.reset(seed=seed, options=options)
     except TypeError as error:
-        require("reset() got an unexpected keyword" not in str(error), f"{RESET} This one says: {first_line(error)}.")
+        require("unexpected keyword argument 'seed'" not in str(error), f"{RESET} This one says: {first_line(error)}.")
         raise
     require(isinstance(result, tuple) and len(result) == 2, RESET)
     return result

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import ImageColor
 
 from envmap.config import TARGETS_MAPPER, PoseConfig
-from envmap.errors import require
+from envmap.errors import EnvmapError, require
 from envmap.grid.data.recordings import EpisodeParser
 from envmap.grid.data.walks import Policy
 from envmap.grid.localisation.free_poses import FreePoseFilter, FreeState
@@ -18,6 +18,7 @@ from envmap.grid.mapping.loading import open_runner
 from envmap.grid.mapping.patches import PatchedBelief
 from envmap.grid.mapping.runner import DecodedMaps, Runner
 from envmap.grid.rl.agents import Agent
+from envmap.grid.sensors.registry import sensor_of
 from envmap.grid.world.batch import Batch
 from envmap.grid.world.intents import Intent
 from envmap.grid.world.spec import WorldSpec
@@ -50,8 +51,7 @@ class TargetSeeker(Agent):
         return self.mapper.network.manifest.world
 
     def check_fits(self, world: WorldSpec) -> None:
-        self.mapper.network.manifest.check_fits(world)
-        require(self.mapper.network.locator, f"{self.name} needs a mapper that was trained on walks with actions.")
+        require(sensor_of(world.facts).has_free_poses, f"{self.name} needs a camera, as in --env MemoryMaze-9x9-v0.")
 
     def with_mapper(self, runner: Runner) -> Agent:
         return replace(self, runner=runner)
@@ -63,6 +63,7 @@ class TargetSeeker(Agent):
         return Game(self.mapper, rng)
 
     def start(self, batch: Batch, rng: np.random.Generator) -> Policy:
+        self.mapper.network.manifest.check_fits(batch.world)
         games = [Game(self.mapper, rng, self.told) for _ in batch.poses]
 
         def act(readings: np.ndarray, poses: np.ndarray) -> np.ndarray:
@@ -81,7 +82,8 @@ class Game:
 
     def __init__(self, runner: Runner, rng: np.random.Generator, told: Told = "nothing") -> None:
         network = runner.network
-        assert network.manifest.motion
+        if not network.manifest.motion:
+            raise EnvmapError("This agent needs a mapper that was trained on walks with their actions.")
         self.runner = runner
         self.told = told
         self.parser = EpisodeParser(network.manifest.world.facts)

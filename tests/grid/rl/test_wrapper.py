@@ -75,7 +75,7 @@ def test_a_notebook_shows_an_estimate_as_a_picture(mapper):
     single, batch = (Image.open(io.BytesIO(mapper.decode(mapper.prior(batch=n))._repr_png_())) for n in (None, 2))
     assert batch.width == single.width
     assert batch.height > 2 * single.height
-    assert (np.asarray(single) == (0, 255, 0)).all(axis=2).any()  # the goal
+    assert (np.asarray(single) @ (-1, 1, -1) > 80).any()  # the goal
 
 
 class Blackout(gym.ObservationWrapper):
@@ -92,13 +92,12 @@ def seen_after_a_turn(env):
     ("wrap", "message", "most_seen"),
     [(Blackout, "changes the view", 1), (lambda env: ViewSizeWrapper(env, 3), "changes the view", 14)],
 )
-def test_a_changed_view_beneath_the_wrapper_is_warned_of_once_or_else_used(wrap, message, most_seen):
+def test_a_changed_view_beneath_the_wrapper_is_refused_or_else_used(wrap, message, most_seen):
     general = envmap.load("minigrid")
     room = "MiniGrid-Empty-8x8-v0"
-    with pytest.warns(UserWarning, match=f"{message}.*view='observation'") as warned:
-        by_default = seen_after_a_turn(envmap.MapWrapper(wrap(gym.make(room)), general))
-    assert len(warned) == 1
-    assert by_default == seen_after_a_turn(envmap.MapWrapper(gym.make(room), general))
+    with pytest.raises(envmap.EnvmapError, match=f"{message}.*view='observation'"):
+        seen_after_a_turn(envmap.MapWrapper(wrap(gym.make(room)), general))
+    by_default = seen_after_a_turn(envmap.MapWrapper(gym.make(room), general))
     assert seen_after_a_turn(envmap.MapWrapper(wrap(gym.make(room)), general, view="observation")) <= most_seen
     assert most_seen < by_default
 

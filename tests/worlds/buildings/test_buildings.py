@@ -113,7 +113,9 @@ def test_complete_predicts_the_unknown_and_keeps_the_known(cli, tmp_path, half_e
     assert (filled.resolution, filled.origin) == (0.05, (-3, 1, 0))
     assert np.array_equal(kinds[known != UNSEEN], known[known != UNSEEN])
     assert (confidence[known != UNSEEN] == 255).all()
-    assert (kinds == truth)[hidden].mean() > 0.75
+    guessed = to_kinds(envmap.complete(envmap.read_plan("map.yaml"), sure=0).grid)
+    assert (guessed == truth)[hidden].mean() > 0.75
+    assert (kinds == truth)[hidden & (kinds != UNSEEN)].mean() > 0.9
     assert (kinds[truth == UNSEEN] == UNSEEN).mean() > 0.85
     assert np.array_equal(envmap.complete(envmap.read_plan("map.yaml")).grid, filled.grid)
     for place in result["look_next"]:
@@ -134,7 +136,7 @@ def test_complete_never_writes_over_its_input(cli, tmp_path, half_explored):
 
 def test_a_typed_maze_is_completed_and_mapped(cli, tmp_path):
     (tmp_path / "maze.txt").write_text("###?###\n#S....#\n#.###.#\n#.?..G#\n#######\n")
-    cli.json("complete", "maze.txt", "--out", "filled.txt")
+    cli.json("complete", "maze.txt", "--out", "filled.txt", "--sure", 0)
     assert (tmp_path / "filled.txt").read_text() == "#######\n#>....#\n#.###.#\n#....G#\n#######\n"
     result = cli.json("demo", "--env", "maze.txt")
     assert "note" not in cli.json("eval", "minigrid", "--env", "maze.txt", "--episodes", 1)  # it never trained there

@@ -67,7 +67,7 @@ def test_only_some_surveys_for_training_go_on_to_the_end():
 @pytest.mark.parametrize("mapper", ["buildings", "robot-maps"])
 def test_a_room_is_predicted_only_where_there_is_a_way_in(mapper):
     def new_floor(plan):
-        return ((to_kinds(envmap.complete(plan, mapper).grid) == EMPTY) & (to_kinds(plan.grid) == UNSEEN)).sum()
+        return ((to_kinds(envmap.complete(plan, mapper, sure=0).grid) == EMPTY) & (to_kinds(plan.grid) == UNSEEN)).sum()
 
     assert new_floor(two_rooms(door=False)) == 0
     assert new_floor(two_rooms(door=True)) > 400

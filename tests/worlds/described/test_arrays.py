@@ -140,7 +140,7 @@ def test_a_faulty_episode_is_named_and_loses_nothing(message, tmp_path):
     assert np.array_equal(envmap.read_episodes(tmp_path / "old")[0].layout, record(0)["layout"])
 
 
-def test_lists_floats_and_an_action_for_each_reading_are_as_good(tmp_path):
+def test_lists_and_floats_are_as_good(tmp_path):
     clean = record(0)
     loose = {
         "readings": clean["readings"].astype(float),
@@ -148,7 +148,7 @@ def test_lists_floats_and_an_action_for_each_reading_are_as_good(tmp_path):
         "layout": clean["layout"].tolist(),
     }
     write(tmp_path / "clean", [clean])
-    write(tmp_path / "loose", [loose | {"actions": [*clean["actions"], 0]}])
+    write(tmp_path / "loose", [loose | {"actions": list(clean["actions"])}])
     shards = [next((tmp_path / name).glob("shard-*")).read_bytes() for name in ("clean", "loose")]
     assert shards[0] == shards[1]
 

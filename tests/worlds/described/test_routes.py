@@ -93,7 +93,7 @@ def routes_on(cells, pose, movement, guesses=NO_GUESSES, strike=None):
     if strike:
         ground.strikes[0, *strike[0], movement.motion.steps.tolist().index(strike[1])] = MOST_STRIKES
     poses = np.add([pose], (0.5, 0.5, 0))
-    lengths, actions = find_routes(ground, guesses, np.zeros(1, int), poses, RULES, movement.motion, 4)
+    lengths, actions, *_ = find_routes(ground, guesses, np.zeros(1, int), poses, RULES, movement.motion, 4)
     return lengths[0], actions[0]
 
 

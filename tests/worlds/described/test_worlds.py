@@ -160,8 +160,7 @@ def test_a_window_that_turns_lies_where_minigrids_view_does(tmp_path):
     for action in (1, 2, 2, 0, 2, 1, 1, 1):
         estimate = ours.step(action)[4]["map"]
     stock = envmap.load("crossing").decode(ours.env.belief)
-    width, height = estimate.seen.shape
-    assert np.array_equal(estimate.seen[:11, :11], stock.seen[:width, :height])
+    assert np.array_equal(np.argwhere(estimate.seen) + estimate.origin, np.argwhere(stock.seen))
     assert np.array_equal(estimate.classes[estimate.seen], stock.classes[stock.seen])
 
 
@@ -194,7 +193,7 @@ def test_the_wrapper_maps_as_the_mapper_does_and_grows_a_map_of_unknown_size(str
     offset = home - 1 - poses[0][0]
     first = env.reset(seed=2)[1]["map"]
     assert first.seen.sum() == (readings[0] >= 0).sum()
-    assert first.seen[home].any()
+    assert first.seen[home - first.origin[0]].any()
 
 
 class Eastward:
@@ -348,5 +347,5 @@ def test_a_world_of_a_few_unknown_levels_holds_none_out():
 
 
 def test_a_shipped_worlds_own_gym_id_gets_envmaps_name():
-    with pytest.raises(envmap.EnvmapError, match=r"Give memory-maze-9x9\.$"):
+    with pytest.raises(envmap.EnvmapError, match=r"Give MemoryMaze-9x9-v0\.$"):
         resolve_world("memory_maze:MemoryMaze-9x9-v0")

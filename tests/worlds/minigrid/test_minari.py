@@ -1,5 +1,7 @@
 """Exchange with Minari, whose own reader and recorder are the independent answer."""
 
+from dataclasses import replace
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -43,8 +45,9 @@ def test_export_is_read_by_minari_and_comes_back_byte_for_byte(cli, tmp_path, en
     assert "--force" in cli.error("minari", "export", "data", "--out", "minari/walks-v0")
 
     cli.json("minari", "import", "walks-v0", "--out", "back")
-    for name in ("episodes.json", shard_path(tmp_path, 0).name):
-        assert (tmp_path / "back" / name).read_bytes() == (tmp_path / "data" / name).read_bytes()
+    assert shard_path(tmp_path / "back", 0).read_bytes() == shard_path(tmp_path / "data", 0).read_bytes()
+    back, first = (replace(StoredEpisodes(tmp_path / name).manifest, code={}) for name in ("back", "data"))
+    assert back == first
 
 
 @pytest.mark.parametrize(

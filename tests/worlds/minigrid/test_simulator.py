@@ -115,7 +115,7 @@ def test_layouts_are_split_by_their_hash(crossing, split, digits):
         env.reset(seed=layout.seed)
         found.add(int(hashlib.sha256(env.unwrapped.grid.encode().tobytes()).hexdigest()[:16], 16) % 10)
     assert found == digits
-    assert split_note(crossing, split) is None
+    assert crossing.holds_out(split)
 
 
 def test_a_world_of_one_layout_says_so():

@@ -75,7 +75,7 @@ class Constant(Reference):
         self.map = Maps(shares.argmax(axis=0).astype(np.uint8), shares.max(axis=0))
 
     def draw(self, walks: SeenRecord) -> Maps:
-        return Maps(*(np.broadcast_to(array, walks.cells.shape) for array in self.map))
+        return Maps(*(np.broadcast_to(array, walks.cells.shape) for array in self.map[:2]))
 
     def score(self, walks: SeenRecord, queries: SeenRecord) -> np.ndarray:
         return np.zeros((len(queries.cells), len(walks.cells)))
