@@ -17,7 +17,7 @@ KEYS = 24  # patches by which a walk is looked up: those with the least hashes, 
 WALKS_PER_KEY = 8
 COMPARED = 4  # earlier walks, of those that share most keys
 LEAST_OVERLAP = 1 / 3  # of the cells that the walk saw
-LEAST_EDGES = 16  # changes of class in the overlap. Any two layouts may agree on plain ground
+LEAST_EDGES = 8  # changes of class in the overlap. Any two layouts may agree on plain ground
 LEAST_AGREEMENT = 0.98  # a few cells may have changed
 _FACTORS = rng_for("patch hashes").integers(2**63, size=PATCH**2 + 2, dtype=np.uint64)
 

@@ -63,7 +63,7 @@ class WorldInput(MapInput):
         if self.movement:
             actions = len(self.movement.moves)
             routes = (1 + self.classes) * (2 + actions * (not self.route_actions)) * self.shows_routes
-            return routes + memory + actions + self.added_actions + 1 + self.task_size + 4
+            return routes + memory + actions + self.added_actions + 2 + self.task_size + 4
         if self.network and self.observation == "latent":
             learner, _ = self.network.live_parts()
             per_cell, whole = (part.shape[-1] for part in learner.summary(learner.prior(1, 1)))

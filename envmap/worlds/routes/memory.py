@@ -11,6 +11,7 @@ from envmap.worlds.routes.movement import ENDED, ENTERED, TRIED, WON, Motion
 
 STOOD_ON, LOOKED_AT = 1, 2  # a cell's marks. The second is from beside it, so what is still hidden will stay so
 MOST_STRIKES = 3  # failures, after which a step from one cell is left out of routes
+MOST_CHANGES = 8  # from one class to another that are discoveries, if none has been undone
 HELD_UP = 0.3  # of a move: less means that something is in the way
 JUST_AHEAD = 0.6  # cells, within which that thing lies
 SURE = 0.9  # the chance from which a mapper's class for a far cell is believed
@@ -34,10 +35,15 @@ class Ground(NamedTuple):
         for array in self:
             array[envs] = 0
 
+    def doubt(self, envs: np.ndarray) -> None:
+        """Forget which moves failed, and which cells stayed hidden from beside them."""
+        self.strikes[envs] = 0
+        self.marks[envs] &= STOOD_ON
+
     def write(self, envs: np.ndarray, readings: Readings, gives_kinds: bool, changes: np.ndarray) -> Any:
         """Take in a reading for each of `envs`. Returns how many cells are new, and how many changes are.
 
-        `changes` [envs, class, class] notes each change of class that an agent has met beside it.
+        `changes` [envs, class, class] counts the changes of class that an agent has met beside it.
         """
         window = readings.window.offsets
         return _write(self.cells, self.marks, changes, envs, readings.patches, readings.poses, window, gives_kinds)
@@ -82,8 +88,9 @@ def _write(
                 cells[env, i, j] = kind
                 marks[env, i, j] &= LOOKED_AT
                 if distance == 1:
-                    new_changes[n] += not changes[env, before - FIRST_CLASS, kind - FIRST_CLASS]
-                    changes[env, before - FIRST_CLASS, kind - FIRST_CLASS] = True
+                    old, new = before - FIRST_CLASS, kind - FIRST_CLASS
+                    new_changes[n] += changes[env, old, new] < (1 if changes[env, new, old] else MOST_CHANGES)
+                    changes[env, old, new] += 1
     return new_cells, new_changes
 
 

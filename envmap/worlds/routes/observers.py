@@ -38,7 +38,7 @@ class WorldObserver(Observer):
         self.batch = batch
         self.ground = Ground.blank(count, batch.size, len(shown.movement.motion.steps) if shown.movement else 0)
         self.box: Box = batch.box  # of the ground, from whose corner all poses here are counted
-        self.changes = np.zeros((count, shown.classes, shown.classes), bool)
+        self.changes = np.zeros((count, shown.classes, shown.classes), np.int64)
         self.first_tasks, self.tasks = np.zeros((2, count, shown.task_size), np.float32)
         self.task_changes = np.zeros(self.tasks.shape, bool)
         self.poses = np.zeros((count, 3))
@@ -221,13 +221,16 @@ class RouteObserver(WorldObserver):
 
     def observe(self, envs: np.ndarray, known: Knowledge | None, maps: DecodedMaps | None) -> np.ndarray:
         """Each route's 4 / (3 + length) and whether its next action arrives, then the window and the last step."""
+        is_shut_in = (self.lengths[envs, TO_THE_UNSEEN] == 0) & (self.idle[envs] % CIRCLING == CIRCLING - 1)
+        self.ground.doubt(envs[is_shut_in])  # a door may be locked or secret
         self.search(envs, maps)
         lengths, actions = self.lengths[envs], self.next_actions[envs]
         routes = [4 / (3 + lengths) * (lengths > 0), (lengths == 1) & (self.motion.moves[actions] != 0)]
         if not self.shown.route_actions:
             routes.append(np.eye(self.actions)[actions] * (lengths > 0)[..., None])
         routes = routes if self.shown.shows_routes else []
-        return self._join(envs, *routes, self._remembered(envs, None), self.choices[envs], self.was_held[envs])
+        last_step = (self.choices[envs], self.was_held[envs], self.is_circling[envs])
+        return self._join(envs, *routes, self._remembered(envs, None), *last_step)
 
     def action_masks(self, readings: np.ndarray) -> np.ndarray:
         return np.hstack([super().action_masks(readings), (self.lengths > 0)[:, : self.shown.added_actions]])

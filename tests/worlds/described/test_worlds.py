@@ -86,7 +86,7 @@ def striped(run):
 
 
 def test_it_learns_the_worlds_habit_where_the_references_cannot(run):
-    result = envmap.evaluate(run, Stripes(), episodes=40, against="constant,nearest")
+    result = envmap.evaluate(run, Stripes(), episodes=160, against="constant,nearest")
     assert result["seen_accuracy"]["mean"] > 0.99
     assert result["against"]["constant"]["cell_accuracy"]["mean"] < 0.45
     assert result["unseen_accuracy"]["mean"] > result["against"]["constant"]["unseen_accuracy"]["mean"] + 0.2
