@@ -55,6 +55,8 @@ GAME_EPISODES: dict[Split, dict[str, tuple[int, int]]] = {
 }
 TARGET_WALKS = WORK / "episodes/target-walks"
 CLUMSY_WALKS = WORK / "episodes/clumsy-walks"
+PLAYED_WALKS = WORK / "episodes/played-walks"
+SECOND_STAGE = f"{TARGETS_MAPPER}-second"
 TARGET_SKETCHES = "scripts.shipping.maze_sketches:TargetSketches"
 GAME_SETTINGS = MAZE_SETTINGS | {
     "steps": 9000,
@@ -82,13 +84,14 @@ def list_game_worlds() -> list[Any]:
     return [*(maze_folder(world, "train") for world in GAMES), TARGET_WALKS, TARGET_SKETCHES]
 
 
-def publish(name: str, world: str) -> None:
+def publish(name: str, world: str, run: str | None = None) -> None:
     """It was trained from a folder, but by default it is to work in the world itself."""
-    manifest = read_manifest(WORK / name)
+    folder = WORK / (run or name)
+    manifest = read_manifest(folder)
     storage.write_record(
         MAPPERS / name / "mapper.json", "mapper", replace(manifest, world=replace(manifest.world, env_id=world))
     )
-    shutil.copyfile(WORK / name / WEIGHTS, MAPPERS / name / WEIGHTS)
+    shutil.copyfile(folder / WEIGHTS, MAPPERS / name / WEIGHTS)
 
 
 def collect_crafter() -> None:
@@ -159,7 +162,21 @@ def train_targets() -> None:
     envmap.train(list_game_worlds(), first, settings=GAME_SETTINGS, device="cpu", resume=True)
     settings = GAME_SETTINGS | {"steps": 3500, "learning_rate": 1.5e-3, "first_world_turns": 3, "seed": 1}
     worlds = [CLUMSY_WALKS, *list_game_worlds()]
-    envmap.train(worlds, WORK / TARGETS_MAPPER, start_from=first, settings=settings, device="cpu", resume=True)
+    envmap.train(worlds, WORK / SECOND_STAGE, start_from=first, settings=settings, device="cpu", resume=True)
+    publish(TARGETS_MAPPER, GAMES[0], SECOND_STAGE)
+    train_on_play()
+
+
+def train_on_play() -> None:
+    """The last stage adds the agent's own walks, and repeats views. Or targets would fade over a long game."""
+    envmap.collect(
+        GAMES[0], PLAYED_WALKS, support="memory-maze", split="train", episodes=50, steps=300, seed=3, resume=True
+    )
+    settings = GAME_SETTINGS | {"steps": 1600, "learning_rate": 7e-4, "repeated": 0.34, "most_passes": 8, "seed": 2}
+    worlds = [CLUMSY_WALKS, PLAYED_WALKS, *list_game_worlds()]
+    envmap.train(
+        worlds, WORK / TARGETS_MAPPER, start_from=WORK / SECOND_STAGE, settings=settings, device="cpu", resume=True
+    )
     publish(TARGETS_MAPPER, GAMES[0])
 
 

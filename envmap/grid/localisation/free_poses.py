@@ -41,6 +41,7 @@ MOST_SEARCHED_CELLS = 256  # the nearest, of those in or beside which it has sto
 class Tuning:
     """Chosen on validation walks of Memory Maze. Fits are log odds."""
 
+    stillness: float = 0.01  # the change between pictures, over their contrast, below which the camera has not moved
     fit_weight: float = 0.5  # successive pictures share their errors, so each counts for less
     noise: float = 2.0  # in a step's usual errors
     least_noise: float = 0.01  # cells or radians
@@ -48,7 +49,8 @@ class Tuning:
     touching_bump_chance: float = 0.3  # the same where it runs into a wall with no odometer
     bumped: float = 0.25  # the share of particles that try that, with weights to make up for it
     bump_noise: float = 0.08
-    off_centre: float = 4.0  # the cost of a first pose, for each square cell from the middle of its own
+    off_centre: float = 4.0  # the cost of a searched pose, for each square cell from the middle of its own
+    first_off_centre: float = 25.0  # the same for the first, as walks tend to start there
     good_fit: float = 2.0  # while no particle has that, each tries further poses near its own
     climbs: int = 2
     climb_noise: float = 0.15
@@ -144,6 +146,11 @@ class FreePoseFilter:
         tuning = self.tuning
         rng = rng_for(self.seed, "free poses", state.step)
         actions = np.append(action, state.actions[:-1])
+        change = np.abs(np.subtract(reading, state.picture, dtype=np.float32)).mean()
+        if not self.reckons and change < tuning.stillness * reading.std(axis=(0, 1)).mean():  # and so tells nothing new
+            headings = np.append(state.headings[0], state.headings[:-1])
+            return replace(state, actions=actions, headings=headings, step=state.step + 1)
+
         step, errors = self._measure_step(state, actions, reading)
         headings = np.append(state.headings[0] + step[2], state.headings[:-1])
         walls = self._walls(state.belief.near)
@@ -154,7 +161,7 @@ class FreePoseFilter:
             return self._settle(replace(state, belief=self._covering(state.belief, poses), poses=poses), rng, encoded)
 
         if state.lost > 0.5 and state.step % tuning.search_steps == 0:
-            poses, weights = self._with_searched(state, poses, weights)
+            poses, weights = self._with_searched(state, encoded, poses, weights)
         belief = self._covering(state.belief, poses)
         poses, fits = self._climb(belief, encoded, poses, walls, rng)
         weights = softmax(np.log(weights) + np.logaddexp(tuning.fit_weight * fits, 0))  # a picture may be at fault
@@ -180,16 +187,22 @@ class FreePoseFilter:
         return replace(state, belief=belief, poses=poses, weights=weights, pose=pose)
 
     def _first_poses(self, belief: PatchedBelief, picture: np.ndarray) -> np.ndarray:
-        """The lattice of the walls tells the pose within a cell. The map, if there is any, must tell which cell."""
-        blank = PatchedBelief(Knowledge.prior(self.network, 1, None))
-        fits = self._fit(self._covering(blank, FIRST_POSES), picture, FIRST_POSES)
-        pose = FIRST_POSES[(fits - self.tuning.off_centre * np.square(FIRST_POSES[:, :2] - 0.5).sum(axis=1)).argmax()]
+        pose = self._find_in_a_cell(picture, self.tuning.first_off_centre)
         return _like_poses(pose, belief.whole) if belief.base.record.visited.any() else pose[None]
 
-    def _with_searched(self, state: FreeState, poses: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _find_in_a_cell(self, picture: np.ndarray, off_centre: float) -> np.ndarray:
+        """The lattice of the walls tells the pose within a cell. Only a map can tell which cell."""
+        blank = PatchedBelief(Knowledge.prior(self.network, 1, None))
+        fits = self._fit(self._covering(blank, FIRST_POSES), picture, FIRST_POSES)
+        return FIRST_POSES[(fits - off_centre * np.square(FIRST_POSES[:, :2] - 0.5).sum(axis=1)).argmax()]
+
+    def _with_searched(
+        self, state: FreeState, picture: np.ndarray, poses: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The particles, and more all over the map. A slip is likelier the shorter it is."""
         pose = poses[weights.argmax()]
-        searched = _like_poses(pose, state.belief.whole)
+        found = self._find_in_a_cell(picture, self.tuning.off_centre)
+        searched = _like_poses(found + np.append(pose[:2] // 1, 0), state.belief.whole)
         slips = np.hypot(*(searched - pose)[:, :2].T) + 4 * np.abs(wrap_angle(searched[:, 2] - pose[2]))
         priors = 1 / (1 + slips) ** 3
         return np.vstack([poses, searched]), np.append(weights, self.tuning.searched_share * priors / priors.sum())

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.ndimage import uniform_filter
+from scipy.ndimage import label, uniform_filter
 
 from envmap.config import NO_ACTION
 from envmap.grid.mapping.runner import DecodedMaps
@@ -20,6 +20,7 @@ LOOKING_REACH = 4.5  # cells, within which a target is not missed
 PATIENCE = 3.0  # cells that are added to the way to a goal, by which its chance is divided
 LOYALTY = 1.5  # a factor on the worth of the goal that it has
 WALL_COST = 3.0  # of a cell, for each unit of the odds that it is a wall
+SURE_WALL = 0.9  # the chance from which it does not look for a target beyond
 MOST_ODDS = 30.0
 MISSED = 0.2  # cells from the middle of a goal, where the target would have been touched
 STUCK_STEPS = 16  # in which it must get somewhere, or else
@@ -57,7 +58,12 @@ class Planner:
         self.looked = reframed(self.looked, self.box, box)
         cast_sight(self.looked[0], walls, pose - (*box.low, 0), self.radians, LOOKING_REACH)
 
-        worth = self._worth(chances[wanted], 1 - wall_chances, wanted, box)
+        is_open = wall_chances < SURE_WALL
+        is_open[*(here - box.low)] = True
+        rooms, _ = label(is_open)
+        free = (1 - wall_chances) * (rooms == rooms[*(here - box.low)])
+        free[*(here - box.low)] = 0
+        worth = self._worth(chances[wanted], free, wanted, box)
         worth /= PATIENCE + find_ways(costs, here - box.low).lengths
         if self.goal and box.holds(Box.at(self.goal, (1, 1))):
             worth[*np.subtract(self.goal, box.low)] *= LOYALTY

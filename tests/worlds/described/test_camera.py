@@ -196,7 +196,7 @@ def test_a_tracker_that_is_carried_off_finds_itself_again(real_walk):
         assert is_at(track.pose, poses[-1])
 
 
-def test_the_odometer_sees_a_push_that_goes_nowhere(real_walk):
+def test_a_tracker_sees_a_push_that_goes_nowhere(real_walk):
     tracker = envmap.Tracker(envmap.load("memory-maze-targets"))
     picture, pose = real_walk["readings"][10], real_walk["poses"][10]
     track = tracker.reset(picture, pose)
