@@ -28,10 +28,11 @@ class Placer(nn.Module):
 
     def __init__(self, inputs: Inputs, size: tuple[int, int], window: int) -> None:
         super().__init__()
-        self.sensor: Any = inputs.sensor
+        sensor: Any = inputs.sensor
+        self.sensor = sensor
         self.size = size
         self.cells = size[0] * size[1]
-        offsets = self.sensor.window.offsets.reshape(4, -1, 2)
+        offsets = sensor.window.offsets.reshape(4, -1, 2)
         around = Window.around(window).offsets.swapaxes(1, 2).reshape(4, -1, 2)  # by rows, as a picture
         buffers = {"offsets": offsets, "around": around, "kind_rows": inputs.kind_rows[inputs.legend.kinds]}
         for name, array in buffers.items():

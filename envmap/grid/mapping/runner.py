@@ -112,7 +112,8 @@ class Runner:
     def _in_sight(self, maps: DecodedMaps, record: SeenRecord) -> np.ndarray:
         """Of the cells in a camera's footprints, those that no likely wall hides from all the places where it stood."""
         walls = np.isin(maps.kinds, self.network.obstacles)
-        return maps.seen & find_in_sight(walls, record.sights.any(axis=3), self.network.inputs.example.window.reach)
+        stood_in = record.sights.max(axis=3) > 0
+        return maps.seen & find_in_sight(walls, stood_in, self.network.inputs.example.window.reach)
 
 
 class SeenRunner(Runner):

@@ -248,7 +248,8 @@ class MapNetwork(nn.Module):
             losses["pose"] = locating_loss(self.fit_poses(drawn, task.tried.beliefs, task.tried.views))
         if self.odometer and task.steps:
             steps, true = task.steps
-            losses["step"] = ODOMETRY_WEIGHT * odometry_loss(*self.odometer(steps), true)
+            measured, errors = self.odometer(steps)
+            losses["step"] = ODOMETRY_WEIGHT * odometry_loss(measured, errors, true)
         if recognise:
             losses["recognition"] = learner.loss(posterior, task)
         return losses

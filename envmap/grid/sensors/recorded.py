@@ -10,6 +10,7 @@ from envmap.errors import EnvmapError, require
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.sensors.truth import Truth
 from envmap.grid.world.actions import UNKNOWN_ACTION, number_action
+from envmap.grid.world.sight import Window
 
 NORTH = 3  # the direction in which a window lies on the grid as it is
 FARTHEST_POSE = 30_000  # cells. Walks keep their poses in 16 bits
@@ -25,6 +26,7 @@ class RecordedSensor(Sensor):
     action_count = UNKNOWN_ACTION
     name: ClassVar[str]  # in files
     arguments: dict[str, Any]  # of `__init__`, as JSON
+    window: Window
 
     def sense(self, truth: Truth, rng: np.random.Generator) -> np.ndarray:
         raise EnvmapError(
