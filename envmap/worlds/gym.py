@@ -47,7 +47,7 @@ from envmap.worlds.scripted import WORLD_AGENTS, KeepCourse
 
 CAMERA_TASKS = 20  # fewer are scored where each must be rendered
 COMPARED_WALKS = 48  # among which a layout that repeats is looked for
-MANY_REPEATS = 4  # fewer may be walks that saw little, and agree by chance
+MANY_REPEATS = 7  # fewer may be walks that saw little, and agree by chance
 MOVEMENT_WALKS = 32
 
 

@@ -38,7 +38,7 @@ TASKS: dict[str, tuple[str, dict[str, str], int]] = {
     "maze": ("minihack-MazeWalk-45x19", {}, 150_000),
     "corridor": ("minihack-Corridor-R5", {}, 200_000),
     "key-room": ("minihack-KeyRoom-S15", {}, 150_000),
-    "multi-room": (PLAIN, {"name": "MultiRoom-N6"}, 75_000),
+    "multi-room": (PLAIN, {"name": "MultiRoom-N6"}, 150_000),
     "door-key": (PLAIN, {"name": "DoorKey-16x16"}, 75_000),
     "rays": ("examples.ray_maze:RayGoal", {}, 50_000),
 }
