@@ -51,6 +51,7 @@ class Tuning:
     bump_noise: float = 0.08
     off_centre: float = 4.0  # the cost of a searched pose, for each square cell from the middle of its own
     first_off_centre: float = 25.0  # the same for the first, as walks tend to start there
+    first_turn_noise: float = 0.1  # a wall close ahead hardly tells the heading
     good_fit: float = 2.0  # while no particle has that, each tries further poses near its own
     climbs: int = 2
     climb_noise: float = 0.15
@@ -137,7 +138,12 @@ class FreePoseFilter:
         state = FreeState(
             self.runner, belief, reading.copy(), poses, weights, poses[0], np.full(LAGS, NO_ACTION), np.zeros(LAGS + 1)
         )
-        return self._settle(state, rng_for(self.seed, "first pose"), encoded)
+        rng = rng_for(self.seed, "first pose")
+        state = self._settle(state, rng, encoded)
+        if pose is not None or self.reckons:
+            return state
+        spread = rng.normal(0, self.tuning.first_turn_noise, self.count)
+        return replace(state, poses=state.poses + np.outer(spread, (0, 0, 1)))
 
     def step(self, state: FreeState, action: int, reading: np.ndarray) -> FreeState:
         """The state after an action and the picture that followed it."""
