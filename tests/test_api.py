@@ -8,6 +8,7 @@ import inspect
 from operator import attrgetter
 from pathlib import Path
 
+import pytest
 import typer
 
 import envmap
@@ -69,6 +70,7 @@ def test_the_public_surface_is_the_pinned_one():
     assert not present - pinned, "if these are meant to be public, run: python tests/test_api.py"
 
 
+@pytest.mark.slow
 def test_json_keys_stay(cli):
     maps = "recognition cell_accuracy seen_accuracy unchanged_accuracy unseen_accuracy exact_maps calibration_error"
     walked = "map_error steps_to_exact_map exact_maps wrong_cells expected_errors steps_walked difference"

@@ -103,6 +103,7 @@ def test_a_layout_keeps_its_id_and_its_split(case, world):
     assert "".join({"train": "t", "valid": "v", "test": "T"}[layout.split] for layout in layouts) == case.splits
 
 
+@pytest.mark.slow
 def test_a_mapper_is_scored_beside_the_worlds_baseline(case, run):
     result = envmap.evaluate(run, episodes=2, against=case.baseline, **case.world)
     baseline = result["against"][case.baseline]
@@ -112,6 +113,7 @@ def test_a_mapper_is_scored_beside_the_worlds_baseline(case, run):
     assert result["recognition"]["n"] == 2 * case.walks_twice
 
 
+@pytest.mark.slow
 def test_a_film_has_a_frame_for_each_reading(case, run, tmp_path):
     result = envmap.render(run, tmp_path / "film.gif", steps=3, **case.world)
     assert Image.open(result["out"]).n_frames == result["steps"] + 1 == 4
@@ -152,6 +154,7 @@ def test_a_batch_takes_a_walk_again_step_by_step(world):
     assert np.array_equal(batch.poses[0], walks[1].sensor_poses[0])
 
 
+@pytest.mark.slow
 def test_collected_episodes_are_those_of_the_env_itself(case, live, tmp_path):
     envmap.collect(out=tmp_path, episodes=2, steps=5, **case.world)
     for episode in envmap.read_episodes(tmp_path):
@@ -173,6 +176,7 @@ def test_the_wrapper_maps_as_the_mapper_does(live, run):
         obs, *_, info = env.step(action)
 
 
+@pytest.mark.slow
 def test_the_window_shows_a_walk_as_it_is_taken(case, run):
     scene = Scene.choose(runner_for(run, "cpu"), case.env, case.env_args)
     window = LiveWalk(scene, scene.agent(None, None, False), "", seed=0)
@@ -196,6 +200,7 @@ class Counting:
         return [self.steps, 1]
 
 
+@pytest.mark.slow
 def test_the_users_policy_is_scored(case, live):
     result = envmap.evaluate_agent(Counting, episodes=2, **case.world)
     assert result["success"]["mean"] == result["return"]["mean"] == 0

@@ -35,6 +35,7 @@ def zero_second_half(path):
     path.write_bytes(whole[: len(whole) // 2].ljust(len(whole), b"\0"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file_format", FORMATS)
 def test_any_cut_or_changed_byte_gives_the_same_result_or_an_error(file_format, tmp_path):
     arrays, header = storage.read_tensors(ROOT / "tests/fixtures/v1" / FORMATS[file_format], file_format)
@@ -79,6 +80,7 @@ def test_a_damaged_shard_is_refused_and_resume_makes_it_again(cli, tmp_path):
         assert shard.read_bytes() == whole
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [("train", *QUICK), ("agent", "train", "--env", TINY, "--steps", 1)])
 def test_resume_does_not_call_a_run_with_damaged_weights_done(cli, tmp_path, command):
     cli.json(*command, "--out", "run")
@@ -106,6 +108,7 @@ def policy(obs):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "changed"),
     [

@@ -180,6 +180,7 @@ def files(tmp_path_factory):
     return root
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", FILES)
 def test_only_envmap_errors_come_out_of_a_spoilt_file(files, name):

@@ -43,6 +43,7 @@ def test_the_small_torch_replaces_the_large_one_and_is_remembered(installs):
     assert run.CPU_INDEX in installed
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends Ctrl-C as POSIX does")
 def test_without_exec_the_launcher_waits_for_a_command_that_is_saving(tmp_path):
     """Windows has no exec, so there the command is a child, and both hear Ctrl-C."""

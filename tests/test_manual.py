@@ -25,11 +25,13 @@ def example(tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_the_reference_is_that_of_the_code():
     for path, text in reference.pages().items():
         assert path.read_text(encoding="utf-8") == text, "run: python scripts/reference.py"
 
 
+@pytest.mark.slow
 def test_every_public_name_and_setting_is_described():
     for name in envmap.__all__:
         described = getattr(envmap, name).__doc__
@@ -61,6 +63,7 @@ def test_the_commands_shown_have_the_options_shown():
         assert {word for word in words if word.startswith("--")} <= known, words
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("page", "claim"),
     [
@@ -97,6 +100,7 @@ def test_help_groups_every_command_with_an_example_that_parses(cli):
         command.make_context("envmap", words)
 
 
+@pytest.mark.slow
 def test_the_tutorial_prints_what_its_text_says(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     names = {}
@@ -122,6 +126,7 @@ def test_the_completing_example_writes_a_fuller_map(example):
     assert (envmap.read_plan("runs/filled.yaml").grid == names["filled"].grid).all()
 
 
+@pytest.mark.slow
 def test_the_policy_example_trains_and_is_scored(example, capsys):
     example("train_policy.py", "50000")
     assert int(re.fullmatch(r"success (\d+)%\n", capsys.readouterr().out)[1]) >= 20

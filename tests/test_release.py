@@ -27,6 +27,7 @@ VERSION_2 = ROOT / "tests/fixtures/v2"
 FIXTURE_ENV = "MiniGrid-LavaGapS5-v0"
 
 
+@pytest.mark.slow
 def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     subprocess.run(
         [sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path, ROOT], check=True, capture_output=True

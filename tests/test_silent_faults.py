@@ -28,6 +28,7 @@ def run_python(code, folder, **environment):
     return done.stdout.decode().strip()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("draw", [lambda: np.random.randint(3), lambda: random.randrange(3)])  # noqa: NPY002
 def test_a_policy_gets_fresh_global_numbers_that_repeat_under_a_seed(draw):
     runs = []
@@ -87,6 +88,7 @@ class Floats(HalfFloats):
         return truth.views.astype(np.float32)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sensor", [HalfFloats, Floats])
 def test_an_exact_sensor_of_floats_maps_and_refuses_what_would_overflow(sensor):
     mapper = envmap.Mapper(untrained(sensor=sensor))
@@ -105,6 +107,7 @@ def test_a_gif_plays_at_its_speed(tmp_path, speed):
     assert 1000 / np.mean(between) == pytest.approx(speed, rel=0.01)
 
 
+@pytest.mark.slow
 def test_a_cached_kernel_follows_an_imported_constant_and_survives_an_empty_index(tmp_path):
     kernel = "from envmap.grid.world.jit import compiled\nfrom constant import N\n@compiled\ndef f():\n    return N\n"
     (tmp_path / "kernel.py").write_text(kernel)
@@ -115,6 +118,7 @@ def test_a_cached_kernel_follows_an_imported_constant_and_survives_an_empty_inde
             index.write_bytes(b"")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks its workers")
 def test_the_wrapper_works_in_forked_workers(tmp_path):
     code = f"""
@@ -148,6 +152,7 @@ def test_letters_beyond_ascii_are_drawn_as_themselves():
     assert len({layout.text(letter).tobytes() for letter in "éèßЖλ"}) == 5
 
 
+@pytest.mark.slow
 def test_the_demo_improves_and_is_the_readmes_picture(cli):
     assert "has no wrong cells" in cli.text("demo")
     with Image.open("map.gif") as ours, Image.open(ROOT / "assets/map.gif") as shown:

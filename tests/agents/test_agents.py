@@ -52,6 +52,7 @@ def test_shortest_path_takes_the_fewest_actions(env_id):
         assert len(walk.actions) == fewest_actions(env_id, walk.layout.seed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["random", "crossing-explorer"])
 def test_explorers_avoid_lava_and_the_goal(name):
     world = resolve_world("MiniGrid-LavaGapS5-v0")
@@ -59,6 +60,7 @@ def test_explorers_avoid_lava_and_the_goal(name):
     assert all(walk.truncated and not walk.terminated for walk in walks)
 
 
+@pytest.mark.slow
 def test_the_shipped_agents_meet_their_targets(cli):
     optimal, explorer = (cli.json("agent", "eval", f"crossing-{r}", "--episodes", 200) for r in ("optimal", "explorer"))
     assert optimal["success"]["mean"] >= 0.99
@@ -111,6 +113,7 @@ def test_the_explorer_is_paid_one_over_n_counted_per_episode():
         assert info["TimeLimit.truncated"]
 
 
+@pytest.mark.slow
 def test_ppo_learns(cli):
     def train(steps):
         return cli.json(
@@ -122,6 +125,7 @@ def test_ppo_learns(cli):
     assert after["path_ratio"]["mean"] < 1.4 < 2 < before["path_ratio"]["mean"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "env_id",
     [

@@ -43,6 +43,7 @@ def test_on_a_known_map_the_planner_expects_to_see_what_stock_minigrid_shows():
         assert (left == 0).ravel().tolist() == shown
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("near", "far", "moves"), [(1, 1, {LEFT, RIGHT}), (1, 3, {FORWARD}), (0, 0, {STOP})])
 def test_the_planner_takes_the_most_gain_per_step(near, far, moves):
     # In a corridor, facing east with a view of 3: one cell is 2 turns from sight, the other 8 moves.
@@ -51,6 +52,7 @@ def test_the_planner_takes_the_most_gain_per_step(near, far, moves):
     assert best_move(PROPERTIES[kinds], worth, np.array([3, 1, 0]), 3, PlannerConfig(patience=3.0)) in moves
 
 
+@pytest.mark.slow
 def test_information_gain_fetches_the_key_and_opens_the_door():
     world = resolve_world(DOOR_KEY)
     for walk in open_agent("information-gain").walk(world, layouts_at(world, range(4)), rng_for(0)):
@@ -90,6 +92,7 @@ def test_explorers_metrics_on_a_case_worked_by_hand():
     assert [rates[name].tolist() for name in ("map_error", "steps_to_exact_map", "stopped")] == [[1, 3], [2, 3], [1, 0]]
 
 
+@pytest.mark.slow
 def test_explore_finds_information_gain_ahead_and_knowing_when_to_stop(cli):
     result = cli.json("explore", "four-rooms", "--episodes", 20, "--until-errors", 0.5, "--split", "valid")
     random, frontier, planner = (result["agents"][name] for name in ("random", "frontier", "information-gain"))
@@ -160,6 +163,7 @@ def test_the_batched_form_equals_the_wrapper_across_resets(name, env_id, actions
     assert np.array_equal(batched.estimate.seen[-1], told["map"].seen)
 
 
+@pytest.mark.slow
 def test_an_agent_learns_from_the_information_bonus_and_keeps_its_mapper(cli, tmp_path):
     shutil.copytree(shipped("mapper")["crossing"], tmp_path / "mine")
     options = ("--role", "explorer", "--input", "belief", "--bonus", "information", "--mapper", "mine")

@@ -110,6 +110,7 @@ def test_the_oracle_does_every_task(env_id):
     assert all(play(oracle, env, seed)[1] > 0 for seed in range(3))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env_id", ["MiniGrid-ObstructedMaze-2Dlhb-v1", "MiniGrid-BlockedUnlockPickup-v0"])
 def test_the_oracle_never_blocks_its_own_door(env_id):
     assert envmap.evaluate_agent("shortest-path", env_id, episodes=150, split="train")["success"]["mean"] == 1
@@ -152,6 +153,7 @@ class Furnished(gym.Wrapper):
         return env.gen_obs(), {}
 
 
+@pytest.mark.slow
 def test_routes_and_discoveries_worked_on_paper():
     env = envmap.MapWrapper(Furnished(), "minigrid", observation="routes", discovery_bonus=1)
 
@@ -191,6 +193,7 @@ def test_the_wrapper_and_the_batched_envs_agree():
         assert rewards[0] == pytest.approx(reward)
 
 
+@pytest.mark.slow
 def test_a_users_maskable_policy_goes_back_into_the_commands(tmp_path):
     envs = envmap.MapVecEnv(
         "MiniGrid-Unlock-v0", None, 16, observation="routes", layouts=64, discovery_bonus=1, window=3, idle_steps=32
@@ -203,6 +206,7 @@ def test_a_users_maskable_policy_goes_back_into_the_commands(tmp_path):
     assert scores["return"]["mean"] > 0.8
 
 
+@pytest.mark.slow
 def test_the_default_recipe_learns_to_fetch_from_a_locked_room(tmp_path):
     trained = envmap.train_agent(UNLOCK_PICKUP, tmp_path, steps=60_000, settings={"layouts": 256})
     assert trained["return"]["mean"] > 0.8
@@ -254,6 +258,7 @@ def test_data_sets_say_how_many_walks_did_the_task(cli):
     )
 
 
+@pytest.mark.slow
 def test_the_pipeline_runs_on_a_hard_task(tmp_path):
     settings = {"validations": 0, "validation_tasks": 1, "stock_episodes_per_round": 16}
     result = envmap.pipeline(

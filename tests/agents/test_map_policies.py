@@ -38,6 +38,7 @@ def test_a_policy_is_shown_what_the_wrapper_showed_it(observation, mapper, cross
     )
 
 
+@pytest.mark.slow
 def test_a_cnn_policy_trains_on_pictures_and_its_zip_goes_into_the_commands(cli, mapper):
     envs = envmap.MapVecEnv(CROSSING, mapper, 2, observation="picture", layouts=4)
     PPO("CnnPolicy", envs, n_steps=4, batch_size=8, n_epochs=1, device="cpu").learn(8).save("cnn.zip")

@@ -80,6 +80,7 @@ def test_the_bot_gives_up_where_it_would_plan_for_ever():
     assert min(len(walk.actions) for walk in walks) < max(len(walk.actions) for walk in walks) == 10
 
 
+@pytest.mark.slow
 def test_a_run_that_learns_nothing_starts_again_up_to_its_limit(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(training, "NEVER_LEARNT", 1.1)
     settings = {"attempts": 3, "envs": 4, "rollout_steps": 64, "batch_size": 256, "idle_steps": 4}

@@ -98,6 +98,7 @@ def test_a_cameras_window_turns_with_it():
     assert memory.read(state, poses)[0].any(dim=1).nonzero().tolist() == [[0, 0, 2], [1, 0, 1], [2, 0, 0]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("world", [Forest(), RayMaze()], ids=["forest", "rays"])
 @every_learner
 def test_a_layer_from_a_mapper_keeps_that_mappers_belief(world, learner, tmp_path):

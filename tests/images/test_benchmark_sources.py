@@ -67,6 +67,7 @@ def test_a_streamed_picture_that_is_damaged_is_named(tmp_path):
         opened("mscoco", tmp_path).pixels[np.array([0])]
 
 
+@pytest.mark.slow
 def test_one_model_trains_on_all_and_is_scored_on_each(cli, tmp_path):
     for make in (made_up.birds, made_up.ilsvrc, made_up.quickdraw, made_up.traffic_signs):
         make(tmp_path / "data")

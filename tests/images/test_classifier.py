@@ -101,6 +101,7 @@ def test_a_bad_picture_is_named_and_adds_nothing(classifier, tmp_path):
     assert repr(classifier) == before
 
 
+@pytest.mark.slow
 def test_the_command_names_a_mislabelled_example_and_draws_a_sheet(cli, weights, tmp_path):
     made_up.folder(tmp_path / "known", ["$a$", "b", "c"])
     shutil.move(tmp_path / "known/b/0.png", tmp_path / "known/c/stray.png")

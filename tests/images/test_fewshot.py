@@ -102,6 +102,7 @@ def gain_from_training(cli, options, *recipe):
     return np.mean([accuracy(seed, *recipe) - accuracy(seed, *untrained) for seed in range(3)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "recipe", "least_gain"),
     [
@@ -121,6 +122,7 @@ def test_training_helps_on_classes_that_it_never_saw(cli, tmp_path, kind, recipe
         assert np.asarray(picture).std() > 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bfloat16", ["false", "true"])
 def test_the_deep_net_learns_from_practice_episodes(cli, tmp_path, bfloat16):
     options = flags(made_up.stripes(tmp_path / "stripes"), width=4, **KINDS["standard"])
@@ -128,6 +130,7 @@ def test_the_deep_net_learns_from_practice_episodes(cli, tmp_path, bfloat16):
     assert gain_from_training(cli, [*options, *deep], "--steps", 100) > 0.25
 
 
+@pytest.mark.slow
 def test_a_stopped_run_resumes_to_the_same_weights(cli, data, tmp_path, monkeypatch):
     train = ("fewshot", "train", *flags(data, steps=12, width=4, encoder="appended", **PARTIAL))
     cli.json(*train, "--out", "whole")
@@ -153,6 +156,7 @@ def test_a_run_needs_no_weights_file_and_is_never_scored_on_its_training_classes
     assert cli.json("fewshot", "eval", "run", "--episodes", 2, "--ways", 2)["classes"] == len(unknown) < 5
 
 
+@pytest.mark.slow
 def test_a_comparison(cli, data, weights, tmp_path):
     common = ("fewshot", "compare", *flags(data, backbone=weights(), steps=2, **STANDARD), "--frozen", "--out", "table")
     common += ("--seeds", 2, "--episodes", 4)
@@ -181,6 +185,7 @@ def test_the_paper_preset_has_the_papers_sizes(data, tmp_path):
     assert maker(episode, rng_for(0)).support.views.poses[0].tolist() == [*episode.corners[0], 14, 14]
 
 
+@pytest.mark.slow
 def test_predict_labels_pictures_and_keeps_names_as_text(cli, weights, tmp_path):
     names = ["=1+1", "007", "<b>é|"]
     made_up.folder(tmp_path / "known", names, each=2)
@@ -197,6 +202,7 @@ def test_predict_labels_pictures_and_keeps_names_as_text(cli, weights, tmp_path)
     assert alone["probability"] == pytest.approx(predictions[0]["probability"], abs=1e-4)
 
 
+@pytest.mark.slow
 def test_the_published_backbone_gives_timms_own_features():
     try:
         ours = Pretrained(PRETRAINED_BACKBONE, None, True, BackboneChoice(PRETRAINED_BACKBONE))

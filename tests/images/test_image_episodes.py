@@ -39,6 +39,7 @@ def test_meta_datasets_shots_on_paper():
     assert varying_shots(np.full(5, 20), 10, 0.0, np.zeros(5)).tolist() == [1] * 5
 
 
+@pytest.mark.slow
 def test_standard_episodes_follow_meta_dataset():
     pool, ways = pool_of([7, *range(20, 200, 3)]), Counter()
     for episode in episodes(pool, EpisodeConfig("standard", 126), 1000):

@@ -165,6 +165,7 @@ def test_bad_data_is_named(source, spoil, message, tmp_path, monkeypatch):
         opened(source, tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not SHARED_IMAGES.exists(), reason="needs Omniglot and Meta-Dataset's spec, which are not shipped")
 def test_omniglots_rule_gives_meta_datasets_own_split(tmp_path):
     classes = set()

@@ -38,6 +38,7 @@ def task_for(network, episodes, seed=0, config=SMALL_TASKS):
     return sample_task(episodes, config, network, rng_for(seed))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name, learner in LEARNERS.items() if learner.meta_trained])
 def test_every_learner_learns(name, small_episodes, eval_tasks, tmp_path):
     network = untrained(name)

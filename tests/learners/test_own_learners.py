@@ -29,6 +29,7 @@ class ActionCounter(envmap.PoolingLearner):
         return self.encoder(queries).mean.global_ @ posterior.global_[:, :-1].T
 
 
+@pytest.mark.slow
 def test_a_whole_walk_learner_gets_its_options_its_rate_and_a_decoder(cli):
     sets = [f"--set={key}={value}" for key, value in (QUICK | {"learner.width": 12}).items()]
     settings = cli.json("train", "--env", SMALL, "--learner", OWN, "--steps", 60, "--out", "run", *AGENTS, *sets)[
@@ -59,6 +60,7 @@ def test_the_start_of_a_support_gives_the_state_of_that_stage(small_episodes):
     torch.testing.assert_close(network.learner.infer(support_until(support, 0)), expected)
 
 
+@pytest.mark.slow
 def test_the_suite_scores_every_task_between_its_floor_and_its_ceiling(cli, monkeypatch, tmp_path):
     small = {"env": SMALL, "support": "shortest-path", "query": "random"}
     tasks = {

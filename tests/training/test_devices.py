@@ -83,6 +83,7 @@ def descent_on(request, small_episodes, data):
         yield lambda device: make(source, device, **request.param)
 
 
+@pytest.mark.slow
 def test_a_step_stays_on_its_device_and_reads_nothing_back(descent_on):
     descent = descent_on(META)
     with OneDevice():

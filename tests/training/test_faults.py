@@ -132,6 +132,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_every_worker_gets_to_save_however_often_the_signal_comes(tmp_path, number):
     (tmp_path / "job.py").write_text(WORKERS)

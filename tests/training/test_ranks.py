@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import made_up_images as made_up
+import pytest
 import ranked_job
 import torch
 from helpers import ROOT, same_weights
@@ -23,6 +24,7 @@ def free_port():
         return str(server.getsockname()[1])
 
 
+@pytest.mark.slow
 def test_two_ranks_share_the_work_and_survive_the_writers_death(tmp_path):
     made_up.folder(tmp_path / "images")
     job = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": "2"}  # as if started by hand

@@ -63,6 +63,7 @@ def test_a_forced_collection_that_fails_keeps_the_old_episodes(tmp_path):
     assert len(envmap.read_episodes(tmp_path)) == 4
 
 
+@pytest.mark.slow
 def test_a_forced_run_that_is_stopped_keeps_the_old_mapper_and_resumes(tmp_path, monkeypatch):
     envmap.train(Forest(), tmp_path, steps=1, settings=QUICK)
     before = contents(tmp_path)
@@ -91,6 +92,7 @@ def test_a_crash_amid_the_swap_is_finished_by_resume(tmp_path):
     assert contents(tmp_path / "out") == contents(tmp_path / "new")
 
 
+@pytest.mark.slow
 def test_resume_refuses_other_data_and_an_edited_world(tmp_path, monkeypatch):
     write(tmp_path / "data", walks(12))
     envmap.train(data=tmp_path / "data", out=tmp_path / "run", steps=1, settings=QUICK)

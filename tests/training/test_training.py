@@ -25,6 +25,7 @@ from envmap.training.runs import locked
 TINY = "MiniGrid-LavaGapS6-v0"
 
 
+@pytest.mark.slow
 def test_a_stopped_run_resumes_to_the_same_weights(cli, tmp_path, monkeypatch):
     # VERSA draws noise, and 110 steps cross a round of collection.
     train = ("train", "--env", TINY, "--learner", "versa", "--steps", 110, "--width", 16)
@@ -41,6 +42,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(cli, tmp_path, monkeypatch):
     assert list((tmp_path / "whole/tensorboard").glob("events.*"))
 
 
+@pytest.mark.slow
 def test_an_agent_saves_on_sigterm_and_resumes(cli, tmp_path, monkeypatch):
     signal_at_call(monkeypatch, RoleVecEnv, "step_wait", 40, signal.SIGTERM)
     code, _, err = cli.run("agent", "train", "--env", TINY, "--role", "explorer", "--steps", 12_000, "--out", "agent")
@@ -57,6 +59,7 @@ def test_an_agent_saves_on_sigterm_and_resumes(cli, tmp_path, monkeypatch):
     assert np.array_equal(weights(tmp_path / "agent")["0.weight"], saved["network/mlp_extractor.policy_net.0.weight"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [("train", "--steps", 3), ("agent", "train", "--steps", 1)])
 def test_a_seed_repeats_and_leaves_the_global_generators_alone(cli, tmp_path, command):
     def states():
@@ -71,6 +74,7 @@ def test_a_seed_repeats_and_leaves_the_global_generators_alone(cli, tmp_path, co
     assert not same_weights(tmp_path / "a", tmp_path / "c")
 
 
+@pytest.mark.slow
 def test_a_finished_run_is_replaced_only_by_force(cli, tmp_path):
     train = ("train", "--env", TINY, "--steps", 2, "--out", "run")
     cli.json(*train)
@@ -88,6 +92,7 @@ def test_a_finished_run_is_replaced_only_by_force(cli, tmp_path):
     assert (tmp_path / "run/notes.txt").exists()
 
 
+@pytest.mark.slow
 def test_training_on_stored_episodes_of_a_world_that_is_not_square(cli, tmp_path):
     env_id, view = "MiniGrid-KeyCorridorS3R1-v0", '{"agent_view_size": 5, "max_steps": 20}'
     cli.json("collect", "--env", env_id, "--env-args", view, "--episodes", 60, "--out", "data")
@@ -102,6 +107,7 @@ def test_training_on_stored_episodes_of_a_world_that_is_not_square(cli, tmp_path
     assert cli.json("render", "run", "--out", "walk.gif")["env"] == env_id
 
 
+@pytest.mark.slow
 def test_the_paper_preset_trains_its_decoder_afterwards_and_the_seed_split_leaks(tmp_path, monkeypatch):
     seen = []
     losses = MapNetwork.losses

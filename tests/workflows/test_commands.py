@@ -18,6 +18,7 @@ from envmap.grid.world.layouts import layout_id
 from envmap.grid.world.tiles import TILES
 
 
+@pytest.mark.slow
 def test_demo_draws_a_frame_for_every_view_of_a_test_maze(cli):
     result = cli.json("demo")
     env = gym.make(CROSSING)
@@ -52,6 +53,7 @@ def test_marks_and_heat_land_on_their_own_cell_of_a_grid_that_is_not_square():
     assert [{(x // 10, y // 10) for y, x in np.argwhere(mask)} for mask in (marked, hot)] == [{(4, 1)}, {(3, 0)}]
 
 
+@pytest.mark.slow
 def test_eval_prints_metrics_for_people_and_as_json(cli):
     result = cli.json("eval", "crossing", "--episodes", 3)
     assert result["recognition"].keys() == {"mean", "ci95", "n", "over"}
@@ -96,6 +98,7 @@ def test_list_names_what_ships(cli):
     assert "recognition only" in cli.run("list")[1]
 
 
+@pytest.mark.slow
 def test_the_pipeline_makes_everything_from_nothing(cli, tmp_path):
     sizes = ("--steps", 5, "--agent-steps", 4096, "--episodes", 2, "--jobs", 1)
     result = cli.json("pipeline", "--env", "MiniGrid-LavaGapS5-v0", "--out", "all", *sizes)

@@ -19,6 +19,7 @@ class Exploding(ProtoNet):
         return super().loss(posterior, task) * float("inf")
 
 
+@pytest.mark.slow
 def test_a_comparison(cli, tmp_path):
     common = ("compare", "--env", SMALL, "--seeds", 2, "--steps", 30, "--episodes", 4, "--width", 16, "--out", "table")
     rows = cli.json(*common, "--learners", "poem,test_compare:Exploding", "--jobs", 2)["learners"]
@@ -63,6 +64,7 @@ def test_a_comparison(cli, tmp_path):
     assert "has steps 30, not 31" in cli.error(*common, "--steps", 31)
 
 
+@pytest.mark.slow
 def test_the_documented_learner_learns_and_is_imported_only_when_named(cli, tmp_path, monkeypatch):
     (tmp_path / "leaky.py").write_text((ROOT / "examples/leaky.py").read_text())
     monkeypatch.setattr(sys, "path", list(sys.path))
@@ -81,6 +83,7 @@ def test_the_documented_learner_learns_and_is_imported_only_when_named(cli, tmp_
     del sys.modules["leaky"]
 
 
+@pytest.mark.slow
 def test_a_comparison_says_how_long_it_has_left(cli):
     options = ("--learners", "protonet", "--seeds", 2, "--steps", 1, "--episodes", 1, "--jobs", 1)
     _, _, said = cli.run("compare", "--env", "MiniGrid-LavaGapS5-v0", *options, "--out", "table")

@@ -86,6 +86,7 @@ def test_a_report_replaces_no_stranger(cli, command, stranger):
     assert f"{stranger} is not" in refusal_that_changes_nothing(cli, *command.split(), "--out", ".")
 
 
+@pytest.mark.slow
 def test_a_report_replaces_its_own_files(cli):
     for steps in (1, 2):
         result = cli.json("explore", "crossing", "--agents", "random", "--episodes", 1, "--steps", steps, "--out", ".")

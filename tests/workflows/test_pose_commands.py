@@ -1,6 +1,7 @@
 """`--pose` and `--slip`, from the command line."""
 
 import numpy as np
+import pytest
 
 from envmap.agents.registry import open_agent
 from envmap.agents.wrappers import Believing
@@ -17,6 +18,7 @@ def test_the_protocols_walk_slips_as_often_as_it_is_told(crossing):
     assert 0.18 < np.mean([(walk.poses[1:] == walk.poses[:-1]).all(axis=1) for walk in walks]) < 0.22
 
 
+@pytest.mark.slow
 def test_tracking_mends_what_dead_reckoning_breaks(cli):
     command = ("eval", "crossing", "--episodes", 1, "--slip", 0.2, "--against", "log-odds")
     tracked, reckoned = (cli.json(*command, "--pose", pose) for pose in ("tracked", "dead-reckoning"))
@@ -28,6 +30,7 @@ def test_tracking_mends_what_dead_reckoning_breaks(cli):
     assert tracked["calibration_error_pose"]["mean"] < 0.1 < reckoned["calibration_error_seen"]["mean"]
 
 
+@pytest.mark.slow
 def test_with_no_slip_every_source_of_poses_scores_the_same(cli):
     true, *others = (
         cli.json("eval", "crossing", "--episodes", 1, "--no-whole-maps", "--pose", pose)
@@ -37,6 +40,7 @@ def test_with_no_slip_every_source_of_poses_scores_the_same(cli):
         assert [other[name] for other in others] == [true[name]] * 2
 
 
+@pytest.mark.slow
 def test_explore_scores_the_pose(cli):
     command = ("explore", "crossing", "--agents", "information-gain", "--episodes", 3, "--steps", 30, "--slip", 0.3)
     rows = {

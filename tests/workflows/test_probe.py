@@ -25,6 +25,7 @@ def test_ages_worked_on_paper():
     assert cell_ages(covered, 3).tolist() == [[0, 0, NEVER], [1, 0, NEVER], [2, 1, 0], [0, 2, 1]]
 
 
+@pytest.mark.slow
 def test_noise_scores_as_the_pose_alone_and_the_true_grid_scores_all(stored, tmp_path):
     folder, episodes = stored
     rng = np.random.default_rng(0)
@@ -44,6 +45,7 @@ def test_noise_scores_as_the_pose_alone_and_the_true_grid_scores_all(stored, tmp
     assert found["mlp"] > 0.97 > found["pose"] + 0.05
 
 
+@pytest.mark.slow
 def test_features_that_do_not_fit_their_episodes_are_refused(stored, tmp_path):
     folder, episodes = stored
     rows = [np.zeros((len(each.views), 2)) for each in episodes]
@@ -57,6 +59,7 @@ def test_features_that_do_not_fit_their_episodes_are_refused(stored, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_the_command_probes_our_agents_and_a_recurrent_zip(cli, tmp_path):
     import gymnasium as gym
     from minigrid.wrappers import ImgObsWrapper

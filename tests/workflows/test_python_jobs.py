@@ -51,6 +51,7 @@ def test_the_version(cli):
     assert cli.run("--version")[:2] == (0, f"envmap {envmap.__version__}\n")
 
 
+@pytest.mark.slow
 def test_a_function_returns_what_its_command_prints(cli):
     assert envmap.evaluate_agent("random", TINY, episodes=2) == cli.json(
         "agent", "eval", "random", "--env", TINY, "--episodes", 2
@@ -60,6 +61,7 @@ def test_a_function_returns_what_its_command_prints(cli):
     assert explored == cli.json("explore", "crossing", "--agents", "random", "--episodes", 2, "--steps", 2)
 
 
+@pytest.mark.slow
 def test_an_env_from_gym_make_trains_as_its_id_and_its_run_opens_alone(tmp_path):
     env = ImgObsWrapper(gym.make(TINY, agent_view_size=5))
     envmap.train(TINY, "id", env_args={"agent_view_size": 5}, **QUICK)
@@ -71,6 +73,7 @@ def test_an_env_from_gym_make_trains_as_its_id_and_its_run_opens_alone(tmp_path)
         envmap.pose_of(env)  # the user's own env was never reset
 
 
+@pytest.mark.slow
 def test_an_env_with_no_id_must_be_given_again():
     env = LavaGapEnv(size=7)
     assert envmap.train(env, "run", split="seed", **QUICK)["env"] == "<LavaGapEnv>"
@@ -128,6 +131,7 @@ def test_agents_may_be_functions_classes_and_sb3_models():
     assert rows["<PPO>"]["map_error"] == rows["<lambda>"]["map_error"] != rows["<lambda> 3"]["map_error"]
 
 
+@pytest.mark.slow
 def test_a_run_with_an_agent_object_resumes_only_with_it():
     envmap.train(TINY, "run", support=turn_left, **QUICK)
     with pytest.raises(EnvmapError, match=r"agent object <turn_left>.*support="):
@@ -135,6 +139,7 @@ def test_a_run_with_an_agent_object_resumes_only_with_it():
     assert envmap.train(out="run", support=turn_left, resume=True)["steps"] == 2
 
 
+@pytest.mark.slow
 def test_a_comparison_of_objects_runs_in_this_process_and_says_why():
     class Mine(ProtoNet):
         pass
@@ -149,6 +154,7 @@ def test_a_comparison_of_objects_runs_in_this_process_and_says_why():
             envmap.compare(**{"env": TINY, "out": "other", "jobs": 2} | objects, **options)
 
 
+@pytest.mark.slow
 def test_an_agent_trains_on_an_env_object_with_a_loaded_mapper():
     env = LavaGapEnv(size=5)
     mapper = envmap.load("minigrid")
@@ -157,6 +163,7 @@ def test_an_agent_trains_on_an_env_object_with_a_loaded_mapper():
     assert own.decode(mapper.prior((5, 5))) == mapper.decode(mapper.prior((5, 5)))
 
 
+@pytest.mark.slow
 def test_explore_and_watch_keep_to_the_split_that_the_mapper_was_trained_with(monkeypatch):
     envmap.train(SMALL, "run", split="seed", **QUICK)
     seeds = []
@@ -195,6 +202,7 @@ def test_bad_arguments_are_named_and_write_nothing(call, message, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_arguments_as_yaml_and_numpy_give_them_mean_the_same(tmp_path):
     envmap.train(TINY, "plain", learning_rate=0.001, width=8, env_args={"agent_view_size": 5}, **QUICK)
     for out, env_args in (("numpy", {"agent_view_size": np.int64(5)}), ("json", '{"agent_view_size": 5}')):

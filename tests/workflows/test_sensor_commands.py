@@ -18,6 +18,7 @@ SETTINGS = "ways=6 episodes_per_round=48 stock_episodes_per_round=24 longest_wal
 QUICK = (*SCRIPTED, "--set=learning_rate=0.01", *(f"--set={setting}" for setting in SETTINGS.split()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sensor", ["pixels", "noisy", "camera", SONAR])
 def test_a_mapper_learns_from_each_sensor_and_remembers_it(cli, tmp_path, sensor):
     cli.json("train", "--env", SMALL, "--sensor", sensor, "--steps", 120, "--out", "run", *QUICK)
@@ -37,6 +38,7 @@ def test_a_folder_alone_never_runs_a_sensors_code(cli, tmp_path):
     assert envmap.load(tmp_path / "run", sensor=Sonar).sensor.side == 3
 
 
+@pytest.mark.slow
 def test_eval_tests_under_other_noise_and_leaves_the_mapper_as_it_was(cli):
     def wrong(model, *arguments):
         return cli.json("eval", model, "--episodes", 3, "--walked", 0.5, *arguments)["wrong_cells"]["mean"]
@@ -49,6 +51,7 @@ def test_eval_tests_under_other_noise_and_leaves_the_mapper_as_it_was(cli):
     assert "codes" in cli.error("eval", "crossing-camera", "--against", "bayes")
 
 
+@pytest.mark.slow
 def test_collected_episodes_keep_their_sensor_and_can_be_read_with_any(cli, tmp_path):
     cli.json("collect", "--env", SMALL, "--sensor", "pixels", "--episodes", 12, "--out", "data", *SCRIPTED)
     episode = envmap.read_episodes(tmp_path / "data")[0]
@@ -59,6 +62,7 @@ def test_collected_episodes_keep_their_sensor_and_can_be_read_with_any(cli, tmp_
         assert json.loads((tmp_path / folder / "mapper.json").read_text())["config"]["sensor"] == expected
 
 
+@pytest.mark.slow
 def test_a_run_resumes_only_with_its_own_sensor(cli):
     train = ("train", "--env", SMALL, "--steps", 1, "--out", "run", *QUICK)
     cli.json(*train, "--sensor", "noisy", "--sensor-args", '{"base": 0.2}')
@@ -66,6 +70,7 @@ def test_a_run_resumes_only_with_its_own_sensor(cli):
     assert "base 0.2, not 0.3" in cli.error(*train, "--resume", "--sensor-args", '{"base": 0.3}')
 
 
+@pytest.mark.slow
 def test_a_comparison_under_noise_adds_the_references_that_suit_it(cli, tmp_path):
     size = ("--steps", 2, "--seeds", 1, "--episodes", 2, "--jobs", 1, "--learners", "poem,gru")
     cli.json("compare", "--env", SMALL, "--sensor", "noisy", "--out", "run", *size, *QUICK)
@@ -73,6 +78,7 @@ def test_a_comparison_under_noise_adds_the_references_that_suit_it(cli, tmp_path
     assert all(word in report for word in ("noisy sensor", "log-odds", "bayes", "wrong cells"))
 
 
+@pytest.mark.slow
 def test_explorers_act_on_the_map_from_the_mappers_sensor(cli):
     def map_error(*arguments):
         size = ("--agents", "information-gain", "--episodes", 3, "--steps", 20)
@@ -82,6 +88,7 @@ def test_explorers_act_on_the_map_from_the_mappers_sensor(cli):
     assert map_error() < map_error("--sensor-args", '{"ruined": 1}')
 
 
+@pytest.mark.slow
 def test_an_object_of_the_users_is_learned_and_pasted(cli, tmp_path):
     cli.json("train", "--env", BEACONS, "--steps", 100, "--out", "run", *QUICK)
     views, poses, grids = stock_walk(BEACONS, seed=1, actions=[1, 1, 1])

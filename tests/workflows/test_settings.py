@@ -50,6 +50,7 @@ def test_options_override_the_file_and_set_overrides_both(cli, tmp_path):
     assert (settings["schedule"]["steps"], settings["schedule"]["learning_rate"]) == (2, 0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "manifest"),
     [
@@ -94,6 +95,7 @@ def test_every_setting_has_its_own_short_name(name):
         assert schema.key(key.rpartition(".")[2]) == key
 
 
+@pytest.mark.slow
 def test_a_sweep_has_a_row_for_each_value_and_a_line_for_each_seed(cli, tmp_path):
     sweep = ("--sweep", "local_channels=2,3", "--learners", "poem,protonet", "--seeds", 2, "--episodes", 2, "--jobs", 1)
     rows = cli.json("compare", *QUICK, *sweep, "--out", "table")["learners"]

@@ -55,6 +55,7 @@ def display():
         server.terminate()
 
 
+@pytest.mark.slow
 def test_the_keyboard_drives_a_real_window(display):
     environment = os.environ | {"DISPLAY": display, "SDL_VIDEODRIVER": "x11"}
 

@@ -17,6 +17,7 @@ from envmap.workflows.maps.render import shown_steps
 QUICK = ("--set", "validations=0", "--set", "validation_tasks=2", "--set", "episodes_per_round=16")
 
 
+@pytest.mark.slow
 def test_eval_scores_whole_maps_beside_the_exact_posterior(cli):
     result = cli.json("eval", "crossing", "--episodes", 6, "--against", "bayes,occupancy")
     bayes = result["against"]["bayes"]
@@ -32,6 +33,7 @@ def test_the_fair_floor_is_right_but_for_the_inner_walls_and_the_goal(cli):
     assert result["wrong_cells"]["mean"] == 1
 
 
+@pytest.mark.slow
 def test_a_released_run_gains_a_settler_and_keeps_its_beliefs(cli, tmp_path):
     old = ROOT / "tests/fixtures/v1"
     shutil.copytree(old / "mapper", tmp_path / "run")
@@ -42,6 +44,7 @@ def test_a_released_run_gains_a_settler_and_keeps_its_beliefs(cli, tmp_path):
     assert "likeliest_exact" in cli.json("eval", "run", "--episodes", 1)
 
 
+@pytest.mark.slow
 def test_a_few_steps_from_the_general_mapper_beat_as_many_from_nothing(cli):
     common = ("train", "--env", SMALL, "--steps", 10, *QUICK)
     adapted = cli.json(*common, "--from", "minigrid", "--out", "adapted", "--settler-steps", 2)
@@ -62,6 +65,7 @@ def test_distances_count_a_shut_door_as_one_action_more():
         assert leads_to_goal(grids, np.array([(1, 1, 0)])) == [door != wall]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "env", "episodes", "ratio"),
     [
@@ -85,6 +89,7 @@ def test_shown_steps(given, steps):
     assert shown_steps(given, last=12) == steps
 
 
+@pytest.mark.slow
 def test_films_have_the_chosen_steps_at_the_chosen_speed(cli):
     for name in ("walk.gif", "walk.MP4"):
         cli.json("render", "crossing", "--out", name, "--show", "0,2,4,last", "--speed", 2, "--samples", 1)
@@ -96,6 +101,7 @@ def test_films_have_the_chosen_steps_at_the_chosen_speed(cli):
         assert np.abs(last - np.asarray(gif.convert("RGB"))).mean() < 4
 
 
+@pytest.mark.slow
 def test_a_figure_keeps_its_words_as_text(cli, tmp_path):
     for name in ("walk.svg", "walk.pdf"):
         cli.json("render", "crossing", "--out", name, "--show", "0,3")

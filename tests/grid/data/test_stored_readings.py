@@ -28,6 +28,7 @@ def refuse(*arguments):
     pytest.fail("a reading was simulated")
 
 
+@pytest.mark.slow
 def test_stored_readings_are_scored_and_trained_on_in_place_of_simulated_ones(monkeypatch):
     network = open_network("crossing-pixels", "cpu")
     world = resolve_world(CROSSING)
@@ -48,6 +49,7 @@ def test_stored_readings_are_scored_and_trained_on_in_place_of_simulated_ones(mo
         np.testing.assert_array_equal(found, wanted)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SIMULATED_MAPPERS)
 def test_a_shipped_mapper_opens_without_simulating_and_states_its_readings_truly(name, monkeypatch):
     with monkeypatch.context() as patch:

@@ -53,6 +53,7 @@ def test_crossing_has_the_known_number_of_layouts(crossing):
     assert weights.sum() == pytest.approx(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env_id", [SMALL, "MiniGrid-LavaCrossingS9N1-v0"])
 def test_layouts_are_as_likely_as_stock_minigrid_makes_them(env_id):
     grids, weights = all_layouts(resolve_world(env_id))
@@ -97,6 +98,7 @@ def test_bayes_equals_brute_force_over_stock_minigrid():
         np.testing.assert_allclose(predictions.scores[0][:, way], shown / len(possible) / poses_left)
 
 
+@pytest.mark.slow
 def test_the_shipped_mapper_lies_between_the_floor_and_the_ceiling():
     result = envmap.evaluate(
         "crossing", episodes=60, split="valid", whole_maps=False, against=["constant", "occupancy", "bayes"]
@@ -111,6 +113,7 @@ def test_the_shipped_mapper_lies_between_the_floor_and_the_ceiling():
     assert max(result[f"calibration_error{when}"]["mean"] for when in ("", "_1_view", "_5_views")) < 0.03
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not REPLAY.exists(), reason="needs the replay of the POEM authors' agents, which is not shipped")
 @pytest.mark.parametrize(
     ("name", "expected"),

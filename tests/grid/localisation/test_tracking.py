@@ -60,6 +60,7 @@ def whole_map(mapper, seed):
     return belief
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["crossing", "crossing-gru", "crossing-pixels", "crossing-noisy", "crossing-camera"])
 def test_every_sensor_keeps_its_pose_under_slips(name):
     mapper = envmap.load(name)
@@ -69,6 +70,7 @@ def test_every_sensor_keeps_its_pose_under_slips(name):
     assert (mapper.decode(tracks[-1].belief).grid == grid).all(axis=2).mean() > 0.85
 
 
+@pytest.mark.slow
 def test_a_sensor_of_the_users_own_is_located_by_its_readings():
     """The map is a stand-in for a trained decoder's, so this tests the sensor's model alone."""
     sonar = Sonar(side=7, noise=0.2)

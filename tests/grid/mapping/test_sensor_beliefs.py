@@ -65,6 +65,7 @@ def test_a_second_noisy_look_is_new_evidence():
     assert wrong[1] < 0.6 * wrong[0]
 
 
+@pytest.mark.slow
 def test_hundreds_of_looks_at_a_shut_door_do_not_hide_that_it_opens(tmp_path):
     env_id = "MiniGrid-DoorKey-5x5-v0"
     quick = {"ways": 6, "validations": 0, "validation_tasks": 1, "episodes_per_round": 32, "learning_rate": 0.01}
@@ -86,6 +87,7 @@ def test_hundreds_of_looks_at_a_shut_door_do_not_hide_that_it_opens(tmp_path):
         door.is_open = True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", INEXACT)
 def test_confidence_stays_honest_after_hundreds_of_looks(name):
     scores = envmap.evaluate(name, episodes=6, passes=10, split="valid")

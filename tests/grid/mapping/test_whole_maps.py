@@ -129,6 +129,7 @@ def test_a_mapper_without_a_settler_says_that_its_cells_are_independent():
         assert old.sample(old.prior(), 2).shape == (2, 5, 5, 3)
 
 
+@pytest.mark.slow
 def test_a_settler_learns_a_rule_that_single_cells_do_not_show():
     """One of three columns is all wall, so each cell is a wall with a chance of a third."""
     torch.manual_seed(0)

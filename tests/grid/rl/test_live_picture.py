@@ -31,6 +31,7 @@ def has(picture, colour):
     return (np.asarray(picture) == colour).all(axis=-1).any()
 
 
+@pytest.mark.slow
 def test_gymnasiums_recorder_films_the_map(mapper, tmp_path):
     env = RecordVideo(wrapped(mapper), str(tmp_path / "films"))
     env.reset(seed=0)
@@ -53,6 +54,7 @@ def test_gymnasiums_window_shows_the_map(mapper, monkeypatch):
     env.close()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_ours", [False, True])
 def test_sb3s_recorder_films_the_map(is_ours, mapper, tmp_path):
     envs = (
@@ -69,6 +71,7 @@ def test_sb3s_recorder_films_the_map(is_ours, mapper, tmp_path):
     assert np.abs(iio.imread(next(tmp_path.glob("*.mp4")), plugin="pyav")[-1].astype(int) - last).mean() < 4
 
 
+@pytest.mark.slow
 def test_a_growing_map_keeps_its_frames_size_and_shows_its_route(tmp_path):
     class Unknown(Forest):
         layout = envmap.World.layout
@@ -95,6 +98,7 @@ def test_walls_and_floor_seen_or_not_are_four_colours_far_apart():
     assert np.sort(np.linalg.norm(colours[:, None] - colours, axis=2), axis=1)[:, 1].min() > 60
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", ["MiniGrid-DoorKey-5x5-v0", "examples.forest:Camp"])
 def test_an_agent_is_filmed_as_it_learns_and_drawn_by_its_folder(env, cli):
     said = cli.text("agent", "train", "--env", env, "--out", "my agent", "--steps", 4096)
@@ -108,6 +112,7 @@ def test_an_agent_is_filmed_as_it_learns_and_drawn_by_its_folder(env, cli):
     assert result["model"] == ("none" if "Camp" in env else "minigrid")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "env"), [("crossing", None), (None, Camp())])
 def test_a_film_shows_the_route_of_frontier(model, env, tmp_path):
     if env:

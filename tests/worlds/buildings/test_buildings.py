@@ -144,6 +144,7 @@ def test_a_typed_maze_is_completed_and_mapped(cli, tmp_path):
     assert result["cell_accuracy"]["mean"] > 0.95
 
 
+@pytest.mark.slow
 def test_explorers_cover_a_building(cli, tmp_path):
     envmap.Plan(CODES[corridor_with_rooms()[:61]], 0.2).save(tmp_path / "floors/a.yaml")
     result = cli.json("explore", "buildings", "--env", "floors", "--episodes", 1, "--steps", 60)
@@ -153,6 +154,7 @@ def test_explorers_cover_a_building(cli, tmp_path):
         assert row["wall_iou"]["mean"] > 0.8
 
 
+@pytest.mark.slow
 def test_the_shipped_mapper_beats_the_nearest_cell_and_a_new_one_learns(cli):
     result = cli.json("eval", "buildings", "--episodes", 6, "--against", "nearest")
     lead = result["against"]["nearest"]["difference"]
@@ -165,6 +167,7 @@ def test_the_shipped_mapper_beats_the_nearest_cell_and_a_new_one_learns(cli):
     assert trained["seen_accuracy"]["mean"] > 0.97
 
 
+@pytest.mark.slow
 def test_a_users_own_scanner_gets_the_metrics_pictures_and_explorers_of_ours(tmp_path):
     envmap.Plan(CODES[corridor_with_rooms()[:61]], 0.2).save(tmp_path / "floors/a.yaml")
     small = {"crop": 32, "conv_width": 4, "episodes_per_round": 4, "validation_tasks": 1, "validations": 0}

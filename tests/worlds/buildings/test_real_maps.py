@@ -73,6 +73,7 @@ def test_a_room_is_predicted_only_where_there_is_a_way_in(mapper):
     assert new_floor(two_rooms(door=True)) > 400
 
 
+@pytest.mark.slow
 def test_a_sampled_floor_has_closed_rooms_and_keeps_what_is_known(cli, tmp_path):
     plan = two_rooms(door=True)
     known = to_kinds(plan.grid)

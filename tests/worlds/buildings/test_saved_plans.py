@@ -118,6 +118,7 @@ def test_an_impossible_plan_is_refused(given):
         envmap.Plan(CODES[KINDS], **given)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not ROBOTS.exists(), reason="the robots' maps are not in the repository")
 def test_every_real_robots_map_is_completed_as_saved(cli):
     with tarfile.open(ROBOTS) as archive:

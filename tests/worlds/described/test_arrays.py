@@ -50,6 +50,7 @@ def test_episodes_come_back_as_they_were_and_a_layout_stays_in_one_split(tmp_pat
     assert set(splits) == {"train", "valid", "test"}
 
 
+@pytest.mark.slow
 def test_every_job_works_from_the_folder(cli):
     episodes = [record(seed, side=9 + seed % 2) for seed in range(40)]
     tests = write("data", episodes)["splits"]["test"]
@@ -99,6 +100,7 @@ def test_changing_layouts_are_kept(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_data(tmp_path, monkeypatch):
     monkeypatch.setattr("envmap.workflows.maps.recording.SHARD_BYTES", 2**20)
     episode = record(0, steps=39) | {"readings": np.zeros((40, 40, 40, 3), np.uint8)}
@@ -190,6 +192,7 @@ def test_mixed_up_axes_are_named_before_training(message, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("turns", [False, True])
 def test_noise_and_a_marker_for_the_agent_are_no_mix_up(turns, tmp_path):
     episodes = [record(seed, turns) for seed in range(10)]

@@ -137,6 +137,7 @@ def test_particles_slide_along_walls_and_never_jump_one():
     np.testing.assert_allclose(places, [(1.6, 1.6), (1.8, 2.5), (0.2, 0.5)], atol=2e-3)
 
 
+@pytest.mark.slow
 def test_a_camera_mapper_learns_to_see_walls_and_how_the_agent_turns(tmp_path):
     settings = {"validations": 0, "validation_tasks": 1, "longest_support": 12, "ways": 6, "repeated": 0}
     envmap.train(RayMaze(), tmp_path, steps=450, settler_steps=0, settings=settings)
@@ -158,6 +159,7 @@ def test_the_shipped_mapper_maps_real_pictures_without_mujoco(maze_mapper, real_
         assert maze_mapper.decode(maze_mapper.prior((side, side))).classes.shape == (side, side)
 
 
+@pytest.mark.slow
 def test_the_tracker_keeps_its_pose_and_knows_when_it_is_lost(maze_mapper, real_walk):
     pictures, poses, actions = (real_walk[name][20:] for name in ("readings", "poses", "actions"))
     tracker = envmap.Tracker(maze_mapper, particles=64)
@@ -173,6 +175,7 @@ def test_the_tracker_keeps_its_pose_and_knows_when_it_is_lost(maze_mapper, real_
     assert min(confidences) < 0.3
 
 
+@pytest.mark.slow
 def test_a_tracker_needs_no_start_and_no_size(real_walk):
     pictures, poses, actions = (real_walk[name] for name in ("readings", "poses", "actions"))
     tracker = envmap.Tracker(envmap.load("memory-maze-targets"))
@@ -185,6 +188,7 @@ def test_a_tracker_needs_no_start_and_no_size(real_walk):
     assert tracks[0] == tracker.reset(pictures[0])  # later steps have left it as it was
 
 
+@pytest.mark.slow
 def test_a_tracker_that_is_carried_off_finds_itself_again(real_walk):
     pictures, poses, actions = (real_walk[name] for name in ("readings", "poses", "actions"))
     tracker = envmap.Tracker(envmap.load("memory-maze-targets"))

@@ -29,6 +29,7 @@ needs_mujoco = pytest.mark.skipif(
 )
 
 
+@pytest.mark.slow
 def test_the_benchmarks_files_are_imported_and_probed(cli):
     """Worked on paper: its row 0 is the bottom, 1 is free, and an action comes before its picture."""
     Path("files").mkdir()
@@ -58,6 +59,7 @@ def test_a_missing_renderer_gets_one_line(cli, monkeypatch):
     assert "apt install libosmesa6" in cli.error("collect", "--env", "memory-maze-9x9", "--out", "data")
 
 
+@pytest.mark.slow
 def test_imported_targets_are_classes_and_a_mapper_of_walls_takes_them_for_floor(cli):
     arrays = dict(np.load(WALK))
     y, x = np.argwhere(arrays["maze_layout"] == 1)[[0, 7, 20]].T

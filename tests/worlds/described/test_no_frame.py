@@ -53,6 +53,7 @@ def assert_true(estimate, terrain):
     assert np.array_equal(estimate.classes[*cells.T], terrain[*(cells + estimate.origin - FAR).T])
 
 
+@pytest.mark.slow
 def test_a_map_grows_every_way_and_is_saved_with_its_origin(mapper, tmp_path):
     readings, poses, terrain = walk([2] * 5 + [3] * 5 + [0] * 9 + [1] * 9)
     belief = believe(mapper, readings, poses)
@@ -81,6 +82,7 @@ def test_beliefs_of_other_extents_merge_to_that_of_both_walks(mapper):
     assert_same(mapper.merge(*framed), framed[1])
 
 
+@pytest.mark.slow
 def test_the_wrapper_and_frontier_go_below_zero(mapper):
     env = envmap.MapWrapper(Astray().make_env(), mapper, world=Astray(), observation="belief", window=3)
     agent = envmap.load_agent("frontier", env.unwrapped, world=Astray())
@@ -93,6 +95,7 @@ def test_the_wrapper_and_frontier_go_below_zero(mapper):
     assert obs[:45].reshape(3, 3, 5)[1, 1, :3].argmax() == env.unwrapped.terrain[*env.unwrapped.position]
 
 
+@pytest.mark.slow
 def test_every_job_takes_a_world_with_negative_poses(mapper, tmp_path):
     assert envmap.evaluate(mapper, Astray(), episodes=2, paste=True)["seen_accuracy"]["mean"] == 1
     assert envmap.render(mapper, tmp_path / "film.gif", env=Astray(), steps=4)["steps"] == 4
@@ -128,6 +131,7 @@ class Sighted(RayMaze):
     classes = ("free", "blocked")
 
 
+@pytest.mark.slow
 def test_trodden_cells_are_floor_and_those_run_into_are_walls():
     blind, sighted = (
         WORLD_AGENTS["random"].walk(world, layouts_at(world, range(20)), rng_for(0))

@@ -125,6 +125,7 @@ def test_an_agent_that_faces_south_turns_the_short_way(way, action):
     assert steer(complex(way), math.pi / 2, TURNING.motion) == action
 
 
+@pytest.mark.slow
 def test_moves_are_learnt_by_compass_by_turning_and_between_cells():
     assert resolve_world(Gate()).movement == Movement(list(GateEnv.MOVES), [0] * 6, False)
     turning = resolve_world(PlainMiniGrid("DoorKey-8x8")).movement
@@ -136,6 +137,7 @@ def test_moves_are_learnt_by_compass_by_turning_and_between_cells():
     )
 
 
+@pytest.mark.slow
 def test_frontier_learns_what_stops_it_and_outdoes_a_random_walk():
     entries = resolve_world(Camp()).first_entries(None)
     assert find_passable(entries).tolist() == [True, False, False, False]
@@ -144,6 +146,7 @@ def test_frontier_learns_what_stops_it_and_outdoes_a_random_walk():
     assert seeking["success"]["mean"] > 0.9 > 0.4 > random["success"]["mean"]
 
 
+@pytest.mark.slow
 def test_a_world_may_say_what_is_passable_and_what_is_success():
     class Wading(Camp):
         passable = ("grass", "water")
@@ -171,6 +174,7 @@ def test_an_agent_walks_the_same_if_the_layout_is_a_lie():
     assert np.array_equal(first.actions, second.actions)
 
 
+@pytest.mark.slow
 def test_continuous_actions_get_one_line(tmp_path):
     env = type("Sliding", (CampEnv,), {"action_space": gym.spaces.Box(-1, 1)})
     world = type("Slide", (Camp,), {"make_env": staticmethod(env)})()

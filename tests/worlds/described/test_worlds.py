@@ -85,6 +85,7 @@ def striped(run):
     return envmap.load(run)
 
 
+@pytest.mark.slow
 def test_it_learns_the_worlds_habit_where_the_references_cannot(run):
     result = envmap.evaluate(run, Stripes(), episodes=160, against="constant,nearest")
     assert result["seen_accuracy"]["mean"] > 0.99
@@ -94,6 +95,7 @@ def test_it_learns_the_worlds_habit_where_the_references_cannot(run):
     assert result["recognition"]["mean"] > 0.2  # a tenth by chance
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("world", "seen"), [(Unknown(), 0.99), (Pictured(), 0.95)], ids=["no layouts", "pictures"])
 def test_it_learns_without_layouts_and_from_pictures(world, seen, tmp_path):
     trained = envmap.train(world, tmp_path, steps=300, settings=QUICK)
@@ -139,6 +141,7 @@ def test_a_changed_cell_is_shown_as_last_seen_and_a_hidden_one_is_not_seen(strip
     assert striped.decode(striped.update(striped.prior((8, 6)), np.full((3, 2), -1), (1, 1))).seen.sum() == 0
 
 
+@pytest.mark.slow
 def test_a_window_that_turns_lies_where_minigrids_view_does(tmp_path):
     class Crossing(envmap.World):
         classes = tuple(f"type {number}" for number in range(64))
@@ -209,6 +212,7 @@ class Eastward:
         return np.eye(3)[self.first]
 
 
+@pytest.mark.slow
 def test_the_users_policy_walks_and_is_probed(run, tmp_path):
     result = envmap.collect(Stripes(), tmp_path / "walks", episodes=3, support=Eastward, steps=5)
     assert result["return"]["support"]["mean"] == 5
@@ -222,6 +226,7 @@ def test_the_users_policy_walks_and_is_probed(run, tmp_path):
     assert probes["pose"]["remembered_accuracy"]["mean"] < 0.7
 
 
+@pytest.mark.slow
 def test_pictures_have_the_users_colours_and_names(run, tmp_path):
     for name in ("film.gif", "gallery.png", "sheet.svg"):
         envmap.render(run, tmp_path / name, env=Stripes(), steps=4)
@@ -231,6 +236,7 @@ def test_pictures_have_the_users_colours_and_names(run, tmp_path):
     assert all(f">{name}<" in (tmp_path / "sheet.svg").read_text() for name in Stripes.classes)
 
 
+@pytest.mark.slow
 def test_learners_are_compared_beside_the_references(tmp_path):
     learners = ["poem", "protonet", "gru", "transformer", "cnp"]
     settings = QUICK | {"stock_episodes_per_round": 8}
@@ -240,6 +246,7 @@ def test_learners_are_compared_beside_the_references(tmp_path):
     assert result["learners"]["nearest"]["seen_accuracy"]["mean"] == 1
 
 
+@pytest.mark.slow
 def test_the_example_runs_from_the_command_line_and_its_code_runs_only_when_named(cli):
     cli.json(
         "train",
@@ -274,6 +281,7 @@ def test_an_env_that_ignores_its_seed_is_caught(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_crafters_classes_are_its_own_materials_and_the_shipped_mapper_reads_them():
     pytest.importorskip("crafter")
     world = envmap.load_world("crafter")

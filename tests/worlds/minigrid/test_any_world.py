@@ -73,6 +73,7 @@ def test_agents_with_different_views_merge_and_save(general, tmp_path):
     assert general.load_belief(tmp_path / "belief") == merged
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env_id", "model"),
     [
@@ -97,6 +98,7 @@ def test_a_world_of_one_layout_maps_with_a_note(cli):
     assert "recognition means nothing" in result["note"]
 
 
+@pytest.mark.slow
 def test_an_own_env_is_learnt_and_imported_only_when_named(cli, tmp_path, monkeypatch):
     source = (ROOT / "examples/clutter.py").read_text()
     noisy = source.replace("Clutter-v0", "Mine-v0").replace("self.place_agent()", "print('hi'); self.place_agent()")
@@ -114,6 +116,7 @@ def test_an_own_env_is_learnt_and_imported_only_when_named(cli, tmp_path, monkey
     del sys.modules["mine"], gym.registry["Mine-v0"]
 
 
+@pytest.mark.slow
 def test_a_mix_of_worlds_trains_one_mapper(cli):
     worlds = "MiniGrid-LavaGapS5-v0,MiniGrid-Fetch-6x6-N2-v0"
     assert cli.json("train", "--env", worlds, "--steps", 120, "--out", "run")["env"] == worlds

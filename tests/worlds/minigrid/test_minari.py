@@ -34,6 +34,7 @@ def images_only(env):
     return gym.wrappers.FilterObservation(env, ["image", "direction"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env_id", [DOOR_KEY, "MiniGrid-Dynamic-Obstacles-6x6-v0"])
 def test_export_is_read_by_minari_and_comes_back_byte_for_byte(cli, tmp_path, env_id):
     cli.json("collect", "--env", env_id, "--episodes", 3, "--out", "data")
@@ -50,6 +51,7 @@ def test_export_is_read_by_minari_and_comes_back_byte_for_byte(cli, tmp_path, en
     assert back == first
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("wrap", "data_format"),
     [(images_only, "hdf5"), (ImgObsWrapper, "arrow"), (lambda env: ImgObsWrapper(FullyObsWrapper(env)), "hdf5")],
