@@ -92,6 +92,7 @@ def test_list_names_what_ships(cli):
         "posterior-route",
         "optimistic-route",
         "least-visited",
+        "memory-maze",
         *(f"survey{share}" for share in ("", "-any", "-25", "-50", "-75")),
     }
     assert result["mappers"]["memory-maze"]["env"] == "memory-maze-15x15"

@@ -60,10 +60,13 @@ class Tuning:
     least_agreement: float = 0.7  # and so would one on whose pose the particles agree less
     sure_of_a_wall: float = 0.9
     getting_lost: float = 1e-3  # at each step
-    lost_weight: float = 0.3  # of a fit, in the odds of being lost
-    most_lost: float = 6.0  # in log odds
-    search_steps: int = 8  # between searches of the whole map, while it is more likely lost than not
-    searched_share: float = 0.05  # of the weight, that goes to the poses of a search
+    lost_weight: float = 0.15  # of a fit, in the odds of being lost
+    most_lost: float = 15.0  # in log odds, so that it searches on for a while after a pose fits
+    search_steps: int = 3  # between searches of the whole map, while it is more likely lost than not
+    known_by: float = 3.0  # the fit that the map must add at a searched pose
+    usual_misfit: float = 5.0  # that a flaw in the map can cause
+    slip_power: float = 2.0  # by which the odds of a slip fall with its length
+    searched_weight: float = 40.0  # of all the poses of a search together, where the particles have 1
     straying: float = 0.005  # at each step while it is lost: the chance that the pose which it finds is a false one
 
 
@@ -175,7 +178,7 @@ class FreePoseFilter:
         lost = _update_lost(state.lost, fit, tuning)
         strayed = state.strayed + (1 - state.strayed) * tuning.straying * lost
         state = replace(state, belief=belief, poses=poses, weights=weights, lost=lost, strayed=strayed)
-        may_write = fit > tuning.least_fit_written and state.step % self.steps_per_write == 0
+        may_write = fit > tuning.least_fit_written and lost < 0.5 and state.step % self.steps_per_write == 0
         return self._settle(state, rng, encoded if may_write else None)
 
     def _settle(self, state: FreeState, rng: np.random.Generator, picture: np.ndarray | None) -> FreeState:
@@ -193,25 +196,31 @@ class FreePoseFilter:
         return replace(state, belief=belief, poses=poses, weights=weights, pose=pose)
 
     def _first_poses(self, belief: PatchedBelief, picture: np.ndarray) -> np.ndarray:
-        pose = self._find_in_a_cell(picture, self.tuning.first_off_centre)
+        pose, _ = self._find_in_a_cell(picture, self.tuning.first_off_centre)
         return _like_poses(pose, belief.whole) if belief.base.record.visited.any() else pose[None]
 
-    def _find_in_a_cell(self, picture: np.ndarray, off_centre: float) -> np.ndarray:
-        """The lattice of the walls tells the pose within a cell. Only a map can tell which cell."""
+    def _find_in_a_cell(self, picture: np.ndarray, off_centre: float) -> tuple[np.ndarray, float]:
+        """The pose within a cell, which the lattice of the walls tells, and its fit to a blank map."""
         blank = PatchedBelief(Knowledge.prior(self.network, 1, None))
         fits = self._fit(self._covering(blank, FIRST_POSES), picture, FIRST_POSES)
-        return FIRST_POSES[(fits - off_centre * np.square(FIRST_POSES[:, :2] - 0.5).sum(axis=1)).argmax()]
+        best = (fits - off_centre * np.square(FIRST_POSES[:, :2] - 0.5).sum(axis=1)).argmax()
+        return FIRST_POSES[best], fits[best]
 
     def _with_searched(
         self, state: FreeState, picture: np.ndarray, poses: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The particles, and more all over the map. A slip is likelier the shorter it is."""
+        tuning = self.tuning
         pose = poses[weights.argmax()]
-        found = self._find_in_a_cell(picture, self.tuning.off_centre)
+        found, blank_fit = self._find_in_a_cell(picture, tuning.off_centre)
         searched = _like_poses(found + np.append(pose[:2] // 1, 0), state.belief.whole)
         slips = np.hypot(*(searched - pose)[:, :2].T) + 4 * np.abs(wrap_angle(searched[:, 2] - pose[2]))
-        priors = 1 / (1 + slips) ** 3
-        return np.vstack([poses, searched]), np.append(weights, self.tuning.searched_share * priors / priors.sum())
+        priors = (1 + slips) ** -tuning.slip_power
+        priors *= tuning.searched_weight / priors.sum()
+        # Any picture fits where the map is blank, so it must fit better than that.
+        is_known = self._fit(self._covering(state.belief, searched), picture, searched) > blank_fit + tuning.known_by
+        kept = is_known | (slips == slips.min())
+        return np.vstack([poses, searched[kept]]), np.append(weights, priors[kept])
 
     def _climb(
         self, belief: PatchedBelief, picture: np.ndarray, poses: np.ndarray, walls: Walls, rng: np.random.Generator
@@ -318,4 +327,5 @@ def _resample(weights: np.ndarray, count: int, rng: np.random.Generator) -> tupl
 def _update_lost(lost: float, fit: float, tuning: Tuning) -> float:
     """Bayes' rule, where `fit` is the log odds that the picture gives for not being lost."""
     lost += (1 - lost) * tuning.getting_lost
+    fit += np.clip(-fit, 0, tuning.usual_misfit)
     return float(expit(min(np.log(lost / (1 - lost)) - tuning.lost_weight * fit, tuning.most_lost)))

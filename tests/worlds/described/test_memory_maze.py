@@ -161,7 +161,7 @@ def test_the_game_is_played_in_the_ray_maze(tmp_path):
 
     film = envmap.render(tmp_path, tmp_path / "game.gif", env=RayGame(), agent="memory-maze", steps=5)
     assert Image.open(film["out"]).n_frames == 6
-    assert film["cell_accuracy"]["mean"] > 0.6  # of its own map, turned onto the true one
+    assert film["seen_accuracy"]["mean"] > 0.7  # of its own map, turned onto the true one
 
 
 def test_the_shipped_agent_needs_only_pictures():
