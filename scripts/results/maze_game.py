@@ -34,9 +34,8 @@ from envmap.worlds.registry import resolve_world
 from scripts.shipping.ship_worlds import GAME_SETTINGS, GAMES, list_game_worlds, maze_folder
 
 OUT = Path("runs/results/maze-game")
-CONTROL_EPISODES = 10
 LEARNERS = ("poem", "protonet", "gru")
-LEARNER_STEPS = 1500
+LEARNER_STEPS = 1000
 
 
 class StockEnv(MemoryMazeEnv):
@@ -88,6 +87,7 @@ def train(learner: str, device: str) -> str:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("studies", nargs="*", default=["sizes", "controls", "learners", "stock"])
+    parser.add_argument("--episodes", type=int, default=10, help="of each control and learner")
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--device", default="auto", help="for training")
     chosen = parser.parse_args()
@@ -96,11 +96,11 @@ if __name__ == "__main__":
         rows = [Row(side) for side in sorted(DESIGNS, reverse=True) if "sizes" in chosen.studies]
         jobs = {job: pool.submit(play, *job) for job in product(rows, range(MAZE_EPISODES))}
         rows = [Row(15, told) for told in ("the first pose", "poses", "the maze") if "controls" in chosen.studies]
-        jobs |= {job: pool.submit(play, *job) for job in product(rows, range(CONTROL_EPISODES))}
+        jobs |= {job: pool.submit(play, *job) for job in product(rows, range(chosen.episodes))}
         rows = [Row(side, is_stock=True) for side in (9, 15) if "stock" in chosen.studies]
         jobs |= {job: pool.submit(play, *job) for job in product(rows, range(1))}
         rows = [Row(15, "poses", run) for run in runs]
-        jobs |= {job: pool.submit(play, *job) for job in product(rows, range(CONTROL_EPISODES))}
+        jobs |= {job: pool.submit(play, *job) for job in product(rows, range(chosen.episodes))}
         for row in dict.fromkeys(row for row, _ in jobs):
             returns = np.array([job.result() for (each, _), job in jobs.items() if each == row])
             print(

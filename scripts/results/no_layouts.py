@@ -26,7 +26,7 @@ from scripts.shipping.ship_worlds import CLUMSY_WALKS, GAMES, MAZE_SETTINGS, TAR
 
 OUT = Path("runs/results/no-layouts")
 RAY_WALKS = 200
-MAZE_STEPS = 2500
+MAZE_STEPS = 2000
 
 
 def rays(split: Any = "test") -> None:
