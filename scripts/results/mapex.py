@@ -4,7 +4,12 @@
     python3 scripts/run.py python scripts/results/mapex.py FOLDER [ROW...]
 
 MAPS.npz holds its `kth_test_maps` as ID__occ_map and ID__valid_space. A FOLDER of plans, with a random start in each,
-is for choosing settings. docs/building-results.md says where this differs from MapEx's own code.
+is for choosing settings. This differs from MapEx's own code in four ways:
+
+- A scan shows only the cells that its rays cross.
+- The nearest frontier never returns to a goal that it has reached.
+- Every row's map is completed by `buildings`, at 0.2 m.
+- A cell is a wall if that is likeliest. MapEx counts any output above zero, so the IoUs are not strictly alike.
 """
 
 import sys

@@ -22,7 +22,6 @@ from envmap.config import TARGETS_MAPPER, EvalConfig, Split
 from envmap.grid.evaluation.scoring import score
 from envmap.grid.mapping.loading import read_manifest
 from envmap.training.weights import WEIGHTS
-from envmap.workflows.maps.render import demo
 from envmap.worlds.memory_maze.world import MemoryMaze
 from envmap.worlds.registry import resolve_world
 
@@ -146,7 +145,7 @@ def score_constant(name: str) -> dict[str, Any]:
 
 
 def draw_game() -> None:
-    demo(Path("assets/memory-maze.gif"), GAMES[0])
+    envmap.render(TARGETS_MAPPER, "assets/memory-maze.gif", agent="memory-maze", steps=500, show="0-last:6")
 
 
 def collect_games() -> None:
