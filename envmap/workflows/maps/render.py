@@ -167,7 +167,7 @@ def lines(result: Result) -> Iterator[str]:
     if result["return"]["mean"]:
         yield f"Success {result['success']['mean']:.0%}, return {result['return']['mean']:.2f}."
     count = f"{format_metric('wrong_cells', wrong)} wrong cells on average" if wrong["n"] > 1 else ""
-    yield f"At the end, the map of {result['model']} has {count or describe_wrong(round(wrong['mean']))}."
+    yield f"At the end, the map has {count or describe_wrong(round(wrong['mean']))}."
     if posed := result.get("pose_accuracy"):
         yield f"The pose was right after {posed['mean']:.0%} of the steps."
     yield f"Wrote {result['out']}"
