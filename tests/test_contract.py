@@ -207,6 +207,7 @@ def test_the_users_policy_is_scored(case, live):
     assert 0 < result["coverage"]["mean"] < 0.5
 
 
+@pytest.mark.slow
 def test_frontier_walks_the_users_own_env(case, live):
     env = live.world.make_env() if live.described else live.make()
     agent = envmap.load_agent("frontier", env, world=live.world if live.described else None)

@@ -70,10 +70,8 @@ def maze(split: Any = "test") -> None:
     envmap.train(
         data=OUT / "walks", out=OUT / "maze", settings=MAZE_SETTINGS | {"steps": MAZE_STEPS, "repeated": 0}, resume=True
     )
-    for pose in ("true", "tracked"):
-        scores = envmap.evaluate(OUT / "maze", data=OUT / split, split=split, pose=pose)
-        names = ("second_half_accuracy", "calibration_error", "lost_walks", "classes")
-        print(json.dumps({pose: {name: scores.get(name) for name in names}}), flush=True)
+    scores = envmap.evaluate(OUT / "maze", data=OUT / split, split=split)
+    print(json.dumps({name: scores[name] for name in ("second_half_accuracy", "calibration_error", "classes")}))
 
 
 if __name__ == "__main__":

@@ -170,6 +170,7 @@ class WithoutTheTruth:
 NO_ORACLES = [name for name in SCRIPTED if not name.startswith(("survey", "shortest-path", "memory-maze"))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*NO_ORACLES, *shipped("agent")])
 def test_agents_walk_the_same_without_the_true_grid(name):
     agent = open_agent(name)

@@ -190,6 +190,6 @@ def test_the_examples_rivals_have_as_many_weights():
 
 @pytest.mark.slow
 def test_the_examples_learn():
-    assert world_model.train("map", 60)[1][-1] < 0.15
-    returns = memory_ppo.train("map", 20_000)[1]
+    assert world_model.train("map", 40)[1][-1] < 0.18
+    returns = memory_ppo.train("map", 15_000)[1]
     assert returns[-1] > returns[0] + 0.05

@@ -61,6 +61,7 @@ def assert_queries_stand_alone(learner, task):
         torch.testing.assert_close(learner.predict(posterior, others_changed)[0], together[0], rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("name", LEARNERS)
 def test_every_learner_fits_an_episode_and_answers_each_query_alone(name, kind, data):
@@ -77,6 +78,7 @@ def test_every_learner_fits_an_episode_and_answers_each_query_alone(name, kind, 
     assert_queries_stand_alone(learner.eval(), task)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["test_resnet", "test_vit"])
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("frozen", [False, True])
@@ -141,6 +143,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(cli, data, tmp_path, monkeypa
     assert same_weights(tmp_path / "whole", tmp_path / "broken")
 
 
+@pytest.mark.slow
 def test_a_run_needs_no_weights_file_and_is_never_scored_on_its_training_classes(cli, data, weights, tmp_path):
     shutil.copy(weights(), tmp_path)
     options = flags(data, backbone="test_resnet.safetensors", steps=2, **STANDARD)
@@ -176,6 +179,7 @@ def test_a_comparison(cli, data, weights, tmp_path):
     assert "already trained" in cli.run(*common, "--learners", "poem", "--jobs", 1)[2]
 
 
+@pytest.mark.slow
 def test_the_paper_preset_has_the_papers_sizes(data, tmp_path):
     save_file(timm.create_model("resnet18").state_dict(), tmp_path / "resnet18.safetensors")
     network, maker, episode = built(data, preset="paper", backbone=str(tmp_path / "resnet18.safetensors"))

@@ -66,6 +66,7 @@ class Missing(TorchDispatchMode):
         return result
 
 
+@pytest.mark.slow
 def test_the_check_knows_a_missing_kernel():
     with Missing() as seen:
         torch.ones(3).take(torch.zeros(1, dtype=torch.long)).double()

@@ -61,6 +61,7 @@ def test_eval_prints_metrics_for_people_and_as_json(cli):
     assert f"{100 * result['recognition']['mean']:.2f}% ±" in cli.run("eval", "crossing", "--episodes", 3)[1]
 
 
+@pytest.mark.slow
 def test_list_names_what_ships(cli):
     result = cli.json("list")
     assert result["mappers"].keys() == {
@@ -192,6 +193,7 @@ def test_import_and_help_do_not_load_torch():
     assert not {"torch", "numba", "minigrid"} & set(output.splitlines()[-1].split())
 
 
+@pytest.mark.slow
 def test_eval_against_others_prints_one_table_that_fits_a_terminal(cli, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     command = ("eval", "crossing", "--episodes", 2, "--against", "occupancy")

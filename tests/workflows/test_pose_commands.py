@@ -62,6 +62,7 @@ def test_an_agent_is_given_the_believed_pose(mapper, crossing):
     assert told == [[1, 1, turn % 4] for turn in range(8)] != walk.poses[:8].tolist()
 
 
+@pytest.mark.slow
 def test_compare_tracks_learners_and_the_log_odds_reference(cli, tmp_path):
     run = "compare --env MiniGrid-LavaGapS5-v0 --learners poem --seeds 1 --steps 2 --episodes 1 --out c --jobs 1"
     walks = "--support shortest-path --query shortest-path --particles 2 --pose tracked --slip 0.1"
@@ -72,6 +73,7 @@ def test_compare_tracks_learners_and_the_log_odds_reference(cli, tmp_path):
     assert "tracked by up to 2 particles" in (tmp_path / "c/report.md").read_text()
 
 
+@pytest.mark.slow
 def test_what_cannot_be_tracked_is_refused(cli):
     for arguments, message in (
         (("eval", "bayes", "--pose", "tracked"), "needs the true pose"),

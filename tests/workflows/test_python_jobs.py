@@ -217,6 +217,7 @@ def test_env_args_that_no_file_can_hold_leave_no_folder(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_scoring_holds_only_some_of_the_tasks_at_a_time(monkeypatch):
     whole = envmap.evaluate("constant", TINY, episodes=60, against=["occupancy"])
     made = []

@@ -85,6 +85,7 @@ def test_dropping_repeats_changes_nothing_else_in_a_task(small_episodes):
     assert poses(dropped.support) == dict.fromkeys(poses(kept.support), 1) != poses(kept.support)
 
 
+@pytest.mark.slow
 def test_eval_tasks_follow_the_protocol(crossing):
     tasks, again = (AgentPair.named(crossing).eval_tasks(EvalConfig(tasks=3), "test") for _ in range(2))
     for task, same in zip(tasks, again, strict=True):

@@ -134,6 +134,7 @@ def test_complete_never_writes_over_its_input(cli, tmp_path, half_explored):
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+@pytest.mark.slow
 def test_a_typed_maze_is_completed_and_mapped(cli, tmp_path):
     (tmp_path / "maze.txt").write_text("###?###\n#S....#\n#.###.#\n#.?..G#\n#######\n")
     cli.json("complete", "maze.txt", "--out", "filled.txt", "--sure", 0)

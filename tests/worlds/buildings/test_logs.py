@@ -176,6 +176,7 @@ def test_a_cut_bag_says_so(cli):
         assert "cut off" in cli.error("complete", path, "--out", "map.yaml"), path
 
 
+@pytest.mark.slow
 def test_the_command_completes_and_films_a_log(cli):
     bag = write_bag(Path("run.bag"), topics=("/front", "/rear"))
     result = cli.json("complete", bag, "--topic", "front", "--until", 3, "--out", "map.yaml", "--film", "run.gif")
@@ -184,6 +185,7 @@ def test_the_command_completes_and_films_a_log(cli):
     assert "run.gif" in result["files"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not LOGS.is_dir(), reason="needs the real logs, which are not in the repository")
 def test_real_logs_draw_sharp_maps():
     corrected, raw = (

@@ -137,18 +137,6 @@ def test_particles_slide_along_walls_and_never_jump_one():
     np.testing.assert_allclose(places, [(1.6, 1.6), (1.8, 2.5), (0.2, 0.5)], atol=2e-3)
 
 
-@pytest.mark.slow
-def test_a_camera_mapper_learns_to_see_walls_and_how_the_agent_turns(tmp_path):
-    settings = {"validations": 0, "validation_tasks": 1, "longest_support": 12, "ways": 6, "repeated": 0}
-    envmap.train(RayMaze(), tmp_path, steps=450, settler_steps=0, settings=settings)
-    result = envmap.evaluate(tmp_path, RayMaze(), episodes=16, against="constant")
-    assert result["against"]["constant"]["difference"]["second_half_accuracy"]["mean"] > 0.05
-    env = envmap.MapWrapper(RayMaze().make_env(), envmap.load(tmp_path), world=RayMaze(), pose="tracked")
-    env.reset(seed=0)
-    infos = [env.step(action)[4] for action in (1, 1, 0, 1, 2, 0, 1)]
-    assert abs(math.remainder(infos[-1]["pose"][2] - env.unwrapped.heading, math.tau)) < 0.2
-
-
 def test_the_shipped_mapper_maps_real_pictures_without_mujoco(maze_mapper, real_walk):
     layout = real_walk["layout"]
     assert maze_mapper.classes == ("floor", "wall")

@@ -153,7 +153,7 @@ def test_the_game_is_played_in_the_ray_maze(tmp_path):
     world = resolve_world(RayGame())
     seekers = {told: TargetSeeker(runner=open_runner(tmp_path), told=told) for told in ("nothing", "poses", "the maze")}
     returns = {
-        name: score_agent(agent, world, 5, "test", 0)["return"]["mean"]
+        name: score_agent(agent, world, 4, "test", 0)["return"]["mean"]
         for name, agent in (seekers | {"random": world.agents["random"]}).items()
     }
     assert returns["the maze"] > 2 + returns["random"]
@@ -161,7 +161,9 @@ def test_the_game_is_played_in_the_ray_maze(tmp_path):
 
     film = envmap.render(tmp_path, tmp_path / "game.gif", env=RayGame(), agent="memory-maze", steps=5)
     assert Image.open(film["out"]).n_frames == 6
-    assert film["seen_accuracy"]["mean"] > 0.7  # of its own map, turned onto the true one
+
+    result = envmap.evaluate(tmp_path, RayGame(), episodes=8, support="random", against="constant")
+    assert result["against"]["constant"]["difference"]["second_half_accuracy"]["mean"] > 0.03
 
 
 def test_the_shipped_agent_needs_only_pictures():

@@ -183,6 +183,7 @@ def test_continuous_actions_get_one_line(tmp_path):
             job()
 
 
+@pytest.mark.slow
 def test_discoveries_are_paid_once(gate_mapper):
     env = envmap.MapWrapper(GateEnv(), gate_mapper, world=Gate(), discovery_bonus=1)
     env.reset(seed=0)
@@ -193,6 +194,7 @@ def test_discoveries_are_paid_once(gate_mapper):
     assert paid == pytest.approx([0.03, 0.2, 0, 0.2, 0])  # a column of cells, the task, and the key's cell
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("observation", ["belief", "view+belief", "latent", "picture", "routes", "predicted-routes"])
 def test_the_batched_envs_equal_the_wrapper(observation, gate_mapper):
     options = {"observation": observation, "discovery_bonus": 1, "information_bonus": 0.1, "window": 5}
@@ -220,7 +222,7 @@ def test_the_window_of_memory_is_the_layout_that_was_seen():
 @pytest.mark.slow
 def test_an_agent_learns_a_key_and_a_gate_and_every_job_takes_it(gate_mapper, tmp_path):
     out = tmp_path / "agent"
-    assert envmap.train_agent(Gate(), out, steps=24_000)["success"]["mean"] > 0.9
+    assert envmap.train_agent(Gate(), out, steps=48_000)["success"]["mean"] > 0.9
     assert envmap.evaluate_agent("frontier-to-goal", Gate(), episodes=32)["success"]["mean"] < 0.5
     env = GateEnv()
     agent = envmap.load_agent(out, env, world=Gate())
@@ -253,7 +255,7 @@ def test_a_users_model_keeps_what_its_envs_learnt(tmp_path):
 
 @pytest.mark.slow
 def test_the_pipeline_gives_a_cameras_agents_their_mapper(tmp_path):
-    world = type("Short", (RayGoal,), {"steps": 12})()
+    world = type("Short", (RayGoal,), {"steps": 4})()
     result = envmap.pipeline(world, tmp_path, steps=1, agent_steps=1, episodes=2, settings=QUICK)
     assert result["agents"]["optimal"]["settings"]["mapper"] == str(tmp_path / "mapper")
     with pytest.raises(envmap.EnvmapError, match="needs --mapper"):

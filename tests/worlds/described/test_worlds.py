@@ -105,6 +105,7 @@ def test_it_learns_without_layouts_and_from_pictures(world, seen, tmp_path):
     assert result["unseen_accuracy"]["mean"] > 0.5  # a third by chance
 
 
+@pytest.mark.slow
 def test_estimates_have_the_users_classes(striped):
     readings, poses, cells = walk_in(Stripes(), 0, [0, 0, 2, 2, 2, 2])
     estimate = striped.decode(believe(striped, readings, poses, size=cells.shape))
@@ -167,6 +168,7 @@ def test_a_window_that_turns_lies_where_minigrids_view_does(tmp_path):
     assert np.array_equal(estimate.classes[estimate.seen], stock.classes[stock.seen])
 
 
+@pytest.mark.slow
 def test_the_wrapper_maps_as_the_mapper_does_and_grows_a_map_of_unknown_size(striped, tmp_path):
     actions = [0, 1, 0, 1, 0, 0, 0, 0, 0, 0, 1, 1, 1]
     readings, poses, cells = walk_in(Stripes(), 2, actions)
@@ -344,6 +346,7 @@ def test_an_env_that_is_not_gymnasiums_gets_a_plain_message(members, words, tmp_
         envmap.collect(world(), tmp_path, episodes=1)
 
 
+@pytest.mark.slow
 def test_a_world_of_a_few_unknown_levels_holds_none_out():
     class Levels(ForestEnv):
         def reset(self, *, seed=None, options=None):

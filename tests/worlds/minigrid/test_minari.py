@@ -84,6 +84,7 @@ def test_walks_recorded_through_the_map_wrapper_import(cli):
     assert cli.json("minari", "import", "theirs-v0", "--out", "data")["env"] == DOOR_KEY
 
 
+@pytest.mark.slow
 def test_jpeg_and_combining_are_named_as_the_cause(cli):
     record(ImgObsWrapper(RGBImgPartialObsWrapper(gym.make(DOOR_KEY, max_steps=2))))
     assert "jpeg_encoding=False" in cli.error("minari", "import", "theirs-v0", "--out", "data")
