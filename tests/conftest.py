@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 
@@ -17,6 +18,10 @@ from envmap.worlds.registry import resolve_world
 torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"  # for the workers and their children, whose threads would wait on each other
 os.environ["MALLOC_TOP_PAD_"] = str(2**28)  # or glibc hands each step's tensors back, and faults them in again
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks all the libraries that the tests import
 
 
 @pytest.fixture(scope="session", autouse=True)

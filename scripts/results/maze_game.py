@@ -35,7 +35,7 @@ from scripts.shipping.ship_worlds import GAME_SETTINGS, GAMES, list_game_worlds,
 
 OUT = Path("runs/results/maze-game")
 LEARNERS = ("poem", "protonet", "gru")
-LEARNER_STEPS = 1000
+LEARNER_STEPS = 3500  # after 1,000 none has begun to find the targets
 
 
 class StockEnv(MemoryMazeEnv):

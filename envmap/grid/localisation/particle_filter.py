@@ -37,7 +37,7 @@ STEPS_PER_PATROL = 4  # a wrong pose may fit inexact readings well enough, so a 
 CARRIED_OFF = 2e-3  # between patrols
 NEGLIGIBLE = 1e-7
 NATS_PER_CONFLICT = 3.0
-MOST_CONFLICTS_WRITTEN = 2  # a map can mend so much, but a reading that fits no better would spoil it
+MOST_CONFLICTS_WRITTEN = 5  # so that a changed world is paid for once. A reading that fits worse would spoil the map
 LEAST_FIT_WRITTEN = -12.0  # nats, the same for an inexact sensor
 LEAST_STANDING = 1e-3
 
@@ -150,8 +150,9 @@ class ParticleFilter:
     def _fit(self, hypotheses: Hypotheses, grids: ParticleMaps, reading: np.ndarray) -> tuple[Hypotheses, Fit]:
         fit = self.model.fit(reading, grids.predicted, hypotheses.maps, hypotheses.poses)
         nats = fit.log_ratio
-        if self.exact:  # however much else agrees, one wall in the wrong place rules a pose out
-            nats = np.where(fit.conflicts, -NATS_PER_CONFLICT * fit.conflicts, nats.clip(min=1 - NATS_PER_CONFLICT))
+        if self.exact:  # empty floor agrees in many places, so a whole view of it says no more than one wall does
+            agreement = nats.clip(1 - NATS_PER_CONFLICT, NATS_PER_CONFLICT)
+            nats = np.where(fit.conflicts, -NATS_PER_CONFLICT * fit.conflicts, agreement)
         return hypotheses.scaled(np.exp(nats.clip(-300, 300))), fit
 
     def _is_surprised(self, lost: float, particles: Hypotheses, fit: Fit) -> bool:

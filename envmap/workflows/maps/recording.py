@@ -14,7 +14,7 @@ from envmap.arguments import checked
 from envmap.config import Split
 from envmap.core.arrays import to_numbers
 from envmap.errors import naming, require
-from envmap.grid.data.joined_episodes import check_one_world
+from envmap.grid.data.joined_episodes import check_one_world, check_unbroken
 from envmap.grid.data.recordings import EpisodeParser, check_keys
 from envmap.grid.data.seen_layouts import SeenLayouts
 from envmap.grid.data.shards import SHARD_BYTES, EpisodeManifest, shard_path, write_shard
@@ -141,6 +141,8 @@ def _fill_shards(parser: EpisodeParser, named: Iterator[tuple[str, Any]]) -> Ite
         with naming(name):
             walk = parser.parse(episode, number)
             check_one_world(walk, parser.sensor)
+            if not parser.sensor.exact:
+                check_unbroken(walk)
         if not walk.layout.is_whole:
             walk = replace(
                 walk, layout=replace(walk.layout, given_split=earlier.split_of(walk.layout) or walk.layout.split)

@@ -151,6 +151,26 @@ def test_it_finds_itself_in_a_saved_map_and_again_when_it_is_carried_off(mapper)
     assert np.array_equal(mapper.decode(recovered.belief).grid, grid)
 
 
+@pytest.mark.slow
+def test_it_keeps_its_pose_when_a_third_of_the_walls_go():
+    tracker = envmap.Tracker(envmap.load("four-rooms"), slip=0.2)
+    is_right = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        env = gym.make("MiniGrid-FourRooms-v0").unwrapped
+        track = tracker.reset(env.reset(seed=seed)[0]["image"], start=envmap.pose_of(env))
+        for step in range(100):
+            if step == 30:
+                for x, y in 1 + np.argwhere(rng.random((17, 17)) < 1 / 3):
+                    env.grid.set(x, y, None)
+            action = rng.integers(2) if env.grid.get(*env.front_pos) else rng.choice(3, p=[0.12, 0.12, 0.76])
+            track = tracker.update(
+                track, action, env.step(env.actions.done if rng.random() < 0.2 else action)[0]["image"]
+            )
+            is_right += [track.pose == envmap.pose_of(env)] * (step >= 30)
+    assert np.mean(is_right) > 0.9
+
+
 def test_readings_that_fit_nowhere_leave_the_map_and_lower_the_confidence(mapper):
     rows, _ = slipping_walk(mapper.sensor, steps=30)
     tracker = envmap.Tracker(mapper, slip=0.2)

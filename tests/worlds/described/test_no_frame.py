@@ -182,3 +182,12 @@ def test_pictures_with_neither_layouts_nor_actions_are_refused(tmp_path):
     envmap.write_episodes(tmp_path / "data", episodes, sensor=RayMaze.sensor)
     with pytest.raises(envmap.EnvmapError, match="learns from moves that fail"):
         envmap.train(data=tmp_path / "data", out=tmp_path / "run")
+
+
+def test_a_cameras_two_episodes_in_one_are_refused(tmp_path):
+    walk = resolve_world(RayMaze()).samples[0]
+    episode = {"readings": np.asarray(walk.readings), "poses": walk.sensor_poses.copy()}
+    assert envmap.write_episodes(tmp_path / "one", [episode], sensor=RayMaze.sensor)["episodes"] == 1
+    episode["poses"][20:, 0] += 5
+    with pytest.raises(envmap.EnvmapError, match="At step 20 the pose leaps"):
+        envmap.write_episodes(tmp_path / "two", [episode], sensor=RayMaze.sensor)
