@@ -44,13 +44,22 @@ def completing() -> Figures:
     return {"seconds": completed, "in_stock_steps": completed / stock}
 
 
-def looking_next() -> Figures:
-    """Two thirds of a floor of 40 x 40 m, at 0.05 m."""
-    kinds = rooms((40, 40), 0.05)
+def look(side: int, resolution: float) -> Job:
+    """On two thirds of a square floor of so many metres."""
+    kinds = rooms((side, side), resolution)
     kinds[2 * len(kinds) // 3 :] = UNSEEN
-    plan = envmap.Plan(CODES[kinds], 0.05)
-    looked, stock = in_turns(make_job(lambda: envmap.look_next(plan, (2, 2, 0)), 1), stock_steps(), rounds=7)
-    return {"seconds": looked, "in_stock_steps": looked / stock}
+    plan = envmap.Plan(CODES[kinds], resolution)
+    return make_job(lambda: envmap.look_next(plan, (2, 2, 0)), 1)
+
+
+def looking_next() -> Figures:
+    usual, fine, wide, stock = in_turns(look(40, 0.05), look(40, 0.0158), look(126, 0.05), stock_steps(), rounds=3)
+    return {
+        "seconds": usual,
+        "in_stock_steps": usual / stock,
+        "10x_pixels_by_resolution": fine / usual,
+        "10x_pixels_by_area": wide / usual,
+    }
 
 
 ROWS = [scanning, completing, looking_next]

@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from minigrid import wrappers
+from minigrid.utils.baby_ai_bot import GoNextToSubgoal
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.wrappers import ActionMasker
 from stable_baselines3 import PPO
@@ -74,10 +75,14 @@ def test_without_its_env_the_expert_notices_a_lost_step():
         assert ((places != walls) & agent.estimate.seen).sum(axis=(2, 3)).min() == 0
 
 
-def test_the_bot_gives_up_where_it_would_plan_for_ever():
+def test_the_bot_gives_up_where_it_would_plan_for_ever(monkeypatch):
+    """Before MiniGrid 3.4 it does so by itself, in some of these layouts."""
     world = resolve_world("BabyAI-UnlockToUnlock-v0")
     walks = open_agent("shortest-path").walk(world, layouts_at(world, range(6)), rng_for(0), 10)
-    assert min(len(walk.actions) for walk in walks) < max(len(walk.actions) for walk in walks) == 10
+    assert max(len(walk.actions) for walk in walks) == 10
+    monkeypatch.setattr(GoNextToSubgoal, "replan_before_action", lambda subgoal: subgoal.bot.stack.append(subgoal))
+    (stuck,) = open_agent("shortest-path").walk(world, layouts_at(world, [0]), rng_for(0), 10)
+    assert len(stuck.actions) == 0
 
 
 @pytest.mark.slow

@@ -150,8 +150,9 @@ class ParticleFilter:
     def _fit(self, hypotheses: Hypotheses, grids: ParticleMaps, reading: np.ndarray) -> tuple[Hypotheses, Fit]:
         fit = self.model.fit(reading, grids.predicted, hypotheses.maps, hypotheses.poses)
         nats = fit.log_ratio
-        if self.exact:  # empty floor agrees in many places, so a whole view of it says no more than one wall does
-            agreement = nats.clip(1 - NATS_PER_CONFLICT, NATS_PER_CONFLICT)
+        if self.exact:  # empty floor agrees in many places, so the best fit of all says no more than one wall does
+            best = nats.max(initial=NATS_PER_CONFLICT, where=fit.conflicts == 0)
+            agreement = (nats - best + NATS_PER_CONFLICT).clip(min=1 - NATS_PER_CONFLICT)
             nats = np.where(fit.conflicts, -NATS_PER_CONFLICT * fit.conflicts, agreement)
         return hypotheses.scaled(np.exp(nats.clip(-300, 300))), fit
 
