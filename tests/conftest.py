@@ -1,6 +1,7 @@
 import gc
 import json
 import os
+from itertools import islice
 
 import pytest
 import torch
@@ -12,7 +13,11 @@ from envmap.agents.pairs import AgentPair
 from envmap.cli.main import main
 from envmap.core import devices
 from envmap.core.seeding import rng_for
+from envmap.grid.adapter import WorldAdapter
 from envmap.grid.world.splits import draw_layouts
+from envmap.reports import films
+from envmap.worlds.gym import GymAdapter
+from envmap.worlds.minigrid.references import baselines
 from envmap.worlds.registry import resolve_world
 
 torch.set_num_threads(1)
@@ -29,6 +34,17 @@ def own_cache_and_the_cpu(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ENVMAP_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setattr(devices, "best_device", lambda: "cpu")  # on a GPU, a seed does not give equal weights
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def smaller_samples():
+    """The defaults are for narrow intervals, which no test needs."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(WorldAdapter, "validated_episodes", 64)
+        patch.setattr(WorldAdapter, "scored_episodes", 64)
+        patch.setattr(GymAdapter, "validated_episodes", 32)
+        patch.setattr(baselines, "LAYOUTS_COUNTED", 400)
         yield
 
 
@@ -101,3 +117,10 @@ def weights(tmp_path_factory):
                 folder / f"{name}.safetensors",
             )
     return lambda name="test_resnet": str(folder / f"{name}.safetensors")
+
+
+@pytest.fixture
+def short_films(monkeypatch):
+    """GIFs end after two frames, and the others are never drawn."""
+    gif_pieces = films.gif_pieces
+    monkeypatch.setattr(films, "gif_pieces", lambda frames: gif_pieces(islice(frames, 2)))

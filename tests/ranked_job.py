@@ -18,7 +18,7 @@ from envmap.training.ranks import Ranks, joined
 from envmap.workflows.maps.training import make_objective
 from envmap.worlds.registry import resolve_world
 
-TINY = "--env MiniGrid-LavaGapS6-v0 --width 16 --device cpu"
+TINY = "--env MiniGrid-LavaGapS6-v0 --width 16 --device cpu --set validations=2 --set validation_tasks=1"
 
 
 def gradients(ranks, own):

@@ -120,7 +120,7 @@ def test_a_film_has_a_frame_for_each_reading(case, run, tmp_path):
 
 
 @pytest.mark.slow
-def test_learners_are_compared(case, tmp_path):
+def test_learners_are_compared(case, tmp_path, short_films):
     options = {"learners": "protonet", "seeds": 1, "steps": 1, "episodes": 2, "settings": QUICK | {"longest_walk": 8}}
     result = envmap.compare(out=tmp_path, **options, **case.world, **case.sensor)
     assert {"protonet", case.baseline} <= set(result["learners"])

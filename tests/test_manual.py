@@ -4,6 +4,7 @@ import re
 import runpy
 import shlex
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -77,6 +78,8 @@ def test_the_commands_shown_have_the_options_shown():
 )
 def test_the_documented_python_runs(page, claim, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    quick = {"validations": 0, "validation_tasks": 1, "stock_episodes_per_round": 4, "ways": 2}
+    monkeypatch.setattr(envmap, "train", partial(envmap.train, settings=quick))
     names = {}
     for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
         exec(block, names)

@@ -180,6 +180,8 @@ class GymAdapter(DescribedAdapter):
         """Seeds keep nothing apart if unknown layouts repeat, as they do in a world of a few levels."""
         if self.facts.has_layouts:
             return super().filled_splits
+        if self.facts.has_only_steps:  # pictures cannot show a repeat
+            return frozenset(get_args(Split))
         earlier = SeenLayouts()
         repeats = 0
         for walk in KeepCourse().walk(self, layouts_at(self, range(COMPARED_WALKS)), rng_for("repeats"), CHECKED_STEPS):

@@ -164,7 +164,7 @@ def test_the_batched_form_equals_the_wrapper_across_resets(name, env_id, actions
 
 
 @pytest.mark.slow
-def test_an_agent_learns_from_the_information_bonus_and_keeps_its_mapper(cli, tmp_path):
+def test_an_agent_learns_from_the_information_bonus_and_keeps_its_mapper(cli, tmp_path, short_films):
     shutil.copytree(shipped("mapper")["crossing"], tmp_path / "mine")
     options = ("--role", "explorer", "--input", "belief", "--bonus", "information", "--mapper", "mine")
     cli.json("agent", "train", *options, "--steps", 45_000, "--out", "agent")

@@ -259,7 +259,7 @@ def test_data_sets_say_how_many_walks_did_the_task(cli):
 
 
 @pytest.mark.slow
-def test_the_pipeline_runs_on_a_hard_task(tmp_path):
+def test_the_pipeline_runs_on_a_hard_task(tmp_path, short_films):
     settings = {"validations": 0, "validation_tasks": 1, "stock_episodes_per_round": 16}
     result = envmap.pipeline(
         MAZE, tmp_path, steps=2, agent_steps=2000, episodes=1, settings=settings, env_args={"max_steps": 30}

@@ -61,7 +61,7 @@ def test_the_start_of_a_support_gives_the_state_of_that_stage(small_episodes):
 
 
 @pytest.mark.slow
-def test_the_suite_scores_every_task_between_its_floor_and_its_ceiling(cli, monkeypatch, tmp_path):
+def test_the_suite_scores_every_task_between_its_floor_and_its_ceiling(cli, monkeypatch, tmp_path, short_films):
     small = {"env": SMALL, "support": "shortest-path", "query": "random"}
     tasks = {
         "plain": suite.SuiteTask(small, "occupancy", "bayes"),

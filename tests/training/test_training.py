@@ -29,6 +29,7 @@ TINY = "MiniGrid-LavaGapS6-v0"
 def test_a_stopped_run_resumes_to_the_same_weights(cli, tmp_path, monkeypatch):
     # VERSA draws noise, and 110 steps cross a round of collection.
     train = ("train", "--env", TINY, "--learner", "versa", "--steps", 110, "--width", 16)
+    train += ("--set", "validation_tasks=1")
     cli.json(*train, "--out", "whole")
     signal_at_call(monkeypatch, MapNetwork, "losses", 30, signal.SIGINT)
     code, out, err = cli.run(*train, "--out", "broken")
@@ -60,7 +61,9 @@ def test_an_agent_saves_on_sigterm_and_resumes(cli, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("command", [("train", "--steps", 3), ("agent", "train", "--steps", 1)])
+@pytest.mark.parametrize(
+    "command", [("train", "--steps", 3, "--set", "validation_tasks=1"), ("agent", "train", "--steps", 1)]
+)
 def test_a_seed_repeats_and_leaves_the_global_generators_alone(cli, tmp_path, command):
     def states():
         return random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()  # noqa: NPY002

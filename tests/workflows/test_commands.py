@@ -101,7 +101,7 @@ def test_list_names_what_ships(cli):
 
 
 @pytest.mark.slow
-def test_the_pipeline_makes_everything_from_nothing(cli, tmp_path):
+def test_the_pipeline_makes_everything_from_nothing(cli, tmp_path, short_films):
     sizes = ("--steps", 5, "--agent-steps", 4096, "--episodes", 2, "--jobs", 1)
     result = cli.json("pipeline", "--env", "MiniGrid-LavaGapS5-v0", "--out", "all", *sizes)
     manifest = json.loads((tmp_path / "all/mapper/mapper.json").read_text())

@@ -20,8 +20,9 @@ class Exploding(ProtoNet):
 
 
 @pytest.mark.slow
-def test_a_comparison(cli, tmp_path):
+def test_a_comparison(cli, tmp_path, short_films):
     common = ("compare", "--env", SMALL, "--seeds", 2, "--steps", 30, "--episodes", 4, "--width", 16, "--out", "table")
+    common += ("--set", "validations=2", "--set", "validation_tasks=1", "--set", "episodes_per_round=64")
     rows = cli.json(*common, "--learners", "poem,test_compare:Exploding", "--jobs", 2)["learners"]
     failed = rows["test_compare:Exploding"]
     assert list(rows)[2:] == ["constant", "occupancy", "bayes"]
@@ -69,7 +70,8 @@ def test_the_documented_learner_learns_and_is_imported_only_when_named(cli, tmp_
     (tmp_path / "leaky.py").write_text((ROOT / "examples/leaky.py").read_text())
     monkeypatch.setattr(sys, "path", list(sys.path))
     agents = ("--support", "shortest-path", "--query", "random")
-    result = cli.json("train", "--env", SMALL, *agents, "--learner", "leaky:Leaky", "--steps", 80, "--out", "run")
+    length = ("--steps", 80, "--set", "validations=0", "--set", "validation_tasks=8")
+    result = cli.json("train", "--env", SMALL, *agents, "--learner", "leaky:Leaky", *length, "--out", "run")
     assert result["recognition"]["mean"] > 0.4
     assert result["cell_accuracy"]["mean"] > 0.85
 

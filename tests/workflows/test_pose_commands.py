@@ -41,7 +41,7 @@ def test_with_no_slip_every_source_of_poses_scores_the_same(cli):
 
 
 @pytest.mark.slow
-def test_explore_scores_the_pose(cli):
+def test_explore_scores_the_pose(cli, short_films):
     command = ("explore", "crossing", "--agents", "information-gain", "--episodes", 3, "--steps", 30, "--slip", 0.3)
     rows = {
         pose: cli.json(*command, "--pose", pose)["agents"]["information-gain"] for pose in ("tracked", "dead-reckoning")

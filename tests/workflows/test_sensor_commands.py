@@ -41,7 +41,8 @@ def test_a_folder_alone_never_runs_a_sensors_code(cli, tmp_path):
 @pytest.mark.slow
 def test_eval_tests_under_other_noise_and_leaves_the_mapper_as_it_was(cli):
     def wrong(model, *arguments):
-        return cli.json("eval", model, "--episodes", 3, "--walked", 0.5, *arguments)["wrong_cells"]["mean"]
+        scores = cli.json("eval", model, "--episodes", 3, "--walked", 0.5, "--no-whole-maps", *arguments)
+        return scores["wrong_cells"]["mean"]
 
     usual = wrong("crossing-noisy")
     assert usual < wrong("crossing-noisy", "--sensor-args", '{"base": 0.45}')
@@ -71,7 +72,7 @@ def test_a_run_resumes_only_with_its_own_sensor(cli):
 
 
 @pytest.mark.slow
-def test_a_comparison_under_noise_adds_the_references_that_suit_it(cli, tmp_path):
+def test_a_comparison_under_noise_adds_the_references_that_suit_it(cli, tmp_path, short_films):
     size = ("--steps", 2, "--seeds", 1, "--episodes", 2, "--jobs", 1, "--learners", "poem,gru")
     cli.json("compare", "--env", SMALL, "--sensor", "noisy", "--out", "run", *size, *QUICK)
     report = (tmp_path / "run" / "report.md").read_text()
@@ -79,7 +80,7 @@ def test_a_comparison_under_noise_adds_the_references_that_suit_it(cli, tmp_path
 
 
 @pytest.mark.slow
-def test_explorers_act_on_the_map_from_the_mappers_sensor(cli):
+def test_explorers_act_on_the_map_from_the_mappers_sensor(cli, short_films):
     def map_error(*arguments):
         size = ("--agents", "information-gain", "--episodes", 3, "--steps", 20)
         result = cli.json("explore", "crossing-camera", "--out", "run", *size, *arguments)

@@ -96,7 +96,7 @@ def test_every_setting_has_its_own_short_name(name):
 
 
 @pytest.mark.slow
-def test_a_sweep_has_a_row_for_each_value_and_a_line_for_each_seed(cli, tmp_path):
+def test_a_sweep_has_a_row_for_each_value_and_a_line_for_each_seed(cli, tmp_path, short_films):
     sweep = ("--sweep", "local_channels=2,3", "--learners", "poem,protonet", "--seeds", 2, "--episodes", 2, "--jobs", 1)
     rows = cli.json("compare", *QUICK, *sweep, "--out", "table")["learners"]
     names = [f"{learner} local_channels={n}" for learner in ("poem", "protonet") for n in (2, 3)]

@@ -146,7 +146,7 @@ def test_a_typed_maze_is_completed_and_mapped(cli, tmp_path):
 
 
 @pytest.mark.slow
-def test_explorers_cover_a_building(cli, tmp_path):
+def test_explorers_cover_a_building(cli, tmp_path, short_films):
     envmap.Plan(CODES[corridor_with_rooms()[:61]], 0.2).save(tmp_path / "floors/a.yaml")
     result = cli.json("explore", "buildings", "--env", "floors", "--episodes", 1, "--steps", 60)
     assert set(result["agents"]) == {"frontier", "information-gain"}
@@ -169,7 +169,7 @@ def test_the_shipped_mapper_beats_the_nearest_cell_and_a_new_one_learns(cli):
 
 
 @pytest.mark.slow
-def test_a_users_own_scanner_gets_the_metrics_pictures_and_explorers_of_ours(tmp_path):
+def test_a_users_own_scanner_gets_the_metrics_pictures_and_explorers_of_ours(tmp_path, short_films):
     envmap.Plan(CODES[corridor_with_rooms()[:61]], 0.2).save(tmp_path / "floors/a.yaml")
     small = {"crop": 32, "conv_width": 4, "episodes_per_round": 4, "validation_tasks": 1, "validations": 0}
     results = {}

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image, ImageColor
-from scipy.ndimage import label
+from PIL import Image
+from ray_game import RAY_MAPPER, RayGame
 
 import envmap
 from envmap.grid.evaluation.objects import find_places, objects_error, walls_right
@@ -20,7 +20,6 @@ from envmap.worlds.memory_maze import env as maze_env
 from envmap.worlds.memory_maze.agent import TargetSeeker
 from envmap.worlds.memory_maze.layouts import draw_layout, read_episode, to_poses
 from envmap.worlds.registry import resolve_world
-from examples.ray_maze import RayGoalEnv, RayMaze
 
 WALK = Path(__file__).parents[2] / "fixtures/memory-maze/walk.npz"
 needs_mujoco = pytest.mark.skipif(
@@ -91,67 +90,12 @@ def test_the_offline_scores_are_as_worked_on_paper():
     np.testing.assert_allclose(objects_error(places, truth, (2, 3)), [0.2**2 + 0.4**2])
 
 
-class RayGameEnv(RayGoalEnv):
-    """Two blocks, of which the border shows the one to touch."""
-
-    def reset(self, *, seed=None, options=None):
-        self.wanted = 0
-        super().reset(seed=seed)
-        rooms, _ = label(~self.walls)
-        others = np.argwhere((rooms == rooms[*self.place.astype(int)]) & ~self.goal)
-        self.cells = [
-            np.argwhere(self.goal)[0],
-            max(others, key=lambda cell: math.dist(cell, np.argwhere(self.goal)[0])),
-        ]
-        for cell, colour in zip(self.cells, ("lime", "red"), strict=True):
-            self.goal[*cell] = True
-            self.colours[*cell] = ImageColor.getrgb(colour)
-        return self.look(), {}
-
-    def step(self, action):
-        super().step(action)
-        is_touched = math.dist(self.place, self.cells[self.wanted] + 0.5) < 0.45
-        self.wanted ^= is_touched
-        return self.look(), float(is_touched), False, False, {}
-
-    @property
-    def opaque(self):
-        opaque = self.walls | self.goal
-        opaque[*self.place.astype(int)] = False
-        return opaque
-
-    def look(self):
-        picture = super().look()
-        picture[0] = maze_env.BORDER_SHADE * np.array(ImageColor.getrgb(("lime", "red")[self.wanted]))
-        return picture
-
-
-class RayGame(RayMaze):
-    classes = RayMaze.classes | {"green": "lime", "red": "red"}
-    passable = ("floor", "green", "red")
-
-    def make_env(self):
-        return RayGameEnv()
-
-    def layout(self, env):
-        layout = env.walls.astype(int)
-        layout[*np.transpose(env.cells)] = 2, 3
-        return layout
-
-
 @pytest.mark.slow
 def test_the_game_is_played_in_the_ray_maze(tmp_path):
-    settings = {
-        "validations": 0,
-        "validation_tasks": 1,
-        "longest_support": 12,
-        "ways": 6,
-        "repeated": 0,
-        "camera_layers": 2,
-    }
-    envmap.train(RayGame(), tmp_path, steps=600, settler_steps=0, support="random", settings=settings)
     world = resolve_world(RayGame())
-    seekers = {told: TargetSeeker(runner=open_runner(tmp_path), told=told) for told in ("nothing", "poses", "the maze")}
+    seekers = {
+        told: TargetSeeker(runner=open_runner(RAY_MAPPER), told=told) for told in ("nothing", "poses", "the maze")
+    }
     returns = {
         name: score_agent(agent, world, 4, "test", 0)["return"]["mean"]
         for name, agent in (seekers | {"random": world.agents["random"]}).items()
@@ -159,10 +103,10 @@ def test_the_game_is_played_in_the_ray_maze(tmp_path):
     assert returns["the maze"] > 2 + returns["random"]
     assert min(returns["poses"], returns["nothing"]) > 1 + returns["random"]
 
-    film = envmap.render(tmp_path, tmp_path / "game.gif", env=RayGame(), agent="memory-maze", steps=5)
+    film = envmap.render(RAY_MAPPER, tmp_path / "game.gif", env=RayGame(), agent="memory-maze", steps=5)
     assert Image.open(film["out"]).n_frames == 6
 
-    result = envmap.evaluate(tmp_path, RayGame(), episodes=8, support="random", against="constant")
+    result = envmap.evaluate(RAY_MAPPER, RayGame(), episodes=8, support="random", against="constant")
     assert result["against"]["constant"]["difference"]["second_half_accuracy"]["mean"] > 0.03
 
 

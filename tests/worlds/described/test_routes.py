@@ -178,7 +178,10 @@ def test_an_agent_walks_the_same_if_the_layout_is_a_lie():
 def test_continuous_actions_get_one_line(tmp_path):
     env = type("Sliding", (CampEnv,), {"action_space": gym.spaces.Box(-1, 1)})
     world = type("Slide", (Camp,), {"make_env": staticmethod(env)})()
-    for job in (lambda: envmap.train_agent(world, tmp_path), lambda: envmap.MapVecEnv(world, observation="view")):
+    for job in (
+        lambda: envmap.train_agent(world, tmp_path),
+        lambda: envmap.MapVecEnv(world, observation="view", layouts=1),
+    ):
         with pytest.raises(envmap.EnvmapError, match=r"needs discrete actions.*not supported"):
             job()
 
@@ -220,7 +223,7 @@ def test_the_window_of_memory_is_the_layout_that_was_seen():
 
 
 @pytest.mark.slow
-def test_an_agent_learns_a_key_and_a_gate_and_every_job_takes_it(gate_mapper, tmp_path):
+def test_an_agent_learns_a_key_and_a_gate_and_every_job_takes_it(gate_mapper, tmp_path, short_films):
     out = tmp_path / "agent"
     assert envmap.train_agent(Gate(), out, steps=48_000)["success"]["mean"] > 0.9
     assert envmap.evaluate_agent("frontier-to-goal", Gate(), episodes=32)["success"]["mean"] < 0.5

@@ -239,7 +239,7 @@ def test_pictures_have_the_users_colours_and_names(run, tmp_path):
 
 
 @pytest.mark.slow
-def test_learners_are_compared_beside_the_references(tmp_path):
+def test_learners_are_compared_beside_the_references(tmp_path, short_films):
     learners = ["poem", "protonet", "gru", "transformer", "cnp"]
     settings = QUICK | {"stock_episodes_per_round": 8}
     result = envmap.compare(Stripes(), tmp_path, learners=learners, seeds=1, steps=2, episodes=3, settings=settings)

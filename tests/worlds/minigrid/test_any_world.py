@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -17,7 +18,10 @@ from envmap.grid.api.mapper import unwrap_mapper
 from envmap.grid.mapping.skip_unseen import skip_unseen
 from envmap.grid.world.cells import WALKABLE, to_kinds
 from envmap.grid.world.sight import Window, look
+from envmap.workflows.maps import render as rendering
 from scripts.results import every_env
+
+UNWATCHED = ("--set", "validations=0", "--set", "validation_tasks=8")
 
 SAMPLE_IDS = [
     "BabyAI-BossLevel-v0",  # prints during reset
@@ -83,7 +87,8 @@ def test_agents_with_different_views_merge_and_save(general, tmp_path):
         ("BabyAI-GoToRedBall-v0", "minigrid"),
     ],
 )
-def test_demo_picks_a_mapper_for_the_env(cli, env_id, model):
+def test_demo_picks_a_mapper_for_the_env(cli, env_id, model, monkeypatch):
+    monkeypatch.setattr(rendering, "render", partial(rendering.render, steps=4))
     result = cli.json("demo", "--env", env_id)
     assert (result["model"], result["agent"]) == (model, "frontier")
     with Image.open("map.gif") as gif:
@@ -105,7 +110,7 @@ def test_an_own_env_is_learnt_and_imported_only_when_named(cli, tmp_path, monkey
     (tmp_path / "mine.py").write_text(noisy)
     monkeypatch.setattr(sys, "path", list(sys.path))
     env, size = ("--env", "mine:Mine-v0"), json.dumps({"width": 6, "height": 5, "max_steps": 15})
-    result = cli.json("train", *env, "--env-args", size, "--form", "conv", "--steps", 200, "--out", "run")
+    result = cli.json("train", *env, "--env-args", size, "--form", "conv", "--steps", 200, "--out", "run", *UNWATCHED)
     assert result["seen_accuracy"]["mean"] > 0.9
 
     del sys.modules["mine"], gym.registry["Mine-v0"]
@@ -119,7 +124,7 @@ def test_an_own_env_is_learnt_and_imported_only_when_named(cli, tmp_path, monkey
 @pytest.mark.slow
 def test_a_mix_of_worlds_trains_one_mapper(cli):
     worlds = "MiniGrid-LavaGapS5-v0,MiniGrid-Fetch-6x6-N2-v0"
-    assert cli.json("train", "--env", worlds, "--steps", 120, "--out", "run")["env"] == worlds
+    assert cli.json("train", "--env", worlds, "--steps", 120, "--out", "run", *UNWATCHED)["env"] == worlds
     for env_id in worlds.split(","):
         assert cli.json("eval", "run", "--env", env_id, "--episodes", 2)["seen_accuracy"]["mean"] > 0.85
     assert "--form conv" in cli.error("train", "--env", worlds, "--form", "mlp", "--out", "other")
