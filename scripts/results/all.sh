@@ -177,7 +177,7 @@ maze_game() {
 }
 
 no_layouts() {
-    for world in rays maze; do python -m scripts.results.no_layouts $world; done
+    for world in rays maze; do python -m scripts.results.no_layouts $world valid; done
 }
 
 layer() {

@@ -14,7 +14,6 @@ from envmap.core.placement import Parts
 from envmap.core.tasks import Views
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Method, Predictions, list_walks
-from envmap.grid.evaluation.objects import find_places
 from envmap.grid.localisation.predicted_maps import BeliefMaps
 from envmap.grid.mapping.compiled_runner import fastest_runner
 from envmap.grid.mapping.fusion import update_in_place
@@ -25,6 +24,7 @@ from envmap.grid.model.network import MapNetwork
 from envmap.grid.sensors.registry import example_readings
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.tasks.sampling import build_support, whole_support
+from envmap.grid.world.objects import find_places
 from envmap.learners.base import LiveLearner
 from envmap.learners.posteriors import as_state, infer_state
 

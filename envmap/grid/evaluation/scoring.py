@@ -12,11 +12,11 @@ from envmap.config import NEAR_CELLS, NEAR_METRES, EvalConfig
 from envmap.grid.data.walk_readings import WalkReadings, building_cell, truth_along
 from envmap.grid.data.walks import Walk
 from envmap.grid.evaluation.methods import WHOLE_WALK, Maps, Method, PoseRecord, list_walks
-from envmap.grid.evaluation.objects import objects_error, walls_right
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.tasks.eval_tasks import EvalTask
 from envmap.grid.world.cells import CODES, EMPTY, UNSEEN, WALL, to_kinds
 from envmap.grid.world.legend import Legend
+from envmap.grid.world.objects import objects_error, walls_right
 from envmap.progress import progress
 from envmap.reports.metrics import Metric, Scores, bin_totals, estimate_mean, pooled_calibration, share_right
 

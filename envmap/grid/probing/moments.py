@@ -9,12 +9,12 @@ from PIL import Image
 
 from envmap.grid.data.walk_readings import sense_walk
 from envmap.grid.data.walks import Walk
-from envmap.grid.evaluation.objects import find_places, objects_error, walls_right
 from envmap.grid.mapping.live_maps import decode_along
 from envmap.grid.mapping.runner import Runner
 from envmap.grid.sensors.base import Sensor
 from envmap.grid.world.cells import FIRST_CLASS, UNSEEN, to_kinds
 from envmap.grid.world.legend import Legend
+from envmap.grid.world.objects import find_places, objects_error, walls_right
 from envmap.reports.metrics import Metric, estimate_mean
 
 NEVER = -1  # the age of a cell that has not been seen

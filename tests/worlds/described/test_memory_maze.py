@@ -12,9 +12,9 @@ from PIL import Image
 from ray_game import RAY_MAPPER, RayGame
 
 import envmap
-from envmap.grid.evaluation.objects import find_places, objects_error, walls_right
 from envmap.grid.mapping.loading import open_runner
 from envmap.grid.world.cells import FIRST_CLASS
+from envmap.grid.world.objects import find_places, objects_error, walls_right
 from envmap.workflows.maps.agents import score_agent
 from envmap.worlds.memory_maze import env as maze_env
 from envmap.worlds.memory_maze.agent import TargetSeeker
