@@ -36,6 +36,7 @@ SHIPPED_WORLDS: dict[str, Callable[..., World]] = {
     **{f"memory-maze-{side}x{side}": partial(MemoryMaze, side) for side in (9, 15)},
     **{f"MemoryMaze-{side}x{side}-v0": partial(MemoryMazeGame, side) for side in DESIGNS},
 }
+MAZES_GYM_IDS = {f"memory_maze:{name}": name for name in SHIPPED_WORLDS if name.startswith("MemoryMaze")}
 MINIHACK = "minihack-"  # before the name of one of its tasks
 
 EnvLike = str | Path | World | gym.Env | Callable[[], gym.Env]
@@ -45,6 +46,7 @@ EnvLike = str | Path | World | gym.Env | Callable[[], gym.Env]
 def resolve_world(env: EnvLike | None, env_args: JsonArgs = None, home: WorldSpec | None = None) -> WorldAdapter:
     """The world that the user gave, else the `home` of their model or run, else the default. It may import code."""
     env = str(env) if isinstance(env, Path) else env
+    env = MAZES_GYM_IDS.get(env, env) if isinstance(env, str) else env
     arguments = parse_json_args(env_args, "--env-args")
     if home and env in (None, home.env_id):
         arguments = home.env_args | arguments

@@ -124,6 +124,12 @@ def test_the_shipped_agent_needs_only_pictures():
 
 @needs_mujoco
 @pytest.mark.slow
+def test_the_benchmarks_own_gym_id_names_the_game():
+    assert resolve_world("memory_maze:MemoryMaze-9x9-v0").env_id == "MemoryMaze-9x9-v0"
+
+
+@needs_mujoco
+@pytest.mark.slow
 def test_our_step_gives_the_benchmarks_own_pictures_and_rewards_and_the_agent_scores():
     world = envmap.load_world("MemoryMaze-9x9-v0")
     ours, theirs = world.make_env(), world.make_env()

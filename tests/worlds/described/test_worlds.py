@@ -359,4 +359,4 @@ def test_a_world_of_a_few_unknown_levels_holds_none_out():
 
 def test_a_shipped_worlds_own_gym_id_gets_envmaps_name():
     with pytest.raises(envmap.EnvmapError, match=r"Give MemoryMaze-9x9-v0\.$"):
-        resolve_world("memory_maze:MemoryMaze-9x9-v0")
+        resolve_world("memory_maze:MemoryMaze-9x9-HD-v0")
