@@ -173,11 +173,12 @@ forest() {
 
 # After scripts/shipping/ship_worlds.py has collected the episodes.
 maze_game() {
-    python -m scripts.results.maze_game
+    python -m scripts.results.maze_game sizes controls
+    python -m scripts.results.maze_game learners --episodes 5
 }
 
 no_layouts() {
-    for world in rays maze; do python -m scripts.results.no_layouts $world valid; done
+    for world in rays maze; do python -m scripts.results.no_layouts $world; done
 }
 
 layer() {
